@@ -1,0 +1,1 @@
+"""Features, regression, perceptron and metrics: NumPy in, NumPy out."""

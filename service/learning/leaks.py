@@ -1,0 +1,35 @@
+"""How much of the answer one field gives away by itself."""
+
+import numpy as np
+
+from service.learning.arrays import Floats, Mask
+
+
+def lone_balanced_error(column: Floats, approved: Mask, is_category: bool) -> float:
+    """The mean error on the two classes of the best rule that reads only this field."""
+    worth = np.where(approved, 0.5 / approved.sum(), 0.5 / (~approved).sum())
+    signed = np.where(approved, worth, -worth)
+    gaps = np.isnan(column)
+    _, level = np.unique(np.where(gaps, np.inf, column), return_inverse=True)
+    if is_category:
+        # A row has no vote in its own cell, or a field of unique values would look perfect.
+        others = np.bincount(level, signed)[level] - signed
+        return float(worth[others * signed <= 1e-18].sum())
+    below = np.cumsum(np.bincount(level[~gaps], signed[~gaps], minlength=1))
+    gained = (np.abs(below) + np.abs(below[-1] - below)).max() + abs(signed[gaps].sum())
+    return float((1 - gained) / 2)
+
+
+def lone_r2(column: Floats, lines: Floats, is_category: bool) -> float:
+    """The share of the lines' variance that this field explains."""
+    known = ~np.isnan(column)
+    if np.ptp(lines) == 0 or known.sum() < 3 or np.ptp(column[known]) < 1e-100:
+        return 0.0
+    if is_category:
+        _, level = np.unique(np.where(known, column, -1), return_inverse=True)
+        company = np.bincount(level)[level] - 1
+        others = (np.bincount(level, lines)[level] - lines) / np.maximum(company, 1)
+        left = lines - np.where(company > 0, others, lines.mean())
+        return float(1 - np.mean(left**2) / (lines.var() + 1e-300))
+    x, y = column[known] - column[known].mean(), lines[known] - lines[known].mean()
+    return float((x @ y) ** 2 / (x @ x) / (lines.var() * len(lines) + 1e-300))

@@ -1,0 +1,93 @@
+"""w = Z⁺y, by the singular value decomposition."""
+
+import numpy as np
+
+from service.learning.arrays import Floats, Mask, centre_and_scale, row_blocks
+
+# Directions this much weaker than the strongest are rounding noise, and get no weight.
+_RANK_CUTOFF = 1e-12
+# Refinement buys digits that only small, nearly exact problems have to give.
+_MOST_CELLS_TO_REFINE = 100_000
+
+
+def least_squares(
+    features: Floats,
+    target: Floats,
+    *,
+    intercept: bool = True,
+    penalty: Floats | None = None,
+    signs: Floats | None = None,
+) -> Floats:
+    """The minimum-norm weights, intercept first, that minimise |Zw - y|² + wᵀ·penalty·w.
+
+    A weight whose sign is +1 or -1 stays on that side of zero.
+    """
+    width = features.shape[1]
+    if intercept:
+        centre, scale = centre_and_scale(features)
+    else:
+        centre, scale = np.zeros(width), np.maximum(np.abs(features).max(axis=0), 1e-100)
+    penalty = np.zeros((width, width)) if penalty is None else penalty
+    signs = np.zeros(width) if signs is None else signs
+    penalty_rows = _square_root(penalty / scale / scale[:, None])
+
+    def solve(wanted: Floats) -> Floats:
+        level = wanted.mean() if intercept else 0.0
+        # QR by blocks leaves a square problem with the same solution, and never forms ZᵀZ.
+        reduced = np.column_stack([penalty_rows, np.zeros(len(penalty_rows))])
+        for rows in row_blocks(len(features), max(2048, 4 * width)):
+            block = np.column_stack([(features[rows] - centre) / scale, wanted[rows] - level])
+            reduced = np.linalg.qr(np.vstack([reduced, block]), mode="r")
+        matrix, moment = reduced[:, :-1], reduced[:, -1]
+        free = np.isfinite(scale)
+        if signs.any():
+            free &= free_of_bounds(matrix.T @ matrix, matrix.T @ moment, signs)
+        weights = np.zeros(width)
+        weights[free] = np.linalg.lstsq(matrix[:, free], moment, rcond=_RANK_CUTOFF)[0]
+        weights = within_signs(weights, signs) / scale
+        return np.concatenate([[level - centre @ weights], weights])
+
+    weights = solve(target)
+    if features.size <= _MOST_CELLS_TO_REFINE and not penalty.any() and not signs.any():
+        precise = features.astype(np.longdouble)
+        for _ in range(2):
+            residual = target - (precise @ weights[1:] + weights[0])
+            weights = weights + solve(residual.astype(np.float64))
+    return weights
+
+
+def within_signs(weights: Floats, signs: Floats) -> Floats:
+    return np.where(weights * signs < 0, 0.0, weights)
+
+
+def free_of_bounds(gram: Floats, moment: Floats, signs: Floats) -> Mask:
+    """Which weights are not held at zero where ½wᵀGw - mᵀw is least within the signs.
+
+    This is an active-set search. It only picks the set; callers solve for the weights.
+    """
+    gram = gram + np.diag(1e-10 * np.diag(gram) + 1e-12)
+    free = np.ones(len(signs), bool)
+    weights = np.zeros(len(signs))
+    for _ in range(10 * len(signs)):
+        trial = np.zeros(len(signs))
+        trial[free] = np.linalg.solve(gram[np.ix_(free, free)], moment[free])
+        crossing = np.flatnonzero(trial * signs < 0)
+        if len(crossing):
+            reach = weights[crossing] / (weights[crossing] - trial[crossing])
+            weights = within_signs(weights + reach.min() * (trial - weights), signs)
+            free[crossing[reach <= reach.min()]] = False
+            continue
+        weights = trial
+        pull = np.where(free, 0.0, signs * (moment - gram @ weights))
+        if pull.max() <= 1e-9 * np.abs(moment).max():
+            break
+        free[pull.argmax()] = True
+    return free
+
+
+def _square_root(penalty: Floats) -> Floats:
+    """Rows that, appended to Z with a target of zero, add the penalty to the squared error."""
+    if not penalty.any():
+        return penalty[:0]
+    strengths, directions = np.linalg.eigh(penalty)
+    return np.asarray(np.sqrt(np.maximum(strengths, 0))[:, None] * directions.T)

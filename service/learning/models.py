@@ -1,0 +1,185 @@
+"""Fit the line model and the approval model, and state them in the fields' own units."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.learning import pocket
+from service.learning.arrays import Floats, Mask, row_blocks
+from service.learning.candidates import design, fixed_terms, present, standardise, without_repeats
+from service.learning.curves import learn_curves
+from service.learning.least_squares import least_squares
+from service.learning.terms import Features, Input, Term
+
+# The shape of the curves is chosen on at most this many rows. Their weights use all rows.
+_MOST_ROWS_FOR_SHAPES = 50_000
+# Keeps the tuned pocket's steps finite where one feature separates the labels.
+_LEAST_PENALTY = 0.01
+
+
+@dataclass(frozen=True)
+class Model:
+    """One or more rows of weights over the same terms, the intercept first."""
+
+    terms: list[Term]
+    weights: Floats
+
+    def signals(self, values: Floats, inputs: Sequence[Input]) -> Floats:
+        phi = Features(self.terms, inputs)
+        signals = np.empty((len(values), len(self.weights)))
+        for rows in row_blocks(len(values), 256):
+            signals[rows] = phi.block(values[rows]) @ self.weights[:, 1:].T + self.weights[:, 0]
+        return signals
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """`path` holds the running weights at each of `updates`, then the pocket's at each."""
+
+    path: Model
+    updates: list[int]
+    errors: Floats
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """Standardised features, the intercept's column first, free of constants and repeats."""
+
+    terms: list[Term]
+    used: Mask
+    features: Floats
+    centre: Floats
+    scale: Floats
+    penalty: Floats
+    signs: Floats
+
+    def regress(self, target: Floats, penalty: Floats) -> Floats:
+        return least_squares(
+            self.features[:, 1:], target, penalty=penalty[1:, 1:], signs=self.signs[1:]
+        )
+
+    def in_own_units(self, weights: Floats) -> Model:
+        own = np.zeros((len(weights), len(self.terms) + 1))
+        slopes = weights[:, 1:] / self.scale
+        own[:, 1:][:, self.used] = slopes
+        own[:, 0] = weights[:, 0] - slopes @ self.centre
+        return Model(self.terms, own)
+
+
+def fit_line(values: Floats, lines: Floats, inputs: Sequence[Input]) -> Model:
+    problem = _pose(values, lines, inputs, classify=False)
+    weights = problem.regress(lines, problem.penalty)
+    return _for_reading(problem.in_own_units(weights[None]), values, inputs)
+
+
+def fit_approval(
+    values: Floats,
+    approved: Mask,
+    inputs: Sequence[Input],
+    *,
+    variant: str = "tuned",
+    start: str = "regression",
+    iterations: int = 1000,
+    seed: int = 0,
+    most_points: int = 200,
+) -> Classifier:
+    labels = np.where(approved, 1.0, -1.0)
+    problem = _pose(values, labels, inputs, classify=True)
+    features, signs = problem.features, problem.signs
+    weights = np.zeros(features.shape[1])
+    if start == "regression":
+        # The penalty was chosen for the logistic loss, a quarter as curved as squared error.
+        weights = problem.regress(labels, 4 * problem.penalty)
+    if variant == "tuned":
+        penalty = problem.penalty + _LEAST_PENALTY * np.eye(len(weights))
+        updates = pocket.tuned_updates(features, labels, weights, signs, penalty)
+    else:
+        rng = np.random.default_rng(seed)
+        updates = pocket.textbook_updates(features, labels, weights, signs, rng)
+    run = pocket.run(updates, labels, iterations)
+    shown = np.unique(np.linspace(0, len(run.errors) - 1, most_points).round().astype(int))
+    rows = np.concatenate([shown, run.pocketed[shown]])
+    path = _for_reading(problem.in_own_units(run.weights[rows]), values, inputs)
+    return Classifier(path, shown.tolist(), run.errors[rows])
+
+
+def _pose(values: Floats, target: Floats, inputs: Sequence[Input], classify: bool) -> _Problem:
+    stride = -(-len(values) // _MOST_ROWS_FOR_SHAPES)
+    sample = values[::stride]
+    offered = without_repeats(sample, inputs)
+    terms = fixed_terms(values, offered)
+    penalty = np.zeros((len(terms), len(terms)))
+    if any(source.auto for source in offered):
+        distinct = standardise(design(terms, sample, inputs)[1])[2]
+        fixed = [term for term, keep in zip(terms, distinct, strict=True) if keep]
+        idle = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
+        terms, penalty = learn_curves(sample, target[::stride], offered, fixed, classify)
+        terms, penalty = terms + idle, np.pad(penalty, (0, len(idle)))
+    terms, columns = design(terms, values, inputs)
+    centre, scale, used = standardise(columns)
+    features = np.ones((len(values), used.sum() + 1))
+    for rows in row_blocks(len(values)):
+        features[rows, 1:] = columns[rows][:, used]
+    penalty = penalty[np.ix_(used, used)] / scale[used] / scale[used, None]
+    by_name = {source.name: source for source in inputs}
+    signs = np.array([_sign(term, by_name[term.field]) for term in terms], float)[used]
+    return _Problem(
+        terms, used, features, centre[used], scale[used], np.pad(penalty, (1, 0)), np.pad(signs, (1, 0))
+    )
+
+
+def _sign(term: Term, source: Input) -> int:
+    """The side of zero on which a term's weight keeps its field's direction."""
+    if term.kind == "missing" and not source.missing_is_highest:
+        return 0
+    return -source.direction if term.op in ("<", "<=") else source.direction
+
+
+def _for_reading(model: Model, values: Floats, inputs: Sequence[Input]) -> Model:
+    """The same signals from terms grouped by field, without those that the fit left idle."""
+    intercepts = model.weights[:, 0].copy()
+    terms: list[Term] = []
+    columns: list[Floats] = []
+    for source, column in zip(inputs, values.T, strict=True):
+        own = {
+            term.name: (term, weights)
+            for term, weights in reversed(list(zip(model.terms, model.weights.T[1:], strict=True)))
+            if term.field == source.name
+        }
+        declared = [term.name for term in source.declared]
+        kept = [own[name] for name in declared]
+        learned = [pair for name, pair in own.items() if name not in declared and pair[1].any()]
+        levels = {term.value: weights for term, weights in learned if term.kind == "category"}
+        if levels:
+            base, restated = _against_a_base(source, present(column), levels)
+            intercepts += base
+            kept += restated
+        kept += sorted((pair for pair in learned if pair[0].kind != "category"), key=_along_field)
+        terms += [term for term, _ in kept]
+        columns += [weights for _, weights in kept]
+    return Model(terms, np.column_stack([intercepts, *columns]))
+
+
+def _along_field(pair: tuple[Term, Floats]) -> tuple[bool, float]:
+    term = pair[0]
+    return term.kind == "missing", term.threshold if term.kind == "step" else term.low
+
+
+def _against_a_base(
+    source: Input, codes: Floats, fitted: dict[str, Floats]
+) -> tuple[Floats, list[tuple[Term, Floats]]]:
+    """A category's effects against its first value. An unseen value gets the average effect."""
+    shares = np.bincount(codes.astype(int), minlength=len(source.levels)) / len(codes)
+    nothing = np.zeros_like(next(iter(fitted.values())))
+    effects = np.array([fitted.get(level, nothing) for level in source.levels])
+    effects[shares == 0] = shares @ effects
+    # Where many values share one effect, making that the base keeps the model short.
+    commonest, count = Counter(effect.tobytes() for effect in effects).most_common(1)[0]
+    base = np.frombuffer(commonest) if count > 5 else effects[0]
+    return base, [
+        (Term(source.name, "category", value=level, when_missing=float(share)), effect - base)
+        for level, share, effect in zip(source.levels, shares, effects, strict=True)
+        if (effect != base).any()
+    ]

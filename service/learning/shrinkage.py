@@ -1,0 +1,95 @@
+"""How far to shrink each group of weights, judged by the training rows alone.
+
+Each group has a zero-mean normal prior. Its variance is the one that makes the training labels
+likeliest (MacKay's evidence updates), pulled toward the variance common to its kind of group.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from service.learning.arrays import Floats, Ints, sigmoid, weighted_gram
+
+# A group's own evidence is weighed against this many weights' worth of its kind's.
+_POOLING = 2.0
+_FREE_VARIANCE = 1e4
+
+
+@dataclass(frozen=True)
+class Group:
+    """Weights at `columns` are `shapes` times coefficients that share one variance."""
+
+    kind: Literal["free", "level", "trend", "bend", "jump"]
+    columns: Ints
+    shapes: Floats
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The fit over the columns, intercept aside, in the target's own units."""
+
+    weights: Floats
+    covariance: Floats
+    penalty: Floats
+    # Scaled so that (Σ r·u)² / Σ w·u² is the χ² gain of adding a feature u.
+    residuals: Floats
+    row_weights: Floats
+
+
+def shrink(centred: Floats, target: Floats, groups: list[Group], classify: bool) -> Posterior:
+    """Fit by least squares; for labels, reweighted so that rows near the boundary count most."""
+    sizes = [group.shapes.shape[1] for group in groups]
+    member = np.repeat(np.arange(len(groups)), sizes)
+    expand = np.zeros((centred.shape[1], len(member)))
+    for index, group in enumerate(groups):
+        expand[np.ix_(group.columns, member == index)] = group.shapes
+    kinds = np.array([group.kind for group in groups])
+    unit = 1.0 if classify else float(target.std()) or 1.0
+    wanted = (target + 1) / 2 if classify else (target - target.mean()) / unit
+    variances = np.where(kinds == "free", _FREE_VARIANCE, 0.1 if classify else 0.01)
+    noise = 1.0 if classify else 0.5
+    signal = np.zeros(len(wanted))
+
+    for updates in (0, 2, 2, 2, 2) if classify else (12,):
+        fitted = sigmoid(signal) if classify else signal
+        row_weights = np.maximum(fitted * (1 - fitted), 1e-4) if classify else np.ones(len(signal))
+        working = signal + (wanted - fitted) / row_weights
+        total = row_weights.sum()
+        means, level = row_weights @ centred / total, row_weights @ working / total
+        gram = weighted_gram(centred, row_weights) - total * np.outer(means, means)
+        gram = expand.T @ gram @ expand
+        moment = (row_weights * (working - level)) @ centred @ expand
+        for remaining in range(updates, -1, -1):
+            covariance = np.linalg.inv(gram / noise + np.diag(1 / variances[member]))
+            weights = covariance @ moment / noise
+            if not remaining:
+                break
+            used = np.bincount(member, np.clip(1 - np.diag(covariance) / variances[member], 0, 1))
+            variances = _likelier(variances, kinds, used, np.bincount(member, weights**2))
+            if not classify:
+                left = wanted @ wanted - 2 * weights @ moment + weights @ gram @ weights
+                noise = max(left / max(len(wanted) - 1 - used.sum(), 1), 1e-7)
+        weights = expand @ weights
+        signal = centred @ weights + level - means @ weights
+
+    penalty = np.linalg.inv((expand * variances[member]) @ expand.T) * noise
+    for group in groups:
+        if group.kind == "free":
+            penalty[group.columns, group.columns] = 0
+    return Posterior(
+        weights * unit,
+        expand @ covariance @ expand.T * unit**2,
+        penalty,
+        (wanted - (sigmoid(signal) if classify else signal)) / noise,
+        row_weights / noise,
+    )
+
+
+def _likelier(variances: Floats, kinds: np.ndarray, used: Floats, squares: Floats) -> Floats:
+    updated = variances.copy()
+    for kind in set(kinds) - {"free"}:
+        alike = kinds == kind
+        common = squares[alike].sum() / (used[alike].sum() + 1e-12)
+        updated[alike] = (squares[alike] + _POOLING * common) / (used[alike] + _POOLING)
+    return np.asarray(np.clip(updated, 1e-9, _FREE_VARIANCE))

@@ -1,0 +1,105 @@
+"""The feature map z = Φ(x). Training and prediction both go through `Features`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from service.learning.arrays import Floats, row_blocks
+
+Kind = Literal["linear", "log", "power", "ramp", "step", "category", "boolean", "missing"]
+
+
+def plain(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Term:
+    """One feature of one field, with all that it takes to compute it."""
+
+    field: str
+    kind: Kind
+    op: str = ""
+    threshold: float = 0.0
+    power: int = 1
+    value: str = ""
+    low: float = -np.inf
+    high: float = np.inf
+    when_missing: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return {
+            "log": f"log(1 + {self.field})",
+            "power": f"{self.field}^{self.power}",
+            "ramp": f"{self.field} from {plain(self.low)} to {plain(self.high)}",
+            "step": f"{self.field} {self.op} {plain(self.threshold)}",
+            "category": f"{self.field} = {self.value}",
+            "missing": f"{self.field} is missing",
+        }.get(self.kind, self.field)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that the models may read. A category is its index in `levels`; missing is NaN."""
+
+    name: str
+    kind: Literal["number", "boolean", "category"] = "number"
+    levels: tuple[str, ...] = ()
+    declared: tuple[Term, ...] = ()
+    auto: bool = False
+    direction: int = 0
+    # A ratio grows without bound as its divisor falls, and is missing at zero. To keep a
+    # direction on the divisor, that missing value must rank above every real one.
+    missing_is_highest: bool = False
+
+
+class Features:
+    """Terms compiled into arrays, so that any number of them take the same few operations."""
+
+    def __init__(self, terms: Sequence[Term], inputs: Sequence[Input]) -> None:
+        position = {source.name: index for index, source in enumerate(inputs)}
+        self._columns = np.array([position[term.field] for term in terms], dtype=np.intp)
+        bounds = [_bounds(term, inputs[position[term.field]]) for term in terms]
+        self._low = np.array([low for low, _ in bounds])
+        self._high = np.array([high for _, high in bounds])
+        self._origin = np.array([term.low if term.kind == "ramp" else 0.0 for term in terms])
+        self._is_test = np.array([t.kind in ("step", "category", "missing") for t in terms], bool)
+        self._when_missing = np.array([term.when_missing for term in terms])
+        self._curved = [(i, term) for i, term in enumerate(terms) if term.kind in ("log", "power")]
+
+    def block(self, values: Floats) -> Floats:
+        raw = values.take(self._columns, axis=1)
+        features: Floats = np.minimum(np.maximum(raw, self._low), self._high)
+        # A test holds when clipping to its interval changes nothing.
+        np.copyto(features, features == raw, where=self._is_test)
+        features -= self._origin
+        for index, term in self._curved:
+            column = np.ascontiguousarray(features[:, index])
+            features[:, index] = np.log1p(column) if term.kind == "log" else column**term.power
+        np.copyto(features, self._when_missing, where=np.isnan(raw))
+        return features
+
+    def __call__(self, values: Floats) -> Floats:
+        features = np.empty((len(values), len(self._columns)))
+        for rows in row_blocks(len(values), 256):
+            features[rows] = self.block(values[rows])
+        return features
+
+
+def _bounds(term: Term, source: Input) -> tuple[float, float]:
+    if term.kind == "step":
+        return {
+            "<": (-np.inf, np.nextafter(term.threshold, -np.inf)),
+            "<=": (-np.inf, term.threshold),
+            ">": (np.nextafter(term.threshold, np.inf), np.inf),
+            ">=": (term.threshold, np.inf),
+        }[term.op]
+    if term.kind == "category":
+        code = source.levels.index(term.value)
+        return code, code
+    if term.kind == "missing":
+        return np.inf, np.inf
+    return term.low, term.high
