@@ -37,7 +37,7 @@ def least_squares(
         reduced = np.column_stack([penalty_rows, np.zeros(len(penalty_rows))])
         for rows in row_blocks(len(features), max(2048, 4 * width)):
             block = np.column_stack([(features[rows] - centre) / scale, wanted[rows] - level])
-            reduced = np.linalg.qr(np.vstack([reduced, block]), mode="r")
+            reduced = np.asarray(np.linalg.qr(np.vstack([reduced, block]), mode="r"))
         matrix, moment = reduced[:, :-1], reduced[:, -1]
         free = np.isfinite(scale)
         if signs.any():

@@ -126,7 +126,13 @@ def _pose(values: Floats, target: Floats, inputs: Sequence[Input], classify: boo
     by_name = {source.name: source for source in inputs}
     signs = np.array([_sign(term, by_name[term.field]) for term in terms], float)[used]
     return _Problem(
-        terms, used, features, centre[used], scale[used], np.pad(penalty, (1, 0)), np.pad(signs, (1, 0))
+        terms,
+        used,
+        features,
+        centre[used],
+        scale[used],
+        np.pad(penalty, (1, 0)),
+        np.pad(signs, (1, 0)),
     )
 
 

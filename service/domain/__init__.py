@@ -1,0 +1,1 @@
+"""Schemas, versions, policy and decisions. No web framework and no database."""

@@ -1,0 +1,179 @@
+"""Strict marshmallow fields, and the wording of their failures."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import marshmallow
+import orjson
+from marshmallow import ValidationError, fields, validate
+
+from service.domain import clock, limits
+from service.domain.errors import Invalid, Malformed
+
+Json = dict[str, Any]
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
+_MOST_MESSAGES = 20
+
+
+def shown(value: object) -> str:
+    """A user's value, short enough to quote in a message."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    text = ascii(value) if _CONTROL_CHARACTER.search(str(value)) else orjson.dumps(value).decode()
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def listed(values: Iterable[str], most: int = 20) -> str:
+    names = list(values)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name[:80].lower(), list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def number_fault(value: Any, whole: bool = False) -> str | None:
+    if type(value) not in (int, float):
+        return f"Must be a number, not {shown(value)}."
+    if not abs(value) <= limits.NUMBER:
+        return f"Must lie within ±{limits.NUMBER:.0e}."
+    if whole and value != int(value):
+        return f"Must be a whole number, not {shown(value)}."
+    return None
+
+
+def text_fault(value: Any, least: int = 1, most: int = limits.ID_CHARACTERS) -> str | None:
+    if type(value) is not str:
+        return f"Must be text, not {shown(value)}."
+    if len(value) > most or len(value.strip()) < least:
+        return f"Must have {least} to {most} characters."
+    if _CONTROL_CHARACTER.search(value):
+        return "Must not hold control characters."
+    return None
+
+
+def refuse(fault: str | None) -> None:
+    if fault:
+        raise ValidationError(fault)
+
+
+class Number(fields.Float):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse(number_fault(value))
+        return value
+
+
+class Whole(fields.Integer):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> int:
+        refuse(number_fault(value, whole=True))
+        return int(value)
+
+
+class Flag(fields.Boolean):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> bool:
+        refuse(None if type(value) is bool else f"Must be true or false, not {shown(value)}.")
+        return bool(value)
+
+
+class Text(fields.String):
+    def __init__(self, least: int = 1, most: int = limits.ID_CHARACTERS, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._lengths = least, most
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        refuse(text_fault(value, *self._lengths))
+        return str(value)
+
+
+class Moment(fields.String):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        try:
+            return clock.stamp(datetime.fromisoformat(value))
+        except (TypeError, ValueError, OverflowError):
+            raise ValidationError(
+                f"Must be a date such as 2026-03-31 or 2026-03-31T09:30:00Z, not {shown(value)}."
+            ) from None
+
+
+class Items(fields.List[Any]):
+    """A list whose length is checked before its items, so that a huge one is refused quickly."""
+
+    def __init__(self, item: fields.Field[Any], most: int, least: int = 0, **kwargs: Any) -> None:
+        super().__init__(item, **kwargs)
+        self._length = validate.Length(least, most, error="Must hold {min} to {max} items.")
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        if isinstance(value, list):
+            self._length(value)
+        return super()._deserialize(value, *args, **kwargs)
+
+
+def choice(*values: str, **kwargs: Any) -> fields.String:
+    return fields.String(validate=validate.OneOf(values), **kwargs)
+
+
+def note(**kwargs: Any) -> Text:
+    return Text(0, limits.NOTE_CHARACTERS, **kwargs)
+
+
+class Shape(marshmallow.Schema):
+    """A JSON object that refuses unknown keys, and suggests the one that was meant."""
+
+    error_messages = {"type": "Must be a JSON object."}  # noqa: RUF012
+
+    @marshmallow.pre_load
+    def _refuse_a_flood_of_keys(self, data: Any, **kwargs: Any) -> Any:
+        if isinstance(data, Mapping) and len(data) > 4 * limits.FIELDS:
+            raise ValidationError(f"Has {len(data)} keys, far more than any schema has fields.")
+        return data
+
+    def handle_error(self, error: ValidationError, data: Any, **kwargs: Any) -> None:
+        known = [field.data_key or name for name, field in self.load_fields.items()]
+        for name, messages in islice(error.messages_dict.items(), _MOST_MESSAGES):
+            if messages == ["Unknown field."]:
+                messages[0] += suggestion(name, known)
+
+
+def sentences(errors: Any, path: str = "") -> Iterator[str]:
+    if isinstance(errors, dict):
+        for key, inner in errors.items():
+            name = "" if key == "_schema" else f"row {key}" if not path and key.isdigit() else key
+            yield from sentences(inner, ".".join(filter(None, [path, name[:80]])))
+    else:
+        yield from (f"{path}: {message}" if path else message for message in errors)
+
+
+def _with_text_keys(errors: Any) -> Any:
+    if not isinstance(errors, dict):
+        return errors
+    entries = islice(errors.items(), limits.FIELDS)
+    return {str(key): _with_text_keys(inner) for key, inner in entries}
+
+
+def invalid(errors: Mapping[Any, Any], code: str = "invalid_values") -> Invalid:
+    keyed = _with_text_keys(dict(errors))
+    found = list(sentences(keyed))
+    more = f" ({len(found) - 5} more under errors.)" if len(found) > 5 else ""
+    return Invalid(code, " ".join(found[:5]) + more, keyed)
+
+
+def load(shape: marshmallow.Schema, data: object, code: str = "invalid_values") -> Json:
+    try:
+        loaded: Json = shape.load(data)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise invalid(error.messages_dict, code) from None
+    return loaded
+
+
+def parse_json(data: bytes | str) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise Malformed("bad_json", f"Not valid JSON: {error}.") from None

@@ -1,0 +1,26 @@
+"""Version 7 UUIDs: they start with the time, so they sort by it."""
+
+import os
+import time
+from datetime import datetime
+
+PATTERN = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z"
+
+
+def _start(milliseconds: int) -> str:
+    digits = f"{max(milliseconds, 0):012x}"
+    return f"{digits[:8]}-{digits[8:]}"
+
+
+def new_ids(count: int) -> tuple[list[str], str]:
+    """Ids in rising order, and the moment that they carry."""
+    milliseconds, rest = divmod(time.time_ns(), 1_000_000)
+    noise = os.urandom(6).hex()
+    # The 12 bits after the version refine the time; the last 16 count within the batch.
+    head = f"{_start(milliseconds)}-7{rest * 4096 // 1_000_000:03x}-8{noise[:3]}-{noise[3:11]}"
+    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(milliseconds // 1000))
+    return [f"{head}{index:04x}" for index in range(count)], moment
+
+
+def first_id_at(moment: str) -> str:
+    return _start(int(datetime.fromisoformat(moment).timestamp()) * 1000)

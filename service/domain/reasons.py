@@ -1,0 +1,39 @@
+"""The fields that cost an applicant the most points."""
+
+from service.domain.checks import Json
+from service.domain.policy import reason
+from service.domain.schema import Schema
+from service.domain.signal import Signal
+from service.learning.arrays import Floats
+
+MOST_FROM_THE_SCORE = 4
+
+
+class ScoreReasons:
+    """Ranks fields by how far they fall short of applicants just above the cut-off."""
+
+    def __init__(
+        self, approval: Signal, references: list[Json], cutoff: float, schema: Schema
+    ) -> None:
+        self._approval = approval
+        above = next((band for band in references if band["from_score"] > cutoff), references[-1])
+        self._reference = [above["fields"][name] for name in approval.fields]
+        self._reasons = [
+            reason(
+                f"score_{field.name}",
+                "score",
+                field.name,
+                field.reason or f"{field.label} compares poorly with that of approved applicants",
+            )
+            for field in (schema.columns[name] for name in approval.fields)
+        ]
+
+    def __call__(self, values: Floats) -> list[list[Json]]:
+        leads = self._approval.by_field(values) - self._reference
+        worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_SCORE].tolist()
+        # A field that equals the reference differs from it only by rounding.
+        counts = (leads < -1e-9).sum(axis=1).tolist()
+        return [
+            [self._reasons[index] for index in indexes[:count]]
+            for indexes, count in zip(worst, counts, strict=True)
+        ]
