@@ -1,0 +1,51 @@
+"""API keys and console sessions. Only hashes of their secrets are stored."""
+
+import time
+
+import sqlalchemy as sa
+
+from service.domain import clock
+from service.domain.checks import Json
+from service.store import state
+from service.store.database import Connection
+from service.store.paging import fetch
+from service.store.tables import api_keys, sessions
+
+_c = api_keys.c
+_SHOWN = sa.select(_c.id, _c.name, _c.role, _c.created_at, _c.revoked_at)
+
+
+def add(connection: Connection, key: Json, secret_hash: str) -> None:
+    connection.execute(api_keys.insert().values(**key, secret_hash=secret_hash))
+
+
+def every(connection: Connection) -> list[Json]:
+    return fetch(connection, _SHOWN.order_by(_c.created_at, _c.id))
+
+
+def active(connection: Connection, secret_hash: str) -> Json | None:
+    query = _SHOWN.where(_c.secret_hash == secret_hash, _c.revoked_at.is_(None))
+    return next(iter(fetch(connection, query)), None)
+
+
+def revoke(connection: Connection, key_id: str) -> bool:
+    revoked = api_keys.update().where(_c.id == key_id)
+    revoked = revoked.values(revoked_at=sa.func.coalesce(_c.revoked_at, clock.now()))
+    state.update(connection, key_revision=state.lock(connection).key_revision + 1)
+    return connection.execute(revoked).rowcount == 1
+
+
+def add_session(connection: Connection, token_hash: str, secret_hash: str, seconds: float) -> None:
+    connection.execute(sessions.delete().where(sessions.c.expires < time.time()))
+    row = {"token_hash": token_hash, "secret_hash": secret_hash, "expires": time.time() + seconds}
+    connection.execute(sessions.insert().values(row))
+
+
+def session_secret_hash(connection: Connection, token_hash: str) -> str | None:
+    query = sa.select(sessions.c.secret_hash).filter_by(token_hash=token_hash)
+    secret_hash: str | None = connection.scalar(query.where(sessions.c.expires >= time.time()))
+    return secret_hash
+
+
+def drop_session(connection: Connection, token_hash: str) -> None:
+    connection.execute(sessions.delete().filter_by(token_hash=token_hash))

@@ -1,0 +1,199 @@
+"""The tables as they stand after the last migration."""
+
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# Compared byte by byte, whatever the server's locale.
+KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+class JsonText(sa.TypeDecorator[Any]):
+    """JSON kept as text, because JSONB would reorder a schema's fields."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else orjson.dumps(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else orjson.loads(value)
+
+
+def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+def _index_of_present(name: str, column: str, *others: str) -> sa.Index:
+    present = sa.text(f"{column} IS NOT NULL")
+    return sa.Index(name, column, *others, sqlite_where=present, postgresql_where=present)
+
+
+# One row. Every change other than a prediction locks it, so such changes happen one at a time.
+state = sa.Table(
+    "state",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    _required("installation"),
+    sa.Column("live_version", sa.Integer, sa.ForeignKey("versions.version")),
+    sa.Column("schema_id", sa.Integer, sa.ForeignKey("schemas.id")),
+    # The policy that was set while nothing was live.
+    sa.Column("first_policy", JsonText),
+    _required("key_revision", sa.Integer),
+    _required("published_import", sa.Integer),
+    _required("needs_sweep", sa.Boolean),
+    _required("last_record_id", sa.BigInteger),
+)
+
+schemas = sa.Table(
+    "schemas",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("document", JsonText),
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
+    _required("summary", JsonText),
+    _required("document", JsonText),
+)
+
+promotions = sa.Table(
+    "promotions",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("action"),
+    sa.Column("version", sa.Integer, sa.ForeignKey("versions.version"), nullable=False),
+    sa.Column("previous_version", sa.Integer),
+    # The earlier row of this table that a rollback restores.
+    sa.Column("rolls_back_to", sa.Integer),
+    _required("actor"),
+    _required("at"),
+)
+
+# A row counts once import `added_in` is published, and until import `replaced_in` is.
+applicants = sa.Table(
+    "applicants",
+    metadata,
+    sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("added_in", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("replaced_in", sa.Integer),
+    _required("identity", KEY),
+    _required("stored_at"),
+    sa.Column("external_id", sa.Text),
+    sa.Column("subject_id", KEY),
+    sa.Column("decided_at", sa.Text),
+    sa.Column("approved", sa.Boolean),
+    sa.Column("credit_line", sa.Double),
+    _required("fields"),
+    sa.Index("applicants_by_identity", "identity"),
+    _index_of_present("applicants_by_subject", "subject_id"),
+)
+
+# Ids start with the time, so they also order and date the rows. Erasure empties `input`,
+# `answer` and the lender's ids. `queued` is true for a referral that awaits review, else null.
+predictions = sa.Table(
+    "predictions",
+    metadata,
+    sa.Column("id", KEY, primary_key=True),
+    _required("created_at"),
+    _required("model_version", sa.Integer),
+    _required("key_id"),
+    sa.Column("external_id", KEY),
+    sa.Column("subject_id", KEY),
+    _required("decision", KEY),
+    sa.Column("queued", sa.Boolean),
+    sa.Column("input", JsonText),
+    sa.Column("answer", JsonText),
+    sa.Index("predictions_by_version", "model_version", "decision", "id"),
+    _index_of_present("predictions_by_external_id", "external_id", "id"),
+    _index_of_present("predictions_by_subject", "subject_id", "id"),
+    _index_of_present("predictions_by_queue", "queued", "id"),
+)
+
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("prediction_id", KEY, sa.ForeignKey("predictions.id"), primary_key=True),
+    _required("decision"),
+    sa.Column("credit_line", sa.Double),
+    _required("note"),
+    _required("officer"),
+    _required("created_at"),
+)
+
+# A retry is answered from the predictions themselves, so erasure has no copy to miss.
+idempotency_keys = sa.Table(
+    "idempotency_keys",
+    metadata,
+    sa.Column("key_id", KEY, primary_key=True),
+    sa.Column("idempotency_key", KEY, primary_key=True),
+    _required("request_hash"),
+    _required("prediction_ids", JsonText),
+    _required("expires", sa.Double),
+    sa.Index("idempotency_keys_by_expiry", "expires"),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", KEY, primary_key=True),
+    _required("kind"),
+    _required("status"),
+    _required("options", JsonText),
+    _required("progress", sa.Double),
+    _required("attempts", sa.Integer),
+    _required("lease_ends", sa.Double),
+    sa.Column("result", JsonText),
+    sa.Column("problem", JsonText),
+    _required("key_id"),
+    _required("created_by"),
+    _required("created_at"),
+    sa.Column("finished_at", sa.Text),
+    sa.Index("jobs_by_status", "status", "id"),
+)
+
+job_files = sa.Table(
+    "job_files",
+    metadata,
+    sa.Column("job_id", KEY, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
+    _required("data", sa.LargeBinary),
+    _required("stored", sa.Double),
+)
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    sa.Column("id", KEY, primary_key=True),
+    _required("name"),
+    _required("role"),
+    sa.Column("secret_hash", KEY, nullable=False, unique=True),
+    _required("created_at"),
+    sa.Column("revoked_at", sa.Text),
+)
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("token_hash", KEY, primary_key=True),
+    _required("secret_hash"),
+    _required("expires", sa.Double),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("at"),
+    _required("actor"),
+    _required("key_id"),
+    _required("action"),
+    _required("detail", JsonText),
+)
