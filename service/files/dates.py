@@ -1,0 +1,76 @@
+"""Dates as people write them. Whether the day or the month comes first is a column's choice."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from dateutil import parser
+
+from service.domain import clock
+from service.files.cells import BadCell, is_no_value
+
+_YEAR_LAST = re.compile(r"(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4}|\d{2})(?!\d)(.*)")
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+# Days from 1954 to 2119. A smaller or larger number is unlikely to be a date.
+_SERIALS = (20_000, 80_000)
+_ORDERS = ("dmy", "mdy")
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    if name and offset is None:
+        raise ValueError("a zone's abbreviation can mean several offsets")
+    return offset
+
+
+def _spelled_out(text: str) -> datetime:
+    # The parser fills gaps from a default, so two defaults expose a date that lacks a part.
+    first, second = (
+        parser.parse(text, default=datetime(year, month, month, tzinfo=UTC), tzinfos=_zone)
+        for year, month in ((2000, 1), (2004, 3))
+    )
+    if first != second:
+        raise ValueError("the date is incomplete")
+    return first
+
+
+def date_readings(cell: str) -> dict[str, str]:
+    """The moment under each order of day and month that makes sense of the text."""
+    text, readings = cell.strip(), {}
+    numeric = _YEAR_LAST.fullmatch(text)
+    for order in _ORDERS:
+        with suppress(ValueError, OverflowError):
+            if numeric:
+                day, month = (numeric[1], numeric[2])[:: 1 if order == "dmy" else -1]
+                year = datetime.strptime(numeric[3][-2:] + "Z", "%y%z").year
+                full = int(numeric[3]) if len(numeric[3]) == 4 else year
+                moment = _spelled_out(
+                    f"{date(full, int(month), int(day))} {numeric[4].lstrip('T, ')}"
+                )
+            else:
+                moment = _unambiguous(text)
+            readings[order] = clock.stamp(moment)
+    return readings
+
+
+def _unambiguous(text: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+        days = float(text.replace(",", "."))
+        if _SERIALS[0] < days < _SERIALS[1]:
+            return _SPREADSHEET_EPOCH + timedelta(seconds=round(days * 86_400))
+    if len(text) > 60 or not re.search(r"^\d{4}\D|[A-Za-z]{3}", text):
+        raise ValueError("no date")
+    return _spelled_out(text)
+
+
+def read_date(cell: Any, order: str | None) -> str | None:
+    if is_no_value(cell):
+        return None
+    readings = date_readings(str(cell).removesuffix(".0"))
+    if not readings:
+        raise BadCell("Must be a date, such as 2026-03-31.")
+    if (moment := readings.get(order or next(iter(readings)))) is None:
+        raise BadCell(f"Does not fit the rest of the column, whose order is {order}.")
+    return moment

@@ -1,0 +1,71 @@
+"""CSV and its relatives, streamed."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import TextIO
+
+from service.domain import limits
+from service.domain.errors import Invalid
+from service.files.headers import ROWS_SEARCHED, header_row
+from service.files.table import Row, Table, too_large
+from service.files.text import TextFile
+
+csv.field_size_limit(limits.CELL_CHARACTERS)
+
+
+def _rows(text: TextIO, separator: str) -> Iterator[Row]:
+    number = size = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal size
+        for line in iter(partial(text.readline, limits.ROW_CHARACTERS + 1), ""):
+            size += len(line)
+            if size > limits.ROW_CHARACTERS:
+                raise too_large(f"Row {number + 1}", limits.ROW_CHARACTERS, "characters")
+            # DOS programs end a file with this character.
+            yield "" if line == "\x1a" else line
+
+    try:
+        for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
+            number += 1
+            if len(cells) > limits.FILE_COLUMNS:
+                raise too_large(f"Row {number}", limits.FILE_COLUMNS, "columns")
+            yield number, cells, size
+            size = 0
+    except csv.Error:
+        what = f"A cell in row {number + 1}, perhaps after a quote that is never closed,"
+        raise too_large(what, limits.CELL_CHARACTERS, "characters") from None
+
+
+def _opening_rows(lines: list[str], separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    # With the wrong separator, or a cell over the limit, the rows up to there are enough.
+    with suppress(csv.Error):
+        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            rows.append(cells[: limits.FILE_COLUMNS + 1])
+    return rows
+
+
+def read_delimited(file: TextFile, expected: Collection[str]) -> Table:
+    with file.opened() as text:
+        lines = list(islice(iter(partial(text.readline, limits.ROW_CHARACTERS), ""), ROWS_SEARCHED))
+    stated = re.match(r'"?sep=([^\r\n"])', lines[0], re.IGNORECASE) if lines else None
+    if stated:
+        lines[0] = "\n"
+    samples = {mark: _opening_rows(lines, mark) for mark in (stated[1] if stated else ",;\t|")}
+    found = {mark: header_row(rows, expected) for mark, rows in samples.items()}
+    separator = max(found, key=lambda mark: found[mark][1])
+    start, (_, words) = found[separator]
+
+    def rows(skip: int = start + 1) -> Iterator[Row]:
+        with file.opened() as text:
+            yield from islice(_rows(text, separator), skip, None)
+
+    header = next(rows(start), None)
+    if not words or not header:
+        raise Invalid("no_header", "The file has no header row that names its columns.")
+    return Table("csv", [cell.strip() for cell in header[1]], rows, file.count_lines())

@@ -1,0 +1,40 @@
+"""Open a file as a table, going by its content and never by its name."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from service.domain import limits
+from service.domain.checks import parse_json
+from service.domain.errors import Invalid
+from service.files.delimited import read_delimited
+from service.files.json_rows import read_json
+from service.files.table import Table, check_size
+from service.files.text import TextFile
+from service.files.workbook import read_workbook
+
+
+def open_table(path: Path, expected: Collection[str] = (), sheet: str | None = None) -> Table:
+    check_size(path.stat().st_size, limits.FILE_BYTES)
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"PK\x03\x04":
+        return read_workbook(path, expected, sheet)
+    if signature == b"\xd0\xcf\x11\xe0":
+        raise Invalid(
+            "unreadable_file",
+            "This workbook is an old xls, or has a password. Save it as plain xlsx.",
+        )
+    text = TextFile(path)
+    opening = "".join(text.read(4096).split())
+    if not opening:
+        raise Invalid("empty_file", "The file is empty.")
+    if opening.startswith(("{", "[{", "[]", "[[")):
+        return read_json(text)
+    return read_delimited(text, expected)
+
+
+def read_document(path: Path) -> Any:
+    """A JSON file that a person may have edited: a schema, a policy or a version."""
+    check_size(path.stat().st_size, limits.JSON_FILE_BYTES)
+    return parse_json(TextFile(path).read())

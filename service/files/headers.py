@@ -1,0 +1,86 @@
+"""Finding a table's header row, and the field that each header means."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from service.domain.checks import listed, shown, suggestion
+from service.domain.errors import Invalid
+from service.domain.schema import RECORD_NAMES, Schema
+
+# An export's column for the identity of a record that has no external_id.
+IDENTITY_COLUMN = "_identity"
+ROWS_SEARCHED = 50
+
+
+def as_name(header: str) -> str:
+    """`Annual Income ($)` and `annualIncome` both give annual_income."""
+    letters = "".join(
+        c for c in unicodedata.normalize("NFKD", header) if not unicodedata.combining(c)
+    )
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", letters).casefold()
+    return re.sub(r"[\W_]+", "_", words).strip("_")
+
+
+def squashed(header: str) -> str:
+    return as_name(header).replace("_", "")
+
+
+def expected_headers(schema: Schema, mapping: Mapping[str, str]) -> set[str]:
+    labels = [field.label for field in schema.fields.values()]
+    return set(map(squashed, [*schema.fields, *labels, *RECORD_NAMES, *schema.headers, *mapping]))
+
+
+def header_row(
+    rows: Sequence[Sequence[Any]], expected: Collection[str]
+) -> tuple[int, tuple[int, int]]:
+    """The first row with the most expected names, then the most words, and that score.
+
+    A title has fewer words than the header under it, and a row of data has no more.
+    """
+
+    def score(row: Sequence[Any]) -> tuple[int, int]:
+        words = [
+            cell[:200] for cell in row if isinstance(cell, str) and re.search(r"[^\W\d_]", cell)
+        ]
+        return len({squashed(word) for word in words} & set(expected)) if expected else 0, len(
+            words
+        )
+
+    scores = [score(row) for row in rows] or [(0, 0)]
+    return scores.index(max(scores)), max(scores)
+
+
+def match_headers(
+    headers: Sequence[str], schema: Schema, mapping: Mapping[str, str]
+) -> tuple[dict[str, int], list[int]]:
+    """The column of each field that the file has, and the columns that mean nothing."""
+    names = [*schema.fields, *RECORD_NAMES]
+    for header, name in mapping.items():
+        if name not in names:
+            fault = f"Cannot map to {shown(name)}: it is no field.{suggestion(name, names)}"
+            raise Invalid("bad_mapping", fault)
+        if header not in headers and squashed(header) not in map(squashed, headers):
+            fault = f"Cannot map {shown(header)}: the columns are {listed(map(shown, headers))}."
+            raise Invalid("bad_mapping", fault)
+    labels = {field.label: name for name, field in schema.fields.items()}
+    stated = {**schema.headers, **mapping}
+    exact: dict[str, str | None] = {name: name for name in (*names, IDENTITY_COLUMN)} | stated
+    loose = {squashed(header): name for header, name in (labels | exact).items()}
+    loose = {key: name for key, name in loose.items() if key and name != IDENTITY_COLUMN}
+    found: dict[str, int] = {}
+    unknown = []
+    for index, header in enumerate(headers):
+        target = exact.get(header, loose.get(squashed(header), ""))
+        if target in found:
+            raise Invalid(
+                "duplicate_column",
+                f"Columns {found[target] + 1} ({shown(headers[found[target]])}) and {index + 1} "
+                f"({shown(header)}) both mean {target}. Remove one.",
+            )
+        if target:
+            found[target] = index
+        elif target is not None:
+            unknown.append(index)
+    return found, unknown

@@ -1,0 +1,68 @@
+"""JSON (an object, a list, or a list under `applicants` or `items`) and JSON Lines."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import orjson
+
+from service.domain import limits
+from service.domain.checks import parse_json
+from service.domain.errors import Invalid, Malformed
+from service.files.table import Row, Table, check_cells, check_size, too_large
+from service.files.text import TextFile
+
+_Objects = Callable[[], Iterator[tuple[int, Any]]]
+
+
+def _lines(file: TextFile) -> Iterator[tuple[int, Any]]:
+    with file.opened() as text:
+        for number, line in enumerate(iter(partial(text.readline, limits.ROW_CHARACTERS), ""), 1):
+            if len(line) == limits.ROW_CHARACTERS:
+                raise too_large(f"Row {number}", limits.ROW_CHARACTERS, "characters")
+            try:
+                if line.strip():
+                    yield number, orjson.loads(line)
+            except orjson.JSONDecodeError as error:
+                raise Malformed(
+                    "bad_json", f"Row {number} is not valid JSON: {error.msg}."
+                ) from None
+
+
+def _is_json_lines(file: TextFile) -> bool:
+    first, _, rest = file.read(limits.ROW_CHARACTERS).strip().partition("\n")
+    return first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{")
+
+
+def read_json(file: TextFile) -> Table:
+    if _is_json_lines(file):
+        file.count_lines()
+        return _table("jsonl", partial(_lines, file))
+    check_size(file.path.stat().st_size, limits.JSON_FILE_BYTES, "A JSON file, unlike JSON Lines,")
+    document = parse_json(file.read())
+    if isinstance(document, dict):
+        wrapped = [document.get(key) for key in ("applicants", "items")]
+        document = next((items for items in wrapped if isinstance(items, list)), document)
+    if isinstance(document, dict):
+        return _table("object", lambda: enumerate([document], 1))
+    return _table("json", lambda: enumerate(document, 1))
+
+
+def _table(kind: str, objects: _Objects) -> Table:
+    keys: dict[str, Any] = {}
+    last = 0
+    for last, item in objects():
+        if not isinstance(item, dict):
+            raise Invalid("not_an_object", f"Row {last} is not a JSON object.")
+        keys |= item
+        if len(keys) > limits.FILE_COLUMNS:
+            raise too_large(f"Row {last}", limits.FILE_COLUMNS, "columns")
+        if last > limits.FILE_ROWS:
+            raise too_large("The file", limits.FILE_ROWS, "rows")
+
+    def rows() -> Iterator[Row]:
+        for number, item in objects():
+            cells = list(map(item.get, keys))
+            yield number, cells, check_cells(number, cells)
+
+    return Table(kind, list(keys), rows, last)

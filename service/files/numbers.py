@@ -1,0 +1,116 @@
+"""Numbers as people write them. The decimal mark is a column's, never a single cell's."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from service.files.cells import BadCell, is_no_value
+from service.learning.arrays import Floats
+
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫₦₱¢]|[A-Z]{3}|kr\.?|zł)"
+_DECORATED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-(])? ?"
+    r"(?P<digits>[0-9.,][0-9.,' ]*?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
+    rf" ?(?P<after>%|{_CURRENCY})? ?(?P<close>[-)])?"
+)
+_PLAINER = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-", "–": "-"})
+_GRAMMARS = {
+    mark: re.compile(
+        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}"
+        rf"(?:(?:[{group} '][0-9]{{3}})+|(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}))"
+        rf"(?:[{decimal}](?P<fraction>[0-9]*))?"
+    )
+    for mark, decimal, group in (("point", ".", ","), ("comma", ",", r"\."))
+}
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789-\n")
+_NOT_A_NUMBER = "Must be a number."
+
+
+class Written(NamedTuple):
+    """The value under each decimal mark that makes sense of the text, and its % or currency."""
+
+    readings: dict[str, str]
+    unit: str
+
+
+def written(cell: str) -> Written:
+    match = _DECORATED.fullmatch(cell.translate(_PLAINER).strip().removeprefix("'"))
+    if not match or not re.search("[0-9]", match["digits"]):
+        return Written({}, "")
+    signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "close"))
+    if signs not in ("", "+", "-", "()"):
+        return Written({}, "")
+    sign, unit = "-" * (signs in ("-", "()")), match["after"] or match["before"] or ""
+    readings = {
+        mark: f"{sign}{re.sub('[^0-9]', '', parts['whole'])}.{parts['fraction'] or 0}"
+        + (match["exponent"] or "")
+        for mark, grammar in _GRAMMARS.items()
+        if (parts := grammar.fullmatch(match["digits"]))
+    }
+    if unit and len(set(readings.values())) == 2:
+        # Money has no three decimals, so $1,200 is whole. A rate such as 4.125% is not.
+        pick = min if unit == "%" else max
+        mark = pick(readings, key=lambda mark: abs(float(readings[mark])))
+        readings = {mark: readings[mark]}
+    return Written(readings, unit)
+
+
+def decimal_readings(cell: str) -> dict[str, str]:
+    return written(cell).readings
+
+
+def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
+    """The quick way, for a column of bare numbers and blanks. None for any other column."""
+    try:
+        joined = "\n".join(cells)
+        symbol = {"point": ".", "comma": ",", None: ""}[mark]
+        if joined.translate(_WITHOUT_DIGITS).strip(symbol):
+            return None
+        if mark == "comma":
+            cells = [cell.replace(",", ".") for cell in cells]
+        if "" in cells:
+            cells = [cell or "nan" for cell in cells]
+        return np.fromiter(map(float, cells), float, len(cells))
+    except (TypeError, ValueError):
+        return None
+
+
+class NumberColumn:
+    """Reads one column's cells, and refuses a mix of units that it would have to guess at."""
+
+    def __init__(self, percent_as: str) -> None:
+        self.mark: str | None = None
+        self.is_percent: bool | None = None
+        self._percent_as = percent_as
+        self._currency = ""
+
+    def read(self, cell: Any) -> float | None:
+        if type(cell) in (int, float):
+            return float(cell)
+        if is_no_value(cell):
+            return None
+        readings, unit = written(cell) if type(cell) is str else Written({}, "")
+        if not readings:
+            raise BadCell(_NOT_A_NUMBER)
+        if (text := readings.get(self.mark or next(iter(readings)))) is None:
+            raise BadCell(f"Does not fit the rest of the column, which has a decimal {self.mark}.")
+        if unit and unit != "%":
+            self._currency = self._currency or unit
+            if unit != self._currency:
+                raise BadCell(f"Is in another currency than the {self._currency} above it.")
+        if float(text) and self._percent_as == "fraction":
+            self.note_percent(unit == "%")
+            if unit == "%":
+                digits, _, exponent = text.lower().partition("e")
+                return float(f"{digits}e{int(exponent or 0) - 2}")
+        return float(text)
+
+    def note_percent(self, is_percent: bool) -> None:
+        if self.is_percent not in (None, is_percent):
+            raise BadCell(
+                "The column mixes percentages with bare numbers. If 12% and 12 mean the same, "
+                "give --percent points (over HTTP, percent=points)."
+            )
+        self.is_percent = is_percent

@@ -1,0 +1,67 @@
+"""What every format is read into: headers, and rows under the file's own numbers."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from service.domain import limits
+from service.domain.errors import TooLarge
+
+# A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
+Row = tuple[int, list[Any], int]
+Chunk = tuple[list[int], list[list[Any]]]
+
+_CHUNK_ROWS = 5_000
+_CHUNK_CELLS = 250_000
+_CHUNK_CHARACTERS = 4_000_000
+
+
+def too_large(what: str, limit: int, unit: str) -> TooLarge:
+    return TooLarge("too_large", f"{what} is over the limit of {limit:,} {unit}.")
+
+
+def check_size(size: int, limit: int, what: str = "The file") -> None:
+    if size > limit:
+        raise too_large(what, limit // limits.MEGABYTE, "MB")
+
+
+def check_cells(number: int, cells: Iterable[Any]) -> int:
+    lengths = [len(cell) for cell in cells if isinstance(cell, str)]
+    if max(lengths, default=0) > limits.CELL_CHARACTERS:
+        raise too_large(f"A cell in row {number}", limits.CELL_CHARACTERS, "characters")
+    return sum(lengths)
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+@dataclass(frozen=True)
+class Table:
+    format: str
+    headers: list[str]
+    # Starts again from the first row under the header each time it is called.
+    rows: Callable[[], Iterator[Row]]
+    # For progress. In a text file this counts lines.
+    last_row: int
+
+    def __post_init__(self) -> None:
+        if len(self.headers) > limits.FILE_COLUMNS:
+            raise too_large("The header", limits.FILE_COLUMNS, "columns")
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Rows in batches of bounded size, without blank rows and repeats of the header."""
+        numbers: list[int] = []
+        rows: list[list[Any]] = []
+        most, size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.headers), 1)), 0
+        for number, cells, characters in self.rows():
+            if all(map(is_blank, cells)) or cells == self.headers:
+                continue
+            numbers.append(number)
+            rows.append(cells)
+            size += characters
+            if len(rows) == most or size > _CHUNK_CHARACTERS:
+                yield numbers, rows
+                numbers, rows, size = [], [], 0
+        if rows:
+            yield numbers, rows

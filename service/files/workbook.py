@@ -1,0 +1,81 @@
+"""Excel workbooks."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from service.domain import limits
+from service.domain.checks import listed, shown
+from service.domain.errors import Invalid
+from service.files.headers import ROWS_SEARCHED, header_row
+from service.files.table import Row, Table, check_cells, check_size, too_large
+
+_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,4})(\d{1,10})["'][^<>]*(?<!/)>""")
+
+
+def _check_extent(part: IO[bytes]) -> None:
+    """The parser allocates a sheet's whole rectangle, so one far cell could exhaust memory."""
+    rows, columns, tail = 0, 0, b""
+    for block in iter(partial(part.read, 1 << 20), b""):
+        cells = _FILLED_CELL.findall(tail + block)
+        tail = block[-1000:]
+        rows = max([rows, *map(int, {row for _, row in cells})])
+        for letters in {letters for letters, _ in cells}:
+            place = enumerate(reversed(letters.upper()))
+            columns = max(columns, sum((letter - 64) * 26**power for power, letter in place))
+        if columns > limits.FILE_COLUMNS:
+            raise too_large("A sheet", limits.FILE_COLUMNS, "columns")
+        if rows * columns > limits.WORKBOOK_CELLS:
+            raise too_large(f"A sheet of {rows:,} rows", limits.WORKBOOK_CELLS, "cells")
+
+
+def _sheets(path: Path, wanted: str | None) -> dict[str, list[list[Any]]]:
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(part.file_size for part in archive.infolist())
+        check_size(unpacked, limits.WORKBOOK_UNPACKED_BYTES, "The workbook, once unpacked,")
+        archive.getinfo("xl/workbook.xml")
+        # Reading each part to its end also proves that its stated size is true.
+        for entry in archive.infolist():
+            with archive.open(entry) as part:
+                _check_extent(part)
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        if wanted and wanted not in book.sheet_names:
+            raise Invalid("unknown_sheet", f"The sheets are {listed(map(shown, names))}.")
+        return {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in ([wanted] if wanted else names)
+        }
+
+
+def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> Table:
+    try:
+        sheets = _sheets(path, sheet)
+    except (zipfile.BadZipFile, zlib.error, CalamineError, KeyError, EOFError, RuntimeError):
+        raise Invalid("unreadable_file", "This is no whole xlsx workbook. Save it again.") from None
+    found = {name: header_row(rows[:ROWS_SEARCHED], expected) for name, rows in sheets.items()}
+    best = max((score for _, score in found.values()), default=(0, 0))
+    if not best[1]:
+        raise Invalid("no_header", "No sheet has a header row that names its columns.")
+    # A second sheet with most of the same columns holds records too, and must not be lost.
+    by = 0 if best[0] else 1
+    names = [name for name, (_, score) in found.items() if score[by] > 0.7 * best[by]]
+    if len(names) > 1:
+        raise Invalid(
+            "ambiguous_sheet",
+            f"The sheets {listed(map(shown, names))} could each hold the records. "
+            "Choose one with --sheet (over HTTP, sheet=).",
+        )
+    cells, (start, _) = sheets[names[0]], found[names[0]]
+
+    def rows() -> Iterator[Row]:
+        for number, row in enumerate(cells[start + 1 :], start + 2):
+            yield number, row, check_cells(number, row)
+
+    return Table("xlsx", [str(cell).strip() for cell in cells[start]], rows, len(cells))
