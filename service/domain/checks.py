@@ -119,6 +119,10 @@ def choice(*values: str, **kwargs: Any) -> fields.String:
     return fields.String(validate=validate.OneOf(values), **kwargs)
 
 
+def version_number() -> Whole:
+    return Whole(validate=validate.Range(1, 2**31 - 1))
+
+
 def note(**kwargs: Any) -> Text:
     return Text(0, limits.NOTE_CHARACTERS, **kwargs)
 

@@ -18,6 +18,7 @@ from service.domain.checks import (
     Text,
     choice,
     invalid,
+    listed,
     load,
     number_fault,
     shown,
@@ -164,17 +165,24 @@ class Rule:
 
     @classmethod
     def of(cls, rule: Json, schema: Schema) -> "Rule":
-        tests, words = [], []
+        tests = []
         for condition in rule["when"]:
             field, value = schema.columns[condition["field"]], condition["value"]
             values = value if isinstance(value, list) else [value]
             codes = values if field.is_numeric else [field.codes[item] for item in values]
             wanted = frozenset(codes) if isinstance(value, list) else codes[0]
             tests.append((schema.position[field.name], _OPERATORS[condition["op"]], wanted))
-            words.append(f"{field.label} {condition['op']} {', '.join(map(shown, values))}")
-        text = rule.get("reason", " and ".join(words))
+        text = rule.get("reason") or cls.condition(rule, schema)
         given = reason(rule["id"], "rule", rule["when"][0]["field"], text)
         return cls(rule["id"], rule["then"] == "decline", given, tests)
+
+    @staticmethod
+    def condition(rule: Json, schema: Schema) -> str:
+        return " and ".join(
+            f"{schema.columns[test['field']].label} {test['op']} "
+            + listed(map(shown, test["value"] if test["op"].endswith("in") else [test["value"]]))
+            for test in rule["when"]
+        )
 
     def unsettled_by(self, row: list[float]) -> list[int] | None:
         """None if a condition fails. Otherwise the missing columns: none, if the rule fires."""

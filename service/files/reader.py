@@ -50,6 +50,8 @@ class Rows:
     numbers: list[int]
     cells: list[list[Any]]
     values: dict[str, list[Any]]
+    # The places of the named columns that gave no values.
+    unread: list[int]
 
     def as_objects(self, names: Sequence[str]) -> list[Json]:
         """One object for each row, without its missing values."""
@@ -142,6 +144,9 @@ class Reader:
 
     def __iter__(self) -> Iterator[Rows]:
         headers = self.table.headers
+        unread = [
+            at for at, name in enumerate(headers) if name and at not in self._columns.values()
+        ]
         for numbers, rows in self.table.chunks():
             columns: list[Sequence[Any]] = list(zip_longest(*rows, fillvalue=""))
             columns += [("",) * len(rows)] * (len(headers) - len(columns))
@@ -169,7 +174,7 @@ class Reader:
                 numbers, rows = list(compress(numbers, keep)), list(compress(rows, keep))
                 values = {name: list(compress(column, keep)) for name, column in values.items()}
             if numbers:
-                yield Rows(numbers, rows, values)
+                yield Rows(numbers, rows, values, unread)
 
     def _read(self, name: str, cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         """The column's values, and the cause for each bad cell by its index."""

@@ -66,8 +66,8 @@ def shrink(centred: Floats, target: Floats, groups: list[Group], classify: bool)
             if not remaining:
                 break
             used = np.bincount(member, np.clip(1 - np.diag(covariance) / variances[member], 0, 1))
-            sizes = np.bincount(member, weights**2)
-            variances = _likelier(variances, kinds, used.astype(float), sizes.astype(float))
+            squares = np.bincount(member, weights**2).astype(float)
+            variances = _likelier(variances, kinds, used.astype(float), squares)
             if not classify:
                 left = wanted @ wanted - 2 * weights @ moment + weights @ gram @ weights
                 noise = max(left / max(len(wanted) - 1 - used.sum(), 1), 1e-7)

@@ -5,7 +5,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +116,7 @@ class Database:
             yield
 
     @contextmanager
-    def book_lock(self, wait_seconds: float) -> Iterator[Callable[[], object]]:
+    def book_lock(self, wait_seconds: float) -> Iterator[Callable[[], None]]:
         """Held across the transactions of an import or a schema change, and freed by a crash.
 
         Yields a check that fails if the lock has been lost, as it is when PostgreSQL restarts.
@@ -145,7 +145,14 @@ class Database:
                 if time.monotonic() >= deadline:
                     raise Conflict("import_running", "An import is running. Try again after it.")
                 time.sleep(0.05)
-            yield acquire
+
+            def confirm() -> None:
+                with suppress(sa.exc.SQLAlchemyError):
+                    if acquire():
+                        return
+                raise Unavailable("database_unavailable", "The database restarted. Try again.")
+
+            yield confirm
 
     def flush_log(self) -> None:
         """Move SQLite's log into the main file, so that erased values are in neither."""

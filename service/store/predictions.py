@@ -66,6 +66,11 @@ def newest_ids(connection: Connection, filters: Json, limit: int, cursor: str | 
     return list(islice(heapq.merge(*runs, reverse=True), limit))
 
 
+def versions_used(connection: Connection) -> Sequence[int]:
+    used = sa.exists().where(_c.model_version == versions.c.version)
+    return connection.scalars(sa.select(versions.c.version).where(used)).all()
+
+
 def rates(connection: Connection, since: str | None, until: str | None) -> list[Json]:
     """Counts by version, the model's decision and the officer's, if there was one."""
     keys = (_c.model_version, _c.decision, reviews.c.decision.label("reviewed_as"))

@@ -1,0 +1,19 @@
+"""A consistent copy of a SQLite database that may be in use."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from service.domain.errors import Conflict
+from service.workflows.installation import Installation
+
+
+def back_up(installation: Installation, path: Path) -> None:
+    if not installation.database.is_sqlite:
+        raise Conflict("not_sqlite", "This command copies SQLite. For PostgreSQL, use pg_dump.")
+    if path.exists():
+        raise Conflict("file_exists", f"{path} exists already. Choose a new name.")
+    # A copy that is cut short must not look like a backup.
+    with TemporaryDirectory(dir=path.parent) as folder:
+        partial = Path(folder, path.name)
+        installation.database.copy_to(partial)
+        partial.rename(path)

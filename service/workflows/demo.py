@@ -1,0 +1,36 @@
+"""A synthetic book and a version trained on it, for a first look."""
+
+from service.domain.demo_book import synthetic_records
+from service.domain.errors import Conflict
+from service.domain.options import RetrainShape
+from service.domain.records import SYNTHETIC_PREFIX, content_of, named_identity
+from service.domain.roles import Caller
+from service.domain.schema import DEFAULT_SCHEMA
+from service.store import applicants, audit, schemas, state
+from service.workflows.installation import Installation
+from service.workflows.records import put
+from service.workflows.retrain import retrain
+
+
+def install(installation: Installation, caller: Caller) -> None:
+    """Does nothing the second time, and never touches a lender's own book."""
+    records = {named_identity(row["external_id"]): content_of(row) for row in synthetic_records()}
+    with installation.database.write() as connection:
+        live = state.lock(connection).live_version
+        if live and installation.live.decider(live).version["data"]["synthetic_rows"]:
+            return
+        others = applicants.count(connection) - len(applicants.by_identity(connection, [*records]))
+        if live or others or schemas.current(connection).document != DEFAULT_SCHEMA:
+            raise Conflict(
+                "not_empty", "This database has a book of its own, so the demo was not added."
+            )
+        audit.add(connection, caller, "demo_added", **put(connection, records).counts)
+    retrain(installation, caller, RetrainShape().load({"promote": True, "note": "Synthetic demo"}))
+
+
+def remove(installation: Installation, caller: Caller) -> int:
+    with installation.database.write() as connection:
+        state.lock(connection)
+        removed = applicants.delete_named(connection, SYNTHETIC_PREFIX)
+        audit.add(connection, caller, "demo_removed", records=removed)
+    return removed

@@ -1,0 +1,21 @@
+"""One process's handle on a database."""
+
+from service.settings import Settings
+from service.store.database import Database
+from service.store.migrate import migrate
+from service.workflows.ledger import Ledger
+from service.workflows.live import Live
+
+
+class Installation:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database_url)
+        self.live = Live(self.database)
+        self.ledger = Ledger(self.database)
+
+
+def open_installation(settings: Settings) -> Installation:
+    installation = Installation(settings)
+    migrate(installation.database)
+    return installation

@@ -1,0 +1,122 @@
+"""Check applicants, decide, and record: the one path behind every door."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from service.domain import limits
+from service.domain.checks import Json
+from service.domain.errors import Conflict, Erased, Invalid, Problem, TooLarge
+from service.domain.explanation import explain
+from service.domain.ids import new_ids
+from service.domain.roles import Caller
+from service.store import idempotency, predictions
+from service.store.idempotency import Retry
+from service.workflows.installation import Installation
+
+
+class Ask(NamedTuple):
+    version: int | None = None
+    explain: bool = False
+    record: bool = True
+    idempotency_key: str | None = None
+    # Whether errors are keyed by field alone, and not by row first.
+    single: bool = False
+
+
+def predict(
+    installation: Installation, caller: Caller, applicants: Sequence[Any], ask: Ask
+) -> list[Json]:
+    caller.require("score")
+    if not ask.record:
+        caller.require("what_if", "A what-if")
+    if len(applicants) > limits.BATCH_ROWS:
+        raise TooLarge("too_large", f"A batch holds at most {limits.BATCH_ROWS:,} applicants.")
+    retry = _retry(caller, applicants, ask)
+    try:
+        number, answers = _decide(installation, caller, applicants, ask)
+    except Problem:
+        # The version that answered the first time may have accepted what today's refuses.
+        if retry and (first := _first_answers(installation, retry)) is not None:
+            return first
+        raise
+    ids, moment = new_ids(len(answers))
+    if ask.record:
+        rows = [
+            (
+                identity,
+                moment,
+                number,
+                caller.key_id,
+                applicant.get("external_id"),
+                applicant.get("subject_id"),
+                answer["decision"],
+                answer["decision"] == "refer" or None,
+                orjson.dumps(applicant).decode(),
+                orjson.dumps(answer).decode(),
+            )
+            for identity, applicant, answer in zip(ids, applicants, answers, strict=True)
+        ]
+        while not installation.ledger.record(rows, retry):
+            if retry and (first := _first_answers(installation, retry)) is not None:
+                return first
+    return [
+        {
+            "id": identity if ask.record else None,
+            "external_id": applicant.get("external_id"),
+            "model_version": number,
+            "created_at": moment,
+            **answer,
+            "recorded": ask.record,
+        }
+        for identity, applicant, answer in zip(ids, applicants, answers, strict=True)
+    ]
+
+
+def as_answered(row: Json) -> Json:
+    """A stored prediction, as its caller received it."""
+    if row["answer"] is None:
+        raise Erased("erased", "This prediction's applicant has been erased.")
+    heading = {name: row[name] for name in ("id", "external_id", "model_version", "created_at")}
+    return {**heading, **row["answer"], "recorded": True}
+
+
+def _decide(
+    installation: Installation, caller: Caller, applicants: Sequence[Any], ask: Ask
+) -> tuple[int, list[Json]]:
+    live = installation.live
+    number = live.number(ask.version)
+    decider = live.decider(number)
+    if ask.version and not live.was_live(number):
+        caller.require("what_if", "Pinning a version that was never live")
+    values = live.reader(number).read(applicants, ask.single)
+    answers = decider.decide(values)
+    if ask.explain:
+        explain(decider, values, answers)
+    return number, answers
+
+
+def _retry(caller: Caller, applicants: Sequence[Any], ask: Ask) -> Retry | None:
+    if ask.idempotency_key is None or not ask.record:
+        return None
+    try:
+        request = orjson.dumps([applicants, tuple(ask)], option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError:
+        raise Invalid(
+            "invalid_values", "An applicant is a flat object, not a nested one."
+        ) from None
+    return Retry(caller.key_id, ask.idempotency_key, hashlib.sha256(request).hexdigest())
+
+
+def _first_answers(installation: Installation, retry: Retry) -> list[Json] | None:
+    with installation.database.read() as connection:
+        if not (first := idempotency.first_use(connection, retry)):
+            return None
+        request_hash, ids = first
+        if request_hash != retry.request_hash:
+            raise Conflict(
+                "idempotency_conflict", "This Idempotency-Key was used for a different request."
+            )
+        return [as_answered(row) for row in predictions.read_many(connection, ids)]

@@ -1,0 +1,78 @@
+"""Read and change the schema."""
+
+from collections import Counter
+
+import orjson
+
+from service.domain.checks import Json, shown
+from service.domain.errors import Conflict
+from service.domain.roles import Caller
+from service.domain.schema import Field, Schema
+from service.domain.schema_rules import parse_schema
+from service.store import applicants, audit, schemas, state
+from service.store.database import Connection
+from service.workflows.installation import Installation
+from service.workflows.live import settle
+
+_WAIT_FOR_AN_IMPORT_SECONDS = 5
+
+
+def current(installation: Installation) -> Schema:
+    with installation.database.read() as connection:
+        return schemas.current(connection)
+
+
+def change(installation: Installation, caller: Caller, document: Json) -> Json:
+    schema, database = parse_schema(document), installation.database
+    with database.book_lock(_WAIT_FOR_AN_IMPORT_SECONDS):
+        with database.read() as connection:
+            before = schemas.current(connection)
+            # A field that was removed and now returns still has its old values.
+            used = schemas.names_ever_used(connection)
+            _refuse_contradictions(
+                connection,
+                [
+                    field
+                    for name, field in schema.fields.items()
+                    if name in used and _allowed(field) != _allowed(before.fields.get(name))
+                ],
+            )
+        with database.write() as connection:
+            state.lock(connection)
+            schemas.make_current(connection, document)
+            added = [name for name in schema.columns if name not in before.columns]
+            removed = [name for name in before.columns if name not in schema.columns]
+            changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
+            audit.add(
+                connection, caller, "schema_set", added=added, removed=removed, changed=changed
+            )
+    settle()
+    return document
+
+
+def _allowed(field: Field | None) -> object:
+    return field and (field.type, field.min, field.max, field.values, field.missing_codes)
+
+
+def _refuse_contradictions(connection: Connection, fields: list[Field]) -> None:
+    counts: Counter[str] = Counter()
+    examples: Json = {}
+    for page in applicants.pages(connection) if fields else ():
+        for record_id, *_, text in page:
+            values = orjson.loads(text)
+            for field in fields:
+                if field.name in values and (fault := field.fault(values[field.name])):
+                    counts[field.name] += 1
+                    example = {"id": record_id, "value": values[field.name], "cause": fault}
+                    examples.setdefault(field.name, example)
+    if counts:
+        found = " ".join(
+            f"{name}: {counts[name]:,} stored, such as {shown(x['value'])} in record {x['id']}. "
+            f"{x['cause']}"
+            for name, x in list(examples.items())[:5]
+        )
+        raise Conflict(
+            "schema_conflict",
+            f"Stored values contradict this schema. {found} Correct them, or use a new name.",
+            {name: {"count": counts[name], "example": examples[name]} for name in counts},
+        )
