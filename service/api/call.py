@@ -1,0 +1,74 @@
+"""A request as the views see it, and a reply as they give it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from wsgiref.types import WSGIEnvironment
+
+import orjson
+
+from service.domain import limits
+from service.domain.checks import Json, parse_json, shown
+from service.domain.errors import Malformed, WrongMediaType
+from service.domain.roles import Caller
+from service.files.table import check_size
+from service.workflows.installation import Installation
+
+JSON = "application/json"
+
+
+class Reply(NamedTuple):
+    content: bytes | Iterable[str]
+    status: int = 200
+    media_type: str = JSON
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+def json_reply(body: object, status: int = 200, location: str | None = None) -> Reply:
+    return Reply(orjson.dumps(body), status, JSON, (("Location", location),) if location else ())
+
+
+def csv_reply(text: Iterable[str], name: str) -> Reply:
+    download = ("Content-Disposition", f'attachment; filename="{name}.csv"')
+    return Reply(text, 200, "text/csv; charset=utf-8", (download,))
+
+
+@dataclass(slots=True)
+class Call:
+    installation: Installation
+    environ: WSGIEnvironment
+    caller: Caller
+    query: Json
+
+    @property
+    def media_type(self) -> str:
+        return str(self.environ.get("CONTENT_TYPE", "")).partition(";")[0].strip().lower()
+
+    def blocks(self, limit: int) -> Iterator[bytes]:
+        """The body. One that is over the limit or cut short is refused, never taken in part."""
+        if self.environ.get("HTTP_CONTENT_ENCODING", "identity") != "identity":
+            raise WrongMediaType("wrong_media_type", "Send the body uncompressed.")
+        stated, size = int(self.environ.get("CONTENT_LENGTH") or 0), 0
+        check_size(stated, limit, "The body")
+        try:
+            while (not stated or size < stated) and (
+                block := self.environ["wsgi.input"].read(limits.MEGABYTE)
+            ):
+                size += len(block)
+                check_size(size, limit, "The body")
+                yield block
+        except OSError:
+            size = -1
+        if size < stated:
+            raise Malformed("incomplete_body", "The body stopped before its end.")
+
+    def json(self, limit: int = limits.JSON_BYTES, optional: bool = False) -> Any:
+        body = b"".join(self.blocks(limit))
+        if optional and not body:
+            return {}
+        media_type = self.media_type
+        if media_type != JSON and not media_type.endswith("+json"):
+            raise WrongMediaType(
+                "wrong_media_type", f"Send Content-Type: {JSON}, not {shown(media_type)}."
+            )
+        return parse_json(body.removeprefix(b"\xef\xbb\xbf"))

@@ -1,0 +1,64 @@
+"""Prometheus metrics. Under `serve` they are summed over all workers."""
+
+import os
+from collections import Counter as Tally
+from collections.abc import Iterator
+from functools import cache
+
+from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from service.domain.checks import Json
+from service.domain.errors import Unavailable
+from service.workflows import jobs
+from service.workflows.installation import Installation
+
+_LATENCY = Histogram(
+    "creditline_request_seconds",
+    "Time to answer a request.",
+    ["method", "route", "status"],
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
+)
+_DECISIONS = Counter(
+    "creditline_decisions", "Decisions answered.", ["model_version", "decision", "recorded"]
+)
+
+# `labels` takes a lock and rebuilds its key each time.
+latency = cache(_LATENCY.labels)
+_decisions = cache(_DECISIONS.labels)
+
+
+def count_decisions(answers: list[Json]) -> None:
+    for decision, count in Tally([answer["decision"] for answer in answers]).items():
+        recorded = "true" if answers[0]["recorded"] else "false"
+        _decisions(answers[0]["model_version"], decision, recorded).inc(count)
+
+
+class _FromDatabase(Collector):
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            counts, live = jobs.counts(self._installation), self._installation.live.version
+        except Unavailable:
+            counts = None
+        yield GaugeMetricFamily("creditline_database_up", "1 if it answers.", counts is not None)
+        if counts is not None:
+            yield GaugeMetricFamily("creditline_live_version", "0 if there is none.", live or 0)
+            queue = GaugeMetricFamily("creditline_jobs", "Jobs.", labels=["kind", "status"])
+            for row in counts:
+                queue.add_metric([row["kind"], row["status"]], row["count"])
+            yield queue
+
+
+def exposition(installation: Installation) -> bytes:
+    registry = CollectorRegistry()
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    else:
+        registry.register(REGISTRY)
+    registry.register(_FromDatabase(installation))
+    return generate_latest(registry)

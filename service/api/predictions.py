@@ -1,0 +1,130 @@
+"""Make predictions, and read the record of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from service.api import metrics, replies
+from service.api.call import Call, Reply, csv_reply
+from service.api.queries import PagedById
+from service.api.routes import Routes
+from service.domain import limits
+from service.domain.checks import (
+    Flag,
+    Json,
+    Moment,
+    Shape,
+    Text,
+    choice,
+    invalid,
+    text_fault,
+    version_number,
+)
+from service.domain.errors import Invalid
+from service.workflows import decisions
+from service.workflows.predict import Ask, predict
+
+routes = Routes("predictions")
+
+RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
+
+
+class AskQuery(Shape):
+    version = version_number()
+    explain = Flag()
+    record = Flag()
+
+
+class SearchQuery(PagedById):
+    external_id = Text()
+    subject_id = Text()
+    version = version_number()
+    model_version = version_number()
+    decision = choice("approve", "decline", "refer")
+    since = Moment(metadata={"description": "From this date or moment on."})
+    until = Moment(metadata={"description": "Before this date or moment."})
+    awaiting_review = Flag(metadata={"description": "Only the referrals still in the queue."})
+    format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
+
+
+def answer(call: Call, applicants: Sequence[Any], **asked: Any) -> list[Json]:
+    key = call.environ.get("HTTP_IDEMPOTENCY_KEY")
+    if key is not None and (fault := text_fault(key)):
+        raise invalid({"Idempotency-Key": [fault]})
+    ask = Ask(idempotency_key=key, **call.query | asked)
+    answers = predict(call.installation, call.caller, applicants, ask)
+    metrics.count_decisions(answers)
+    return answers
+
+
+@routes.on(
+    "POST",
+    "/v1/predictions",
+    "score",
+    query=AskQuery,
+    body=replies.APPLICANT,
+    headers=RETRY_HEADER,
+    replies={200: replies.PREDICTION},
+    direct=True,
+)
+def predict_one(call: Call) -> Json:
+    """Decide on one applicant."""
+    return answer(call, [call.json(limits.APPLICANT_BYTES)], single=True)[0]
+
+
+@routes.on(
+    "POST",
+    "/v1/predictions/batch",
+    "score",
+    query=AskQuery,
+    body=replies.shaped(applicants=[replies.APPLICANT]),
+    headers=RETRY_HEADER,
+    replies={200: replies.shaped(predictions=[replies.PREDICTION])},
+    direct=True,
+)
+def predict_batch(call: Call) -> Json:
+    """Decide on many applicants, or on none if one is invalid."""
+    match body := call.json():
+        case {"applicants": list(applicants)} if len(body) == 1:
+            return {"predictions": answer(call, applicants)}
+    detail = 'The body must be {"applicants": [...]}, and nothing else.'
+    raise Invalid("invalid_values", detail, {"applicants": [detail]})
+
+
+@routes.on(
+    "GET",
+    "/v1/predictions",
+    "read",
+    query=SearchQuery,
+    replies={200: replies.page(replies.RECORDED)},
+)
+def list_predictions(call: Call) -> Reply | Json:
+    """Search the record of decisions, newest first."""
+    filters = {"version": call.query.get("model_version")} | call.query
+    if call.query.get("format") == "csv":
+        return csv_reply(decisions.export(call.installation, filters), "predictions")
+    limit, cursor = call.query["limit"], call.query["cursor"]
+    return decisions.search(call.installation, filters, limit, cursor)._asdict()
+
+
+@routes.on("GET", "/v1/predictions/<id>", "read", replies={200: replies.RECORDED})
+def read_prediction(call: Call, id: str) -> Json:
+    """One decision, with its input and its review."""
+    return decisions.read(call.installation, id)
+
+
+@routes.on("GET", "/v1/predictions/<id>/replay", "read", replies={200: replies.REPLAY})
+def replay(call: Call, id: str) -> Json:
+    """Recompute a decision from its stored input and version."""
+    return decisions.replay(call.installation, id)
+
+
+@routes.on(
+    "POST",
+    "/v1/predictions/<id>/review",
+    "review",
+    body=decisions.ReviewShape,
+    replies={200: replies.RECORDED},
+)
+def review(call: Call, id: str) -> Json:
+    """Record an officer's final decision beside the model's."""
+    return decisions.review(call.installation, call.caller, id, call.json())

@@ -1,0 +1,22 @@
+"""Query parameters that several routes share."""
+
+from marshmallow import validate
+
+from service.domain import ids, limits
+from service.domain.checks import Shape, Text, Whole
+
+
+class _Paged(Shape):
+    limit = Whole(load_default=100, validate=validate.Range(1, limits.PAGE_ROWS))
+
+
+class PagedByNumber(_Paged):
+    cursor = Whole(load_default=None, allow_none=False, validate=validate.Range(0, 2**31 - 1))
+
+
+class PagedById(_Paged):
+    cursor = Text(
+        load_default=None,
+        allow_none=False,
+        validate=validate.Regexp(ids.PATTERN, error="Must be the `next` of an earlier page."),
+    )

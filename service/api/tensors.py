@@ -1,0 +1,90 @@
+"""Applicants from the inference protocol's tensors, and predictions to them."""
+
+from typing import Any
+
+import orjson
+
+from service.domain import limits
+from service.domain.checks import Json, listed, shown
+from service.domain.errors import Malformed, TooLarge
+from service.domain.schema import Schema
+
+_DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
+_DATATYPES = ["BOOL", "BYTES", "FP16", "FP32", "FP64"]
+_DATATYPES += [f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (8, 16, 32, 64)]
+_OUTPUTS = {
+    "id": "BYTES",
+    "external_id": "BYTES",
+    "model_version": "INT64",
+    "created_at": "BYTES",
+    "decision": "BYTES",
+    "credit_line": "FP64",
+    "currency": "BYTES",
+    "approval_score": "FP64",
+    "approval_probability": "FP64",
+    "line_estimate": "FP64",
+    "reasons": "BYTES",
+    "warnings": "BYTES",
+    "recorded": "BOOL",
+}
+OUTPUT_METADATA = [{"name": n, "datatype": kind, "shape": [-1]} for n, kind in _OUTPUTS.items()]
+
+
+def input_metadata(schema: Schema) -> list[Json]:
+    return [
+        {"name": name, "datatype": _DATATYPE_OF[field.type], "shape": [-1]}
+        for name, field in schema.fields.items()
+    ]
+
+
+def _bad(detail: str) -> Malformed:
+    return Malformed("bad_tensor", detail)
+
+
+def read_request(request: Any) -> tuple[list[Json], list[str]]:
+    """The applicants, and the names of the outputs asked for."""
+    if not isinstance(request, dict) or not isinstance(request.get("inputs"), list):
+        raise _bad("The request must be an object with a list of inputs.")
+    for key, kind in (("id", str), ("parameters", dict), ("outputs", list)):
+        if not isinstance(request.get(key), kind | None):
+            raise _bad(f"The request's {key} cannot be {shown(request[key])}.")
+    columns = dict(map(_column, request["inputs"]))
+    if len(columns) != len(request["inputs"]) or len(set(map(len, columns.values()))) != 1:
+        raise _bad("Give one input for each field, all of the same length.")
+    wanted: list[Any] = [
+        x.get("name") if isinstance(x, dict) else x for x in request.get("outputs") or ()
+    ]
+    for name in wanted:
+        if not isinstance(name, str) or name not in _OUTPUTS:
+            raise _bad(f"There is no output {shown(name)}. The outputs are {listed(_OUTPUTS)}.")
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return rows, list(dict.fromkeys(wanted))
+
+
+def _column(tensor: Any) -> tuple[str, list[Any]]:
+    if not isinstance(tensor, dict) or not isinstance(tensor.get("name"), str):
+        raise _bad("Each input must be an object with a name.")
+    name, shape, data = shown(tensor["name"]), tensor.get("shape"), tensor.get("data")
+    if tensor.get("datatype") not in _DATATYPES:
+        raise _bad(f"Input {name} needs a datatype, one of {listed(_DATATYPES)}.")
+    if not (isinstance(shape, list) and shape and type(shape[0]) is int and shape[1:] in ([], [1])):
+        raise _bad(f"Input {name} must have the shape [n] or [n, 1].")
+    if not isinstance(data, list) or len(data) != shape[0] or not data:
+        raise _bad(f"Input {name} must have as many values as its shape says, and at least one.")
+    if len(data) > limits.BATCH_ROWS:
+        raise TooLarge("too_large", f"An input holds at most {limits.BATCH_ROWS:,} values.")
+    if shape[1:] and all(type(row) is list and len(row) == 1 for row in data):
+        data = [row[0] for row in data]
+    return tensor["name"], data
+
+
+def outputs(answers: list[Json], wanted: list[str]) -> list[Json]:
+    """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
+    tensors = []
+    for name in wanted or answers[0]:
+        data = [answer[name] for answer in answers]
+        if isinstance(data[0], list | dict):
+            data = [orjson.dumps(value).decode() for value in data]
+        kind = _OUTPUTS.get(name, "BYTES")
+        tensors.append({"name": name, "datatype": kind, "shape": [len(data)], "data": data})
+    return tensors

@@ -1,0 +1,62 @@
+"""A file sent as the raw body, or as the part `file` of a form."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from werkzeug.formparser import FormDataParser
+from werkzeug.http import parse_options_header
+
+from service.api import replies
+from service.api.call import Call
+from service.api.routes import parameters, query_pairs
+from service.domain import limits
+from service.domain.checks import Json, Shape, listed, shown
+from service.domain.errors import Malformed, WrongMediaType
+
+_FORM = "multipart/form-data"
+_FILE_TYPES = (
+    "text/csv",
+    "text/tab-separated-values",
+    "application/json",
+    "application/x-ndjson",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/octet-stream",
+)
+# What other clients call the same files. curl sends the last by default.
+_OTHER_NAMES = (
+    "",
+    "text/plain",
+    "text/tsv",
+    "application/csv",
+    "application/jsonl",
+    "application/jsonlines",
+    "application/x-jsonlines",
+    "application/vnd.ms-excel",
+    "application/x-www-form-urlencoded",
+)
+FILE_CONTENT = dict.fromkeys(_FILE_TYPES, replies.FILE) | {_FORM: replies.shaped(file=replies.FILE)}
+
+
+@contextmanager
+def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
+    """The file in a raw or multipart body, and the options in the query and the form."""
+    if call.media_type not in (*FILE_CONTENT, *_OTHER_NAMES):
+        detail = f"Send one of {listed(FILE_CONTENT)}, not {shown(call.media_type)}."
+        raise WrongMediaType("wrong_media_type", detail)
+    with TemporaryDirectory(prefix="creditline-") as folder:
+        path, pairs = Path(folder, "body"), query_pairs(call.environ.get("QUERY_STRING", ""))
+        with path.open("wb") as file:
+            file.writelines(call.blocks(limits.FILE_BYTES))
+        if call.media_type == _FORM:
+            _, options = parse_options_header(call.environ["CONTENT_TYPE"])
+            parser = FormDataParser(max_form_memory_size=limits.MEGABYTE, max_form_parts=1_100)
+            with path.open("rb") as body:
+                _, form, files = parser.parse(body, _FORM, path.stat().st_size, options)
+            if len(files.getlist("file")) != 1:
+                raise Malformed("no_file", "The form must have one file, in the part named file.")
+            files["file"].save(path)
+            files["file"].close()
+            pairs += form.items(multi=True)
+        yield path, parameters(shape, pairs)

@@ -1,0 +1,24 @@
+"""What a client is told about any exception, and what is logged about it."""
+
+import errno
+import re
+
+from werkzeug.exceptions import HTTPException
+
+from service.domain.errors import Problem, Unavailable
+from service.logs import log, log_crash
+
+
+def as_problem(error: Exception, request_id: str | None) -> Problem:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        error = Unavailable("disk_full", "The server's disk is full. Try again later.")
+    if isinstance(error, Unavailable):
+        log.error("unavailable", request_id=request_id, cause=str(error.__cause__ or error))
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, HTTPException):
+        problem = Problem(re.sub(r"\W+", "_", error.name.lower()), error.description or error.name)
+        problem.status = error.code or 500
+        return problem
+    log_crash(error, request_id=request_id)
+    return Problem("internal_error", f"The service failed. Its log has request {request_id}.")
