@@ -1,0 +1,114 @@
+"""Commands that take a lender's book to a model: schema, import, export and train."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from service.cli import inputs
+from service.cli.inputs import file_argument, given, installation, operator
+from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
+from service.domain.checks import Json, load
+from service.domain.options import RetrainShape
+from service.files.faults import describe
+from service.files.formats import read_document
+from service.files.inference import infer_schema
+from service.reports import wording
+from service.workflows import decisions, models, records, schema
+from service.workflows.import_records import import_file
+from service.workflows.retrain import retrain
+
+
+@click.group("schema")
+def schema_group() -> None:
+    """The fields of an applicant."""
+
+
+@schema_group.command("show")
+@json_option
+def show_schema() -> None:
+    """Print the schema."""
+    show(schema.current(installation()).document)
+
+
+@schema_group.command("set")
+@file_argument
+@json_option
+def set_schema(file: Path) -> None:
+    """Replace the schema with the JSON in FILE."""
+    document = schema.change(installation(), operator(), read_document(file))
+    show(document, f"The schema is set. It has {len(document['fields'])} fields.")
+
+
+@schema_group.command()
+@file_argument
+@click.option("--apply", is_flag=True, help="Also set the proposed schema.")
+@inputs.format_options
+@json_option
+def infer(file: Path, apply: bool, **options: Any) -> None:
+    """Propose a schema for the table in FILE."""
+    document, notes = infer_schema(file, given(options))
+    if apply:
+        schema.change(installation(), operator(), document)
+    show(document)
+    advice = "Save it to edit and use `creditline schema set`, or run this again with --apply."
+    remark(*notes, "The schema is set." if apply else f"This is a proposal. {advice}")
+
+
+@click.command("import")
+@file_argument
+@click.option("--dry-run", is_flag=True, help="Check and count, but store nothing.")
+@click.option("--skip-invalid", is_flag=True, help="Leave bad rows out, and import the rest.")
+@inputs.reading_options
+@json_option
+def import_records(file: Path, **options: Any) -> None:
+    """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
+    with progress_bar("Importing") as watcher:
+        result = import_file(installation(), operator(), file, given(options), watcher)
+    remark(*result["notes"], *describe(result["errors"]))
+    show(result, wording.import_counts(result) + " Nothing was stored." * result["dry_run"])
+
+
+@click.command()
+@click.argument("what", type=click.Choice(["applicants", "predictions"]))
+@inputs.output_option
+def export(what: str, output: Path | None) -> None:
+    """Write the historical records, or the recorded decisions, as CSV."""
+    opened = installation()
+    text = records.export(opened) if what == "applicants" else decisions.export(opened, {})
+    with inputs.destination(output) as file:
+        file.writelines(part.encode() for part in text)
+
+
+@click.command()
+@click.option("--promote", is_flag=True, help="Make the new version live.")
+@click.option("--holdout", type=float, help="The share kept out of training. Default: 0.2.")
+@click.option("--split", type=click.Choice(["hash", "latest"]), help="Default: hash.")
+@click.option("--seed", type=int, help="For the textbook and pla variants. Default: 0.")
+@click.option("--note", help="A line to keep with the version.")
+@click.option("--variant", type=click.Choice(["tuned", "textbook", "pla"]), help="Default: tuned.")
+@click.option("--start", type=click.Choice(["regression", "zero"]), help="Default: regression.")
+@click.option("--iterations", type=int, help="The most updates. Default: 1000.")
+@json_option
+def train(**asked: Any) -> None:
+    """Train a new version on the stored records."""
+    pocket = {name: asked.pop(name) for name in ("variant", "start", "iterations")}
+    options, opened = load(RetrainShape(), given(asked) | {"pocket": given(pocket)}), installation()
+    with progress_bar("Training") as watcher:
+        result = retrain(opened, operator(), options, watcher)
+    version = models.read(opened, result["model_version"])
+    remark(*warning_lines(result["warnings"]))
+    trained = f"Trained version {version['version']} on {version['data']['rows']:,} records."
+    summary = {name: version[name] for name in ("version", "live", "metrics")}
+    show(result | summary, trained, *wording.headline(version), whether_live(result))
+
+
+def whether_live(result: Json) -> str:
+    if result["promoted"]:
+        return "It is live."
+    why = result["not_promoted_because"]
+    how = f"To make it live: creditline models promote {result['model_version']}"
+    return " ".join(filter(None, ["It is not live.", why, how]))
+
+
+COMMANDS = (schema_group, import_records, export, train)

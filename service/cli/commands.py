@@ -1,0 +1,42 @@
+"""Every command under one name, and what becomes of a failure."""
+
+from typing import Any
+
+import click
+
+from service import __version__
+from service.cli import book, keys, models, oversight, predict, running
+from service.cli.terminal import json_option, printable
+from service.domain.errors import Problem, Unavailable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Unavailable as problem:
+            cause = str(problem.__cause__ or problem.detail).splitlines()[0]
+            message = f"The database is unavailable ({cause}). Check CREDITLINE_DATABASE_URL."
+        except Problem as problem:
+            message = problem.detail
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message = f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+        raise click.ClickException(printable(message))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+@json_option
+def creditline() -> None:
+    """Credit decisions, learned from your own book.
+
+    The setting CREDITLINE_DATABASE_URL says where the data is. The default is the file
+    creditline.db in this directory.
+    """
+
+
+for module in (running, book, models, predict, oversight, keys):
+    for command in module.COMMANDS:
+        creditline.add_command(command)

@@ -1,0 +1,98 @@
+"""What commands start from: the installation, who is typing, files, and shared options."""
+
+import getpass
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any, BinaryIO
+
+import click
+
+from service.domain.checks import Json
+from service.domain.roles import Caller
+from service.settings import read_settings
+from service.workflows.installation import Installation, open_installation
+from service.workflows.models import version_named
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def installation() -> Installation:
+    opened = open_installation(read_settings())
+    click.get_current_context().call_on_close(opened.database.close)
+    return opened
+
+
+def operator() -> Caller:
+    """Whoever can open the database is an admin already."""
+    name = str(os.getuid())
+    with suppress(KeyError, OSError):
+        name = getpass.getuser()
+    return Caller("cli", f"cli:{name}", "admin")
+
+
+def _as_regular_file(ctx: click.Context, parameter: click.Parameter, path: Path) -> Path:
+    """The readers go over a file more than once, which a pipe does not allow."""
+    if str(path) != "-" and path.is_file():
+        return path
+    copy = ctx.with_resource(NamedTemporaryFile(prefix="creditline-"))  # noqa: SIM115
+    with click.open_file(path, "rb") as source:
+        shutil.copyfileobj(source, copy)
+    copy.flush()
+    return Path(copy.name)
+
+
+file_argument = click.argument(
+    "file",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    callback=_as_regular_file,
+)
+output_option = click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
+)
+
+
+def version_argument(name: str = "version", **details: Any) -> Decorator:
+    return click.argument(
+        name, callback=lambda ctx, parameter, text: version_named(text), **details
+    )
+
+
+@contextmanager
+def destination(path: Path | None) -> Iterator[BinaryIO]:
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with path.open("wb") as file:
+            yield file
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+format_options = _together(
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first."),
+    click.option("--percent", type=click.Choice(["fraction", "points"]), help="12% as 0.12 or 12."),
+    click.option("--sheet", help="The workbook's sheet to read."),
+)
+reading_options = _together(
+    click.option("--map", multiple=True, metavar="COLUMN=FIELD", help="Read a column as a field."),
+    click.option("--ignore-unknown", is_flag=True, help="Skip columns that the schema lacks."),
+    format_options,
+)
+
+
+def given(options: Json) -> Json:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,50 @@
+"""Commands for API keys."""
+
+import click
+
+from service.cli.inputs import installation, operator
+from service.cli.terminal import json_option, remark, show
+from service.domain.roles import PERMISSIONS
+from service.reports.wording import Table, moment
+from service.workflows import access
+
+
+@click.group()
+def keys() -> None:
+    """API keys."""
+
+
+@keys.command()
+@click.option("--role", required=True, type=click.Choice(list(PERMISSIONS)))
+@click.option("--name", required=True, help="Who holds it, as the audit log will say.")
+@json_option
+def create(role: str, name: str) -> None:
+    """Make a key, and print it once."""
+    key = access.create_key(installation(), operator(), {"name": name, "role": role})
+    remark(f"Made key {key['id']}. Keep it now: only its hash is stored.")
+    show(key, key["key"])
+
+
+@keys.command("list")
+@json_option
+def list_keys() -> None:
+    """List the keys, without their secrets."""
+    found = access.list_keys(installation())
+    rows = [
+        (key["id"], key["name"], key["role"], moment(key["created_at"]), moment(key["revoked_at"]))
+        for key in found
+    ]
+    table = Table("Keys", ("Id", "Name", "Role", "Made", "Revoked"), rows, text_columns=5)
+    show({"items": found, "next": None}, table if found else "There are no stored keys.")
+
+
+@keys.command()
+@click.argument("key_id", metavar="ID")
+@json_option
+def revoke(key_id: str) -> None:
+    """Revoke a key. It stops working everywhere before this returns."""
+    access.revoke_key(installation(), operator(), key_id)
+    show({"id": key_id, "revoked": True}, f"Revoked key {key_id}.")
+
+
+COMMANDS = (keys,)

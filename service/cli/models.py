@@ -1,0 +1,152 @@
+"""Commands for versions and their policy."""
+
+from pathlib import Path
+
+import click
+
+from service.cli.book import whether_live
+from service.cli.inputs import (
+    destination,
+    file_argument,
+    installation,
+    operator,
+    output_option,
+    version_argument,
+)
+from service.cli.terminal import json_option, json_text, show, warning_lines
+from service.domain import limits
+from service.domain.checks import Json
+from service.files.formats import read_document
+from service.reports.activity_tables import history_table
+from service.reports.comparison_tables import change_table, comparison_tables
+from service.reports.version_tables import all_tables, version_list
+from service.workflows import models, policy
+from service.workflows.compare import compare
+
+
+@click.group("models")
+def models_group() -> None:
+    """Versions. Wherever a number is wanted, `live` stands for the live one."""
+
+
+@models_group.command("list")
+@json_option
+def list_versions() -> None:
+    """List the versions, newest first."""
+    page = models.page(installation(), limits.NUMBER)
+    show(page._asdict(), version_list(page.items) if page.items else "There are no versions yet.")
+
+
+@models_group.command("show")
+@version_argument(default="live")
+@json_option
+def show_version(version: int | None) -> None:
+    """Print a version's report."""
+    document = models.read(installation(), version)
+    heading = f"Version {document['version']}{', live' * document['live']}"
+    opening = [heading, document["report"]["caveat"], *warning_lines(document["warnings"]), ""]
+    show(document, *opening, *all_tables(document))
+
+
+def _show_switch(result: Json) -> None:
+    changes = [change_table(result["changes"])] if result["previous_version"] else []
+    show(result, f"Version {result['live_version']} is live.", *changes)
+
+
+@models_group.command()
+@version_argument()
+@click.option("--force", is_flag=True, help="Even if it requires a field that clients lack.")
+@json_option
+def promote(version: int | None, force: bool) -> None:
+    """Make a version live."""
+    opened = installation()
+    _show_switch(models.promote(opened, operator(), opened.live.number(version), force))
+
+
+@models_group.command()
+@json_option
+def rollback() -> None:
+    """Go back to the version that was live before."""
+    _show_switch(models.rollback(installation(), operator()))
+
+
+@models_group.command()
+@json_option
+def history() -> None:
+    """List the promotions and rollbacks."""
+    page = models.history(installation(), limits.NUMBER)
+    show(page._asdict(), history_table(page.items))
+
+
+@models_group.command("compare")
+@version_argument("a")
+@version_argument("b")
+@json_option
+def compare_versions(a: int | None, b: int | None) -> None:
+    """Show what would change if B took the place of A."""
+    comparison = compare(installation(), a, b)
+    show(comparison, *comparison_tables(comparison))
+
+
+@models_group.command()
+@version_argument()
+@click.option("--format", "form", type=click.Choice(["json", "sql"]), default="json")
+@output_option
+@json_option
+def export(version: int | None, form: str, output: Path | None) -> None:
+    """Write a version as a file for `models import`, or its signals as SQL."""
+    if form == "sql":
+        content = models.export_sql(installation(), version).encode()
+    else:
+        content = json_text(models.export_json(installation(), version))
+    with destination(output) as file:
+        file.write(content)
+
+
+@models_group.command("import")
+@file_argument
+@json_option
+def import_version(file: Path) -> None:
+    """Add a version that another installation exported."""
+    result = models.import_version(installation(), operator(), read_document(file))
+    show(result, f"Imported as version {result['model_version']}.", whether_live(result))
+
+
+@models_group.command()
+@version_argument()
+@output_option
+def card(version: int | None, output: Path | None) -> None:
+    """Write a version's model card, as one HTML page."""
+    from service.reports.card import model_card
+
+    page = model_card(installation().live.decider(version))
+    with destination(output) as file:
+        file.write(page.encode())
+
+
+@click.group("policy")
+def policy_group() -> None:
+    """The lending policy."""
+
+
+@policy_group.command("show")
+@json_option
+def show_policy() -> None:
+    """Print the live version's policy."""
+    show(policy.read(installation()))
+
+
+@policy_group.command("set")
+@file_argument
+@json_option
+def set_policy(file: Path) -> None:
+    """Make a version of the live weights with the policy in FILE."""
+    result = policy.change(installation(), operator(), read_document(file))
+    if number := result["model_version"]:
+        advice = f"Compare it first: creditline models compare live {number}"
+        show(result, f"Made version {number}. It is not live. {advice}")
+    else:
+        show(result, "Nothing is live, so the policy is kept for the next training.")
+
+
+COMMANDS = (models_group, policy_group)

@@ -1,0 +1,60 @@
+"""Commands for examiners' questions: replay, monitor, audit and erase."""
+
+from typing import Any
+
+import click
+
+from service.cli.inputs import given, installation, operator
+from service.cli.terminal import json_option, show, warning_lines
+from service.domain.checks import load
+from service.domain.errors import Conflict
+from service.reports.activity_tables import audit_table, monitoring_tables
+from service.workflows import access, decisions, erase, monitoring
+
+
+@click.command()
+@click.argument("prediction_id", metavar="ID")
+@json_option
+def replay(prediction_id: str) -> None:
+    """Recompute a recorded decision from its stored input and version."""
+    result = decisions.replay(installation(), prediction_id)
+    answer = f"Version {result['model_version']} gives: {result['replayed']['decision']}."
+    show(result, answer + " That matches the record." * result["matches"])
+    if not result["matches"]:
+        raise Conflict(
+            "replay_differs", f"The record differs in {', '.join(result['differences'])}."
+        )
+
+
+@click.command()
+@click.option("--since", help="A date or moment. With neither bound, the last 30 days.")
+@click.option("--until", help="A date or moment, itself left out.")
+@click.option("--version", type=int, help="For drift and groups. Default: the live version.")
+@json_option
+def monitor(**window: Any) -> None:
+    """Show drift, decision rates and rates by group."""
+    report = monitoring.monitor(installation(), **load(monitoring.WindowShape(), given(window)))
+    show(report, *warning_lines(report["alarms"]), *monitoring_tables(report))
+
+
+@click.command()
+@click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
+@json_option
+def audit(limit: int) -> None:
+    """Show who changed what, newest first."""
+    page = access.audit_log(installation(), limit)
+    show(page._asdict(), audit_table(page.items))
+
+
+@click.command("erase")
+@click.option("--external-id", help="An application.")
+@click.option("--subject-id", help="A person, with all their applications.")
+@click.option("--force", is_flag=True, help="Even inside the retention period.")
+@json_option
+def erase_applicant(**asked: Any) -> None:
+    """Erase an application or a person from records, predictions and reviews."""
+    erased = erase.erase(installation(), operator(), given(asked))
+    show(erased, "Erased " + ", ".join(f"{name}: {n}" for name, n in erased.items()) + ".")
+
+
+COMMANDS = (replay, monitor, audit, erase_applicant)

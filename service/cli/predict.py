@@ -1,0 +1,92 @@
+"""The command that scores a file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from service.cli import inputs
+from service.cli.inputs import given, installation, operator
+from service.cli.terminal import json_option, progress_bar, remark, wants_json
+from service.domain.checks import Json
+from service.domain.errors import Invalid
+from service.files.reader import Rows
+from service.files.writer import ANSWER_COLUMNS, answer_cells, as_written, csv_text
+from service.workflows.predict import Ask
+from service.workflows.score_file import ScoredFile
+
+_Decided = Iterator[tuple[Rows, list[Json]]]
+_BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "jsonl"}
+_ADDED = (*ANSWER_COLUMNS, "id")
+
+
+@click.command()
+@inputs.file_argument
+@click.option("--version", type=click.IntRange(1), help="Default: the live version.")
+@inputs.output_option
+@click.option("--no-record", is_flag=True, help="A what-if: keep no record of the decisions.")
+@click.option("--explain", is_flag=True, help="Add each field's contribution, in JSON output.")
+@inputs.reading_options
+@json_option
+def predict(
+    file: Path,
+    version: int | None,
+    output: Path | None,
+    no_record: bool,
+    explain: bool,
+    **options: Any,
+) -> None:
+    """Decide on each applicant in FILE (- is stdin), and write the rows with their decisions."""
+    suffix = output.suffix.lower() if output else ""
+    if suffix in (".xlsx", ".xls"):
+        raise Invalid("bad_output", "The output is CSV or JSON. Name it .csv, which Excel opens.")
+    if output and output.exists() and output.samefile(file):
+        raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
+    scored = ScoredFile(installation(), file, given(options), Ask(version, explain, not no_record))
+    remark(*scored.notes)
+    source = scored.table.format
+    form = "json" if wants_json() else _BY_SUFFIX.get(suffix, source)
+    headers = [f"input_{h}" if h in (*_ADDED, "created_at") else h for h in scored.table.headers]
+    with inputs.destination(output) as sink, progress_bar("Scoring") as watcher:
+        decided = scored.decide(operator(), watcher)
+        if form in ("csv", "xlsx"):
+            sink.writelines(text.encode() for text in csv_text(_table(headers, decided)))
+        elif form == "jsonl" or source == "object":
+            sink.writelines(line + b"\n" for line in _objects(headers, decided))
+        else:
+            sink.write(b"[")
+            for index, line in enumerate(_objects(headers, decided)):
+                sink.write(b",\n" if index else b"\n")
+                sink.write(line)
+            sink.write(b"\n]\n")
+    if output:
+        remark(f"Wrote {scored.rows:,} decisions to {output}.")
+
+
+def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[Any]]]:
+    yield [[*map(as_written, headers), *_ADDED]]
+    blanks = [None] * len(headers)
+    for rows, answers in decided:
+        yield [
+            [
+                *map(as_written, (cells + blanks)[: len(headers)]),
+                *answer_cells(answer),
+                answer["id"],
+            ]
+            for cells, answer in zip(rows.cells, answers, strict=True)
+        ]
+
+
+def _objects(headers: list[str], decided: _Decided) -> Iterator[bytes]:
+    """Each row under the schema's names, with the columns that were not read as they stood."""
+    for rows, answers in decided:
+        for index, answer in enumerate(answers):
+            cells = rows.cells[index]
+            unread = {headers[at]: cells[at] for at in rows.unread if at < len(cells)}
+            read = {f"input_{n}" if n in _ADDED else n: x[index] for n, x in rows.values.items()}
+            yield orjson.dumps(unread | read | answer, default=str)
+
+
+COMMANDS = (predict,)

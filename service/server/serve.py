@@ -1,0 +1,106 @@
+"""gunicorn, embedded, with a trainer beside its workers."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
+from gunicorn.glogging import Logger
+
+from service.app import create_app
+from service.logs import LibraryLog
+from service.server.trainer import Trainer, in_child
+from service.server.worker import Worker
+from service.workflows.installation import Installation
+
+# Threads start on demand. There are this many so that stalled clients cannot take them all.
+THREADS = 400
+GRACE_SECONDS = 30
+
+
+class _JsonLogger(Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        self.error_log.setLevel(logging.INFO)
+        self.error_log.handlers = [LibraryLog()]
+
+    def access(self, *request: Any) -> None:
+        """The application logs each request itself."""
+
+
+class _Application(BaseApplication):  # type: ignore[misc]
+    def __init__(self, installation: Installation, options: dict[str, Any]) -> None:
+        self._installation, self._options = installation, options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        app = create_app(self._installation)
+        self._installation.database.close()
+        # The collector would touch every object, and so copy the pages that workers share.
+        gc.freeze()
+        return app
+
+
+class _ArbiterWithTrainer(Arbiter):  # type: ignore[misc]
+    def __init__(self, app: _Application, installation: Installation) -> None:
+        self._installation, self._trainer, self._not_before = installation, 0, 0.0
+        super().__init__(app)
+
+    def _trainer_lives(self) -> bool:
+        with suppress(ChildProcessError):
+            return bool(self._trainer) and not os.waitpid(self._trainer, os.WNOHANG)[0]
+        return False
+
+    def _train(self) -> None:
+        for listener in self.LISTENERS:
+            listener.close()
+        Trainer(self._installation, self.pid).run()
+
+    def manage_workers(self) -> None:
+        super().manage_workers()
+        if not self._trainer_lives() and time.monotonic() >= self._not_before:
+            self._trainer = in_child(self._installation, self._train)
+            self._not_before = time.monotonic() + 1
+
+    def stop(self, graceful: bool = True) -> None:
+        if self._trainer_lives():
+            os.kill(self._trainer, signal.SIGTERM)
+        super().stop(graceful)
+        deadline = time.monotonic() + 5
+        while self._trainer_lives() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+
+def run(
+    installation: Installation,
+    listener: socket.socket,
+    workers: int,
+    with_trainer: bool,
+    on_exit: Callable[[], None],
+) -> None:
+    options = {
+        "bind": f"fd://{listener.detach()}",
+        "workers": workers,
+        "worker_class": Worker,
+        "threads": THREADS,
+        "worker_connections": 2 * THREADS,
+        # Longer than load balancers commonly keep an idle connection.
+        "keepalive": 75,
+        "graceful_timeout": GRACE_SECONDS,
+        "preload_app": True,
+        "control_socket_disable": True,
+        "logger_class": _JsonLogger,
+        "on_exit": lambda arbiter: on_exit(),
+    }
+    app = _Application(installation, options)
+    (_ArbiterWithTrainer(app, installation) if with_trainer else Arbiter(app)).run()

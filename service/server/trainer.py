@@ -1,0 +1,103 @@
+"""Runs jobs, each in a process of its own, so that its crash or its memory is not the trainer's."""
+
+import mmap
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from service.domain.checks import Json
+from service.domain.errors import Unavailable
+from service.logs import log, log_crash
+from service.workflows import job_runs
+from service.workflows.installation import Installation
+
+_POLL_SECONDS = 0.2
+_TIDY_SECONDS = 60
+_DATABASE_AWAY = 75
+
+
+def in_child(installation: Installation, work: Callable[[], None]) -> int:
+    """Fork, and return the child's id."""
+    installation.database.close()
+    if child := os.fork():
+        return child
+    status = 1
+    try:
+        for number in (signal.SIGTERM, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+        # Ctrl-C reaches the whole group, and it is the parent that decides what follows.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        work()
+        status = 0
+    except Unavailable:
+        status = _DATABASE_AWAY
+    except Exception as error:
+        log_crash(error)
+    finally:
+        os._exit(status)
+
+
+class Trainer:
+    def __init__(self, installation: Installation, parent: int | None = None) -> None:
+        self._installation, self._parent = installation, parent
+        self._stopped = False
+
+    def _stop(self, *signalled: object) -> None:
+        self._stopped = True
+
+    @property
+    def _wanted(self) -> bool:
+        return not self._stopped and self._parent in (None, os.getppid())
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+        log.info("trainer started", pid=os.getpid())
+        next_tidy = time.monotonic() + 1
+        while self._wanted:
+            try:
+                if job := job_runs.claim(self._installation):
+                    self._supervise(job)
+                    next_tidy = 0
+                    continue
+                if time.monotonic() > next_tidy:
+                    job_runs.tidy(self._installation)
+                    next_tidy = time.monotonic() + _TIDY_SECONDS
+            except Unavailable as error:
+                log.error("unavailable", cause=str(error.__cause__))
+                time.sleep(1)
+            time.sleep(_POLL_SECONDS)
+
+    def _supervise(self, job: Json) -> None:
+        installation = self._installation
+        progress = memoryview(mmap.mmap(-1, 8)).cast("d")
+
+        def report(share: float) -> None:
+            progress[0] = share
+
+        child = in_child(installation, lambda: job_runs.run(installation, job, report))
+        log.info("job started", job=job["id"], kind=job["kind"], attempt=job["attempts"], pid=child)
+        renewed = time.monotonic()
+        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+            if not self._wanted:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+                job_runs.release(installation, job)
+                return
+            if time.monotonic() > renewed + _POLL_SECONDS:
+                with suppress(Unavailable):
+                    job_runs.renew(installation, job, progress[0])
+                renewed = time.monotonic()
+            time.sleep(0.02)
+        status = os.waitstatus_to_exitcode(ended[1])
+        log.info("job ended", job=job["id"], exit_status=status)
+        if status:
+            job_runs.crashed(installation, job, _cause(status))
+
+
+def _cause(status: int) -> str:
+    if status < 0:
+        return f"its process was killed by signal {-status}, as when memory runs out"
+    return "the database was away" if status == _DATABASE_AWAY else "of an internal error"
