@@ -2,6 +2,7 @@
 
 import flask
 
+from service import console
 from service.api import (
     applicants,
     configuration,
@@ -37,6 +38,7 @@ def create_app(installation: Installation) -> flask.Flask:
     app.url_map.merge_slashes = False
     for blueprint in (*API, documentation(API)):
         app.register_blueprint(blueprint)
+    console.install(app)
 
     @app.errorhandler(Exception)
     def as_problem_document(error: Exception) -> flask.Response:

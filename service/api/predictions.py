@@ -11,9 +11,7 @@ from service.domain import limits
 from service.domain.checks import (
     Flag,
     Json,
-    Moment,
     Shape,
-    Text,
     choice,
     invalid,
     text_fault,
@@ -34,15 +32,8 @@ class AskQuery(Shape):
     record = Flag()
 
 
-class SearchQuery(PagedById):
-    external_id = Text()
-    subject_id = Text()
-    version = version_number()
+class SearchQuery(PagedById, decisions.SearchShape):
     model_version = version_number()
-    decision = choice("approve", "decline", "refer")
-    since = Moment(metadata={"description": "From this date or moment on."})
-    until = Moment(metadata={"description": "Before this date or moment."})
-    awaiting_review = Flag(metadata={"description": "Only the referrals still in the queue."})
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 

@@ -251,3 +251,14 @@ def _each(read: Callable[[Any], Any], cells: Sequence[Any]) -> tuple[list[Any], 
                 seen[cell] = value
         values.append(value)
     return values, causes
+
+
+def fits(path: Path, schema: Schema, options: Json) -> bool:
+    """Whether the file's columns are the schema's."""
+    try:
+        Reader(path, schema, options)
+    except Invalid as problem:
+        if problem.code != "columns_do_not_match":
+            raise
+        return False
+    return True

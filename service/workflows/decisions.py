@@ -7,8 +7,21 @@ from typing import Any
 from marshmallow import validate
 
 from service.domain import clock, ids, limits
-from service.domain.checks import Json, Number, Shape, choice, invalid, load, note
+from service.domain.checks import (
+    Flag,
+    Json,
+    Moment,
+    Number,
+    Shape,
+    Text,
+    choice,
+    invalid,
+    load,
+    note,
+    version_number,
+)
 from service.domain.errors import Conflict, NotFound
+from service.domain.explanation import explain
 from service.domain.matrix import matrix_of
 from service.domain.records import content_of, named_identity
 from service.domain.roles import Caller
@@ -20,6 +33,17 @@ from service.store.paging import Page, page_of
 from service.workflows.installation import Installation
 from service.workflows.predict import as_answered
 from service.workflows.records import put
+
+
+class SearchShape(Shape):
+    external_id = Text()
+    subject_id = Text()
+    version = version_number()
+    decision = choice("approve", "decline", "refer")
+    since = Moment(metadata={"description": "From this date or moment on."})
+    until = Moment(metadata={"description": "Before this date or moment."})
+    awaiting_review = Flag(metadata={"description": "Only the referrals still in the queue."})
+    cursor = Text()
 
 
 class ReviewShape(Shape):
@@ -44,6 +68,13 @@ def _read(connection: Connection, prediction_id: str) -> Json:
 def read(installation: Installation, prediction_id: str) -> Json:
     with installation.database.read() as connection:
         return _read(connection, prediction_id)
+
+
+def explained(installation: Installation, prediction_id: str) -> Json:
+    prediction = read(installation, prediction_id)
+    decider = installation.live.decider(prediction["model_version"])
+    explain(decider, matrix_of(decider.schema, [prediction["input"]]), [prediction])
+    return prediction
 
 
 def search(

@@ -1,0 +1,105 @@
+"""From a spreadsheet to a version: upload, check, import and retrain."""
+
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import flask
+import orjson
+from flask import g, request
+
+from service.console.pages import Page, filled, go, installation, needs, number, render
+from service.domain import limits
+from service.domain.checks import Json, load, parse_json
+from service.domain.errors import Invalid, Problem, Unavailable
+from service.domain.schema import DEFAULT_SCHEMA, Schema
+from service.domain.schema_rules import parse_schema
+from service.files.inference import infer_schema
+from service.files.reader import fits
+from service.reports import wording
+from service.reports.book_tables import fault_table, schema_table
+from service.workflows import jobs, models, records, schema
+from service.workflows.import_records import ImportShape, preview
+
+pages = flask.Blueprint("data", __name__)
+
+
+@pages.get("/data")
+@needs("read")
+def book() -> Page:
+    opened = installation()
+    fields = schema_table(schema.current(opened), "Current schema")
+    recent = jobs.page(opened, 8).items
+    return render("data.html", records=records.count(opened), fields=fields, jobs=recent)
+
+
+@pages.post("/data/uploads")
+@needs("admin", limits.FILE_BYTES)
+def upload() -> Page:
+    with NamedTemporaryFile(prefix="creditline-") as file:
+        request.files["file"].save(file.name)
+        return go("data.check", upload_id=jobs.keep_upload(installation(), Path(file.name)))
+
+
+@pages.route("/data/uploads/<upload_id>", methods=["GET", "POST"])
+@needs("admin")
+def check(upload_id: str) -> Page:
+    opened, step = installation(), request.form.get("step")
+    switches = dict.fromkeys(filled("ignore_unknown", "skip_invalid"), True)
+    options = load(ImportShape(), filled("decimal", "date_order", "percent", "sheet") | switches)
+    current = schema.current(opened)
+    page: Json = {"options": options, "notes": [], "text": request.form.get("schema", "")}
+    with jobs.uploaded_file(opened, upload_id) as path:
+        try:
+            chosen = _chosen_schema(path, current, options, step, page)
+            page["is_new"] = chosen.document != current.document
+            page["text"] = orjson.dumps(chosen.document, option=orjson.OPT_INDENT_2).decode()
+            title = "Proposed schema" if page["is_new"] else "Current schema"
+            page["fields"] = schema_table(chosen, title)
+            result = preview(opened, path, chosen, options | {"skip_invalid": True})
+            page |= {"result": result, "counts": wording.import_counts(result)}
+            page["faults"] = fault_table(result["errors"])
+            if step == "import":
+                if result["rejected"] and not options.get("skip_invalid"):
+                    advice = "Correct the file, or tick the box to leave them out."
+                    raise Invalid("invalid_rows", f"Nothing was imported: rows are bad. {advice}")
+                if page["is_new"]:
+                    schema.change(opened, g.caller, chosen.document)
+                jobs.queue_import(opened, g.caller, upload_id, options)
+                return go("data.job", job_id=upload_id)
+        except Unavailable:
+            raise
+        except Problem as problem:
+            return render("upload.html", problem.status, **page, problem=problem)
+    return render("upload.html", 200, **page)
+
+
+def _chosen_schema(
+    path: Path, current: Schema, options: Json, step: str | None, page: Json
+) -> Schema:
+    """The one on the form, else the lender's own. Only the stock schema gives way unasked."""
+    if step != "propose":
+        if page["text"].strip():
+            return parse_schema(parse_json(page["text"]))
+        if current.document != DEFAULT_SCHEMA or fits(path, current, options):
+            return current
+    document, page["notes"] = infer_schema(path, options)
+    return parse_schema(document)
+
+
+@pages.post("/data/retrain")
+@needs("admin")
+def retrain() -> Page:
+    body = filled("split", "note") | {name: number(x) for name, x in filled("holdout").items()}
+    body["promote"] = "promote" in request.form
+    return go("data.job", job_id=jobs.queue_retrain(installation(), g.caller, body)["id"])
+
+
+@pages.get("/jobs/<job_id>")
+@needs("read")
+def job(job_id: str) -> Page:
+    found, summary = jobs.read(installation(), job_id), []
+    if found["model_version"]:
+        summary = wording.headline(models.read(installation(), found["model_version"]))
+    elif found["result"]:
+        summary = [wording.import_counts(found["result"]), *found["result"]["notes"]]
+    return render("job.html", job=found, summary=summary)

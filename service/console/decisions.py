@@ -1,0 +1,73 @@
+"""The record of decisions, and the officers' queue."""
+
+import flask
+from flask import g, request
+
+from service.console.pages import Page, filled, go, installation, needs, number, render
+from service.domain.checks import Json, load
+from service.domain.errors import Invalid
+from service.reports import wording
+from service.reports.model_charts import contribution_charts
+from service.workflows import decisions
+
+pages = flask.Blueprint("decisions", __name__)
+
+_ON_A_PAGE = 50
+
+
+def _listing(template: str, filters: Json) -> Page:
+    asked = load(decisions.SearchShape(), filters | filled("cursor"))
+    items, further = decisions.search(installation(), asked, _ON_A_PAGE, asked.get("cursor"))
+    older = further and flask.url_for(str(request.endpoint), **filters, cursor=further)
+    return render(template, items=items, older=older, filtered=bool(filters))
+
+
+@pages.get("/decisions")
+@needs("read")
+def search() -> Page:
+    filters = filled("external_id", "subject_id", "decision", "since", "until")
+    return _listing(
+        "decisions.html", filters | {k: number(x) for k, x in filled("version").items()}
+    )
+
+
+@pages.get("/referrals")
+@needs("read")
+def queue() -> Page:
+    return _listing("referrals.html", {"awaiting_review": True})
+
+
+def _decision_page(prediction_id: str, problem: Invalid | None = None) -> Page:
+    found = decisions.explained(installation(), prediction_id)
+    schema = installation().live.decider(found["model_version"]).schema
+    labels = {name: field.label for name, field in schema.fields.items()}
+    rows = [(labels.get(name, name), wording.value(x)) for name, x in found["input"].items()]
+    return render(
+        "decision.html",
+        problem.status if problem else 200,
+        answer=found,
+        schema=schema,
+        applicant=wording.Table("Applicant", (), rows, text_columns=2),
+        charts=list(contribution_charts(schema, found["contributions"])),
+        replay=decisions.replay(installation(), prediction_id),
+        problem=problem,
+    )
+
+
+@pages.get("/decisions/<prediction_id>")
+@needs("read")
+def one(prediction_id: str) -> Page:
+    return _decision_page(prediction_id)
+
+
+@pages.post("/decisions/<prediction_id>/review")
+@needs("review")
+def review(prediction_id: str) -> Page:
+    verdict = filled("decision", "note")
+    if verdict.get("decision") == "approve":
+        verdict |= {name: number(text) for name, text in filled("credit_line").items()}
+    try:
+        decisions.review(installation(), g.caller, prediction_id, verdict)
+    except Invalid as problem:
+        return _decision_page(prediction_id, problem)
+    return go("decisions.one", prediction_id=prediction_id)

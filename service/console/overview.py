@@ -1,0 +1,51 @@
+"""How the service is doing: the overview, monitoring and the audit log."""
+
+import flask
+
+from service.console.pages import Page, filled, installation, needs, number, render
+from service.domain import limits
+from service.domain.checks import load
+from service.reports.activity_tables import audit_table, monitoring_tables
+from service.reports.charts import Axis, bar_chart
+from service.reports.wording import decimal
+from service.workflows import access, decisions, models, records
+from service.workflows.monitoring import WindowShape, monitor
+
+pages = flask.Blueprint("overview", __name__)
+
+
+@pages.get("/")
+@needs("read")
+def home() -> Page:
+    opened = installation()
+    if not opened.live.version:
+        newest = next(iter(models.page(opened, 1).items), None)
+        return render("first_steps.html", records=records.count(opened), newest=newest)
+    report = monitor(opened)
+    return render(
+        "overview.html",
+        version=models.read(opened, None),
+        report=report,
+        decided=sum(rates["count"] for rates in report["rates"]),
+        approved=sum(rates["count"] * rates["approval_rate"] for rates in report["rates"]),
+        recent=decisions.search(opened, {}, 8).items,
+    )
+
+
+@pages.get("/monitoring")
+@needs("read")
+def monitoring() -> Page:
+    window = filled("since", "until") | {k: number(x) for k, x in filled("version").items()}
+    report, chart = monitor(installation(), **load(WindowShape(), window)), None
+    if report["drift"] and report["drift"]["requests"] and report["drift"]["inputs"]:
+        bars = [(name, found["psi"]) for name, found in report["drift"]["inputs"].items()]
+        bars = sorted(bars, key=lambda bar: -bar[1])[:12]
+        chart = bar_chart("The inputs that moved most", Axis("PSI against training", decimal), bars)
+    return render("monitoring.html", report=report, chart=chart, tables=monitoring_tables(report))
+
+
+@pages.get("/audit")
+@needs("read")
+def audit() -> Page:
+    entries = access.audit_log(installation(), limits.PAGE_ROWS).items
+    return render("audit.html", table=audit_table(entries))

@@ -1,0 +1,84 @@
+"""The policy as a form, and the form as a policy."""
+
+import csv
+import io
+from itertools import count, takewhile
+from typing import Any
+
+import flask
+from flask import g, request
+
+from service.console.pages import Page, filled, go, installation, needs, number, render
+from service.console.trial import typed
+from service.domain.checks import Json, sentences
+from service.domain.errors import Invalid
+from service.domain.schema import Schema
+from service.workflows import policy, schema
+
+pages = flask.Blueprint("policy", __name__)
+
+
+@pages.route("/policy", methods=["GET", "POST"])
+@needs("admin")
+def edit() -> Page:
+    opened = installation()
+    live = opened.live.version
+    fields = opened.live.decider(live).schema if live else schema.current(opened)
+    page: Json = {"live": live, "faults": [], "currency": fields.currency, "as_text": _as_text}
+    page["fields"] = [field for field in fields.columns.values() if field.use != "monitor"]
+    if request.method != "POST":
+        return render("policy.html", 200, **page, policy=policy.read(opened))
+    page["policy"] = _entered(fields)
+    if "more" in request.form:
+        return render("policy.html", 200, **page)
+    try:
+        made = policy.change(opened, g.caller, page["policy"])["model_version"]
+    except Invalid as problem:
+        return render("policy.html", problem.status, **page | {"faults": sentences(problem.errors)})
+    return go("versions.comparison", a=live, b=made) if made else go("policy.edit", kept=1)
+
+
+def _as_text(value: Any) -> str:
+    if not isinstance(value, list):
+        return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(map(_as_text, value))
+    return text.getvalue()
+
+
+def _rows(prefix: str, *keys: str) -> list[tuple[str, Json]]:
+    """The form's numbered rows, each with its prefix and what was filled in."""
+    prefixes = (f"{prefix}.{index}" for index in count())
+    present = takewhile(lambda row: f"{row}.{keys[0]}" in request.form, prefixes)
+    return [
+        (row, {key: text for key in keys if (text := request.form.get(f"{row}.{key}", "").strip())})
+        for row in present
+    ]
+
+
+def _condition(row: Json, fields: Schema) -> Json:
+    field = fields.columns.get(row["field"])
+    if not field or "value" not in row:
+        return row
+    if row.get("op", "").endswith("in"):
+        items = next(csv.reader([row["value"].replace("\n", " ")], skipinitialspace=True))
+        return row | {"value": [typed(field, item) for item in items]}
+    return row | {"value": typed(field, row["value"])}
+
+
+def _entered(fields: Schema) -> Json:
+    rules = []
+    for prefix, rule in _rows("rule", "id", "then", "reason"):
+        rows = _rows(f"{prefix}.when", "field", "op", "value")
+        if when := [_condition(row, fields) for _, row in rows if "field" in row]:
+            rules.append({"id": when[0]["field"], **rule, "when": when})
+    line: Json = {key: number(text) for key, text in filled("min", "max", "round_to").items()}
+    caps = [row for _, row in _rows("cap", "field", "times") if "field" in row]
+    if caps:
+        line["caps"] = [cap | {"times": number(cap.get("times", ""))} for cap in caps]
+    band = [number(text) for text in filled("refer_from", "refer_to").values()]
+    entered: Json = {
+        key: x for key, x in (("rules", rules), ("refer_between", band), ("line", line)) if x
+    }
+    entered |= {key: number(text) for key, text in filled("cutoff").items()}
+    return entered | ({"unfamiliar": "score"} if request.form.get("unfamiliar") == "score" else {})

@@ -1,0 +1,72 @@
+"""Versions: the list, one version, a comparison, promotion and rollback."""
+
+import flask
+from flask import g, request
+
+from service.console.pages import Page, go, installation, needs, render
+from service.domain import limits
+from service.domain.errors import Conflict
+from service.reports.activity_tables import history_table
+from service.reports.card import model_card, version_view
+from service.reports.comparison_tables import comparison_tables
+from service.reports.version_tables import version_list
+from service.workflows import models
+from service.workflows.compare import compare
+from service.workflows.models import version_named
+
+pages = flask.Blueprint("versions", __name__)
+
+
+@pages.get("/versions")
+@needs("read")
+def every() -> Page:
+    summaries = models.page(installation(), limits.PAGE_ROWS).items
+    history = history_table(models.history(installation(), 50).items)
+    return render(
+        "versions.html",
+        table=version_list(summaries),
+        history=history,
+        live=installation().live.version,
+    )
+
+
+@pages.get("/versions/<name>")
+@needs("read")
+def one(name: str) -> Page:
+    live = installation().live
+    view = version_view(live.decider(version_named(name)))
+    return render("one_version.html", 200, **view, live=live.version)
+
+
+@pages.get("/versions/<name>/card")
+@needs("read")
+def card(name: str) -> Page:
+    decider = installation().live.decider(version_named(name))
+    download = f'attachment; filename="model-card-{decider.version["version"]}.html"'
+    return model_card(decider), {"Content-Disposition": download}
+
+
+@pages.get("/compare")
+@needs("read")
+def comparison() -> Page:
+    a, b = (version_named(request.args.get(side, "live")) for side in "ab")
+    found = compare(installation(), a, b)
+    tables, live = list(comparison_tables(found)), installation().live.version
+    return render("compare.html", a=found["a"], b=found["b"], tables=tables, live=live)
+
+
+@pages.post("/versions/<int:number>/promote")
+@needs("admin")
+def promote(number: int) -> Page:
+    try:
+        models.promote(installation(), g.caller, number, "force" in request.form)
+    except Conflict as conflict:
+        return render("force.html", conflict.status, number=number, fields=list(conflict.errors))
+    return go("versions.every")
+
+
+@pages.post("/rollback")
+@needs("admin")
+def rollback() -> Page:
+    models.rollback(installation(), g.caller)
+    return go("versions.every")

@@ -1,0 +1,43 @@
+"""A schema, and a file's bad rows, as tables."""
+
+from service.domain.checks import Json, listed
+from service.domain.schema import Field, Schema
+from service.reports.wording import Table, count
+
+_USES = {"score": "scored", "rules": "rules only", "monitor": "monitored, never scored"}
+
+
+def _details(field: Field) -> str:
+    parts = [listed(field.values, 8)] if field.values else []
+    if field.operation:
+        parts.append(f"{field.operation} of {' and '.join(field.operands)}")
+    if field.features != ("auto",):
+        parts.append("features " + ", ".join(field.features))
+    if field.missing_codes:
+        parts.append(f"{', '.join(map(str, field.missing_codes))} means missing")
+    if field.direction:
+        parts.append("more is better" if field.direction > 0 else "more is worse")
+    return "; ".join(parts)
+
+
+def schema_table(schema: Schema, title: str) -> Table:
+    rows = [
+        (name, field.type, "yes" if field.required else "no", _USES[field.use], _details(field))
+        for name, field in schema.columns.items()
+    ]
+    headers = ("Field", "Type", "Required", "Use", "Details")
+    return Table(title, headers, rows, f"Amounts are in {schema.currency}.", text_columns=5)
+
+
+def fault_table(by_column: dict[str, list[Json]]) -> Table:
+    rows = [
+        (
+            column,
+            group["cause"],
+            "; ".join(f"row {x['row']}: {x['value'] or '(empty)'}" for x in group["examples"]),
+            count(group["count"]),
+        )
+        for column, groups in by_column.items()
+        for group in groups
+    ]
+    return Table("Bad rows", ("Column", "Cause", "For example", "Cells"), rows, text_columns=3)
