@@ -1,0 +1,41 @@
+# PostgreSQL has no network, only a socket in a volume that it shares with the service. There is
+# thus no password to choose or to leak.
+services:
+  database:
+    image: postgres:17-bookworm
+    network_mode: none
+    environment:
+      POSTGRES_USER: creditline
+      POSTGRES_HOST_AUTH_METHOD: trust
+    volumes:
+      - database:/var/lib/postgresql/data
+      - socket:/var/run/postgresql
+    healthcheck:
+      # Over loopback, because the server that first sets the database up has only the socket.
+      test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=creditline"]
+      interval: 2s
+      retries: 30
+    restart: unless-stopped
+
+  creditline:
+    build: .
+    environment:
+      CREDITLINE_DATABASE_URL: postgresql://creditline@/creditline?host=/var/run/postgresql
+      CREDITLINE_ADMIN_KEY: ${CREDITLINE_ADMIN_KEY:-}
+    volumes:
+      - socket:/var/run/postgresql
+    ports:
+      - "127.0.0.1:8000:8000"
+    depends_on:
+      database:
+        condition: service_healthy
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/ready')"]
+      interval: 5s
+      start_period: 20s
+    stop_grace_period: 40s
+    restart: unless-stopped
+
+volumes:
+  database:
+  socket:
