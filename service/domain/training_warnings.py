@@ -7,8 +7,10 @@ import numpy as np
 from service.domain.book import Book
 from service.domain.checks import Json
 from service.domain.schema import Schema
+from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
 from service.learning.leaks import lone_balanced_error, lone_r2
+from service.learning.terms import plain
 
 # These keep a first version from going live by itself.
 BLOCKING = frozenset({"leak", "too_few_rows", "no_better_than_baseline"})
@@ -16,6 +18,8 @@ BLOCKING = frozenset({"leak", "too_few_rows", "no_better_than_baseline"})
 _LEAK_ERROR = 0.05
 _LEAK_R2 = 0.995
 _LEAST_OF_A_CLASS = 10
+# In widths of the middle 90% of a field's values.
+_HEAVY_TAIL = 100
 _MOST_ROWS_TO_SCAN = 100_000
 
 
@@ -46,7 +50,23 @@ def about_fields(schema: Schema, training: Book) -> Iterator[Json]:
             if (rare := np.count_nonzero((counts > 0) & (counts < 20))) > 20 or len(counts) > 200:
                 detail = f"{name} has many values, {rare} of them in under 20 records. Group them."
                 yield warning("many_categories", detail, name)
+        elif schema.columns[name].is_numeric:
+            yield from _odd_spread(name, sample.values[:, index])
         yield from _leaks(name, sample, index, is_category)
+
+
+def _odd_spread(name: str, column: Floats) -> Iterator[Json]:
+    known = present(column)
+    if len(known) < 10 * _LEAST_OF_A_CLASS:
+        return
+    low, middle, high = np.quantile(known, [0.05, 0.5, 0.95])
+    if 0 < (others := np.count_nonzero(known != middle)) < _LEAST_OF_A_CLASS:
+        detail = f"{name} is {plain(middle)} in all but {others} records, too few to learn from."
+        yield warning("nearly_constant_field", detail, name)
+    farthest = known[np.abs(known - middle).argmax()]
+    if high > low and abs(farthest - middle) > _HEAVY_TAIL * (high - low):
+        detail = f"{name} reaches {plain(farthest)}, far beyond its other values. Is that an error?"
+        yield warning("heavy_tail", detail, name)
 
 
 def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[Json]:

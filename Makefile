@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+PORT ?= 8000
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/has-service
+	CREDITLINE_DATABASE_URL=sqlite:///demo.db $(VENV)/bin/creditline serve --demo --port $(PORT)
+
+test: $(VENV)/has-test
+	$(VENV)/bin/pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/has-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+# MLServer pins older libraries than the other peers accept.
+bench: $(VENV)/has-bench
+	$(PYTHON) -m venv $(VENV)/mlserver
+	$(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 uvloop==0.21.0
+
+$(VENV)/has-service: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-service
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@

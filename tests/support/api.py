@@ -1,0 +1,128 @@
+"""A client of the HTTP API that checks each status, over a socket or inside this process."""
+
+import json
+import time
+
+import httpx
+
+from service.app import create_app
+from service.domain.demo_book import SAMPLE_APPLICANT
+from service.workflows import job_runs
+from tests.support import books
+
+ADMIN_KEY = "an-admin-key-for-the-tests"
+APPLICANT = SAMPLE_APPLICANT
+WEAK = {"annual_income": 14000, "years_in_residence": 0.5, "years_in_job": 0, "current_debt": 40000}
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def _refuse_constant(name):
+    raise AssertionError(f"a reply holds {name}")
+
+
+class Api:
+    def __init__(self, **transport):
+        self.http = httpx.Client(
+            headers={"Authorization": f"Bearer {ADMIN_KEY}"},
+            timeout=60,
+            trust_env=False,
+            **transport,
+        )
+
+    def call(self, method, path, body=None, status=200, key=None, headers=None, **details):
+        headers = (headers or {}) | ({"Authorization": f"Bearer {key}"} if key else {})
+        reply = self.http.request(method, path, json=body, headers=headers, **details)
+        assert reply.status_code == status, reply.text
+        if status >= 400:
+            assert reply.headers["Content-Type"] == "application/problem+json"
+        is_json = "json" in reply.headers.get("Content-Type", "") and reply.content
+        return json.loads(reply.text, parse_constant=_refuse_constant) if is_json else reply.text
+
+    def get(self, path, status=200, **details):
+        return self.call("GET", path, None, status, **details)
+
+    def post(self, path, body=None, status=200, **details):
+        return self.call("POST", path, body, status, **details)
+
+    def put(self, path, body, status=200):
+        return self.call("PUT", path, body, status)
+
+    def predict(self, applicant=APPLICANT, query="", status=200, **details):
+        return self.post(f"/v1/predictions?{query}", applicant, status, **details)
+
+    def batch(self, applicants, query="", status=200, **details):
+        reply = self.post(
+            f"/v1/predictions/batch?{query}", {"applicants": applicants}, status, **details
+        )
+        return reply.get("predictions", reply)
+
+    def upload(self, content, query="", status=200, **details):
+        return self.post(f"/v1/applicants/import?{query}", None, status, content=content, **details)
+
+    def everything(self, path, **filters):
+        page = self.get(path, params=filters | {"limit": 1000})
+        items = page["items"]
+        while page["next"]:
+            page = self.get(path, params=filters | {"limit": 1000, "cursor": page["next"]})
+            items += page["items"]
+        return items
+
+    def stored(self):
+        """The historical records, without what the service added to them."""
+        records = self.everything("/v1/applicants")
+        return [
+            {k: v for k, v in r.items() if k not in ("id", "meta") and v is not None}
+            for r in records
+        ]
+
+    def key(self, role, name="someone"):
+        return self.post("/v1/admin/keys", {"role": role, "name": name}, 201)["key"]
+
+    def finished(self, job):
+        def ended():
+            found = self.get(f"/v1/jobs/{job['id']}")
+            return found["finished_at"] and found
+
+        return eventually(ended)
+
+    def retrain(self, outcome="succeeded", **options):
+        job = self.finished(self.post("/v1/admin/retrain", options, 202))
+        assert job["status"] == outcome, job["error"]
+        return job
+
+    def promote(self, version, status=200, **body):
+        return self.post(f"/v1/admin/models/{version}/promote", body, status)
+
+    def set_policy(self, policy):
+        version = self.put("/v1/policy", policy)["model_version"]
+        self.promote(version)
+        return version
+
+    def with_small_book(self):
+        self.post("/v1/applicants", books.small_book(), 201)
+        self.retrain()
+        return self
+
+    def with_book(self, name):
+        self.put("/v1/schema", books.schema_of(name))
+        self.upload(books.csv_path(name).read_bytes())
+        self.retrain(promote=True)
+        return self
+
+
+class InProcess(Api):
+    def __init__(self, installation):
+        self.installation, self.app = installation, create_app(installation)
+        super().__init__(transport=httpx.WSGITransport(self.app), base_url="http://creditline.test")
+
+    def finished(self, job):
+        while claimed := job_runs.claim(self.installation):
+            job_runs.run(self.installation, claimed, lambda share: None)
+        return super().finished(job)

@@ -1,0 +1,68 @@
+"""The public credit books, synthetic ones, and training on either with no database."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from service.domain.book import read_book
+from service.domain.decision import Decider
+from service.domain.demo_book import synthetic_records
+from service.domain.matrix import matrix_of
+from service.domain.options import RetrainShape
+from service.domain.records import content_of
+from service.domain.schema import RECORD_NAMES
+from service.domain.schema_rules import parse_schema
+from service.domain.training import train
+from service.files.reader import Reader
+
+NO_DATA = "needs the public data: set CREDITLINE_TEST_DATA"
+NAMES = ("amex", "crx", "german", "hmda", "lending_club", "taiwan")
+
+
+def shared(*parts):
+    return Path(os.environ.get("CREDITLINE_TEST_DATA") or pytest.skip(NO_DATA), *parts).resolve()
+
+
+def csv_path(name):
+    return shared("books", f"{name}.csv")
+
+
+def schema_of(name):
+    return json.loads(shared("books", f"{name}.schema.json").read_text())
+
+
+def records_of(name):
+    schema = parse_schema(schema_of(name))
+    chunks = Reader(csv_path(name), schema, {})
+    return [row for rows in chunks for row in rows.as_objects([*RECORD_NAMES, *schema.fields])]
+
+
+def as_applicant(record):
+    return {k: v for k, v in record.items() if k not in ("approved", "credit_line", "decided_at")}
+
+
+def small_book(count=400, seed=0):
+    """Synthetic, for the default schema, without the ids that mark the demo's records."""
+    rows = synthetic_records(count, seed)
+    return [row | {"external_id": f"R{seed}-{index}"} for index, row in enumerate(rows)]
+
+
+def trained(schema, records, policy=None, **options):
+    parsed = parse_schema(schema)
+    rows = [
+        (index + 1, f"id:{record.get('external_id', index)}", *content_of(record))
+        for index, record in enumerate(records)
+    ]
+    content = train(parsed, read_book(parsed, [rows]), RetrainShape().load(options))
+    return content | {"version": 1, "policy": policy or {}}
+
+
+def decide(version, applicants):
+    decider = Decider(version)
+    return decider.decide(matrix_of(decider.schema, applicants))
+
+
+def codes(items):
+    return {item["code"] for item in items}

@@ -1,0 +1,115 @@
+"""A decision worked out from a version's JSON by the manual's rules. It imports no service code."""
+
+import math
+import operator
+from decimal import Decimal
+
+TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+TESTS |= {"==": operator.eq, "!=": operator.ne, "in": lambda x, values: x in values}
+
+
+def values_of(schema, applicant):
+    values = {}
+    for name, field in schema["fields"].items():
+        x = applicant.get(name)
+        values[name] = None if x in field.get("missing_codes", []) else x
+    for name, field in schema.get("derived", {}).items():
+        a, b = (values[operand] for operand in field.get("ratio") or field["product"])
+        unknown = a is None or b is None or ("ratio" in field and b == 0)
+        values[name] = None if unknown else a / b if "ratio" in field else a * b
+    return values
+
+
+def feature(term, values):
+    if term["kind"] == "intercept":
+        return 1
+    x = values[term["field"]]
+    if x is None:
+        return term["when_missing"]
+    if term["kind"] == "missing":
+        return 0
+    if term["kind"] == "category":
+        return x == term["value"]
+    if term["kind"] == "step":
+        return TESTS[term["op"]](x, term["threshold"])
+    x = x if term.get("low") is None else max(x, term["low"])
+    x = x if term.get("high") is None else min(x, term["high"])
+    if term["kind"] == "log":
+        return math.log(1 + x)
+    return x - term["low"] if term["kind"] == "ramp" else x ** term.get("power", 1)
+
+
+def parts(model, values):
+    found = {}
+    for term in model["terms"]:
+        found[term["field"]] = found.get(term["field"], 0) + term["weight"] * feature(term, values)
+    return found
+
+
+def is_unfamiliar(version, values):
+    schema = version["schema"]
+    for name, field in (schema["fields"] | schema.get("derived", {})).items():
+        if field.get("use", "score") == "score":
+            counts = version["profile"][name]["counts"]
+            if values[name] is None:
+                if not counts[-1]:
+                    return True
+            elif "values" in field and not counts[field["values"].index(values[name])]:
+                return True
+    return False
+
+
+def score_reasons(version, values):
+    model, policy = version["approval"], version["policy"]
+    bar, cutoff = policy.get("refer_between", [0, policy.get("cutoff")])[1], 0
+    if bar is not None:
+        calibration = model["calibration"]
+        cutoff = (math.log(bar / (1 - bar)) - calibration["offset"]) / calibration["slope"]
+    bands = model["references"]
+    reference = next((band for band in bands if band["from_score"] > cutoff), bands[-1])["fields"]
+    own = parts(model, values)
+    lead = {name: own[name] - reference[name] for name in reference}
+    return [name for name in sorted(lead, key=lead.get) if lead[name] < -1e-9][:4]
+
+
+def decide(version, applicant):
+    """For a version with both models."""
+    policy, values = version["policy"], values_of(version["schema"], applicant)
+    score, estimate = (sum(parts(version[name], values).values()) for name in ("approval", "line"))
+    calibration = version["approval"]["calibration"]
+    probability = 1 / (1 + math.exp(-calibration["slope"] * score - calibration["offset"]))
+    if band := policy.get("refer_between"):
+        verdict = (
+            "decline" if probability < band[0] else "approve" if probability > band[1] else "refer"
+        )
+    else:
+        passes = probability >= policy["cutoff"] if "cutoff" in policy else score > 0
+        verdict = "approve" if passes else "decline"
+    unfamiliar = policy.get("unfamiliar", "refer") == "refer" and is_unfamiliar(version, values)
+    outcomes = {"refer" if unfamiliar else verdict}
+    for rule in policy.get("rules", []):
+        known = [test for test in rule["when"] if values[test["field"]] is not None]
+        if all(TESTS[test["op"]](values[test["field"]], test["value"]) for test in known):
+            outcomes.add(rule["then"] if len(known) == len(rule["when"]) else "refer")
+    terms = policy.get("line", {})
+    least = terms.get("min", 0)
+    line = min(max(estimate, least), terms.get("max", max(version["line"]["largest"], least)))
+    for cap in terms.get("caps", []):
+        if values[cap["field"]] is None:
+            outcomes.add("refer")
+            continue
+        line = min(line, max(values[cap["field"]] * cap["times"], 0))
+        if line < least:
+            outcomes.add("decline")
+    step = Decimal(str(terms.get("round_to", 0.01)))
+    line = max(float(Decimal(f"{line:.9f}") // step * step), least)
+    if line == 0:
+        outcomes.add("refer")
+    decision = next(name for name in ("decline", "refer", "approve") if name in outcomes)
+    return {
+        "decision": decision,
+        "credit_line": None if decision == "decline" else line,
+        "approval_score": score,
+        "approval_probability": probability,
+        "line_estimate": estimate,
+    }

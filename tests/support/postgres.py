@@ -1,0 +1,69 @@
+"""A throwaway PostgreSQL, from the installed server programs."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def program(name):
+    found = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}")) or [shutil.which(name)]
+    return found[-1] or pytest.skip("needs PostgreSQL's server programs")
+
+
+class Postgres:
+    def __enter__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="creditline-pg-")), free_port()
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        self._run("initdb", "--username=postgres", "--auth=trust", "--no-sync", "--encoding=UTF8")
+        self.start()
+        return self
+
+    def _run(self, name, *arguments, check=True):
+        command = [program(name), "-D", self.folder / "data", *arguments]
+        environment = os.environ | {"LC_ALL": "C"}
+        subprocess.run(
+            command,
+            check=check,
+            user=self._user,
+            cwd=self.folder,
+            env=environment,
+            capture_output=True,
+        )
+
+    def start(self):
+        options = f"-p {self.port} -k {self.folder} -h 127.0.0.1"
+        self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
+
+    def crash(self):
+        self._run("pg_ctl", "stop", "-m", "immediate", check=False)
+
+    def __exit__(self, *failure):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+
+@contextmanager
+def fresh_database(server_url):
+    name = f"creditline_{secrets.token_hex(6)}"
+    with psycopg.connect(server_url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield sa.make_url(server_url).set(database=name).render_as_string(hide_password=False)
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -1,0 +1,70 @@
+"""`creditline serve` in a process group of its own."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.api import ADMIN_KEY, Api, eventually
+
+CREDITLINE = Path(sys.executable).with_name("creditline")
+
+
+def environment(url, **settings):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("CREDITLINE_")}
+    chosen = {"database_url": url, "admin_key": ADMIN_KEY} | settings
+    return inherited | {f"CREDITLINE_{name.upper()}": str(value) for name, value in chosen.items()}
+
+
+class Server(Api):
+    def __init__(self, url, folder, *arguments, program=CREDITLINE, **settings):
+        self._out, self._log = folder / "stdout", folder / "stderr"
+        with self._out.open("wb") as out, self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [program, "serve", "--port=0", "--workers=2", *arguments],
+                env=environment(url, **settings) | {"TMPDIR": str(folder)},
+                cwd=folder,
+                stdout=out,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def __enter__(self):
+        def announced():
+            assert self.process.poll() is None, self._log.read_text()
+            return re.search(r"is at (http://127.0.0.1:(\d+))\n", self.printed)
+
+        found = eventually(announced)
+        self.url, self.port = found[1], int(found[2])
+        super().__init__(base_url=self.url)
+        self.get("/health/ready")
+        return self
+
+    @property
+    def printed(self):
+        return self._out.read_text()
+
+    @property
+    def log(self):
+        return [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
+
+    def pids(self, event):
+        return [line["pid"] for line in self.log if line["event"] == event]
+
+    @property
+    def workers(self):
+        booted = (re.match(r"Booting worker with pid: (\d+)", line["event"]) for line in self.log)
+        return [int(match[1]) for match in booted if match]
+
+    def kill(self):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def __exit__(self, *failure):
+        self.http.close()
+        self.kill()
