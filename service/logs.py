@@ -45,7 +45,7 @@ def log_crash(error: BaseException, **context: Any) -> None:
     """The message is left out, because it may quote the value that caused it."""
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
-    log.error("crash", error=type(error).__name__, stack=stack, **context)
+    log.error("crash", error=type(error).__name__, frames=stack, **context)
 
 
 class LibraryLog(logging.Handler):

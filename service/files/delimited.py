@@ -18,20 +18,23 @@ csv.field_size_limit(limits.CELL_CHARACTERS)
 
 
 def _rows(text: TextIO, separator: str) -> Iterator[Row]:
-    number = size = 0
+    number, size, is_spent = 0, 0, False
 
     def lines() -> Iterator[str]:
-        nonlocal size
+        nonlocal size, is_spent
         for line in iter(partial(text.readline, limits.ROW_CHARACTERS + 1), ""):
             size += len(line)
             if size > limits.ROW_CHARACTERS:
                 raise too_large(f"Row {number + 1}", limits.ROW_CHARACTERS, "characters")
             # DOS programs end a file with this character.
             yield "" if line == "\x1a" else line
+        is_spent = True
 
     try:
         for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
             number += 1
+            if is_spent:
+                raise Invalid("unclosed_quote", f"Row {number} opens a quote that is never closed.")
             if len(cells) > limits.FILE_COLUMNS:
                 raise too_large(f"Row {number}", limits.FILE_COLUMNS, "columns")
             yield number, cells, size

@@ -27,9 +27,11 @@ def _sample(path: Path) -> bytes:
 class TextFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        match = charset_normalizer.from_bytes(
+        matches = charset_normalizer.from_bytes(
             _sample(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
-        ).best()
+        )
+        # Windows text is hardly ever valid UTF-8 by chance, however likely its letters look.
+        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
         if match is None:
             raise Invalid("unreadable_file", _UNREADABLE)
         self._encoding = {"utf_8": "utf-8-sig"}.get(match.encoding, match.encoding)

@@ -19,7 +19,10 @@ def page_of(rows: list[Json], key: str, limit: int) -> Page:
 
 
 def fetch(connection: Connection, query: sa.Executable) -> list[Json]:
-    return [dict(row) for row in connection.execute(query).mappings()]
+    result = connection.execute(query)
+    # SQLAlchemy's names are a subclass of str, which orjson refuses as a key.
+    names = list(map(str, result.keys()))
+    return [dict(zip(names, row, strict=True)) for row in result]
 
 
 def newest_first(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from service.domain.book import read_book
+from service.domain.book import held_out, read_book
 from service.domain.decision import Decider
 from service.domain.demo_book import synthetic_records
 from service.domain.matrix import matrix_of
@@ -49,13 +49,24 @@ def small_book(count=400, seed=0):
     return [row | {"external_id": f"R{seed}-{index}"} for index, row in enumerate(rows)]
 
 
-def trained(schema, records, policy=None, **options):
-    parsed = parse_schema(schema)
+def _book(schema, records):
     rows = [
         (index + 1, f"id:{record.get('external_id', index)}", *content_of(record))
         for index, record in enumerate(records)
     ]
-    content = train(parsed, read_book(parsed, [rows]), RetrainShape().load(options))
+    return read_book(parse_schema(schema), [rows])
+
+
+def held_out_records(name):
+    records = records_of(name)
+    book = _book(schema_of(name), records)
+    return [
+        records[number - 1] for number in book.ids[held_out(book, RetrainShape().load({}), None)]
+    ]
+
+
+def trained(schema, records, policy=None, **options):
+    content = train(parse_schema(schema), _book(schema, records), RetrainShape().load(options))
     return content | {"version": 1, "policy": policy or {}}
 
 

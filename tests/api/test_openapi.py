@@ -1,0 +1,70 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.api import ADMIN_KEY, APPLICANT
+
+OPEN = ("/health/live", "/health/ready", "/v2", "/v2/health/live", "/v2/health/ready")
+
+
+def roles_allowed(method, path):
+    """From the contract, and not from the routes' own declarations."""
+    if path.startswith("/v2/models") and method == "get":
+        return {"score", "read", "officer", "admin"}
+    if path.endswith("/review"):
+        return {"officer", "admin"}
+    if (
+        method == "post"
+        and (path.startswith("/v1/predictions") or path.endswith("/infer"))
+        and "schema" not in path
+    ):
+        return {"score", "officer", "admin"}
+    return {"read", "officer", "admin"} if method == "get" and "/admin/" not in path else {"admin"}
+
+
+def test_every_route_with_no_key_and_with_each_role(live):
+    keys = {role: live.key(role) for role in ("score", "read", "officer", "admin")}
+    paths = live.get("/openapi.json")["paths"]
+    served = {
+        rule.rule for rule in live.app.url_map.iter_rules() if rule.rule.startswith(("/v1", "/v2"))
+    }
+    assert {re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", rule) for rule in served} <= set(paths)
+    for path, operations in paths.items():
+        for method in operations:
+
+            def status(key, method=method, path=path):
+                headers = {"Authorization": key and f"Bearer {key}"}
+                return live.http.request(
+                    method, re.sub(r"{\w+}", "1", path), headers=headers
+                ).status_code
+
+            if path in OPEN:
+                assert status("") == 200
+                continue
+            assert status("") == status("not-a-key") == 401, path
+            assert {role for role in keys if status(keys[role]) != 403} == roles_allowed(
+                method, path
+            ), path
+
+
+def test_the_docs_page_loads_only_its_own_files(new_api):
+    api = new_api()
+    sources = re.findall(r'(?:src|href)="(?!data:)([^"]+)"', api.get("/docs"))
+    assert len(sources) == 3
+    assert all(api.get(f"/{source}") for source in sources)
+    assert api.get("/openapi.json")["openapi"].startswith("3.1")
+
+
+def test_schemathesis_finds_no_crash_and_no_reply_outside_its_schema(serve, database_url, tmp_path):
+    server = serve(database_url).with_small_book()
+    server.predict(APPLICANT | {"external_id": "A"})
+    checks = "not_a_server_error,response_schema_conformance,status_code_conformance,content_type_conformance"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
+    command += [f"--checks={checks}", "--seed=1", "--max-examples=12", "--phases=examples,fuzzing"]
+    command += ["--header", f"Authorization: Bearer {ADMIN_KEY}", "--generation-database=none"]
+    environment = os.environ | {"NO_PROXY": "127.0.0.1"}
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+    assert len(server.log) > 300

@@ -1,0 +1,66 @@
+import resource
+import subprocess
+import zipfile
+
+import openpyxl
+import pytest
+
+from service.domain import limits
+from tests.support.server import CREDITLINE, environment
+
+HEADER = "annual_income,years_in_residence,years_in_job,current_debt\n"
+
+
+def sparse(path):
+    with path.open("wb") as file:
+        file.truncate(limits.FILE_BYTES + 1)
+
+
+def bomb(path):
+    with (
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("xl/workbook.xml", "w") as part,
+    ):
+        for _ in range(limits.WORKBOOK_UNPACKED_BYTES // limits.MEGABYTE + 1):
+            part.write(bytes(limits.MEGABYTE))
+
+
+def far_cell(path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["ZZ1000000"] = "annual_income", 1
+    book.save(path)
+
+
+CASES = {
+    "file size": (sparse, "1,024 MB"),
+    "rows": (
+        lambda path: path.write_text(HEADER + "1,1,1,1\n" * (limits.FILE_ROWS + 2)),
+        "5,000,000 rows",
+    ),
+    "columns": (
+        lambda path: path.write_text(",".join(f"c{n}" for n in range(1001))),
+        "1,000 columns",
+    ),
+    "cell": (lambda path: path.write_text(HEADER + "1" * 20_000 + ",1,1,1\n"), "10,000 characters"),
+    "one endless line": (lambda path: path.write_text("a," * 40_000_000), "1,000,000 characters"),
+    "nesting": (lambda path: path.write_text("[" * 1_000_000), "Not valid JSON"),
+    "unpacked size": (bomb, "256 MB"),
+    "a far cell": (far_cell, "10,000,000 cells"),
+}
+
+
+def cap():
+    resource.setrlimit(resource.RLIMIT_DATA, (500 * limits.MEGABYTE,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(case, tmp_path, new_database):
+    write, words = CASES[case]
+    write(path := tmp_path / "file")
+    command, settings = [CREDITLINE, "import", path], environment(new_database("sqlite"))
+    run = subprocess.run(command, env=settings, preexec_fn=cap, capture_output=True, text=True)
+    path.unlink()
+    assert (run.returncode, words in run.stderr, "Traceback" in run.stderr) == (1, True, False), (
+        run.stderr
+    )
