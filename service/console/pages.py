@@ -65,7 +65,7 @@ def go(endpoint: str, **values: Any) -> Page:
 
 
 def render(template: str, status: int = 200, **context: Any) -> Page:
-    shared = {"caller": g.get("caller"), "form_token": form_token(request.cookies.get(COOKIE, ""))}
+    shared = {"viewer": g.get("caller"), "form_token": form_token(request.cookies.get(COOKIE, ""))}
     return flask.render_template(template, **shared | context), status
 
 

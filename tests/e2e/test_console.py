@@ -1,0 +1,203 @@
+"""The console's journeys, in Chromium. Set CREDITLINE_TEST_SCREENSHOTS to a folder to keep pictures."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import books
+from tests.support.api import ADMIN_KEY, APPLICANT, WEAK
+
+SECTIONS = (
+    "Overview",
+    "Try",
+    "Decisions",
+    "Referrals",
+    "Data",
+    "Versions",
+    "Policy",
+    "Monitoring",
+    "Audit",
+)
+SCRIPT = "<script>alert(1)</script>"
+
+
+class Console:
+    def __init__(self, page):
+        self.page, self.complaints = page, []
+        page.on("dialog", lambda dialog: self.complaints.append(dialog.message))
+        page.on("console", lambda said: "Policy" in said.text and self.complaints.append(said.text))
+        page.on("response", lambda reply: reply.status >= 500 and self.complaints.append(reply.url))
+
+    def sign_in(self, server, key=ADMIN_KEY):
+        self.page.goto(server.url)
+        self.page.get_by_label("API key").fill(key)
+        self.page.keyboard.press("Enter")
+        self.page.wait_for_load_state()
+
+    def open(self, section):
+        self.page.get_by_role("navigation").get_by_role("link", name=section).click()
+
+    def press(self, name, role="button"):
+        self.page.get_by_role(role, name=name, exact=True).first.click()
+
+    def fill(self, values):
+        for label, value in values.items():
+            control = self.page.get_by_label(label, exact=True).last
+            (
+                control.select_option
+                if control.evaluate("e => e.tagName") == "SELECT"
+                else control.fill
+            )(str(value))
+
+    def shows(self, text, picture=None):
+        expect(self.page.locator("main")).to_contain_text(text, timeout=30_000)
+        self.page.wait_for_load_state()
+        for width in (390, 1280) if picture else ():
+            self.page.set_viewport_size({"width": width, "height": 800})
+            assert self.page.evaluate("document.documentElement.scrollWidth") <= width, picture
+            if folder := os.environ.get("CREDITLINE_TEST_SCREENSHOTS"):
+                self.page.screenshot(path=Path(folder, f"{picture}-{width}.png"), full_page=True)
+
+    def tour(self, state):
+        for section in SECTIONS:
+            self.open(section)
+            expect(self.page.locator("[aria-current]")).to_have_text(section)
+            self.shows("", f"{state}-{section.lower()}")
+
+
+@pytest.fixture
+def console():
+    program = (
+        shutil.which("google-chrome") or shutil.which("chromium") or pytest.skip("needs Chromium")
+    )
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield (opened := Console(browser.new_page()))
+        browser.close()
+    assert opened.complaints == []
+
+
+def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path):
+    lines = [
+        "Loan book 2024",
+        "",
+        "Application No;Annual income;Years in residence;Debt;Age;Decision;Credit limit",
+    ]
+    for row in books.small_book(1500):
+        cells = [
+            row["external_id"],
+            f"{row['annual_income']:,.0f} €",
+            row["years_in_residence"],
+            row["current_debt"],
+            row["age"],
+        ]
+        lines.append(
+            ";".join(
+                map(
+                    str,
+                    [
+                        *cells,
+                        "Approved" if row["approved"] else "Declined",
+                        row["credit_line"] or "",
+                    ],
+                )
+            )
+        )
+    (tmp_path / "book.csv").write_text(
+        "\r\n".join([*lines, f"X;{SCRIPT};1;1;30;Approved;500"]), "cp1252"
+    )
+    server = serve(new_database("sqlite"))
+    console.sign_in(server, "not a key")
+    console.shows("unknown, or has been revoked", "sign-in")
+    console.sign_in(server)
+    console.tour("empty")
+    console.open("Overview")
+    console.press("Upload a file", "link")
+    console.page.locator("[type=file]").set_input_files(tmp_path / "book.csv")
+    console.press("Check the file")
+    console.shows(f"row 1504: {SCRIPT}", "upload")
+    console.press("Import")
+    console.shows("Nothing was imported")
+    console.page.get_by_label("Leave out the bad rows").check()
+    console.press("Import")
+    console.shows("1,500 created", "imported")
+    console.press("Train a version")
+    console.shows("Version 1 went live", "trained")
+    console.press("Try an applicant", "link")
+    console.fill({"Annual income": 21000, "Years in residence": 0.5, "Debt": 1e16})
+    console.press("Decide")
+    console.shows("Must lie within")
+    console.fill({"Debt": 30000})
+    console.press("Decide")
+    console.shows("Declined", "declined")
+    console.fill({"Annual income": 90000, "Years in residence": 8})
+    console.press("Decide")
+    console.shows(re.compile(r"Approved\s+[\d,.]+\sEUR"), "approved")
+    assert server.everything("/v1/predictions") == []
+    console.press("1", "link")
+    console.shows("Error at each update", "version")
+    with console.page.expect_download() as download:
+        console.press("Model card", "link")
+    download.value.save_as(tmp_path / "card.html")
+    console.page.goto((tmp_path / "card.html").as_uri())
+    console.shows("Limits", "card")
+
+
+def test_policy_promotion_review_and_rollback(console, serve, new_database):
+    server = serve(new_database("sqlite")).with_small_book()
+    server.batch([books.as_applicant(row) for row in books.small_book(300, seed=1)])
+    console.sign_in(server)
+    console.open("Policy")
+    console.fill(
+        {"Refer from probability": 0.7, "Refer up to probability": 0.3, "Round down to": 100}
+    )
+    console.fill(
+        {
+            "If": "current_debt",
+            "Test": ">",
+            "Value": 35000,
+            "Reason for the applicant": "Too much debt",
+        }
+    )
+    console.press("Save and see the effect")
+    console.shows("must be below the second", "policy")
+    console.fill({"Refer from probability": 0.3, "Refer up to probability": 0.7})
+    console.press("Save and see the effect")
+    console.shows("from approve to refer", "comparison")
+    console.press("Promote version 2")
+    console.shows("History")
+    rule = {"id": "current_debt", "when": [{"field": "current_debt", "op": ">", "value": 35000}]}
+    rule |= {"then": "decline", "reason": "Too much debt"}
+    assert server.get("/v1/policy") == {
+        "rules": [rule],
+        "refer_between": [0.3, 0.7],
+        "line": {"round_to": 100},
+    }
+    later = [
+        books.as_applicant(row) | {"current_debt": row["current_debt"] * 2}
+        for row in books.small_book(300, seed=2)
+    ]
+    server.batch([*later, WEAK | {"external_id": SCRIPT}, APPLICANT])
+    console.tour("full")
+    console.open("Decisions")
+    console.fill({"Application id": SCRIPT})
+    console.press("Search")
+    console.press(SCRIPT, "link")
+    console.shows("it matches the record", "decision")
+    console.shows("Too much debt")
+    console.open("Referrals")
+    console.page.locator("tbody a").first.click()
+    console.fill({"Final decision": "approve", "Note": SCRIPT})
+    console.press("Record the decision")
+    console.shows("Final decision by admin", "reviewed")
+    assert server.get("/v1/applicants")["total"] == 401
+    console.open("Versions")
+    console.press("Roll back")
+    console.shows("rollback")
+    assert server.predict()["model_version"] == 1
+    console.page.goto(f"{server.url}/docs")
+    expect(console.page.locator("#docs")).to_contain_text("Decide on one applicant")
