@@ -22,6 +22,7 @@ from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.version_tables import all_tables, version_list
 from service.workflows import models, policy
 from service.workflows.compare import compare
+from service.workflows.installation import Installation
 
 
 @click.group("models")
@@ -48,8 +49,11 @@ def show_version(version: int | None) -> None:
     show(document, *opening, *all_tables(document))
 
 
-def _show_switch(result: Json) -> None:
-    changes = [change_table(result["changes"])] if result["previous_version"] else []
+def _show_switch(opened: Installation, result: Json) -> None:
+    before, after = (
+        models.read(opened, result[key]) for key in ("previous_version", "live_version")
+    )
+    changes = [change_table(before, after)] if result["previous_version"] else []
     show(result, f"Version {result['live_version']} is live.", *changes)
 
 
@@ -60,14 +64,15 @@ def _show_switch(result: Json) -> None:
 def promote(version: int | None, force: bool) -> None:
     """Make a version live."""
     opened = installation()
-    _show_switch(models.promote(opened, operator(), opened.live.number(version), force))
+    _show_switch(opened, models.promote(opened, operator(), opened.live.number(version), force))
 
 
 @models_group.command()
 @json_option
 def rollback() -> None:
     """Go back to the version that was live before."""
-    _show_switch(models.rollback(installation(), operator()))
+    opened = installation()
+    _show_switch(opened, models.rollback(opened, operator()))
 
 
 @models_group.command()
@@ -84,8 +89,9 @@ def history() -> None:
 @json_option
 def compare_versions(a: int | None, b: int | None) -> None:
     """Show what would change if B took the place of A."""
-    comparison = compare(installation(), a, b)
-    show(comparison, *comparison_tables(comparison))
+    opened = installation()
+    comparison = compare(opened, a, b)
+    show(comparison, *comparison_tables(comparison, models.read(opened, a), models.read(opened, b)))
 
 
 @models_group.command()

@@ -51,7 +51,8 @@ def card(name: str) -> Page:
 def comparison() -> Page:
     a, b = (version_named(request.args.get(side, "live")) for side in "ab")
     found = compare(installation(), a, b)
-    tables, live = list(comparison_tables(found)), installation().live.version
+    sides = (models.read(installation(), found[side]) for side in "ab")
+    tables, live = list(comparison_tables(found, *sides)), installation().live.version
     return render("compare.html", a=found["a"], b=found["b"], tables=tables, live=live)
 
 

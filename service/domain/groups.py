@@ -21,8 +21,8 @@ def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats
         counts = np.bincount(bins, minlength=len(labels))
         rates = bin_means(bins, approved, len(labels))
         # Applicants who gave no value are no group to measure the others against.
-        known = [(n >= LEAST_GROUP, r) for n, r in zip(counts[:-1], rates, strict=False) if r]
-        best = max(known)[1] if known else None
+        known = [(n >= LEAST_GROUP, r, n) for n, r in zip(counts[:-1], rates, strict=False) if r]
+        _, best, best_count = max(known, default=(False, 0.0, 0))
         groups = []
         mean_lines = bin_means(bins, lines, len(labels))
         for label, count, rate, line in zip(labels, counts, rates, mean_lines, strict=True):
@@ -36,8 +36,16 @@ def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats
                     "mean_line": line,
                     "adverse_impact_ratio": ratio,
                     "too_small": too_small,
-                    "alarm": not too_small and ratio is not None and ratio < FOUR_FIFTHS,
+                    "alarm": not too_small and _falls_short(rate, count, best, best_count),
                 }
             )
         report[name] = [group for group in groups if group["count"]]
     return report
+
+
+def _falls_short(rate: float | None, count: int, best: float, best_count: int) -> bool:
+    """Under four fifths of the best rate, and by more than two standard errors under all of it."""
+    if rate is None or rate >= FOUR_FIFTHS * best:
+        return False
+    variance = rate * (1 - rate) / count + best * (1 - best) / best_count
+    return bool((best - rate) ** 2 > 4 * variance)

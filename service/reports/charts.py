@@ -12,9 +12,9 @@ _BAR_HEIGHT, _BAR_LABELS, _BAR_VALUES = 24, 160, 84
 
 
 def short(number: float) -> str:
-    for size, suffix in ((1e9, "bn"), (1e6, "m"), (1e4, "k")):
-        if abs(number) >= size:
-            return f"{number / (1e3 if suffix == 'k' else size):.4g}{suffix}"
+    for size, suffix in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
+        if abs(number) >= size and (number % (size / 100) == 0 or abs(number) >= 10_000):
+            return f"{number / size:.4g}{suffix}"
     return f"{number + 0.0:,.5g}"
 
 

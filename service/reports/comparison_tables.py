@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from service.domain.changes import changes
 from service.domain.checks import Json
-from service.reports import wording
+from service.reports.version_tables import policy_table
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
 
 
 def _ranged(figure: Json | None, show: Callable[[float], str]) -> str:
     if not figure:
         return NOTHING
+    if figure["low"] == figure["high"] == 0:
+        return "none"
     return f"{show(figure['value'])} ({show(figure['low'])} to {show(figure['high'])})"
 
 
@@ -47,30 +50,35 @@ def _flips(title: str, found: Json, names: list[str], currency: str) -> Iterator
     yield Table(f"{title} ({found['rows']:,})", ("", *names, "Change"), rows, note)
 
 
-def change_table(changes: Json) -> Table:
+def change_table(before: Json, after: Json) -> Table:
     rows = [
-        (f"Fields {kind.replace('_', ' ')}", ", ".join(names))
-        for kind, names in changes["fields"].items()
+        (f"Fields {kind.replace('_', ' ')}", "", ", ".join(names))
+        for kind, names in changes(before, after)["fields"].items()
         if names
     ]
+    old, new = ({row[0]: row[1] for row in policy_table(v).rows} for v in (before, after))
     rows += [
-        (f"Policy: {key}", " → ".join(wording.value(change[end]) for end in ("from", "to")))
-        for key, change in changes["policy"].items()
+        (title, old.get(title, NOTHING), new.get(title, NOTHING))
+        for title in old | new
+        if old.get(title) != new.get(title)
     ]
-    return Table("Changes to fields and policy", (), rows, "" if rows else "There are none.", 2)
+    headers = ("", f"Version {before['version']}", f"Version {after['version']}")
+    return Table(
+        "Changes to fields and policy", headers, rows, "" if rows else "There are none.", 3
+    )
 
 
-def comparison_tables(comparison: Json) -> Iterator[Table]:
+def comparison_tables(comparison: Json, before: Json, after: Json) -> Iterator[Table]:
     names = [f"Version {comparison[side]}" for side in "ab"]
     currency = comparison["currency"]
+    yield change_table(before, after)
     yield from _agreement(comparison, names)
     yield from _flips("Records that neither trained on", comparison["records"], names, currency)
     yield from _flips("Recent requests", comparison["requests"], names, currency)
-    yield change_table(comparison["changes"])
-    for model, changes in comparison["changes"]["weights"].items():
+    for model, weights in comparison["changes"]["weights"].items():
         rows = [
             [term, *(NOTHING if weight is None else f"{weight:+.4g}" for weight in change.values())]
-            for term, change in changes.items()
+            for term, change in weights.items()
         ]
         if rows:
             yield Table(f"Changed {model} weights", ("Term", *names), rows)

@@ -167,7 +167,11 @@ def term_tables(version: Json) -> Iterator[Table]:
 def policy_table(version: Json) -> Table:
     policy, schema = version["policy"], Schema(version["schema"])
     rows = [
-        (f"Rule {rule['id']}", f"{rule['then'].capitalize()} if {Rule.condition(rule, schema)}")
+        (
+            f"Rule {rule['id']}",
+            f"{rule['then'].capitalize()} if {Rule.condition(rule, schema)}"
+            + (f": “{rule['reason']}”" if "reason" in rule else ""),
+        )
         for rule in policy.get("rules", [])
     ]
     if not version["approval"]:
@@ -185,10 +189,9 @@ def policy_table(version: Json) -> Table:
         line = {"max": version["line"]["largest"]} | policy.get("line", {})
         titles = {"min": "Smallest line", "max": "Largest line", "round_to": "Rounded down to"}
         rows += [(titles[k], wording.money(line[k], schema.currency)) for k in titles if k in line]
-        rows += [
-            ("Cap", f"{cap['times']:g} × {schema.columns[cap['field']].label}")
-            for cap in line.get("caps", [])
-        ]
+        if caps := line.get("caps"):
+            each = (f"{cap['times']:g} × {schema.columns[cap['field']].label}" for cap in caps)
+            rows.append(("Capped at", ", and ".join(each)))
     return Table("Policy", (), rows, text_columns=2)
 
 

@@ -60,7 +60,8 @@ def test_the_docs_page_loads_only_its_own_files(new_api):
 def test_schemathesis_finds_no_crash_and_no_reply_outside_its_schema(serve, database_url, tmp_path):
     server = serve(database_url).with_small_book()
     server.predict(APPLICANT | {"external_id": "A"})
-    checks = "not_a_server_error,response_schema_conformance,status_code_conformance,content_type_conformance"
+    checks = "not_a_server_error,response_schema_conformance,"
+    checks += "status_code_conformance,content_type_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
     command += [f"--checks={checks}", "--seed=1", "--max-examples=12", "--phases=examples,fuzzing"]
     command += ["--header", f"Authorization: Bearer {ADMIN_KEY}", "--generation-database=none"]

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -59,7 +60,7 @@ def test_one_bad_row_is_named_and_nothing_is_recorded(live):
 
 def test_bad_requests_get_a_problem_that_names_the_cause(live):
     def body(income):
-        return f'{{"annual_income": {income}, "years_in_residence": 1, "years_in_job": 1, "current_debt": 1}}'
+        return json.dumps(APPLICANT).replace("62000", str(income))
 
     for content, headers, status, words in [
         *(

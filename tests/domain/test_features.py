@@ -60,8 +60,8 @@ def test_absent_null_and_a_missing_code_agree_and_zero_differs():
         {"years": years, "credit_line": 1000 + 10 * years - 500 * (years < 1)} for years in range(9)
     ]
     coded, absent = ({"years": -999, "credit_line": 3000}, {"credit_line": 3000})
-    version = trained(schema, (known + [coded]) * 10)
-    assert version["line"] == trained(schema, (known + [absent]) * 10)["line"]
+    version = trained(schema, [*known, coded] * 10)
+    assert version["line"] == trained(schema, [*known, absent] * 10)["line"]
     answers = decide(version, [{}, {"years": None}, {"years": -999}, {"years": 0}])
     assert [answer["line_estimate"] for answer in answers] == pytest.approx([3000, 3000, 3000, 500])
 

@@ -1,4 +1,4 @@
-"""The console's journeys, in Chromium. Set CREDITLINE_TEST_SCREENSHOTS to a folder to keep pictures."""
+"""The console's journeys, in Chromium. CREDITLINE_TEST_SCREENSHOTS names a folder for pictures."""
 
 import os
 import re

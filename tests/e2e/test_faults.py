@@ -1,6 +1,5 @@
 """No answered decision is lost, whatever is killed."""
 
-import itertools
 import json
 import os
 import resource
@@ -10,7 +9,6 @@ import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
 
-import httpx
 import psycopg
 import pytest
 import sqlalchemy as sa
@@ -18,66 +16,12 @@ import sqlalchemy as sa
 from service.store import tables
 from service.store.database import Database
 from tests.support.api import ADMIN_KEY, APPLICANT, eventually
+from tests.support.load import Load
 from tests.support.postgres import Postgres
 from tests.support.server import CREDITLINE, environment
 
 # Long enough to be killed in: the textbook pocket never converges on this book.
 SLOW = {"pocket": {"variant": "textbook", "iterations": 100_000}}
-
-
-class Load:
-    """Clients that ask without pause, each request under a key of its own."""
-
-    def __init__(self):
-        self.answered, self.failed = {}, {}
-
-    def ask(self, server, name):
-        applicant, headers = APPLICANT | {"external_id": name}, {"Idempotency-Key": name}
-        try:
-            reply = server.http.post("/v1/predictions", json=applicant, headers=headers)
-        except httpx.TransportError as error:
-            self.failed[name] = error
-        else:
-            (self.answered if reply.status_code == 200 else self.failed)[name] = reply
-
-    @contextmanager
-    def on(self, server):
-        stop, names = threading.Event(), itertools.count()
-
-        def client():
-            while not stop.is_set():
-                self.ask(server, f"L{next(names)}")
-
-        threads = [threading.Thread(target=client) for _ in range(6)]
-        for thread in threads:
-            thread.start()
-        try:
-            self.grows()
-            yield self
-        finally:
-            stop.set()
-            for thread in threads:
-                thread.join()
-
-    def grows(self):
-        target = len(self.answered) + 60
-        eventually(lambda: len(self.answered) >= target)
-
-    def check_nothing_is_lost_or_doubled(self, server):
-        first = {name: reply.json()["id"] for name, reply in self.answered.items()}
-        stored = {item["external_id"]: item["id"] for item in server.everything("/v1/predictions")}
-        assert first.items() <= stored.items()
-        for name in [*list(first)[-50:], *list(self.failed)[:100]]:
-            self.ask(server, name)
-            assert self.answered[name].json()["id"] == stored.setdefault(
-                name, self.answered[name].json()["id"]
-            )
-        assert len(server.everything("/v1/predictions")) == len(stored)
-
-    def check_refusals_invite_a_retry(self):
-        assert {
-            (reply.status_code, reply.headers["Retry-After"]) for reply in self.failed.values()
-        } == {(503, "2")}
 
 
 def test_kill_9_of_workers_and_then_of_everything(serve, database_url):
@@ -118,7 +62,8 @@ def full_disk(server, url):
         return
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(
-            "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+            "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql"
+            " AS 'BEGIN RAISE disk_full; END';"
             "CREATE CONSTRAINT TRIGGER no_room AFTER INSERT ON predictions"
             " INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION no_room()"
         )
@@ -138,7 +83,8 @@ def test_the_disk_fills_and_is_freed(serve, database_url):
 
 def half_sent(server, path="/v1/predictions", body=json.dumps(APPLICANT).encode()):  # noqa: B008
     client = socket.create_connection(("127.0.0.1", server.port), timeout=20)
-    head = f"POST {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\nExpect: 100-continue\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\n"
+    head += "Expect: 100-continue\r\n"
     client.sendall(
         f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
     )

@@ -12,10 +12,13 @@ def test_a_proposed_schema_works_unedited_on_each_public_book(name, command):
 
 
 def test_the_proposal_finds_roles_types_codes_and_protected_columns(new_api):
-    header = "Application No;Customer ID;Name;Decision date;Gender;Years at address;Income;Inquiries;Home;Phone;Result note;Status;Credit limit"
+    header = "Application No;Customer ID;Name;Decision date;Gender;Years at address;"
+    header += "Income;Inquiries;Home;Phone;Result note;Status;Credit limit"
     rows = [
-        f"{n:05};C{n // 2};Person {n};{n % 28 + 1}.03.2024;{'FM'[n % 2]};{n % 9},5;{n + 20}.000,00 €;"
-        f"{-999 if n == 3 else n % 4};{['Own', 'rent', 'own', ''][n % 4]};{'YN'[n % 2]};;{['Approved', 'Declined'][n % 2]};{500 + n}"
+        f"{n:05};C{n // 2};Person {n};{n % 28 + 1}.03.2024;{'FM'[n % 2]};{n % 9},5;"
+        f"{n + 20}.000,00 €;"
+        f"{-999 if n == 3 else n % 4};{['Own', 'rent', 'own', ''][n % 4]};"
+        f"{'YN'[n % 2]};;{['Approved', 'Declined'][n % 2]};{500 + n}"
         for n in range(40)
     ]
     reply = new_api().post("/v1/schema/infer", content="\n".join([header, *rows]))

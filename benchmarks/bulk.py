@@ -1,0 +1,84 @@
+"""Import and retrain on a synthetic book of 1,000,000 rows by 20 fields, beside pandas."""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks.common import creditline, empty_database, print_table, synthetic_book
+from tests.support.load import Load
+from tests.support.server import CREDITLINE, Server, environment
+
+PEER = (sys.executable, "-m", "benchmarks.pandas_peer")
+# A child's peak starts from its parent's size, so a small process stands between.
+PEAK = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
+    """Seconds, and peak megabytes."""
+    started = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", PEAK, *command], env=environment(url))
+    return time.perf_counter() - started, int(peak) / 1024
+
+
+def one_round(
+    kind: str, whole: Path, tenth: Path, schema: object
+) -> dict[str, tuple[float, float]]:
+    with empty_database(kind) as url:
+        creditline(url, "schema", "set", "-", given=schema)
+        found = {"Import a tenth": timed(url, CREDITLINE, "import", tenth)}
+    with empty_database(kind) as url:
+        creditline(url, "schema", "set", "-", given=schema)
+        return found | {
+            "Import": timed(url, CREDITLINE, "import", whole),
+            "`read_csv` + `to_sql`": timed(url, *PEER, url, "load", whole),
+            "Retrain": timed(url, CREDITLINE, "train"),
+            "`read_sql` + two boosted models": timed(url, *PEER, url, "boosted"),
+            "`read_sql` + two linear models": timed(url, *PEER, url, "linear"),
+        }
+
+
+def scoring_during_an_import(kind: str, whole: Path, schema: object) -> list[object]:
+    with empty_database(kind) as url, Server(url, whole.parent) as server:
+        server.with_small_book().put("/v1/schema", schema)
+        with Load().on(server) as load:
+            creditline(url, "import", whole)
+    waits = sorted(reply.elapsed.total_seconds() * 1000 for reply in load.answered.values())
+    figures = (waits[len(waits) // 2], waits[len(waits) * 99 // 100], waits[-1])
+    return [kind, f"{len(waits):,}", len(load.failed), *(f"{wait:.0f}" for wait in figures)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments, kinds = parser.parse_args(), ("SQLite", "PostgreSQL")
+    with TemporaryDirectory() as folder:
+        whole, tenth = Path(folder, "whole.csv"), Path(folder, "tenth.csv")
+        schema = synthetic_book(whole, arguments.rows, 20)
+        synthetic_book(tenth, arguments.rows // 10, 20)
+        cells = defaultdict(list)
+        for kind in kinds:
+            rounds = [one_round(kind, whole, tenth, schema) for _ in range(arguments.rounds)]
+            for task in rounds[0]:
+                seconds, peaks = zip(*(found[task] for found in rounds), strict=True)
+                cells[task] += [f"{median(seconds):.1f}", f"{max(peaks):,.0f}"]
+        headers = ["", *(f"{kind}, {unit}" for kind in kinds for unit in ("s", "MB"))]
+        print_table(headers, [[task, *row] for task, row in cells.items()])
+        print_table(
+            ["During an import", "Answered", "Failed", "Median, ms", "p99, ms", "Longest, ms"],
+            [scoring_during_an_import(kind, whole, schema) for kind in kinds],
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Creditline and its peers, each with a model of the same book and the settings to try."""
+
+import json
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.common import creditline
+from benchmarks.servers import Request, Running, running
+from tests.support.postgres import free_port
+from tests.support.server import CREDITLINE, environment
+
+BATCH = 1000
+
+
+class Contestant(NamedTuple):
+    start: Callable[[int], AbstractContextManager[Running]]
+    worker_settings: tuple[int, ...]
+    # By the number of applicants and whether they are recorded.
+    requests: dict[tuple[int, bool], Request]
+
+
+def ours(url: str, book: Path, schema: dict[str, Any]) -> Contestant:
+    creditline(url, "schema", "set", "-", given=schema)
+    creditline(url, "import", book)
+    creditline(url, "train", "--promote")
+    rows = json.loads(
+        pd.read_csv(book, nrows=BATCH)[list(schema["fields"])].to_json(orient="records")
+    )
+    requests = {
+        (size, recorded): Request(f"/v1/predictions{path}?record={str(recorded).lower()}", body)
+        for size, path, body in ((1, "", rows[0]), (BATCH, "/batch", {"applicants": rows}))
+        for recorded in (False, True)
+    }
+
+    def start(workers: int) -> AbstractContextManager[Running]:
+        command = [CREDITLINE, "serve", "--workers", workers, "--port", port := free_port()]
+        return running(str(workers), command, environment(url), port, requests[1, False])
+
+    return Contestant(start, (1, 2, 3), requests)
+
+
+def peers(
+    folder: Path, book: Path, schema: dict[str, Any], mlserver: Path
+) -> dict[str, Contestant]:
+    """They get one logistic regression, and categories that arrive as numbers already."""
+    frame = pd.read_csv(book)
+    x = frame[list(schema["fields"])].copy()
+    for name, spec in schema["fields"].items():
+        x[name] = x[name].factorize()[0] if spec["type"] == "category" else x[name]
+    x = x.astype(float).fillna(0)
+    model = LogisticRegression(solver="newton-cholesky").fit(x.to_numpy(), frame["approved"] * 1)
+    (folder / "model.pickle").write_bytes(pickle.dumps((list(x), model)))
+    joblib.dump(model, folder / "model.joblib")
+    settings = {"name": "peer", "implementation": "mlserver_sklearn.SKLearnModel"}
+    settings["parameters"] = {"uri": "model.joblib"}
+    (folder / "model-settings.json").write_text(json.dumps(settings))
+    rows = x[:BATCH].to_dict("records")
+    objects = {
+        (1, False): Request("/one", rows[0]),
+        (BATCH, False): Request("/batch", {"applicants": rows}),
+    }
+    tensors = {(size, False): _tensor(x[:size]) for size in (1, BATCH)}
+
+    def start_fastapi(workers: int) -> AbstractContextManager[Running]:
+        command = [
+            sys.executable,
+            "-m",
+            "uvicorn",
+            "benchmarks.fastapi_peer:app",
+            "--no-access-log",
+        ]
+        command += ["--workers", workers, "--port", port := free_port()]
+        variables = os.environ | {"PEER_MODEL": str(folder / "model.pickle")}
+        return running(str(workers), command, variables, port, objects[1, False])
+
+    def start_mlserver(workers: int) -> AbstractContextManager[Running]:
+        chosen = {"host": "127.0.0.1", "debug": False, "parallel_workers": workers}
+        chosen |= {f"{door}_port": free_port() for door in ("http", "grpc", "metrics")}
+        chosen |= {"metrics_dir": folder / f"metrics{workers}", "environments_dir": folder / "envs"}
+        variables = os.environ | {f"MLSERVER_{k.upper()}": str(v) for k, v in chosen.items()}
+        command = [mlserver, "start", folder]
+        return running(str(workers), command, variables, chosen["http_port"], tensors[1, False])
+
+    return {
+        "FastAPI": Contestant(start_fastapi, (1, 2, 3), objects),
+        "MLServer": Contestant(start_mlserver, (0, 2), tensors),
+    }
+
+
+def _tensor(rows: pd.DataFrame) -> Request:
+    data = rows.to_numpy().ravel().tolist()
+    tensor = {"name": "x", "datatype": "FP64", "shape": rows.shape, "data": data}
+    return Request("/v2/models/peer/infer", {"inputs": [tensor]})

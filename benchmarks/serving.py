@@ -1,0 +1,107 @@
+"""Requests a second, latency, memory and time to start, beside FastAPI and MLServer."""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.common import empty_database, print_table, public_book, synthetic_book
+from benchmarks.contestants import BATCH, Contestant, ours, peers
+from benchmarks.servers import Round, Running
+
+CONNECTIONS = 16
+OURS = "Creditline"
+
+
+def race(
+    field: dict[str, Contestant], servers: dict[str, list[Running]], size: int, options: Any
+) -> list[list[object]]:
+    """Each entry runs at its best worker setting, and all take turns in each round."""
+    entries = {}
+    for name, contestant in field.items():
+        for (count, recorded), request in contestant.requests.items():
+            if count == size and (recorded or "PostgreSQL" not in name):
+                tried = [(s.drive(request, 2, CONNECTIONS).per_second, s) for s in servers[name]]
+                title = name + (", recorded" if recorded else ", what-if" * (name == OURS))
+                entries[title] = max(tried, key=lambda pair: pair[0])[1], request
+    rounds: dict[str, list[Round]] = {title: [] for title in entries}
+    for _ in range(options.rounds):
+        for title, (server, request) in entries.items():
+            rounds[title].append(server.drive(request, options.seconds, CONNECTIONS))
+
+    def against(title: str, peer: str) -> str:
+        pairs = zip(rounds[title], rounds[peer], strict=True)
+        return f"{median(own.per_second / other.per_second for own, other in pairs):.2f}"
+
+    rows: list[list[object]] = []
+    for title, found in rounds.items():
+        rate, middle, tail = map(median, zip(*found, strict=True))
+        ratios = against(title, "FastAPI"), against(title, "MLServer")
+        setting = entries[title][0].setting
+        rows.append(
+            [title, setting, f"{rate * size:,.0f}", *ratios, f"{middle:.1f}", f"{tail:.1f}"]
+        )
+    return rows
+
+
+def footprint(name: str, contestant: Contestant, workers: int) -> list[object]:
+    found = []
+    for _ in range(3):
+        with contestant.start(workers) as server:
+            server.drive(
+                contestant.requests.get((1, True), contestant.requests[1, False]), 3, CONNECTIONS
+            )
+            found.append((*server.megabytes(), server.start_seconds))
+    shared_once, resident, seconds = map(median, zip(*found, strict=True))
+    return [name, workers, f"{shared_once:.0f}", f"{resident:.0f}", f"{seconds:.2f}"]
+
+
+def run(name: str, options: Any) -> None:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        if name == "amex":
+            book, schema = public_book(name)
+        else:
+            schema = synthetic_book(book := folder / "book.csv", 20_000, 10)
+        field = {
+            title: ours(stack.enter_context(empty_database(kind)), book, schema)
+            for title, kind in ((OURS, "SQLite"), (f"{OURS} on PostgreSQL", "PostgreSQL"))
+        } | peers(folder, book, schema, options.mlserver)
+        if name != "amex":
+            weighed = ((OURS, 2), ("FastAPI", 2), ("MLServer", 0))
+            print_table(
+                ["", "Workers", "PSS, MB", "RSS, MB", "Start, s"],
+                [footprint(title, field[title], workers) for title, workers in weighed],
+            )
+        servers = {
+            title: [stack.enter_context(entry.start(workers)) for workers in entry.worker_settings]
+            for title, entry in field.items()
+        }
+        for size, work in ((1, "one applicant"), (BATCH, f"batches of {BATCH:,}")):
+            headers = [
+                "Workers",
+                "Applicants/s",
+                "× FastAPI",
+                "× MLServer",
+                "Median, ms",
+                "p99, ms",
+            ]
+            print_table([f"{name}, {work}", *headers], race(field, servers, size, options))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("books", nargs="*", default=["10 fields", "amex"])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--mlserver", type=Path, default=Path(sys.prefix, "mlserver/bin/mlserver"))
+    options = parser.parse_args()
+    for name in options.books:
+        run(name, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Steady traffic, and a record of what became of each request."""
+
+import itertools
+import threading
+from contextlib import contextmanager
+
+import httpx
+
+from tests.support.api import APPLICANT, eventually
+
+
+class Load:
+    """Clients that ask without pause, each request under a key of its own."""
+
+    def __init__(self):
+        self.answered, self.failed = {}, {}
+
+    def ask(self, server, name):
+        applicant, headers = APPLICANT | {"external_id": name}, {"Idempotency-Key": name}
+        try:
+            reply = server.http.post("/v1/predictions", json=applicant, headers=headers)
+        except httpx.TransportError as error:
+            self.failed[name] = error
+        else:
+            (self.answered if reply.status_code == 200 else self.failed)[name] = reply
+
+    @contextmanager
+    def on(self, server):
+        stop, names = threading.Event(), itertools.count()
+
+        def client():
+            while not stop.is_set():
+                self.ask(server, f"L{next(names)}")
+
+        threads = [threading.Thread(target=client) for _ in range(6)]
+        for thread in threads:
+            thread.start()
+        try:
+            self.grows()
+            yield self
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.join()
+
+    def grows(self):
+        target = len(self.answered) + 60
+        eventually(lambda: len(self.answered) >= target)
+
+    def check_nothing_is_lost_or_doubled(self, server):
+        first = {name: reply.json()["id"] for name, reply in self.answered.items()}
+        stored = {item["external_id"]: item["id"] for item in server.everything("/v1/predictions")}
+        assert first.items() <= stored.items()
+        for name in [*list(first)[-50:], *list(self.failed)[:100]]:
+            self.ask(server, name)
+            assert self.answered[name].json()["id"] == stored.setdefault(
+                name, self.answered[name].json()["id"]
+            )
+        assert len(server.everything("/v1/predictions")) == len(stored)
+
+    def check_refusals_invite_a_retry(self):
+        assert {
+            (reply.status_code, reply.headers["Retry-After"]) for reply in self.failed.values()
+        } == {(503, "2")}
