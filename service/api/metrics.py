@@ -1,8 +1,7 @@
 """Prometheus metrics. Under `serve` they are summed over all workers."""
 
 import os
-from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
@@ -30,10 +29,11 @@ latency = cache(_LATENCY.labels)
 _decisions = cache(_DECISIONS.labels)
 
 
-def count_decisions(answers: list[Json]) -> None:
-    for decision, count in Tally([answer["decision"] for answer in answers]).items():
+def count_decisions(answers: Sequence[Json]) -> None:
+    decisions = [answer["decision"] for answer in answers]
+    for decision in set(decisions):
         recorded = "true" if answers[0]["recorded"] else "false"
-        _decisions(answers[0]["model_version"], decision, recorded).inc(count)
+        _decisions(answers[0]["model_version"], decision, recorded).inc(decisions.count(decision))
 
 
 class _FromDatabase(Collector):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from service.api import metrics, replies
+from service.api import replies
 from service.api.call import Call, Reply, csv_reply
 from service.api.queries import PagedById
 from service.api.routes import Routes
@@ -42,8 +42,9 @@ def answer(call: Call, applicants: Sequence[Any], **asked: Any) -> list[Json]:
     if key is not None and (fault := text_fault(key)):
         raise invalid({"Idempotency-Key": [fault]})
     ask = Ask(idempotency_key=key, **call.query | asked)
-    answers = predict(call.installation, call.caller, applicants, ask)
-    metrics.count_decisions(answers)
+    held = call.environ.get("creditline.held")
+    answers = predict(call.installation, call.caller, applicants, ask, held)
+    call.environ["creditline.answers"] = answers
     return answers
 
 

@@ -1,6 +1,6 @@
 """Checking applicants and historical records against a schema."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from math import nan
 from typing import Any
@@ -85,6 +85,10 @@ class ApplicantReader:
         self._schema = schema
         self._extra = [f for name, f in current.fields.items() if name not in schema.fields]
         self._known = frozenset([*schema.fields, *current.fields, *IDS])
+        self._by_value: list[tuple[str, Callable[[Any], str | None]]] = [
+            *((name, text_fault) for name in IDS),
+            *((field.name, field.fault) for field in self._extra),
+        ]
         numeric = [field for field in schema.fields.values() if field.is_numeric]
         self._numeric_names = [field.name for field in numeric]
         self._numeric_at = np.array([schema.position[f.name] for f in numeric], dtype=np.intp)
@@ -112,21 +116,18 @@ class ApplicantReader:
     def by_column(self, rows: Sequence[Any]) -> Floats | None:
         """The matrix, or None if any row is bad."""
         known, names = self._known, self._numeric_names
+        if not set(map(type, rows)) <= {dict} or not known >= (given := set().union(*rows)):
+            return None
+        for name, fault in self._by_value:
+            if name in given and any(fault(row[name]) for row in rows if row.get(name) is not None):
+                return None
         flat: list[Any] = []
         for row in rows:
-            if type(row) is not dict or not known.issuperset(row):
-                return None
-            for name in IDS:
-                if (text := row.get(name)) is not None and text_fault(text):
-                    return None
-            for field in self._extra:
-                if (value := row.get(field.name)) is not None and field.fault(value):
-                    return None
             flat += map(row.get, names)
         kinds = set(map(type, flat))
         if not kinds <= {int, float, _NONE}:
             return None
-        numbers = np.array(flat, dtype=float).reshape(len(rows), len(names))
+        numbers = np.fromiter(flat, float, len(flat)).reshape(len(rows), len(names))
         if _NONE in kinds and (np.isnan(numbers) & self._required).any():
             return None
         for index, codes in self._with_codes:

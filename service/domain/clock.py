@@ -1,6 +1,8 @@
 """Moments are UTC text of one width, so they sort alike in JSON, SQLite and PostgreSQL."""
 
+import time
 from datetime import UTC, datetime
+from functools import lru_cache
 
 
 def stamp(moment: datetime) -> str:
@@ -10,4 +12,9 @@ def stamp(moment: datetime) -> str:
 
 
 def now() -> str:
-    return stamp(datetime.now(UTC))
+    return at_second(int(time.time()))
+
+
+@lru_cache(1)
+def at_second(second: int) -> str:
+    return stamp(datetime.fromtimestamp(second, UTC))

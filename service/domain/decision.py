@@ -9,8 +9,8 @@ from service.domain.familiarity import Familiarity
 from service.domain.policy import LineRules, Rule, reason
 from service.domain.reasons import ScoreReasons
 from service.domain.schema import Schema
-from service.domain.signal import Signal
-from service.learning.arrays import Floats
+from service.domain.signal import BLOCK_ROWS, Signal
+from service.learning.arrays import Floats, row_blocks
 
 _NO_MODEL = reason("no_approval_model", "policy", None, "This version does not decide approval")
 _IN_BAND = reason("refer_band", "policy", None, "The score is in the band that an officer reviews")
@@ -47,7 +47,7 @@ class Decider:
 
     def probability(self, score: float) -> float:
         signal = self._calibration["slope"] * score + self._calibration["offset"]
-        return 1 / (1 + math.exp(min(-signal, 700)))
+        return 1 / (1 + math.exp(-signal if signal > -700 else 700))
 
     def by_score(self, score: float, probability: float) -> str:
         """The decision before rules, caps and unfamiliar values have their say."""
@@ -59,49 +59,58 @@ class Decider:
         return "approve" if score > 0 else "decline"
 
     def decide(self, values: Floats) -> list[Json]:
+        if len(values) > BLOCK_ROWS:
+            blocks = row_blocks(len(values), BLOCK_ROWS)
+            return [answer for rows in blocks for answer in self.decide(values[rows])]
         nothing = [None] * len(values)
-        scores = self.approval(values).tolist() if self.approval else nothing
+        products = self.approval.products(values) if self.approval else values
+        scores = self.approval.total(products).tolist() if self.approval else nothing
         estimates = self.line(values).tolist() if self.line else nothing
-        rows = values.tolist() if self._reads_fields else [[]] * len(values)
-        oddities = self._familiarity.oddities(values)
+        rows = values.tolist() if self._reads_fields else nothing
+        oddities, currency = self._familiarity.oddities(values), self.schema.currency
         answers: list[Json] = []
         wanting = []
         for index, (score, estimate, row) in enumerate(zip(scores, estimates, rows, strict=True)):
             warnings, unfamiliar = oddities.get(index) or ([], [])
-            probability = None if score is None else self.probability(score)
-            verdict = None
-            if score is not None and probability is not None:
-                verdict = self.by_score(score, probability)
+            warnings += self._familiarity.standing_warnings
+            probability = verdict = None
+            if score is not None:
+                probability = self.probability(score)
+                if (verdict := self.by_score(score, probability)) != "approve":
+                    wanting.append(index)
             decision, line, reasons = self._apply_policy(verdict, estimate, row, unfamiliar)
-            if verdict in ("decline", "refer"):
-                wanting.append(index)
             answers.append(
                 {
                     "decision": decision,
                     "credit_line": line,
-                    "currency": self.schema.currency,
+                    "currency": currency,
                     "approval_score": score,
                     "approval_probability": probability,
                     "line_estimate": estimate,
                     "reasons": reasons,
-                    "warnings": warnings + self._familiarity.standing_warnings,
+                    "warnings": warnings,
                 }
             )
         if wanting and self._score_reasons:
-            for index, found in zip(wanting, self._score_reasons(values[wanting]), strict=True):
-                reasons = answers[index]["reasons"]
-                named = {given["field"] for given in reasons}
-                reasons += [given for given in found if given["field"] not in named]
-                if not reasons:
-                    reasons.append(_BELOW)
+            ranked = self._score_reasons(products.take(wanting, axis=0))
+            for index, found in zip(wanting, ranked, strict=True):
+                if reasons := answers[index]["reasons"]:
+                    named = {given["field"] for given in reasons}
+                    reasons += [given for given in found if given["field"] not in named]
+                else:
+                    reasons += found or [_BELOW]
         return answers
 
     def _apply_policy(
-        self, verdict: str | None, estimate: float | None, row: list[float], unfamiliar: list[Json]
+        self,
+        verdict: str | None,
+        estimate: float | None,
+        row: list[float] | None,
+        unfamiliar: list[Json],
     ) -> tuple[str, float | None, list[Json]]:
         declines: list[Json] = []
         referrals: list[Json] = []
-        caps = self._check_fields(row, declines, referrals) if self._reads_fields else []
+        caps = self._check_fields(row, declines, referrals) if row else []
         if declines:
             return "decline", None, declines
         if unfamiliar and self._refers_unfamiliar:

@@ -4,6 +4,8 @@ import os
 import time
 from datetime import datetime
 
+from service.domain import clock
+
 PATTERN = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z"
 
 
@@ -18,7 +20,7 @@ def new_ids(count: int) -> tuple[list[str], str]:
     noise = os.urandom(6).hex()
     # The 12 bits after the version refine the time; the last 16 count within the batch.
     head = f"{_start(milliseconds)}-7{rest * 4096 // 1_000_000:03x}-8{noise[:3]}-{noise[3:11]}"
-    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(milliseconds // 1000))
+    moment = clock.at_second(milliseconds // 1000)
     return [f"{head}{index:04x}" for index in range(count)], moment
 
 

@@ -202,6 +202,7 @@ class LineRules:
         self.least: float = line.get("min", 0)
         self._most: float = line.get("max") or max(largest_trained, self.least)
         self._step: float = line.get("round_to", 0.01)
+        self._step_millionths = round(self._step * 1_000_000)
         self.caps = [
             (schema.columns[cap["field"]], schema.position[cap["field"]], cap["times"])
             for cap in line.get("caps", [])
@@ -209,8 +210,10 @@ class LineRules:
 
     def amount(self, estimate: float, caps: list[float]) -> float:
         """The line under caps that are all at least `least`."""
-        amount = min(max(estimate, self.least), self._most, *caps)
+        most = min(self._most, *caps) if caps else self._most
+        amount = most if estimate > most else estimate
         # The slack keeps 0.29 / 0.01 from rounding down to 28.
-        rounded = round(math.floor(amount / self._step + 1e-7) * self._step, 6)
-        line = max(min(rounded, amount), self.least)
-        return int(line) if line == int(line) else line
+        rounded = math.floor(amount / self._step + 1e-7) * self._step_millionths / 1_000_000
+        line = rounded if rounded <= amount else amount
+        line = line if line >= self.least else self.least
+        return line if line % 1 else int(line)

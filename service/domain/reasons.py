@@ -1,5 +1,7 @@
 """The fields that cost an applicant the most points."""
 
+import numpy as np
+
 from service.domain.checks import Json
 from service.domain.policy import reason
 from service.domain.schema import Schema
@@ -17,7 +19,7 @@ class ScoreReasons:
     ) -> None:
         self._approval = approval
         above = next((band for band in references if band["from_score"] > cutoff), references[-1])
-        self._reference = [above["fields"][name] for name in approval.fields]
+        self._reference = np.array([above["fields"][name] for name in approval.fields], float)
         self._reasons = [
             reason(
                 f"score_{field.name}",
@@ -28,8 +30,8 @@ class ScoreReasons:
             for field in (schema.columns[name] for name in approval.fields)
         ]
 
-    def __call__(self, values: Floats) -> list[list[Json]]:
-        leads = self._approval.by_field(values) - self._reference
+    def __call__(self, products: Floats) -> list[list[Json]]:
+        leads = self._approval.parts(products) - self._reference
         worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_SCORE].tolist()
         # A field that equals the reference differs from it only by rounding.
         counts = (leads < -1e-9).sum(axis=1).tolist()

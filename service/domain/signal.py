@@ -10,6 +10,9 @@ from service.domain.schema import Schema
 from service.learning.arrays import Floats, row_blocks
 from service.learning.terms import Features, Term
 
+# So many rows' terms fit in the processor's cache.
+BLOCK_ROWS = 256
+
 _DETAILS = {"step": ("op", "threshold"), "power": ("power",), "category": ("value",)}
 _CLIPPED = ("linear", "log", "power", "ramp")
 
@@ -54,21 +57,29 @@ class Signal:
         self.fields = list(dict.fromkeys(owners))
         self._starts = np.array([owners.index(field) for field in self.fields], dtype=np.intp)
 
-    def _products(self, values: Floats) -> Floats:
+    def products(self, values: Floats) -> Floats:
         products = self._phi.block(values)
         products *= self.weights
         return products
 
     def __call__(self, values: Floats) -> Floats:
-        if len(values) > 256:
-            return np.concatenate([self(values[rows]) for rows in row_blocks(len(values), 256)])
-        return np.asarray(np.add.reduce(self._products(values), axis=1) + self.intercept)
+        if len(values) > BLOCK_ROWS:
+            return np.concatenate(
+                [self(values[rows]) for rows in row_blocks(len(values), BLOCK_ROWS)]
+            )
+        return self.total(self.products(values))
+
+    def total(self, products: Floats) -> Floats:
+        return np.asarray(np.add.reduce(products, axis=1) + self.intercept)
+
+    def parts(self, products: Floats) -> Floats:
+        return np.add.reduceat(products, self._starts, axis=1) if self.fields else products
 
     def by_field(self, values: Floats) -> Floats:
         """Each field's part of the signal: a column for each of `fields`."""
         parts = np.zeros((len(values), len(self.fields)))
-        for rows in row_blocks(len(values), 256) if self.fields else ():
-            parts[rows] = np.add.reduceat(self._products(values[rows]), self._starts, axis=1)
+        for rows in row_blocks(len(values), BLOCK_ROWS):
+            parts[rows] = self.parts(self.products(values[rows]))
         return parts
 
     @cached_property

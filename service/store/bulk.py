@@ -1,6 +1,7 @@
 """Many rows at once, without SQLAlchemy's work for each."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -8,6 +9,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from service.store.database import Connection
+
+_ROWS_TO_A_STATEMENT = 512
 
 
 def insert_rows(
@@ -17,7 +20,14 @@ def insert_rows(
     target = f"{table.name} ({', '.join(columns)})"
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
-        driver.executemany(f"INSERT INTO {target} VALUES ({','.join('?' * len(columns))})", rows)
+        # executemany gives up Python's lock for each row, and then waits behind busy threads.
+        marks, start = f"({','.join('?' * len(columns))})", 0
+        while left := len(rows) - start:
+            # Powers of two keep the number of different statements to prepare small.
+            count = min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
+            values = list(chain.from_iterable(rows[start : start + count]))
+            driver.execute(f"INSERT INTO {target} VALUES {','.join([marks] * count)}", values)
+            start += count
         return
     if not connection.in_transaction():
         connection.begin()

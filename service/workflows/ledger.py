@@ -9,9 +9,10 @@ from service.store.database import Database
 from service.store.idempotency import Retry
 
 
-class _Entry:
+class Entry:
     def __init__(self, rows: Sequence[Sequence[Any]], retry: Retry | None) -> None:
         self.rows, self.retry = rows, retry
+        # True once on disk, and False if the idempotency key was in use already.
         self.outcome: bool | Exception | None = None
         self.asleep = threading.Lock()
         self.asleep.acquire()
@@ -23,11 +24,9 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._guard = threading.Lock()
-        self._line: list[_Entry] = []
+        self._line: list[Entry] = []
 
-    def record(self, rows: Sequence[Sequence[Any]], retry: Retry | None = None) -> bool:
-        """Returns once the rows are on disk. False if the idempotency key was in use already."""
-        entry = _Entry(rows, retry)
+    def record(self, entry: Entry) -> bool:
         with self._guard:
             self._line.append(entry)
             is_head = len(self._line) == 1
@@ -41,21 +40,25 @@ class Ledger:
 
     def _lead(self) -> None:
         group = self._line[:]
-        try:
-            refused = self._commit(group)
-        except Exception as error:
-            for entry in group:
-                entry.outcome = error
-        else:
-            for entry in group:
-                entry.outcome = entry not in refused
+        self.commit(group)
         with self._guard:
             del self._line[: len(group)]
             woken = self._line[:1] + group[1:]
         for entry in woken:
             entry.asleep.release()
 
-    def _commit(self, group: list[_Entry]) -> set[_Entry]:
+    def commit(self, group: list[Entry]) -> None:
+        """Gives each entry its outcome."""
+        try:
+            refused = self._write(group) if group else set()
+        except Exception as error:
+            for entry in group:
+                entry.outcome = error
+        else:
+            for entry in group:
+                entry.outcome = entry not in refused
+
+    def _write(self, group: list[Entry]) -> set[Entry]:
         # Claiming in one order keeps two workers from each waiting on the other's key.
         claims = sorted((entry.retry, index) for index, entry in enumerate(group) if entry.retry)
         with self._database.write() as connection:

@@ -1,12 +1,14 @@
 """Check applicants, decide, and record: the one path behind every door."""
 
 import hashlib
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import orjson
 
-from service.domain import limits
+from service.domain import clock, limits
 from service.domain.checks import Json
 from service.domain.errors import Conflict, Erased, Invalid, Problem, TooLarge
 from service.domain.explanation import explain
@@ -15,6 +17,11 @@ from service.domain.roles import Caller
 from service.store import idempotency, predictions
 from service.store.idempotency import Retry
 from service.workflows.installation import Installation
+from service.workflows.ledger import Entry
+
+# NumPy gives up Python's lock at every step, so batches side by side only slow each other down.
+_BATCH_TURN = threading.Lock()
+_FEW = 32
 
 
 class Ask(NamedTuple):
@@ -27,8 +34,13 @@ class Ask(NamedTuple):
 
 
 def predict(
-    installation: Installation, caller: Caller, applicants: Sequence[Any], ask: Ask
+    installation: Installation,
+    caller: Caller,
+    applicants: Sequence[Any],
+    ask: Ask,
+    held: list[Entry] | None = None,
 ) -> list[Json]:
+    """With `held`, the entry to record goes there, and the caller commits it before answering."""
     caller.require("score")
     if not ask.record:
         caller.require("what_if", "A what-if")
@@ -42,37 +54,37 @@ def predict(
         if retry and (first := _first_answers(installation, retry)) is not None:
             return first
         raise
-    ids, moment = new_ids(len(answers))
-    if ask.record:
-        rows = [
-            (
-                identity,
-                moment,
-                number,
-                caller.key_id,
-                applicant.get("external_id"),
-                applicant.get("subject_id"),
-                answer["decision"],
-                answer["decision"] == "refer" or None,
-                orjson.dumps(applicant).decode(),
-                orjson.dumps(answer).decode(),
+    ids, moment = new_ids(len(answers)) if ask.record else ([None] * len(answers), clock.now())
+    rows = []
+    for identity, applicant, answer in zip(ids, applicants, answers, strict=True):
+        external_id = applicant.get("external_id")
+        if identity:
+            rows.append(
+                (
+                    identity,
+                    moment,
+                    number,
+                    caller.key_id,
+                    external_id,
+                    applicant.get("subject_id"),
+                    answer["decision"],
+                    answer["decision"] == "refer" or None,
+                    orjson.dumps(applicant).decode(),
+                    orjson.dumps(answer).decode(),
+                )
             )
-            for identity, applicant, answer in zip(ids, applicants, answers, strict=True)
-        ]
-        while not installation.ledger.record(rows, retry):
+        answer["id"] = identity
+        answer["external_id"] = external_id
+        answer["model_version"] = number
+        answer["created_at"] = moment
+        answer["recorded"] = ask.record
+    if ask.record and held is not None:
+        held.append(Entry(rows, retry))
+    elif ask.record:
+        while not installation.ledger.record(Entry(rows, retry)):
             if retry and (first := _first_answers(installation, retry)) is not None:
                 return first
-    return [
-        {
-            "id": identity if ask.record else None,
-            "external_id": applicant.get("external_id"),
-            "model_version": number,
-            "created_at": moment,
-            **answer,
-            "recorded": ask.record,
-        }
-        for identity, applicant, answer in zip(ids, applicants, answers, strict=True)
-    ]
+    return answers
 
 
 def as_answered(row: Json) -> Json:
@@ -80,7 +92,7 @@ def as_answered(row: Json) -> Json:
     if row["answer"] is None:
         raise Erased("erased", "This prediction's applicant has been erased.")
     heading = {name: row[name] for name in ("id", "external_id", "model_version", "created_at")}
-    return {**heading, **row["answer"], "recorded": True}
+    return {**row["answer"], **heading, "recorded": True}
 
 
 def _decide(
@@ -91,8 +103,10 @@ def _decide(
     decider = live.decider(number)
     if ask.version and not live.was_live(number):
         caller.require("what_if", "Pinning a version that was never live")
-    values = live.reader(number).read(applicants, ask.single)
-    answers = decider.decide(values)
+    reader = live.reader(number)
+    with _BATCH_TURN if len(applicants) > _FEW else nullcontext():
+        values = reader.read(applicants, ask.single)
+        answers = decider.decide(values)
     if ask.explain:
         explain(decider, values, answers)
     return number, answers
