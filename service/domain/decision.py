@@ -1,16 +1,17 @@
 """A version, compiled once, that turns applicants into decisions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from service.domain.checks import Json
 from service.domain.familiarity import Familiarity
-from service.domain.policy import LineRules, Rule, reason
-from service.domain.reasons import ScoreReasons
+from service.domain.reasons import ScoreReasons, reason
+from service.domain.rules import LineRules, Objection, Rule
 from service.domain.schema import Schema
 from service.domain.signal import BLOCK_ROWS, Signal
-from service.learning.arrays import Floats, row_blocks
+from service.learning.arrays import Floats, Mask, row_blocks
 
 _NO_MODEL = reason("no_approval_model", "policy", None, "This version does not decide approval")
 _IN_BAND = reason("refer_band", "policy", None, "The score is in the band that an officer reviews")
@@ -28,12 +29,13 @@ class Decider:
         self._calibration: Json = approval["calibration"] if approval else {}
         self._cutoff: float | None = policy.get("cutoff")
         self._band: list[float] | None = policy.get("refer_between")
-        self._rules = [Rule.of(rule, schema) for rule in policy.get("rules", [])]
         self._lines = LineRules(policy.get("line", {}), schema, line["largest"]) if line else None
-        self._reads_fields = bool(self._rules or (self._lines and self._lines.caps))
+        rules = [Rule(rule, schema) for rule in policy.get("rules", [])]
+        self._knock_outs: list[Rule | LineRules] = (
+            [*rules, self._lines] if self._lines else [*rules]
+        )
         self._refers_unfamiliar = policy.get("unfamiliar", "refer") == "refer"
         self._familiarity = Familiarity(version, schema)
-        self._fields = list(schema.columns.values())
         self._score_reasons = self.approval and ScoreReasons(
             self.approval, approval["references"], self._approving_score(), schema
         )
@@ -45,110 +47,103 @@ class Decider:
         odds = max(probability, 1e-300) / max(1 - probability, 1e-300)
         return float((math.log(odds) - self._calibration["offset"]) / self._calibration["slope"])
 
-    def probability(self, score: float) -> float:
-        signal = self._calibration["slope"] * score + self._calibration["offset"]
-        return 1 / (1 + math.exp(-signal if signal > -700 else 700))
+    def _probabilities(self, scores: Floats) -> Floats:
+        signals = self._calibration["slope"] * scores + self._calibration["offset"]
+        return np.asarray(1 / (1 + np.exp(np.minimum(-signals, 700))))
 
-    def by_score(self, score: float, probability: float) -> str:
-        """The decision before rules, caps and unfamiliar values have their say."""
+    def _verdicts(self, scores: Floats, probabilities: Floats) -> tuple[Mask, Mask]:
+        """Whom the score declines and whom it approves, before the rest of the policy speaks."""
         if self._band:
-            low, high = self._band
-            return "decline" if probability < low else "approve" if probability > high else "refer"
-        if self._cutoff is not None:
-            return "approve" if probability >= self._cutoff else "decline"
-        return "approve" if score > 0 else "decline"
+            return probabilities < self._band[0], probabilities > self._band[1]
+        passes = scores > 0 if self._cutoff is None else probabilities >= self._cutoff
+        return ~passes, passes
+
+    def declined_by_score(self, values: Floats) -> Mask:
+        if not self.approval:
+            return np.zeros(len(values), bool)
+        scores = self.approval(values)
+        return self._verdicts(scores, self._probabilities(scores))[0]
 
     def decide(self, values: Floats) -> list[Json]:
         if len(values) > BLOCK_ROWS:
             blocks = row_blocks(len(values), BLOCK_ROWS)
             return [answer for rows in blocks for answer in self.decide(values[rows])]
-        nothing = [None] * len(values)
-        products = self.approval.products(values) if self.approval else values
-        scores = self.approval.total(products).tolist() if self.approval else nothing
-        estimates = self.line(values).tolist() if self.line else nothing
-        rows = values.tolist() if self._reads_fields else nothing
-        oddities, currency = self._familiarity.oddities(values), self.schema.currency
-        answers: list[Json] = []
-        wanting = []
-        for index, (score, estimate, row) in enumerate(zip(scores, estimates, rows, strict=True)):
-            warnings, unfamiliar = oddities.get(index) or ([], [])
-            warnings += self._familiarity.standing_warnings
-            probability = verdict = None
-            if score is not None:
-                probability = self.probability(score)
-                if (verdict := self.by_score(score, probability)) != "approve":
-                    wanting.append(index)
-            decision, line, reasons = self._apply_policy(verdict, estimate, row, unfamiliar)
-            answers.append(
-                {
-                    "decision": decision,
-                    "credit_line": line,
-                    "currency": currency,
-                    "approval_score": score,
-                    "approval_probability": probability,
-                    "line_estimate": estimate,
-                    "reasons": reasons,
-                    "warnings": warnings,
-                }
+        scores, probabilities, decisions, reasons = self._by_score(values)
+        estimates = lines = [None] * len(values)
+        if self.line and self._lines:
+            signals = self.line(values)
+            estimates, lines = signals.tolist(), self._lines.amounts(signals, values)
+        currency, standing = self.schema.currency, self._familiarity.standing_warnings
+        answers: list[Json] = [
+            {
+                "decision": decision,
+                "credit_line": None if decision == "decline" else line,
+                "currency": currency,
+                "approval_score": score,
+                "approval_probability": probability,
+                "line_estimate": estimate,
+                "reasons": found,
+                "warnings": [*standing],
+            }
+            for decision, line, score, probability, estimate, found in zip(
+                decisions, lines, scores, probabilities, estimates, reasons, strict=True
             )
-        if wanting and self._score_reasons:
-            ranked = self._score_reasons(products.take(wanting, axis=0))
-            for index, found in zip(wanting, ranked, strict=True):
-                if reasons := answers[index]["reasons"]:
-                    named = {given["field"] for given in reasons}
-                    reasons += [given for given in found if given["field"] not in named]
-                else:
-                    reasons += found or [_BELOW]
+        ]
+        # What follows concerns only the rows that are out of the ordinary.
+        oddities, objections = self._familiarity.oddities(values), self._objections(values)
+        zeros = [index for index, line in enumerate(lines) if line == 0] if 0 in lines else ()
+        for index in {*oddities, *objections, *zeros}:
+            warnings, unfamiliar = oddities.get(index, ([], []))
+            answers[index]["warnings"][:0] = warnings
+            self._overrule(answers[index], lines[index], objections.get(index, []), unfamiliar)
         return answers
 
-    def _apply_policy(
-        self,
-        verdict: str | None,
-        estimate: float | None,
-        row: list[float] | None,
-        unfamiliar: list[Json],
-    ) -> tuple[str, float | None, list[Json]]:
-        declines: list[Json] = []
-        referrals: list[Json] = []
-        caps = self._check_fields(row, declines, referrals) if row else []
+    def _by_score(self, values: Floats) -> tuple[list[Any], list[Any], list[str], list[list[Json]]]:
+        """Each row's score, probability, decision and reasons, as the score alone has them."""
+        if not (self.approval and self._score_reasons):
+            nothing = [None] * len(values)
+            return nothing, nothing, ["refer"] * len(values), [[_NO_MODEL] for _ in nothing]
+        products = self.approval.products(values)
+        scores = self.approval.total(products)
+        probabilities = self._probabilities(scores)
+        declined, approved = self._verdicts(scores, probabilities)
+        decisions = ["approve"] * len(values)
+        reasons: list[list[Json]] = [[] for _ in decisions]
+        if wanting := (~approved).nonzero()[0].tolist():
+            ranked, declines = (
+                self._score_reasons(products.take(wanting, axis=0)),
+                declined.tolist(),
+            )
+            for index, found in zip(wanting, ranked, strict=True):
+                decisions[index] = "decline" if declines[index] else "refer"
+                reasons[index] = (found or [_BELOW]) if declines[index] else [_IN_BAND, *found]
+        return scores.tolist(), probabilities.tolist(), decisions, reasons
+
+    def _objections(self, values: Floats) -> dict[int, list[Objection]]:
+        found: dict[int, list[Objection]] = {}
+        for source in self._knock_outs:
+            for rows, objection in source.objections(values):
+                for index in rows.nonzero()[0].tolist():
+                    if objection not in found.setdefault(index, []):
+                        found[index].append(objection)
+        return found
+
+    def _overrule(
+        self, answer: Json, line: float | None, objections: list[Objection], unfamiliar: list[Json]
+    ) -> None:
+        # The score of an unfamiliar applicant is not to be trusted, so it may not decline either.
+        doubts = unfamiliar if self._refers_unfamiliar else []
+        declines = [given for outcome, given in objections if outcome == "decline"]
         if declines:
-            return "decline", None, declines
-        if unfamiliar and self._refers_unfamiliar:
-            # The score is not to be trusted here, so it may not decline either.
-            referrals = unfamiliar + referrals
-        elif verdict == "decline":
-            return "decline", None, []
-        if verdict != "approve" and verdict != "decline":
-            referrals.append(_IN_BAND if verdict else _NO_MODEL)
-        line = self._lines.amount(estimate, caps) if self._lines and estimate is not None else None
-        if line == 0:
-            referrals.append(_ZERO_LINE)
-        return "refer" if referrals else "approve", line, referrals
-
-    def _check_fields(
-        self, row: list[float], declines: list[Json], referrals: list[Json]
-    ) -> list[float]:
-        """Adds the reasons that rules and caps give, and returns the caps' amounts."""
-        missing: list[int] = []
-        for rule in self._rules:
-            if (gaps := rule.unsettled_by(row)) == []:
-                (declines if rule.declines else referrals).append(rule.reason)
-            missing += gaps or []
-        caps = []
-        least = self._lines.least if self._lines else 0
-        for field, index, times in self._lines.caps if self._lines else ():
-            if math.isnan(row[index]):
-                missing.append(index)
-                continue
-            caps.append(max(row[index] * times, 0))
-            if caps[-1] < least:
-                text = f"{field.label} is too low for the smallest credit line on offer"
-                declines.append(reason("cap_below_minimum", "policy", field.name, text))
-        for field in (self._fields[index] for index in dict.fromkeys(missing)):
-            text = f"{field.label} is missing, and the lending policy needs it"
-            referrals.append(reason("missing_for_policy", "policy", field.name, text))
-        return caps
-
-    def declined_by_score(self, values: Floats) -> np.ndarray:
-        scores = self.approval(values).tolist() if self.approval else []
-        return np.array([self.by_score(s, self.probability(s)) == "decline" for s in scores], bool)
+            reasons = declines
+            answer |= {"decision": "decline", "credit_line": None}
+        elif doubts or answer["decision"] != "decline":
+            reasons = [*doubts, *(given for _, given in objections)]
+            reasons += [given for given in answer["reasons"] if given in (_IN_BAND, _NO_MODEL)]
+            reasons += [_ZERO_LINE] * (line == 0)
+            answer |= {"decision": "refer" if reasons else "approve", "credit_line": line}
+        else:
+            return
+        named = {given["field"] for given in reasons}
+        scored = [x for x in answer["reasons"] if x["kind"] == "score" and x["field"] not in named]
+        answer["reasons"] = reasons + scored

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from service.domain.checks import Json, shown
-from service.domain.policy import reason
+from service.domain.reasons import reason
 from service.domain.schema import Schema
 from service.domain.training_warnings import warning
 from service.learning.arrays import Floats

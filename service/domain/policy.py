@@ -1,12 +1,10 @@
-"""Lending policy: what makes one valid, and what it does to one applicant."""
+"""What makes a lending policy valid."""
 
 import math
-import operator
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
+import numpy as np
 from marshmallow import fields, validate
 
 from service.domain import limits
@@ -18,32 +16,21 @@ from service.domain.checks import (
     Text,
     choice,
     invalid,
-    listed,
     load,
     number_fault,
     shown,
     suggestion,
 )
+from service.domain.rules import OPERATORS, Rule
 from service.domain.schema import Field, Schema
 
-_OPERATORS: dict[str, Callable[[float, Any], bool]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "=": operator.eq,
-    "!=": operator.ne,
-    "in": lambda value, wanted: value in wanted,
-    "not in": lambda value, wanted: value not in wanted,
-}
 _PROBABILITY = validate.Range(0, 1)
 _POSITIVE = validate.Range(min=0, min_inclusive=False)
 
 
 class ConditionShape(Shape):
     field = Text(required=True)
-    op = choice(*_OPERATORS, required=True)
+    op = choice(*OPERATORS, required=True)
     value = fields.Raw(required=True)
 
 
@@ -140,80 +127,12 @@ def _misfit(condition: Json, field: Field) -> str | None:
 
 
 def _never_holds(rule: Json, schema: Schema) -> Iterator[str]:
-    tests = Rule.of(rule, schema).tests
-    for index in {index for index, _, _ in tests}:
-        field = list(schema.columns.values())[index]
-        own = [(test, wanted) for at, test, wanted in tests if at == index]
+    tests = Rule(rule, schema).tests
+    for field in dict.fromkeys(test.field for test in tests):
+        own = [test for test in tests if test.field == field]
         # If any value meets them all, so does one at or next to a value that they name.
-        named = [x for _, w in own for x in (w if isinstance(w, frozenset) else [w])]
-        nearby = [math.nextafter(x, to) for x in named for to in (-math.inf, x, math.inf)]
-        tried = nearby if field.is_numeric else field.codes.values()
-        if not any(all(test(x, wanted) for test, wanted in own) for x in tried):
+        named = np.hstack([test.wanted for test in own]).astype(float)
+        nearby = np.hstack([named, np.nextafter(named, np.inf), np.nextafter(named, -np.inf)])
+        tried = nearby if field.is_numeric else np.array(list(field.codes.values()))
+        if not np.all([test.compare(tried, test.wanted) for test in own], axis=0).any():
             yield f"No value of {field.name} meets all of this rule's conditions."
-
-
-def reason(code: str, kind: str, field: str | None, text: str) -> Json:
-    return {"code": code, "kind": kind, "field": field, "text": text}
-
-
-@dataclass(frozen=True)
-class Rule:
-    id: str
-    declines: bool
-    reason: Json
-    tests: list[tuple[int, Callable[[float, Any], bool], Any]]
-
-    @classmethod
-    def of(cls, rule: Json, schema: Schema) -> "Rule":
-        tests = []
-        for condition in rule["when"]:
-            field, value = schema.columns[condition["field"]], condition["value"]
-            values = value if isinstance(value, list) else [value]
-            codes = values if field.is_numeric else [field.codes[item] for item in values]
-            wanted = frozenset(codes) if isinstance(value, list) else codes[0]
-            tests.append((schema.position[field.name], _OPERATORS[condition["op"]], wanted))
-        text = rule.get("reason") or cls.condition(rule, schema)
-        given = reason(rule["id"], "rule", rule["when"][0]["field"], text)
-        return cls(rule["id"], rule["then"] == "decline", given, tests)
-
-    @staticmethod
-    def condition(rule: Json, schema: Schema) -> str:
-        return " and ".join(
-            f"{schema.columns[test['field']].label} {test['op']} "
-            + listed(map(shown, test["value"] if test["op"].endswith("in") else [test["value"]]))
-            for test in rule["when"]
-        )
-
-    def unsettled_by(self, row: list[float]) -> list[int] | None:
-        """None if a condition fails. Otherwise the missing columns: none, if the rule fires."""
-        missing = []
-        for index, test, wanted in self.tests:
-            if math.isnan(row[index]):
-                missing.append(index)
-            elif not test(row[index], wanted):
-                return None
-        return missing
-
-
-class LineRules:
-    """Floor, ceiling, caps and rounding. Without `round_to`, a line is cut to whole cents."""
-
-    def __init__(self, line: Json, schema: Schema, largest_trained: float) -> None:
-        self.least: float = line.get("min", 0)
-        self._most: float = line.get("max") or max(largest_trained, self.least)
-        self._step: float = line.get("round_to", 0.01)
-        self._step_millionths = round(self._step * 1_000_000)
-        self.caps = [
-            (schema.columns[cap["field"]], schema.position[cap["field"]], cap["times"])
-            for cap in line.get("caps", [])
-        ]
-
-    def amount(self, estimate: float, caps: list[float]) -> float:
-        """The line under caps that are all at least `least`."""
-        most = min(self._most, *caps) if caps else self._most
-        amount = most if estimate > most else estimate
-        # The slack keeps 0.29 / 0.01 from rounding down to 28.
-        rounded = math.floor(amount / self._step + 1e-7) * self._step_millionths / 1_000_000
-        line = rounded if rounded <= amount else amount
-        line = line if line >= self.least else self.least
-        return line if line % 1 else int(line)

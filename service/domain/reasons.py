@@ -3,12 +3,15 @@
 import numpy as np
 
 from service.domain.checks import Json
-from service.domain.policy import reason
 from service.domain.schema import Schema
 from service.domain.signal import Signal
 from service.learning.arrays import Floats
 
 MOST_FROM_THE_SCORE = 4
+
+
+def reason(code: str, kind: str, field: str | None, text: str) -> Json:
+    return {"code": code, "kind": kind, "field": field, "text": text}
 
 
 class ScoreReasons:

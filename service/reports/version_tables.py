@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from service.domain.checks import Json
-from service.domain.policy import Rule
+from service.domain.rules import Rule
 from service.domain.schema import Schema
 from service.learning.terms import plain
 from service.reports import wording
