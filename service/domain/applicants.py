@@ -21,7 +21,7 @@ from service.domain.checks import (
     refuse,
     text_fault,
 )
-from service.domain.matrix import derive, matrix_of
+from service.domain.matrix import derive, gathered, matrix_of
 from service.domain.schema import IDS, Field, Schema
 from service.learning.arrays import Floats
 
@@ -121,9 +121,7 @@ class ApplicantReader:
         for name, fault in self._by_value:
             if name in given and any(fault(row[name]) for row in rows if row.get(name) is not None):
                 return None
-        flat: list[Any] = []
-        for row in rows:
-            flat += map(row.get, names)
+        flat = gathered(rows, names)
         kinds = set(map(type, flat))
         if not kinds <= {int, float, _NONE}:
             return None

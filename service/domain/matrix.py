@@ -1,33 +1,46 @@
 """Applicants as a matrix: a column for each field, categories by code, NaN for missing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 from math import nan
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from service.domain import limits
 from service.domain.checks import Json
-from service.domain.schema import Field, Schema
+from service.domain.schema import Schema
 from service.learning.arrays import Floats
 
 
-def column_of(field: Field, values: Sequence[Any]) -> Floats:
-    """Stored values as numbers. One that this field cannot hold counts as missing."""
-    if not field.is_numeric:
-        kind = str if field.type == "category" else bool
-        return np.array([field.codes.get(v, nan) if type(v) is kind else nan for v in values])
-    if not set(map(type, values)) <= {int, float, type(None)}:
-        values = [value if type(value) in (int, float) else None for value in values]
-    column = np.array(values, dtype=float)
-    column[np.isin(column, field.missing_codes)] = nan
-    return column
+def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
+    """The named values of each row in turn, and None for any that is absent."""
+    if len(names) > 1:
+        with suppress(KeyError):
+            return list(chain.from_iterable(map(itemgetter(*names), rows)))
+    flat: list[Any] = []
+    for row in rows:
+        flat += map(row.get, names)
+    return flat
 
 
 def matrix_of(schema: Schema, rows: Sequence[Json]) -> Floats:
+    """Stored values as numbers. One that its field cannot hold counts as missing."""
     matrix = np.empty((len(rows), len(schema.columns)))
+    names = [name for name, field in schema.fields.items() if field.is_numeric]
+    flat = gathered(rows, names)
+    if not set(map(type, flat)) <= {int, float, type(None)}:
+        flat = [value if type(value) in (int, float) else None for value in flat]
+    numbers = np.fromiter(flat, float, len(flat)).reshape(len(rows), len(names))
+    matrix[:, [schema.position[name] for name in names]] = numbers
     for index, (name, field) in enumerate(schema.fields.items()):
-        matrix[:, index] = column_of(field, [row.get(name) for row in rows])
+        if not field.is_numeric:
+            kind, values = str if field.type == "category" else bool, gathered(rows, [name])
+            matrix[:, index] = [field.codes.get(x, nan) if type(x) is kind else nan for x in values]
+        for code in field.missing_codes:
+            matrix[matrix[:, index] == code, index] = nan
     return derive(schema, matrix)
 
 

@@ -77,7 +77,7 @@ class Signal:
 
     def by_field(self, values: Floats) -> Floats:
         """Each field's part of the signal: a column for each of `fields`."""
-        parts = np.zeros((len(values), len(self.fields)))
+        parts = np.zeros((len(values), len(self.fields)), order="F")
         for rows in row_blocks(len(values), BLOCK_ROWS):
             parts[rows] = self.parts(self.products(values[rows]))
         return parts

@@ -1,7 +1,8 @@
 """From a book to everything that a version holds, apart from its number and its policy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,18 +60,25 @@ def train(
         if (obstacle := obstacles[name]) and not np.isnan(labels).all():
             warnings.append(warning(f"no_{name}_model", obstacle))
 
-    fitted = {}
-    try:
+    pending = {}
+    # The two models are independent, and NumPy lets them run side by side.
+    with ThreadPoolExecutor() as pool:
         if not obstacles["approval"]:
-            fitted["approval"] = _approval(schema, book, holdout, options, versions_compared)
-        progress(0.5)
+            pending["approval"] = pool.submit(
+                _approval, schema, book, holdout, options, versions_compared
+            )
         if not obstacles["line"]:
-            fitted["line"] = _line(schema, book, holdout)
+            pending["line"] = pool.submit(_line, schema, book, holdout)
+        for done, _ in enumerate(as_completed(pending.values()), 1):
+            progress(0.8 * done / len(pending))
+    try:
+        fitted = {name: future.result() for name, future in pending.items()}
     except UnusableField as error:
         raise Invalid("unusable_field", str(error)) from None
-    progress(0.8)
 
     training = book.take(~holdout)
+    # From here on the work goes column by column.
+    training = replace(training, values=np.asfortranarray(training.values))
     profile = {
         name: profile_of(column, field_cuts(field, column))
         for (name, field), column in zip(schema.columns.items(), training.values.T, strict=True)
@@ -145,9 +153,10 @@ def _measure(
     """Adds the fields' averages to the model. Returns signals, parts on `rows`, and effects."""
     signal = Signal(model, schema)
     parts = signal.by_field(book.values)
-    own = dict(zip(signal.fields, parts[rows].T, strict=True))
+    by_field = dict(zip(signal.fields, parts.T, strict=True))
+    own = {name: part[rows] for name, part in by_field.items()}
     model["averages"] = {name: float(part.mean()) for name, part in own.items()}
-    effects = dict(zip(signal.fields, (parts[~holdout] - signal.averages).T, strict=True))
+    effects = {name: part[~holdout] - model["averages"][name] for name, part in by_field.items()}
     return parts.sum(axis=1) + signal.intercept, own, effects
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from service.domain.checks import shown, text_fault
@@ -15,6 +15,8 @@ TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
 TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False)
 VERDICTS = TRUTHS | dict.fromkeys(("approve", "approved", "accept", "accepted", "granted"), True)
 VERDICTS |= dict.fromkeys(("decline", "declined", "reject", "rejected", "denied", "refused"), False)
+# No spelling of "no value" has a digit.
+_PLAIN_IDS = re.compile(r"(?:(?=[^\n]*\d)\w[\w./-]{0,100}\n)*+")
 
 
 class BadCell(Exception):
@@ -46,11 +48,19 @@ def _text(cell: Any) -> str:
     return match[1] if (match := re.fullmatch(r'="([^"]*)"', cell.strip())) else cell.strip()
 
 
+def are_plain_ids(cells: Sequence[Any]) -> bool:
+    """Whether `read_id` would return every cell as it stands."""
+    try:
+        joined = "\n".join(cells)
+    except TypeError:
+        return False
+    return joined.count("\n") == len(cells) - 1 and bool(_PLAIN_IDS.fullmatch(joined + "\n"))
+
+
 def read_id(cell: Any) -> str | None:
     if is_no_value(cell):
         return None
-    text = cell if type(cell) is str and cell.isalnum() else _text(cell)
-    if fault := text_fault(text):
+    if fault := text_fault(text := _text(cell)):
         raise BadCell(fault)
     return text
 

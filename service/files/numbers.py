@@ -70,7 +70,7 @@ def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
             return None
         if mark == "comma":
             cells = [cell.replace(",", ".") for cell in cells]
-        if "" in cells:
+        if not all(cells):
             cells = [cell or "nan" for cell in cells]
         return np.fromiter(map(float, cells), float, len(cells))
     except (TypeError, ValueError):

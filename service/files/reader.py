@@ -1,11 +1,12 @@
 """The one reader behind import and predict: a file's rows, as a schema's values."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress, zip_longest
+from itertools import compress, repeat, zip_longest
+from operator import is_
 from pathlib import Path
 from typing import Any
 
@@ -52,16 +53,17 @@ class Rows:
     values: dict[str, list[Any]]
     # The places of the named columns that gave no values.
     unread: list[int]
+    required: Collection[str]
 
     def as_objects(self, names: Sequence[str]) -> list[Json]:
         """One object for each row, without its missing values."""
         names = [name for name in names if name in self.values]
         rows = zip(*(self.values[name] for name in names), strict=True)
-        if any(None in self.values[name] for name in names):
-            return [
-                {n: v for n, v in zip(names, row, strict=True) if v is not None} for row in rows
-            ]
-        return [dict(zip(names, row, strict=True)) for row in rows] or [{} for _ in self.numbers]
+        objects = list(map(dict, map(zip, repeat(names), rows))) or [{} for _ in self.numbers]
+        for name in (name for name in names if name not in self.required):
+            for row in compress(objects, map(is_, self.values[name], repeat(None))):
+                del row[name]
+        return objects
 
 
 def _mapping(pairs: Sequence[str]) -> dict[str, str]:
@@ -147,6 +149,7 @@ class Reader:
         unread = [
             at for at, name in enumerate(headers) if name and at not in self._columns.values()
         ]
+        required = {name for name, field in self._fields.items() if field.required}
         for numbers, rows in self.table.chunks():
             columns: list[Sequence[Any]] = list(zip_longest(*rows, fillvalue=""))
             columns += [("",) * len(rows)] * (len(headers) - len(columns))
@@ -174,15 +177,16 @@ class Reader:
                 numbers, rows = list(compress(numbers, keep)), list(compress(rows, keep))
                 values = {name: list(compress(column, keep)) for name, column in values.items()}
             if numbers:
-                yield Rows(numbers, rows, values, unread)
+                yield Rows(numbers, rows, values, unread, required)
 
     def _read(self, name: str, cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         """The column's values, and the cause for each bad cell by its index."""
         field = self._fields.get(name)
         if field and field.is_numeric:
-            values, causes = self._read_numbers(field, cells)
-        else:
-            values, causes = _each(self._cell_reader(name, cells), cells)
+            return self._read_numbers(field, cells)
+        if name in IDS and readers.are_plain_ids(cells):
+            return list(cells), {}
+        values, causes = _each(self._cell_reader(name, cells), cells)
         if field and field.required and None in values:
             causes = {i: _REQUIRED for i, value in enumerate(values) if value is None} | causes
         return values, causes
@@ -220,6 +224,8 @@ class Reader:
         for index in np.flatnonzero(suspect).tolist():
             if fault := field.fault(float(numbers[index])):
                 causes[index], numbers[index] = readers.without_value(fault), np.nan
+        if field.required:
+            causes = dict.fromkeys(np.isnan(numbers).nonzero()[0].tolist(), _REQUIRED) | causes
         return _canonical(numbers), causes
 
 

@@ -11,8 +11,9 @@ from service.domain.errors import TooLarge
 Row = tuple[int, list[Any], int]
 Chunk = tuple[list[int], list[list[Any]]]
 
-_CHUNK_ROWS = 5_000
-_CHUNK_CELLS = 250_000
+# Small enough to stay in the processor's cache while it is turned into columns and back.
+_CHUNK_ROWS = 1_000
+_CHUNK_CELLS = 12_000
 _CHUNK_CHARACTERS = 4_000_000
 
 

@@ -18,22 +18,28 @@ def row_blocks(rows: int, size: int = 2048) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def varies(columns: Floats) -> Mask:
+def _spread(columns: Floats) -> Floats:
+    """Each column's range, or 0 where that is only rounding."""
     high, low = columns.max(axis=0), columns.min(axis=0)
     rounding = 1e-14 * np.maximum(np.abs(high), np.abs(low))
-    return np.asarray(high - low > np.maximum(rounding, _LEAST_SPREAD))
+    return np.where(high - low > np.maximum(rounding, _LEAST_SPREAD), high - low, 0.0)
+
+
+def varies(columns: Floats) -> Mask:
+    return _spread(columns) > 0
 
 
 def centre_and_scale(columns: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation. A constant column's scale is infinite."""
     centre = columns.mean(axis=0)
     # Dividing by the range first keeps the squares of a tenth power from overflowing.
-    spread = np.maximum(np.ptp(columns, axis=0), _LEAST_SPREAD)
+    spread = _spread(columns)
+    divisor = np.where(spread > 0, spread, np.inf)
     squares = np.zeros(columns.shape[1])
     for block in row_blocks(len(columns)):
-        part = (columns[block] - centre) / spread
+        part = (columns[block] - centre) / divisor
         squares += np.einsum("ij,ij->j", part, part)
-    return centre, np.where(varies(columns), spread * np.sqrt(squares / len(columns)), np.inf)
+    return centre, np.where(spread > 0, spread * np.sqrt(squares / len(columns)), np.inf)
 
 
 def weighted_gram(columns: Floats, row_weights: Floats) -> Floats:

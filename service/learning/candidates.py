@@ -96,12 +96,12 @@ def _bounded(term: Term, source: Input, known: Floats) -> Term:
 
 
 def design(
-    terms: Sequence[Term], values: Floats, inputs: Sequence[Input]
+    terms: Sequence[Term], values: Floats, inputs: Sequence[Input], out: Floats | None = None
 ) -> tuple[list[Term], Floats]:
     """The terms, each now standing at its average when its field is missing, and their values."""
     position = {source.name: index for index, source in enumerate(inputs)}
     phi = Features([replace(term, when_missing=0.0) for term in terms], inputs)
-    features = phi(values)
+    features = phi(values, out)
     gaps = np.isnan(values)
     known = np.maximum(len(values) - gaps.sum(axis=0), 1)
     highest = phi(np.full((1, len(inputs)), 1e15))[0]

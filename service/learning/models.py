@@ -117,10 +117,12 @@ def _pose(values: Floats, target: Floats, inputs: Sequence[Input], classify: boo
         idle = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
         terms, penalty = learn_curves(sample, target[::stride], offered, fixed, classify)
         terms, penalty = terms + idle, np.pad(penalty, (0, len(idle)))
-    terms, columns = design(terms, values, inputs)
+    # This is the largest array of a training, so it is filled and thinned in place.
+    features = np.empty((len(values), len(terms) + 1))
+    terms, columns = design(terms, values, inputs, features[:, 1:])
     centre, scale, used = standardise(columns)
-    features = np.ones((len(values), used.sum() + 1))
-    for rows in row_blocks(len(values)):
+    features[:, 0], features = 1, features[:, : used.sum() + 1]
+    for rows in () if used.all() else row_blocks(len(values)):
         features[rows, 1:] = columns[rows][:, used]
     penalty = penalty[np.ix_(used, used)] / scale[used] / scale[used, None]
     by_name = {source.name: source for source in inputs}

@@ -82,8 +82,8 @@ class Features:
         np.copyto(features, self._when_missing, where=np.isnan(raw))
         return features
 
-    def __call__(self, values: Floats) -> Floats:
-        features = np.empty((len(values), len(self._columns)))
+    def __call__(self, values: Floats, out: Floats | None = None) -> Floats:
+        features = np.empty((len(values), len(self._columns))) if out is None else out
         for rows in row_blocks(len(values), 256):
             features[rows] = self.block(values[rows])
         return features

@@ -48,8 +48,6 @@ class _Application(BaseApplication):  # type: ignore[misc]
         self._installation.database.close()
         # The collector would touch every object, and so copy the pages that workers share.
         gc.freeze()
-        # A batch makes thousands of objects and no cycles, so it should not set the collector off.
-        gc.set_threshold(20_000)
         return app
 
 

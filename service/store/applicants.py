@@ -65,7 +65,7 @@ def count(
 def pages(connection: Connection) -> Iterator[Sequence[Sequence[Any]]]:
     """Every record as of one moment: its id, its identity and its content."""
     query = sa.select(_c.id, _c.identity, *_CONTENT).where(_VISIBLE)
-    yield from connection.execute(query.execution_options(yield_per=2000)).partitions()
+    yield from connection.execute(query.execution_options(yield_per=500)).partitions()
 
 
 def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, Stored]:

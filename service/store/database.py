@@ -36,7 +36,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, record: Any) -> None:
     connection.isolation_level = None
     connection.executescript(
         "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
-        "PRAGMA journal_size_limit = 67108864;"
+        "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;"
     )
 
 
@@ -45,6 +45,8 @@ def _prepare_postgresql(connection: Any, record: Any) -> None:
         "SELECT set_config('synchronous_commit', 'on', false)"
         " WHERE current_setting('synchronous_commit') = 'off'"
     )
+    # No query here repays compiling, and `bulk.among` inflates the cost that would set it off.
+    connection.execute("SET jit = off")
     connection.commit()
 
 

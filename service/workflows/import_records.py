@@ -19,6 +19,7 @@ from service.workflows.records import difference
 from service.workflows.watcher import UNWATCHED, Watcher
 
 _WAIT_FOR_ANOTHER_IMPORT_SECONDS = 600
+_CELLS_TO_A_TRANSACTION = 60_000
 _SWEPT_AT_ONCE = 5_000
 
 
@@ -30,7 +31,7 @@ class ImportShape(ReadShape):
 class _Import:
     def __init__(self, path: Path, schema: Schema, options: Json, watcher: Watcher) -> None:
         self._reader = Reader(path, schema, options)
-        self._fields, self._options, self._watcher = list(schema.fields), options, watcher
+        self._fields, self._options, self._watcher = sorted(schema.fields), options, watcher
         self._seen: set[str] = set()
         self._occurrences: Counter[str] = Counter()
         self.counts = Counter(created=0, updated=0, unchanged=0)
@@ -38,16 +39,22 @@ class _Import:
     def chunks(self) -> Iterator[dict[str, Content]]:
         """Past the first bad row it only checks, so that one message can name every fault."""
         faults, skips = self._reader.faults, self._options.get("skip_invalid")
+        records: dict[str, Content] = {}
+        cells = 0
         for rows in self._reader:
-            records = self._identified(rows)
-            if skips or not faults.bad_rows:
-                yield records
+            records |= self._identified(rows)
+            cells += len(rows.numbers) * (len(rows.values) + 5)
+            if cells >= _CELLS_TO_A_TRANSACTION:
+                if skips or not faults.bad_rows:
+                    yield records
+                records, cells = {}, 0
             self._watcher.progress(min(rows.numbers[-1] / max(self._reader.table.last_row, 1), 1))
         if faults.bad_rows and not skips:
             raise faults.refusal(
                 "Nothing was imported. Correct the file, or leave such rows out with "
                 "--skip-invalid (over HTTP, skip_invalid=true)."
             )
+        yield records
 
     def _identified(self, rows: Rows) -> dict[str, Content]:
         absent = [None] * len(rows.numbers)
