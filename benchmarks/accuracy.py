@@ -85,7 +85,8 @@ def measure(name: str, model: str) -> dict[str, tuple[float, float]]:
     classify, labels = model == "approval", np.full(len(frame), np.nan)
     labels[book.ids] = book.approved if classify else book.lines
     folds, known = np.arange(len(frame)) % 5, ~np.isnan(labels)
-    target = labels.astype(int) if classify else labels
+    # optbinning takes whole amounts for classes.
+    target = labels.astype(int) if classify else labels + 1e-6
     guesses = {learner: np.zeros(len(frame)) for learner in ("Creditline", *PEERS)}
     seconds: dict[str, list[float]] = {learner: [] for learner in guesses}
     for fold in range(5):

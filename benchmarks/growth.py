@@ -16,6 +16,7 @@ MANY = 1_000_000
 LISTS = (
     "predictions?",
     "predictions?decision=decline",
+    "predictions?version=1",
     "predictions?version=2",
     "predictions?external_id=0-7",
     "predictions?awaiting_review=true",
@@ -32,13 +33,12 @@ def milliseconds(client: httpx.Client, path: str) -> float:
 
 
 def measure(kind: str, book: Path, schema: dict[str, object]) -> dict[str, list[str]]:
-    """The new database has 1,000 predictions, so that its pages are as full."""
+    """The new database has 2,000 predictions, so that its pages are as full. Half are by version 1."""
     with ExitStack() as stack:
         servers, clients = [], []
-        for count in (BATCH, MANY):
+        for count in (2 * BATCH, MANY):
             contestant = ours(url := stack.enter_context(empty_database(kind)), book, schema)
             creditline(url, "policy", "set", "-", given={"refer_between": [0.3, 0.7]})
-            creditline(url, "models", "promote", 2)
             servers.append(stack.enter_context(contestant.start(2)))
             client = httpx.Client(
                 base_url=servers[-1].url, headers=HEADERS, trust_env=False, timeout=60
@@ -46,6 +46,8 @@ def measure(kind: str, book: Path, schema: dict[str, object]) -> dict[str, list[
             clients.append(stack.enter_context(client))
             path, body = contestant.requests[BATCH, True]
             for batch in range(count // BATCH):
+                if batch == count // BATCH // 2:
+                    creditline(url, "models", "promote", 2)
                 rows = [
                     row | {"external_id": f"{batch}-{n}"}
                     for n, row in enumerate(body["applicants"])

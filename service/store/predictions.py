@@ -49,26 +49,39 @@ def newest_ids(connection: Connection, filters: Json, limit: int, cursor: str | 
     ]
     if filters.get("awaiting_review"):
         narrow.append(_c.queued == sa.true())
-    query = query.where(*narrow).order_by(_c.id.desc()).limit(limit)
+    query = query.where(*narrow).limit(limit)
     version, decision = filters.get("version"), filters.get("decision")
     if narrow or not (version or decision):
         # As expressions, these two cannot lure the planner away from the narrow index.
         query = query.where(_c.model_version + 0 == version) if version else query
         query = query.where(_c.decision + "" == decision) if decision else query
-        return list(connection.scalars(query))
+        return list(connection.scalars(query.order_by(_c.id.desc())))
     # One index serves both filters, at the price of merging a few sorted runs here.
-    numbers = [version] if version else connection.scalars(sa.select(versions.c.version)).all()
+    numbers = [version] if version else versions_used(connection)
     runs = [
-        connection.scalars(query.where(_c.model_version == number, _c.decision == outcome)).all()
+        connection.scalars(
+            _of_version(connection, query, number).where(_c.decision == outcome)
+        ).all()
         for number in numbers
         for outcome in ([decision] if decision else DECISIONS)
     ]
     return list(islice(heapq.merge(*runs, reverse=True), limit))
 
 
+def _of_version(connection: Connection, query: Any, number: int) -> Any:
+    if connection.dialect.name == "sqlite":
+        return query.where(_c.model_version == number).order_by(_c.id.desc())
+    # PostgreSQL would walk the primary key past every newer version's rows. An order that only
+    # the right index has, and no leave to sort, keep it from that.
+    connection.exec_driver_sql("SET LOCAL enable_sort = off")
+    query = query.where(_c.model_version.in_([number, number]))
+    return query.order_by(_c.model_version.desc(), _c.id.desc())
+
+
 def versions_used(connection: Connection) -> Sequence[int]:
-    used = sa.exists().where(_c.model_version == versions.c.version)
-    return connection.scalars(sa.select(versions.c.version).where(used)).all()
+    used = sa.select(_c.id).where(_c.model_version == versions.c.version)
+    first = used.order_by(_c.decision, _c.id).limit(1).scalar_subquery()
+    return connection.scalars(sa.select(versions.c.version).where(first.is_not(None))).all()
 
 
 def rates(connection: Connection, since: str | None, until: str | None) -> list[Json]:

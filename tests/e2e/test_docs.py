@@ -1,0 +1,84 @@
+"""The manual's examples run, and it leaves nothing out."""
+
+import dataclasses
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import click
+import pytest
+
+from service.cli.commands import creditline
+from service.domain import limits
+from service.settings import Settings
+from tests.support.api import ADMIN_KEY
+from tests.support.server import CREDITLINE, environment
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+
+
+def text_of(page):
+    return PAGES[page].read_text("utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
+def test_the_examples_run_and_print_what_the_page_says(page, serve, new_database, tmp_path):
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    script, url = "".join(blocks(page, "sh")), new_database("sqlite")
+    variables = environment(url) | {"PATH": f"{CREDITLINE.parent}:{os.environ['PATH']}"}
+    if "curl" in script:
+        variables |= {"URL": serve(url, "--demo").url, "KEY": ADMIN_KEY, "no_proxy": "*"}
+    command = ["bash", "-e", "-c", script.replace("http://127.0.0.1:8000", "$URL")]
+    run = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert [
+        text for text in blocks(page, "text") if text.strip() not in run.stdout + run.stderr
+    ] == []
+    for shown in map(json.loads, blocks(page, "json")):
+        reply = json.loads(run.stdout) | {name: shown[name] for name in ("id", "created_at")}
+        assert reply == {
+            k: pytest.approx(x, rel=1e-4) if type(x) is float else x for k, x in shown.items()
+        }
+
+
+def leaves(command, words=()):
+    if not isinstance(command, click.Group):
+        yield " ".join(words), command
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from leaves(inner, (*words, name))
+
+
+def test_every_command_and_option_is_documented():
+    for name, command in leaves(creditline):
+        [row] = re.findall(rf"^\| `{name}[ `].*", text_of("commands.md"), re.MULTILINE)
+        options = {option.opts[0] for option in command.params if isinstance(option, click.Option)}
+        assert set(re.findall(r"--[a-z-]+", row)) == options - {"--json"}, name
+
+
+def test_every_setting_limit_and_route_is_documented(new_api):
+    page = text_of("operations.md")
+    assert set(re.findall(r"^\| `CREDITLINE_(\w+)`", page, re.MULTILINE)) == {
+        field.name.upper() for field in dataclasses.fields(Settings)
+    }
+    assert re.findall(r"\| ([\d,]+(?: MB)?) \|", page.partition("## Limits")[2]) == [
+        f"{limit // limits.MEGABYTE:,} MB" if name.endswith("_BYTES") else f"{limit:,}"
+        for name, limit in vars(limits).items()
+        if name.isupper() and name != "MEGABYTE"
+    ]
+    paths = [path for path in new_api().get("/openapi.json")["paths"] if not path.startswith("/v2")]
+    assert [path for path in paths if f"{path}`" not in text_of("api.md")] == []
+
+
+def test_every_link_leads_somewhere():
+    for page, path in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text_of(page)):
+            assert (path.parent / target).exists(), target
+            if anchor:
+                assert f"# {anchor.replace('-', ' ')}\n" in text_of(Path(target).name).lower()
