@@ -33,7 +33,7 @@ def milliseconds(client: httpx.Client, path: str) -> float:
 
 
 def measure(kind: str, book: Path, schema: dict[str, object]) -> dict[str, list[str]]:
-    """The new database has 2,000 predictions, so that its pages are as full. Half are by version 1."""
+    """The new database has 2,000 predictions, to fill its pages. Half of each are by version 1."""
     with ExitStack() as stack:
         servers, clients = [], []
         for count in (2 * BATCH, MANY):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import httpx
 
 from tests.support.api import APPLICANT, eventually
+from tests.support.wire import Wire
 
 
 class Load:
@@ -15,11 +16,11 @@ class Load:
     def __init__(self):
         self.answered, self.failed = {}, {}
 
-    def ask(self, server, name):
+    def ask(self, client, name):
         applicant, headers = APPLICANT | {"external_id": name}, {"Idempotency-Key": name}
         try:
-            reply = server.http.post("/v1/predictions", json=applicant, headers=headers)
-        except httpx.TransportError as error:
+            reply = client.post("/v1/predictions", json=applicant, headers=headers)
+        except (httpx.TransportError, OSError) as error:
             self.failed[name] = error
         else:
             (self.answered if reply.status_code == 200 else self.failed)[name] = reply
@@ -28,11 +29,13 @@ class Load:
     def on(self, server):
         stop, names = threading.Event(), itertools.count()
 
-        def client():
+        def keep_asking(client):
             while not stop.is_set():
-                self.ask(server, f"L{next(names)}")
+                self.ask(client, f"L{next(names)}")
 
-        threads = [threading.Thread(target=client) for _ in range(6)]
+        # Requests that come in one piece take the lane, and the others mostly a thread.
+        clients = [server.http] * 3 + [Wire(server) for _ in range(3)]
+        threads = [threading.Thread(target=keep_asking, args=[client]) for client in clients]
         for thread in threads:
             thread.start()
         try:
@@ -42,6 +45,8 @@ class Load:
             stop.set()
             for thread in threads:
                 thread.join()
+            for wire in clients[3:]:
+                wire.close()
 
     def grows(self):
         target = len(self.answered) + 60
@@ -52,7 +57,7 @@ class Load:
         stored = {item["external_id"]: item["id"] for item in server.everything("/v1/predictions")}
         assert first.items() <= stored.items()
         for name in [*list(first)[-50:], *list(self.failed)[:100]]:
-            self.ask(server, name)
+            self.ask(server.http, name)
             assert self.answered[name].json()["id"] == stored.setdefault(
                 name, self.answered[name].json()["id"]
             )
