@@ -248,13 +248,15 @@ def _references(scores: Floats, parts: dict[str, Floats]) -> list[Json]:
     order = np.argsort(scores, kind="stable")
     band = max(len(order) // 20, 1)
     starts = {*range(0, len(order), band), int(np.searchsorted(scores[order], 0, side="right"))}
+    bands = [order[start : start + band] for start in sorted(starts) if start < len(order)]
     return [
         {
             "from_score": float(scores[rows[0]]),
-            "fields": {name: float(part[rows].mean()) for name, part in parts.items()},
+            "fields": {
+                name: float(part.take(rows).sum()) / len(rows) for name, part in parts.items()
+            },
         }
-        for start in sorted(starts)
-        if len(rows := order[start : start + band])
+        for rows in bands
     ]
 
 

@@ -1,0 +1,57 @@
+"""What a release stored keeps opening. Each folder of fixtures is one release's synthetic data."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+
+FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").iterdir())
+
+
+def expected_in(folder):
+    return json.loads((folder / "expected.json").read_text("utf-8"))
+
+
+def check_same_decisions(api, predictions, version):
+    for stored in predictions:
+        answer = api.predict(stored["input"], f"version={version}&record=false")
+        for name in ("decision", "credit_line", "reasons", "warnings"):
+            assert answer[name] == stored[name]
+        for name in ("approval_score", "approval_probability", "line_estimate"):
+            assert answer[name] == pytest.approx(stored[name], rel=1e-11)
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve):
+    url, dump = new_database(kind), (folder / f"{kind}.sql").read_text("utf-8")
+    if kind == "sqlite":
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(dump)
+    else:
+        with psycopg.connect(url) as connection:
+            connection.execute(dump)
+    server, expected = serve(url), expected_in(folder)
+    assert server.stored() == expected["records"]
+    assert server.get("/v1/policy") == expected["policy"]
+    predictions = server.everything("/v1/predictions")
+    assert [item["input"] for item in predictions] == [
+        item["input"] for item in expected["predictions"]
+    ]
+    assert all(
+        server.get(f"/v1/predictions/{item['id']}/replay")["matches"] for item in predictions
+    )
+    assert sum(bool(item["review"]) for item in predictions) == 1
+    check_same_decisions(server, expected["predictions"], "2")
+    assert "Every term" in server.get("/v1/models/2/card")
+    assert server.post("/v1/admin/rollback")["live_version"] == 1
+    assert server.retrain()["model_version"] == 3
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_an_exported_version_gives_the_same_decisions(folder, api):
+    api.post("/v1/admin/models/import", json.loads((folder / "model.json").read_text("utf-8")), 201)
+    check_same_decisions(api, expected_in(folder)["predictions"], 1)
