@@ -9,7 +9,7 @@ services:
       POSTGRES_HOST_AUTH_METHOD: trust
     volumes:
       - database:/var/lib/postgresql/data
-      - socket:/var/run/postgresql
+      - socket:/run/postgresql
     healthcheck:
       # Over loopback, because the server that first sets the database up has only the socket.
       test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=creditline"]
@@ -20,10 +20,10 @@ services:
   creditline:
     build: .
     environment:
-      CREDITLINE_DATABASE_URL: postgresql://creditline@/creditline?host=/var/run/postgresql
+      CREDITLINE_DATABASE_URL: postgresql://creditline@/creditline?host=/run/postgresql
       CREDITLINE_ADMIN_KEY: ${CREDITLINE_ADMIN_KEY:-}
     volumes:
-      - socket:/var/run/postgresql
+      - socket:/run/postgresql
     ports:
       - "127.0.0.1:8000:8000"
     depends_on:
