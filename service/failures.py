@@ -13,7 +13,7 @@ def as_problem(error: Exception, request_id: str | None) -> Problem:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         error = Unavailable("disk_full", "The server's disk is full. Try again later.")
     if isinstance(error, Unavailable):
-        log.error("unavailable", request_id=request_id, cause=str(error.__cause__ or error))
+        log.error("unavailable", request_id=request_id, cause=error.cause)
     if isinstance(error, Problem):
         return error
     if isinstance(error, HTTPException):

@@ -39,6 +39,7 @@ def configure(level: str) -> None:
         logger_factory=_Stderr,
         cache_logger_on_first_use=True,
     )
+    logging.basicConfig(handlers=[LibraryLog()])
 
 
 def log_crash(error: BaseException, **context: Any) -> None:
@@ -49,7 +50,7 @@ def log_crash(error: BaseException, **context: Any) -> None:
 
 
 class LibraryLog(logging.Handler):
-    """Passes gunicorn's records on."""
+    """Passes other libraries' records on."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and (error := sys.exception()):
@@ -60,4 +61,5 @@ class LibraryLog(logging.Handler):
             # The rest quotes the request line or a header.
             log.warning("invalid HTTP request")
         else:
-            log.log(record.levelno, record.getMessage())
+            # Later lines of a database's message can quote a row.
+            log.log(record.levelno, record.getMessage().partition("\n")[0])

@@ -15,8 +15,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Unavailable as problem:
-            cause = str(problem.__cause__ or problem.detail).splitlines()[0]
-            message = f"The database is unavailable ({cause}). Check CREDITLINE_DATABASE_URL."
+            advice = "Check CREDITLINE_DATABASE_URL."
+            message = f"The database is unavailable ({problem.cause}). {advice}"
         except Problem as problem:
             message = problem.detail
         except BrokenPipeError:

@@ -54,7 +54,10 @@ def _show_switch(opened: Installation, result: Json) -> None:
         models.read(opened, result[key]) for key in ("previous_version", "live_version")
     )
     changes = [change_table(before, after)] if result["previous_version"] else []
-    show(result, f"Version {result['live_version']} is live.", *changes)
+    said = f"Version {result['live_version']} is live."
+    if not changes and any(part["from"] for part in result["changes"]["policy"].values()):
+        said += " It is older than the policy that was set, and lacks it. Set the policy again."
+    show(result, said, *changes)
 
 
 @models_group.command()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import suppress
 from itertools import count, takewhile
 from typing import Any
 
@@ -61,8 +62,11 @@ def _condition(row: Json, fields: Schema) -> Json:
     if not field or "value" not in row:
         return row
     if row.get("op", "").endswith("in"):
-        items = next(csv.reader([row["value"].replace("\n", " ")], skipinitialspace=True))
-        return row | {"value": [typed(field, item) for item in items]}
+        # What is no list stays text, which the policy's own check then refuses.
+        with suppress(csv.Error):
+            items = next(csv.reader([" ".join(row["value"].splitlines())], skipinitialspace=True))
+            return row | {"value": [typed(field, item) for item in items]}
+        return row
     return row | {"value": typed(field, row["value"])}
 
 

@@ -24,7 +24,8 @@ def newly_required(before: Json, after: Json) -> list[str]:
     return [n for n, field in new.items() if field.required and not (n in old and old[n].required)]
 
 
-def changes(before: Json | None, after: Json) -> Json:
+def changes(before: Json | None, after: Json, kept_policy: Json | None = None) -> Json:
+    """`kept_policy` is the one that was set while there was no version before."""
     old, new = _specs(before), _specs(after)
     return {
         "fields": {
@@ -33,7 +34,7 @@ def changes(before: Json | None, after: Json) -> Json:
             "changed": [name for name in new if name in old and new[name] != old[name]],
             "newly_required": newly_required(before, after) if before else [],
         },
-        "policy": _differences(before["policy"] if before else {}, after["policy"]),
+        "policy": _differences(before["policy"] if before else kept_policy or {}, after["policy"]),
     }
 
 

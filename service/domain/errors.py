@@ -51,3 +51,8 @@ class Invalid(Problem):
 
 class Unavailable(Problem):
     status = 503
+
+    @property
+    def cause(self) -> str:
+        """Only the first line, because PostgreSQL goes on to quote the row that it was writing."""
+        return str(self.__cause__ or self).partition("\n")[0]

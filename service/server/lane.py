@@ -34,7 +34,7 @@ class Visit:
         self.client = client
         self.last_heard = time.monotonic()
         self.unread = self.unsent = b""
-        self.is_broken = False
+        self.is_broken = self.is_in_round = False
         self.over = threading.Event()
 
 
@@ -82,7 +82,7 @@ class Lane:
     def __init__(self, front: Front) -> None:
         self._front = front
         self._visits = selectors.DefaultSelector()
-        self._guard = threading.Lock()
+        self._guard = threading.RLock()
         self.is_open = True
         threading.Thread(target=self._run, daemon=True).start()
 
@@ -91,18 +91,26 @@ class Lane:
         visit = Visit(client)
         with self._guard:
             self._visits.register(client, selectors.EVENT_READ, visit)
-        visit.over.wait()
+        # Leaving is up to this thread, so a round that waits for the database holds no one else.
+        while not visit.over.wait(_IDLE_SECONDS):
+            with self._guard:
+                if not visit.is_in_round and visit.last_heard < time.monotonic() - _IDLE_SECONDS:
+                    self._end(visit)
         return visit
 
     def _end(self, visit: Visit) -> None:
         with self._guard:
-            self._visits.unregister(visit.client)
-        visit.over.set()
+            if not visit.over.is_set():
+                self._visits.unregister(visit.client)
+                visit.over.set()
 
     def _run(self) -> None:
-        next_check = 0.0
         while True:
-            ready = [key.data for key, _ in self._visits.select(_IDLE_SECONDS)]
+            heard = self._visits.select(_IDLE_SECONDS)
+            with self._guard:
+                ready = [key.data for key, _ in heard if not key.data.over.is_set()]
+                for visit in ready:
+                    visit.is_in_round = True
             try:
                 self._round(ready)
             except Exception as error:
@@ -110,13 +118,8 @@ class Lane:
                 for visit in (visit for visit in ready if not visit.over.is_set()):
                     visit.is_broken = True
                     self._end(visit)
-            if (now := time.monotonic()) > next_check:
-                next_check = now + _IDLE_SECONDS
-                with self._guard:
-                    present = [key.data for key in self._visits.get_map().values()]
-                for visit in present:
-                    if visit.last_heard < now - _IDLE_SECONDS:
-                        self._end(visit)
+            for visit in ready:
+                visit.is_in_round = False
 
     def _round(self, ready: list[Visit]) -> None:
         asking, requests = [], []

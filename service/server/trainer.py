@@ -66,7 +66,7 @@ class Trainer:
                     job_runs.tidy(self._installation)
                     next_tidy = time.monotonic() + _TIDY_SECONDS
             except Unavailable as error:
-                log.error("unavailable", cause=str(error.__cause__))
+                log.error("unavailable", cause=error.cause)
                 time.sleep(1)
             time.sleep(_POLL_SECONDS)
 

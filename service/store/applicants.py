@@ -113,11 +113,6 @@ def delete(connection: Connection, identities: Sequence[str]) -> None:
     connection.execute(applicants.delete().where(among(connection, _c.identity, identities)))
 
 
-def delete_subject(connection: Connection, subject_id: str) -> None:
-    query = sa.select(_c.identity).where(_c.subject_id == subject_id)
-    delete(connection, connection.scalars(query).all())
-
-
 def delete_named(connection: Connection, prefix: str) -> int:
     rows = applicants.delete().where(_starting_with(named_identity(prefix)))
     return connection.execute(rows).rowcount

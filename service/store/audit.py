@@ -19,5 +19,9 @@ def add(connection: Connection, caller: Caller, action: str, **detail: Any) -> N
     )
 
 
+def last_id(connection: Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(audit.c.id))) or 0
+
+
 def page(connection: Connection, limit: int, cursor: int | None) -> Page:
     return newest_first(connection, sa.select(audit), audit.c.id, limit, cursor)

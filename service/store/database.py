@@ -15,6 +15,15 @@ from service.domain.errors import Conflict, Invalid, Unavailable
 
 Connection = sa.Connection
 
+# A lock that is not given, or a server that has gone silent, becomes an outage after this long.
+_PATIENCE_SECONDS = 30
+_POSTGRESQL_OPTIONS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": _PATIENCE_SECONDS * 1000,
+}
+
 
 def _parse(text: str) -> sa.URL:
     advice = (
@@ -47,6 +56,10 @@ def _prepare_postgresql(connection: Any, record: Any) -> None:
     )
     # No query here repays compiling, and `bulk.among` inflates the cost that would set it off.
     connection.execute("SET jit = off")
+    connection.execute(
+        "SELECT set_config('lock_timeout', %s, false) WHERE current_setting('lock_timeout') = '0'",
+        [f"{_PATIENCE_SECONDS}s"],
+    )
     connection.commit()
 
 
@@ -56,7 +69,7 @@ class Database:
         self.is_sqlite = self.url.drivername == "sqlite"
         self.engine = sa.create_engine(
             self.url,
-            connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 5},
+            connect_args={"timeout": _PATIENCE_SECONDS} if self.is_sqlite else _POSTGRESQL_OPTIONS,
             pool_size=4,
             max_overflow=8,
             pool_timeout=15,
@@ -118,10 +131,10 @@ class Database:
             yield
 
     @contextmanager
-    def book_lock(self, wait_seconds: float) -> Iterator[Callable[[], None]]:
-        """Held across the transactions of an import or a schema change, and freed by a crash.
+    def book_lock(self, wait_seconds: float = 5) -> Iterator[Callable[[], None]]:
+        """Held across the transactions of an import, a schema change or an erasure.
 
-        Yields a check that fails if the lock has been lost, as it is when PostgreSQL restarts.
+        A crash frees it. Yields a check that fails once it is lost, as when PostgreSQL restarts.
         """
         with self._outages_reported(), ExitStack() as stack:
             if self.is_sqlite:
@@ -156,14 +169,14 @@ class Database:
 
             yield confirm
 
-    def flush_log(self) -> None:
+    def flush_log(self, wait_milliseconds: int = 200) -> None:
         """Move SQLite's log into the main file, so that erased values are in neither."""
         if self.is_sqlite:
             with self.connect() as connection, self.turn_to_write():
                 # A long reader blocks this, and predictions must not wait for one.
-                connection.exec_driver_sql("PRAGMA busy_timeout = 200")
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait_milliseconds}")
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-                connection.exec_driver_sql("PRAGMA busy_timeout = 30000")
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000}")
 
     def copy_to(self, path: Path) -> None:
         """A consistent copy of a SQLite database that may be in use."""

@@ -35,6 +35,10 @@ def counts(connection: Connection) -> list[Json]:
     return fetch(connection, query.group_by(_c.kind, _c.status))
 
 
+def is_import_open(connection: Connection) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(_OPEN, _c.kind == "import"))))
+
+
 def next_due(connection: Connection) -> str | None:
     """The oldest open job, unless a trainer has it. A retrain thus sees the imports before it."""
     oldest = connection.execute(

@@ -42,6 +42,7 @@ def migrate(database: Database) -> bool:
 
     with database.write() as connection:
         if not database.is_sqlite:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_number("migrate"))))
         if _is_current(connection):
             return False

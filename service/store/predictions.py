@@ -102,7 +102,7 @@ def add_review(connection: Connection, prediction_id: str, review: Json) -> None
 
 
 def belonging_to(connection: Connection, name: str, values: Sequence[str]) -> list[Json]:
-    query = sa.select(_c.id, _c.external_id, _c.created_at)
+    query = sa.select(_c.id, _c.external_id, _c.subject_id, _c.created_at)
     return fetch(connection, query.where(among(connection, _c[name], values)))
 
 

@@ -23,11 +23,11 @@ from service.domain.checks import (
 from service.domain.errors import Conflict, NotFound
 from service.domain.explanation import explain
 from service.domain.matrix import matrix_of
-from service.domain.records import content_of, named_identity
+from service.domain.records import content_of, flat, named_identity
 from service.domain.roles import Caller
 from service.domain.schema import IDS
 from service.files.writer import ANSWER_COLUMNS, answer_cells, csv_text
-from service.store import audit, predictions, schemas, state, versions
+from service.store import applicants, audit, predictions, schemas, state, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
 from service.workflows.installation import Installation
@@ -152,19 +152,23 @@ def review(installation: Installation, caller: Caller, prediction_id: str, body:
             officer = prediction["review"]["officer"]
             raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
         predictions.add_review(connection, prediction_id, verdict)
-        # Records never contradict the current schema, which may be stricter than the version's.
-        fields = schemas.current(connection).fields
-        given = prediction["input"].items()
-        content = content_of(
-            {name: x for name, x in given if name not in fields or not fields[name].fault(x)}
-            | {
-                "decided_at": verdict["created_at"],
-                "approved": verdict["decision"] == "approve",
-                "credit_line": verdict["credit_line"],
-            }
-        )
-        external_id = prediction["external_id"]
-        identity = named_identity(external_id) if external_id else f"review:{prediction_id}"
-        put(connection, {identity: content})
+        _store_as_record(connection, prediction, verdict)
         audit.add(connection, caller, "prediction_reviewed", prediction_id=prediction_id)
     return prediction | {"review": verdict}
+
+
+def _store_as_record(connection: Connection, prediction: Json, verdict: Json) -> None:
+    schema, external_id = schemas.current(connection), prediction["external_id"]
+    identity = named_identity(external_id) if external_id else f"review:{prediction['id']}"
+    record = {}
+    # Requests often leave out who the person is, and erasure and monitoring need to know.
+    if earlier := applicants.by_identity(connection, [identity]).get(identity):
+        known = flat(earlier.content)
+        if prediction["subject_id"] in (None, known["subject_id"]) or not known["subject_id"]:
+            record = {name: known.get(name) for name in ("subject_id", *schema.monitored)}
+    for name, value in prediction["input"].items():
+        # Records never contradict the current schema, which may be stricter than the version's.
+        if value is not None and not (name in schema.fields and schema.fields[name].fault(value)):
+            record[name] = value
+    record["decided_at"], record["credit_line"] = verdict["created_at"], verdict["credit_line"]
+    put(connection, {identity: content_of(record | {"approved": verdict["decision"] == "approve"})})

@@ -122,7 +122,7 @@ def import_file(
             watcher.finish(connection, result)
         return result
     with database.book_lock(_WAIT_FOR_ANOTHER_IMPORT_SECONDS) as confirm_lock:
-        _sweep(database)
+        sweep(database)
         with database.read() as connection:
             schema = schemas.current(connection)
         run = _Import(path, schema, options, watcher)
@@ -149,7 +149,7 @@ def import_file(
             # Failing that, the trainer or the next import sweeps.
             with suppress(Unavailable):
                 confirm_lock()
-                _sweep(database)
+                sweep(database)
     return run.result
 
 
@@ -159,10 +159,11 @@ def sweep_if_idle(database: Database) -> None:
         needed = state.read(connection).needs_sweep
     if needed:
         with suppress(Conflict), database.book_lock(0):
-            _sweep(database)
+            sweep(database)
 
 
-def _sweep(database: Database) -> None:
+def sweep(database: Database) -> None:
+    """The caller holds the book's lock."""
     with database.read() as connection:
         current = state.read(connection)
     if not current.needs_sweep:

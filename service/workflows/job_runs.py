@@ -94,5 +94,5 @@ def tidy(installation: Installation) -> None:
             jobs.drop_file_part(connection, **part)
     with database.write() as connection:
         idempotency.drop_expired(connection)
-    if spent:
-        database.flush_log()
+    # A reader may have been in the way when an erasure tried this.
+    database.flush_log(0)

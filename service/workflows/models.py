@@ -81,7 +81,8 @@ def _switch(
     if previous != number:
         versions.make_live(connection, number, action, caller.name, rolls_back_to)
         audit.add(connection, caller, action, version=number, previous_version=previous)
-    return {"live_version": number, "previous_version": previous, "changes": changes(before, after)}
+    changed = changes(before, after, state.read(connection).first_policy)
+    return {"live_version": number, "previous_version": previous, "changes": changed}
 
 
 def make_live(connection: Connection, caller: Caller, version: Json, force: bool = False) -> Json:

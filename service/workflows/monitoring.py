@@ -13,7 +13,7 @@ from service.domain.groups import group_report
 from service.domain.matrix import matrix_of
 from service.domain.schema import Schema
 from service.domain.training_warnings import warning
-from service.store import predictions, schemas
+from service.store import predictions, schemas, state
 from service.workflows import decisions
 from service.workflows.installation import Installation
 
@@ -41,7 +41,7 @@ def monitor(
         report: Json = {
             "since": since,
             "until": until,
-            "model_version": version or installation.live.version,
+            "model_version": version or state.read(connection).live_version,
             "currency": current.currency,
             "awaiting_review": predictions.queue_length(connection),
             "rates": _rates(predictions.rates(connection, since, until)),

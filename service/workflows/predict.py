@@ -121,7 +121,9 @@ def _retry(caller: Caller, applicants: Sequence[Any], ask: Ask) -> Retry | None:
         raise Invalid(
             "invalid_values", "An applicant is a flat object, not a nested one."
         ) from None
-    return Retry(caller.key_id, ask.idempotency_key, hashlib.sha256(request).hexdigest())
+    # Clients use an application's id as the key, and that must not outlast an erasure.
+    key = hashlib.sha256(ask.idempotency_key.encode()).hexdigest()
+    return Retry(caller.key_id, key, hashlib.sha256(request).hexdigest())
 
 
 def _first_answers(installation: Installation, retry: Retry) -> list[Json] | None:

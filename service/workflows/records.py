@@ -16,7 +16,7 @@ from service.domain.records import (
     named_identity,
 )
 from service.domain.roles import Caller
-from service.domain.schema import RECORD_NAMES
+from service.domain.schema import RECORD_NAMES, Schema
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
 from service.store import applicants, audit, schemas, state
@@ -74,16 +74,24 @@ def add(installation: Installation, caller: Caller, body: Any) -> Json:
     if not single and len(body) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
     with installation.database.read() as connection:
-        shape = shape_of(RecordShape, schemas.current(connection))
-    contents = [content_of(row) for row in load_rows(shape, [body] if single else body, single)]
+        schema = schemas.current(connection)
+    contents = _checked(schema, body)
     with installation.database.write() as connection:
         state.lock(connection)
+        if (latest := schemas.current(connection)).document != schema.document:
+            contents = _checked(latest, body)
         records = _identified(connection, contents)
         counts = put(connection, records).counts
         stored = applicants.by_identity(connection, list(records))
         audit.add(connection, caller, "records_added", **counts)
     items = [_shown(stored[identity]) for identity in records]
     return items[0] if single else {"items": items, **counts}
+
+
+def _checked(schema: Schema, body: Any) -> list[Content]:
+    single = not isinstance(body, list)
+    rows = load_rows(shape_of(RecordShape, schema), [body] if single else body, single)
+    return [content_of(row) for row in rows]
 
 
 def _identified(connection: Connection, contents: list[Content]) -> dict[str, Content]:

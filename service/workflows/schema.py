@@ -14,8 +14,6 @@ from service.store.database import Connection
 from service.workflows.installation import Installation
 from service.workflows.live import settle
 
-_WAIT_FOR_AN_IMPORT_SECONDS = 5
-
 
 def current(installation: Installation) -> Schema:
     with installation.database.read() as connection:
@@ -24,21 +22,22 @@ def current(installation: Installation) -> Schema:
 
 def change(installation: Installation, caller: Caller, document: Json) -> Json:
     schema, database = parse_schema(document), installation.database
-    with database.book_lock(_WAIT_FOR_AN_IMPORT_SECONDS):
+    with database.book_lock():
         with database.read() as connection:
-            before = schemas.current(connection)
+            before, last_change = schemas.current(connection), audit.last_id(connection)
             # A field that was removed and now returns still has its old values.
             used = schemas.names_ever_used(connection)
-            _refuse_contradictions(
-                connection,
-                [
-                    field
-                    for name, field in schema.fields.items()
-                    if name in used and _allowed(field) != _allowed(before.fields.get(name))
-                ],
-            )
+            altered = [
+                field
+                for name, field in schema.fields.items()
+                if name in used and _allowed(field) != _allowed(before.fields.get(name))
+            ]
+            _refuse_contradictions(connection, altered)
         with database.write() as connection:
             state.lock(connection)
+            # The first scan blocks no writer, and so may have missed one.
+            if audit.last_id(connection) != last_change:
+                _refuse_contradictions(connection, altered)
             schemas.make_current(connection, document)
             added = [name for name in schema.columns if name not in before.columns]
             removed = [name for name in before.columns if name not in schema.columns]

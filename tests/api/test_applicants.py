@@ -1,3 +1,7 @@
+import contextvars
+
+import pytest
+
 from service.domain.schema import DEFAULT_SCHEMA
 from tests.support.api import APPLICANT
 
@@ -136,3 +140,24 @@ def test_a_schema_change_never_loses_values_and_names_a_contradiction(api):
     api.put("/v1/schema", stricter, 409)
     api.put("/v1/schema", DEFAULT_SCHEMA)
     assert api.stored()[0]["current_debt"] == 100
+
+
+@pytest.mark.parametrize("slower", ["record", "schema"])
+def test_a_record_and_a_schema_that_contradict_cannot_both_get_in(api, slower):
+    """The quicker one gets in after the slower one has checked, and before it writes."""
+    schema = api.get("/v1/schema")
+    schema["fields"]["age"]["max"] = 50
+    steps = {
+        "record": lambda: api.http.post("/v1/applicants", json=APPLICANT | {"age": 60}),
+        "schema": lambda: api.http.put("/v1/schema", json=schema),
+    }
+    first, database = steps.pop(slower), api.installation.database
+    write = database.write
+
+    def overtaken():
+        database.write = write
+        assert contextvars.Context().run(*steps.values()).is_success
+        return write()
+
+    database.write = overtaken
+    assert first().status_code == {"record": 422, "schema": 409}[slower]

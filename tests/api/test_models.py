@@ -1,6 +1,7 @@
 import json
 
 from service.domain.schema import DEFAULT_SCHEMA
+from tests.support import books
 from tests.support.api import APPLICANT, WEAK
 from tests.support.books import codes, small_book
 
@@ -122,3 +123,10 @@ def test_the_model_card_is_whole_and_self_contained(live):
         part in card
         for part in ("Method", "Limits", "Policy", "By age", "<svg", "not the risk of default")
     )
+
+
+def test_a_first_promotion_says_that_it_drops_a_policy_set_after_its_training(api):
+    api.post("/v1/applicants", books.small_book()[:30], 201)
+    assert not api.retrain()["result"]["promoted"]
+    api.put("/v1/policy", {"cutoff": 0.7})
+    assert api.promote(1)["changes"]["policy"] == {"cutoff": {"from": 0.7, "to": None}}

@@ -1,21 +1,14 @@
-from pathlib import Path
-
 import pytest
 import sqlalchemy as sa
 from fairlearn.metrics import MetricFrame, demographic_parity_ratio, selection_rate
 
 from service.store import tables
+from service.workflows.live import settle
+from service.workflows.monitoring import monitor
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK
 
 REFER_ALL = {"refer_between": [0, 1]}
-
-
-def dump(api):
-    with api.installation.database.read() as connection:
-        return str(
-            [connection.execute(sa.select(table)).all() for table in tables.metadata.sorted_tables]
-        )
 
 
 def test_a_review_stands_beside_the_answer_and_becomes_a_record(live):
@@ -35,6 +28,23 @@ def test_a_review_stands_beside_the_answer_and_becomes_a_record(live):
     ]
     [record] = live.stored()[400:]
     assert (record["external_id"], record["approved"], record["credit_line"]) == ("A", True, 4321)
+
+
+def test_a_review_keeps_who_the_earlier_record_said_the_person_is(live):
+    known = {"external_id": "A", "subject_id": "PERSON", "age": 44}
+    live.post("/v1/applicants", WEAK | known, 201)
+    answer = live.predict(APPLICANT | {"external_id": "A", "subject_id": None})
+    live.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline"})
+    assert live.stored()[-1].items() >= (APPLICANT | known).items()
+
+
+def test_monitoring_needs_one_connection_at_a_time(live):
+    """Requests that each hold one and wait for a second would drain the pool."""
+    engine, held = live.installation.database.engine, []
+    settle()
+    sa.event.listen(engine, "checkout", lambda *_: held.append(engine.pool.checkedout()))
+    monitor(live.installation)
+    assert max(held) == 1
 
 
 def test_rates_count_overrides_by_version(live):
@@ -59,42 +69,6 @@ def test_replay_survives_a_new_schema_and_notices_tampering(live):
     with live.installation.database.write() as connection:
         connection.execute(tables.predictions.update().values(input=APPLICANT))
     assert "decision" in live.get(f"/v1/predictions/{answer['id']}/replay")["differences"]
-
-
-def test_erasure_reaches_every_table_and_respects_retention(live):
-    person = APPLICANT | {
-        "subject_id": "PERSON-X",
-        "external_id": "APP-X",
-        "annual_income": 98765.4321,
-    }
-    once = {"Idempotency-Key": "once"}
-    answer, other = live.predict(person, headers=once), live.predict()
-    live.predict(person | {"subject_id": None})
-    live.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline", "note": "NOTE-X"})
-    live.post("/v1/applicants", person | {"external_id": None}, 201)
-    assert (
-        live.post("/v1/admin/erase", {"subject_id": "PERSON-X"}, 409)["code"] == "retention_period"
-    )
-    erased = live.post("/v1/admin/erase", {"subject_id": "PERSON-X", "force": True})
-    assert erased == {"records": 2, "predictions": 2, "reviews": 1}
-    left = dump(live).encode()
-    if (database := live.installation.database).is_sqlite:
-        left += b"".join(file.read_bytes() for file in Path(database.url.database).parent.iterdir())
-    assert not [
-        trace for trace in (b"PERSON-X", b"APP-X", b"98765.4321", b"NOTE-X") if trace in left
-    ]
-    live.get(f"/v1/predictions/{answer['id']}/replay", 410)
-    live.predict(person, status=410, headers=once)
-    assert [item["id"] for item in live.everything("/v1/predictions")] == [other["id"]]
-
-
-def test_the_retention_period_is_a_setting(new_api):
-    for months, status in ((25, 200), (1200, 409)):
-        api = new_api(retention_months=months)
-        api.post(
-            "/v1/applicants", APPLICANT | {"external_id": "A", "decided_at": "2015-01-01"}, 201
-        )
-        api.post("/v1/admin/erase", {"external_id": "A"}, status)
 
 
 def test_the_audit_log_has_every_change_and_no_applicant(live):
@@ -126,7 +100,7 @@ def test_the_audit_log_has_every_change_and_no_applicant(live):
     }
     assert "APP-X" not in str(log)
     assert " 76543" not in str(log)
-    assert key["key"] not in dump(live)
+    assert key["key"] not in live.dump()
 
 
 def test_on_amex_only_a_doubled_income_raises_an_alarm(new_api):

@@ -67,3 +67,12 @@ def test_revoking_the_key_or_signing_out_ends_the_session(live):
     sign_in(live, ADMIN_KEY)
     live.http.post("/sign-out", data={"form_token": token_in(live.http.get("/"))})
     assert live.http.get("/").status_code == 303
+
+
+@pytest.mark.parametrize("value", ["1\r2", "1" * 140_000], ids=["two lines", "very long"])
+def test_the_policy_form_refuses_what_is_no_list(live, value):
+    sign_in(live, ADMIN_KEY)
+    condition = {"field": "years_in_job", "op": "in", "value": value}
+    form = {f"rule.0.when.0.{key}": text for key, text in condition.items()}
+    form |= {"rule.0.id": "a", "rule.0.then": "refer", "form_token": token_in(live.http.get("/"))}
+    assert live.http.post("/policy", data=form).status_code == 422

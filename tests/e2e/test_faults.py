@@ -50,6 +50,14 @@ def test_postgresql_crashes_and_returns(serve):
         assert len(server.workers) == 2
 
 
+def test_the_log_leaves_out_the_row_that_postgresql_quotes(serve, new_database):
+    server = serve(url := new_database("postgresql")).with_small_book()
+    with full_disk(server, url):
+        server.predict(APPLICANT | {"external_id": "APP-X"}, status=503)
+    assert "unavailable" in str(server.log)
+    assert "APP-X" not in str(server.log)
+
+
 @contextmanager
 def full_disk(server, url):
     """SQLite's files cannot grow. PostgreSQL raises its own error for a full disk."""

@@ -1,10 +1,12 @@
 """A busy connection's requests take a shortcut, which must change nothing that a client sees."""
 
+import time
 from contextlib import closing
 
 import pytest
 
 from service.server.lane import plain_request
+from service.store.database import Database
 from tests.support.api import APPLICANT, WEAK
 from tests.support.wire import Wire, request
 
@@ -16,8 +18,13 @@ def took_the_lane(reply):
 
 
 @pytest.fixture
-def server(serve, new_database):
-    return serve(new_database("sqlite"), "--workers=1").with_small_book()
+def url(new_database):
+    return new_database("sqlite")
+
+
+@pytest.fixture
+def server(serve, url):
+    return serve(url, "--workers=1").with_small_book()
 
 
 def through_the_lane(wire, *arguments):
@@ -80,3 +87,16 @@ def test_anything_unusual_is_left_to_gunicorns_parser(header):
     plain = request(ONE, {})
     assert plain_request(plain)
     assert not plain_request(plain.replace(b"Host: x", b"Host: x\r\n" + header))
+
+
+def test_a_commit_that_waits_holds_up_no_other_connection(server, url):
+    with closing(Wire(server)) as waiting, closing(Wire(server)) as other:
+        through_the_lane(other, ONE, APPLICANT)
+        through_the_lane(waiting, ONE, APPLICANT)
+        with Database(url).turn_to_write():
+            waiting.send(request(ONE, APPLICANT))
+            # A request that came in the same round would rightly wait for that round's commit.
+            time.sleep(0.1)
+            for _ in range(3):
+                assert other.post(f"{ONE}?record=false", APPLICANT).status_code == 200
+        assert waiting.reply().json()["recorded"]

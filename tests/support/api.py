@@ -7,6 +7,7 @@ import httpx
 
 from service.app import create_app
 from service.domain.demo_book import SAMPLE_APPLICANT
+from service.store.tables import metadata
 from service.workflows import job_runs
 from tests.support import books
 
@@ -121,6 +122,10 @@ class InProcess(Api):
     def __init__(self, installation):
         self.installation, self.app = installation, create_app(installation)
         super().__init__(transport=httpx.WSGITransport(self.app), base_url="http://creditline.test")
+
+    def dump(self):
+        with self.installation.database.read() as connection:
+            return str([connection.execute(t.select()).all() for t in metadata.sorted_tables])
 
     def finished(self, job):
         while claimed := job_runs.claim(self.installation):
