@@ -36,7 +36,10 @@ def show_schema() -> None:
 @json_option
 def set_schema(file: Path) -> None:
     """Replace the schema with the JSON in FILE."""
-    document = schema.change(installation(), operator(), read_document(file))
+    opened, document = installation(), read_document(file)
+    cautions = schema.cautions(opened, document)
+    schema.change(opened, operator(), document)
+    remark(*cautions)
     show(document, f"The schema is set. It has {len(document['fields'])} fields.")
 
 
@@ -49,6 +52,7 @@ def infer(file: Path, apply: bool, **options: Any) -> None:
     """Propose a schema for the table in FILE."""
     document, notes = infer_schema(file, given(options))
     if apply:
+        notes += schema.cautions(installation(), document)
         schema.change(installation(), operator(), document)
     show(document)
     advice = "Save it to edit and use `creditline schema set`, or run this again with --apply."

@@ -54,7 +54,8 @@ def audit(limit: int) -> None:
 def erase_applicant(**asked: Any) -> None:
     """Erase an application or a person from records, predictions and reviews."""
     erased = erase.erase(installation(), operator(), given(asked))
-    show(erased, "Erased " + ", ".join(f"{name}: {n}" for name, n in erased.items()) + ".")
+    counts = ", ".join(f"{name}: {count}" for name, count in erased.items())
+    show(erased, f"Erased {counts}." if any(erased.values()) else "Nothing stored has this id.")
 
 
 COMMANDS = (replay, monitor, audit, erase_applicant)

@@ -1,6 +1,7 @@
 """The command that scores a file."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,13 @@ from service.cli.terminal import json_option, progress_bar, remark, wants_json
 from service.domain.checks import Json
 from service.domain.errors import Invalid
 from service.files.reader import Rows
-from service.files.writer import ANSWER_COLUMNS, answer_cells, as_written, csv_text
+from service.files.writer import (
+    ANSWER_COLUMNS,
+    answer_cells,
+    as_written,
+    csv_text,
+    explanation_cells,
+)
 from service.workflows.predict import Ask
 from service.workflows.score_file import ScoredFile
 
@@ -27,7 +34,7 @@ _ADDED = (*ANSWER_COLUMNS, "id")
 @click.option("--version", type=click.IntRange(1), help="Default: the live version.")
 @inputs.output_option
 @click.option("--no-record", is_flag=True, help="A what-if: keep no record of the decisions.")
-@click.option("--explain", is_flag=True, help="Add each field's contribution, in JSON output.")
+@click.option("--explain", is_flag=True, help="Add contributions, and what would turn a decline.")
 @inputs.reading_options
 @json_option
 def predict(
@@ -66,14 +73,17 @@ def predict(
 
 
 def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[Any]]]:
-    yield [[*map(as_written, headers), *_ADDED]]
+    first = list(islice(decided, 1))
+    explained = [name for _, answers in first for name in explanation_cells(answers[0])]
+    yield [[*map(as_written, headers), *_ADDED, *explained]]
     blanks = [None] * len(headers)
-    for rows, answers in decided:
+    for rows, answers in chain(first, decided):
         yield [
             [
                 *map(as_written, (cells + blanks)[: len(headers)]),
                 *answer_cells(answer),
                 answer["id"],
+                *explanation_cells(answer).values(),
             ]
             for cells, answer in zip(rows.cells, answers, strict=True)
         ]

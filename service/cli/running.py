@@ -75,7 +75,7 @@ def trainer() -> None:
 def _install_demo(opened: Installation) -> str:
     """Returns a new key, since the last one cannot be shown again."""
     demo.install(opened, operator())
-    return str(access.create_key(opened, operator(), {"name": "demo", "role": "officer"})["key"])
+    return str(access.create_key(opened, operator(), demo.KEY)["key"])
 
 
 def _demo_invitation(key: str, url: str) -> str:
@@ -83,12 +83,13 @@ def _demo_invitation(key: str, url: str) -> str:
         "The demo's book is synthetic. Ask for a decision:\n\n"
         f"curl {url}/v1/predictions -H 'Authorization: Bearer {key}' "
         f"-H 'Content-Type: application/json' -d '{orjson.dumps(SAMPLE_APPLICANT).decode()}'\n\n"
-        f"The same key signs in to the console at {url}/"
+        f"The same key signs in to the console at {url}/ as an officer.\n"
+        "To upload a book or edit the policy, sign in with the admin key."
     )
 
 
 @click.command("demo")
-@click.option("--remove", is_flag=True, help="Delete the synthetic records.")
+@click.option("--remove", is_flag=True, help="Delete the synthetic records and the demo's keys.")
 @json_option
 def demo_command(remove: bool) -> None:
     """Fill an empty database with a synthetic book, and train on it."""

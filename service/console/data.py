@@ -52,6 +52,7 @@ def check(upload_id: str) -> Page:
         try:
             chosen = _chosen_schema(path, current, options, step, page)
             page["is_new"] = chosen.document != current.document
+            page["notes"] += schema.cautions(opened, chosen.document)
             page["text"] = orjson.dumps(chosen.document, option=orjson.OPT_INDENT_2).decode()
             title = "Proposed schema" if page["is_new"] else "Current schema"
             page["fields"] = schema_table(chosen, title)

@@ -11,11 +11,14 @@ from service.learning.candidates import present
 from service.learning.cut_points import quantile_cuts
 from service.learning.terms import plain
 
+_FEW_VALUES = 8
+
 
 def cuts_of(column: Floats, bins: int = 10) -> list[float]:
     ordered = np.sort(present(column))
-    if not len(ordered):
-        return []
+    if len(distinct := np.unique(ordered)) <= _FEW_VALUES:
+        # Such a field is usually a code, and quantiles would hide its rare values.
+        return [float(value) for value in distinct]
     return [float(cut) for cut in quantile_cuts(ordered, np.arange(1, bins) / bins)]
 
 

@@ -116,7 +116,8 @@ class Items(fields.List[Any]):
 
 
 def choice(*values: str, **kwargs: Any) -> fields.String:
-    return fields.String(validate=validate.OneOf(values), **kwargs)
+    messages: Json = {"required": f"Is required. Give one of: {', '.join(values)}."}
+    return fields.String(validate=validate.OneOf(values), error_messages=messages, **kwargs)
 
 
 def version_number() -> Whole:

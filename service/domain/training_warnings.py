@@ -53,6 +53,20 @@ def about_fields(schema: Schema, training: Book) -> Iterator[Json]:
         elif schema.columns[name].is_numeric:
             yield from _odd_spread(name, sample.values[:, index])
         yield from _leaks(name, sample, index, is_category)
+    yield from _outsized_line(present(training.lines))
+
+
+def _outsized_line(lines: Floats) -> Iterator[Json]:
+    """Least squares follows one mistyped line that outweighs all the others together."""
+    if len(lines) < 2 * _LEAST_OF_A_CLASS:
+        return
+    squares = (lines - np.median(lines)) ** 2
+    if squares.max() > squares.sum() / 2:
+        detail = (
+            f"One credit line, {plain(lines[squares.argmax()])}, sways the line model more than "
+            "all the others together. If it is an error, correct that record and train again."
+        )
+        yield warning("heavy_tail", detail, "credit_line")
 
 
 def _odd_spread(name: str, column: Floats) -> Iterator[Json]:

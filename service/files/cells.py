@@ -65,12 +65,12 @@ def read_id(cell: Any) -> str | None:
     return text
 
 
-def flag_reader(spellings: dict[str, bool]) -> Callable[[Any], bool | None]:
+def flag_reader(spellings: dict[str, bool], usual: str) -> Callable[[Any], bool | None]:
     def read(cell: Any) -> bool | None:
         if is_no_value(cell):
             return None
         if (truth := spellings.get(folded(_text(cell)))) is None:
-            raise BadCell("Must be yes or no, true or false, or 1 or 0.")
+            raise BadCell(f"Must be yes or no, {usual}, or 1 or 0.")
         return truth
 
     return read

@@ -15,6 +15,8 @@ _DECORATED = re.compile(
     r"(?P<digits>[0-9.,][0-9.,' ]*?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
     rf" ?(?P<after>%|{_CURRENCY})? ?(?P<close>[-)])?"
 )
+# Excel's Accounting format shows zero as a dash beside the currency sign.
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
 _PLAINER = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-", "–": "-"})
 _GRAMMARS = {
     mark: re.compile(
@@ -36,7 +38,10 @@ class Written(NamedTuple):
 
 
 def written(cell: str) -> Written:
-    match = _DECORATED.fullmatch(cell.translate(_PLAINER).strip().removeprefix("'"))
+    text = cell.translate(_PLAINER).strip().removeprefix("'")
+    if zero := _ACCOUNTING_ZERO.fullmatch(text):
+        return Written(dict.fromkeys(_GRAMMARS, "0"), zero[1] or zero[2])
+    match = _DECORATED.fullmatch(re.sub("  +", " ", text))
     if not match or not re.search("[0-9]", match["digits"]):
         return Written({}, "")
     signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "close"))

@@ -116,11 +116,15 @@ class Reader:
         errors |= {name: ["The file has no column for this required field."] for name in needed}
         parts = []
         if unknown:
-            hints = (shown(header) + suggestion(header, absent) for header in unknown[:50])
+            hints = "".join(
+                f"{hint.removesuffix('?')} for {shown(header)}?"
+                for header in unknown[:20]
+                if (hint := suggestion(header, absent))
+            )
             parts.append(
-                f"The schema does not know these columns: {listed(hints)}. Name each with --map "
-                "COLUMN=FIELD, skip them with --ignore-unknown (over HTTP, map= and "
-                "ignore_unknown=true), or make a schema with `creditline schema infer`."
+                f"The schema does not know these columns: {listed(map(shown, unknown))}.{hints} "
+                "Name each with --map COLUMN=FIELD, skip them with --ignore-unknown (over HTTP, "
+                "map= and ignore_unknown=true), or make a schema with `creditline schema infer`."
             )
         if needed:
             parts.append(f"The file has no column for these required fields: {listed(needed)}.")
@@ -142,7 +146,7 @@ class Reader:
             )
         if self._short_rows:
             notes.append(f"{self._short_rows:,} rows end early. Their last cells count as empty.")
-        return notes
+        return [*notes, *self.table.notes]
 
     def __iter__(self) -> Iterator[Rows]:
         headers = self.table.headers
@@ -199,9 +203,9 @@ class Reader:
         if name == "decided_at":
             return partial(read_date, order=self._orders.settle(self._columns[name], cells))
         if name == "approved":
-            return readers.flag_reader(readers.VERDICTS)
+            return readers.flag_reader(readers.VERDICTS, "approved or declined")
         if self._fields[name].type == "boolean":
-            return readers.flag_reader(readers.TRUTHS)
+            return readers.flag_reader(readers.TRUTHS, "true or false")
         return readers.category_reader(self._fields[name])
 
     def _read_numbers(self, field: Field, cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:

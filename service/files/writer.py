@@ -36,8 +36,8 @@ def _cell(value: Any) -> str:
 
 
 def as_written(cell: Any) -> Any:
-    """An input cell for copying to the output: a blank or a plain number needs no guard."""
-    is_harmless = isinstance(cell, str) and re.fullmatch(r"(-[0-9][0-9.,]*)?", cell)
+    """An input cell for copying to the output: only what could be a formula needs a guard."""
+    is_harmless = isinstance(cell, str) and re.fullmatch(r" *(-[0-9][0-9.,]*|[^-+=@\s].*)?", cell)
     return _Verbatim(cell) if is_harmless else cell
 
 
@@ -60,3 +60,16 @@ def answer_cells(answer: Json) -> list[Any]:
         "warnings": " ".join(warning["detail"] for warning in answer["warnings"]) or None,
     }
     return [joined.get(name, answer[name]) for name in ANSWER_COLUMNS]
+
+
+def explanation_cells(answer: Json) -> Json:
+    """What `explain` adds to an answer, by column. A version always gives the same columns."""
+    if "contributions" not in answer:
+        return {}
+    changes = (f"{x['field']} {x['value']}: {x['decision']}" for x in answer["would_change"])
+    cells: Json = {"would_change": "; ".join(changes) or None}
+    for model, parts in answer["contributions"].items():
+        if parts:
+            cells[f"{model} base"] = parts["base"]
+            cells |= {f"{model} from {name}": part for name, part in parts["fields"].items()}
+    return cells

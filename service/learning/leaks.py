@@ -13,6 +13,8 @@ def lone_balanced_error(column: Floats, approved: Mask, is_category: bool) -> fl
     _, level = np.unique(np.where(gaps, np.inf, column), return_inverse=True)
     if is_category:
         # A row has no vote in its own cell, or a field of unique values would look perfect.
+        # Values seen once share a cell: having one at all may give the answer away.
+        level = np.where(np.bincount(level)[level] > 1, level + 1, 0)
         others = np.bincount(level, signed)[level] - signed
         return float(worth[others * signed <= 1e-18].sum())
     below = np.cumsum(np.bincount(level[~gaps], signed[~gaps], minlength=1))

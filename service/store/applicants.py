@@ -113,6 +113,11 @@ def delete(connection: Connection, identities: Sequence[str]) -> None:
     connection.execute(applicants.delete().where(among(connection, _c.identity, identities)))
 
 
+def any_not_named(connection: Connection, prefix: str) -> bool:
+    others = sa.exists().where(_VISIBLE, ~_starting_with(named_identity(prefix)))
+    return bool(connection.scalar(sa.select(others)))
+
+
 def delete_named(connection: Connection, prefix: str) -> int:
     rows = applicants.delete().where(_starting_with(named_identity(prefix)))
     return connection.execute(rows).rowcount

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from service.domain.errors import Conflict
+from service.domain.errors import Conflict, NotFound
 from service.workflows.installation import Installation
 
 
@@ -12,6 +12,8 @@ def back_up(installation: Installation, path: Path) -> None:
         raise Conflict("not_sqlite", "This command copies SQLite. For PostgreSQL, use pg_dump.")
     if path.exists():
         raise Conflict("file_exists", f"{path} exists already. Choose a new name.")
+    if not path.parent.is_dir():
+        raise NotFound("no_folder", f"There is no folder {path.parent}.")
     # A copy that is cut short must not look like a backup.
     with TemporaryDirectory(dir=path.parent) as folder:
         partial = Path(folder, path.name)

@@ -6,10 +6,13 @@ from service.domain.options import RetrainShape
 from service.domain.records import SYNTHETIC_PREFIX, content_of, named_identity
 from service.domain.roles import Caller
 from service.domain.schema import DEFAULT_SCHEMA
-from service.store import applicants, audit, schemas, state
+from service.store import applicants, audit, keys, schemas, state
+from service.workflows.access import revoke_key
 from service.workflows.installation import Installation
 from service.workflows.records import put
 from service.workflows.retrain import retrain
+
+KEY = {"name": "demo", "role": "officer"}
 
 
 def install(installation: Installation, caller: Caller) -> None:
@@ -33,4 +36,8 @@ def remove(installation: Installation, caller: Caller) -> int:
         state.lock(connection)
         removed = applicants.delete_named(connection, SYNTHETIC_PREFIX)
         audit.add(connection, caller, "demo_removed", records=removed)
+        open_keys = [key for key in keys.every(connection) if not key["revoked_at"]]
+    for key in open_keys:
+        if KEY.items() <= key.items():
+            revoke_key(installation, caller, key["id"])
     return removed

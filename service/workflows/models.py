@@ -9,7 +9,7 @@ from service.domain.errors import Conflict, NotFound
 from service.domain.roles import Caller
 from service.domain.sql_export import to_sql
 from service.domain.training_warnings import BLOCKING
-from service.store import audit, state, versions
+from service.store import applicants, audit, schemas, state, versions
 from service.store.database import Connection
 from service.store.paging import Page
 from service.workflows.installation import Installation
@@ -147,7 +147,10 @@ def import_version(installation: Installation, caller: Caller, document: object)
     content = version_file.from_file(document)
     note = f"Version {content['version']} of another installation"
     with installation.database.write() as connection:
-        state.lock(connection)
+        if state.lock(connection).schema_id is None and not applicants.count(connection):
+            # Reviews become records, which the stock schema could not hold.
+            schemas.make_current(connection, content["schema"])
+            audit.add(connection, caller, "schema_from_import")
         result = offer(connection, caller, add(connection, caller, content, "import", note), False)
     settle()
     return result

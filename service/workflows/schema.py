@@ -4,8 +4,9 @@ from collections import Counter
 
 import orjson
 
-from service.domain.checks import Json, shown
+from service.domain.checks import Json, listed, shown
 from service.domain.errors import Conflict
+from service.domain.records import SYNTHETIC_PREFIX
 from service.domain.roles import Caller
 from service.domain.schema import Field, Schema
 from service.domain.schema_rules import parse_schema
@@ -18,6 +19,22 @@ from service.workflows.live import settle
 def current(installation: Installation) -> Schema:
     with installation.database.read() as connection:
         return schemas.current(connection)
+
+
+def cautions(installation: Installation, document: Json) -> list[str]:
+    """Signs that this schema is for another book than the one that is stored."""
+    schema = parse_schema(document)
+    with installation.database.read() as connection:
+        before = schemas.current(connection)
+        if not applicants.any_not_named(connection, SYNTHETIC_PREFIX):
+            return []
+    signs = []
+    if schema.currency != before.currency:
+        signs.append(f"Stored amounts are in {before.currency}, and are not converted.")
+    if dropped := [name for name in before.fields if name not in schema.fields]:
+        signs.append(f"Stored records have {listed(dropped)}, which this schema leaves out.")
+    advice = "Training still uses the stored records. Give another book a database of its own."
+    return [*signs, advice] if signs else []
 
 
 def change(installation: Installation, caller: Caller, document: Json) -> Json:

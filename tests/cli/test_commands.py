@@ -80,6 +80,32 @@ def test_predict_writes_the_rows_with_their_decisions(trained):
     assert "Decision rates" in trained("monitor").stdout
 
 
+def test_explain_adds_columns_that_add_up_to_the_score(trained):
+    Path("next.csv").write_text(NEXT.replace("south", "NA"))
+    written = trained("predict next.csv --ignore-unknown --explain").stdout
+    _, row = csv.DictReader(io.StringIO(written))
+    parts = [float(cell) for name, cell in row.items() if name.startswith("approval ")]
+    assert sum(parts) == pytest.approx(float(row["approval_score"]))
+    assert row["Branch"] == "NA"
+
+
+def test_a_schema_for_another_book_gets_a_caution(trained):
+    assert not trained("schema set -", input=trained("schema show").stdout).stderr
+    other = json.dumps({"currency": "EUR", "fields": {"salary": {"type": "number"}}})
+    remarks = trained("schema set -", input=other).stderr
+    assert "not converted" in remarks and "annual_income" in remarks
+
+
+def test_a_new_database_takes_the_schema_of_an_imported_version(trained, monkeypatch):
+    schema = trained.json("schema show") | {"currency": "EUR"}
+    trained("schema set -", input=json.dumps(schema))
+    trained("train")
+    trained("models export 2 --output model.json")
+    monkeypatch.setenv("CREDITLINE_DATABASE_URL", "sqlite:///production.db")
+    trained("models import model.json")
+    assert trained.json("schema show") == schema
+
+
 def test_a_model_and_its_policy_move_to_another_database(trained, monkeypatch):
     assert "Made version 2" in trained("policy set -", input='{"line": {"max": 700}}').stdout
     trained("models export 2 --output model.json")
@@ -111,6 +137,7 @@ def test_the_demo_is_marked_repeatable_and_gives_way_to_a_real_book(command):
     command("import -", input=json.dumps(small_book()))
     assert codes(command.json("train --promote")["warnings"]) >= {"demo_records_ignored"}
     assert command.json("demo --remove") == {"removed": 3000}
+    assert [bool(key["revoked_at"]) for key in command.json("keys list")["items"]] == [True, True]
     assert "book of its own" in command.fails("demo")
 
 

@@ -6,7 +6,10 @@ from sklearn.metrics import brier_score_loss, confusion_matrix
 
 from service.domain.decision import Decider
 from service.domain.errors import Invalid
+from service.domain.groups import group_report
+from service.domain.matrix import matrix_of
 from service.domain.schema import DEFAULT_SCHEMA
+from service.domain.schema_rules import parse_schema
 from service.domain.training_warnings import BLOCKING
 from service.reports.card import model_card
 from tests.support import books
@@ -111,6 +114,29 @@ def test_a_value_that_exists_only_after_approval_is_a_leak(unless_approved):
     ]
     warnings = trained(with_field("spend", required=False), book)["warnings"]
     assert [warning["field"] for warning in warnings if warning["code"] == "leak"] == ["spend"]
+
+
+def test_a_category_of_rare_values_that_only_declines_have_is_a_leak():
+    book = [r | {"why": None if r["approved"] else f"w{n}"} for n, r in enumerate(small_book())]
+    values = [r["why"] for r in book if r["why"]]
+    schema = with_field("why", type="category", values=values, required=False)
+    assert "leak" in codes(trained(schema, book)["warnings"])
+
+
+def test_a_mistyped_line_is_pointed_out():
+    book = small_book()
+    assert "heavy_tail" not in codes(trained(DEFAULT_SCHEMA, book)["warnings"])
+    next(r for r in book if r["approved"])["credit_line"] = 980000
+    warnings = trained(DEFAULT_SCHEMA, book, holdout=0)["warnings"]
+    assert any(w["field"] == "credit_line" and "980000" in w["detail"] for w in warnings)
+
+
+def test_a_rare_code_of_a_monitored_field_is_a_group_of_its_own():
+    book = [r | {"origin": 1 if n < 12 else 2} for n, r in enumerate(small_book())]
+    schema = parse_schema(with_field("origin", use="monitor"))
+    ones = np.ones(len(book))
+    groups = group_report(schema, matrix_of(schema, book), ones, ones)["origin"]
+    assert [group["count"] for group in groups] == [12, 388]
 
 
 def hard_books():

@@ -79,6 +79,7 @@ FORMS = {
     "title rows": "Loan book, first quarter\nExported 2024-04-01\n\n" + text(),
     "empty rows": text().replace("\n", "\n\n,,,,,,\n"),
     "empty columns": "".join(f",{line},,\n" for line in text().splitlines()),
+    "a row of totals": text() + 'Total,,"$1,233,067.25",,,,\n',
     "header case": text([f" {name.replace('_', ' ').title()} " for name in HEADER]),
     "header capitals": text([name.upper() for name in HEADER]),
     "yes and no": text(self_employed=["Yes", "no", "NO"], approved=["Y", "N", "y"]),
@@ -236,3 +237,13 @@ def test_random_tables_in_random_forms_read_back(
     assert found == [
         {n: x for n, x in zip(HEADER, row, strict=True) if x is not None} for row in typed
     ]
+
+
+def test_an_accounting_dash_is_zero(importer):
+    importer.upload(text(annual_income=[" $-   ", " $   1,000.00 ", " $  (2,500.25)"]))
+    assert [record["annual_income"] for record in importer.stored()] == [0, 1000, -2500.25]
+
+
+def test_totals_are_left_out_aloud_and_an_application_named_total_stays(importer):
+    assert "row 5, which holds totals" in importer.upload(FORMS["a row of totals"])["notes"][-1]
+    assert importer.upload(text(external_id=["a", "b", "Total"]))["created"] == 3

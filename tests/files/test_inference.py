@@ -46,3 +46,15 @@ def test_the_proposal_finds_roles_types_codes_and_protected_columns(new_api):
     assert (len(fields["home"]["values"]), fields["home"]["required"]) == (2, False)
     assert fields["gender"]["use"] == "monitor"
     assert any("gender looks like sex" in note for note in reply["notes"])
+
+
+def test_the_proposal_leaves_out_what_is_no_ground_for_a_decision(new_api):
+    rows = [
+        f"{n},A{n},{10001 + n % 3},{5550000000 + 37 * n},{'JK'[n % 2]},ok,{900 + n},{'YN'[n % 2]}"
+        for n in range(40)
+    ]
+    content = "\n".join(["#,App #,ZIP,Phone,Loan officer,Notes,Income,Approved", *rows])
+    reply = new_api().post("/v1/schema/infer", content=content + "\nTotal,,,,,,36780,")
+    assert reply["schema"]["fields"] == {"income": {"type": "number", "label": "Income"}}
+    assert reply["schema"]["columns"]["App #"] == "external_id"
+    assert any("No column looks like the credit line" in note for note in reply["notes"])
