@@ -62,7 +62,7 @@ def measure(kind: str, book: Path, schema: dict[str, object]) -> dict[str, list[
         request = contestant.requests[1, True]
         rates = [[server.drive(request, 2, 16).per_second for server in servers] for _ in range(5)]
         return {
-            "Recorded decisions/s": [f"{median(x):,.0f}" for x in zip(*rates, strict=True)]
+            "Recorded decisions a second": [f"{median(x):,.0f}" for x in zip(*rates, strict=True)]
         } | found
 
 
