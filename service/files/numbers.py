@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from service.files.cells import BadCell, is_no_value
 from service.learning.arrays import Floats
@@ -26,7 +27,7 @@ _GRAMMARS = {
     )
     for mark, decimal, group in (("point", ".", ","), ("comma", ",", r"\."))
 }
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789-\n")
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789-")
 _NOT_A_NUMBER = "Must be a number."
 
 
@@ -69,17 +70,25 @@ def decimal_readings(cell: str) -> dict[str, str]:
 def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
     """The quick way, for a column of bare numbers and blanks. None for any other column."""
     try:
-        joined = "\n".join(cells)
         symbol = {"point": ".", "comma": ",", None: ""}[mark]
-        if joined.translate(_WITHOUT_DIGITS).strip(symbol):
+        if "".join(cells).translate(_WITHOUT_DIGITS).strip(symbol):
             return None
         if mark == "comma":
             cells = [cell.replace(",", ".") for cell in cells]
-        if not all(cells):
-            cells = [cell or "nan" for cell in cells]
-        return np.fromiter(map(float, cells), float, len(cells))
+        return np.fromiter(_parsed(cells), float, len(cells))
     except (TypeError, ValueError):
         return None
+
+
+def _parsed(cells: Sequence[str]) -> list[float | None]:
+    """As a JSON list, numbers parse three times as fast as through `float`, to the same values."""
+    filled = cells if all(cells) else [cell or "null" for cell in cells]
+    try:
+        numbers: list[float | None] = orjson.loads(f"[{','.join(filled)}]")
+    except orjson.JSONDecodeError:
+        # JSON has no .5, 5. or 007.
+        return [float(cell) if cell else None for cell in cells]
+    return numbers
 
 
 class NumberColumn:

@@ -133,7 +133,8 @@ def import_file(
                     state.lock(connection)
                     confirm_lock()
                     found = difference(connection, records)
-                    applicants.mark_replaced(connection, list(found.replaced.values()))
+                    if found.replaced:
+                        applicants.mark_replaced(connection, list(found.replaced.values()))
                     applicants.insert(connection, found.changed, found.replaced, staged=True)
                     state.update(connection, needs_sweep=True)
                 run.counts.update(found.counts)

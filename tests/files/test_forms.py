@@ -247,3 +247,12 @@ def test_an_accounting_dash_is_zero(importer):
 def test_totals_are_left_out_aloud_and_an_application_named_total_stays(importer):
     assert "row 5, which holds totals" in importer.upload(FORMS["a row of totals"])["notes"][-1]
     assert importer.upload(text(external_id=["a", "b", "Total"]))["created"] == 3
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["0.1", "-2.675", "123456.7890123456789"], [".5", "5.", "007"], ["0", "-0", "-0.0"]],
+)
+def test_bare_numbers_are_read_to_the_last_digit(importer, cells):
+    importer.upload(text(annual_income=cells))
+    assert [record["annual_income"] for record in importer.stored()] == list(map(float, cells))
