@@ -1,6 +1,5 @@
 """Many rows at once, without SQLAlchemy's work for each."""
 
-import sqlite3
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -12,10 +11,6 @@ from sqlalchemy.dialects import postgresql
 from service.store.database import Connection
 
 _ROWS_TO_A_STATEMENT = 512
-
-# Without these, the driver searches in vain for an adapter at each null and each boolean.
-sqlite3.register_adapter(type(None), lambda _: None)
-sqlite3.register_adapter(bool, int)
 
 
 def insert_rows(

@@ -40,6 +40,11 @@ def _parse(text: str) -> sa.URL:
     return url.set(drivername="sqlite", database=str(Path(str(url.database)).resolve()))
 
 
+# Without these, SQLite's driver searches in vain for an adapter at each null and each boolean.
+sqlite3.register_adapter(type(None), lambda _: None)
+sqlite3.register_adapter(bool, int)
+
+
 def _prepare_sqlite(connection: sqlite3.Connection, record: Any) -> None:
     # The driver's own BEGIN comes too late to protect a read followed by a write.
     connection.isolation_level = None
