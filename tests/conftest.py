@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from service.settings import Settings
 from service.workflows.installation import open_installation
-from tests.support import books
+from tests.support import books, release
 from tests.support.api import ADMIN_KEY, InProcess
 from tests.support.command import Command
 from tests.support.postgres import Postgres, fresh_database
@@ -19,7 +19,8 @@ settings.load_profile("seeded")
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("CI") and books.NO_DATA not in str(report.longrepr):
+    excused = any(cause in str(report.longrepr) for cause in (books.NO_DATA, release.NO_HISTORY))
+    if report.skipped and os.environ.get("CI") and not excused:
         report.outcome, report.longrepr = "failed", f"In CI a skip is a failure: {report.longrepr}"
     return report
 

@@ -1,0 +1,91 @@
+"""The release itself runs here, and today's code must answer as it does."""
+
+import json
+import re
+import subprocess
+
+from tests.support import tour
+from tests.support.release import broken
+from tests.support.server import CREDITLINE, environment
+from tests.support.tour import Tour
+
+
+def test_every_route_answers_the_same_calls_as_the_release_does(
+    released, serve, new_database, database_url
+):
+    kind = "sqlite" if database_url.startswith("sqlite") else "postgresql"
+    before = Tour(serve(database_url, program=released), masked=True).build().read()
+    today = Tour(serve(new_database(kind)), masked=True).build().read()
+    assert list(broken(before.replies, today.replies)) == []
+    left_out = [
+        (method, path)
+        for path, methods in before.server.get("/openapi.json")["paths"].items()
+        for method in methods
+        if not any(
+            (method.upper() == asked and re.fullmatch(re.sub(r"{\w+}", "[^/]+", path), at))
+            for asked, at in before.asked
+        )
+    ]
+    assert left_out == []
+
+
+def test_what_the_release_stored_reads_replays_and_is_recognised(released, serve, database_url):
+    old = serve(database_url, program=released)
+    Tour(old).build()
+    before, exported = Tour(old).decide().read(), old.get("/v1/models/4/export")
+    decided = len(old.everything("/v1/predictions"))
+    original = old.batch(tour.APPLICANTS, "record=false&version=4")
+    old.kill()
+    server = serve(database_url, "--no-trainer")
+    # Nothing is masked: retries find their first answers, and files keep their checksums.
+    today = Tour(server).decide().read()
+    assert list(broken(before.replies, today.replies)) == []
+    predictions = server.everything("/v1/predictions")
+    assert len(predictions) == decided
+    assert all(server.get(f"/v1/predictions/{x['id']}/replay")["matches"] for x in predictions)
+    again = server.upload(tour.FILE_WITHOUT_IDS)
+    assert (again["created"], again["updated"], again["unchanged"]) == (0, 0, 3)
+    number = server.post("/v1/admin/models/import", exported, 201)["model_version"]
+    copy = server.batch(tour.APPLICANTS, f"record=false&version={number}")
+    for answer in original:
+        del answer["model_version"], answer["created_at"]
+    assert list(broken(original, copy)) == []
+
+
+def test_jobs_that_the_release_queued_run_as_they_were_asked(released, serve, database_url):
+    old = serve(database_url, "--no-trainer", program=released)
+    old.put("/v1/schema", tour.MODEL["schema"])
+    old.post("/v1/applicants", tour.RECORDS, 201)
+    importing = old.upload(tour.FILE_WITHOUT_IDS, status=202, headers={"Prefer": "respond-async"})
+    training = old.post("/v1/admin/retrain", None, 202)
+    old.kill()
+    server = serve(database_url)
+    assert server.finished(importing)["result"]["created"] == 3
+    version = server.get(f"/v1/models/{server.finished(training)['model_version']}")
+    assert version["options"]["pocket"]["variant"] == "tuned"
+
+
+def test_commands_print_the_same_json_and_csv(released, serve, new_database, tmp_path):
+    Tour(serve(url := new_database("sqlite"), program=released)).build()
+    (tmp_path / "book.csv").write_text(tour.FILE_WITHOUT_IDS)
+    (tmp_path / "next.json").write_text(json.dumps(tour.APPLICANTS))
+
+    def printed(program, line):
+        command = [program, *line.split()]
+        text = subprocess.check_output(command, env=environment(url), cwd=tmp_path, text=True)
+        if "--json" in line:
+            return json.loads(re.sub(r'(?<="created_at":")[^"]+', "", text))
+        return text
+
+    for line in (
+        "models list --json",
+        "models show 2 --json",
+        "models compare 1 4 --json",
+        "models export 4 --json",
+        "monitor --since 2020-01-01 --json",
+        "schema infer book.csv --json",
+        "import book.csv --dry-run --json",
+        "predict next.json --no-record --explain --json",
+        "predict book.csv --no-record --explain",
+    ):
+        assert list(broken(printed(released, line), printed(CREDITLINE, line), line)) == []

@@ -1,0 +1,65 @@
+"""A released commit as a program to run, and what it means for a reply to have been kept."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+COMMIT = "0460b62"
+NO_HISTORY = f"needs commit {COMMIT}: clone the repository with its history"
+
+_LAUNCHER = """#!{python}
+import sys
+sys.path.insert(0, {folder!r})
+import service.cli
+assert service.cli.__file__.startswith({folder!r})
+service.cli.main()
+"""
+
+
+def unpack(folder):
+    """Returns the release's `creditline`, which runs on this environment's libraries."""
+    archive = subprocess.run(
+        ["git", "archive", COMMIT, "service", "migrations"],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+    )
+    if archive.returncode:
+        pytest.skip(NO_HISTORY)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    program = folder / "creditline"
+    program.write_text(_LAUNCHER.format(python=sys.executable, folder=str(folder)))
+    program.chmod(0o755)
+    return program
+
+
+def content_of(media_type, text):
+    """What a program would read. Pages for people may be reworded, so they give nothing."""
+    if "json" in media_type:
+        return json.loads(text)
+    if media_type.startswith("text/csv"):
+        return [list(row.items()) for row in csv.DictReader(io.StringIO(text))]
+    if "version=" in media_type:
+        return dict.fromkeys(line for line in text.splitlines() if line.startswith("# TYPE credit"))
+    return None if media_type.startswith("text/html") else text
+
+
+def broken(released, today, place=""):
+    """Each place where today's value lacks or alters the released one. Keys may be added."""
+    if type(released) is not type(today):
+        yield f"{place}: {released!r} became {today!r}"
+    elif isinstance(released, dict):
+        for key, inner in released.items():
+            if key in today:
+                yield from broken(inner, today[key], f"{place}/{key}")
+            else:
+                yield f"{place}/{key} is gone"
+    elif isinstance(released, list) and len(released) == len(today):
+        for index, pair in enumerate(zip(released, today, strict=True)):
+            yield from broken(*pair, f"{place}/{index}")
+    elif released != today:
+        yield f"{place}: {released!r} became {today!r}"
