@@ -9,7 +9,7 @@ from service.cli import inputs
 from service.cli.inputs import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
 from service.domain.checks import Json, load
-from service.domain.options import RetrainShape
+from service.domain.options import VARIANTS, RetrainShape
 from service.files.faults import describe
 from service.files.formats import read_document
 from service.files.inference import infer_schema
@@ -90,7 +90,7 @@ def export(what: str, output: Path | None) -> None:
 @click.option("--split", type=click.Choice(["hash", "latest"]), help="Default: hash.")
 @click.option("--seed", type=int, help="For the textbook and pla variants. Default: 0.")
 @click.option("--note", help="A line to keep with the version.")
-@click.option("--variant", type=click.Choice(["tuned", "textbook", "pla"]), help="Default: tuned.")
+@click.option("--variant", type=click.Choice(VARIANTS), help="Default: margin.")
 @click.option("--start", type=click.Choice(["regression", "zero"]), help="Default: regression.")
 @click.option("--iterations", type=int, help="The most updates. Default: 1000.")
 @json_option

@@ -5,9 +5,11 @@ from marshmallow import fields, validate
 from service.domain import limits
 from service.domain.checks import Flag, Number, Shape, Whole, choice, note
 
+VARIANTS = ("margin", "tuned", "textbook", "pla")
+
 
 class PocketShape(Shape):
-    variant = choice("tuned", "textbook", "pla", load_default="tuned")
+    variant = choice(*VARIANTS, load_default="margin")
     start = choice("regression", "zero", load_default="regression")
     iterations = Whole(load_default=1000, validate=validate.Range(0, limits.ITERATIONS))
 

@@ -95,7 +95,7 @@ def _bounded(term: Term, source: Input, known: Floats) -> Term:
     return term
 
 
-def design(
+def evaluate(
     terms: Sequence[Term], values: Floats, inputs: Sequence[Input], out: Floats | None = None
 ) -> tuple[list[Term], Floats]:
     """The terms, each now standing at its average when its field is missing, and their values."""

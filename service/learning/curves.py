@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from service.learning.arrays import Floats, centre_and_scale
-from service.learning.candidates import design, present
+from service.learning.candidates import evaluate, present
 from service.learning.cut_points import knots, sharpest_jump
 from service.learning.pruning import prune
 from service.learning.shrinkage import Group, Posterior, shrink
@@ -69,7 +69,7 @@ def _fit(
     classify: bool,
 ) -> tuple[Posterior, Floats]:
     """The shrunken fit, and the unit of each term in it: a ramp rises by 1 from end to end."""
-    _, features = design(terms, values, inputs)
+    _, features = evaluate(terms, values, inputs)
     features -= features.mean(axis=0)
     units = np.array([term.high - term.low if term.kind == "ramp" else 1.0 for term in terms])
     declared = [i for i in range(fixed) if terms[i].kind in ("linear", "log", "power", "step")]

@@ -41,7 +41,7 @@ def least_squares(
         matrix, moment = reduced[:, :-1], reduced[:, -1]
         free = np.isfinite(scale)
         if signs.any():
-            free &= free_of_bounds(matrix.T @ matrix, matrix.T @ moment, signs)
+            free &= _free_of_bounds(matrix.T @ matrix, matrix.T @ moment, signs)
         weights = np.zeros(width)
         weights[free] = np.linalg.lstsq(matrix[:, free], moment, rcond=_RANK_CUTOFF)[0]
         weights = within_signs(weights, signs) / scale
@@ -60,14 +60,25 @@ def within_signs(weights: Floats, signs: Floats) -> Floats:
     return np.where(weights * signs < 0, 0.0, weights)
 
 
-def free_of_bounds(gram: Floats, moment: Floats, signs: Floats) -> Mask:
-    """Which weights are not held at zero where ½wᵀGw - mᵀw is least within the signs.
+def solve_within_signs(
+    gram: Floats, moment: Floats, signs: Floats, near: Floats | None = None
+) -> Floats:
+    """The weights of the given signs at which ½wᵀGw - mᵀw is least.
 
-    This is an active-set search. It only picks the set; callers solve for the weights.
+    `near` may give weights of those signs that are close to the answer, to shorten the search.
     """
+    free, weights = _free_of_bounds(gram, moment, signs, near), np.zeros(len(signs))
+    weights[free] = np.linalg.solve(gram[np.ix_(free, free)], moment[free])
+    return within_signs(weights, signs)
+
+
+def _free_of_bounds(
+    gram: Floats, moment: Floats, signs: Floats, near: Floats | None = None
+) -> Mask:
+    """Which weights are not held at zero in that solution, found by an active-set search."""
     gram = gram + np.diag(1e-10 * np.diag(gram) + 1e-12)
-    free = np.ones(len(signs), bool)
-    weights = np.zeros(len(signs))
+    free = np.ones(len(signs), bool) if near is None else (near != 0) | (signs == 0)
+    weights = np.zeros(len(signs)) if near is None else near
     for _ in range(10 * len(signs)):
         trial = np.zeros(len(signs))
         trial[free] = np.linalg.solve(gram[np.ix_(free, free)], moment[free])

@@ -8,14 +8,14 @@ import numpy as np
 
 from service.learning import pocket
 from service.learning.arrays import Floats, Mask, row_blocks
-from service.learning.candidates import design, fixed_terms, present, standardise, without_repeats
+from service.learning.candidates import evaluate, fixed_terms, present, standardise, without_repeats
 from service.learning.curves import learn_curves
 from service.learning.least_squares import least_squares
 from service.learning.terms import Features, Input, Term
 
 # The shape of the curves is chosen on at most this many rows. Their weights use all rows.
 _MOST_ROWS_FOR_SHAPES = 50_000
-# Keeps the tuned pocket's steps finite where one feature separates the labels.
+# Keeps the updates finite where features are collinear, or where one separates the labels.
 _LEAST_PENALTY = 0.01
 
 
@@ -44,7 +44,7 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class _Problem:
+class _DesignMatrix:
     """Standardised features, the intercept's column first, free of constants and repeats."""
 
     terms: list[Term]
@@ -69,9 +69,9 @@ class _Problem:
 
 
 def fit_line(values: Floats, lines: Floats, inputs: Sequence[Input]) -> Model:
-    problem = _pose(values, lines, inputs, classify=False)
-    weights = problem.regress(lines, problem.penalty)
-    return _for_reading(problem.in_own_units(weights[None]), values, inputs)
+    design = _design_matrix(values, lines, inputs, classify=False)
+    weights = design.regress(lines, design.penalty)
+    return _for_reading(design.in_own_units(weights[None]), values, inputs)
 
 
 def fit_approval(
@@ -79,47 +79,51 @@ def fit_approval(
     approved: Mask,
     inputs: Sequence[Input],
     *,
-    variant: str = "tuned",
+    variant: str = "margin",
     start: str = "regression",
     iterations: int = 1000,
     seed: int = 0,
     most_points: int = 200,
 ) -> Classifier:
     labels = np.where(approved, 1.0, -1.0)
-    problem = _pose(values, labels, inputs, classify=True)
-    features, signs = problem.features, problem.signs
+    design = _design_matrix(values, labels, inputs, classify=True)
+    features, signs = design.features, design.signs
     weights = np.zeros(features.shape[1])
     if start == "regression":
         # The penalty was chosen for the logistic loss, a quarter as curved as squared error.
-        weights = problem.regress(labels, 4 * problem.penalty)
-    if variant == "tuned":
-        penalty = problem.penalty + _LEAST_PENALTY * np.eye(len(weights))
-        updates = pocket.tuned_updates(features, labels, weights, signs, penalty)
+        weights = design.regress(labels, 4 * design.penalty)
+    penalty = design.penalty + _LEAST_PENALTY * np.eye(len(weights))
+    if variant == "margin":
+        updates = pocket.margin_updates(features, labels, weights, signs, penalty)
+    elif variant == "tuned":
+        updates = pocket.logistic_updates(features, labels, weights, signs, penalty)
     else:
         rng = np.random.default_rng(seed)
         updates = pocket.textbook_updates(features, labels, weights, signs, rng)
-    run = pocket.run(updates, labels, iterations)
+    run = pocket.run(updates, labels, iterations, keep_ranking=variant == "margin")
     shown = np.unique(np.linspace(0, len(run.errors) - 1, most_points).round().astype(int))
     rows = np.concatenate([shown, run.pocketed[shown]])
-    path = _for_reading(problem.in_own_units(run.weights[rows]), values, inputs)
+    path = _for_reading(design.in_own_units(run.weights[rows]), values, inputs)
     return Classifier(path, shown.tolist(), run.errors[rows])
 
 
-def _pose(values: Floats, target: Floats, inputs: Sequence[Input], classify: bool) -> _Problem:
+def _design_matrix(
+    values: Floats, target: Floats, inputs: Sequence[Input], classify: bool
+) -> _DesignMatrix:
     stride = -(-len(values) // _MOST_ROWS_FOR_SHAPES)
     sample = values[::stride]
     offered = without_repeats(sample, inputs)
     terms = fixed_terms(values, offered)
     penalty = np.zeros((len(terms), len(terms)))
     if any(source.auto for source in offered):
-        distinct = standardise(design(terms, sample, inputs)[1])[2]
+        distinct = standardise(evaluate(terms, sample, inputs)[1])[2]
         fixed = [term for term, keep in zip(terms, distinct, strict=True) if keep]
         idle = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
         terms, penalty = learn_curves(sample, target[::stride], offered, fixed, classify)
         terms, penalty = terms + idle, np.pad(penalty, (0, len(idle)))
     # This is the largest array of a training, so it is filled and thinned in place.
     features = np.empty((len(values), len(terms) + 1))
-    terms, columns = design(terms, values, inputs, features[:, 1:])
+    terms, columns = evaluate(terms, values, inputs, features[:, 1:])
     centre, scale, used = standardise(columns)
     features[:, 0], features = 1, features[:, : used.sum() + 1]
     for rows in () if used.all() else row_blocks(len(values)):
@@ -127,7 +131,7 @@ def _pose(values: Floats, target: Floats, inputs: Sequence[Input], classify: boo
     penalty = penalty[np.ix_(used, used)] / scale[used] / scale[used, None]
     by_name = {source.name: source for source in inputs}
     signs = np.array([_sign(term, by_name[term.field]) for term in terms], float)[used]
-    return _Problem(
+    return _DesignMatrix(
         terms,
         used,
         features,

@@ -1,4 +1,7 @@
-"""The perceptron, and the pocket over it. Labels are ±1 and the first feature is 1."""
+"""Ways to update a classifier's weights, and the pocket that keeps the best that they pass.
+
+Labels are ±1, and the first feature is always 1.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,11 +9,17 @@ from itertools import islice
 
 import numpy as np
 
-from service.learning.arrays import Floats, Ints, sigmoid, weighted_gram
-from service.learning.least_squares import free_of_bounds, within_signs
+from service.learning.arrays import Floats, Ints, row_blocks, sigmoid, weighted_gram
+from service.learning.least_squares import solve_within_signs, within_signs
+from service.learning.metrics import ranking
 
 # Weights and the scores that they give, starting with the seed's.
 Updates = Iterator[tuple[Floats, Floats]]
+
+# The margin perceptron's rate halves over its first 20 updates. More than 60 gain nothing.
+_MARGIN_RATE, _MARGIN_HALVING, _MARGIN_UPDATES = 4.0, 20, 60
+_AUC_ALLOWANCE = 0.01
+_MOST_ROWS_TO_RANK = 100_000
 
 
 @dataclass(frozen=True)
@@ -19,24 +28,33 @@ class Run:
 
     weights: Floats
     errors: Floats
-
-    @property
-    def pocketed(self) -> Ints:
-        """Which row the pocket holds after each update. A tie goes to the newer."""
-        is_best = self.errors == np.minimum.accumulate(self.errors)
-        return np.maximum.accumulate(np.where(is_best, np.arange(len(self.errors)), 0))
+    # Which row the pocket holds after each update.
+    pocketed: Ints
 
 
-def run(updates: Updates, labels: Floats, iterations: int) -> Run:
-    """Follow the updates until no point is misclassified or the iterations are spent."""
+def run(updates: Updates, labels: Floats, iterations: int, keep_ranking: bool = False) -> Run:
+    """Follow the updates until no point is misclassified or the iterations are spent.
+
+    The pocket takes the weights with the least error, and the newer of two that tie. Where
+    declines are rare, weights that approve everyone have as little error as any, and their scores
+    are noise. `keep_ranking` bars those: it admits no weights that rank worse than the seed does.
+    """
     approved = labels > 0
-    visited, errors = [], []
-    for weights, scores in islice(updates, iterations + 1):
+    sample = slice(None, None, -(-len(labels) // _MOST_ROWS_TO_RANK))
+    visited: list[Floats] = []
+    errors: list[float] = []
+    pocketed, best, least_auc = [], 0, 0.0
+    for index, (weights, scores) in enumerate(islice(updates, iterations + 1)):
         visited.append(weights)
         errors.append(np.count_nonzero((scores > 0) != approved) / len(labels))
-        if errors[-1] == 0:
+        if errors[index] <= errors[best]:
+            auc = (keep_ranking and ranking(scores[sample], approved[sample])[0]) or 0.0
+            least_auc = least_auc if index else auc - _AUC_ALLOWANCE
+            best = index if auc >= least_auc else best
+        pocketed.append(best)
+        if errors[index] == 0:
             break
-    return Run(np.array(visited), np.array(errors))
+    return Run(np.array(visited), np.array(errors), np.array(pocketed))
 
 
 def textbook_updates(
@@ -50,14 +68,38 @@ def textbook_updates(
         weights = within_signs(weights + labels[point] * features[point], signs)
 
 
-def tuned_updates(
+def margin_updates(
     features: Floats, labels: Floats, weights: Floats, signs: Floats, penalty: Floats
 ) -> Updates:
-    """w ← w + H⁻¹(Σ m·y·z - penalty·w): the perceptron's update, from all points at once.
+    """w ← w + rate · (ZᵀZ + 4P)⁻¹ (Σ y·z − 2Pw), summed over the points with y·(w·z) < 1.
 
-    The share m is 1 for a point far on the wrong side and fades to 0 beyond the margin. H
-    whitens the coordinates, using the points near the boundary. The steps descend the logistic
-    loss, so halving one until that loss falls keeps it from throwing the seed away.
+    This is a perceptron: a point on the wrong side of the margin pulls by y·z, and no other
+    point counts. The matrix is that of the regression seed. It puts each step on the seed's own
+    scale, and keeps correlated features from being counted twice. P is the curves' penalty.
+    """
+    metric = features.T @ features + 4 * penalty
+    inverse = np.linalg.inv(metric)
+    for update in range(1, _MARGIN_UPDATES + 2):
+        scores, pull = np.empty(len(labels)), -2 * penalty @ weights
+        # By blocks, so that a large book is read from memory once for both products.
+        for rows in row_blocks(len(labels), 512):
+            scores[rows] = features[rows] @ weights
+            pull += (labels[rows] * (labels[rows] * scores[rows] < 1)) @ features[rows]
+        yield weights, scores
+        moved = weights + _MARGIN_RATE / (1 + update / _MARGIN_HALVING) * (inverse @ pull)
+        if (moved * signs < 0).any():
+            # Setting the offending weights to zero would leave correlated ones where they were.
+            moved = solve_within_signs(metric, metric @ moved, signs, weights)
+        weights = moved
+
+
+def logistic_updates(
+    features: Floats, labels: Floats, weights: Floats, signs: Floats, penalty: Floats
+) -> Updates:
+    """Newton's method on the penalised logistic loss: logistic regression, and no perceptron.
+
+    Every point pulls, by the probability that the weights give to its wrong label. A step is
+    halved until the loss falls, and the updates end when it no longer does.
     """
 
     def loss(weights: Floats, scores: Floats) -> float:
@@ -68,12 +110,9 @@ def tuned_updates(
     while True:
         yield weights, scores
         share = sigmoid(-labels * scores)
-        whitening = weighted_gram(features, share * (1 - share) + 1e-9) + penalty
-        moment = whitening @ weights + (share * labels) @ features - penalty @ weights
-        free = free_of_bounds(whitening, moment, signs)
-        goal = np.zeros(len(weights))
-        goal[free] = np.linalg.solve(whitening[np.ix_(free, free)], moment[free])
-        step = within_signs(goal, signs) - weights
+        curvature = weighted_gram(features, share * (1 - share) + 1e-9) + penalty
+        moment = curvature @ weights + (share * labels) @ features - penalty @ weights
+        step = solve_within_signs(curvature, moment, signs) - weights
         for length in 0.5 ** np.arange(30):
             trial = within_signs(weights + length * step, signs)
             trial_scores = features @ trial

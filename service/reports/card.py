@@ -19,6 +19,7 @@ def version_view(decider: Decider) -> Json:
     version = decider.version
     return {
         "version": version,
+        "method": version_tables.approval_method(version),
         "data": version_tables.data_table(version),
         "policy": version_tables.policy_table(version),
         "charts": list(model_charts.fit_charts(decider)),

@@ -28,8 +28,8 @@ def fit_charts(decider: Decider) -> Iterator[Markup]:
         series = [
             Series(name, [(step["update"], step[key]) for step in approval["trace"]], style)
             for name, key, style in (
-                ("Perceptron, in sample", "error_in", "second"),
-                ("Perceptron, holdout", "error_out", "second dashed"),
+                ("Each update, in sample", "error_in", "second"),
+                ("Each update, holdout", "error_out", "second dashed"),
                 ("Pocket, in sample", "pocket_error_in", "first"),
                 ("Pocket, holdout", "pocket_error_out", "first dashed"),
             )

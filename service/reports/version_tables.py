@@ -31,9 +31,26 @@ def version_list(summaries: list[Json]) -> Table:
     return Table("Versions", headers, rows, text_columns=5)
 
 
+def approval_method(version: Json) -> str:
+    pocket, seed = version["options"]["pocket"], version["options"]["seed"]
+    one_by_one = f"A perceptron, moved by one misclassified record at a time, drawn by seed {seed}"
+    updates = {
+        "margin": "A perceptron, moved only by the records on the wrong side of a margin",
+        "tuned": "Logistic regression by Newton's method, and not a perceptron",
+        "textbook": one_by_one,
+        "pla": one_by_one,
+    }[pocket["variant"]]
+    start = "the weights of a linear regression" if pocket["start"] == "regression" else "zero"
+    kept = "keeps its last weights"
+    if pocket["variant"] != "pla":
+        kept = "pockets the weights with the least training error"
+    if pocket["variant"] == "margin":
+        kept += ", among those that rank the records about as well as its start does"
+    return f"{updates} (variant {pocket['variant']}). It starts from {start}, and {kept}."
+
+
 def data_table(version: Json) -> Table:
-    data, options = version["data"], version["options"]
-    pocket = options["pocket"]
+    data = version["data"]
     split = f"from {data['holdout_from']}" if data["holdout_from"] else "by a hash of the id"
     rows = [
         ("Made", f"{wording.moment(version['created_at'])} by {version['created_by']}"),
@@ -43,7 +60,7 @@ def data_table(version: Json) -> Table:
             "Holdout",
             f"{data['holdout_rows']:,} records, {split}" if data["holdout_rows"] else "none",
         ),
-        ("Pocket", f"{pocket['variant']}, from {pocket['start']}, seed {options['seed']}"),
+        *([("Approval method", approval_method(version))] if version["approval"] else []),
         ("Fingerprint", data["fingerprint"]),
     ]
     return Table("Data", (), rows, text_columns=2)

@@ -1,4 +1,5 @@
 import csv
+import html
 import io
 import json
 import os
@@ -184,3 +185,18 @@ def test_progress_shows_on_a_terminal_and_not_in_a_pipe(trained, line, title):
                 drawn += block
     os.close(screen)
     assert title in drawn
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("", "wrong side of a margin (variant margin)"),
+        ("--variant tuned", "Logistic regression by Newton's method, and not a perceptron"),
+        ("--variant textbook --seed 7", "one misclassified record at a time, drawn by seed 7"),
+        ("--variant pla --start zero", "starts from zero, and keeps its last weights"),
+    ],
+)
+def test_the_report_and_the_card_say_what_the_variant_is(trained, option, words):
+    trained(f"train {option}")
+    assert words in trained("models show 2").stdout
+    assert words in html.unescape(trained("models card 2").stdout).partition("<h2>Method")[2]

@@ -75,7 +75,7 @@ def test_cents_give_the_same_predictions_as_dollars(features):
     assert signals(trained(schema, cents), cents) == pytest.approx(expected, rel=1e-6, abs=1e-6)
 
 
-@pytest.mark.parametrize("variant", ["tuned", "textbook"])
+@pytest.mark.parametrize("variant", ["margin", "tuned", "textbook"])
 def test_a_duplicate_and_a_constant_change_nothing_and_are_named(variant):
     book = [row | {"salary": row["annual_income"], "branch": 7} for row in small_book()]
     wider = {
@@ -122,7 +122,7 @@ def test_a_category_that_training_never_saw_is_average_warned_and_referred():
     st.integers(0, 1000),
     st.sampled_from(["up", "down"]),
     st.sampled_from([["auto"], ["linear", "^2", "< 3"], ["auto", "log", "> 5"]]),
-    st.sampled_from(["tuned", "textbook", "pla"]),
+    st.sampled_from(["margin", "tuned", "textbook", "pla"]),
 )
 def test_a_direction_holds_whatever_the_officers_did(seed, direction, features, variant):
     rng, schema = np.random.default_rng(seed), numbers(x=features, y=["auto"])

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from sklearn.metrics import brier_score_loss, confusion_matrix
+from sklearn.metrics import brier_score_loss, confusion_matrix, r2_score
 
 from service.domain.decision import Decider
 from service.domain.errors import Invalid
@@ -29,27 +29,32 @@ def test_no_public_book_raises_a_blocking_warning_and_each_model_is_short(name):
     )
 
 
-def test_accuracy_on_german_holds():
-    schema, records, wrong, misses, lines = (
-        books.schema_of("german"),
-        books.records_of("german"),
-        [],
-        [],
-        [],
-    )
+def cross_validated(name):
+    """Each record with its answer from the version that five-fold training kept it from."""
+    schema, records = books.schema_of(name), books.records_of(name)
     for fold in range(5):
         version = trained(schema, [r for n, r in enumerate(records) if n % 5 != fold], holdout=0)
-        for record, answer in zip(records[fold::5], decide(version, records[fold::5]), strict=True):
-            wrong.append((answer["approval_score"] > 0) != record["approved"])
-            if record["approved"]:
-                lines.append(record["credit_line"])
-                misses.append(answer["line_estimate"] - record["credit_line"])
-    # Gradient boosting reaches 26.3% and 0.548.
-    assert np.mean(wrong) < 0.26
-    assert 1 - np.mean(np.square(misses)) / np.var(lines) > 0.565
+        yield from zip(records[fold::5], decide(version, records[fold::5]), strict=True)
 
 
-@pytest.mark.parametrize("variant", ["tuned", "textbook", "pla"])
+def test_the_approval_error_on_the_public_books_holds():
+    errors = {
+        name: np.mean(
+            [(a["approval_score"] > 0) != r["approved"] for r, a in cross_validated(name)]
+        )
+        for name in ("amex", "crx", "german", "hmda")
+    }
+    assert errors["amex"] <= 0.114
+    assert np.mean(list(errors.values())) <= 0.149
+
+
+def test_the_line_on_german_holds():
+    granted = [(r, answer) for r, answer in cross_validated("german") if r["approved"]]
+    lines, estimates = np.array([(r["credit_line"], a["line_estimate"]) for r, a in granted]).T
+    assert r2_score(lines, estimates) > 0.565
+
+
+@pytest.mark.parametrize("variant", ["margin", "tuned", "textbook", "pla"])
 def test_the_reported_figures_are_those_of_the_served_weights(variant):
     book = small_book()
     version = trained(DEFAULT_SCHEMA, book, split="latest", pocket={"variant": variant})

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import lsq_linear
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from service.learning import pocket
 from service.learning.least_squares import least_squares
@@ -119,13 +122,14 @@ def test_each_textbook_update_adds_one_misclassified_point():
 
 
 def test_a_tie_goes_to_the_newer_weights():
-    run = pocket.Run(np.zeros((5, 1)), np.array([0.3, 0.4, 0.3, 0.2, 0.5]))
+    scores = [np.arange(10) - wrong + 0.5 for wrong in (3, 4, 3, 2, 5)]
+    run = pocket.run(((np.zeros(1), each) for each in scores), np.ones(10), 10)
     assert run.pocketed.tolist() == [0, 0, 2, 3, 3]
 
 
 @given(
     st.integers(0, 1000),
-    st.sampled_from(["tuned", "textbook"]),
+    st.sampled_from(["margin", "tuned", "textbook"]),
     st.sampled_from(["regression", "zero"]),
 )
 def test_the_pocket_is_never_worse_than_its_seed(seed, variant, start):
@@ -138,3 +142,72 @@ def test_the_pocket_is_never_worse_than_its_seed(seed, variant, start):
     assert wrong[-1] <= wrong[0]
     assert wrong == pytest.approx(fit.errors)
     assert len(fit.updates) <= 200
+
+
+def noisy_book(seed, rows=700):
+    """Correlated features, labels that no line separates, a penalty and the regression seed."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 4)) @ rng.normal(size=(4, 4))
+    y = np.sign(x @ [1, -1, 0.5, 0] + rng.logistic(1, 1, rows))
+    return lifted(x), y, np.diag([0, *rng.uniform(0.1, 3, 4)]), least_squares(x, y)
+
+
+def naive_margin_perceptron(z, y, w, signs, penalty):
+    metric, path = z.T @ z + 4 * penalty, [w]
+    root = np.linalg.cholesky(metric).T
+    bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+    for t in range(1, 61):
+        pull = -2 * penalty @ w
+        for point, label in zip(z, y, strict=True):
+            if label * (w @ point) < 1:
+                pull = pull + label * point
+        w = w + 4 / (1 + t / 20) * np.linalg.solve(metric, pull)
+        # The nearest weights of the right signs, as the metric measures distance.
+        path.append(w := lsq_linear(root, root @ w, bounds, method="bvls", tol=1e-14).x)
+    return np.array(path)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("signs", [[0, 0, 0, 0, 0], [0, 1, 1, 0, -1]])
+def test_the_margin_pocket_agrees_with_a_naive_loop(seed, signs):
+    (z, y, penalty, _), signs = noisy_book(seed), np.array(signs, float)
+    start = least_squares(z[:, 1:], y, signs=signs[1:])
+    run = pocket.run(pocket.margin_updates(z, y, start, signs, penalty), y, 1000)
+    path = naive_margin_perceptron(z, y, start, signs, penalty)
+    assert run.weights == pytest.approx(path, abs=1e-7)
+    mistakes = [errors(weights, z[:, 1:], y) for weights in path]
+    assert run.pocketed[-1] == max(t for t, count in enumerate(mistakes) if count == min(mistakes))
+    assert (run.weights * signs >= 0).all()
+
+
+def test_the_default_is_the_margin_perceptron_whatever_the_seed():
+    z, y, _, _ = noisy_book(0)
+    inputs = [Input(name, declared=(Term(name, "linear"),)) for name in "abcd"]
+    x = (z[:, 1:] - z[:, 1:].mean(axis=0)) / z[:, 1:].std(axis=0)
+    least_penalty = 0.01 * np.eye(5)
+    path = naive_margin_perceptron(lifted(x), y, least_squares(x, y), np.zeros(5), least_penalty)
+    for seed in (0, 1):
+        fit = fit_approval(x, y > 0, inputs, seed=seed)
+        assert fit.path.weights[:61] == pytest.approx(path, abs=1e-7)
+
+
+def test_tuned_ends_at_scikit_learns_logistic_regression():
+    z, y, _, _ = noisy_book(0)
+    inputs = [Input(name, declared=(Term(name, "linear"),)) for name in "abcd"]
+    fit = fit_approval(z[:, 1:], y > 0, inputs, variant="tuned")
+    oracle = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(z[:, 1:], y)
+    last = fit.path.weights[len(fit.updates) - 1]
+    assert last == pytest.approx([*oracle.intercept_, *oracle.coef_[0]], abs=0.01)
+
+
+def test_with_few_declines_the_margin_pocket_still_ranks_applicants():
+    """The updates drift towards approving everyone, which has as little error as the seed."""
+    inputs = [Input(name, auto=True) for name in "abcde"]
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(2000, 5))
+        approved = x @ [0.7, 0.5, -0.4, 0.2, 0] + rng.logistic(3.5, 1, 2000) > 0
+        scores = fit_approval(x, approved, inputs).path.signals(x, inputs)
+        assert (
+            roc_auc_score(approved, scores[:, -1]) >= roc_auc_score(approved, scores[:, 0]) - 0.01
+        )

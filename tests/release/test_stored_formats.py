@@ -46,7 +46,7 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
     )
     assert sum(bool(item["review"]) for item in predictions) == 1
     check_same_decisions(server, expected["predictions"], "2")
-    assert "Every term" in server.get("/v1/models/2/card")
+    assert "Logistic regression by Newton" in server.get("/v1/models/2/card")
     assert server.post("/v1/admin/rollback")["live_version"] == 1
     assert server.retrain()["model_version"] == 3
 
