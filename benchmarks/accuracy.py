@@ -19,12 +19,12 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import print_table, public_book
-from service.domain.book import Book, read_book
-from service.domain.options import RetrainShape
-from service.domain.records import content_of
-from service.domain.schema import Schema
-from service.domain.signal import Signal
-from service.domain.training import train
+from service.domain.book.arrays import Book, read_book
+from service.domain.book.records import content_of
+from service.domain.deciding.signal import Signal
+from service.domain.schema.fields import Schema
+from service.domain.training.fitting import train
+from service.domain.training.options import RetrainShape
 from tests.support.books import records_of
 
 BOOKS = {

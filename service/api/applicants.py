@@ -6,9 +6,10 @@ from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import FILE_CONTENT, upload
 from service.domain.checks import Json, Text, choice
-from service.domain.schema import IDS
-from service.workflows import jobs, records
-from service.workflows.import_records import ImportShape, import_file
+from service.domain.schema.fields import IDS
+from service.workflows.book import records
+from service.workflows.book.imports import ImportShape, import_file
+from service.workflows.jobs import queue as jobs
 
 routes = Routes("applicants")
 

@@ -5,10 +5,11 @@ from service.api.call import Call
 from service.api.routes import Routes
 from service.api.uploads import FILE_CONTENT, upload
 from service.domain.checks import Json
-from service.domain.policy import PolicyShape
+from service.domain.deciding.policy_validation import PolicyShape
 from service.files.inference import infer_schema
 from service.files.reader import FormatShape
-from service.workflows import policy, schema
+from service.workflows.book import schema
+from service.workflows.versions import policy
 
 routes = Routes("configuration")
 

@@ -9,8 +9,8 @@ from service.domain import limits
 from service.domain.checks import Json, load, parse_json
 from service.domain.errors import Malformed
 from service.domain.ids import new_ids
-from service.workflows import models
-from service.workflows.models import version_named
+from service.workflows.versions import catalog
+from service.workflows.versions.catalog import version_named
 
 routes = Routes("inference_protocol")
 
@@ -43,14 +43,14 @@ def server_live(call: Call) -> Json:
 @routes.on("GET", "/v2/health/ready", NO_KEY, replies={200: replies.shaped(ready=bool)})
 def server_ready(call: Call) -> Json:
     """The database answers."""
-    return {"live": True, "ready": True, "live_version": call.installation.live.version}
+    return {"live": True, "ready": True, "live_version": call.installation.cache.live_version}
 
 
 @routes.on("GET", f"{_LIVE}/ready", ANY_KEY, replies=_READY)
 @routes.on("GET", f"{_PINNED}/ready", ANY_KEY, replies=_READY)
 def model_ready(call: Call, version: str = "live") -> Json:
     """Whether the version can answer."""
-    call.installation.live.decider(version_named(version))
+    call.installation.cache.decider(version_named(version))
     return {"name": NAME, "ready": True}
 
 
@@ -58,8 +58,8 @@ def model_ready(call: Call, version: str = "live") -> Json:
 @routes.on("GET", _PINNED, ANY_KEY, replies=_METADATA)
 def model_metadata(call: Call, version: str = "live") -> Json:
     """The version's inputs and outputs."""
-    schema = call.installation.live.decider(version_named(version)).schema
-    summaries = models.page(call.installation, limits.PAGE_ROWS).items
+    schema = call.installation.cache.decider(version_named(version)).schema
+    summaries = catalog.page(call.installation, limits.PAGE_ROWS).items
     return {
         "name": NAME,
         "versions": [str(summary["version"]) for summary in reversed(summaries)],

@@ -11,8 +11,8 @@ from prometheus_client.registry import Collector
 
 from service.domain.checks import Json
 from service.domain.errors import Unavailable
-from service.workflows import jobs
 from service.workflows.installation import Installation
+from service.workflows.jobs import queue as jobs
 
 _LATENCY = Histogram(
     "creditline_request_seconds",
@@ -42,7 +42,7 @@ class _FromDatabase(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            counts, live = jobs.counts(self._installation), self._installation.live.version
+            counts, live = jobs.counts(self._installation), self._installation.cache.live_version
         except Unavailable:
             counts = None
         yield GaugeMetricFamily("creditline_database_up", "1 if it answers.", counts is not None)

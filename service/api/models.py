@@ -5,11 +5,12 @@ from service.api.call import Call, Reply, json_reply
 from service.api.queries import PagedById, PagedByNumber
 from service.api.routes import Routes
 from service.domain.checks import Flag, Json, Shape, choice, load
-from service.domain.options import RetrainShape
+from service.domain.training.options import RetrainShape
 from service.reports.card import model_card
-from service.workflows import jobs, models
-from service.workflows.compare import compare
-from service.workflows.models import version_named
+from service.workflows.jobs import queue as jobs
+from service.workflows.oversight.compare import compare
+from service.workflows.versions import catalog
+from service.workflows.versions.catalog import version_named
 
 routes = Routes("models")
 
@@ -46,13 +47,13 @@ def read_job(call: Call, id: str) -> Json:
 )
 def list_versions(call: Call) -> Json:
     """Versions, newest first."""
-    return models.page(call.installation, **call.query)._asdict()
+    return catalog.page(call.installation, **call.query)._asdict()
 
 
 @routes.on("GET", "/v1/models/<version>", "read", replies={200: replies.VERSION})
 def read_version(call: Call, version: str) -> Json:
     """All that a version holds. `live` stands for the live one."""
-    return models.read(call.installation, version_named(version))
+    return catalog.read(call.installation, version_named(version))
 
 
 @routes.on(
@@ -62,15 +63,15 @@ def export_version(call: Call, version: str) -> Reply | Json:
     """A version as a file for another installation, or its two signals as SQL."""
     number = version_named(version)
     if call.query.get("format") == "sql":
-        sql = models.export_sql(call.installation, number)
+        sql = catalog.export_sql(call.installation, number)
         return Reply(sql.encode(), media_type="text/plain; charset=utf-8")
-    return models.export_json(call.installation, number)
+    return catalog.export_json(call.installation, number)
 
 
 @routes.on("GET", "/v1/models/<version>/card", "read", replies={200: None})
 def card(call: Call, version: str) -> Reply:
     """The version's model card, as one HTML page."""
-    page = model_card(call.installation.live.decider(version_named(version)))
+    page = model_card(call.installation.cache.decider(version_named(version)))
     return Reply(page.encode(), media_type="text/html; charset=utf-8")
 
 
@@ -85,7 +86,7 @@ def compare_versions(call: Call, version: str, other: str) -> Json:
 )
 def import_version(call: Call) -> Reply:
     """Add a version that another installation exported."""
-    added = models.import_version(call.installation, call.caller, call.json())
+    added = catalog.import_version(call.installation, call.caller, call.json())
     return json_reply(added, 201, f"/v1/models/{added['model_version']}")
 
 
@@ -98,15 +99,15 @@ def import_version(call: Call) -> Reply:
 )
 def promote(call: Call, version: str) -> Json:
     """Make a version live."""
-    number = call.installation.live.number(version_named(version))
+    number = call.installation.cache.number(version_named(version))
     force = load(PromoteShape(), call.json(optional=True))["force"]
-    return models.promote(call.installation, call.caller, number, force)
+    return catalog.promote(call.installation, call.caller, number, force)
 
 
 @routes.on("POST", "/v1/admin/rollback", "admin", replies={200: replies.SWITCH})
 def rollback(call: Call) -> Json:
     """Go back to the version that was live before this one."""
-    return models.rollback(call.installation, call.caller)
+    return catalog.rollback(call.installation, call.caller)
 
 
 @routes.on(
@@ -118,4 +119,4 @@ def rollback(call: Call) -> Json:
 )
 def list_promotions(call: Call) -> Json:
     """Who promoted or rolled back to which version, and when."""
-    return models.history(call.installation, **call.query)._asdict()
+    return catalog.history(call.installation, **call.query)._asdict()

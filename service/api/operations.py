@@ -24,7 +24,7 @@ def live(call: Call) -> Json:
 )
 def ready(call: Call) -> Json:
     """The database answers."""
-    return {"status": "ready", "live_version": call.installation.live.version}
+    return {"status": "ready", "live_version": call.installation.cache.live_version}
 
 
 @routes.on("GET", "/metrics", "read", replies={200: None})

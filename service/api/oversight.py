@@ -5,9 +5,9 @@ from service.api.call import Call, Reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.domain.checks import Json
-from service.workflows import access
-from service.workflows.erase import EraseShape, erase
-from service.workflows.monitoring import WindowShape, monitor
+from service.workflows.access import keys as access
+from service.workflows.oversight.erase import EraseShape, erase
+from service.workflows.oversight.monitoring import WindowShape, monitor
 
 routes = Routes("oversight")
 

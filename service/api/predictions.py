@@ -18,8 +18,8 @@ from service.domain.checks import (
     version_number,
 )
 from service.domain.errors import Invalid
-from service.workflows import decisions
-from service.workflows.predict import Ask, predict
+from service.workflows.scoring import decisions
+from service.workflows.scoring.predict import Ask, predict
 
 routes = Routes("predictions")
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.checks import Json
-from service.domain.demo_book import SAMPLE_APPLICANT
-from service.domain.schema import DEFAULT_SCHEMA
+from service.domain.schema.fields import DEFAULT_SCHEMA
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", None: "null"}
 

@@ -17,7 +17,7 @@ from service.api.call import Call, Reply, json_reply
 from service.domain.checks import Json, Shape, invalid, load
 from service.domain.errors import Malformed, Unauthorized
 from service.domain.roles import Caller
-from service.workflows.access import authenticate
+from service.workflows.access.keys import authenticate
 from service.workflows.installation import Installation
 
 # Besides the permissions that roles grant.

@@ -7,7 +7,7 @@ import orjson
 from service.domain import limits
 from service.domain.checks import Json, listed, shown
 from service.domain.errors import Malformed, TooLarge
-from service.domain.schema import Schema
+from service.domain.schema.fields import Schema
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
 _DATATYPES = ["BOOL", "BYTES", "FP16", "FP32", "FP64"]

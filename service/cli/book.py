@@ -9,14 +9,16 @@ from service.cli import inputs
 from service.cli.inputs import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
 from service.domain.checks import Json, load
-from service.domain.options import VARIANTS, RetrainShape
+from service.domain.training.options import VARIANTS, RetrainShape
 from service.files.faults import describe
 from service.files.formats import read_document
 from service.files.inference import infer_schema
 from service.reports import wording
-from service.workflows import decisions, models, records, schema
-from service.workflows.import_records import import_file
-from service.workflows.retrain import retrain
+from service.workflows.book import records, schema
+from service.workflows.book.imports import import_file
+from service.workflows.scoring import decisions
+from service.workflows.versions import catalog
+from service.workflows.versions.retrain import retrain
 
 
 @click.group("schema")
@@ -100,7 +102,7 @@ def train(**asked: Any) -> None:
     options, opened = load(RetrainShape(), given(asked) | {"pocket": given(pocket)}), installation()
     with progress_bar("Training") as watcher:
         result = retrain(opened, operator(), options, watcher)
-    version = models.read(opened, result["model_version"])
+    version = catalog.read(opened, result["model_version"])
     remark(*warning_lines(result["warnings"]))
     trained = f"Trained version {version['version']} on {version['data']['rows']:,} records."
     summary = {name: version[name] for name in ("version", "live", "metrics")}

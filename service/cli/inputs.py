@@ -16,7 +16,7 @@ from service.domain.checks import Json
 from service.domain.roles import Caller
 from service.settings import read_settings
 from service.workflows.installation import Installation, open_installation
-from service.workflows.models import version_named
+from service.workflows.versions.catalog import version_named
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -6,7 +6,7 @@ from service.cli.inputs import installation, operator
 from service.cli.terminal import json_option, remark, show
 from service.domain.roles import PERMISSIONS
 from service.reports.wording import Table, moment
-from service.workflows import access
+from service.workflows.access import keys as access
 
 
 @click.group()

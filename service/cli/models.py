@@ -20,9 +20,9 @@ from service.files.formats import read_document
 from service.reports.activity_tables import history_table
 from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.version_tables import all_tables, version_list
-from service.workflows import models, policy
-from service.workflows.compare import compare
 from service.workflows.installation import Installation
+from service.workflows.oversight.compare import compare
+from service.workflows.versions import catalog, policy
 
 
 @click.group("models")
@@ -34,7 +34,7 @@ def models_group() -> None:
 @json_option
 def list_versions() -> None:
     """List the versions, newest first."""
-    page = models.page(installation(), limits.NUMBER)
+    page = catalog.page(installation(), limits.NUMBER)
     show(page._asdict(), version_list(page.items) if page.items else "There are no versions yet.")
 
 
@@ -43,7 +43,7 @@ def list_versions() -> None:
 @json_option
 def show_version(version: int | None) -> None:
     """Print a version's report."""
-    document = models.read(installation(), version)
+    document = catalog.read(installation(), version)
     heading = f"Version {document['version']}{', live' * document['live']}"
     opening = [heading, document["report"]["caveat"], *warning_lines(document["warnings"]), ""]
     show(document, *opening, *all_tables(document))
@@ -51,7 +51,7 @@ def show_version(version: int | None) -> None:
 
 def _show_switch(opened: Installation, result: Json) -> None:
     before, after = (
-        models.read(opened, result[key]) for key in ("previous_version", "live_version")
+        catalog.read(opened, result[key]) for key in ("previous_version", "live_version")
     )
     changes = [change_table(before, after)] if result["previous_version"] else []
     said = f"Version {result['live_version']} is live."
@@ -67,7 +67,7 @@ def _show_switch(opened: Installation, result: Json) -> None:
 def promote(version: int | None, force: bool) -> None:
     """Make a version live."""
     opened = installation()
-    _show_switch(opened, models.promote(opened, operator(), opened.live.number(version), force))
+    _show_switch(opened, catalog.promote(opened, operator(), opened.cache.number(version), force))
 
 
 @models_group.command()
@@ -75,14 +75,14 @@ def promote(version: int | None, force: bool) -> None:
 def rollback() -> None:
     """Go back to the version that was live before."""
     opened = installation()
-    _show_switch(opened, models.rollback(opened, operator()))
+    _show_switch(opened, catalog.rollback(opened, operator()))
 
 
 @models_group.command()
 @json_option
 def history() -> None:
     """List the promotions and rollbacks."""
-    page = models.history(installation(), limits.NUMBER)
+    page = catalog.history(installation(), limits.NUMBER)
     show(page._asdict(), history_table(page.items))
 
 
@@ -94,7 +94,9 @@ def compare_versions(a: int | None, b: int | None) -> None:
     """Show what would change if B took the place of A."""
     opened = installation()
     comparison = compare(opened, a, b)
-    show(comparison, *comparison_tables(comparison, models.read(opened, a), models.read(opened, b)))
+    show(
+        comparison, *comparison_tables(comparison, catalog.read(opened, a), catalog.read(opened, b))
+    )
 
 
 @models_group.command()
@@ -105,9 +107,9 @@ def compare_versions(a: int | None, b: int | None) -> None:
 def export(version: int | None, form: str, output: Path | None) -> None:
     """Write a version as a file for `models import`, or its signals as SQL."""
     if form == "sql":
-        content = models.export_sql(installation(), version).encode()
+        content = catalog.export_sql(installation(), version).encode()
     else:
-        content = json_text(models.export_json(installation(), version))
+        content = json_text(catalog.export_json(installation(), version))
     with destination(output) as file:
         file.write(content)
 
@@ -117,7 +119,7 @@ def export(version: int | None, form: str, output: Path | None) -> None:
 @json_option
 def import_version(file: Path) -> None:
     """Add a version that another installation exported."""
-    result = models.import_version(installation(), operator(), read_document(file))
+    result = catalog.import_version(installation(), operator(), read_document(file))
     show(result, f"Imported as version {result['model_version']}.", whether_live(result))
 
 
@@ -128,7 +130,7 @@ def card(version: int | None, output: Path | None) -> None:
     """Write a version's model card, as one HTML page."""
     from service.reports.card import model_card
 
-    page = model_card(installation().live.decider(version))
+    page = model_card(installation().cache.decider(version))
     with destination(output) as file:
         file.write(page.encode())
 

@@ -9,7 +9,9 @@ from service.cli.terminal import json_option, show, warning_lines
 from service.domain.checks import load
 from service.domain.errors import Conflict
 from service.reports.activity_tables import audit_table, monitoring_tables
-from service.workflows import access, decisions, erase, monitoring
+from service.workflows.access import keys as access
+from service.workflows.oversight import erase, monitoring
+from service.workflows.scoring import decisions
 
 
 @click.command()

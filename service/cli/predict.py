@@ -21,8 +21,8 @@ from service.files.writer import (
     csv_text,
     explanation_cells,
 )
-from service.workflows.predict import Ask
-from service.workflows.score_file import ScoredFile
+from service.workflows.scoring.predict import Ask
+from service.workflows.scoring.score_file import ScoredFile
 
 _Decided = Iterator[tuple[Rows, list[Json]]]
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "jsonl"}

@@ -12,9 +12,10 @@ import orjson
 
 from service.cli.inputs import installation, operator
 from service.cli.terminal import json_option, remark, show
-from service.domain.demo_book import SAMPLE_APPLICANT
+from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.errors import Conflict
-from service.workflows import access, demo
+from service.workflows import demo
+from service.workflows.access import keys as access
 from service.workflows.backup import back_up
 from service.workflows.installation import Installation
 

@@ -11,14 +11,16 @@ from service.console.pages import Page, filled, go, installation, needs, number,
 from service.domain import limits
 from service.domain.checks import Json, load, parse_json
 from service.domain.errors import Invalid, Problem, Unavailable
-from service.domain.schema import DEFAULT_SCHEMA, Schema
-from service.domain.schema_rules import parse_schema
+from service.domain.schema.fields import DEFAULT_SCHEMA, Schema
+from service.domain.schema.validation import parse_schema
 from service.files.inference import infer_schema
 from service.files.reader import fits
 from service.reports import wording
 from service.reports.book_tables import fault_table, schema_table
-from service.workflows import jobs, models, records, schema
-from service.workflows.import_records import ImportShape, preview
+from service.workflows.book import records, schema
+from service.workflows.book.imports import ImportShape, preview
+from service.workflows.jobs import queue as jobs
+from service.workflows.versions import catalog
 
 pages = flask.Blueprint("data", __name__)
 
@@ -100,7 +102,7 @@ def retrain() -> Page:
 def job(job_id: str) -> Page:
     found, summary = jobs.read(installation(), job_id), []
     if found["model_version"]:
-        summary = wording.headline(models.read(installation(), found["model_version"]))
+        summary = wording.headline(catalog.read(installation(), found["model_version"]))
     elif found["result"]:
         summary = [wording.import_counts(found["result"]), *found["result"]["notes"]]
     return render("job.html", job=found, summary=summary)

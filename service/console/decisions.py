@@ -8,7 +8,7 @@ from service.domain.checks import Json, load
 from service.domain.errors import Invalid
 from service.reports import wording
 from service.reports.model_charts import contribution_charts
-from service.workflows import decisions
+from service.workflows.scoring import decisions
 
 pages = flask.Blueprint("decisions", __name__)
 
@@ -39,7 +39,7 @@ def queue() -> Page:
 
 def _decision_page(prediction_id: str, problem: Invalid | None = None) -> Page:
     found = decisions.explained(installation(), prediction_id)
-    schema = installation().live.decider(found["model_version"]).schema
+    schema = installation().cache.decider(found["model_version"]).schema
     labels = {name: field.label for name, field in schema.fields.items()}
     rows = [(labels.get(name, name), wording.value(x)) for name, x in found["input"].items()]
     return render(

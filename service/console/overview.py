@@ -8,8 +8,11 @@ from service.domain.checks import load
 from service.reports.activity_tables import audit_table, monitoring_tables
 from service.reports.charts import Axis, bar_chart
 from service.reports.wording import decimal
-from service.workflows import access, decisions, models, records
-from service.workflows.monitoring import WindowShape, monitor
+from service.workflows.access import keys as access
+from service.workflows.book import records
+from service.workflows.oversight.monitoring import WindowShape, monitor
+from service.workflows.scoring import decisions
+from service.workflows.versions import catalog
 
 pages = flask.Blueprint("overview", __name__)
 
@@ -18,13 +21,13 @@ pages = flask.Blueprint("overview", __name__)
 @needs("read")
 def home() -> Page:
     opened = installation()
-    if not opened.live.version:
-        newest = next(iter(models.page(opened, 1).items), None)
+    if not opened.cache.live_version:
+        newest = next(iter(catalog.page(opened, 1).items), None)
         return render("first_steps.html", records=records.count(opened), newest=newest)
     report = monitor(opened)
     return render(
         "overview.html",
-        version=models.read(opened, None),
+        version=catalog.read(opened, None),
         report=report,
         decided=sum(rates["count"] for rates in report["rates"]),
         approved=sum(rates["count"] * rates["approval_rate"] for rates in report["rates"]),

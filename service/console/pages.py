@@ -14,7 +14,7 @@ from service.domain import limits
 from service.domain.checks import Json
 from service.domain.errors import Forbidden
 from service.failures import as_problem
-from service.workflows import access
+from service.workflows.access import keys as access
 from service.workflows.installation import Installation
 
 COOKIE = "creditline_session"

@@ -13,8 +13,9 @@ from service.console.pages import Page, filled, go, installation, needs, number,
 from service.console.trial import typed
 from service.domain.checks import Json, sentences
 from service.domain.errors import Invalid
-from service.domain.schema import Schema
-from service.workflows import policy, schema
+from service.domain.schema.fields import Schema
+from service.workflows.book import schema
+from service.workflows.versions import policy
 
 pages = flask.Blueprint("policy", __name__)
 
@@ -23,8 +24,8 @@ pages = flask.Blueprint("policy", __name__)
 @needs("admin")
 def edit() -> Page:
     opened = installation()
-    live = opened.live.version
-    fields = opened.live.decider(live).schema if live else schema.current(opened)
+    live = opened.cache.live_version
+    fields = opened.cache.decider(live).schema if live else schema.current(opened)
     page: Json = {"live": live, "faults": [], "currency": fields.currency, "as_text": _as_text}
     page["fields"] = [field for field in fields.columns.values() if field.use != "monitor"]
     if request.method != "POST":

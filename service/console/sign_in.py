@@ -17,7 +17,7 @@ from service.console.pages import (
 )
 from service.domain import limits
 from service.domain.errors import Forbidden, Unauthorized
-from service.workflows import access
+from service.workflows.access import keys as access
 
 pages = flask.Blueprint("sign_in", __name__)
 

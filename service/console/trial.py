@@ -7,10 +7,10 @@ from flask import g, request
 
 from service.console.pages import Page, installation, needs, number, render
 from service.domain.errors import Invalid
-from service.domain.schema import Field
+from service.domain.schema.fields import Field
 from service.reports.model_charts import contribution_charts
-from service.workflows.models import version_named
-from service.workflows.predict import Ask, predict
+from service.workflows.scoring.predict import Ask, predict
+from service.workflows.versions.catalog import version_named
 
 pages = flask.Blueprint("trial", __name__)
 
@@ -26,9 +26,9 @@ def typed(field: Field, text: str) -> Any:
 @needs("what_if")
 def try_applicant() -> Page:
     opened, wanted = installation(), version_named(request.args.get("version", "live"))
-    if not (wanted or opened.live.version):
+    if not (wanted or opened.cache.live_version):
         return render("try.html", version=None)
-    decider = opened.live.decider(wanted)
+    decider = opened.cache.decider(wanted)
     schema, version = decider.schema, decider.version["version"]
     fields = [field for field in schema.fields.values() if field.use != "monitor"]
     entered = {field.name: request.form.get(f"field.{field.name}", "") for field in fields}

@@ -10,9 +10,9 @@ from service.reports.activity_tables import history_table
 from service.reports.card import model_card, version_view
 from service.reports.comparison_tables import comparison_tables
 from service.reports.version_tables import version_list
-from service.workflows import models
-from service.workflows.compare import compare
-from service.workflows.models import version_named
+from service.workflows.oversight.compare import compare
+from service.workflows.versions import catalog
+from service.workflows.versions.catalog import version_named
 
 pages = flask.Blueprint("versions", __name__)
 
@@ -20,28 +20,28 @@ pages = flask.Blueprint("versions", __name__)
 @pages.get("/versions")
 @needs("read")
 def every() -> Page:
-    summaries = models.page(installation(), limits.PAGE_ROWS).items
-    history = history_table(models.history(installation(), 50).items)
+    summaries = catalog.page(installation(), limits.PAGE_ROWS).items
+    history = history_table(catalog.history(installation(), 50).items)
     return render(
         "versions.html",
         table=version_list(summaries),
         history=history,
-        live=installation().live.version,
+        live=installation().cache.live_version,
     )
 
 
 @pages.get("/versions/<name>")
 @needs("read")
 def one(name: str) -> Page:
-    live = installation().live
-    view = version_view(live.decider(version_named(name)))
-    return render("one_version.html", 200, **view, live=live.version)
+    cache = installation().cache
+    view = version_view(cache.decider(version_named(name)))
+    return render("one_version.html", 200, **view, live=cache.live_version)
 
 
 @pages.get("/versions/<name>/card")
 @needs("read")
 def card(name: str) -> Page:
-    decider = installation().live.decider(version_named(name))
+    decider = installation().cache.decider(version_named(name))
     download = f'attachment; filename="model-card-{decider.version["version"]}.html"'
     return model_card(decider), {"Content-Disposition": download}
 
@@ -51,8 +51,8 @@ def card(name: str) -> Page:
 def comparison() -> Page:
     a, b = (version_named(request.args.get(side, "live")) for side in "ab")
     found = compare(installation(), a, b)
-    sides = (models.read(installation(), found[side]) for side in "ab")
-    tables, live = list(comparison_tables(found, *sides)), installation().live.version
+    sides = (catalog.read(installation(), found[side]) for side in "ab")
+    tables, live = list(comparison_tables(found, *sides)), installation().cache.live_version
     return render("compare.html", a=found["a"], b=found["b"], tables=tables, live=live)
 
 
@@ -60,7 +60,7 @@ def comparison() -> Page:
 @needs("admin")
 def promote(number: int) -> Page:
     try:
-        models.promote(installation(), g.caller, number, "force" in request.form)
+        catalog.promote(installation(), g.caller, number, "force" in request.form)
     except Conflict as conflict:
         return render("force.html", conflict.status, number=number, fields=list(conflict.errors))
     return go("versions.every")
@@ -69,5 +69,5 @@ def promote(number: int) -> Page:
 @pages.post("/rollback")
 @needs("admin")
 def rollback() -> Page:
-    models.rollback(installation(), g.caller)
+    catalog.rollback(installation(), g.caller)
     return go("versions.every")

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from service.domain.book.records import canonical
 from service.domain.checks import shown, text_fault
-from service.domain.records import canonical
-from service.domain.schema import Field
+from service.domain.schema.fields import Field
 
 _NO_VALUE = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "none"}
 _NO_VALUE |= {"nil", "-", "--", "–", "—", "?", ".", "\\n", "missing", "(blank)", "unknown"}

@@ -7,7 +7,7 @@ from typing import Any
 
 from service.domain.checks import listed, shown, suggestion
 from service.domain.errors import Invalid
-from service.domain.schema import RECORD_NAMES, Schema
+from service.domain.schema.fields import RECORD_NAMES, Schema
 
 # An export's column for the identity of a record that has no external_id.
 IDENTITY_COLUMN = "_identity"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from service.domain import limits
 from service.domain.checks import Json, shown, text_fault
-from service.domain.schema import RECORD_NAMES, RESERVED
+from service.domain.schema.fields import RECORD_NAMES, RESERVED
 from service.files.cells import TRUTHS, VERDICTS, folded
 from service.files.headers import as_name, squashed
 from service.files.survey import Column, survey

@@ -16,7 +16,7 @@ from marshmallow import fields
 from service.domain import limits
 from service.domain.checks import Flag, Json, Shape, Text, choice, listed, shown, suggestion
 from service.domain.errors import Invalid
-from service.domain.schema import IDS, RECORD_NAMES, Field, Schema
+from service.domain.schema.fields import IDS, RECORD_NAMES, Field, Schema
 from service.files import cells as readers
 from service.files.cells import BadCell
 from service.files.conventions import DATE_ORDER, DECIMAL_MARK, Conventions

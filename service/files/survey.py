@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from service.domain.book.records import canonical
 from service.domain.checks import Json
 from service.domain.errors import Invalid
-from service.domain.records import canonical
 from service.files.cells import folded, is_no_value
 from service.files.conventions import DECIMAL_MARK, Conventions
 from service.files.dates import date_readings

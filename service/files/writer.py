@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from service.domain.book.records import canonical
 from service.domain.checks import Json
-from service.domain.records import canonical
 from service.files.cells import guarded
 
 ANSWER_COLUMNS = (

@@ -1,7 +1,7 @@
 """Monitoring, the audit log and the history of promotions, as tables."""
 
 from service.domain.checks import Json
-from service.domain.drift import ALARM_PSI, LEAST_REQUESTS
+from service.domain.oversight.drift import ALARM_PSI, LEAST_REQUESTS
 from service.reports import wording
 from service.reports.version_tables import group_tables
 from service.reports.wording import Table, count, decimal, percent

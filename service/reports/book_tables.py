@@ -1,7 +1,7 @@
 """A schema, and a file's bad rows, as tables."""
 
 from service.domain.checks import Json, listed
-from service.domain.schema import Field, Schema
+from service.domain.schema.fields import Field, Schema
 from service.reports.wording import Table, count
 
 _USES = {"score": "scored", "rules": "rules only", "monitor": "monitored, never scored"}

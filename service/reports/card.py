@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from service.domain.checks import Json
-from service.domain.decision import Decider
+from service.domain.deciding.decider import Decider
 from service.reports import model_charts, version_tables
 
 TEMPLATES = jinja2.PackageLoader("service.reports")

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from service.domain.changes import changes
 from service.domain.checks import Json
+from service.domain.versions.changes import changes
 from service.reports.version_tables import policy_table
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
 

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from markupsafe import Markup
 
-from service.domain.bins import labels_of
 from service.domain.checks import Json
-from service.domain.decision import Decider
-from service.domain.schema import Field, Schema
-from service.domain.signal import Signal
+from service.domain.deciding.decider import Decider
+from service.domain.deciding.signal import Signal
+from service.domain.schema.bins import labels_of
+from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats
 from service.reports.charts import Axis, Series, bar_chart, line_chart
 from service.reports.wording import decimal, rough_money

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from service.domain.checks import Json
-from service.domain.rules import Rule
-from service.domain.schema import Schema
+from service.domain.deciding.rules import Rule
+from service.domain.schema.fields import Schema
 from service.learning.terms import plain
 from service.reports import wording
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money

@@ -10,8 +10,8 @@ from contextlib import suppress
 from service.domain.checks import Json
 from service.domain.errors import Unavailable
 from service.logs import log, log_crash
-from service.workflows import job_runs
 from service.workflows.installation import Installation
+from service.workflows.jobs import attempts
 
 _POLL_SECONDS = 0.2
 _TIDY_SECONDS = 60
@@ -58,12 +58,12 @@ class Trainer:
         next_tidy = time.monotonic() + 1
         while self._wanted:
             try:
-                if job := job_runs.claim(self._installation):
+                if job := attempts.claim(self._installation):
                     self._supervise(job)
                     next_tidy = 0
                     continue
                 if time.monotonic() > next_tidy:
-                    job_runs.tidy(self._installation)
+                    attempts.tidy(self._installation)
                     next_tidy = time.monotonic() + _TIDY_SECONDS
             except Unavailable as error:
                 log.error("unavailable", cause=error.cause)
@@ -77,24 +77,24 @@ class Trainer:
         def report(share: float) -> None:
             progress[0] = share
 
-        child = in_child(installation, lambda: job_runs.run(installation, job, report))
+        child = in_child(installation, lambda: attempts.run(installation, job, report))
         log.info("job started", job=job["id"], kind=job["kind"], attempt=job["attempts"], pid=child)
         renewed = time.monotonic()
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
             if not self._wanted:
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
-                job_runs.release(installation, job)
+                attempts.release(installation, job)
                 return
             if time.monotonic() > renewed + _POLL_SECONDS:
                 with suppress(Unavailable):
-                    job_runs.renew(installation, job, progress[0])
+                    attempts.renew(installation, job, progress[0])
                 renewed = time.monotonic()
             time.sleep(0.02)
         status = os.waitstatus_to_exitcode(ended[1])
         log.info("job ended", job=job["id"], exit_status=status)
         if status:
-            job_runs.crashed(installation, job, _cause(status))
+            attempts.crashed(installation, job, _cause(status))
 
 
 def _cause(status: int) -> str:

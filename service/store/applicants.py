@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from service.domain import clock
-from service.domain.records import Content, content_identity, named_identity
+from service.domain.book.records import Content, content_identity, named_identity
 from service.store import state
 from service.store.bulk import among, insert_rows
 from service.store.database import Connection

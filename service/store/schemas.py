@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from service.domain.checks import Json
-from service.domain.schema import DEFAULT_SCHEMA, Schema
+from service.domain.schema.fields import DEFAULT_SCHEMA, Schema
 from service.store import state
 from service.store.database import Connection
 from service.store.tables import schemas

@@ -1,16 +1,16 @@
 """A synthetic book and a version trained on it, for a first look."""
 
-from service.domain.demo_book import synthetic_records
+from service.domain.book.records import SYNTHETIC_PREFIX, content_of, named_identity
+from service.domain.book.synthetic import synthetic_records
 from service.domain.errors import Conflict
-from service.domain.options import RetrainShape
-from service.domain.records import SYNTHETIC_PREFIX, content_of, named_identity
 from service.domain.roles import Caller
-from service.domain.schema import DEFAULT_SCHEMA
+from service.domain.schema.fields import DEFAULT_SCHEMA
+from service.domain.training.options import RetrainShape
 from service.store import applicants, audit, keys, schemas, state
-from service.workflows.access import revoke_key
+from service.workflows.access.keys import revoke_key
+from service.workflows.book.records import put
 from service.workflows.installation import Installation
-from service.workflows.records import put
-from service.workflows.retrain import retrain
+from service.workflows.versions.retrain import retrain
 
 KEY = {"name": "demo", "role": "officer"}
 
@@ -20,7 +20,7 @@ def install(installation: Installation, caller: Caller) -> None:
     records = {named_identity(row["external_id"]): content_of(row) for row in synthetic_records()}
     with installation.database.write() as connection:
         live = state.lock(connection).live_version
-        if live and installation.live.decider(live).version["data"]["synthetic_rows"]:
+        if live and installation.cache.decider(live).version["data"]["synthetic_rows"]:
             return
         others = applicants.count(connection) - len(applicants.by_identity(connection, [*records]))
         if live or others or schemas.current(connection).document != DEFAULT_SCHEMA:

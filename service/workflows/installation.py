@@ -3,15 +3,15 @@
 from service.settings import Settings
 from service.store.database import Database
 from service.store.migrate import migrate
+from service.workflows.cache import Cache
 from service.workflows.ledger import Ledger
-from service.workflows.live import Live
 
 
 class Installation:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.database_url)
-        self.live = Live(self.database)
+        self.cache = Cache(self.database)
         self.ledger = Ledger(self.database)
 
 

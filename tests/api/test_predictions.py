@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from service.domain import limits
-from service.domain.schema import DEFAULT_SCHEMA
+from service.domain.schema.fields import DEFAULT_SCHEMA
 from tests.support.api import APPLICANT, WEAK
 from tests.support.books import as_applicant, small_book
 

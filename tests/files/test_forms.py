@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.domain.schema import RECORD_NAMES, Schema
+from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.files.reader import Reader
 
 SCHEMA = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
-from service.domain.drift import stability
+from service.domain.oversight.drift import stability
 from service.learning import metrics
 
 

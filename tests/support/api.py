@@ -6,9 +6,9 @@ import time
 import httpx
 
 from service.app import create_app
-from service.domain.demo_book import SAMPLE_APPLICANT
+from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.store.tables import metadata
-from service.workflows import job_runs
+from service.workflows.jobs import attempts
 from tests.support import books
 
 ADMIN_KEY = "an-admin-key-for-the-tests"
@@ -128,6 +128,6 @@ class InProcess(Api):
             return str([connection.execute(t.select()).all() for t in metadata.sorted_tables])
 
     def finished(self, job):
-        while claimed := job_runs.claim(self.installation):
-            job_runs.run(self.installation, claimed, lambda share: None)
+        while claimed := attempts.claim(self.installation):
+            attempts.run(self.installation, claimed, lambda share: None)
         return super().finished(job)

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from service.domain.book import held_out, read_book
-from service.domain.decision import Decider
-from service.domain.demo_book import synthetic_records
-from service.domain.matrix import matrix_of
-from service.domain.options import RetrainShape
-from service.domain.records import content_of
-from service.domain.schema import RECORD_NAMES
-from service.domain.schema_rules import parse_schema
-from service.domain.training import train
+from service.domain.book.arrays import held_out, read_book
+from service.domain.book.records import content_of
+from service.domain.book.synthetic import synthetic_records
+from service.domain.deciding.decider import Decider
+from service.domain.schema.fields import RECORD_NAMES
+from service.domain.schema.matrix import matrix_of
+from service.domain.schema.validation import parse_schema
+from service.domain.training.fitting import train
+from service.domain.training.options import RetrainShape
 from service.files.reader import Reader
 
 NO_DATA = "needs the public data: set CREDITLINE_TEST_DATA"

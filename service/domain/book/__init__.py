@@ -1,0 +1,1 @@
+"""Historical records: their identity, their import, and the book as arrays."""

@@ -1,0 +1,66 @@
+"""A historical record as it is stored, and how it is recognised when it comes again."""
+
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import orjson
+
+from service.domain.checks import Json
+from service.domain.schema.fields import RECORD_NAMES
+
+# The demo's records carry ids that start this way.
+SYNTHETIC_PREFIX = "SYNTHETIC-DEMO-"
+
+
+class Content(NamedTuple):
+    external_id: str | None
+    subject_id: str | None
+    decided_at: str | None
+    approved: bool | None
+    credit_line: float | None
+    # The schema's fields as JSON, in the one spelling that `fields_text` gives.
+    fields: str
+
+
+def canonical(value: Any) -> Any:
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
+def fields_text(values: Json) -> str:
+    """`values` must be canonical and hold no None, so that equal records have equal text."""
+    return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def content_of(record: Json) -> Content:
+    line = record.get("credit_line")
+    values = {
+        name: canonical(value)
+        for name, value in record.items()
+        if value is not None and name not in RECORD_NAMES
+    }
+    return Content(
+        record.get("external_id"),
+        record.get("subject_id"),
+        record.get("decided_at"),
+        record.get("approved"),
+        None if line is None else float(line),
+        fields_text(values),
+    )
+
+
+def flat(content: Content) -> Json:
+    record = dict(zip(RECORD_NAMES, map(canonical, content), strict=False))
+    return record | dict(orjson.loads(content.fields))
+
+
+def named_identity(external_id: str) -> str:
+    return "id:" + external_id
+
+
+def digest(content: Content) -> str:
+    return blake2b(orjson.dumps(tuple(content)), digest_size=12).hexdigest()
+
+
+def content_identity(content_digest: str, occurrence: int) -> str:
+    """The identity of a record with no id: its content, and how often that came before."""
+    return f"row:{content_digest}:{occurrence}"

@@ -1,0 +1,1 @@
+"""From an applicant to a decision: models, policy, lines, reasons and explanations."""

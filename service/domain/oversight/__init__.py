@@ -1,0 +1,1 @@
+"""How decisions are going: drift, groups, and one version against another."""

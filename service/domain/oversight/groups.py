@@ -1,0 +1,51 @@
+"""Approval rates and lines by the groups of each monitored field."""
+
+import numpy as np
+
+from service.domain.checks import Json
+from service.domain.schema.bins import bin_means, bin_of, field_cuts, labels_of
+from service.domain.schema.fields import Schema
+from service.learning.arrays import Floats
+
+LEAST_GROUP = 30
+FOUR_FIFTHS = 0.8
+
+
+def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats) -> Json:
+    """`approved` holds 1 or 0, and NaN where there is no approval to count, as does `lines`."""
+    report = {}
+    for name in schema.monitored:
+        field, column = schema.fields[name], values[:, schema.position[name]]
+        cuts = field_cuts(field, column, bins=4)
+        labels, bins = labels_of(field, cuts), bin_of(column, cuts)
+        counts = np.bincount(bins, minlength=len(labels))
+        rates = bin_means(bins, approved, len(labels))
+        # Applicants who gave no value are no group to measure the others against.
+        known = [(n >= LEAST_GROUP, r, n) for n, r in zip(counts[:-1], rates, strict=False) if r]
+        _, best, best_count = max(known, default=(False, 0.0, 0))
+        groups = []
+        mean_lines = bin_means(bins, lines, len(labels))
+        for label, count, rate, line in zip(labels, counts, rates, mean_lines, strict=True):
+            ratio = rate / best if best and rate is not None else None
+            too_small = bool(count < LEAST_GROUP)
+            groups.append(
+                {
+                    "group": label,
+                    "count": int(count),
+                    "approval_rate": rate,
+                    "mean_line": line,
+                    "adverse_impact_ratio": ratio,
+                    "too_small": too_small,
+                    "alarm": not too_small and _falls_short(rate, count, best, best_count),
+                }
+            )
+        report[name] = [group for group in groups if group["count"]]
+    return report
+
+
+def _falls_short(rate: float | None, count: int, best: float, best_count: int) -> bool:
+    """Under four fifths of the best rate, and by more than two standard errors under all of it."""
+    if rate is None or rate >= FOUR_FIFTHS * best:
+        return False
+    variance = rate * (1 - rate) / count + best * (1 - best) / best_count
+    return bool((best - rate) ** 2 > 4 * variance)

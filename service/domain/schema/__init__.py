@@ -1,0 +1,1 @@
+"""What an applicant consists of: fields, features, and the checks on both."""

@@ -1,0 +1,148 @@
+"""Checking applicants and historical records against a schema."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from math import nan
+from typing import Any
+
+import marshmallow
+import numpy as np
+from marshmallow import fields, validate
+
+from service.domain import limits
+from service.domain.checks import (
+    Flag,
+    Json,
+    Moment,
+    Number,
+    Shape,
+    Text,
+    invalid,
+    refuse,
+    text_fault,
+)
+from service.domain.schema.fields import IDS, Field, Schema
+from service.domain.schema.matrix import derive, gathered, matrix_of
+from service.learning.arrays import Floats
+
+_MOST_BAD_ROWS = 20
+_NONE = type(None)
+
+
+class ApplicantShape(Shape):
+    external_id = Text(allow_none=True)
+    subject_id = Text(allow_none=True)
+
+
+class RecordShape(ApplicantShape):
+    decided_at = Moment(allow_none=True)
+    approved = Flag(allow_none=True)
+    credit_line = Number(allow_none=True, validate=validate.Range(min=0))
+
+
+def _check(field: Field, value: Any) -> None:
+    refuse(field.fault(value))
+
+
+def shape_of(base: type[Shape], schema: Schema, extra: Sequence[Field] = ()) -> marshmallow.Schema:
+    """The schema's fields on top of `base`. `extra` fields are optional."""
+    required = {name for name, field in schema.fields.items() if field.required}
+    return base.from_dict(
+        {
+            field.name: fields.Raw(
+                required=field.name in required,
+                allow_none=field.name not in required,
+                validate=partial(_check, field),
+                error_messages={"required": "Is required.", "null": "Is required, but null."},
+            )
+            for field in (*schema.fields.values(), *extra)
+        }
+    )()
+
+
+def load_rows(shape: marshmallow.Schema, rows: Sequence[Any], single: bool) -> list[Json]:
+    """All rows, or a refusal keyed by field for a single row and by index for a list."""
+    loaded, errors = [], {}
+    for index, row in enumerate(rows):
+        try:
+            loaded.append(shape.load(row))
+        except marshmallow.ValidationError as error:
+            errors[index] = error.messages_dict
+            if len(errors) == _MOST_BAD_ROWS:
+                break
+    if errors:
+        raise invalid(errors[0] if single else errors)
+    return loaded
+
+
+class ApplicantReader:
+    """Checks requests against a version's schema, and accepts what only today's schema knows.
+
+    Whole columns are checked at once. marshmallow has the last word on anything that fails.
+    """
+
+    def __init__(self, schema: Schema, current: Schema) -> None:
+        self._schema = schema
+        self._extra = [f for name, f in current.fields.items() if name not in schema.fields]
+        self._known = frozenset([*schema.fields, *current.fields, *IDS])
+        self._by_value: list[tuple[str, Callable[[Any], str | None]]] = [
+            *((name, text_fault) for name in IDS),
+            *((field.name, field.fault) for field in self._extra),
+        ]
+        numeric = [field for field in schema.fields.values() if field.is_numeric]
+        self._numeric_names = [field.name for field in numeric]
+        self._numeric_at = np.array([schema.position[f.name] for f in numeric], dtype=np.intp)
+        self._low = np.array([max(field.min, -limits.NUMBER) for field in numeric], float)
+        self._high = np.array([min(field.max, limits.NUMBER) for field in numeric], float)
+        self._required = np.array([field.required for field in numeric], bool)
+        self._whole = [i for i, field in enumerate(numeric) if field.type == "integer"]
+        self._with_codes = [(i, f.missing_codes) for i, f in enumerate(numeric) if f.missing_codes]
+        self._coded = [
+            (name, schema.position[name], f.codes | ({} if f.required else {None: nan}))
+            for name, f in schema.fields.items()
+            if not f.is_numeric
+        ]
+
+    @cached_property
+    def shape(self) -> marshmallow.Schema:
+        return shape_of(ApplicantShape, self._schema, self._extra)
+
+    def read(self, rows: Sequence[Any], single: bool = False) -> Floats:
+        matrix = self.by_column(rows)
+        if matrix is None:
+            return matrix_of(self._schema, load_rows(self.shape, rows, single))
+        return matrix
+
+    def by_column(self, rows: Sequence[Any]) -> Floats | None:
+        """The matrix, or None if any row is bad."""
+        known, names = self._known, self._numeric_names
+        if not set(map(type, rows)) <= {dict} or not known >= (given := set().union(*rows)):
+            return None
+        for name, fault in self._by_value:
+            if name in given and any(fault(row[name]) for row in rows if row.get(name) is not None):
+                return None
+        flat = gathered(rows, names)
+        kinds = set(map(type, flat))
+        if not kinds <= {int, float, _NONE}:
+            return None
+        numbers = np.fromiter(flat, float, len(flat)).reshape(len(rows), len(names))
+        if _NONE in kinds and (np.isnan(numbers) & self._required).any():
+            return None
+        for index, codes in self._with_codes:
+            for code in codes:
+                numbers[numbers[:, index] == code, index] = nan
+        if np.count_nonzero((numbers < self._low) | (numbers > self._high)):
+            return None
+        if self._whole and np.count_nonzero(numbers[:, self._whole] % 1 > 0):
+            return None
+        if len(names) == len(self._schema.columns):
+            return numbers
+        matrix = np.empty((len(rows), len(self._schema.columns)))
+        matrix[:, self._numeric_at] = numbers
+        for name, index, table in self._coded:
+            values = [row.get(name) for row in rows]
+            # Without the test of type, 1 would pass for true.
+            if not set(map(type, values)) <= {str, bool, _NONE} or not table.keys() >= set(values):
+                return None
+            matrix[:, index] = [table[value] for value in values]
+        return derive(self._schema, matrix)

@@ -1,0 +1,139 @@
+"""What makes a schema document valid."""
+
+import re
+from collections.abc import Iterator
+
+from marshmallow import ValidationError, fields, validate
+
+from service.domain import limits
+from service.domain.checks import (
+    Flag,
+    Items,
+    Json,
+    Number,
+    Shape,
+    Text,
+    choice,
+    invalid,
+    load,
+    shown,
+    suggestion,
+)
+from service.domain.schema.fields import RECORD_NAMES, RESERVED, Field, Schema, parse_feature
+
+
+def _known_feature(text: str) -> None:
+    if text != "auto" and not parse_feature("x", text):
+        raise ValidationError(
+            f"{shown(text)} is no feature. Use auto, linear, log, ^2 to ^10, "
+            "or a threshold such as < 1."
+        )
+
+
+class _CommonShape(Shape):
+    features = Items(Text(validate=_known_feature), limits.FEATURES_OF_A_FIELD)
+    direction = choice("up", "down")
+    label = Text()
+    reason = Text(most=limits.NOTE_CHARACTERS)
+
+
+class FieldShape(_CommonShape):
+    type = choice("number", "integer", "category", "boolean", required=True)
+    required = Flag()
+    use = choice("score", "rules", "monitor")
+    min = Number()
+    max = Number()
+    values = Items(Text(), limits.CATEGORY_VALUES, least=1)
+    missing_codes = Items(Number(), 50)
+
+
+class DerivedShape(_CommonShape):
+    ratio = Items(Text(), 2, least=2)
+    product = Items(Text(), 2, least=2)
+    use = choice("score", "rules")
+
+
+class _Outline(Shape):
+    currency = Text(validate=validate.Regexp(r"[A-Z]{3}\Z", error="Must be a code such as USD."))
+    declared = fields.Dict(data_key="fields", required=True)
+    derived = fields.Dict(load_default=dict)
+    columns = fields.Dict(
+        Text(), Text(allow_none=True), validate=validate.Length(max=limits.FILE_COLUMNS)
+    )
+
+
+def parse_schema(document: Json) -> Schema:
+    outline = load(_Outline(), document, "invalid_schema")
+    sections = {"fields": outline["declared"], "derived": outline["derived"]}
+    if not sections["fields"] or sum(map(len, sections.values())) > limits.FIELDS:
+        fault = f"A schema has 1 to {limits.FIELDS} fields, derived ones included."
+        raise invalid({"fields": [fault]}, "invalid_schema")
+    errors: Json = {}
+    for shape, specs in zip((FieldShape(), DerivedShape()), sections.values(), strict=True):
+        errors |= {name: found for name, spec in specs.items() if (found := shape.validate(spec))}
+    if not errors:
+        schema = Schema(document)
+        for section, specs in sections.items():
+            for name, spec in specs.items():
+                check = _field_faults if section == "fields" else _derived_faults
+                field = Field.of(name, spec)
+                if faults := [*_name_faults(name), *check(field, spec, schema)]:
+                    errors[name] = faults
+        if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
+            errors["features"] = [f"A schema has at most {limits.DECLARED_FEATURES} features."]
+        if strays := set(schema.headers.values()) - {None, *schema.fields, *RECORD_NAMES}:
+            errors["columns"] = [f"{shown(name)} is no field." for name in strays]
+    if errors:
+        raise invalid(errors, "invalid_schema")
+    return schema
+
+
+def _name_faults(name: str) -> Iterator[str]:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or len(name) > limits.NAME_CHARACTERS:
+        yield (
+            "A name starts with a letter, holds only a-z, 0-9 and _, "
+            f"and has at most {limits.NAME_CHARACTERS} characters."
+        )
+    if name in RESERVED:
+        yield "This name is reserved. Choose another."
+
+
+def _field_faults(field: Field, spec: Json, schema: Schema) -> Iterator[str]:
+    misplaced = {
+        "category": ("min", "max", "features", "missing_codes", "direction"),
+        "boolean": ("min", "max", "features", "missing_codes", "values"),
+    }.get(field.type, ("values",))
+    yield from (f"A {field.type} field takes no {key}." for key in misplaced if key in spec)
+    if field.type == "category" and not field.values:
+        yield "A category needs its values."
+    if len(set(field.values)) < len(field.values):
+        yield "Its values must differ from each other."
+    if field.min > field.max:
+        yield "Its min is above its max."
+    if field.direction and field.min < 0 and _has_even_power(field):
+        yield "An even power keeps a direction only on values from 0 up. Set min to 0."
+
+
+def _derived_faults(field: Field, spec: Json, schema: Schema) -> Iterator[str]:
+    if field.name in schema.fields:
+        yield "A field has this name already."
+    if ("ratio" in spec) == ("product" in spec):
+        yield "Give either ratio or product."
+        return
+    for name in field.operands:
+        if name not in schema.fields or not schema.fields[name].is_numeric:
+            yield f"{shown(name)} is no numeric field.{suggestion(name, schema.fields)}"
+            return
+        if schema.fields[name].use not in ("score", field.use):
+            yield f"{name} has use {schema.fields[name].use}, which this field would get around."
+    first, second = (schema.fields[name] for name in field.operands)
+    directions = schema.directions_of(field) if field.use == "score" else set()
+    if len(directions) > 1:
+        yield "Its direction and those of its two fields contradict each other."
+    inherits = first.direction or second.direction
+    if directions and (inherits or _has_even_power(field)) and min(first.min, second.min) < 0:
+        yield f"To keep a direction, {first.name} and {second.name} need a min of 0 or more."
+
+
+def _has_even_power(field: Field) -> bool:
+    return any(text in ("^2", "^4", "^6", "^8", "^10") for text in field.features)

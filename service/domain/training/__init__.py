@@ -1,0 +1,1 @@
+"""From a book to models: options, the holdout, fitting, figures and warnings."""

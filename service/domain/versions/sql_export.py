@@ -1,0 +1,89 @@
+"""A version's two signals as one SELECT that both SQLite and PostgreSQL run."""
+
+import math
+
+from service.domain import limits
+from service.domain.deciding.decider import Decider
+from service.domain.deciding.signal import Signal
+from service.domain.schema.fields import Field, Schema
+from service.learning.terms import Term
+
+# SQLite refuses an expression more than 1,000 deep, and a sum is as deep as it is long.
+_TERMS_TO_A_BRACKET = 100
+
+
+def _number(value: float) -> str:
+    return repr(float(value))
+
+
+def _stored(field: Field) -> str:
+    """The column, null where the value is missing."""
+    column = f'applicants."{field.name}"'
+    if field.type == "category":
+        return f"CAST({column} AS TEXT)"
+    if field.type == "boolean":
+        return f"CAST({column} AS INTEGER)"
+    value = f"CAST({column} AS DOUBLE PRECISION)"
+    for code in field.missing_codes:
+        value = f"NULLIF({value}, {_number(code)})"
+    return value
+
+
+def _clipped(value: str, low: float, high: float) -> str:
+    cases = [
+        f"WHEN {value} {op} {_number(bound)} THEN {_number(bound)}"
+        for op, bound in (("<", low), (">", high))
+        if math.isfinite(bound)
+    ]
+    return f"CASE {' '.join(cases)} ELSE {value} END" if cases else value
+
+
+def _value(field: Field, schema: Schema) -> str:
+    if not field.operation:
+        return _stored(field)
+    first, second = (_stored(schema.fields[name]) for name in field.operands)
+    combined = (
+        f"{first} / NULLIF({second}, 0)" if field.operation == "ratio" else f"{first} * {second}"
+    )
+    return _clipped(f"({combined})", -limits.NUMBER, limits.NUMBER)
+
+
+def _feature(term: Term) -> str:
+    x = f'inputs."{term.field}"'
+    clipped = _clipped(x, term.low, term.high)
+    level = term.value.replace("'", "''")
+    present = {
+        "log": f"LN(1 + {clipped})",
+        "power": " * ".join([clipped] * term.power),
+        "ramp": f"{clipped} - ({_number(term.low)})",
+        "step": f"CASE WHEN {x} {term.op} {_number(term.threshold)} THEN 1 ELSE 0 END",
+        "category": f"CASE WHEN {x} = '{level}' THEN 1 ELSE 0 END",
+        "missing": "0",
+    }.get(term.kind, clipped)
+    return f"CASE WHEN {x} IS NULL THEN {_number(term.when_missing)} ELSE {present} END"
+
+
+def _sum(signal: Signal | None) -> str:
+    if signal is None:
+        return "CAST(NULL AS DOUBLE PRECISION)"
+    products = [_number(signal.intercept)] + [
+        f"({_number(weight)}) * {_feature(term)}"
+        for term, weight in zip(signal.terms, signal.weights, strict=True)
+    ]
+    brackets = [
+        "\n    + ".join(products[start : start + _TERMS_TO_A_BRACKET])
+        for start in range(0, len(products), _TERMS_TO_A_BRACKET)
+    ]
+    return "CAST((" + ")\n    + (".join(brackets) + ") AS DOUBLE PRECISION)"
+
+
+def to_sql(decider: Decider) -> str:
+    schema = decider.schema
+    inputs = [f'{_value(schema.columns[name], schema)} AS "{name}"' for name in schema.scored]
+    return (
+        f"SELECT\n  external_id,\n  {_sum(decider.approval)} AS approval_score,\n"
+        f"  {_sum(decider.line)} AS line_estimate\n"
+        "FROM (\n  SELECT\n    "
+        + ",\n    ".join(["external_id", *inputs])
+        + "\n  FROM applicants\n) AS inputs\n"
+    )

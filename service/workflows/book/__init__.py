@@ -1,0 +1,1 @@
+"""The lender's book: its schema, its records and their import."""

@@ -1,0 +1,183 @@
+"""A file of historical records: all of it, or none."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from service.domain.book.records import (
+    Content,
+    content_identity,
+    digest,
+    fields_text,
+    named_identity,
+)
+from service.domain.checks import Flag, Json
+from service.domain.errors import Conflict, Unavailable
+from service.domain.roles import Caller
+from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.files.headers import IDENTITY_COLUMN
+from service.files.reader import Reader, ReadShape, Rows
+from service.store import applicants, audit, schemas, state
+from service.store.database import Database
+from service.workflows.book.records import difference
+from service.workflows.installation import Installation
+from service.workflows.watcher import UNWATCHED, Watcher
+
+_WAIT_FOR_ANOTHER_IMPORT_SECONDS = 600
+_CELLS_TO_A_TRANSACTION = 60_000
+_SWEPT_AT_ONCE = 5_000
+
+
+class ImportShape(ReadShape):
+    dry_run = Flag()
+    skip_invalid = Flag()
+
+
+class _Import:
+    def __init__(self, path: Path, schema: Schema, options: Json, watcher: Watcher) -> None:
+        self._reader = Reader(path, schema, options)
+        self._fields, self._options, self._watcher = sorted(schema.fields), options, watcher
+        self._seen: set[str] = set()
+        self._occurrences: Counter[str] = Counter()
+        self.counts = Counter(created=0, updated=0, unchanged=0)
+
+    def chunks(self) -> Iterator[dict[str, Content]]:
+        """Past the first bad row it only checks, so that one message can name every fault."""
+        faults, skips = self._reader.faults, self._options.get("skip_invalid")
+        records: dict[str, Content] = {}
+        cells = 0
+        for rows in self._reader:
+            records |= self._identified(rows)
+            cells += len(rows.numbers) * (len(rows.values) + 5)
+            if cells >= _CELLS_TO_A_TRANSACTION:
+                if skips or not faults.bad_rows:
+                    yield records
+                records, cells = {}, 0
+            self._watcher.progress(min(rows.numbers[-1] / max(self._reader.table.last_row, 1), 1))
+        if faults.bad_rows and not skips:
+            raise faults.refusal(
+                "Nothing was imported. Correct the file, or leave such rows out with "
+                "--skip-invalid (over HTTP, skip_invalid=true)."
+            )
+        yield records
+
+    def _identified(self, rows: Rows) -> dict[str, Content]:
+        absent = [None] * len(rows.numbers)
+        *heads, lines = (rows.values.get(name, absent) for name in RECORD_NAMES)
+        amounts = [None if line is None else float(line) for line in lines]
+        contents = map(Content, *heads, amounts, map(fields_text, rows.as_objects(self._fields)))
+        exported = rows.values.get(IDENTITY_COLUMN, absent)
+        records = {}
+        for number, content, identity in zip(rows.numbers, contents, exported, strict=True):
+            if content.external_id is not None:
+                identity = named_identity(content.external_id)
+            elif identity is None:
+                own = digest(content)
+                self._occurrences[own] += 1
+                identity = content_identity(own, self._occurrences[own])
+            if identity in self._seen:
+                column = "external_id" if content.external_id else IDENTITY_COLUMN
+                cause = "An earlier row has this id too."
+                self._reader.faults.add(number, column, content.external_id or identity, cause)
+                self._reader.faults.bad_rows += 1
+            else:
+                self._seen.add(identity)
+                records[identity] = content
+        return records
+
+    @property
+    def result(self) -> Json:
+        return {
+            **self.counts,
+            "rejected": self._reader.faults.bad_rows,
+            "errors": self._reader.faults.by_column(),
+            "notes": self._reader.notes,
+            "dry_run": bool(self._options.get("dry_run")),
+        }
+
+
+def preview(
+    installation: Installation,
+    path: Path,
+    schema: Schema | None,
+    options: Json,
+    watcher: Watcher = UNWATCHED,
+) -> Json:
+    """What an import would do, under the given schema or else the current one."""
+    with installation.database.read() as connection:
+        schema = schema or schemas.current(connection)
+    run = _Import(path, schema, options | {"dry_run": True}, watcher)
+    for records in run.chunks():
+        with installation.database.read() as connection:
+            run.counts.update(difference(connection, records).counts)
+    return run.result
+
+
+def import_file(
+    installation: Installation,
+    caller: Caller,
+    path: Path,
+    options: Json,
+    watcher: Watcher = UNWATCHED,
+) -> Json:
+    database = installation.database
+    if options.get("dry_run"):
+        result = preview(installation, path, None, options, watcher)
+        with database.write() as connection:
+            watcher.finish(connection, result)
+        return result
+    with database.book_lock(_WAIT_FOR_ANOTHER_IMPORT_SECONDS) as confirm_lock:
+        sweep(database)
+        with database.read() as connection:
+            schema = schemas.current(connection)
+        run = _Import(path, schema, options, watcher)
+        try:
+            # Short transactions leave room for predictions, which share SQLite's one writer.
+            for records in run.chunks():
+                with database.write() as connection:
+                    state.lock(connection)
+                    confirm_lock()
+                    found = difference(connection, records)
+                    if found.replaced:
+                        applicants.mark_replaced(connection, list(found.replaced.values()))
+                    applicants.insert(connection, found.changed, found.replaced, staged=True)
+                    state.update(connection, needs_sweep=True)
+                run.counts.update(found.counts)
+            with database.write() as connection:
+                number = state.lock(connection).published_import + 1
+                confirm_lock()
+                replaced_any = run.counts["updated"] > 0
+                state.update(connection, published_import=number, needs_sweep=replaced_any)
+                rejected = run.result["rejected"]
+                audit.add(connection, caller, "records_imported", **run.counts, rejected=rejected)
+                watcher.finish(connection, run.result)
+        finally:
+            # Failing that, the trainer or the next import sweeps.
+            with suppress(Unavailable):
+                confirm_lock()
+                sweep(database)
+    return run.result
+
+
+def sweep_if_idle(database: Database) -> None:
+    """Clear up after an import that was killed."""
+    with database.read() as connection:
+        needed = state.read(connection).needs_sweep
+    if needed:
+        with suppress(Conflict), database.book_lock(0):
+            sweep(database)
+
+
+def sweep(database: Database) -> None:
+    """The caller holds the book's lock."""
+    with database.read() as connection:
+        current = state.read(connection)
+    if not current.needs_sweep:
+        return
+    for start in range(1, current.last_record_id + 1, _SWEPT_AT_ONCE):
+        with database.write() as connection:
+            state.lock(connection)
+            applicants.sweep(connection, range(start, start + _SWEPT_AT_ONCE))
+    with database.write() as connection:
+        state.update(connection, needs_sweep=False)

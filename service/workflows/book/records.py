@@ -1,0 +1,182 @@
+"""Historical records, one or a few at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from service.domain import limits
+from service.domain.book.records import (
+    Content,
+    content_identity,
+    content_of,
+    digest,
+    flat,
+    named_identity,
+)
+from service.domain.checks import Json, invalid, shown
+from service.domain.errors import Conflict, NotFound, TooLarge
+from service.domain.roles import Caller
+from service.domain.schema.applicants import RecordShape, load_rows, shape_of
+from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.files.headers import IDENTITY_COLUMN
+from service.files.writer import csv_text
+from service.store import applicants, audit, schemas, state
+from service.store.applicants import Stored
+from service.store.database import Connection
+from service.store.paging import page_of
+from service.workflows.installation import Installation
+
+
+class Difference(NamedTuple):
+    """What storing some records would change."""
+
+    changed: dict[str, Content]
+    # The ids of the changed records that are stored already, by identity.
+    replaced: dict[str, int]
+    unchanged: int
+
+    @property
+    def counts(self) -> dict[str, int]:
+        created = len(self.changed) - len(self.replaced)
+        return {"created": created, "updated": len(self.replaced), "unchanged": self.unchanged}
+
+
+def difference(connection: Connection, records: Mapping[str, Content]) -> Difference:
+    stored = applicants.by_identity(connection, list(records))
+    changed, replaced = dict(records), {}
+    for identity, record in stored.items():
+        if record.content == records[identity]:
+            del changed[identity]
+        else:
+            replaced[identity] = record.id
+    return Difference(changed, replaced, len(records) - len(changed))
+
+
+def put(connection: Connection, records: Mapping[str, Content]) -> Difference:
+    found = difference(connection, records)
+    applicants.delete(connection, list(found.changed))
+    applicants.insert(connection, found.changed, found.replaced, staged=False)
+    return found
+
+
+def _shown(record: Stored) -> Json:
+    return {"id": record.id, **flat(record.content), "meta": {"stored_at": record.stored_at}}
+
+
+def _existing(connection: Connection, record_id: int) -> Stored:
+    if not (record := applicants.read(connection, record_id)):
+        raise NotFound("unknown_applicant", f"There is no record {record_id}.")
+    return record
+
+
+def add(installation: Installation, caller: Caller, body: Any) -> Json:
+    """One record as stored, or for a list, the records and their counts."""
+    single = not isinstance(body, list)
+    if not single and len(body) > limits.BATCH_ROWS:
+        raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
+    with installation.database.read() as connection:
+        schema = schemas.current(connection)
+    contents = _checked(schema, body)
+    with installation.database.write() as connection:
+        state.lock(connection)
+        if (latest := schemas.current(connection)).document != schema.document:
+            contents = _checked(latest, body)
+        records = _identified(connection, contents)
+        counts = put(connection, records).counts
+        stored = applicants.by_identity(connection, list(records))
+        audit.add(connection, caller, "records_added", **counts)
+    items = [_shown(stored[identity]) for identity in records]
+    return items[0] if single else {"items": items, **counts}
+
+
+def _checked(schema: Schema, body: Any) -> list[Content]:
+    single = not isinstance(body, list)
+    rows = load_rows(shape_of(RecordShape, schema), [body] if single else body, single)
+    return [content_of(row) for row in rows]
+
+
+def _identified(connection: Connection, contents: list[Content]) -> dict[str, Content]:
+    """Unlike a file's row, a posted record with no id is always a further application."""
+    records: dict[str, Content] = {}
+    occurrences: dict[str, int] = {}
+    for index, content in enumerate(contents):
+        if content.external_id is None:
+            own = digest(content)
+            occurrences[own] = 1 + (
+                occurrences.get(own) or applicants.last_occurrence(connection, own)
+            )
+            records[content_identity(own, occurrences[own])] = content
+        elif named_identity(content.external_id) in records:
+            raise invalid({index: {"external_id": ["An earlier row has this id too."]}})
+        else:
+            records[named_identity(content.external_id)] = content
+    return records
+
+
+def read(installation: Installation, record_id: int) -> Json:
+    with installation.database.read() as connection:
+        return _shown(_existing(connection, record_id))
+
+
+def count(installation: Installation) -> int:
+    with installation.database.read() as connection:
+        return applicants.count(connection)
+
+
+def page(installation: Installation, limit: int, cursor: int | None, **ids: str) -> Json:
+    with installation.database.read() as connection:
+        found = applicants.after(connection, cursor or 0, limit + 1, **ids)
+        total = applicants.count(connection, **ids)
+    return page_of([_shown(record) for record in found], "id", limit)._asdict() | {"total": total}
+
+
+def correct(installation: Installation, caller: Caller, record_id: int, body: Any) -> Json:
+    with installation.database.write() as connection:
+        state.lock(connection)
+        record = _existing(connection, record_id)
+        shape = shape_of(RecordShape, schemas.current(connection))
+        # An older record may lack a field that is required today.
+        shape.partial = True
+        [changes] = load_rows(shape, [body], single=True)
+        content = content_of(flat(record.content) | changes)
+        identity = record.identity
+        if content.external_id != record.content.external_id:
+            if content.external_id is None:
+                raise invalid({"external_id": ["Can be changed, but not removed."]})
+            identity = named_identity(content.external_id)
+            if applicants.by_identity(connection, [identity]):
+                raise Conflict(
+                    "id_in_use", f"Another record has the id {shown(content.external_id)}."
+                )
+        applicants.delete(connection, [record.identity, identity])
+        applicants.insert(connection, {identity: content}, {identity: record_id}, staged=False)
+        audit.add(connection, caller, "record_corrected", record_id=record_id, fields=list(changes))
+        return _shown(_existing(connection, record_id))
+
+
+def delete(installation: Installation, caller: Caller, record_id: int) -> None:
+    with installation.database.write() as connection:
+        state.lock(connection)
+        applicants.delete(connection, [_existing(connection, record_id).identity])
+        audit.add(connection, caller, "record_deleted", record_id=record_id)
+    installation.database.flush_log()
+
+
+def export(installation: Installation, **ids: str) -> Iterator[str]:
+    with installation.database.read() as connection:
+        names = [*RECORD_NAMES, *schemas.current(connection).fields]
+
+    def pages() -> Iterator[Sequence[Sequence[Any]]]:
+        yield [[*names, IDENTITY_COLUMN]]
+        cursor = 0
+        while True:
+            with installation.database.read() as connection:
+                found = applicants.after(connection, cursor, limits.PAGE_ROWS, **ids)
+            if not found:
+                return
+            cursor = found[-1].id
+            yield [
+                [*map(flat(content).get, names), None if content.external_id else identity]
+                for _, identity, _, content in found
+            ]
+
+    return csv_text(pages())

@@ -1,0 +1,94 @@
+"""Read and change the schema."""
+
+from collections import Counter
+
+import orjson
+
+from service.domain.book.records import SYNTHETIC_PREFIX
+from service.domain.checks import Json, listed, shown
+from service.domain.errors import Conflict
+from service.domain.roles import Caller
+from service.domain.schema.fields import Field, Schema
+from service.domain.schema.validation import parse_schema
+from service.store import applicants, audit, schemas, state
+from service.store.database import Connection
+from service.workflows.cache import wait_for_caches
+from service.workflows.installation import Installation
+
+
+def current(installation: Installation) -> Schema:
+    with installation.database.read() as connection:
+        return schemas.current(connection)
+
+
+def cautions(installation: Installation, document: Json) -> list[str]:
+    """Signs that this schema is for another book than the one that is stored."""
+    schema = parse_schema(document)
+    with installation.database.read() as connection:
+        before = schemas.current(connection)
+        if not applicants.any_not_named(connection, SYNTHETIC_PREFIX):
+            return []
+    signs = []
+    if schema.currency != before.currency:
+        signs.append(f"Stored amounts are in {before.currency}, and are not converted.")
+    if dropped := [name for name in before.fields if name not in schema.fields]:
+        signs.append(f"Stored records have {listed(dropped)}, which this schema leaves out.")
+    advice = "Training still uses the stored records. Give another book a database of its own."
+    return [*signs, advice] if signs else []
+
+
+def change(installation: Installation, caller: Caller, document: Json) -> Json:
+    schema, database = parse_schema(document), installation.database
+    with database.book_lock():
+        with database.read() as connection:
+            before, last_change = schemas.current(connection), audit.last_id(connection)
+            # A field that was removed and now returns still has its old values.
+            used = schemas.names_ever_used(connection)
+            altered = [
+                field
+                for name, field in schema.fields.items()
+                if name in used and _allowed(field) != _allowed(before.fields.get(name))
+            ]
+            _refuse_contradictions(connection, altered)
+        with database.write() as connection:
+            state.lock(connection)
+            # The first scan blocks no writer, and so may have missed one.
+            if audit.last_id(connection) != last_change:
+                _refuse_contradictions(connection, altered)
+            schemas.make_current(connection, document)
+            added = [name for name in schema.columns if name not in before.columns]
+            removed = [name for name in before.columns if name not in schema.columns]
+            changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
+            audit.add(
+                connection, caller, "schema_set", added=added, removed=removed, changed=changed
+            )
+    wait_for_caches()
+    return document
+
+
+def _allowed(field: Field | None) -> object:
+    return field and (field.type, field.min, field.max, field.values, field.missing_codes)
+
+
+def _refuse_contradictions(connection: Connection, fields: list[Field]) -> None:
+    counts: Counter[str] = Counter()
+    examples: Json = {}
+    for page in applicants.pages(connection) if fields else ():
+        for record_id, *_, text in page:
+            values = orjson.loads(text)
+            for field in fields:
+                if field.name in values and (fault := field.fault(values[field.name])):
+                    counts[field.name] += 1
+                    example = {"id": record_id, "value": values[field.name], "cause": fault}
+                    examples.setdefault(field.name, example)
+    if counts:
+        found = " ".join(
+            f"{name}: {counts[name]:,} stored, such as {shown(x['value'])} in record {x['id']}. "
+            f"{x['cause']}"
+            for name, x in list(examples.items())[:5]
+        )
+        raise Conflict(
+            "schema_conflict",
+            f"Stored values contradict this schema. {found} Correct them, or use a new name.",
+            {name: {"count": counts[name], "example": examples[name]} for name in counts},
+        )

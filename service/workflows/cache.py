@@ -1,0 +1,94 @@
+"""The live version, the schema and the keys, cached for a moment so that scoring seldom reads.
+
+A change to any of them calls `wait_for_caches` before it answers. By then every cache has lapsed,
+in every worker of every replica.
+"""
+
+import time
+from functools import lru_cache
+from typing import NamedTuple
+
+from service.domain.deciding.decider import Decider
+from service.domain.errors import Conflict
+from service.domain.roles import Caller
+from service.domain.schema.applicants import ApplicantReader
+from service.store import keys, schemas, state, versions
+from service.store.database import Database
+
+_FRESH_SECONDS = 0.1
+
+
+def wait_for_caches() -> None:
+    time.sleep(_FRESH_SECONDS)
+
+
+class _Snapshot(NamedTuple):
+    lapses: float
+    state: state.State
+    # By the hash of the key. Emptied whenever a key is revoked.
+    callers: dict[str, Caller]
+
+
+class Cache:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._last: _Snapshot | None = None
+        self._ever_live: set[int] = set()
+        # Versions and schemas never change, so these need no expiry.
+        self._decider = lru_cache(16)(self._new_decider)
+        self._reader = lru_cache(16)(self._new_reader)
+
+    def _snapshot(self) -> _Snapshot:
+        last, now = self._last, time.monotonic()
+        if last and now < last.lapses:
+            return last
+        with self._database.connect() as connection:
+            current = state.read(connection)
+        same_keys = last and last.state.key_revision == current.key_revision
+        fresh = _Snapshot(now + _FRESH_SECONDS, current, last.callers if last and same_keys else {})
+        self._last = fresh
+        return fresh
+
+    @property
+    def live_version(self) -> int | None:
+        return self._snapshot().state.live_version
+
+    def number(self, version: int | None) -> int:
+        """The given version, or else the live one."""
+        if number := version or self.live_version:
+            return number
+        raise Conflict(
+            "no_live_model", "No version is live. Import past applications, train and promote one."
+        )
+
+    def caller(self, secret_hash: str) -> Caller | None:
+        callers = self._snapshot().callers
+        if secret_hash not in callers:
+            with self._database.connect() as connection:
+                if not (key := keys.active(connection, secret_hash)):
+                    return None
+            callers[secret_hash] = Caller(key["id"], key["name"], key["role"])
+        return callers[secret_hash]
+
+    def was_live(self, number: int) -> bool:
+        if number not in self._ever_live:
+            with self._database.connect() as connection:
+                if versions.was_live(connection, number):
+                    self._ever_live.add(number)
+        return number in self._ever_live
+
+    def reader(self, number: int) -> ApplicantReader:
+        return self._reader(number, self._snapshot().state.schema_id)
+
+    def decider(self, version: int | None) -> Decider:
+        """Of the given version, or else the live one."""
+        return self._decider(self.number(version))
+
+    def _new_decider(self, number: int) -> Decider:
+        with self._database.connect() as connection:
+            return Decider(versions.read(connection, number))
+
+    def _new_reader(self, number: int, schema_id: int | None) -> ApplicantReader:
+        with self._database.connect() as connection:
+            current = schemas.read(connection, schema_id)
+        return ApplicantReader(self.decider(number).schema, current)

@@ -1,0 +1,1 @@
+"""Long work, queued for a trainer."""

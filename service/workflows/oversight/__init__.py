@@ -1,0 +1,1 @@
+"""What an examiner asks for: monitoring, comparison, the audit log and erasure."""

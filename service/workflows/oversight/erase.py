@@ -1,0 +1,94 @@
+"""Erase an application or a person, everywhere."""
+
+from datetime import UTC, datetime
+
+from dateutil.relativedelta import relativedelta
+
+from service.domain import clock
+from service.domain.book.records import named_identity
+from service.domain.checks import Flag, Json, Shape, Text, load
+from service.domain.errors import Conflict, Invalid
+from service.domain.roles import Caller
+from service.store import applicants, audit, jobs, predictions, state
+from service.store.applicants import Stored
+from service.store.database import Connection
+from service.workflows.book.imports import sweep
+from service.workflows.installation import Installation
+
+
+class EraseShape(Shape):
+    external_id = Text()
+    subject_id = Text()
+    force = Flag(load_default=False)
+
+
+def erase(installation: Installation, caller: Caller, body: object) -> Json:
+    asked = load(EraseShape(), body)
+    external_id, subject_id = asked.get("external_id"), asked.get("subject_id")
+    if (external_id is None) == (subject_id is None):
+        raise Invalid("invalid_values", "Give either external_id or subject_id.")
+    months = installation.settings.retention_months
+    database = installation.database
+    # An import that began earlier could bring the person back, and a killed one leaves rows.
+    with database.book_lock():
+        sweep(database)
+        with database.write() as connection:
+            state.lock(connection)
+            if jobs.is_import_open(connection):
+                raise Conflict("import_running", "An import has yet to end. Try again after it.")
+            records, answered = _traces(connection, external_id, subject_id)
+            retained = _count_retained(records, answered, months)
+            if retained and not asked["force"]:
+                raise Conflict(
+                    "retention_period",
+                    f"{retained} of these records and predictions are under {months} months old, "
+                    "and must be kept. To erase them anyway, give --force "
+                    '(over HTTP, "force": true).',
+                )
+            applicants.delete(connection, [record.identity for record in records])
+            reviews = predictions.erase(connection, [prediction["id"] for prediction in answered])
+            erased = {"records": len(records), "predictions": len(answered), "reviews": reviews}
+            by = "subject_id" if subject_id else "external_id"
+            audit.add(
+                connection, caller, "erased", by=by, within_retention=bool(retained), **erased
+            )
+    database.flush_log()
+    return erased
+
+
+def _count_retained(records: list[Stored], answered: list[Json], months: int) -> int:
+    retained_from = clock.stamp(datetime.now(UTC) - relativedelta(months=months))
+    moments = [record.content.decided_at or record.stored_at for record in records]
+    moments += [prediction["created_at"] for prediction in answered]
+    return sum(moment > retained_from for moment in moments)
+
+
+def _traces(
+    connection: Connection, external_id: str | None, subject_id: str | None
+) -> tuple[list[Stored], list[Json]]:
+    """A person's applications count even where a record or a request did not name the person.
+
+    That does not hold for an application's id that is also someone else's.
+    """
+    if not subject_id:
+        return _of_applications(connection, {external_id})
+    records = applicants.of_subject(connection, subject_id)
+    answered = predictions.belonging_to(connection, "subject_id", [subject_id])
+    names = {r.content.external_id for r in records} | {p["external_id"] for p in answered}
+    linked_records, linked_answers = _of_applications(connection, names)
+    owners = [(r.content.external_id, r.content.subject_id) for r in linked_records]
+    owners += [(p["external_id"], p["subject_id"]) for p in linked_answers]
+    own = names - {name for name, owner in owners if owner not in (None, subject_id)}
+    records += [
+        r for r in linked_records if r.content.external_id in own and not r.content.subject_id
+    ]
+    answered += [p for p in linked_answers if p["external_id"] in own and not p["subject_id"]]
+    return records, answered
+
+
+def _of_applications(
+    connection: Connection, external_ids: set[str | None]
+) -> tuple[list[Stored], list[Json]]:
+    names = [name for name in external_ids if name]
+    records = applicants.by_identity(connection, [named_identity(name) for name in names])
+    return list(records.values()), predictions.belonging_to(connection, "external_id", names)

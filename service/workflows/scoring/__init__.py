@@ -1,0 +1,1 @@
+"""Making decisions, and the record of them."""

@@ -1,0 +1,1 @@
+"""Making versions, and choosing the live one."""
