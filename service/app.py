@@ -1,6 +1,7 @@
 """Where the API, the console and one installation are wired together."""
 
 import flask
+from flask import g, request
 
 from service import console
 from service.api import (
@@ -12,9 +13,9 @@ from service.api import (
     oversight,
     predictions,
 )
-from service.api.front import Front
 from service.api.openapi import documentation
 from service.api.problems import problem_reply
+from service.api.request_log import RequestLog
 from service.api.routes import response
 from service.workflows.installation import Installation
 
@@ -40,16 +41,18 @@ def create_app(installation: Installation) -> flask.Flask:
         app.register_blueprint(blueprint)
     console.install(app)
 
+    @app.before_request
+    def open_log() -> None:
+        route, given_id = str(request.url_rule or ""), request.headers.get("X-Request-ID")
+        g.request_log = RequestLog(request.method, route, given_id)
+
     @app.errorhandler(Exception)
     def as_problem_document(error: Exception) -> flask.Response:
-        return response(problem_reply(error, flask.request.environ))
+        return response(problem_reply(error, g.request_log.id, request.path))
 
     @app.after_request
-    def name_route(reply: flask.Response) -> flask.Response:
-        flask.request.environ["creditline.route"] = str(flask.request.url_rule or "")
-        reply.headers["X-Content-Type-Options"] = "nosniff"
+    def close_log(reply: flask.Response) -> flask.Response:
+        reply.headers.extend(g.request_log.close(reply.status_code))
         return reply
 
-    routes = [route for group in API for route in group.declared]
-    app.wsgi_app = Front(app.wsgi_app, installation, routes)  # type: ignore[method-assign]
     return app

@@ -51,7 +51,7 @@ def import_records(call: Call) -> Reply | Json:
     """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
     installation = call.installation
     with upload(call, ImportShape) as (path, options):
-        if "respond-async" not in call.environ.get("HTTP_PREFER", "").lower():
+        if "respond-async" not in call.headers.get("prefer", "").lower():
             return import_file(installation, call.caller, path, options)
         job = jobs.queue_import(
             installation, call.caller, jobs.keep_upload(installation, path), options

@@ -1,12 +1,12 @@
 """A request as the views see it, and a reply as they give it."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-from wsgiref.types import WSGIEnvironment
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
 
 import orjson
 
+from service.api.request_log import RequestLog
 from service.domain import limits
 from service.domain.checks import Json, parse_json, shown
 from service.domain.errors import Malformed, WrongMediaType
@@ -15,6 +15,7 @@ from service.files.table import check_size
 from service.workflows.installation import Installation
 
 JSON = "application/json"
+_NOBODY = Caller("", "", "")
 
 
 class Reply(NamedTuple):
@@ -36,24 +37,27 @@ def csv_reply(text: Iterable[str], name: str) -> Reply:
 @dataclass(slots=True)
 class Call:
     installation: Installation
-    environ: WSGIEnvironment
-    caller: Caller
-    query: Json
+    log: RequestLog
+    # By their names in lower case.
+    headers: Mapping[str, str]
+    query_string: str
+    body: IO[bytes]
+    # `Route.admit` fills these two in.
+    caller: Caller = _NOBODY
+    query: Json = field(default_factory=dict)
 
     @property
     def media_type(self) -> str:
-        return str(self.environ.get("CONTENT_TYPE", "")).partition(";")[0].strip().lower()
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     def blocks(self, limit: int) -> Iterator[bytes]:
         """The body. One that is over the limit or cut short is refused, never taken in part."""
-        if self.environ.get("HTTP_CONTENT_ENCODING", "identity") != "identity":
+        if self.headers.get("content-encoding", "identity") != "identity":
             raise WrongMediaType("wrong_media_type", "Send the body uncompressed.")
-        stated, size = int(self.environ.get("CONTENT_LENGTH") or 0), 0
+        stated, size = int(self.headers.get("content-length") or 0), 0
         check_size(stated, limit, "The body")
         try:
-            while (not stated or size < stated) and (
-                block := self.environ["wsgi.input"].read(limits.MEGABYTE)
-            ):
+            while (not stated or size < stated) and (block := self.body.read(limits.MEGABYTE)):
                 size += len(block)
                 check_size(size, limit, "The body")
                 yield block

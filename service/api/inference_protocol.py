@@ -3,7 +3,7 @@
 from service import __version__
 from service.api import replies, tensors
 from service.api.call import Call
-from service.api.predictions import RETRY_HEADER, AskQuery, answer
+from service.api.questions import RETRY_HEADER, PredictionQuery, Question, answer, request_of
 from service.api.routes import ANY_KEY, NO_KEY, Routes
 from service.domain import limits
 from service.domain.checks import Json, load, parse_json
@@ -21,7 +21,7 @@ _READY = {200: replies.shaped(name=str, ready=bool)}
 _TENSOR = replies.shaped(name=str, datatype=str, shape=[int])
 _METADATA = {200: replies.shaped(name=str, versions=[str], inputs=[_TENSOR], outputs=[_TENSOR])}
 _INFER = {
-    "query": AskQuery,
+    "query": PredictionQuery,
     "body": replies.shaped(inputs=[_TENSOR]),
     "headers": RETRY_HEADER,
     "replies": {200: replies.shaped(model_name=str, id=str, outputs=[_TENSOR])},
@@ -69,11 +69,15 @@ def model_metadata(call: Call, version: str = "live") -> Json:
     }
 
 
-@routes.on("POST", f"{_LIVE}/infer", "score", direct=True, **_INFER)
+@routes.on("POST", f"{_LIVE}/infer", "score", **_INFER)
 @routes.on("POST", f"{_PINNED}/infer", "score", **_INFER)
 def infer(call: Call, version: str = "live") -> Json:
     """Decide on the applicants in these tensors, exactly as a batch does."""
-    if "HTTP_INFERENCE_HEADER_CONTENT_LENGTH" in call.environ:
+    return answer(call, about_tensors(call, version))
+
+
+def about_tensors(call: Call, version: str = "live") -> Question[Json]:
+    if "inference-header-content-length" in call.headers:
         raise Malformed(
             "bad_tensor", "Send tensors as JSON. In tritonclient, set binary_data=False."
         )
@@ -81,13 +85,16 @@ def infer(call: Call, version: str = "live") -> Json:
     request = parse_json(b"".join(call.blocks(limits.JSON_BYTES)))
     applicants, wanted = tensors.read_request(request)
     stated = request.get("parameters") or {}
-    asked = load(AskQuery(), {"record": stated["record"]} if "record" in stated else {})
+    asked = load(PredictionQuery(), {"record": stated["record"]} if "record" in stated else {})
     if number := version_named(version):
         asked["version"] = number
-    answers = answer(call, applicants, **asked)
-    return {
-        "model_name": NAME,
-        "model_version": str(answers[0]["model_version"]),
-        "id": request.get("id") or answers[0]["id"] or new_ids(1)[0][0],
-        "outputs": tensors.outputs(answers, wanted),
-    }
+
+    def word_reply(answers: list[Json]) -> Json:
+        return {
+            "model_name": NAME,
+            "model_version": str(answers[0]["model_version"]),
+            "id": request.get("id") or answers[0]["id"] or new_ids(1)[0][0],
+            "outputs": tensors.outputs(answers, wanted),
+        }
+
+    return Question(request_of(call, applicants, **asked), word_reply)

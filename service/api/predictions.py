@@ -1,35 +1,20 @@
 """Make predictions, and read the record of them."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from service.api import replies
 from service.api.call import Call, Reply, csv_reply
 from service.api.queries import PagedById
+from service.api.questions import RETRY_HEADER, PredictionQuery, Question, answer, request_of
 from service.api.routes import Routes
 from service.domain import limits
 from service.domain.checks import (
-    Flag,
     Json,
-    Shape,
     choice,
-    invalid,
-    text_fault,
     version_number,
 )
 from service.domain.errors import Invalid
 from service.workflows.scoring import decisions
-from service.workflows.scoring.predict import Ask, predict
 
 routes = Routes("predictions")
-
-RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
-
-
-class AskQuery(Shape):
-    version = version_number()
-    explain = Flag()
-    record = Flag()
 
 
 class SearchQuery(PagedById, decisions.SearchShape):
@@ -37,49 +22,45 @@ class SearchQuery(PagedById, decisions.SearchShape):
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
-def answer(call: Call, applicants: Sequence[Any], **asked: Any) -> list[Json]:
-    key = call.environ.get("HTTP_IDEMPOTENCY_KEY")
-    if key is not None and (fault := text_fault(key)):
-        raise invalid({"Idempotency-Key": [fault]})
-    ask = Ask(idempotency_key=key, **call.query | asked)
-    held = call.environ.get("creditline.held")
-    answers = predict(call.installation, call.caller, applicants, ask, held)
-    call.environ["creditline.answers"] = answers
-    return answers
+def about_one(call: Call) -> Question[Json]:
+    request = request_of(call, [call.json(limits.APPLICANT_BYTES)], single=True)
+    return Question(request, lambda predictions: predictions[0])
+
+
+def about_batch(call: Call) -> Question[Json]:
+    match body := call.json():
+        case {"applicants": list(applicants)} if len(body) == 1:
+            return Question(request_of(call, applicants), lambda found: {"predictions": found})
+    detail = 'The body must be {"applicants": [...]}, and nothing else.'
+    raise Invalid("invalid_values", detail, {"applicants": [detail]})
 
 
 @routes.on(
     "POST",
     "/v1/predictions",
     "score",
-    query=AskQuery,
+    query=PredictionQuery,
     body=replies.APPLICANT,
     headers=RETRY_HEADER,
     replies={200: replies.PREDICTION},
-    direct=True,
 )
 def predict_one(call: Call) -> Json:
     """Decide on one applicant."""
-    return answer(call, [call.json(limits.APPLICANT_BYTES)], single=True)[0]
+    return answer(call, about_one(call))
 
 
 @routes.on(
     "POST",
     "/v1/predictions/batch",
     "score",
-    query=AskQuery,
+    query=PredictionQuery,
     body=replies.shaped(applicants=[replies.APPLICANT]),
     headers=RETRY_HEADER,
     replies={200: replies.shaped(predictions=[replies.PREDICTION])},
-    direct=True,
 )
 def predict_batch(call: Call) -> Json:
     """Decide on many applicants, or on none if one is invalid."""
-    match body := call.json():
-        case {"applicants": list(applicants)} if len(body) == 1:
-            return {"predictions": answer(call, applicants)}
-    detail = 'The body must be {"applicants": [...]}, and nothing else.'
-    raise Invalid("invalid_values", detail, {"applicants": [detail]})
+    return answer(call, about_batch(call))
 
 
 @routes.on(

@@ -1,7 +1,6 @@
 """Every failure as an RFC 9457 problem document."""
 
 from http import HTTPStatus
-from wsgiref.types import WSGIEnvironment
 
 import orjson
 from werkzeug.exceptions import MethodNotAllowed
@@ -13,8 +12,8 @@ MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: (("WWW-Authenticate", "Bearer"),), 503: (("Retry-After", "2"),)}
 
 
-def problem_reply(error: Exception, environ: WSGIEnvironment) -> Reply:
-    problem = as_problem(error, environ.get("creditline.request_id"))
+def problem_reply(error: Exception, request_id: str, path: str) -> Reply:
+    problem = as_problem(error, request_id)
     status = problem.status
     body = {
         "type": "about:blank",
@@ -24,7 +23,7 @@ def problem_reply(error: Exception, environ: WSGIEnvironment) -> Reply:
         "detail": problem.detail,
         "errors": problem.errors,
     }
-    if environ.get("PATH_INFO", "").startswith("/v2"):
+    if path.startswith("/v2"):
         # Where the inference protocol's clients look.
         body["error"] = problem.detail
     headers = _HEADERS.get(status, ())

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
-from wsgiref.types import WSGIEnvironment
 
 import flask
 import marshmallow
@@ -16,9 +15,7 @@ import marshmallow
 from service.api.call import Call, Reply, json_reply
 from service.domain.checks import Json, Shape, invalid, load
 from service.domain.errors import Malformed, Unauthorized
-from service.domain.roles import Caller
 from service.workflows.access.keys import authenticate
-from service.workflows.installation import Installation
 
 # Besides the permissions that roles grant.
 NO_KEY, ANY_KEY = "no_key", "any_key"
@@ -26,7 +23,6 @@ NO_KEY, ANY_KEY = "no_key", "any_key"
 View = Callable[..., Reply | Json]
 Body = type[marshmallow.Schema] | Json
 
-_ANONYMOUS = Caller("", "", "")
 _MOST_PARAMETERS = 1_100
 
 
@@ -42,19 +38,24 @@ class Route:
     content: Json = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     replies: dict[int, Json | None] = field(default_factory=dict)
-    # Served ahead of Flask, whose work for each request costs more than a decision does.
-    direct: bool = False
 
-    def answer(self, installation: Installation, environ: WSGIEnvironment, **path: Any) -> Reply:
-        caller, query = _ANONYMOUS, {}
-        if self.permission != NO_KEY:
-            caller = _caller(installation, environ)
-            if self.permission != ANY_KEY:
-                caller.require(self.permission)
-            parse = _cached_query if self.direct else _query
-            query = parse(self.query, environ.get("QUERY_STRING", ""))
-        result = self.view(Call(installation, environ, caller, query), **path)
-        return result if isinstance(result, Reply) else json_reply(result)
+    def admit(self, call: Call) -> None:
+        """Checks the key and the query, and notes both on the call."""
+        if self.permission == NO_KEY:
+            return
+        scheme, _, secret = call.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not secret:
+            raise Unauthorized("no_key", "Send an API key in the header Authorization: Bearer KEY.")
+        call.caller = authenticate(call.installation, secret.strip())
+        call.log.key_id = call.caller.key_id
+        if self.permission != ANY_KEY:
+            call.caller.require(self.permission)
+        call.query = self.read_query(call.query_string)
+
+    def read_query(self, text: str) -> Json:
+        # Clients send the same few queries when they ask for decisions, and checking one
+        # takes longer than a decision does. Other queries can hold ids, and are not kept.
+        return (_cached_query if self.permission == "score" else _query)(self.query, text)
 
 
 class Routes(flask.Blueprint):
@@ -66,13 +67,14 @@ class Routes(flask.Blueprint):
         def declare(view: View) -> View:
             route = Route(method, path, permission, view, **details)
 
-            def through_flask(**values: Any) -> flask.Response:
-                installation = flask.current_app.extensions["installation"]
-                return response(route.answer(installation, flask.request.environ, **values))
+            def guarded(**path_values: Any) -> flask.Response:
+                route.admit(call := _current_call())
+                result = view(call, **path_values)
+                return response(result if isinstance(result, Reply) else json_reply(result))
 
             self.declared.append(route)
             endpoint = f"{view.__name__}_{len(self.declared)}"
-            self.add_url_rule(path, endpoint, through_flask, methods=[method])
+            self.add_url_rule(path, endpoint, guarded, methods=[method])
             return view
 
         return declare
@@ -82,13 +84,15 @@ def response(reply: Reply) -> flask.Response:
     return flask.Response(reply.content, reply.status, reply.headers, content_type=reply.media_type)
 
 
-def _caller(installation: Installation, environ: WSGIEnvironment) -> Caller:
-    scheme, _, secret = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
-    if scheme.lower() != "bearer" or not secret:
-        raise Unauthorized("no_key", "Send an API key in the header Authorization: Bearer KEY.")
-    caller = authenticate(installation, secret.strip())
-    environ["creditline.key_id"] = caller.key_id
-    return caller
+def _current_call() -> Call:
+    request = flask.request
+    return Call(
+        flask.current_app.extensions["installation"],
+        flask.g.request_log,
+        {name.lower(): value for name, value in request.headers},
+        request.query_string.decode(errors="replace"),
+        request.input_stream,
+    )
 
 
 def parameters(shape: type[Shape], pairs: list[tuple[str, str]]) -> Json:

@@ -46,11 +46,11 @@ def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
         detail = f"Send one of {listed(FILE_CONTENT)}, not {shown(call.media_type)}."
         raise WrongMediaType("wrong_media_type", detail)
     with TemporaryDirectory(prefix="creditline-") as folder:
-        path, pairs = Path(folder, "body"), query_pairs(call.environ.get("QUERY_STRING", ""))
+        path, pairs = Path(folder, "body"), query_pairs(call.query_string)
         with path.open("wb") as file:
             file.writelines(call.blocks(limits.FILE_BYTES))
         if call.media_type == _FORM:
-            _, options = parse_options_header(call.environ["CONTENT_TYPE"])
+            _, options = parse_options_header(call.headers["content-type"])
             parser = FormDataParser(max_form_memory_size=limits.MEGABYTE, max_form_parts=1_100)
             with path.open("rb") as body:
                 _, form, files = parser.parse(body, _FORM, path.stat().st_size, options)

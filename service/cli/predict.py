@@ -21,7 +21,6 @@ from service.files.writer import (
     csv_text,
     explanation_cells,
 )
-from service.workflows.scoring.predict import Ask
 from service.workflows.scoring.score_file import ScoredFile
 
 _Decided = Iterator[tuple[Rows, list[Json]]]
@@ -51,13 +50,13 @@ def predict(
         raise Invalid("bad_output", "The output is CSV or JSON. Name it .csv, which Excel opens.")
     if output and output.exists() and output.samefile(file):
         raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
-    scored = ScoredFile(installation(), file, given(options), Ask(version, explain, not no_record))
+    scored = ScoredFile(installation(), file, given(options), version)
     remark(*scored.notes)
     source = scored.table.format
     form = "json" if wants_json() else _BY_SUFFIX.get(suffix, source)
     headers = [f"input_{h}" if h in (*_ADDED, "created_at") else h for h in scored.table.headers]
     with inputs.destination(output) as sink, progress_bar("Scoring") as watcher:
-        decided = scored.decide(operator(), watcher)
+        decided = scored.decide(operator(), watcher, explain, record=not no_record)
         if form in ("csv", "xlsx"):
             sink.writelines(text.encode() for text in csv_text(_table(headers, decided)))
         elif form == "jsonl" or source == "object":

@@ -70,7 +70,7 @@ def render(template: str, status: int = 200, **context: Any) -> Page:
 
 
 def error_page(error: Exception) -> Page:
-    problem = as_problem(error, request.environ.get("creditline.request_id"))
+    problem = as_problem(error, g.request_log.id)
     return render("error.html", problem.status, problem=problem)
 
 

@@ -9,7 +9,8 @@ from service.console.pages import Page, installation, needs, number, render
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Field
 from service.reports.model_charts import contribution_charts
-from service.workflows.scoring.predict import Ask, predict
+from service.workflows.scoring.predict import predict
+from service.workflows.scoring.request import PredictionRequest
 from service.workflows.versions.catalog import version_named
 
 pages = flask.Blueprint("trial", __name__)
@@ -42,9 +43,11 @@ def try_applicant() -> Page:
     if request.method != "POST":
         return render("try.html", 200, **page)
     applicant = {f.name: typed(f, entered[f.name]) for f in fields if entered[f.name]}
-    ask = Ask(version, explain=True, record=False, single=True)
+    asked = PredictionRequest(
+        g.caller, [applicant], version, explain=True, record=False, single=True
+    )
     try:
-        [answer] = predict(opened, g.caller, [applicant], ask)
+        [answer] = predict(opened, asked)
     except Invalid as problem:
         return render("try.html", problem.status, **page | {"errors": problem.errors})
     charts = list(contribution_charts(schema, answer["contributions"]))

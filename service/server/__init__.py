@@ -1,1 +1,1 @@
-"""The processes of a running service: gunicorn, its workers and the trainer."""
+"""The processes of a running service: gunicorn, what its workers run, and the trainer."""

@@ -16,12 +16,11 @@ from gunicorn.glogging import Logger
 
 from service.app import create_app
 from service.logs import LibraryLog
+from service.server.asgi import STALL_SECONDS, PromptExit, on_threads
+from service.server.rounds import Rounds
 from service.server.trainer import Trainer, in_child
-from service.server.worker import Worker
 from service.workflows.installation import Installation
 
-# Threads start on demand. There are this many so that stalled clients cannot take them all.
-THREADS = 400
 GRACE_SECONDS = 30
 
 
@@ -29,9 +28,6 @@ class _JsonLogger(Logger):  # type: ignore[misc]
     def setup(self, cfg: Any) -> None:
         self.error_log.setLevel(logging.INFO)
         self.error_log.handlers = [LibraryLog()]
-
-    def access(self, *request: Any) -> None:
-        """The application logs each request itself."""
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
@@ -44,7 +40,9 @@ class _Application(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        app = create_app(self._installation)
+        flask_app = on_threads(create_app(self._installation))
+        app = PromptExit(Rounds(self._installation, flask_app))
+        self.cfg.set("post_worker_init", lambda worker: app.watch(worker))
         self._installation.database.close()
         # The collector would touch every object, and so copy the pages that workers share.
         gc.freeze()
@@ -91,9 +89,12 @@ def run(
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
-        "worker_class": Worker,
-        "threads": THREADS,
-        "worker_connections": 2 * THREADS,
+        "worker_class": "asgi",
+        "asgi_lifespan": "off",
+        # The parser in C drops a request of over 64 KB that comes hard on the last reply.
+        "http_parser": "python",
+        # How long a body may stall, and also how long a worker may be silent.
+        "timeout": STALL_SECONDS,
         # Longer than load balancers commonly keep an idle connection.
         "keepalive": 75,
         "graceful_timeout": GRACE_SECONDS,

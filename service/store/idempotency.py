@@ -19,9 +19,8 @@ class Retry(NamedTuple):
     request_hash: str
 
 
-def claim(connection: Connection, retry: Retry, prediction_ids: list[str]) -> bool:
+def claim(connection: Connection, retry: Retry, prediction_ids: list[str], now: float) -> bool:
     """False if the key is in use already."""
-    now = time.time()
     row = retry._asdict() | {"prediction_ids": prediction_ids, "expires": now + _LIFETIME_SECONDS}
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
     upsert = dialect.insert(idempotency_keys).values(row)
@@ -31,13 +30,13 @@ def claim(connection: Connection, retry: Retry, prediction_ids: list[str]) -> bo
     return connection.execute(upsert.returning(_c.key_id)).first() is not None
 
 
-def first_use(connection: Connection, retry: Retry) -> tuple[str, list[str]] | None:
+def first_use(connection: Connection, retry: Retry, now: float) -> tuple[str, list[str]] | None:
     """The hash of the first request, and the ids of its predictions."""
     row = connection.execute(
         sa.select(_c.request_hash, _c.prediction_ids).where(
             _c.key_id == retry.key_id,
             _c.idempotency_key == retry.idempotency_key,
-            _c.expires >= time.time(),
+            _c.expires >= now,
         )
     ).first()
     return (row.request_hash, row.prediction_ids) if row else None

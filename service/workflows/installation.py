@@ -4,7 +4,6 @@ from service.settings import Settings
 from service.store.database import Database
 from service.store.migrate import migrate
 from service.workflows.cache import Cache
-from service.workflows.ledger import Ledger
 
 
 class Installation:
@@ -12,7 +11,6 @@ class Installation:
         self.settings = settings
         self.database = Database(settings.database_url)
         self.cache = Cache(self.database)
-        self.ledger = Ledger(self.database)
 
 
 def open_installation(settings: Settings) -> Installation:

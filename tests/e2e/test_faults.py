@@ -126,7 +126,7 @@ def test_an_upload_that_breaks_off_imports_nothing(serve, new_database):
     )
     with client:
         client.shutdown(socket.SHUT_WR)
-        assert client.recv(100).startswith(b"HTTP/1.1 400")
+        eventually(lambda: any(line.get("status") == 400 for line in server.log))
     assert server.stored() == []
 
 

@@ -33,7 +33,7 @@ class Load:
             while not stop.is_set():
                 self.ask(client, f"L{next(names)}")
 
-        # Requests that come in one piece take the lane, and the others mostly a thread.
+        # Some requests come in one packet, and some with the body apart from the headers.
         clients = [server.http] * 3 + [Wire(server) for _ in range(3)]
         threads = [threading.Thread(target=keep_asking, args=[client]) for client in clients]
         for thread in threads:

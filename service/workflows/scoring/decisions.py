@@ -32,7 +32,7 @@ from service.store.database import Connection
 from service.store.paging import Page, page_of
 from service.workflows.book.records import put
 from service.workflows.installation import Installation
-from service.workflows.scoring.predict import as_answered
+from service.workflows.scoring.retries import as_answered
 
 
 class SearchShape(Shape):

@@ -1,62 +1,139 @@
-"""Check applicants, decide, and record: the one path behind every door."""
+"""Check applicants, decide and record. Every route, page and command that decides comes here."""
 
-import hashlib
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import orjson
 
 from service.domain import clock, limits
 from service.domain.checks import Json
 from service.domain.deciding.explanation import explain
-from service.domain.errors import Conflict, Erased, Invalid, Problem, TooLarge
+from service.domain.errors import Problem, TooLarge, Unavailable
 from service.domain.ids import new_ids
-from service.domain.roles import Caller
 from service.store import idempotency, predictions
+from service.store.database import Database
 from service.store.idempotency import Retry
+from service.workflows.cache import Cache
 from service.workflows.installation import Installation
-from service.workflows.ledger import Entry
+from service.workflows.scoring import retries
+from service.workflows.scoring.request import PredictionRequest
 
-# NumPy gives up Python's lock at every step, so batches side by side only slow each other down.
-_BATCH_TURN = threading.Lock()
-_FEW = 32
+Outcome = list[Json] | Exception
 
-
-class Ask(NamedTuple):
-    version: int | None = None
-    explain: bool = False
-    record: bool = True
-    idempotency_key: str | None = None
-    # Whether errors are keyed by field alone, and not by row first.
-    single: bool = False
+# NumPy gives up Python's lock at every step, so large batches side by side only slow each other
+# down. They take turns.
+_ONE_BATCH_AT_A_TIME = threading.Lock()
+_LARGE_BATCH_ROWS = 32
 
 
-def predict(
-    installation: Installation,
-    caller: Caller,
-    applicants: Sequence[Any],
-    ask: Ask,
-    held: list[Entry] | None = None,
-) -> list[Json]:
-    """With `held`, the entry to record goes there, and the caller commits it before answering."""
-    caller.require("score")
-    if not ask.record:
-        caller.require("what_if", "A what-if")
-    if len(applicants) > limits.BATCH_ROWS:
-        raise TooLarge("too_large", f"A batch holds at most {limits.BATCH_ROWS:,} applicants.")
-    retry = _retry(caller, applicants, ask)
-    try:
-        number, answers = _decide(installation, caller, applicants, ask)
-    except Problem:
+@dataclass(slots=True)
+class _Task:
+    """A request on its way through `predict_many`."""
+
+    request: PredictionRequest
+    outcome: Outcome
+    retry: Retry | None = None
+    rows_to_store: Sequence[Sequence[object]] | None = None
+
+
+def predict(installation: Installation, request: PredictionRequest) -> list[Json]:
+    [outcome] = predict_many(installation, [request])
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def predict_many(
+    installation: Installation, requests: Sequence[PredictionRequest]
+) -> list[Outcome]:
+    """For each of some independent requests, its predictions or its own error.
+
+    The requests to one version are decided as one matrix, and all are recorded in one commit.
+    If the database cannot even be read, this raises, so that they do not each wait for it.
+    """
+    tasks = [_Task(request, []) for request in requests]
+    by_version: dict[int, list[_Task]] = defaultdict(list)
+    for task in tasks:
+        try:
+            _check_allowed(task.request)
+            task.retry = retries.retry_of(task.request)
+            by_version[_version_for(installation.cache, task.request)].append(task)
+        except Unavailable:
+            raise
+        except Problem as problem:
+            task.outcome = problem
+    for number, group in by_version.items():
+        _decide(installation.cache, number, group)
+    for task in tasks:
         # The version that answered the first time may have accepted what today's refuses.
-        if retry and (first := _first_answers(installation, retry)) is not None:
-            return first
+        if task.retry and isinstance(task.outcome, Problem):
+            with installation.database.read() as connection:
+                earlier = retries.first_use(connection, task.retry, time.time())
+            task.outcome = task.outcome if earlier is None else earlier
+    if recorded := [task for task in tasks if task.rows_to_store is not None]:
+        try:
+            _record(installation.database, recorded)
+        except Exception as error:
+            for task in recorded:
+                task.outcome = error
+    return [task.outcome for task in tasks]
+
+
+def _check_allowed(request: PredictionRequest) -> None:
+    request.caller.require("score")
+    if not request.record:
+        request.caller.require("what_if", "A what-if")
+    if len(request.applicants) > limits.BATCH_ROWS:
+        raise TooLarge("too_large", f"A batch holds at most {limits.BATCH_ROWS:,} applicants.")
+
+
+def _version_for(cache: Cache, request: PredictionRequest) -> int:
+    number = cache.number(request.version)
+    if request.version and not cache.was_live(number):
+        # An unknown version is a 404, whoever asks.
+        cache.decider(number)
+        request.caller.require("what_if", "Pinning a version that was never live")
+    return number
+
+
+def _decide(cache: Cache, number: int, group: list[_Task]) -> None:
+    try:
+        _decide_together(cache, number, group)
+    except Unavailable:
         raise
-    ids, moment = new_ids(len(answers)) if ask.record else ([None] * len(answers), clock.now())
+    except Exception as error:
+        if len(group) == 1:
+            group[0].outcome, group[0].rows_to_store = error, None
+        else:
+            # Taken one at a time, only the requests at fault fail.
+            for task in group:
+                _decide(cache, number, [task])
+
+
+def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
+    decider, reader = cache.decider(number), cache.reader(number)
+    applicants = [applicant for task in group for applicant in task.request.applicants]
+    is_large = any(len(task.request.applicants) > _LARGE_BATCH_ROWS for task in group)
+    with _ONE_BATCH_AT_A_TIME if is_large else nullcontext():
+        values = reader.read(applicants, single=len(group) == 1 and group[0].request.single)
+        decisions = decider.decide(values)
+    start = 0
+    for task in group:
+        own = slice(start, start := start + len(task.request.applicants))
+        if task.request.explain:
+            explain(decider, values[own], decisions[own])
+        _answer(task, number, decisions[own])
+
+
+def _answer(task: _Task, number: int, answers: list[Json]) -> None:
+    request = task.request
+    ids, moment = new_ids(len(answers)) if request.record else ([None] * len(answers), clock.now())
     rows = []
-    for identity, applicant, answer in zip(ids, applicants, answers, strict=True):
+    for identity, applicant, answer in zip(ids, request.applicants, answers, strict=True):
         external_id = applicant.get("external_id")
         if identity:
             rows.append(
@@ -64,7 +141,7 @@ def predict(
                     identity,
                     moment,
                     number,
-                    caller.key_id,
+                    request.caller.key_id,
                     external_id,
                     applicant.get("subject_id"),
                     answer["decision"],
@@ -77,62 +154,23 @@ def predict(
         answer["external_id"] = external_id
         answer["model_version"] = number
         answer["created_at"] = moment
-        answer["recorded"] = ask.record
-    if ask.record and held is not None:
-        held.append(Entry(rows, retry))
-    elif ask.record:
-        while not installation.ledger.record(Entry(rows, retry)):
-            if retry and (first := _first_answers(installation, retry)) is not None:
-                return first
-    return answers
+        answer["recorded"] = request.record
+    task.outcome, task.rows_to_store = answers, rows if request.record else None
 
 
-def as_answered(row: Json) -> Json:
-    """A stored prediction, as its caller received it."""
-    if row["answer"] is None:
-        raise Erased("erased", "This prediction's applicant has been erased.")
-    heading = {name: row[name] for name in ("id", "external_id", "model_version", "created_at")}
-    return {**row["answer"], **heading, "recorded": True}
-
-
-def _decide(
-    installation: Installation, caller: Caller, applicants: Sequence[Any], ask: Ask
-) -> tuple[int, list[Json]]:
-    live = installation.cache
-    number = live.number(ask.version)
-    decider = live.decider(number)
-    if ask.version and not live.was_live(number):
-        caller.require("what_if", "Pinning a version that was never live")
-    reader = live.reader(number)
-    with _BATCH_TURN if len(applicants) > _FEW else nullcontext():
-        values = reader.read(applicants, ask.single)
-        answers = decider.decide(values)
-    if ask.explain:
-        explain(decider, values, answers)
-    return number, answers
-
-
-def _retry(caller: Caller, applicants: Sequence[Any], ask: Ask) -> Retry | None:
-    if ask.idempotency_key is None or not ask.record:
-        return None
-    try:
-        request = orjson.dumps([applicants, tuple(ask)], option=orjson.OPT_SORT_KEYS)
-    except orjson.JSONEncodeError:
-        raise Invalid(
-            "invalid_values", "An applicant is a flat object, not a nested one."
-        ) from None
-    # Clients use an application's id as the key, and that must not outlast an erasure.
-    key = hashlib.sha256(ask.idempotency_key.encode()).hexdigest()
-    return Retry(caller.key_id, key, hashlib.sha256(request).hexdigest())
-
-
-def _first_answers(installation: Installation, retry: Retry) -> list[Json] | None:
-    with installation.database.read() as connection:
-        if not (first := idempotency.first_use(connection, retry)):
-            return None
-        request_hash, ids = first
-        if request_hash != retry.request_hash:
-            raise Conflict(
-                "idempotency_conflict", "This Idempotency-Key was used for a different request."
-            )
-        return [as_answered(row) for row in predictions.read_many(connection, ids)]
+def _record(database: Database, tasks: list[_Task]) -> None:
+    """A task whose Idempotency-Key is taken stores nothing, and gets the first answer instead."""
+    now, repeated = time.time(), []
+    keyed = [(task.retry, task) for task in tasks if task.retry]
+    with database.write() as connection:
+        # Claiming in one order keeps two workers from each waiting on the other's key.
+        for retry, task in sorted(keyed, key=lambda pair: pair[0]):
+            ids = [str(row[0]) for row in task.rows_to_store or ()]
+            if not idempotency.claim(connection, retry, ids, now):
+                task.rows_to_store = None
+                repeated.append((retry, task))
+        predictions.add(connection, [row for task in tasks for row in task.rows_to_store or ()])
+        for retry, task in repeated:
+            earlier = retries.first_use(connection, retry, now)
+            assert earlier is not None
+            task.outcome = earlier

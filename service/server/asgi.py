@@ -1,0 +1,110 @@
+"""Flask on gunicorn's ASGI worker: a2wsgi, made safe against clients that stall or leave."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, suppress
+from itertools import takewhile
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from a2wsgi import WSGIMiddleware
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Application = Callable[[Message, Receive, Send], Awaitable[None]]
+
+STALL_SECONDS = 30
+# Threads start on demand. There are this many so that stalled clients cannot take them all.
+THREADS = 400
+
+
+class _Client:
+    """One request's connection, as a2wsgi may use it."""
+
+    def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        headers = dict(scope["headers"])
+        self._is_sending = b"transfer-encoding" in headers or int(headers.get(b"content-length", 0))
+        self._held_back = b""
+        self.has_left = False
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        self._is_sending = message.get("more_body", False)
+        if message["type"] == "http.disconnect":
+            # a2wsgi would take this for the body's end, and half a file would be imported.
+            raise ConnectionResetError
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            if self._is_sending:
+                message["headers"].append((b"connection", b"close"))
+        else:
+            # The last chunk must go out with the end of the reply. If it went first, the client's
+            # next request could arrive before that end, and gunicorn drops a large one that does.
+            message["body"], self._held_back = self._held_back, message["body"]
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                if not self.has_left:
+                    await self._send(message)
+        except TimeoutError:
+            self.has_left = True
+
+    async def discard_unread_body(self) -> None:
+        """Closing on a client that is still sending would reset it before it read the refusal."""
+        with suppress(TimeoutError, ConnectionResetError):
+            async with asyncio.timeout(STALL_SECONDS):
+                while self._is_sending:
+                    await self.receive()
+
+
+def on_threads(app: WSGIApplication) -> Application:
+    def until_client_leaves(environ: WSGIEnvironment, start: StartResponse) -> Iterator[bytes]:
+        # Without this, Werkzeug takes a chunked body for an empty one.
+        environ["wsgi.input_terminated"] = True
+        client = environ["asgi.scope"]["creditline.client"]
+        reply: Any = app(environ, start)
+        with closing(reply):
+            yield from takewhile(lambda chunk: not client.has_left, reply)
+
+    bridge: Any = WSGIMiddleware(until_client_leaves, THREADS)  # type: ignore[arg-type]
+
+    async def serve(scope: Message, receive: Receive, send: Send) -> None:
+        client = scope["creditline.client"] = _Client(scope, receive, send)
+        try:
+            # gunicorn cancels a request whose client has left. Unshielded, that would leave the
+            # request's thread waiting for good to hand over its next chunk.
+            await asyncio.shield(bridge(scope, client.receive, client.send))
+        finally:
+            client.has_left = True
+        await client.discard_unread_body()
+
+    return serve
+
+
+class PromptExit:
+    """Lets a worker that was told to stop leave once it has no request in hand.
+
+    gunicorn would also wait for idle connections, which a proxy keeps open for minutes.
+    """
+
+    def __init__(self, app: Application) -> None:
+        self._app, self._in_hand = app, 0
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        self._in_hand += 1
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self._in_hand -= 1
+
+    def watch(self, worker: Any, was_idle: bool = False) -> None:
+        """Idle must hold twice running, so that the last reply has had time to go out."""
+        is_idle = not worker.alive and not self._in_hand
+        if is_idle and was_idle:
+            signal.raise_signal(signal.SIGQUIT)
+        else:
+            asyncio.get_event_loop().call_later(0.5, self.watch, worker, is_idle)

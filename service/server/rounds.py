@@ -1,0 +1,139 @@
+"""Answers the small prediction requests that are waiting in one round: one matrix, one commit.
+
+This is only for speed. Flask's work for a request costs more than a decision does, and so does a
+commit. Whatever is not taken here goes to Flask, which gives the same replies by the same code.
+"""
+
+import asyncio
+import io
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from typing import Any
+
+from service.api import inference_protocol, predictions
+from service.api.call import Call, json_reply
+from service.api.problems import problem_reply
+from service.api.questions import Question
+from service.api.request_log import RequestLog
+from service.domain.errors import Problem, Unavailable
+from service.server.asgi import Application, Message, Receive, Send
+from service.workflows.installation import Installation
+from service.workflows.scoring.predict import Outcome, predict_many
+
+_QUESTIONS: dict[str, Callable[[Call], Question[Any]]] = {
+    "/v1/predictions": predictions.about_one,
+    "/v1/predictions/batch": predictions.about_batch,
+    "/v2/models/creditline/infer": inference_protocol.about_tensors,
+}
+_ROUTES = {
+    route.path: route
+    for route in (*predictions.routes.declared, *inference_protocol.routes.declared)
+    if route.method == "POST" and route.path in _QUESTIONS
+}
+# These keep a round short, so that no request waits long for its neighbours.
+_MOST_BYTES = 8192
+_MOST_REQUESTS = 64
+_STANDSTILL_SECONDS = 0.005
+
+_Result = tuple[Question[Any], Outcome] | Exception
+
+
+def _run_round(installation: Installation, calls: Sequence[Call]) -> list[_Result]:
+    read: list[Question[Any] | Exception] = []
+    for call in calls:
+        try:
+            _ROUTES[call.log.route].admit(call)
+            read.append(_QUESTIONS[call.log.route](call))
+        except Unavailable:
+            # The others would each wait for the database just as long, one after another.
+            raise
+        except Exception as error:
+            read.append(error)
+    requests = [item.request for item in read if isinstance(item, Question)]
+    outcomes = iter(predict_many(installation, requests))
+    return [(item, next(outcomes)) if isinstance(item, Question) else item for item in read]
+
+
+class _Queue:
+    """Those who arrive during one round make up the next."""
+
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
+        self._waiting: list[tuple[Call, asyncio.Future[_Result]]] = []
+        self._running: asyncio.Task[None] | None = None
+        # A round can wait for the database, so it stays off the loop that serves everyone.
+        self._thread = futures.ThreadPoolExecutor(1)
+
+    async def answer(self, call: Call) -> object:
+        turn: asyncio.Future[_Result] = asyncio.Future()
+        self._waiting.append((call, turn))
+        self._running = self._running or asyncio.create_task(self._run_rounds())
+        if isinstance(result := await turn, Exception):
+            raise result
+        question, outcome = result
+        if isinstance(outcome, Exception):
+            raise outcome
+        return question.reply(outcome)
+
+    async def _run_rounds(self) -> None:
+        while self._waiting:
+            # A request that has arrived needs a few turns of the loop to get here.
+            for _ in range(3):
+                await asyncio.sleep(0)
+            taken = self._waiting[:_MOST_REQUESTS]
+            del self._waiting[: len(taken)]
+            work = self._thread.submit(_run_round, self._installation, [call for call, _ in taken])
+            try:
+                # Working beside the round would only pass Python's lock to and fro, so the loop
+                # stands still for a moment. It goes on without a round that takes longer.
+                is_done = not futures.wait([work], _STANDSTILL_SECONDS).not_done
+                results = work.result() if is_done else await asyncio.wrap_future(work)
+            except Exception as error:
+                results = [error] * len(taken)
+            for (_, turn), result in zip(taken, results, strict=True):
+                if not turn.cancelled():
+                    turn.set_result(result)
+        self._running = None
+
+
+class Rounds:
+    def __init__(self, installation: Installation, flask_app: Application) -> None:
+        self._installation, self._flask_app = installation, flask_app
+        # By whether they are recorded, so that no what-if waits for a commit.
+        self._queues = {record: _Queue(installation) for record in (False, True)}
+
+    def _queue_for(self, scope: Message, headers: dict[str, str], query: str) -> _Queue | None:
+        is_small = 0 < int(headers.get("content-length", 0)) <= _MOST_BYTES
+        if not is_small or len(headers) != len(scope["headers"]):
+            return None
+        try:
+            asked = _ROUTES[scope["path"]].read_query(query)
+        except Problem:
+            return None
+        # An explanation can take as long as hundreds of decisions.
+        return None if asked.get("explain") else self._queues[asked.get("record", True)]
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or (path := scope["path"]) not in _ROUTES:
+            return await self._flask_app(scope, receive, send)
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        query = scope["query_string"].decode(errors="replace")
+        if not (queue := self._queue_for(scope, headers, query)):
+            return await self._flask_app(scope, receive, send)
+        log, body = RequestLog("POST", path, headers.get("x-request-id")), b""
+        # If the client breaks off, the route finds the body short and refuses it.
+        while (message := await receive()).get("more_body"):
+            body += message["body"]
+        call = Call(
+            self._installation, log, headers, query, io.BytesIO(body + message.get("body", b""))
+        )
+        try:
+            reply = json_reply(await queue.answer(call))
+        except Exception as error:
+            reply = problem_reply(error, log.id, path)
+        assert isinstance(reply.content, bytes)
+        stated = [("Content-Type", reply.media_type), ("Content-Length", str(len(reply.content)))]
+        stated += [*reply.headers, *log.close(reply.status)]
+        encoded = [(name.lower().encode(), value.encode()) for name, value in stated]
+        await send({"type": "http.response.start", "status": reply.status, "headers": encoded})
+        return await send({"type": "http.response.body", "body": reply.content})

@@ -1,0 +1,19 @@
+"""What a caller asks to have decided."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from service.domain.roles import Caller
+
+
+class PredictionRequest(NamedTuple):
+    caller: Caller
+    # As they were sent. Nothing has checked them yet.
+    applicants: Sequence[Any]
+    # None stands for the live version.
+    version: int | None = None
+    explain: bool = False
+    record: bool = True
+    idempotency_key: str | None = None
+    # Whether errors are keyed by field alone, and not by row first.
+    single: bool = False

@@ -1,0 +1,51 @@
+"""Recognising a request that comes again under its Idempotency-Key."""
+
+import hashlib
+
+import orjson
+
+from service.domain.checks import Json
+from service.domain.errors import Conflict, Erased, Invalid, Problem
+from service.store import idempotency, predictions
+from service.store.database import Connection
+from service.store.idempotency import Retry
+from service.workflows.scoring.request import PredictionRequest
+
+
+def retry_of(request: PredictionRequest) -> Retry | None:
+    if (key := request.idempotency_key) is None or not request.record:
+        return None
+    # Stored hashes cover exactly this list. A new option may join it only when it is in use.
+    options = [request.version, request.explain, request.record, key, request.single]
+    try:
+        asked = orjson.dumps([request.applicants, options], option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError:
+        raise Invalid(
+            "invalid_values", "An applicant is a flat object, not a nested one."
+        ) from None
+    # Clients use an application's id as the key, and that must not outlast an erasure.
+    key_hash = hashlib.sha256(key.encode()).hexdigest()
+    return Retry(request.caller.key_id, key_hash, hashlib.sha256(asked).hexdigest())
+
+
+def first_use(connection: Connection, retry: Retry, now: float) -> list[Json] | Problem | None:
+    """The first answer under this key, or why it cannot be given again. None if there was none."""
+    if not (first := idempotency.first_use(connection, retry, now)):
+        return None
+    request_hash, ids = first
+    if request_hash != retry.request_hash:
+        return Conflict(
+            "idempotency_conflict", "This Idempotency-Key was used for a different request."
+        )
+    try:
+        return [as_answered(row) for row in predictions.read_many(connection, ids)]
+    except Erased as erased:
+        return erased
+
+
+def as_answered(row: Json) -> Json:
+    """A stored prediction, as its caller received it."""
+    if row["answer"] is None:
+        raise Erased("erased", "This prediction's applicant has been erased.")
+    heading = {name: row[name] for name in ("id", "external_id", "model_version", "created_at")}
+    return {**row["answer"], **heading, "recorded": True}

@@ -1,0 +1,110 @@
+"""Flask behind the ASGI worker: bodies stream both ways, and no client can leave a mess."""
+
+import asyncio
+import itertools
+import re
+import socket
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import flask
+import pytest
+
+from service.domain import limits
+from service.server import asgi
+from service.server.serve import GRACE_SECONDS
+from tests.support.api import ADMIN_KEY, APPLICANT, WEAK, eventually
+from tests.support.wire import Wire, request
+
+ONE = "/v1/predictions"
+
+
+@pytest.fixture
+def server(serve, new_database):
+    return serve(new_database("sqlite"), "--workers=1").with_small_book()
+
+
+def test_pipelined_split_and_upgrading_requests_are_answered_in_order(server):
+    good, weak = request(ONE, APPLICANT), request(ONE, WEAK)
+    large = request(f"{ONE}/batch", {"applicants": [WEAK] * 2000})
+    # Java's HTTP client offers this upgrade unless it is told not to.
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAQA"}
+    with closing(Wire(server)) as wire:
+        wire.send(good + weak + large + good[:-5])
+        assert [wire.reply().json()["decision"] for _ in range(2)] == ["approve", "decline"]
+        assert len(wire.reply().json()["predictions"]) == 2000
+        wire.send(good[-5:])
+        assert wire.reply().json()["decision"] == "approve"
+        assert wire.post(ONE, WEAK, offer).json()["decision"] == "decline"
+
+
+def test_an_upload_is_not_held_in_memory(server):
+    def peak_megabytes():
+        status = Path(f"/proc/{server.workers[0]}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+    before = peak_megabytes()
+    old_workbook = itertools.chain([b"\xd0\xcf\x11\xe0"], [bytes(limits.MEGABYTE)] * 200)
+    assert "old xls" in server.upload(old_workbook, status=422)["detail"]
+    assert peak_megabytes() < before + 50
+
+
+def test_a_chunked_upload_that_breaks_off_between_rows_imports_nothing(server):
+    rows = (",".join(APPLICANT) + "\n1,1,1,1\n").encode()
+    head = "POST /v1/applicants/import HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n"
+    head += (
+        f"Authorization: Bearer {ADMIN_KEY}\r\nX-Request-ID: cut\r\nExpect: 100-continue\r\n\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", server.port)) as client:
+        client.sendall(head.encode())
+        assert b"100 Continue" in client.recv(100)
+        client.sendall(b"%x\r\n%b\r\n" % (len(rows), rows))
+        server.get("/health/live")
+    [line] = eventually(lambda: [x for x in server.log if x.get("request_id") == "cut"])
+    assert (line["status"], server.get("/v1/applicants")["total"]) == (400, 400)
+
+
+def test_a_refusal_reaches_a_client_that_is_still_sending(server):
+    with closing(Wire(server)) as wire:
+        reply = wire.post(ONE, ["x" * limits.MEGABYTE] * 30)
+    assert (reply.status_code, reply.headers["Connection"]) == (413, "close")
+
+
+def test_an_idle_connection_does_not_delay_a_stop(server):
+    server.predict()
+    server.process.terminate()
+    assert server.process.wait(GRACE_SECONDS / 2) == 0
+
+
+@pytest.mark.parametrize("client", ["leaves", "stalls"])
+def test_an_endless_reply_streams_until_its_client_is_gone(client, monkeypatch):
+    app, ended, received = flask.Flask(__name__), threading.Event(), []
+
+    @app.get("/")
+    def endless():
+        try:
+            yield from map(str, itertools.count())
+        finally:
+            ended.set()
+
+    async def send(message):
+        received.append(message.get("body", b""))
+        if len(received) == 6:
+            if client == "leaves":
+                serving.cancel()
+            else:
+                await asyncio.Event().wait()
+
+    async def ask():
+        nonlocal serving
+        scope = {"type": "http", "method": "GET", "path": "/", "http_version": "1.1"}
+        scope |= {"query_string": b"", "headers": []}
+        serving = asyncio.create_task(asgi.on_threads(app)(scope, None, send))
+        assert await asyncio.to_thread(ended.wait, 20)
+        await asyncio.sleep(0.1)
+
+    serving = None
+    monkeypatch.setattr(asgi, "STALL_SECONDS", 0.2)
+    asyncio.run(ask())
+    assert b"".join(received).startswith(b"0123")
