@@ -23,8 +23,9 @@ from service.domain.book.arrays import Book, read_book
 from service.domain.book.records import content_of
 from service.domain.deciding.signal import Signal
 from service.domain.schema.fields import Schema
-from service.domain.training.fitting import train
-from service.domain.training.options import RetrainShape
+from service.domain.schema.validation import parse_schema
+from service.domain.training.options import training_options
+from service.domain.training.train import train
 from tests.support.books import records_of
 
 BOOKS = {
@@ -71,7 +72,7 @@ PEERS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {
 
 def load(name: str) -> tuple[Schema, Book, pd.DataFrame]:
     """The same rows as Creditline's book and as the peers' frame."""
-    schema, records = Schema(public_book(name)[1]), records_of(name)
+    schema, records = parse_schema(public_book(name)[1]), records_of(name)
     rows = [(n, f"id:{row['external_id']}", *content_of(row)) for n, row in enumerate(records)]
     book = read_book(schema, [rows])
     frame = pd.DataFrame(records)[schema.scored]
@@ -93,9 +94,9 @@ def measure(name: str, model: str) -> dict[str, tuple[float, float]]:
         training, held = book.take(book.ids % 5 != fold), book.take(book.ids % 5 == fold)
         with threadpool_limits(1):
             started = time.perf_counter()
-            version = train(schema, training, RetrainShape().load({"holdout": 0}))
+            version = train(schema, training, training_options({"holdout": 0}))
             seconds["Creditline"].append(time.perf_counter() - started)
-        signals = Signal(version[model], schema)(held.values)
+        signals = Signal(getattr(version, model).terms, schema)(held.values)
         guesses["Creditline"][held.ids] = signals > 0 if classify else signals
         rows = known & (folds != fold)
         for learner, make in PEERS.items():

@@ -1,19 +1,59 @@
 """Historical records, and their import."""
 
-from service.api import replies
+from typing import Annotated, TypedDict, cast
+
+from msgspec import Meta, Struct
+
 from service.api.call import Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
-from service.api.uploads import FILE_CONTENT, upload
-from service.domain.checks import Json, Text, choice
+from service.api.uploads import upload
+from service.domain.book.imports import ImportResult, ImportShape
+from service.domain.book.records import RecordCounts, StoredRecord, flat
+from service.domain.book.synthetic import SAMPLE_APPLICANT
+from service.domain.checks import Text, choice
+from service.domain.jobs import ImportJob
 from service.domain.schema.fields import IDS
+from service.domain.structs import recast
 from service.workflows.book import records
-from service.workflows.book.imports import ImportShape, import_file
-from service.workflows.jobs import queue as jobs
+from service.workflows.book.imports import import_file
+from service.workflows.jobs.queue import queue_import
+from service.workflows.jobs.uploads import keep_upload
 
 routes = Routes("applicants")
 
 _ONE = "/v1/applicants/<int(max=9007199254740991):id>"
+
+
+class NewRecord(TypedDict, total=False):
+    """The fields of your schema (GET /v1/schema), flat, beside these."""
+
+    external_id: str | None
+    subject_id: str | None
+    decided_at: str | None
+    approved: bool | None
+    credit_line: float | None
+
+
+class RecordMeta(TypedDict):
+    stored_at: str
+
+
+class Record(NewRecord):
+    """A stored record, with the fields of your schema beside these."""
+
+    id: int
+    meta: RecordMeta
+
+
+class AddedRecords(RecordCounts, frozen=True):
+    items: list[Record]
+
+
+class RecordPage(Struct, frozen=True):
+    items: list[Record]
+    next: str | None
+    total: int
 
 
 class ListQuery(PagedByNumber):
@@ -22,20 +62,28 @@ class ListQuery(PagedByNumber):
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
+def _shown(record: StoredRecord) -> Record:
+    meta = RecordMeta(stored_at=record.stored_at)
+    return cast("Record", {"id": record.id, **flat(record.content), "meta": meta})
+
+
 @routes.on(
     "POST",
     "/v1/applicants",
     "admin",
-    body={"anyOf": [replies.NEW_RECORD, replies.described([replies.NEW_RECORD])]},
-    replies={201: {"anyOf": [replies.RECORD, replies.shaped(items=[replies.RECORD])]}},
+    body=Annotated[
+        NewRecord | list[NewRecord],
+        Meta(examples=[SAMPLE_APPLICANT | {"approved": True, "credit_line": 8000}]),
+    ],
+    replies={201: (Record, AddedRecords)},
 )
 def add_records(call: Call) -> Reply:
     """Store one historical record, or a list of them."""
-    body = call.json()
-    added = records.add(call.installation, call.caller, body)
-    return json_reply(
-        added, 201, None if isinstance(body, list) else f"/v1/applicants/{added['id']}"
-    )
+    if isinstance(body := call.json(), list):
+        stored, counts = records.add(call.installation, call.caller, body, single=False)
+        return json_reply(recast(counts, AddedRecords, items=list(map(_shown, stored))), 201)
+    [record], _ = records.add(call.installation, call.caller, [body], single=True)
+    return json_reply(_shown(record), 201, f"/v1/applicants/{record.id}")
 
 
 @routes.on(
@@ -43,47 +91,40 @@ def add_records(call: Call) -> Reply:
     "/v1/applicants/import",
     "admin",
     query=ImportShape,
-    content=FILE_CONTENT,
+    takes_file=True,
     headers={"Prefer": "respond-async makes the import a job."},
-    replies={200: replies.IMPORT, 202: replies.JOB},
+    replies={200: ImportResult, 202: ImportJob},
 )
-def import_records(call: Call) -> Reply | Json:
+def import_records(call: Call) -> Reply | ImportResult:
     """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
     installation = call.installation
     with upload(call, ImportShape) as (path, options):
         if "respond-async" not in call.headers.get("prefer", "").lower():
             return import_file(installation, call.caller, path, options)
-        job = jobs.queue_import(
-            installation, call.caller, jobs.keep_upload(installation, path), options
-        )
-    return json_reply(job, 202, f"/v1/jobs/{job['id']}")
+        job = queue_import(installation, call.caller, keep_upload(installation, path), options)
+    return json_reply(job, 202, f"/v1/jobs/{job.id}")
 
 
-@routes.on(
-    "GET",
-    "/v1/applicants",
-    "read",
-    query=ListQuery,
-    replies={200: replies.page(replies.RECORD, total=int)},
-)
-def list_records(call: Call) -> Reply | Json:
+@routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: RecordPage})
+def list_records(call: Call) -> Reply | RecordPage:
     """Historical records, in the order in which they were first stored."""
     ids = {name: call.query[name] for name in IDS if name in call.query}
     if call.query.get("format") == "csv":
         return csv_reply(records.export(call.installation, **ids), "applicants")
-    return records.page(call.installation, call.query["limit"], call.query["cursor"], **ids)
+    page, total = records.page(call.installation, call.query["limit"], call.query["cursor"], **ids)
+    return RecordPage(list(map(_shown, page.items)), page.next, total)
 
 
-@routes.on("GET", _ONE, "read", replies={200: replies.RECORD})
-def read_record(call: Call, id: int) -> Json:
+@routes.on("GET", _ONE, "read")
+def read_record(call: Call, id: int) -> Record:
     """One historical record."""
-    return records.read(call.installation, id)
+    return _shown(records.read(call.installation, id))
 
 
-@routes.on("PATCH", _ONE, "admin", body=replies.NEW_RECORD, replies={200: replies.RECORD})
-def correct_record(call: Call, id: int) -> Json:
+@routes.on("PATCH", _ONE, "admin", body=NewRecord)
+def correct_record(call: Call, id: int) -> Record:
     """Correct some of a record's values. Null clears an optional one."""
-    return records.correct(call.installation, call.caller, id, call.json())
+    return _shown(records.correct(call.installation, call.caller, id, call.json()))
 
 
 @routes.on("DELETE", _ONE, "admin", replies={204: None})

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
-import orjson
+import msgspec
 
 from service.api.request_log import RequestLog
 from service.domain import limits
+from service.domain.access import Caller
 from service.domain.checks import Json, parse_json, shown
 from service.domain.errors import Malformed, WrongMediaType
-from service.domain.roles import Caller
 from service.files.table import check_size
 from service.workflows.installation import Installation
 
@@ -26,7 +26,8 @@ class Reply(NamedTuple):
 
 
 def json_reply(body: object, status: int = 200, location: str | None = None) -> Reply:
-    return Reply(orjson.dumps(body), status, JSON, (("Location", location),) if location else ())
+    headers = (("Location", location),) if location else ()
+    return Reply(msgspec.json.encode(body), status, JSON, headers)
 
 
 def csv_reply(text: Iterable[str], name: str) -> Reply:

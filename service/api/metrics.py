@@ -9,10 +9,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from service.domain.checks import Json
+from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Unavailable
 from service.workflows.installation import Installation
-from service.workflows.jobs import queue as jobs
+from service.workflows.jobs import queue
 
 _LATENCY = Histogram(
     "creditline_request_seconds",
@@ -29,11 +29,11 @@ latency = cache(_LATENCY.labels)
 _decisions = cache(_DECISIONS.labels)
 
 
-def count_decisions(answers: Sequence[Json]) -> None:
-    decisions = [answer["decision"] for answer in answers]
+def count_decisions(answers: Sequence[Prediction]) -> None:
+    decisions = [answer.decision for answer in answers]
     for decision in set(decisions):
-        recorded = "true" if answers[0]["recorded"] else "false"
-        _decisions(answers[0]["model_version"], decision, recorded).inc(decisions.count(decision))
+        recorded = "true" if answers[0].recorded else "false"
+        _decisions(answers[0].model_version, decision, recorded).inc(decisions.count(decision))
 
 
 class _FromDatabase(Collector):
@@ -42,16 +42,16 @@ class _FromDatabase(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            counts, live = jobs.counts(self._installation), self._installation.cache.live_version
+            counts, live = queue.counts(self._installation), self._installation.cache.live_version
         except Unavailable:
             counts = None
         yield GaugeMetricFamily("creditline_database_up", "1 if it answers.", counts is not None)
         if counts is not None:
             yield GaugeMetricFamily("creditline_live_version", "0 if there is none.", live or 0)
-            queue = GaugeMetricFamily("creditline_jobs", "Jobs.", labels=["kind", "status"])
+            jobs = GaugeMetricFamily("creditline_jobs", "Jobs.", labels=["kind", "status"])
             for row in counts:
-                queue.add_metric([row["kind"], row["status"]], row["count"])
-            yield queue
+                jobs.add_metric([row.kind, row.status], row.jobs)
+            yield jobs
 
 
 def exposition(installation: Installation) -> bytes:

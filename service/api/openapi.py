@@ -1,19 +1,21 @@
-"""The OpenAPI 3.1 document, written from the routes, and a page that shows it."""
+"""The OpenAPI 3.1 document, written from the routes and their types, and its page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
+from typing import get_type_hints
 
 import flask
+import msgspec
 
 from service import __version__
-from service.api import problems, replies
+from service.api import problems, uploads
 from service.api.call import JSON, json_reply
 from service.api.routes import ANY_KEY, NO_KEY, Route, Routes, response
-from service.domain.checks import Json
-from service.domain.roles import roles_with
+from service.domain.access import roles_with
+from service.domain.checks import Json, Shape
 
 _PARAMETER = re.compile(r"<(?:(\w+)[^:>]*:)?(\w+)>")
 _PAGE = """<!doctype html>
@@ -23,31 +25,30 @@ _PAGE = """<!doctype html>
 <script src="docs/assets/swagger-ui-bundle.js"></script><script src="docs/start.js"></script>
 """
 _START = 'SwaggerUIBundle({url: "openapi.json", dom_id: "#docs", validatorUrl: null});'
+_COMPONENT = "#/components/schemas/{name}"
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
 
 
-def _operation(route: Route, tag: str) -> Json:
+def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) -> Json:
     parameters: list[Json] = [
-        {
-            "in": "path",
-            "name": name,
-            "required": True,
-            "schema": replies.described(int if kind else str),
-        }
+        {"in": "path", "name": name, "required": True, "schema": schema_of(int if kind else str)}
         for kind, name in _PARAMETER.findall(route.path)
     ]
     parameters += [
-        {"in": "header", "name": name, "description": text, "schema": {"type": "string"}}
+        {"in": "header", "name": name, "description": text, "schema": schema_of(str)}
         for name, text in route.headers.items()
     ]
     parameters.append({"in": "query", "schema": route.query})
+    replies = route.replies or {200: get_type_hints(route.view, include_extras=True)["return"]}
     responses: Json = {
         str(status): {"description": HTTPStatus(status).phrase}
-        | ({"content": {JSON: {"schema": schema}}} if schema else {})
-        for status, schema in route.replies.items()
+        | ({"content": {JSON: {"schema": schema_of(kind)}}} if kind else {})
+        for status, kind in replies.items()
     }
     if "format" in route.query().fields:
         responses["200"]["content"] |= {"text/csv": {}, "text/plain": {}}
-    refusal = {problems.MEDIA_TYPE: {"schema": "Problem"}}
+    refusal = {problems.MEDIA_TYPE: {"schema": schema_of(problems.ProblemDocument)}}
     responses["4XX"] = {"description": "Refused, with the cause", "content": refusal}
     responses["503"] = {"description": "The database is away", "content": refusal}
     operation: Json = {
@@ -60,8 +61,11 @@ def _operation(route: Route, tag: str) -> Json:
     if route.permission != NO_KEY:
         roles = "any" if route.permission == ANY_KEY else ", ".join(roles_with(route.permission))
         operation |= {"security": [{"key": []}], "description": f"Roles: {roles}."}
-    if content := route.content or (route.body and {JSON: route.body}):
-        operation["requestBody"] = {"content": {k: {"schema": v} for k, v in content.items()}}
+    if route.takes_file:
+        content = {media_type: {"schema": _FILE} for media_type in uploads.FILE_TYPES}
+        operation["requestBody"] = {"content": content | {uploads.FORM: {"schema": _FORM}}}
+    elif route.body:
+        operation["requestBody"] = {"content": {JSON: {"schema": schema_of(route.body)}}}
     return operation
 
 
@@ -72,12 +76,25 @@ def document(groups: Sequence[Routes]) -> Json:
 
     spec = APISpec("Creditline", __version__, "3.1.0", [MarshmallowPlugin()])
     spec.components.security_scheme("key", {"type": "http", "scheme": "bearer"})
-    spec.components.schema("Problem", replies.PROBLEM)
+    components: Json = {}
+
+    def schema_of(kind: object) -> object:
+        """apispec reads marshmallow's shapes itself, and msgspec describes the types."""
+        if isinstance(kind, type) and issubclass(kind, Shape):
+            return kind
+        if isinstance(kind, tuple):
+            return {"anyOf": list(map(schema_of, kind))}
+        [schema], found = msgspec.json.schema_components([kind], ref_template=_COMPONENT)
+        components.update(found)
+        return schema
+
     for group in groups:
         for route in group.declared:
-            operations = {route.method.lower(): _operation(route, group.name)}
+            operations = {route.method.lower(): _operation(route, group.name, schema_of)}
             spec.path(_PARAMETER.sub(r"{\2}", route.path), operations=operations)
-    return spec.to_dict()
+    written = spec.to_dict()
+    written["components"]["schemas"] |= components
+    return written
 
 
 def documentation(groups: Sequence[Routes]) -> flask.Blueprint:

@@ -1,30 +1,33 @@
 """Health and metrics."""
 
+from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from service.api import metrics, replies
+from service.api import metrics
 from service.api.call import Call, Reply
 from service.api.routes import NO_KEY, Routes
-from service.domain.checks import Json
 
 routes = Routes("operations")
 
 
-@routes.on("GET", "/health/live", NO_KEY, replies={200: replies.shaped(status=str)})
-def live(call: Call) -> Json:
+class Health(Struct, frozen=True):
+    status: str
+
+
+class Readiness(Health, frozen=True):
+    live_version: int | None
+
+
+@routes.on("GET", "/health/live", NO_KEY)
+def live(call: Call) -> Health:
     """The process answers."""
-    return {"status": "live"}
+    return Health("live")
 
 
-@routes.on(
-    "GET",
-    "/health/ready",
-    NO_KEY,
-    replies={200: replies.shaped(status=str, live_version=(int, None))},
-)
-def ready(call: Call) -> Json:
+@routes.on("GET", "/health/ready", NO_KEY)
+def ready(call: Call) -> Readiness:
     """The database answers."""
-    return {"status": "ready", "live_version": call.installation.cache.live_version}
+    return Readiness("ready", call.installation.cache.live_version)
 
 
 @routes.on("GET", "/metrics", "read", replies={200: None})

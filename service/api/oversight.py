@@ -1,63 +1,51 @@
 """Monitoring, the audit log, erasure and keys."""
 
-from service.api import replies
 from service.api.call import Call, Reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
-from service.domain.checks import Json
-from service.workflows.access import keys as access
-from service.workflows.oversight.erase import EraseShape, erase
+from service.domain.access import ApiKey, AuditEntry, IssuedKey
+from service.domain.oversight.monitoring import Monitoring
+from service.store.paging import Page
+from service.workflows.access import keys
+from service.workflows.oversight import audit
+from service.workflows.oversight.erase import EraseShape, Erasure, erase
 from service.workflows.oversight.monitoring import WindowShape, monitor
 
 routes = Routes("oversight")
 
 
-@routes.on("GET", "/v1/monitoring", "read", query=WindowShape, replies={200: replies.MONITORING})
-def monitoring(call: Call) -> Json:
+@routes.on("GET", "/v1/monitoring", "read", query=WindowShape)
+def monitoring(call: Call) -> Monitoring:
     """Drift, decision rates and rates by group."""
     return monitor(call.installation, **call.query)
 
 
-@routes.on(
-    "GET",
-    "/v1/audit",
-    "read",
-    query=PagedByNumber,
-    replies={
-        200: replies.page(replies.shaped(at=str, actor=str, action=str, detail=replies.OBJECT))
-    },
-)
-def audit_log(call: Call) -> Json:
+@routes.on("GET", "/v1/audit", "read", query=PagedByNumber)
+def audit_log(call: Call) -> Page[AuditEntry]:
     """Who changed what, newest first."""
-    return access.audit_log(call.installation, **call.query)._asdict()
+    return audit.audit_log(call.installation, **call.query)
 
 
-@routes.on(
-    "POST",
-    "/v1/admin/erase",
-    "admin",
-    body=EraseShape,
-    replies={200: replies.shaped(records=int, predictions=int, reviews=int)},
-)
-def erase_applicant(call: Call) -> Json:
+@routes.on("POST", "/v1/admin/erase", "admin", body=EraseShape)
+def erase_applicant(call: Call) -> Erasure:
     """Erase an application or a person from records, predictions and reviews."""
     return erase(call.installation, call.caller, call.json())
 
 
-@routes.on("GET", "/v1/admin/keys", "admin", replies={200: replies.page(replies.KEY)})
-def list_keys(call: Call) -> Json:
+@routes.on("GET", "/v1/admin/keys", "admin")
+def list_keys(call: Call) -> Page[ApiKey]:
     """Every stored key, without its secret."""
-    return {"items": access.list_keys(call.installation), "next": None}
+    return Page(keys.list_keys(call.installation), None)
 
 
-@routes.on("POST", "/v1/admin/keys", "admin", body=access.KeyShape, replies={201: replies.KEY})
+@routes.on("POST", "/v1/admin/keys", "admin", body=keys.KeyShape, replies={201: IssuedKey})
 def create_key(call: Call) -> Reply:
     """Make a key. Its secret is in this reply, as `key`, and nowhere else."""
-    return json_reply(access.create_key(call.installation, call.caller, call.json()), 201)
+    return json_reply(keys.create_key(call.installation, call.caller, call.json()), 201)
 
 
 @routes.on("DELETE", "/v1/admin/keys/<id>", "admin", replies={204: None})
 def revoke_key(call: Call, id: str) -> Reply:
     """Revoke a key, on every replica."""
-    access.revoke_key(call.installation, call.caller, id)
+    keys.revoke_key(call.installation, call.caller, id)
     return Reply(b"", 204)

@@ -1,20 +1,40 @@
 """Make predictions, and read the record of them."""
 
-from service.api import replies
+from typing import Annotated, TypedDict
+
+import msgspec
+from msgspec import Meta, Struct
+
 from service.api.call import Call, Reply, csv_reply
 from service.api.queries import PagedById
 from service.api.questions import RETRY_HEADER, PredictionQuery, Question, answer, request_of
 from service.api.routes import Routes
 from service.domain import limits
-from service.domain.checks import (
-    Json,
-    choice,
-    version_number,
-)
+from service.domain.book.synthetic import SAMPLE_APPLICANT
+from service.domain.checks import choice, version_number
+from service.domain.deciding.prediction import Prediction, PredictionFilters, RecordedPrediction
+from service.domain.deciding.replay import Replay
 from service.domain.errors import Invalid
+from service.store.paging import Page
 from service.workflows.scoring import decisions
+from service.workflows.scoring.reviews import ReviewShape, add_review
 
 routes = Routes("predictions")
+
+
+class Applicant(TypedDict, total=False):
+    """The fields of your schema (GET /v1/schema), flat, beside these."""
+
+    external_id: str | None
+    subject_id: str | None
+
+
+class Applicants(TypedDict):
+    applicants: list[Applicant]
+
+
+class Predictions(Struct, frozen=True):
+    predictions: list[Prediction]
 
 
 class SearchQuery(PagedById, decisions.SearchShape):
@@ -22,15 +42,15 @@ class SearchQuery(PagedById, decisions.SearchShape):
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
-def about_one(call: Call) -> Question[Json]:
+def about_one(call: Call) -> Question[Prediction]:
     request = request_of(call, [call.json(limits.APPLICANT_BYTES)], single=True)
     return Question(request, lambda predictions: predictions[0])
 
 
-def about_batch(call: Call) -> Question[Json]:
+def about_batch(call: Call) -> Question[Predictions]:
     match body := call.json():
         case {"applicants": list(applicants)} if len(body) == 1:
-            return Question(request_of(call, applicants), lambda found: {"predictions": found})
+            return Question(request_of(call, applicants), Predictions)
     detail = 'The body must be {"applicants": [...]}, and nothing else.'
     raise Invalid("invalid_values", detail, {"applicants": [detail]})
 
@@ -40,11 +60,10 @@ def about_batch(call: Call) -> Question[Json]:
     "/v1/predictions",
     "score",
     query=PredictionQuery,
-    body=replies.APPLICANT,
+    body=Annotated[Applicant, Meta(examples=[SAMPLE_APPLICANT])],
     headers=RETRY_HEADER,
-    replies={200: replies.PREDICTION},
 )
-def predict_one(call: Call) -> Json:
+def predict_one(call: Call) -> Prediction:
     """Decide on one applicant."""
     return answer(call, about_one(call))
 
@@ -54,50 +73,39 @@ def predict_one(call: Call) -> Json:
     "/v1/predictions/batch",
     "score",
     query=PredictionQuery,
-    body=replies.shaped(applicants=[replies.APPLICANT]),
+    body=Annotated[Applicants, Meta(examples=[{"applicants": [SAMPLE_APPLICANT]}])],
     headers=RETRY_HEADER,
-    replies={200: replies.shaped(predictions=[replies.PREDICTION])},
 )
-def predict_batch(call: Call) -> Json:
+def predict_batch(call: Call) -> Predictions:
     """Decide on many applicants, or on none if one is invalid."""
     return answer(call, about_batch(call))
 
 
 @routes.on(
-    "GET",
-    "/v1/predictions",
-    "read",
-    query=SearchQuery,
-    replies={200: replies.page(replies.RECORDED)},
+    "GET", "/v1/predictions", "read", query=SearchQuery, replies={200: Page[RecordedPrediction]}
 )
-def list_predictions(call: Call) -> Reply | Json:
+def list_predictions(call: Call) -> Reply | Page[RecordedPrediction]:
     """Search the record of decisions, newest first."""
-    filters = {"version": call.query.get("model_version")} | call.query
-    if call.query.get("format") == "csv":
+    query = {"version": call.query.get("model_version")} | call.query
+    filters = msgspec.convert(query, PredictionFilters)
+    if query.get("format") == "csv":
         return csv_reply(decisions.export(call.installation, filters), "predictions")
-    limit, cursor = call.query["limit"], call.query["cursor"]
-    return decisions.search(call.installation, filters, limit, cursor)._asdict()
+    return decisions.search(call.installation, filters, call.query["limit"], call.query["cursor"])
 
 
-@routes.on("GET", "/v1/predictions/<id>", "read", replies={200: replies.RECORDED})
-def read_prediction(call: Call, id: str) -> Json:
+@routes.on("GET", "/v1/predictions/<id>", "read")
+def read_prediction(call: Call, id: str) -> RecordedPrediction:
     """One decision, with its input and its review."""
     return decisions.read(call.installation, id)
 
 
-@routes.on("GET", "/v1/predictions/<id>/replay", "read", replies={200: replies.REPLAY})
-def replay(call: Call, id: str) -> Json:
+@routes.on("GET", "/v1/predictions/<id>/replay", "read")
+def replay(call: Call, id: str) -> Replay:
     """Recompute a decision from its stored input and version."""
-    return decisions.replay(call.installation, id)
+    return decisions.replayed(call.installation, id)
 
 
-@routes.on(
-    "POST",
-    "/v1/predictions/<id>/review",
-    "review",
-    body=decisions.ReviewShape,
-    replies={200: replies.RECORDED},
-)
-def review(call: Call, id: str) -> Json:
+@routes.on("POST", "/v1/predictions/<id>/review", "review", body=ReviewShape)
+def review(call: Call, id: str) -> RecordedPrediction:
     """Record an officer's final decision beside the model's."""
-    return decisions.review(call.installation, call.caller, id, call.json())
+    return add_review(call.installation, call.caller, id, call.json())

@@ -5,7 +5,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from service.api import metrics
 from service.api.call import Call
-from service.domain.checks import Flag, Json, Shape, invalid, text_fault, version_number
+from service.domain.checks import Flag, Shape, invalid, text_fault, version_number
+from service.domain.deciding.prediction import Prediction
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
 
@@ -22,9 +23,9 @@ class PredictionQuery(Shape):
 
 class Question(NamedTuple, Generic[Body]):
     request: PredictionRequest
-    word_reply: Callable[[list[Json]], Body]
+    word_reply: Callable[[list[Prediction]], Body]
 
-    def reply(self, predictions: list[Json]) -> Body:
+    def reply(self, predictions: list[Prediction]) -> Body:
         metrics.count_decisions(predictions)
         return self.word_reply(predictions)
 

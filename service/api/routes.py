@@ -20,8 +20,7 @@ from service.workflows.access.keys import authenticate
 # Besides the permissions that roles grant.
 NO_KEY, ANY_KEY = "no_key", "any_key"
 
-View = Callable[..., Reply | Json]
-Body = type[marshmallow.Schema] | Json
+View = Callable[..., object]
 
 _MOST_PARAMETERS = 1_100
 
@@ -33,11 +32,13 @@ class Route:
     permission: str
     view: View
     query: type[Shape] = Shape
-    body: Body | None = None
-    # By media type, for a body that is not just JSON.
-    content: Json = field(default_factory=dict)
+    # A JSON body: the marshmallow shape that checks it, or its type.
+    body: object = None
+    takes_file: bool = False
     headers: dict[str, str] = field(default_factory=dict)
-    replies: dict[int, Json | None] = field(default_factory=dict)
+    # By status: the type of the JSON, a tuple of alternatives, or None for anything else.
+    # A route that states none answers 200 with the type that its view returns.
+    replies: dict[int, object] = field(default_factory=dict)
 
     def admit(self, call: Call) -> None:
         """Checks the key and the query, and notes both on the call."""

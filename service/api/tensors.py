@@ -2,12 +2,14 @@
 
 from typing import Any
 
-import orjson
+from msgspec import Struct, json
 
 from service.domain import limits
 from service.domain.checks import Json, listed, shown
+from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Malformed, TooLarge
 from service.domain.schema.fields import Schema
+from service.domain.structs import as_json
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
 _DATATYPES = ["BOOL", "BYTES", "FP16", "FP32", "FP64"]
@@ -27,14 +29,23 @@ _OUTPUTS = {
     "warnings": "BYTES",
     "recorded": "BOOL",
 }
-OUTPUT_METADATA = [{"name": n, "datatype": kind, "shape": [-1]} for n, kind in _OUTPUTS.items()]
 
 
-def input_metadata(schema: Schema) -> list[Json]:
-    return [
-        {"name": name, "datatype": _DATATYPE_OF[field.type], "shape": [-1]}
-        for name, field in schema.fields.items()
-    ]
+class TensorMetadata(Struct, frozen=True):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class Tensor(TensorMetadata, frozen=True):
+    data: list[Any]
+
+
+OUTPUT_METADATA = [TensorMetadata(name, kind, [-1]) for name, kind in _OUTPUTS.items()]
+
+
+def input_metadata(schema: Schema) -> list[TensorMetadata]:
+    return [TensorMetadata(n, _DATATYPE_OF[field.type], [-1]) for n, field in schema.fields.items()]
 
 
 def _bad(detail: str) -> Malformed:
@@ -78,13 +89,12 @@ def _column(tensor: Any) -> tuple[str, list[Any]]:
     return tensor["name"], data
 
 
-def outputs(answers: list[Json], wanted: list[str]) -> list[Json]:
+def outputs(answers: list[Prediction], wanted: list[str]) -> list[Tensor]:
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
-    for name in wanted or answers[0]:
-        data = [answer[name] for answer in answers]
-        if isinstance(data[0], list | dict):
-            data = [orjson.dumps(value).decode() for value in data]
-        kind = _OUTPUTS.get(name, "BYTES")
-        tensors.append({"name": name, "datatype": kind, "shape": [len(data)], "data": data})
+    for name in wanted or as_json(answers[0]):
+        data = [getattr(answer, name) for answer in answers]
+        if isinstance(data[0], tuple | Struct):
+            data = [json.encode(value).decode() for value in data]
+        tensors.append(Tensor(name, _OUTPUTS.get(name, "BYTES"), [len(data)], data))
     return tensors

@@ -5,18 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
-from service.api import replies
 from service.api.call import Call
 from service.api.routes import parameters, query_pairs
 from service.domain import limits
-from service.domain.checks import Json, Shape, listed, shown
+from service.domain.book.imports import ImportOptions
+from service.domain.checks import Shape, listed, shown
 from service.domain.errors import Malformed, WrongMediaType
 
-_FORM = "multipart/form-data"
-_FILE_TYPES = (
+FORM = "multipart/form-data"
+FILE_TYPES = (
     "text/csv",
     "text/tab-separated-values",
     "application/json",
@@ -36,27 +37,26 @@ _OTHER_NAMES = (
     "application/vnd.ms-excel",
     "application/x-www-form-urlencoded",
 )
-FILE_CONTENT = dict.fromkeys(_FILE_TYPES, replies.FILE) | {_FORM: replies.shaped(file=replies.FILE)}
 
 
 @contextmanager
-def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
+def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, ImportOptions]]:
     """The file in a raw or multipart body, and the options in the query and the form."""
-    if call.media_type not in (*FILE_CONTENT, *_OTHER_NAMES):
-        detail = f"Send one of {listed(FILE_CONTENT)}, not {shown(call.media_type)}."
+    if call.media_type not in (*FILE_TYPES, FORM, *_OTHER_NAMES):
+        detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {shown(call.media_type)}."
         raise WrongMediaType("wrong_media_type", detail)
     with TemporaryDirectory(prefix="creditline-") as folder:
         path, pairs = Path(folder, "body"), query_pairs(call.query_string)
         with path.open("wb") as file:
             file.writelines(call.blocks(limits.FILE_BYTES))
-        if call.media_type == _FORM:
+        if call.media_type == FORM:
             _, options = parse_options_header(call.headers["content-type"])
             parser = FormDataParser(max_form_memory_size=limits.MEGABYTE, max_form_parts=1_100)
             with path.open("rb") as body:
-                _, form, files = parser.parse(body, _FORM, path.stat().st_size, options)
+                _, form, files = parser.parse(body, FORM, path.stat().st_size, options)
             if len(files.getlist("file")) != 1:
                 raise Malformed("no_file", "The form must have one file, in the part named file.")
             files["file"].save(path)
             files["file"].close()
             pairs += form.items(multi=True)
-        yield path, parameters(shape, pairs)
+        yield path, msgspec.convert(parameters(shape, pairs), ImportOptions)

@@ -4,12 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from service.cli import inputs
 from service.cli.inputs import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
-from service.domain.checks import Json, load
-from service.domain.training.options import VARIANTS, RetrainShape
+from service.domain.book.imports import ImportOptions, ReadOptions
+from service.domain.deciding.prediction import PredictionFilters
+from service.domain.schema.validation import parse_schema
+from service.domain.structs import as_json
+from service.domain.training.options import VARIANTS, training_options
+from service.domain.versions.version import NewVersion
 from service.files.faults import describe
 from service.files.formats import read_document
 from service.files.inference import infer_schema
@@ -38,11 +43,11 @@ def show_schema() -> None:
 @json_option
 def set_schema(file: Path) -> None:
     """Replace the schema with the JSON in FILE."""
-    opened, document = installation(), read_document(file)
-    cautions = schema.cautions(opened, document)
-    schema.change(opened, operator(), document)
+    opened, new = installation(), parse_schema(read_document(file))
+    cautions = schema.cautions(opened, new)
+    schema.change(opened, operator(), new)
     remark(*cautions)
-    show(document, f"The schema is set. It has {len(document['fields'])} fields.")
+    show(new.document, f"The schema is set. It has {len(new.fields)} fields.")
 
 
 @schema_group.command()
@@ -52,13 +57,18 @@ def set_schema(file: Path) -> None:
 @json_option
 def infer(file: Path, apply: bool, **options: Any) -> None:
     """Propose a schema for the table in FILE."""
-    document, notes = infer_schema(file, given(options))
+    proposal, cautions = infer_schema(file, ReadOptions(**options)), []
     if apply:
-        notes += schema.cautions(installation(), document)
-        schema.change(installation(), operator(), document)
-    show(document)
+        new = parse_schema(as_json(proposal.schema))
+        cautions = schema.cautions(installation(), new)
+        schema.change(installation(), operator(), new)
+    show(proposal.schema)
     advice = "Save it to edit and use `creditline schema set`, or run this again with --apply."
-    remark(*notes, "The schema is set." if apply else f"This is a proposal. {advice}")
+    remark(
+        *proposal.notes,
+        *cautions,
+        "The schema is set." if apply else f"This is a proposal. {advice}",
+    )
 
 
 @click.command("import")
@@ -70,9 +80,9 @@ def infer(file: Path, apply: bool, **options: Any) -> None:
 def import_records(file: Path, **options: Any) -> None:
     """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
     with progress_bar("Importing") as watcher:
-        result = import_file(installation(), operator(), file, given(options), watcher)
-    remark(*result["notes"], *describe(result["errors"]))
-    show(result, wording.import_counts(result) + " Nothing was stored." * result["dry_run"])
+        result = import_file(installation(), operator(), file, ImportOptions(**options), watcher)
+    remark(*result.notes, *describe(result.errors))
+    show(result, wording.import_counts(result) + " Nothing was stored." * result.dry_run)
 
 
 @click.command()
@@ -81,7 +91,11 @@ def import_records(file: Path, **options: Any) -> None:
 def export(what: str, output: Path | None) -> None:
     """Write the historical records, or the recorded decisions, as CSV."""
     opened = installation()
-    text = records.export(opened) if what == "applicants" else decisions.export(opened, {})
+    text = (
+        records.export(opened)
+        if what == "applicants"
+        else decisions.export(opened, PredictionFilters())
+    )
     with inputs.destination(output) as file:
         file.writelines(part.encode() for part in text)
 
@@ -99,21 +113,21 @@ def export(what: str, output: Path | None) -> None:
 def train(**asked: Any) -> None:
     """Train a new version on the stored records."""
     pocket = {name: asked.pop(name) for name in ("variant", "start", "iterations")}
-    options, opened = load(RetrainShape(), given(asked) | {"pocket": given(pocket)}), installation()
+    options, opened = training_options(given(asked) | {"pocket": given(pocket)}), installation()
     with progress_bar("Training") as watcher:
         result = retrain(opened, operator(), options, watcher)
-    version = catalog.read(opened, result["model_version"])
-    remark(*warning_lines(result["warnings"]))
-    trained = f"Trained version {version['version']} on {version['data']['rows']:,} records."
-    summary = {name: version[name] for name in ("version", "live", "metrics")}
-    show(result | summary, trained, *wording.headline(version), whether_live(result))
+    version = catalog.read(opened, result.model_version)
+    remark(*warning_lines(result.warnings))
+    trained = f"Trained version {version.version} on {version.data.rows:,} records."
+    summary = {"version": version.version, "live": version.live, "metrics": version.metrics}
+    show(asdict(result) | summary, trained, *wording.headline(version), whether_live(result))
 
 
-def whether_live(result: Json) -> str:
-    if result["promoted"]:
+def whether_live(result: NewVersion) -> str:
+    if result.promoted:
         return "It is live."
-    why = result["not_promoted_because"]
-    how = f"To make it live: creditline models promote {result['model_version']}"
+    why = result.not_promoted_because
+    how = f"To make it live: creditline models promote {result.model_version}"
     return " ".join(filter(None, ["It is not live.", why, how]))
 
 

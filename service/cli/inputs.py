@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 
 import click
 
+from service.domain.access import Caller
 from service.domain.checks import Json
-from service.domain.roles import Caller
 from service.settings import read_settings
 from service.workflows.installation import Installation, open_installation
 from service.workflows.versions.catalog import version_named

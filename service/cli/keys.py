@@ -4,47 +4,48 @@ import click
 
 from service.cli.inputs import installation, operator
 from service.cli.terminal import json_option, remark, show
-from service.domain.roles import PERMISSIONS
+from service.domain.access import PERMISSIONS
 from service.reports.wording import Table, moment
-from service.workflows.access import keys as access
+from service.store.paging import Page
+from service.workflows.access import keys
 
 
-@click.group()
-def keys() -> None:
+@click.group("keys")
+def keys_group() -> None:
     """API keys."""
 
 
-@keys.command()
+@keys_group.command()
 @click.option("--role", required=True, type=click.Choice(list(PERMISSIONS)))
 @click.option("--name", required=True, help="Who holds it, as the audit log will say.")
 @json_option
 def create(role: str, name: str) -> None:
     """Make a key, and print it once."""
-    key = access.create_key(installation(), operator(), {"name": name, "role": role})
-    remark(f"Made key {key['id']}. Keep it now: only its hash is stored.")
-    show(key, key["key"])
+    key = keys.create_key(installation(), operator(), {"name": name, "role": role})
+    remark(f"Made key {key.id}. Keep it now: only its hash is stored.")
+    show(key, key.key)
 
 
-@keys.command("list")
+@keys_group.command("list")
 @json_option
 def list_keys() -> None:
     """List the keys, without their secrets."""
-    found = access.list_keys(installation())
+    found = keys.list_keys(installation())
     rows = [
-        (key["id"], key["name"], key["role"], moment(key["created_at"]), moment(key["revoked_at"]))
+        (key.id, key.name, key.role, moment(key.created_at), moment(key.revoked_at))
         for key in found
     ]
     table = Table("Keys", ("Id", "Name", "Role", "Made", "Revoked"), rows, text_columns=5)
-    show({"items": found, "next": None}, table if found else "There are no stored keys.")
+    show(Page(found, None), table if found else "There are no stored keys.")
 
 
-@keys.command()
+@keys_group.command()
 @click.argument("key_id", metavar="ID")
 @json_option
 def revoke(key_id: str) -> None:
     """Revoke a key. It stops working everywhere before this returns."""
-    access.revoke_key(installation(), operator(), key_id)
+    keys.revoke_key(installation(), operator(), key_id)
     show({"id": key_id, "revoked": True}, f"Revoked key {key_id}.")
 
 
-COMMANDS = (keys,)
+COMMANDS = (keys_group,)

@@ -15,14 +15,14 @@ from service.cli.inputs import (
 )
 from service.cli.terminal import json_option, json_text, show, warning_lines
 from service.domain import limits
-from service.domain.checks import Json
+from service.domain.versions.changes import Switch
 from service.files.formats import read_document
 from service.reports.activity_tables import history_table
 from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.version_tables import all_tables, version_list
 from service.workflows.installation import Installation
 from service.workflows.oversight.compare import compare
-from service.workflows.versions import catalog, policy
+from service.workflows.versions import catalog, policy, promotions, transfer
 
 
 @click.group("models")
@@ -35,7 +35,7 @@ def models_group() -> None:
 def list_versions() -> None:
     """List the versions, newest first."""
     page = catalog.page(installation(), limits.NUMBER)
-    show(page._asdict(), version_list(page.items) if page.items else "There are no versions yet.")
+    show(page, version_list(page.items) if page.items else "There are no versions yet.")
 
 
 @models_group.command("show")
@@ -44,18 +44,17 @@ def list_versions() -> None:
 def show_version(version: int | None) -> None:
     """Print a version's report."""
     document = catalog.read(installation(), version)
-    heading = f"Version {document['version']}{', live' * document['live']}"
-    opening = [heading, document["report"]["caveat"], *warning_lines(document["warnings"]), ""]
+    heading = f"Version {document.version}{', live' * document.live}"
+    opening = [heading, document.report.caveat, *warning_lines(document.warnings), ""]
     show(document, *opening, *all_tables(document))
 
 
-def _show_switch(opened: Installation, result: Json) -> None:
-    before, after = (
-        catalog.read(opened, result[key]) for key in ("previous_version", "live_version")
-    )
-    changes = [change_table(before, after)] if result["previous_version"] else []
-    said = f"Version {result['live_version']} is live."
-    if not changes and any(part["from"] for part in result["changes"]["policy"].values()):
+def _show_switch(opened: Installation, result: Switch) -> None:
+    said, changes = f"Version {result.live_version} is live.", []
+    if result.previous_version:
+        before, after = map(opened.cache.version, (result.previous_version, result.live_version))
+        changes.append(change_table(before, after))
+    elif any(change.before for change in result.changes.policy.values()):
         said += " It is older than the policy that was set, and lacks it. Set the policy again."
     show(result, said, *changes)
 
@@ -67,7 +66,9 @@ def _show_switch(opened: Installation, result: Json) -> None:
 def promote(version: int | None, force: bool) -> None:
     """Make a version live."""
     opened = installation()
-    _show_switch(opened, catalog.promote(opened, operator(), opened.cache.number(version), force))
+    _show_switch(
+        opened, promotions.promote(opened, operator(), opened.cache.number(version), force)
+    )
 
 
 @models_group.command()
@@ -75,15 +76,15 @@ def promote(version: int | None, force: bool) -> None:
 def rollback() -> None:
     """Go back to the version that was live before."""
     opened = installation()
-    _show_switch(opened, catalog.rollback(opened, operator()))
+    _show_switch(opened, promotions.rollback(opened, operator()))
 
 
 @models_group.command()
 @json_option
 def history() -> None:
     """List the promotions and rollbacks."""
-    page = catalog.history(installation(), limits.NUMBER)
-    show(page._asdict(), history_table(page.items))
+    page = promotions.history(installation(), limits.NUMBER)
+    show(page, history_table(page.items))
 
 
 @models_group.command("compare")
@@ -94,9 +95,7 @@ def compare_versions(a: int | None, b: int | None) -> None:
     """Show what would change if B took the place of A."""
     opened = installation()
     comparison = compare(opened, a, b)
-    show(
-        comparison, *comparison_tables(comparison, catalog.read(opened, a), catalog.read(opened, b))
-    )
+    show(comparison, *comparison_tables(comparison, *map(opened.cache.version, (a, b))))
 
 
 @models_group.command()
@@ -107,9 +106,9 @@ def compare_versions(a: int | None, b: int | None) -> None:
 def export(version: int | None, form: str, output: Path | None) -> None:
     """Write a version as a file for `models import`, or its signals as SQL."""
     if form == "sql":
-        content = catalog.export_sql(installation(), version).encode()
+        content = transfer.export_sql(installation(), version).encode()
     else:
-        content = json_text(catalog.export_json(installation(), version))
+        content = json_text(transfer.export_json(installation(), version))
     with destination(output) as file:
         file.write(content)
 
@@ -119,8 +118,8 @@ def export(version: int | None, form: str, output: Path | None) -> None:
 @json_option
 def import_version(file: Path) -> None:
     """Add a version that another installation exported."""
-    result = catalog.import_version(installation(), operator(), read_document(file))
-    show(result, f"Imported as version {result['model_version']}.", whether_live(result))
+    result = transfer.import_version(installation(), operator(), read_document(file))
+    show(result, f"Imported as version {result.model_version}.", whether_live(result))
 
 
 @models_group.command()
@@ -130,7 +129,7 @@ def card(version: int | None, output: Path | None) -> None:
     """Write a version's model card, as one HTML page."""
     from service.reports.card import model_card
 
-    page = model_card(installation().cache.decider(version))
+    page = model_card(installation().cache.version(version))
     with destination(output) as file:
         file.write(page.encode())
 
@@ -153,7 +152,7 @@ def show_policy() -> None:
 def set_policy(file: Path) -> None:
     """Make a version of the live weights with the policy in FILE."""
     result = policy.change(installation(), operator(), read_document(file))
-    if number := result["model_version"]:
+    if number := result.model_version:
         advice = f"Compare it first: creditline models compare live {number}"
         show(result, f"Made version {number}. It is not live. {advice}")
     else:

@@ -3,14 +3,15 @@
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from service.cli.inputs import given, installation, operator
 from service.cli.terminal import json_option, show, warning_lines
 from service.domain.checks import load
 from service.domain.errors import Conflict
 from service.reports.activity_tables import audit_table, monitoring_tables
-from service.workflows.access import keys as access
 from service.workflows.oversight import erase, monitoring
+from service.workflows.oversight.audit import audit_log
 from service.workflows.scoring import decisions
 
 
@@ -19,13 +20,11 @@ from service.workflows.scoring import decisions
 @json_option
 def replay(prediction_id: str) -> None:
     """Recompute a recorded decision from its stored input and version."""
-    result = decisions.replay(installation(), prediction_id)
-    answer = f"Version {result['model_version']} gives: {result['replayed']['decision']}."
-    show(result, answer + " That matches the record." * result["matches"])
-    if not result["matches"]:
-        raise Conflict(
-            "replay_differs", f"The record differs in {', '.join(result['differences'])}."
-        )
+    result = decisions.replayed(installation(), prediction_id)
+    answer = f"Version {result.model_version} gives: {result.replayed.decision}."
+    show(result, answer + " That matches the record." * result.matches)
+    if not result.matches:
+        raise Conflict("replay_differs", f"The record differs in {', '.join(result.differences)}.")
 
 
 @click.command()
@@ -36,7 +35,7 @@ def replay(prediction_id: str) -> None:
 def monitor(**window: Any) -> None:
     """Show drift, decision rates and rates by group."""
     report = monitoring.monitor(installation(), **load(monitoring.WindowShape(), given(window)))
-    show(report, *warning_lines(report["alarms"]), *monitoring_tables(report))
+    show(report, *warning_lines(report.alarms), *monitoring_tables(report))
 
 
 @click.command()
@@ -44,8 +43,8 @@ def monitor(**window: Any) -> None:
 @json_option
 def audit(limit: int) -> None:
     """Show who changed what, newest first."""
-    page = access.audit_log(installation(), limit)
-    show(page._asdict(), audit_table(page.items))
+    page = audit_log(installation(), limit)
+    show(page, audit_table(page.items))
 
 
 @click.command("erase")
@@ -55,7 +54,7 @@ def audit(limit: int) -> None:
 @json_option
 def erase_applicant(**asked: Any) -> None:
     """Erase an application or a person from records, predictions and reviews."""
-    erased = erase.erase(installation(), operator(), given(asked))
+    erased = asdict(erase.erase(installation(), operator(), given(asked)))
     counts = ", ".join(f"{name}: {count}" for name, count in erased.items())
     show(erased, f"Erased {counts}." if any(erased.values()) else "Nothing stored has this id.")
 

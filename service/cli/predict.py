@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 import orjson
 
 from service.cli import inputs
-from service.cli.inputs import given, installation, operator
+from service.cli.inputs import installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, wants_json
-from service.domain.checks import Json
+from service.domain.book.imports import ReadOptions
+from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Invalid
 from service.files.reader import Rows
 from service.files.writer import (
@@ -23,7 +25,7 @@ from service.files.writer import (
 )
 from service.workflows.scoring.score_file import ScoredFile
 
-_Decided = Iterator[tuple[Rows, list[Json]]]
+_Decided = Iterator[tuple[Rows, list[Prediction]]]
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "jsonl"}
 _ADDED = (*ANSWER_COLUMNS, "id")
 
@@ -50,7 +52,7 @@ def predict(
         raise Invalid("bad_output", "The output is CSV or JSON. Name it .csv, which Excel opens.")
     if output and output.exists() and output.samefile(file):
         raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
-    scored = ScoredFile(installation(), file, given(options), version)
+    scored = ScoredFile(installation(), file, ReadOptions(**options), version)
     remark(*scored.notes)
     source = scored.table.format
     form = "json" if wants_json() else _BY_SUFFIX.get(suffix, source)
@@ -81,7 +83,7 @@ def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[
             [
                 *map(as_written, (cells + blanks)[: len(headers)]),
                 *answer_cells(answer),
-                answer["id"],
+                answer.id,
                 *explanation_cells(answer).values(),
             ]
             for cells, answer in zip(rows.cells, answers, strict=True)
@@ -95,7 +97,7 @@ def _objects(headers: list[str], decided: _Decided) -> Iterator[bytes]:
             cells = rows.cells[index]
             unread = {headers[at]: cells[at] for at in rows.unread if at < len(cells)}
             read = {f"input_{n}" if n in _ADDED else n: x[index] for n, x in rows.values.items()}
-            yield orjson.dumps(unread | read | answer, default=str)
+            yield orjson.dumps(unread | read | msgspec.to_builtins(answer), default=str)
 
 
 COMMANDS = (predict,)

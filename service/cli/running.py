@@ -15,7 +15,7 @@ from service.cli.terminal import json_option, remark, show
 from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.errors import Conflict
 from service.workflows import demo
-from service.workflows.access import keys as access
+from service.workflows.access import keys
 from service.workflows.backup import back_up
 from service.workflows.installation import Installation
 
@@ -41,7 +41,7 @@ def serve(host: str, port: int, workers: int | None, with_demo: bool, no_trainer
         raise Conflict("cannot_listen", f"Cannot listen: {error.strerror}. {advice}") from None
     name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = f"http://{name}:{listener.getsockname()[1]}"
-    if key := access.first_admin_key(opened, operator()):
+    if key := keys.first_admin_key(opened, operator()):
         click.echo(f"Admin key (shown only once): {key}")
     if with_demo:
         try:
@@ -76,7 +76,7 @@ def trainer() -> None:
 def _install_demo(opened: Installation) -> str:
     """Returns a new key, since the last one cannot be shown again."""
     demo.install(opened, operator())
-    return str(access.create_key(opened, operator(), demo.KEY)["key"])
+    return keys.create_key(opened, operator(), demo.KEY).key
 
 
 def _demo_invitation(key: str, url: str) -> str:

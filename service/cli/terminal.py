@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import click
-import orjson
+import msgspec
 
-from service.domain.checks import Json
+from service.domain.notices import Notice
 from service.reports.wording import Table
 from service.workflows.watcher import UNWATCHED, Watcher
 
@@ -45,11 +45,11 @@ def remark(*lines: str) -> None:
 
 
 def json_text(result: object) -> bytes:
-    return orjson.dumps(result, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    return msgspec.json.format(msgspec.json.encode(result)) + b"\n"
 
 
-def warning_lines(warnings: Iterable[Json]) -> list[str]:
-    return [f"Warning ({warning['code']}): {warning['detail']}" for warning in warnings]
+def warning_lines(warnings: Iterable[Notice]) -> list[str]:
+    return [f"Warning ({warning.code}): {warning.detail}" for warning in warnings]
 
 
 def show(result: object, *for_people: str | Table) -> None:

@@ -4,22 +4,28 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import flask
-import orjson
 from flask import g, request
+from msgspec import json
+from msgspec.structs import replace
 
 from service.console.pages import Page, filled, go, installation, needs, number, render
 from service.domain import limits
-from service.domain.checks import Json, load, parse_json
+from service.domain.book.imports import ImportOptions, ImportShape
+from service.domain.checks import Json, load_as, parse_json
 from service.domain.errors import Invalid, Problem, Unavailable
-from service.domain.schema.fields import DEFAULT_SCHEMA, Schema
+from service.domain.jobs import ImportJob
+from service.domain.schema.document import DEFAULT_SCHEMA
+from service.domain.schema.fields import Schema
 from service.domain.schema.validation import parse_schema
+from service.domain.structs import as_json
+from service.domain.training.options import training_options
 from service.files.inference import infer_schema
 from service.files.reader import fits
 from service.reports import wording
 from service.reports.book_tables import fault_table, schema_table
 from service.workflows.book import records, schema
-from service.workflows.book.imports import ImportShape, preview
-from service.workflows.jobs import queue as jobs
+from service.workflows.book.imports import preview
+from service.workflows.jobs import queue, uploads
 from service.workflows.versions import catalog
 
 pages = flask.Blueprint("data", __name__)
@@ -30,7 +36,7 @@ pages = flask.Blueprint("data", __name__)
 def book() -> Page:
     opened = installation()
     fields = schema_table(schema.current(opened), "Current schema")
-    recent = jobs.page(opened, 8).items
+    recent = queue.page(opened, 8).items
     return render("data.html", records=records.count(opened), fields=fields, jobs=recent)
 
 
@@ -39,7 +45,7 @@ def book() -> Page:
 def upload() -> Page:
     with NamedTemporaryFile(prefix="creditline-") as file:
         request.files["file"].save(file.name)
-        return go("data.check", upload_id=jobs.keep_upload(installation(), Path(file.name)))
+        return go("data.check", upload_id=uploads.keep_upload(installation(), Path(file.name)))
 
 
 @pages.route("/data/uploads/<upload_id>", methods=["GET", "POST"])
@@ -47,27 +53,28 @@ def upload() -> Page:
 def check(upload_id: str) -> Page:
     opened, step = installation(), request.form.get("step")
     switches = dict.fromkeys(filled("ignore_unknown", "skip_invalid"), True)
-    options = load(ImportShape(), filled("decimal", "date_order", "percent", "sheet") | switches)
+    asked = filled("decimal", "date_order", "percent", "sheet") | switches
+    options = load_as(ImportOptions, ImportShape(), asked)
     current = schema.current(opened)
-    page: Json = {"options": options, "notes": [], "text": request.form.get("schema", "")}
-    with jobs.uploaded_file(opened, upload_id) as path:
+    page: Json = {"options": asked, "notes": [], "text": request.form.get("schema", "")}
+    with uploads.uploaded_file(opened, upload_id) as path:
         try:
             chosen = _chosen_schema(path, current, options, step, page)
             page["is_new"] = chosen.document != current.document
-            page["notes"] += schema.cautions(opened, chosen.document)
-            page["text"] = orjson.dumps(chosen.document, option=orjson.OPT_INDENT_2).decode()
+            page["notes"] += schema.cautions(opened, chosen)
+            page["text"] = json.format(json.encode(chosen.document)).decode()
             title = "Proposed schema" if page["is_new"] else "Current schema"
             page["fields"] = schema_table(chosen, title)
-            result = preview(opened, path, chosen, options | {"skip_invalid": True})
+            result = preview(opened, path, chosen, replace(options, skip_invalid=True))
             page |= {"result": result, "counts": wording.import_counts(result)}
-            page["faults"] = fault_table(result["errors"])
+            page["faults"] = fault_table(result.errors)
             if step == "import":
-                if result["rejected"] and not options.get("skip_invalid"):
+                if result.rejected and not options.skip_invalid:
                     advice = "Correct the file, or tick the box to leave them out."
                     raise Invalid("invalid_rows", f"Nothing was imported: rows are bad. {advice}")
                 if page["is_new"]:
-                    schema.change(opened, g.caller, chosen.document)
-                jobs.queue_import(opened, g.caller, upload_id, options)
+                    schema.change(opened, g.caller, chosen)
+                queue.queue_import(opened, g.caller, upload_id, options)
                 return go("data.job", job_id=upload_id)
         except Unavailable:
             raise
@@ -77,7 +84,7 @@ def check(upload_id: str) -> Page:
 
 
 def _chosen_schema(
-    path: Path, current: Schema, options: Json, step: str | None, page: Json
+    path: Path, current: Schema, options: ImportOptions, step: str | None, page: Json
 ) -> Schema:
     """The one on the form, else the lender's own. Only the stock schema gives way unasked."""
     if step != "propose":
@@ -85,8 +92,9 @@ def _chosen_schema(
             return parse_schema(parse_json(page["text"]))
         if current.document != DEFAULT_SCHEMA or fits(path, current, options):
             return current
-    document, page["notes"] = infer_schema(path, options)
-    return parse_schema(document)
+    proposal = infer_schema(path, options)
+    page["notes"] += proposal.notes
+    return parse_schema(as_json(proposal.schema))
 
 
 @pages.post("/data/retrain")
@@ -94,15 +102,16 @@ def _chosen_schema(
 def retrain() -> Page:
     body = filled("split", "note") | {name: number(x) for name, x in filled("holdout").items()}
     body["promote"] = "promote" in request.form
-    return go("data.job", job_id=jobs.queue_retrain(installation(), g.caller, body)["id"])
+    queued = queue.queue_retrain(installation(), g.caller, training_options(body))
+    return go("data.job", job_id=queued.id)
 
 
 @pages.get("/jobs/<job_id>")
 @needs("read")
 def job(job_id: str) -> Page:
-    found, summary = jobs.read(installation(), job_id), []
-    if found["model_version"]:
-        summary = wording.headline(catalog.read(installation(), found["model_version"]))
-    elif found["result"]:
-        summary = [wording.import_counts(found["result"]), *found["result"]["notes"]]
+    found, summary = queue.read(installation(), job_id), []
+    if found.model_version:
+        summary = wording.headline(catalog.read(installation(), found.model_version))
+    elif isinstance(found, ImportJob) and found.result:
+        summary = [wording.import_counts(found.result), *found.result.notes]
     return render("job.html", job=found, summary=summary)

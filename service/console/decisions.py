@@ -1,14 +1,17 @@
 """The record of decisions, and the officers' queue."""
 
 import flask
+import msgspec
 from flask import g, request
 
 from service.console.pages import Page, filled, go, installation, needs, number, render
 from service.domain.checks import Json, load
+from service.domain.deciding.prediction import PredictionFilters
 from service.domain.errors import Invalid
 from service.reports import wording
 from service.reports.model_charts import contribution_charts
 from service.workflows.scoring import decisions
+from service.workflows.scoring.reviews import add_review
 
 pages = flask.Blueprint("decisions", __name__)
 
@@ -17,9 +20,10 @@ _ON_A_PAGE = 50
 
 def _listing(template: str, filters: Json) -> Page:
     asked = load(decisions.SearchShape(), filters | filled("cursor"))
-    items, further = decisions.search(installation(), asked, _ON_A_PAGE, asked.get("cursor"))
-    older = further and flask.url_for(str(request.endpoint), **filters, cursor=further)
-    return render(template, items=items, older=older, filtered=bool(filters))
+    wanted = msgspec.convert(asked, PredictionFilters)
+    page = decisions.search(installation(), wanted, _ON_A_PAGE, asked.get("cursor"))
+    older = page.next and flask.url_for(str(request.endpoint), **filters, cursor=page.next)
+    return render(template, items=page.items, older=older, filtered=bool(filters))
 
 
 @pages.get("/decisions")
@@ -39,17 +43,17 @@ def queue() -> Page:
 
 def _decision_page(prediction_id: str, problem: Invalid | None = None) -> Page:
     found = decisions.explained(installation(), prediction_id)
-    schema = installation().cache.decider(found["model_version"]).schema
+    schema = installation().cache.decider(found.model_version).schema
     labels = {name: field.label for name, field in schema.fields.items()}
-    rows = [(labels.get(name, name), wording.value(x)) for name, x in found["input"].items()]
+    rows = [(labels.get(name, name), wording.value(x)) for name, x in found.input.items()]
     return render(
         "decision.html",
         problem.status if problem else 200,
         answer=found,
         schema=schema,
         applicant=wording.Table("Applicant", (), rows, text_columns=2),
-        charts=list(contribution_charts(schema, found["contributions"])),
-        replay=decisions.replay(installation(), prediction_id),
+        charts=list(contribution_charts(schema, found)),
+        replay=decisions.replayed(installation(), prediction_id),
         problem=problem,
     )
 
@@ -67,7 +71,7 @@ def review(prediction_id: str) -> Page:
     if verdict.get("decision") == "approve":
         verdict |= {name: number(text) for name, text in filled("credit_line").items()}
     try:
-        decisions.review(installation(), g.caller, prediction_id, verdict)
+        add_review(installation(), g.caller, prediction_id, verdict)
     except Invalid as problem:
         return _decision_page(prediction_id, problem)
     return go("decisions.one", prediction_id=prediction_id)

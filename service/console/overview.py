@@ -5,11 +5,12 @@ import flask
 from service.console.pages import Page, filled, installation, needs, number, render
 from service.domain import limits
 from service.domain.checks import load
+from service.domain.deciding.prediction import PredictionFilters
 from service.reports.activity_tables import audit_table, monitoring_tables
 from service.reports.charts import Axis, bar_chart
 from service.reports.wording import decimal
-from service.workflows.access import keys as access
 from service.workflows.book import records
+from service.workflows.oversight.audit import audit_log
 from service.workflows.oversight.monitoring import WindowShape, monitor
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
@@ -29,9 +30,9 @@ def home() -> Page:
         "overview.html",
         version=catalog.read(opened, None),
         report=report,
-        decided=sum(rates["count"] for rates in report["rates"]),
-        approved=sum(rates["count"] * rates["approval_rate"] for rates in report["rates"]),
-        recent=decisions.search(opened, {}, 8).items,
+        decided=sum(rates.count for rates in report.rates),
+        approved=sum(rates.count * rates.approval_rate for rates in report.rates),
+        recent=decisions.search(opened, PredictionFilters(), 8).items,
     )
 
 
@@ -40,8 +41,8 @@ def home() -> Page:
 def monitoring() -> Page:
     window = filled("since", "until") | {k: number(x) for k, x in filled("version").items()}
     report, chart = monitor(installation(), **load(WindowShape(), window)), None
-    if report["drift"] and report["drift"]["requests"] and report["drift"]["inputs"]:
-        bars = [(name, found["psi"]) for name, found in report["drift"]["inputs"].items()]
+    if report.drift and report.drift.requests and report.drift.inputs:
+        bars = [(name, found.psi or 0) for name, found in report.drift.inputs.items()]
         bars = sorted(bars, key=lambda bar: -bar[1])[:12]
         chart = bar_chart("The inputs that moved most", Axis("PSI against training", decimal), bars)
     return render("monitoring.html", report=report, chart=chart, tables=monitoring_tables(report))
@@ -50,5 +51,5 @@ def monitoring() -> Page:
 @pages.get("/audit")
 @needs("read")
 def audit() -> Page:
-    entries = access.audit_log(installation(), limits.PAGE_ROWS).items
+    entries = audit_log(installation(), limits.PAGE_ROWS).items
     return render("audit.html", table=audit_table(entries))

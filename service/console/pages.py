@@ -14,7 +14,7 @@ from service.domain import limits
 from service.domain.checks import Json
 from service.domain.errors import Forbidden
 from service.failures import as_problem
-from service.workflows.access import keys as access
+from service.workflows.access import sessions
 from service.workflows.installation import Installation
 
 COOKIE = "creditline_session"
@@ -47,7 +47,7 @@ def needs(permission: str, most_bytes: int = 4 * limits.MEGABYTE) -> Callable[[V
         @wraps(view)
         def guarded(**values: Any) -> Page:
             cookie = request.cookies.get(COOKIE)
-            g.caller = access.signed_in(installation(), cookie) if cookie else None
+            g.caller = sessions.signed_in(installation(), cookie) if cookie else None
             if not g.caller:
                 return go("sign_in.form")
             g.caller.require(permission)

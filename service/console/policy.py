@@ -14,6 +14,7 @@ from service.console.trial import typed
 from service.domain.checks import Json, sentences
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
+from service.domain.structs import as_json
 from service.workflows.book import schema
 from service.workflows.versions import policy
 
@@ -29,12 +30,12 @@ def edit() -> Page:
     page: Json = {"live": live, "faults": [], "currency": fields.currency, "as_text": _as_text}
     page["fields"] = [field for field in fields.columns.values() if field.use != "monitor"]
     if request.method != "POST":
-        return render("policy.html", 200, **page, policy=policy.read(opened))
+        return render("policy.html", 200, **page, policy=as_json(policy.read(opened)))
     page["policy"] = _entered(fields)
     if "more" in request.form:
         return render("policy.html", 200, **page)
     try:
-        made = policy.change(opened, g.caller, page["policy"])["model_version"]
+        made = policy.change(opened, g.caller, page["policy"]).model_version
     except Invalid as problem:
         return render("policy.html", problem.status, **page | {"faults": sentences(problem.errors)})
     return go("versions.comparison", a=live, b=made) if made else go("policy.edit", kept=1)

@@ -17,7 +17,7 @@ from service.console.pages import (
 )
 from service.domain import limits
 from service.domain.errors import Forbidden, Unauthorized
-from service.workflows.access import keys as access
+from service.workflows.access import sessions
 
 pages = flask.Blueprint("sign_in", __name__)
 
@@ -40,14 +40,14 @@ def enter() -> Page:
     check_form(limits.MEGABYTE)
     key = request.form.get("key", "").strip()
     try:
-        access.authenticate(installation(), key).require("read", "The console")
+        token = sessions.sign_in(installation(), key)
     except (Unauthorized, Forbidden) as problem:
         return render("sign_in.html", problem.status, problem=problem)
-    return _with_cookie(go("overview.home"), access.sign_in(installation(), key))
+    return _with_cookie(go("overview.home"), token)
 
 
 @pages.post("/sign-out")
 @needs("read")
 def leave() -> Page:
-    access.sign_out(installation(), request.cookies[COOKIE])
+    sessions.sign_out(installation(), request.cookies[COOKIE])
     return go("sign_in.form")

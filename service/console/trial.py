@@ -29,8 +29,8 @@ def try_applicant() -> Page:
     opened, wanted = installation(), version_named(request.args.get("version", "live"))
     if not (wanted or opened.cache.live_version):
         return render("try.html", version=None)
-    decider = opened.cache.decider(wanted)
-    schema, version = decider.schema, decider.version["version"]
+    version = opened.cache.number(wanted)
+    schema = opened.cache.decider(version).schema
     fields = [field for field in schema.fields.values() if field.use != "monitor"]
     entered = {field.name: request.form.get(f"field.{field.name}", "") for field in fields}
     page = {
@@ -50,5 +50,5 @@ def try_applicant() -> Page:
         [answer] = predict(opened, asked)
     except Invalid as problem:
         return render("try.html", problem.status, **page | {"errors": problem.errors})
-    charts = list(contribution_charts(schema, answer["contributions"]))
+    charts = list(contribution_charts(schema, answer))
     return render("try.html", 200, **page, answer=answer, charts=charts)

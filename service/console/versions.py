@@ -11,7 +11,7 @@ from service.reports.card import model_card, version_view
 from service.reports.comparison_tables import comparison_tables
 from service.reports.version_tables import version_list
 from service.workflows.oversight.compare import compare
-from service.workflows.versions import catalog
+from service.workflows.versions import catalog, promotions
 from service.workflows.versions.catalog import version_named
 
 pages = flask.Blueprint("versions", __name__)
@@ -21,7 +21,7 @@ pages = flask.Blueprint("versions", __name__)
 @needs("read")
 def every() -> Page:
     summaries = catalog.page(installation(), limits.PAGE_ROWS).items
-    history = history_table(catalog.history(installation(), 50).items)
+    history = history_table(promotions.history(installation(), 50).items)
     return render(
         "versions.html",
         table=version_list(summaries),
@@ -34,16 +34,16 @@ def every() -> Page:
 @needs("read")
 def one(name: str) -> Page:
     cache = installation().cache
-    view = version_view(cache.decider(version_named(name)))
+    view = version_view(cache.version(version_named(name)))
     return render("one_version.html", 200, **view, live=cache.live_version)
 
 
 @pages.get("/versions/<name>/card")
 @needs("read")
 def card(name: str) -> Page:
-    decider = installation().cache.decider(version_named(name))
-    download = f'attachment; filename="model-card-{decider.version["version"]}.html"'
-    return model_card(decider), {"Content-Disposition": download}
+    version = installation().cache.version(version_named(name))
+    download = f'attachment; filename="model-card-{version.version}.html"'
+    return model_card(version), {"Content-Disposition": download}
 
 
 @pages.get("/compare")
@@ -51,16 +51,16 @@ def card(name: str) -> Page:
 def comparison() -> Page:
     a, b = (version_named(request.args.get(side, "live")) for side in "ab")
     found = compare(installation(), a, b)
-    sides = (catalog.read(installation(), found[side]) for side in "ab")
+    sides = map(installation().cache.version, (found.a, found.b))
     tables, live = list(comparison_tables(found, *sides)), installation().cache.live_version
-    return render("compare.html", a=found["a"], b=found["b"], tables=tables, live=live)
+    return render("compare.html", a=found.a, b=found.b, tables=tables, live=live)
 
 
 @pages.post("/versions/<int:number>/promote")
 @needs("admin")
 def promote(number: int) -> Page:
     try:
-        catalog.promote(installation(), g.caller, number, "force" in request.form)
+        promotions.promote(installation(), g.caller, number, "force" in request.form)
     except Conflict as conflict:
         return render("force.html", conflict.status, number=number, fields=list(conflict.errors))
     return go("versions.every")
@@ -69,5 +69,5 @@ def promote(number: int) -> Page:
 @pages.post("/rollback")
 @needs("admin")
 def rollback() -> Page:
-    catalog.rollback(installation(), g.caller)
+    promotions.rollback(installation(), g.caller)
     return go("versions.every")

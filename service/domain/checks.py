@@ -8,11 +8,13 @@ from itertools import islice
 from typing import Any
 
 import marshmallow
+import msgspec
 import orjson
 from marshmallow import ValidationError, fields, validate
 
 from service.domain import clock, limits
 from service.domain.errors import Invalid, Malformed
+from service.domain.structs import Kind
 
 Json = dict[str, Any]
 
@@ -175,6 +177,13 @@ def load(shape: marshmallow.Schema, data: object, code: str = "invalid_values") 
     except ValidationError as error:
         raise invalid(error.messages_dict, code) from None
     return loaded
+
+
+def load_as(
+    kind: type[Kind], shape: marshmallow.Schema, data: object, code: str = "invalid_values"
+) -> Kind:
+    """The shape checks the data and words its faults. What passes becomes a `kind`."""
+    return msgspec.convert(load(shape, data, code), kind)
 
 
 def parse_json(data: bytes | str) -> Any:

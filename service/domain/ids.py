@@ -24,5 +24,9 @@ def new_ids(count: int) -> tuple[list[str], str]:
     return [f"{head}{index:04x}" for index in range(count)], moment
 
 
+def new_id() -> str:
+    return new_ids(1)[0][0]
+
+
 def first_id_at(moment: str) -> str:
     return _start(int(datetime.fromisoformat(moment).timestamp()) * 1000)

@@ -1,7 +1,17 @@
-"""A warning: something that a person should know, but that refuses nothing."""
+"""Things that a person should know, but that refuse nothing."""
 
-from service.domain.checks import Json
+from msgspec import Struct
+
+CAVEAT = "These figures measure agreement with past credit officers, not the risk of default."
 
 
-def warning(code: str, detail: str, field: str | None = None) -> Json:
-    return {"code": code, "field": field, "detail": detail}
+class Notice(Struct, frozen=True):
+    """A warning on a version or a decision, or an alarm in monitoring."""
+
+    code: str
+    field: str | None
+    detail: str
+
+
+def warning(code: str, detail: str, field: str | None = None) -> Notice:
+    return Notice(code, field, detail)

@@ -5,8 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
 from service.domain import limits
+from service.domain.book.imports import ReadOptions
 from service.domain.checks import Json, shown, text_fault
+from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import RECORD_NAMES, RESERVED
 from service.files.cells import TRUTHS, VERDICTS, folded
 from service.files.headers import as_name, squashed
@@ -46,6 +50,11 @@ _NO_GROUNDS = {
 _SERIAL = r"(^|_)(phone|telephone|mobile)(_|$)|^(unnamed_\d+|index|row|(row_)?(no|nr|number))$"
 _RESIDENCE = r"(years?|yrs?).*(residence|address|home)|(residence|address).*(years?|yrs?)"
 _COUNT = r"^(n|num|number)_|_count$|inquiries|enquiries|depend[ae]nts|children"
+
+
+class Proposal(msgspec.Struct, frozen=True):
+    schema: SchemaDocument
+    notes: list[str]
 
 
 def _spoken(header: str) -> str:
@@ -132,7 +141,7 @@ def _names(header: str, position: int) -> Iterator[str]:
     yield f"field_{name}_{position}"
 
 
-def infer_schema(path: Path, options: Json) -> tuple[Json, list[str]]:
+def infer_schema(path: Path, options: ReadOptions) -> Proposal:
     columns = survey(path, options)
     roles = _roles(columns)
     fields: Json = {}
@@ -161,8 +170,5 @@ def infer_schema(path: Path, options: Json) -> tuple[Json, list[str]]:
     units = sum((column.units for column in columns), Counter[str]())
     codes = [_CURRENCIES.get(unit, unit) for unit, _ in units.most_common()]
     currency = next((code for code in codes if re.fullmatch("[A-Z]{3}", code)), "USD")
-    return {
-        "currency": currency,
-        "fields": fields,
-        **({"columns": headers} if headers else {}),
-    }, notes
+    document = {"currency": currency, "fields": fields, "columns": headers or None}
+    return Proposal(msgspec.convert(document, SchemaDocument), notes)

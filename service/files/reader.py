@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from marshmallow import fields
 
 from service.domain import limits
-from service.domain.checks import Flag, Json, Shape, Text, choice, listed, shown, suggestion
+from service.domain.book.imports import ReadOptions
+from service.domain.checks import Json, listed, shown, suggestion
 from service.domain.errors import Invalid
+from service.domain.schema.document import FieldSpec
 from service.domain.schema.fields import IDS, RECORD_NAMES, Field, Schema
 from service.files import cells as readers
 from service.files.cells import BadCell
@@ -28,20 +29,8 @@ from service.files.numbers import NumberColumn, plain_column
 from service.files.table import is_blank
 from service.learning.arrays import Floats
 
-_LINE = Field.of("credit_line", {"type": "number", "min": 0, "required": False})
+_LINE = Field.of("credit_line", FieldSpec("number", min=0, required=False))
 _REQUIRED = "Is required, but has no value."
-
-
-class FormatShape(Shape):
-    decimal = choice("point", "comma")
-    date_order = choice("dmy", "mdy")
-    percent = choice("fraction", "points")
-    sheet = Text()
-
-
-class ReadShape(FormatShape):
-    map = fields.List(Text(most=2 * limits.ID_CHARACTERS))
-    ignore_unknown = Flag()
 
 
 @dataclass(frozen=True)
@@ -81,11 +70,11 @@ def _read_identity(cell: Any) -> str | None:
 class Reader:
     """Iterating gives the valid rows, and adds the others to `faults`."""
 
-    def __init__(self, path: Path, schema: Schema, options: Json, outcomes: bool = True) -> None:
-        mapping = _mapping(options.get("map", ()))
-        self.table = table = open_table(
-            path, expected_headers(schema, mapping), options.get("sheet")
-        )
+    def __init__(
+        self, path: Path, schema: Schema, options: ReadOptions, outcomes: bool = True
+    ) -> None:
+        mapping = _mapping(options.map)
+        self.table = table = open_table(path, expected_headers(schema, mapping), options.sheet)
         self.faults = Faults()
         self._columns, unknown = match_headers(table.headers, schema, mapping)
         if not outcomes:
@@ -93,18 +82,18 @@ class Reader:
             self._columns = {name: at for name, at in self._columns.items() if name in wanted}
         self._fields = schema.fields | {"credit_line": _LINE}
         named = [table.headers[index] for index in unknown if table.headers[index]]
-        self._ignored = named if options.get("ignore_unknown") else []
-        self._must_be_blank = [] if options.get("ignore_unknown") else unknown
+        self._ignored = named if options.ignore_unknown else []
+        self._must_be_blank = [] if options.ignore_unknown else unknown
         self._refuse_misfit(schema, [] if self._ignored else named)
         self._numbers = {
-            name: NumberColumn(options.get("percent", "fraction"))
+            name: NumberColumn(options.percent or "fraction")
             for name in self._columns
             if name in self._fields and self._fields[name].is_numeric
         }
         numeric = [self._columns[name] for name in self._numbers]
         dated = [index for name, index in self._columns.items() if name == "decided_at"]
-        self._marks = Conventions(table, DECIMAL_MARK, numeric, options.get("decimal"))
-        self._orders = Conventions(table, DATE_ORDER, dated, options.get("date_order"))
+        self._marks = Conventions(table, DECIMAL_MARK, numeric, options.decimal)
+        self._orders = Conventions(table, DATE_ORDER, dated, options.date_order)
         self._short_rows = 0
 
     def _refuse_misfit(self, schema: Schema, unknown: list[str]) -> None:
@@ -263,7 +252,7 @@ def _each(read: Callable[[Any], Any], cells: Sequence[Any]) -> tuple[list[Any], 
     return values, causes
 
 
-def fits(path: Path, schema: Schema, options: Json) -> bool:
+def fits(path: Path, schema: Schema, options: ReadOptions) -> bool:
     """Whether the file's columns are the schema's."""
     try:
         Reader(path, schema, options)

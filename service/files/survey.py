@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from service.domain.book.imports import ReadOptions
 from service.domain.book.records import canonical
-from service.domain.checks import Json
 from service.domain.errors import Invalid
 from service.files.cells import folded, is_no_value
 from service.files.conventions import DECIMAL_MARK, Conventions
@@ -98,10 +98,10 @@ class Column:
         )
 
 
-def survey(path: Path, options: Json) -> list[Column]:
-    table = open_table(path, (), options.get("sheet"))
+def survey(path: Path, options: ReadOptions) -> list[Column]:
+    table = open_table(path, (), options.sheet)
     columns = [Column(header) for header in table.headers]
-    marks = Conventions(table, DECIMAL_MARK, range(len(columns)), options.get("decimal"))
+    marks = Conventions(table, DECIMAL_MARK, range(len(columns)), options.decimal)
     for _, rows in table.chunks():
         for index, cells in zip(
             range(len(columns)), zip_longest(*rows, fillvalue=""), strict=False

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from service.domain.book.records import canonical
-from service.domain.checks import Json
+from service.domain.deciding.prediction import Prediction
 from service.files.cells import guarded
 
 ANSWER_COLUMNS = (
@@ -54,22 +54,22 @@ def csv_text(pages: Iterable[Iterable[Sequence[Any]]]) -> Iterator[str]:
         yield text.getvalue()
 
 
-def answer_cells(answer: Json) -> list[Any]:
+def answer_cells(answer: Prediction) -> list[object]:
     joined = {
-        "reasons": "; ".join(reason["text"] for reason in answer["reasons"]) or None,
-        "warnings": " ".join(warning["detail"] for warning in answer["warnings"]) or None,
+        "reasons": "; ".join(reason.text for reason in answer.reasons) or None,
+        "warnings": " ".join(warning.detail for warning in answer.warnings) or None,
     }
-    return [joined.get(name, answer[name]) for name in ANSWER_COLUMNS]
+    return [joined.get(name, getattr(answer, name)) for name in ANSWER_COLUMNS]
 
 
-def explanation_cells(answer: Json) -> Json:
+def explanation_cells(answer: Prediction) -> dict[str, object]:
     """What `explain` adds to an answer, by column. A version always gives the same columns."""
-    if "contributions" not in answer:
+    if not (contributions := answer.contributions):
         return {}
-    changes = (f"{x['field']} {x['value']}: {x['decision']}" for x in answer["would_change"])
-    cells: Json = {"would_change": "; ".join(changes) or None}
-    for model, parts in answer["contributions"].items():
+    changes = (f"{x.field} {x.value}: {x.decision}" for x in answer.would_change or ())
+    cells: dict[str, object] = {"would_change": "; ".join(changes) or None}
+    for model, parts in (("approval", contributions.approval), ("line", contributions.line)):
         if parts:
-            cells[f"{model} base"] = parts["base"]
-            cells |= {f"{model} from {name}": part for name, part in parts["fields"].items()}
+            cells[f"{model} base"] = parts.base
+            cells |= {f"{model} from {name}": part for name, part in parts.fields.items()}
     return cells

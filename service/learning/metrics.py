@@ -21,25 +21,18 @@ def ranking(scores: Floats, approved: Mask) -> tuple[float | None, float | None]
     return float(yes @ (np.cumsum(no) - no / 2)), float(np.abs(np.cumsum(no - yes)).max())
 
 
-def regression_errors(
-    estimates: Floats, lines: Floats
-) -> tuple[float | None, float | None, float | None]:
-    """RMSE, MAE and R²."""
-    if not len(lines):
-        return None, None, None
+def regression_errors(estimates: Floats, lines: Floats) -> tuple[float, float, float | None]:
+    """RMSE, MAE and R², on one row or more."""
     squared = float(np.mean((estimates - lines) ** 2))
     r2 = 1 - squared / float(lines.var()) if np.ptp(lines) > 0 and lines.var() > 0 else None
     return math.sqrt(squared), float(np.abs(estimates - lines).mean()), r2
 
 
-def by_decile(predicted: Floats, observed: Floats) -> list[dict[str, float]]:
+def by_decile(predicted: Floats, observed: Floats) -> list[tuple[int, float, float]]:
+    """For each tenth of the predictions: its rows, their mean and the observed mean."""
     parts = np.array_split(np.argsort(predicted, kind="stable"), 10)
     return [
-        {
-            "rows": len(rows),
-            "predicted": float(predicted[rows].mean()),
-            "observed": float(observed[rows].mean()),
-        }
+        (len(rows), float(predicted[rows].mean()), float(observed[rows].mean()))
         for rows in parts
         if len(rows)
     ]

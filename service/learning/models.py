@@ -42,6 +42,14 @@ class Classifier:
     updates: list[int]
     errors: Floats
 
+    @property
+    def last_weights(self) -> Floats:
+        return np.asarray(self.path.weights[len(self.updates) - 1])
+
+    @property
+    def pocketed_weights(self) -> Floats:
+        return np.asarray(self.path.weights[-1])
+
 
 @dataclass(frozen=True)
 class _DesignMatrix:

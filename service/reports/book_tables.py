@@ -1,6 +1,7 @@
 """A schema, and a file's bad rows, as tables."""
 
-from service.domain.checks import Json, listed
+from service.domain.book.imports import BadCells
+from service.domain.checks import listed
 from service.domain.schema.fields import Field, Schema
 from service.reports.wording import Table, count
 
@@ -29,13 +30,13 @@ def schema_table(schema: Schema, title: str) -> Table:
     return Table(title, headers, rows, f"Amounts are in {schema.currency}.", text_columns=5)
 
 
-def fault_table(by_column: dict[str, list[Json]]) -> Table:
+def fault_table(by_column: dict[str, list[BadCells]]) -> Table:
     rows = [
         (
             column,
-            group["cause"],
-            "; ".join(f"row {x['row']}: {x['value'] or '(empty)'}" for x in group["examples"]),
-            count(group["count"]),
+            group.cause,
+            "; ".join(f"row {x.row}: {x.value or '(empty)'}" for x in group.examples),
+            count(group.count),
         )
         for column, groups in by_column.items()
         for group in groups

@@ -1,16 +1,19 @@
 """The charts of a version, and of one decision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from markupsafe import Markup
 
-from service.domain.checks import Json
 from service.domain.deciding.decider import Decider
+from service.domain.deciding.decision import Decision
+from service.domain.deciding.scorecard import TracePoint
 from service.domain.deciding.signal import Signal
 from service.domain.schema.bins import labels_of
 from service.domain.schema.fields import Field, Schema
+from service.domain.training.report import ApprovalReport, LineReport
+from service.domain.versions.version import ModelVersion
 from service.learning.arrays import Floats
 from service.reports.charts import Axis, Series, bar_chart, line_chart
 from service.reports.wording import decimal, rough_money
@@ -22,36 +25,41 @@ def _share(label: str) -> Axis:
     return Axis(label, lambda share: f"{share * 100:.4g}%")
 
 
-def fit_charts(decider: Decider) -> Iterator[Markup]:
-    version = decider.version
-    if approval := version["approval"]:
-        series = [
-            Series(name, [(step["update"], step[key]) for step in approval["trace"]], style)
-            for name, key, style in (
-                ("Each update, in sample", "error_in", "second"),
-                ("Each update, holdout", "error_out", "second dashed"),
-                ("Pocket, in sample", "pocket_error_in", "first"),
-                ("Pocket, holdout", "pocket_error_out", "first dashed"),
-            )
-            if approval["trace"][0][key] is not None
-        ]
-        start = version["options"]["pocket"]["start"]
-        updates = Axis(f"Update (0 is the {start} seed)", least_step=1)
-        yield line_chart("Error at each update", updates, _share("Error"), series)
+def _error_chart(trace: Sequence[TracePoint], start: str) -> Markup:
+    updates = [point.update for point in trace]
+    series = [
+        Series(name, [(x, y) for x, y in zip(updates, errors, strict=True) if y is not None], style)
+        for name, errors, style in (
+            ("Each update, in sample", [point.error_in for point in trace], "second"),
+            ("Each update, holdout", [point.error_out for point in trace], "second dashed"),
+            ("Pocket, in sample", [point.pocket_error_in for point in trace], "first"),
+            ("Pocket, holdout", [point.pocket_error_out for point in trace], "first dashed"),
+        )
+        if errors[0] is not None
+    ]
+    axis = Axis(f"Update (0 is the {start} seed)", least_step=1)
+    return line_chart("Error at each update", axis, _share("Error"), series)
+
+
+def fit_charts(version: ModelVersion) -> Iterator[Markup]:
+    if version.approval and version.report.approval:
+        yield _error_chart(version.approval.trace, version.options.pocket.start)
         axes = _share("Probability of approval"), _share("Approved by officers")
-        yield _against_officers("Calibration", version["report"]["approval"], *axes)
-    if version["line"]:
-        currency = decider.schema.currency
+        yield _against_officers("Calibration", version.report.approval, *axes)
+    if version.report.line:
+        currency = Schema(version.schema).currency
         axes = Axis(f"Predicted line, {currency}"), Axis(f"Granted line, {currency}")
-        yield _against_officers("Predicted against granted lines", version["report"]["line"], *axes)
+        yield _against_officers("Predicted against granted lines", version.report.line, *axes)
 
 
-def _against_officers(title: str, report: Json, x_axis: Axis, y_axis: Axis) -> Markup:
-    points = [(part["predicted"], part["observed"]) for part in report["calibration"]]
+def _against_officers(
+    title: str, report: ApprovalReport | LineReport, x_axis: Axis, y_axis: Axis
+) -> Markup:
+    points = [(part.predicted, part.observed) for part in report.calibration]
     ends = min(map(min, points)), max(map(max, points))
     series = [
         Series("Perfect agreement", [(end, end) for end in ends], "guide dashed"),
-        Series(f"Deciles of the {report['measured_on']} records", points, "first dots"),
+        Series(f"Deciles of the {report.measured_on} records", points, "first dots"),
     ]
     return line_chart(title, x_axis, y_axis, series)
 
@@ -68,32 +76,35 @@ def _effect_axes(schema: Schema) -> dict[str, Axis]:
 
 def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
     """One for each model that uses the field."""
-    schema, seen = decider.schema, decider.version["profile"][name]
+    schema, seen = decider.schema, decider.scorecard.profile[name]
     field, axes = schema.columns[name], _effect_axes(schema)
-    for model, signal in (("approval", decider.approval), ("line", decider.line)):
-        if not signal or name not in signal.fields or seen["min"] is None:
+    score = decider.approval.signal if decider.approval else None
+    for model, signal in (("approval", score), ("line", decider.line)):
+        if not signal or name not in signal.fields or seen.min is None or seen.max is None:
             continue
         title = f"Effect on the {'approval score' if model == 'approval' else 'credit line'}"
         if field.is_numeric:
-            xs = _places(signal, field, seen)
+            xs = _places(signal, field, seen.cuts, seen.min, seen.max)
             curve = Series(
                 name, list(zip(xs.tolist(), _effects(signal, schema, name, xs), strict=True))
             )
             yield line_chart(title, Axis(field.label), Axis(axes[model].label), [curve])
         else:
-            codes = np.sort(np.argsort(seen["counts"][:-1], kind="stable")[-_MOST_BARS:])
+            codes = np.sort(np.argsort(seen.counts[:-1], kind="stable")[-_MOST_BARS:])
             labels = np.array(labels_of(field, []), object)[codes]
             bars = zip(labels, _effects(signal, schema, name, codes.astype(float)), strict=True)
             yield bar_chart(title, axes[model], list(bars))
 
 
-def _places(signal: Signal, field: Field, seen: Json) -> Floats:
+def _places(
+    signal: Signal, field: Field, cuts: Sequence[float], least: float, most: float
+) -> Floats:
     """Where to draw a curve: both sides of each step, and not far into a long tail."""
     terms = [term for term in signal.terms if term.field == field.name]
     steps = [term.threshold for term in terms if term.kind == "step"]
-    inner = [*seen["cuts"], *steps] or [seen["min"], seen["max"]]
-    margin = (max(inner) - min(inner)) / 2 or seen["max"] - seen["min"]
-    low, high = max(seen["min"], min(inner) - margin), min(seen["max"], max(inner) + margin)
+    inner = [*cuts, *steps] or [least, most]
+    margin = (max(inner) - min(inner)) / 2 or most - least
+    low, high = max(least, min(inner) - margin), min(most, max(inner) + margin)
     corners = [*np.nextafter(steps, -np.inf), *np.nextafter(steps, np.inf)]
     corners += [end for term in terms for end in (term.low, term.high)]
     return np.unique(np.clip([*np.linspace(low, high, 40), *corners], low, high))
@@ -102,12 +113,17 @@ def _places(signal: Signal, field: Field, seen: Json) -> Floats:
 def _effects(signal: Signal, schema: Schema, name: str, xs: Floats) -> list[float]:
     values = np.full((len(xs), len(schema.columns)), np.nan)
     values[:, schema.position[name]] = xs
-    return [row["fields"][name] for row in signal.contributions(values)]
+    return [row.fields[name] for row in signal.contributions(values)]
 
 
-def contribution_charts(schema: Schema, contributions: Json) -> Iterator[Markup]:
-    for model, title in (("approval", "What moved the score"), ("line", "What moved the line")):
-        if parts := contributions[model] and contributions[model]["fields"]:
+def contribution_charts(schema: Schema, decision: Decision) -> Iterator[Markup]:
+    if not (contributions := decision.contributions):
+        return
+    for model, title, found in (
+        ("approval", "What moved the score", contributions.approval),
+        ("line", "What moved the line", contributions.line),
+    ):
+        if found and (parts := found.fields):
             ranked = sorted(parts, key=lambda name: -abs(parts[name]))
             bars = [(schema.columns[name].label, parts[name]) for name in ranked[:_MOST_BARS]]
             if rest := ranked[_MOST_BARS:]:

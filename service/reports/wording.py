@@ -1,11 +1,13 @@
 """Numbers and moments in words, and the table that holds them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
-from service.domain.checks import Json
+from service.domain.book.imports import ImportResult
+from service.domain.training.options import TrainingOptions
+from service.domain.versions.version import ModelVersion
 
 NOTHING = "–"
 
@@ -46,7 +48,7 @@ def moment(stamp: str | None) -> str:
     return f"{stamp[:10]} {stamp[11:16]}\xa0UTC" if stamp else NOTHING
 
 
-def value(given: Any) -> str:
+def value(given: object) -> str:
     if given is None:
         return NOTHING
     if isinstance(given, bool):
@@ -56,23 +58,44 @@ def value(given: Any) -> str:
     return given if isinstance(given, str) else orjson.dumps(given).decode()
 
 
-def import_counts(result: Json) -> str:
-    names = ("created", "updated", "unchanged", "rejected")
-    return ", ".join(f"{result[name]:,} {name}" for name in names) + "."
+def import_counts(result: ImportResult) -> str:
+    return (
+        f"{result.created:,} created, {result.updated:,} updated, "
+        f"{result.unchanged:,} unchanged, {result.rejected:,} rejected."
+    )
 
 
-def headline(version: Json) -> list[str]:
+def headline(version: ModelVersion) -> list[str]:
     """A sentence for each of a version's models."""
     sentences = []
-    for model, figures in version["metrics"].items():
-        if figures:
-            side, where = ("out", "holdout") if figures["rows_out"] else ("in", "training records")
-            if model == "approval":
-                error, baseline = figures[f"error_{side}"], figures[f"baseline_error_{side}"]
-                found = f"Approval error on the {where}: {percent(error)}"
-                sentences.append(f"{found}, against a baseline of {percent(baseline)}.")
-            else:
-                sentences.append(
-                    f"Credit line R² on the {where}: {decimal(figures[f'r2_{side}'])}."
-                )
+    if approval := version.metrics.approval:
+        figures = approval.holdout or approval.training
+        sentences.append(
+            f"Approval error on the {'holdout' if approval.holdout else 'training records'}: "
+            f"{percent(figures.error)}, against a baseline of {percent(figures.baseline_error)}."
+        )
+    if line := version.metrics.line:
+        where = "holdout" if line.holdout else "training records"
+        r2 = (line.holdout or line.training).r2
+        sentences.append(f"Credit line R² on the {where}: {decimal(r2)}.")
     return sentences
+
+
+def approval_method(options: TrainingOptions) -> str:
+    """What the variant that trained an approval model really is."""
+    variant, start = options.pocket.variant, options.pocket.start
+    singly = (
+        f"A perceptron, moved by one misclassified record at a time, drawn by seed {options.seed}"
+    )
+    least_error = "pockets the weights with the least training error"
+    what, keeps = {
+        "margin": (
+            "A perceptron, moved only by the records on the wrong side of a margin",
+            f"{least_error}, among those that rank the records about as well as its start does",
+        ),
+        "tuned": ("Logistic regression by Newton's method, and not a perceptron", least_error),
+        "textbook": (singly, least_error),
+        "pla": (singly, "keeps its last weights"),
+    }[variant]
+    origin = "the weights of a linear regression" if start == "regression" else "zero"
+    return f"{what} (variant {variant}). It starts from {origin}, and {keeps}."

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from service.domain.checks import Json
 from service.domain.errors import Unavailable
+from service.domain.jobs import Attempt
 from service.logs import log, log_crash
 from service.workflows.installation import Installation
 from service.workflows.jobs import attempts
@@ -58,8 +58,8 @@ class Trainer:
         next_tidy = time.monotonic() + 1
         while self._wanted:
             try:
-                if job := attempts.claim(self._installation):
-                    self._supervise(job)
+                if attempt := attempts.claim(self._installation):
+                    self._supervise(attempt)
                     next_tidy = 0
                     continue
                 if time.monotonic() > next_tidy:
@@ -70,15 +70,16 @@ class Trainer:
                 time.sleep(1)
             time.sleep(_POLL_SECONDS)
 
-    def _supervise(self, job: Json) -> None:
-        installation = self._installation
+    def _supervise(self, attempt: Attempt) -> None:
+        installation, job = self._installation, attempt.job
+        # In memory that the child shares, so that it can report without the database.
         progress = memoryview(mmap.mmap(-1, 8)).cast("d")
 
         def report(share: float) -> None:
             progress[0] = share
 
-        child = in_child(installation, lambda: attempts.run(installation, job, report))
-        log.info("job started", job=job["id"], kind=job["kind"], attempt=job["attempts"], pid=child)
+        child = in_child(installation, lambda: attempts.run(installation, attempt, report))
+        log.info("job started", job=job.id, kind=job.kind, attempt=job.attempts, pid=child)
         renewed = time.monotonic()
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
             if not self._wanted:
@@ -92,7 +93,7 @@ class Trainer:
                 renewed = time.monotonic()
             time.sleep(0.02)
         status = os.waitstatus_to_exitcode(ended[1])
-        log.info("job ended", job=job["id"], exit_status=status)
+        log.info("job ended", job=job.id, exit_status=status)
         if status:
             attempts.crashed(installation, job, _cause(status))
 

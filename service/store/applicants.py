@@ -5,12 +5,12 @@ by raising `state.published_import`. Callers that write must hold the lock on `s
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from service.domain import clock
-from service.domain.book.records import Content, content_identity, named_identity
+from service.domain.book.records import Content, StoredRecord, content_identity, named_identity
 from service.store import state
 from service.store.bulk import among, insert_rows
 from service.store.database import Connection
@@ -24,15 +24,10 @@ _CONTENT = [_c[name] for name in Content._fields]
 _SELECT = sa.select(_c.id, _c.identity, _c.stored_at, *_CONTENT).where(_VISIBLE)
 
 
-class Stored(NamedTuple):
-    id: int
-    identity: str
-    stored_at: str
-    content: Content
-
-
-def _stored(connection: Connection, query: sa.Executable) -> list[Stored]:
-    return [Stored(row[0], row[1], row[2], Content(*row[3:])) for row in connection.execute(query)]
+def _stored(connection: Connection, query: sa.Executable) -> list[StoredRecord]:
+    return [
+        StoredRecord(row[0], row[1], row[2], Content(*row[3:])) for row in connection.execute(query)
+    ]
 
 
 def _matching(external_id: str | None, subject_id: str | None) -> list[sa.ColumnElement[bool]]:
@@ -40,7 +35,7 @@ def _matching(external_id: str | None, subject_id: str | None) -> list[sa.Column
     return conditions + ([_c.subject_id == subject_id] if subject_id else [])
 
 
-def read(connection: Connection, record_id: int) -> Stored | None:
+def read(connection: Connection, record_id: int) -> StoredRecord | None:
     return next(iter(_stored(connection, _SELECT.where(_c.id == record_id))), None)
 
 
@@ -50,7 +45,7 @@ def after(
     limit: int,
     external_id: str | None = None,
     subject_id: str | None = None,
-) -> list[Stored]:
+) -> list[StoredRecord]:
     query = _SELECT.where(_c.id > cursor, *_matching(external_id, subject_id))
     return _stored(connection, query.order_by(_c.id).limit(limit))
 
@@ -68,12 +63,12 @@ def pages(connection: Connection) -> Iterator[Sequence[Sequence[Any]]]:
     yield from connection.execute(query.execution_options(yield_per=500)).partitions()
 
 
-def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, Stored]:
+def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, StoredRecord]:
     query = _SELECT.where(among(connection, _c.identity, identities))
     return {record.identity: record for record in _stored(connection, query)}
 
 
-def of_subject(connection: Connection, subject_id: str) -> list[Stored]:
+def of_subject(connection: Connection, subject_id: str) -> list[StoredRecord]:
     return _stored(connection, _SELECT.where(_c.subject_id == subject_id))
 
 

@@ -2,37 +2,66 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from service.domain import clock
+from service.domain.access import Caller
+from service.domain.book.imports import ImportOptions
 from service.domain.checks import Json
+from service.domain.jobs import Attempt, ImportJob, Job, JobCount, TrainingJob
+from service.domain.training.options import TrainingOptions
 from service.store.database import Connection
-from service.store.paging import Page, fetch, newest_first
+from service.store.paging import Page, named_rows, newest_first, page_of
 from service.store.tables import job_files, jobs
 
 _c = jobs.c
 _OPEN = _c.status.in_(["queued", "running"])
 
 
-def add(connection: Connection, **values: Any) -> Json:
-    fresh = {"status": "queued", "progress": 0, "attempts": 0, "lease_ends": 0}
-    added = jobs.insert().values(**fresh, **values, created_at=clock.now())
-    return fetch(connection, added.returning(jobs))[0]
+def _jobs(connection: Connection, query: sa.Executable) -> list[Job]:
+    def job_of(row: Json) -> Job:
+        shortcuts = {
+            "model_version": (row["result"] or {}).get("model_version"),
+            "error": (row["problem"] or {}).get("detail"),
+        }
+        job: Job = msgspec.convert(row | shortcuts, Job)
+        return job
+
+    return list(map(job_of, named_rows(connection, query)))
 
 
-def read(connection: Connection, job_id: str) -> Json | None:
-    return next(iter(fetch(connection, sa.select(jobs).where(_c.id == job_id))), None)
+def add(
+    connection: Connection, job_id: str, caller: Caller, options: TrainingOptions | ImportOptions
+) -> Job:
+    added = jobs.insert().values(
+        id=job_id,
+        kind=TrainingJob.kind if isinstance(options, TrainingOptions) else ImportJob.kind,
+        options=options,
+        key_id=caller.key_id,
+        created_by=caller.name,
+        created_at=clock.now(),
+        status="queued",
+        progress=0,
+        attempts=0,
+        lease_ends=0,
+    )
+    return _jobs(connection, added.returning(jobs))[0]
 
 
-def page(connection: Connection, limit: int, cursor: str | None) -> Page:
-    return newest_first(connection, sa.select(jobs), _c.id, limit, cursor)
+def read(connection: Connection, job_id: str) -> Job | None:
+    return next(iter(_jobs(connection, sa.select(jobs).where(_c.id == job_id))), None)
 
 
-def counts(connection: Connection) -> list[Json]:
-    query = sa.select(_c.kind, _c.status, sa.func.count().label("count"))
-    return fetch(connection, query.group_by(_c.kind, _c.status))
+def page(connection: Connection, limit: int, cursor: str | None) -> Page[Job]:
+    found = _jobs(connection, newest_first(sa.select(jobs), _c.id, limit, cursor))
+    return page_of(found, limit, lambda job: job.id)
+
+
+def counts(connection: Connection) -> list[JobCount]:
+    query = sa.select(_c.kind, _c.status, sa.func.count()).group_by(_c.kind, _c.status)
+    return list(map(JobCount._make, connection.execute(query)))
 
 
 def is_import_open(connection: Connection) -> bool:
@@ -47,18 +76,21 @@ def next_due(connection: Connection) -> str | None:
     return oldest.id if oldest and oldest.lease_ends < time.time() else None
 
 
-def claim(connection: Connection, job_id: str, lease_seconds: float) -> Json | None:
+def claim(connection: Connection, job_id: str, lease_seconds: float) -> Attempt | None:
     now = time.time()
     claimed = jobs.update().where(_c.id == job_id, _OPEN, _c.lease_ends < now)
     claimed = claimed.values(
         status="running", attempts=_c.attempts + 1, progress=0, lease_ends=now + lease_seconds
     )
-    return next(iter(fetch(connection, claimed.returning(jobs))), None)
+    key_id = connection.scalar(claimed.returning(_c.key_id))
+    if key_id is None or not (job := read(connection, job_id)):
+        return None
+    return Attempt(job, Caller(key_id, job.created_by, "admin"))
 
 
-def update(connection: Connection, job: Json, **values: Any) -> bool:
+def update(connection: Connection, job: Job, **values: object) -> bool:
     """False if the job has ended, or has passed to a later attempt."""
-    mine = (_c.id == job["id"]) & (_c.attempts == job["attempts"]) & (_c.status == "running")
+    mine = (_c.id == job.id) & (_c.attempts == job.attempts) & (_c.status == "running")
     return connection.execute(jobs.update().where(mine).values(values)).rowcount == 1
 
 
@@ -72,12 +104,13 @@ def file_parts(connection: Connection, job_id: str) -> Iterator[bytes]:
     yield from connection.scalars(query.order_by(job_files.c.part).execution_options(yield_per=4))
 
 
-def spent_file_parts(connection: Connection) -> list[Json]:
+def spent_file_parts(connection: Connection) -> list[tuple[str, int]]:
     """Parts of jobs that have ended, and of uploads that never became a job."""
     owner = job_files.outerjoin(jobs, _c.id == job_files.c.job_id)
     query = sa.select(job_files.c.job_id, job_files.c.part).select_from(owner)
     abandoned = _c.id.is_(None) & (job_files.c.stored < time.time() - 3600)
-    return fetch(connection, query.where(_c.finished_at.is_not(None) | abandoned))
+    spent = connection.execute(query.where(_c.finished_at.is_not(None) | abandoned))
+    return [(job_id, part) for job_id, part in spent]
 
 
 def drop_file_part(connection: Connection, job_id: str, part: int) -> None:

@@ -3,9 +3,10 @@
 import time
 
 import sqlalchemy as sa
+from msgspec.structs import asdict
 
 from service.domain import clock
-from service.domain.checks import Json
+from service.domain.access import ApiKey
 from service.store import state
 from service.store.database import Connection
 from service.store.paging import fetch
@@ -15,17 +16,17 @@ _c = api_keys.c
 _SHOWN = sa.select(_c.id, _c.name, _c.role, _c.created_at, _c.revoked_at)
 
 
-def add(connection: Connection, key: Json, secret_hash: str) -> None:
-    connection.execute(api_keys.insert().values(**key, secret_hash=secret_hash))
+def add(connection: Connection, key: ApiKey, secret_hash: str) -> None:
+    connection.execute(api_keys.insert().values(**asdict(key), secret_hash=secret_hash))
 
 
-def every(connection: Connection) -> list[Json]:
-    return fetch(connection, _SHOWN.order_by(_c.created_at, _c.id))
+def every(connection: Connection) -> list[ApiKey]:
+    return fetch(connection, _SHOWN.order_by(_c.created_at, _c.id), ApiKey)
 
 
-def active(connection: Connection, secret_hash: str) -> Json | None:
+def active(connection: Connection, secret_hash: str) -> ApiKey | None:
     query = _SHOWN.where(_c.secret_hash == secret_hash, _c.revoked_at.is_(None))
-    return next(iter(fetch(connection, query)), None)
+    return next(iter(fetch(connection, query, ApiKey)), None)
 
 
 def revoke(connection: Connection, key_id: str) -> bool:

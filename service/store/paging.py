@@ -1,33 +1,45 @@
-"""Pages by cursor, which cost the same however deep they lie."""
+"""Rows as the domain's types, and pages by cursor, which cost the same however deep they lie."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
+import msgspec
 import sqlalchemy as sa
 
 from service.domain.checks import Json
 from service.store.database import Connection
 
+Item = TypeVar("Item")
 
-class Page(NamedTuple):
-    items: list[Json]
+
+class Page(msgspec.Struct, Generic[Item], frozen=True):
+    """`next` is the cursor of the following page, if there is one."""
+
+    items: list[Item]
     next: str | None
 
 
-def page_of(rows: list[Json], key: str, limit: int) -> Page:
-    """`rows` holds one more than the limit if there is a further page."""
-    return Page(rows[:limit], str(rows[limit - 1][key]) if len(rows) > limit else None)
+def page_of(items: list[Item], limit: int, cursor_of: Callable[[Item], object]) -> Page[Item]:
+    """`items` holds one more than the limit if there is a further page."""
+    return Page(items[:limit], str(cursor_of(items[limit - 1])) if len(items) > limit else None)
 
 
-def fetch(connection: Connection, query: sa.Executable) -> list[Json]:
+def named_rows(connection: Connection, query: sa.Executable) -> list[Json]:
     result = connection.execute(query)
-    # SQLAlchemy's names are a subclass of str, which orjson refuses as a key.
+    # SQLAlchemy's names are a subclass of str, which msgspec refuses as a key.
     names = list(map(str, result.keys()))
     return [dict(zip(names, row, strict=True)) for row in result]
 
 
+def fetch(connection: Connection, query: sa.Executable, kind: type[Item]) -> list[Item]:
+    """Columns fill the fields of the same names."""
+    return [msgspec.convert(row, kind) for row in named_rows(connection, query)]
+
+
 def newest_first(
-    connection: Connection, query: Any, key: sa.Column[Any], limit: int, cursor: int | str | None
-) -> Page:
+    query: sa.Select[*tuple[Any, ...]], key: sa.Column[Any], limit: int, cursor: int | str | None
+) -> sa.Executable:
+    """The query for `page_of`."""
     if cursor is not None:
         query = query.where(key < cursor)
-    return page_of(fetch(connection, query.order_by(key.desc()).limit(limit + 1)), key.name, limit)
+    return query.order_by(key.desc()).limit(limit + 1)

@@ -1,9 +1,10 @@
 """Every schema that has been set."""
 
+import msgspec
 import sqlalchemy as sa
 
-from service.domain.checks import Json
-from service.domain.schema.fields import DEFAULT_SCHEMA, Schema
+from service.domain.schema.document import DEFAULT_SCHEMA, SchemaDocument
+from service.domain.schema.fields import Schema
 from service.store import state
 from service.store.database import Connection
 from service.store.tables import schemas
@@ -13,7 +14,7 @@ def read(connection: Connection, schema_id: int | None) -> Schema:
     if schema_id is None:
         return Schema(DEFAULT_SCHEMA)
     query = sa.select(schemas.c.document).where(schemas.c.id == schema_id)
-    return Schema(connection.execute(query).scalar_one())
+    return Schema(msgspec.convert(connection.execute(query).scalar_one(), SchemaDocument))
 
 
 def current(connection: Connection) -> Schema:
@@ -21,10 +22,10 @@ def current(connection: Connection) -> Schema:
 
 
 def names_ever_used(connection: Connection) -> set[str]:
-    documents = [DEFAULT_SCHEMA, *connection.scalars(sa.select(schemas.c.document))]
-    return {name for document in documents for name in document["fields"]}
+    documents = connection.scalars(sa.select(schemas.c.document))
+    return {*DEFAULT_SCHEMA.fields, *(name for stored in documents for name in stored["fields"])}
 
 
-def make_current(connection: Connection, document: Json) -> None:
+def make_current(connection: Connection, document: SchemaDocument) -> None:
     added = schemas.insert().values(document=document).returning(schemas.c.id)
     state.update(connection, schema_id=connection.execute(added).scalar_one())

@@ -1,35 +1,35 @@
 """The single row that says what is current."""
 
-from typing import Any, NamedTuple
-
 import sqlalchemy as sa
+from msgspec import Struct
 
-from service.domain.checks import Json
+from service.domain.deciding.policy import Policy
 from service.store.database import Connection
+from service.store.paging import fetch
 from service.store.tables import state
 
 
-class State(NamedTuple):
+class State(Struct, frozen=True):
     installation: str
     live_version: int | None
     schema_id: int | None
-    first_policy: Json | None
+    first_policy: Policy | None
     key_revision: int
     published_import: int
     needs_sweep: bool
     last_record_id: int
 
 
-_SELECT = sa.select(*(state.c[name] for name in State._fields))
+_SELECT = sa.select(*(state.c[name] for name in State.__struct_fields__))
 
 
 def read(connection: Connection) -> State:
-    return State(*connection.execute(_SELECT).one())
+    return fetch(connection, _SELECT, State)[0]
 
 
 def lock(connection: Connection) -> State:
-    return State(*connection.execute(_SELECT.with_for_update()).one())
+    return fetch(connection, _SELECT.with_for_update(), State)[0]
 
 
-def update(connection: Connection, **values: Any) -> None:
+def update(connection: Connection, **values: object) -> None:
     connection.execute(state.update().values(values))

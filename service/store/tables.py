@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import orjson
+import msgspec
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
@@ -18,10 +18,10 @@ class JsonText(sa.TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
-        return None if value is None else orjson.dumps(value).decode()
+        return None if value is None else msgspec.json.encode(value).decode()
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return None if value is None else orjson.loads(value)
+        return None if value is None else msgspec.json.decode(value)
 
 
 def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:

@@ -5,24 +5,34 @@ import sqlalchemy as sa
 from service.domain import clock
 from service.domain.checks import Json
 from service.domain.errors import NotFound
+from service.domain.structs import recast
+from service.domain.versions.formats import read_summary, read_version
+from service.domain.versions.version import ModelVersion, Promotion, VersionSummary
 from service.store import state
 from service.store.database import Connection
-from service.store.paging import Page, fetch, newest_first
+from service.store.paging import Page, fetch, newest_first, page_of
 from service.store.tables import promotions, versions
 
 _LARGEST_NUMBER = 2**31 - 1
+
+
+class Step(Promotion, frozen=True):
+    # The id of the earlier entry that a rollback from this one restores.
+    rolls_back_to: int | None
 
 
 def latest_number(connection: Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(versions.c.version))) or 0
 
 
-def add(connection: Connection, document: Json, summary: Json) -> None:
-    row = {"version": document["version"], "summary": summary, "document": document}
-    connection.execute(versions.insert().values(row))
+def add(connection: Connection, version: ModelVersion) -> None:
+    summary = recast(version, VersionSummary)
+    connection.execute(
+        versions.insert().values(version=version.version, summary=summary, document=version)
+    )
 
 
-def read(connection: Connection, number: int) -> Json:
+def as_stored(connection: Connection, number: int) -> Json:
     query = sa.select(versions.c.document).where(versions.c.version == number)
     document: Json | None = connection.scalar(query) if number <= _LARGEST_NUMBER else None
     if document is None:
@@ -30,22 +40,31 @@ def read(connection: Connection, number: int) -> Json:
     return document
 
 
-def summaries(connection: Connection, limit: int, cursor: int | None) -> Page:
-    query = sa.select(versions.c.version, versions.c.summary)
-    page = newest_first(connection, query, versions.c.version, limit, cursor)
-    return Page([row["summary"] for row in page.items], page.next)
+def read(connection: Connection, number: int) -> ModelVersion:
+    return read_version(as_stored(connection, number))
+
+
+def live(connection: Connection) -> ModelVersion | None:
+    number = state.read(connection).live_version
+    return read(connection, number) if number else None
+
+
+def summaries(connection: Connection, limit: int, cursor: int | None) -> Page[VersionSummary]:
+    query = newest_first(sa.select(versions.c.summary), versions.c.version, limit, cursor)
+    found = [read_summary(summary) for summary in connection.scalars(query)]
+    return page_of(found, limit, lambda summary: summary.version)
 
 
 def was_live(connection: Connection, number: int) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(promotions.c.version == number))))
 
 
-def promotion(connection: Connection, promotion_id: int | None = None) -> Json | None:
+def step(connection: Connection, promotion_id: int | None = None) -> Step | None:
     """The given entry of the history, or the latest."""
     query = sa.select(promotions).order_by(promotions.c.id.desc()).limit(1)
     if promotion_id is not None:
         query = query.where(promotions.c.id == promotion_id)
-    return next(iter(fetch(connection, query)), None)
+    return next(iter(fetch(connection, query, Step)), None)
 
 
 def make_live(
@@ -64,6 +83,6 @@ def make_live(
     state.update(connection, live_version=number)
 
 
-def history(connection: Connection, limit: int, cursor: int | None) -> Page:
-    columns = [column for column in promotions.c if column.name != "rolls_back_to"]
-    return newest_first(connection, sa.select(*columns), promotions.c.id, limit, cursor)
+def history(connection: Connection, limit: int, cursor: int | None) -> Page[Promotion]:
+    query = newest_first(sa.select(promotions), promotions.c.id, limit, cursor)
+    return page_of(fetch(connection, query, Promotion), limit, lambda entry: entry.id)

@@ -8,10 +8,11 @@ import time
 from functools import lru_cache
 from typing import NamedTuple
 
+from service.domain.access import Caller
 from service.domain.deciding.decider import Decider
 from service.domain.errors import Conflict
-from service.domain.roles import Caller
 from service.domain.schema.applicants import ApplicantReader
+from service.domain.versions.version import ModelVersion
 from service.store import keys, schemas, state, versions
 from service.store.database import Database
 
@@ -35,6 +36,7 @@ class Cache:
         self._last: _Snapshot | None = None
         self._ever_live: set[int] = set()
         # Versions and schemas never change, so these need no expiry.
+        self._version = lru_cache(16)(self._read_version)
         self._decider = lru_cache(16)(self._new_decider)
         self._reader = lru_cache(16)(self._new_reader)
 
@@ -67,7 +69,7 @@ class Cache:
             with self._database.connect() as connection:
                 if not (key := keys.active(connection, secret_hash)):
                     return None
-            callers[secret_hash] = Caller(key["id"], key["name"], key["role"])
+            callers[secret_hash] = Caller(key.id, key.name, key.role)
         return callers[secret_hash]
 
     def was_live(self, number: int) -> bool:
@@ -80,13 +82,18 @@ class Cache:
     def reader(self, number: int) -> ApplicantReader:
         return self._reader(number, self._snapshot().state.schema_id)
 
+    def version(self, version: int | None) -> ModelVersion:
+        return self._version(self.number(version))
+
     def decider(self, version: int | None) -> Decider:
-        """Of the given version, or else the live one."""
         return self._decider(self.number(version))
 
-    def _new_decider(self, number: int) -> Decider:
+    def _read_version(self, number: int) -> ModelVersion:
         with self._database.connect() as connection:
-            return Decider(versions.read(connection, number))
+            return versions.read(connection, number)
+
+    def _new_decider(self, number: int) -> Decider:
+        return Decider(self._version(number))
 
     def _new_reader(self, number: int, schema_id: int | None) -> ApplicantReader:
         with self._database.connect() as connection:

@@ -1,11 +1,13 @@
 """A synthetic book and a version trained on it, for a first look."""
 
+from msgspec.structs import asdict
+
+from service.domain.access import Caller
 from service.domain.book.records import SYNTHETIC_PREFIX, content_of, named_identity
 from service.domain.book.synthetic import synthetic_records
 from service.domain.errors import Conflict
-from service.domain.roles import Caller
-from service.domain.schema.fields import DEFAULT_SCHEMA
-from service.domain.training.options import RetrainShape
+from service.domain.schema.document import DEFAULT_SCHEMA
+from service.domain.training.options import training_options
 from service.store import applicants, audit, keys, schemas, state
 from service.workflows.access.keys import revoke_key
 from service.workflows.book.records import put
@@ -20,15 +22,15 @@ def install(installation: Installation, caller: Caller) -> None:
     records = {named_identity(row["external_id"]): content_of(row) for row in synthetic_records()}
     with installation.database.write() as connection:
         live = state.lock(connection).live_version
-        if live and installation.cache.decider(live).version["data"]["synthetic_rows"]:
+        if live and installation.cache.version(live).data.synthetic_rows:
             return
         others = applicants.count(connection) - len(applicants.by_identity(connection, [*records]))
         if live or others or schemas.current(connection).document != DEFAULT_SCHEMA:
             raise Conflict(
                 "not_empty", "This database has a book of its own, so the demo was not added."
             )
-        audit.add(connection, caller, "demo_added", **put(connection, records).counts)
-    retrain(installation, caller, RetrainShape().load({"promote": True, "note": "Synthetic demo"}))
+        audit.add(connection, caller, "demo_added", **asdict(put(connection, records)))
+    retrain(installation, caller, training_options({"promote": True, "note": "Synthetic demo"}))
 
 
 def remove(installation: Installation, caller: Caller) -> int:
@@ -36,8 +38,8 @@ def remove(installation: Installation, caller: Caller) -> int:
         state.lock(connection)
         removed = applicants.delete_named(connection, SYNTHETIC_PREFIX)
         audit.add(connection, caller, "demo_removed", records=removed)
-        open_keys = [key for key in keys.every(connection) if not key["revoked_at"]]
+        open_keys = [key for key in keys.every(connection) if not key.revoked_at]
     for key in open_keys:
-        if KEY.items() <= key.items():
-            revoke_key(installation, caller, key["id"])
+        if (key.name, key.role) == (KEY["name"], KEY["role"]):
+            revoke_key(installation, caller, key.id)
     return removed

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from service.domain.checks import Json
+from service.domain.jobs import JobResult
 from service.store.database import Connection
 
 
 class Watcher(NamedTuple):
     progress: Callable[[float], None] = lambda share: None
     # Called inside the last transaction, so that a job ends exactly when its work takes effect.
-    finish: Callable[[Connection, Json], None] = lambda connection, result: None
+    finish: Callable[[Connection, JobResult], None] = lambda connection, result: None
 
 
 UNWATCHED = Watcher()

@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from service.domain import limits
-from service.domain.schema.fields import DEFAULT_SCHEMA
 from tests.support.api import APPLICANT, WEAK
-from tests.support.books import as_applicant, small_book
+from tests.support.books import DEFAULT_SCHEMA, as_applicant, small_book
 
 JSON = {"Content-Type": "application/json"}
 

@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.domain.book.imports import ReadOptions
+from service.domain.schema.fields import RECORD_NAMES
+from service.domain.schema.validation import parse_schema
 from service.files.reader import Reader
 
 SCHEMA = {
@@ -229,7 +231,7 @@ def test_random_tables_in_random_forms_read_back(
     path.write_bytes(
         (title + text(list(map(case, HEADER)), separator, written, ending)).encode(encoding)
     )
-    chunks = Reader(path, Schema(SCHEMA), {})
+    chunks = Reader(path, parse_schema(SCHEMA), ReadOptions())
     found = [
         row for chunk in chunks for row in chunk.as_objects([*RECORD_NAMES, *SCHEMA["fields"]])
     ]

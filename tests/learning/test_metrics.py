@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
-from service.domain.oversight.drift import stability
 from service.learning import metrics
 
 
@@ -21,12 +20,3 @@ def test_ranking_and_regression_figures_agree_with_scikit_learn():
 def test_hoeffding_widens_with_the_versions_compared():
     assert metrics.hoeffding(1000, 1) == pytest.approx(0.04295, abs=1e-5)
     assert metrics.hoeffding(1000, 10) == pytest.approx(0.05473, abs=1e-5)
-
-
-def test_a_bin_that_empties_raises_the_drift_alarm():
-    assert stability([50, 30, 20], [60, 40, 0]) == {
-        "psi": pytest.approx(0.78, abs=0.01),
-        "alarm": True,
-    }
-    assert not stability([50, 30, 20], [48, 33, 19])["alarm"]
-    assert not stability([500, 300, 200], [3, 0, 0])["alarm"]

@@ -6,17 +6,24 @@ from pathlib import Path
 
 import pytest
 
-from service.domain.book.arrays import held_out, read_book
+from service.domain.book.arrays import read_book
+from service.domain.book.imports import ReadOptions
 from service.domain.book.records import content_of
 from service.domain.book.synthetic import synthetic_records
 from service.domain.deciding.decider import Decider
+from service.domain.deciding.explanation import explain
+from service.domain.schema import document
 from service.domain.schema.fields import RECORD_NAMES
 from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema
-from service.domain.training.fitting import train
-from service.domain.training.options import RetrainShape
+from service.domain.structs import as_json
+from service.domain.training.holdout import held_out
+from service.domain.training.options import training_options
+from service.domain.training.train import train
+from service.domain.versions.formats import read_version
 from service.files.reader import Reader
 
+DEFAULT_SCHEMA = as_json(document.DEFAULT_SCHEMA)
 NO_DATA = "needs the public data: set CREDITLINE_TEST_DATA"
 NAMES = ("amex", "crx", "german", "hmda", "lending_club", "taiwan")
 
@@ -35,7 +42,7 @@ def schema_of(name):
 
 def records_of(name):
     schema = parse_schema(schema_of(name))
-    chunks = Reader(csv_path(name), schema, {})
+    chunks = Reader(csv_path(name), schema, ReadOptions())
     return [row for rows in chunks for row in rows.as_objects([*RECORD_NAMES, *schema.fields])]
 
 
@@ -60,19 +67,21 @@ def _book(schema, records):
 def held_out_records(name):
     records = records_of(name)
     book = _book(schema_of(name), records)
-    return [
-        records[number - 1] for number in book.ids[held_out(book, RetrainShape().load({}), None)]
-    ]
+    return [records[number - 1] for number in book.ids[held_out(book, training_options({}), None)]]
 
 
 def trained(schema, records, policy=None, **options):
-    content = train(parse_schema(schema), _book(schema, records), RetrainShape().load(options))
-    return content | {"version": 1, "policy": policy or {}}
+    """A version as the API would give it."""
+    scorecard = train(parse_schema(schema), _book(schema, records), training_options(options))
+    made = {"created_at": "2026-01-01T00:00:00Z", "created_by": "someone", "note": ""}
+    made |= {"format": 1, "version": 1, "origin": "training", "based_on": None}
+    return as_json(scorecard) | made | {"policy": policy or {}}
 
 
-def decide(version, applicants):
-    decider = Decider(version)
-    return decider.decide(matrix_of(decider.schema, applicants))
+def decide(version, applicants, explained=False):
+    decider = Decider(read_version(version))
+    decisions = decider.decide(values := matrix_of(decider.schema, applicants))
+    return as_json(explain(decider, values, decisions) if explained else decisions)
 
 
 def codes(items):

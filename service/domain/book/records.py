@@ -4,6 +4,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
+from msgspec import Struct
 
 from service.domain.checks import Json
 from service.domain.schema.fields import RECORD_NAMES
@@ -22,7 +23,21 @@ class Content(NamedTuple):
     fields: str
 
 
+class StoredRecord(NamedTuple):
+    id: int
+    identity: str
+    stored_at: str
+    content: Content
+
+
+class RecordCounts(Struct, frozen=True):
+    created: int
+    updated: int
+    unchanged: int
+
+
 def canonical(value: Any) -> Any:
+    """A whole number as an int, so that 5 and 5.0 are stored alike."""
     return int(value) if type(value) is float and value.is_integer() else value
 
 
@@ -58,7 +73,10 @@ def named_identity(external_id: str) -> str:
 
 
 def digest(content: Content) -> str:
-    return blake2b(orjson.dumps(tuple(content)), digest_size=12).hexdigest()
+    # Stored identities hash exactly the members up to `fields`. Hashing one more would turn
+    # every file without ids into duplicates when it is imported again.
+    hashed = content[: Content._fields.index("fields") + 1]
+    return blake2b(orjson.dumps(hashed), digest_size=12).hexdigest()
 
 
 def content_identity(content_digest: str, occurrence: int) -> str:

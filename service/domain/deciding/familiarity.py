@@ -1,12 +1,15 @@
 """Whether an applicant is like those that a version was trained on."""
 
 import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from service.domain.checks import Json, shown
-from service.domain.deciding.reasons import reason
-from service.domain.notices import warning
+from service.domain.checks import shown
+from service.domain.deciding.decision import Reason
+from service.domain.notices import Notice, warning
+from service.domain.schema.bins import Profile
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats
 from service.learning.terms import plain
@@ -15,51 +18,54 @@ from service.learning.terms import plain
 _FAR = 0.5
 
 
+class Oddities(NamedTuple):
+    warnings: list[Notice]
+    # Why the applicant counts as unfamiliar. A value that is only out of range gives no reason.
+    reasons: list[Reason]
+
+
 class Familiarity:
-    def __init__(self, version: Json, schema: Schema) -> None:
-        self.standing_warnings = [w for w in version["warnings"] if w["code"] == "demo_model"]
+    def __init__(self, profile: Mapping[str, Profile], schema: Schema) -> None:
         self._fields = list(schema.columns.values())
-        self._profile = version["profile"]
+        self._profile = profile
         self._low = np.full(len(self._fields), -np.inf)
         self._high = np.full(len(self._fields), np.inf)
         self._never_missing = np.zeros(len(self._fields), bool)
         self._unseen = []
         for name in schema.scored:
             field, index, seen = schema.columns[name], schema.position[name], self._profile[name]
-            self._never_missing[index] = seen["counts"][-1] == 0
-            if field.is_numeric and seen["min"] is not None:
-                margin = _FAR * (seen["max"] - seen["min"])
-                self._low[index], self._high[index] = seen["min"] - margin, seen["max"] + margin
-            elif field.type == "category" and 0 in seen["counts"][:-1]:
-                self._unseen.append((index, np.array([*seen["counts"][:-1], 1]) == 0))
+            self._never_missing[index] = seen.counts[-1] == 0
+            if field.is_numeric and seen.min is not None and seen.max is not None:
+                margin = _FAR * (seen.max - seen.min)
+                self._low[index], self._high[index] = seen.min - margin, seen.max + margin
+            elif field.type == "category" and 0 in seen.counts[:-1]:
+                self._unseen.append((index, np.array([*seen.counts[:-1], 1]) == 0))
 
-    def oddities(self, values: Floats) -> dict[int, tuple[list[Json], list[Json]]]:
-        """For each odd row: its warnings, and the reasons for which it is unfamiliar."""
+    def oddities(self, values: Floats) -> dict[int, Oddities]:
+        """By row, for those that have any."""
         odd = (
             (values < self._low) | (values > self._high) | (np.isnan(values) & self._never_missing)
         )
         for index, unseen in self._unseen:
             odd[:, index] |= unseen[np.fmin(values[:, index], len(unseen) - 1).astype(int)]
-        found: dict[int, tuple[list[Json], list[Json]]] = {}
+        found: dict[int, Oddities] = {}
         for row, index in np.argwhere(odd).tolist() if np.count_nonzero(odd) else ():
-            warnings, reasons = found.setdefault(row, ([], []))
+            warnings, reasons = found.setdefault(row, Oddities([], []))
             field, value = self._fields[index], float(values[row, index])
+            seen = self._profile[field.name]
             if math.isnan(value):
-                code, text = (
-                    "unseen_missing",
-                    f"{field.label} is missing, as it never was in training",
-                )
+                code = "unseen_missing"
+                text = f"{field.label} is missing, as it never was in training"
             elif field.type == "category":
-                level = shown(field.values[int(value)])
-                code, text = (
-                    "unseen_category",
-                    f"{field.label} is {level}, which training never saw",
+                code = "unseen_category"
+                text = (
+                    f"{field.label} is {shown(field.values[int(value)])}, which training never saw"
                 )
             else:
-                low, high = (plain(self._profile[field.name][end]) for end in ("min", "max"))
+                low, high = plain(seen.min or 0), plain(seen.max or 0)
                 detail = f"{plain(value)} is far outside the training range, {low} to {high}."
                 warnings.append(warning("out_of_range", detail, field.name))
                 continue
             warnings.append(warning(code, f"{text}. It is scored as average.", field.name))
-            reasons.append(reason("unfamiliar", "policy", field.name, text))
+            reasons.append(Reason("unfamiliar", "policy", field.name, text))
         return found

@@ -1,6 +1,5 @@
 """What makes a lending policy valid."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,19 +9,19 @@ from marshmallow import fields, validate
 from service.domain import limits
 from service.domain.checks import (
     Items,
-    Json,
     Number,
     Shape,
     Text,
     choice,
     invalid,
-    load,
+    load_as,
     number_fault,
     shown,
     suggestion,
 )
-from service.domain.deciding.rules import OPERATORS, Rule
-from service.domain.schema.fields import Field, Schema
+from service.domain.deciding.policy import Condition, LinePolicy, Policy, Rule
+from service.domain.deciding.rules import OPERATORS, ConditionTest
+from service.domain.schema.fields import Schema
 
 _PROBABILITY = validate.Range(0, 1)
 _POSITIVE = validate.Range(min=0, min_inclusive=False)
@@ -61,43 +60,41 @@ class PolicyShape(Shape):
     line = fields.Nested(LineShape)
 
 
-def parse_policy(document: object, schema: Schema) -> Json:
-    policy = load(PolicyShape(), document, "invalid_policy")
+def parse_policy(given: object, schema: Schema) -> Policy:
+    policy = load_as(Policy, PolicyShape(), given, "invalid_policy")
+    check_policy(policy, schema)
+    return policy
+
+
+def check_policy(policy: Policy, schema: Schema) -> None:
+    """Refuses one that contradicts itself, or does not fit the schema."""
     errors: dict[str, list[str]] = {}
     for place, fault in _faults(policy, schema):
         errors.setdefault(place, []).append(fault)
     if errors:
         raise invalid(errors, "invalid_policy")
-    return policy
 
 
-def _faults(policy: Json, schema: Schema) -> Iterator[tuple[str, str]]:
-    if band := policy.get("refer_between"):
-        if "cutoff" in policy:
+def _faults(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
+    if band := policy.refer_between:
+        if policy.cutoff is not None:
             yield "cutoff", "Give either cutoff or refer_between."
         if band[0] >= band[1]:
             yield "refer_between", "The first probability must be below the second."
-    line = policy.get("line", {})
-    for key in ("min", "round_to"):
-        if line.get(key, 0) > line.get("max", math.inf):
+    line, rules = policy.line or LinePolicy(), policy.rules or ()
+    for key, amount in (("min", line.min), ("round_to", line.round_to)):
+        if amount and line.max and amount > line.max:
             yield f"line.{key}", "Is above line.max."
-    for index, cap in enumerate(line.get("caps", [])):
-        if fault := _unreadable(cap["field"], schema):
+    for index, cap in enumerate(line.caps or ()):
+        if fault := _unreadable(cap.field, schema):
             yield f"line.caps.{index}", fault
-        elif not schema.columns[cap["field"]].is_numeric:
-            yield f"line.caps.{index}", f"{cap['field']} is not a number."
-    uses = Counter(rule["id"] for rule in policy.get("rules", []))
-    for index, rule in enumerate(policy.get("rules", [])):
-        faults = [
-            fault
-            for condition in rule["when"]
-            if (
-                fault := _unreadable(condition["field"], schema)
-                or _misfit(condition, schema.columns[condition["field"]])
-            )
-        ]
-        if uses[rule["id"]] > 1:
-            faults.append(f"Another rule has the id {shown(rule['id'])}.")
+        elif not schema.columns[cap.field].is_numeric:
+            yield f"line.caps.{index}", f"{cap.field} is not a number."
+    uses = Counter(rule.id for rule in rules)
+    for index, rule in enumerate(rules):
+        faults = [fault for condition in rule.when if (fault := _misfit(condition, schema))]
+        if uses[rule.id] > 1:
+            faults.append(f"Another rule has the id {shown(rule.id)}.")
         yield from ((f"rules.{index}", fault) for fault in faults or _never_holds(rule, schema))
 
 
@@ -109,16 +106,18 @@ def _unreadable(name: str, schema: Schema) -> str | None:
     return None
 
 
-def _misfit(condition: Json, field: Field) -> str | None:
-    op, value = condition["op"], condition["value"]
-    if op.endswith("in") and not (
+def _misfit(condition: Condition, schema: Schema) -> str | None:
+    if fault := _unreadable(condition.field, schema):
+        return fault
+    field, op, value = schema.columns[condition.field], condition.op, condition.value
+    if condition.takes_list and not (
         isinstance(value, list) and 0 < len(value) <= limits.CATEGORY_VALUES
     ):
         return f"{op} takes a list of 1 to {limits.CATEGORY_VALUES} values."
     if op[0] in "<>" and not field.is_numeric:
         return f"{field.name} is not a number, so {op} does not apply."
     check = number_fault if field.is_numeric else field.fault
-    values = value if op.endswith("in") else [value]
+    values = value if condition.takes_list else [value]
     if fault := next(filter(None, map(check, values)), None):
         return f"{field.name}: {fault}"
     if any(item in field.missing_codes for item in values) and op[0] not in "<>":
@@ -126,13 +125,13 @@ def _misfit(condition: Json, field: Field) -> str | None:
     return None
 
 
-def _never_holds(rule: Json, schema: Schema) -> Iterator[str]:
-    tests = Rule(rule, schema).tests
+def _never_holds(rule: Rule, schema: Schema) -> Iterator[str]:
+    tests = [ConditionTest(condition, schema) for condition in rule.when]
     for field in dict.fromkeys(test.field for test in tests):
         own = [test for test in tests if test.field == field]
         # If any value meets them all, so does one at or next to a value that they name.
-        named = np.hstack([test.wanted for test in own]).astype(float)
+        named = np.hstack([test.codes for test in own]).astype(float)
         nearby = np.hstack([named, np.nextafter(named, np.inf), np.nextafter(named, -np.inf)])
         tried = nearby if field.is_numeric else np.array(list(field.codes.values()))
-        if not np.all([test.compare(tried, test.wanted) for test in own], axis=0).any():
+        if not np.all([test.holds(tried) for test in own], axis=0).any():
             yield f"No value of {field.name} meets all of this rule's conditions."

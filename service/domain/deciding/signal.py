@@ -1,16 +1,19 @@
-"""One model of a version: its terms as JSON, and the signal w·z that they give."""
+"""A model's weighted terms, and the signal w·z that they give: a score, or a line estimate."""
 
 import math
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec import UNSET
+from msgspec.structs import asdict
 
-from service.domain.checks import Json
+from service.domain.deciding.decision import SignalParts
+from service.domain.deciding.scorecard import WeightedTerm
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats, row_blocks
 from service.learning.terms import Features, Term
 
-# So many rows' terms fit in the processor's cache.
+# The terms of this many rows fit in the processor's cache.
 BLOCK_ROWS = 256
 
 _DETAILS = {"step": ("op", "threshold"), "power": ("power",), "category": ("value",)}
@@ -21,22 +24,33 @@ def by_name(terms: list[Term], weights: Floats) -> dict[str, float]:
     return dict(zip(["intercept", *(term.name for term in terms)], weights.tolist(), strict=True))
 
 
-def describe(terms: list[Term], weights: Floats) -> Json:
-    described: list[Json] = [
-        {"name": "intercept", "field": None, "kind": "intercept", "weight": float(weights[0])}
+def weighted_terms(terms: list[Term], weights: Floats) -> tuple[WeightedTerm, ...]:
+    """`weights` starts with the intercept."""
+    stated = [
+        WeightedTerm(name="intercept", field=None, kind="intercept", weight=float(weights[0]))
     ]
     for term, weight in zip(terms, weights[1:].tolist(), strict=True):
-        entry: Json = {"name": term.name, "field": term.field, "kind": term.kind}
-        entry |= {key: getattr(term, key) for key in _DETAILS.get(term.kind, ())}
+        details = {key: getattr(term, key) for key in _DETAILS.get(term.kind, ())}
         if term.kind in _CLIPPED:
             bounds = {"low": term.low, "high": term.high}
-            entry |= {key: x if math.isfinite(x) else None for key, x in bounds.items()}
-        described.append(entry | {"when_missing": term.when_missing, "weight": weight})
-    return {"weights": by_name(terms, weights), "terms": described}
+            details |= {key: x if math.isfinite(x) else None for key, x in bounds.items()}
+        stated.append(
+            WeightedTerm(
+                name=term.name,
+                field=term.field,
+                kind=term.kind,
+                when_missing=term.when_missing,
+                weight=weight,
+                **details,
+            )
+        )
+    return tuple(stated)
 
 
-def _term(entry: Json) -> Term:
-    return Term(**{k: v for k, v in entry.items() if k not in ("name", "weight") and v is not None})
+def _unweighted(term: WeightedTerm) -> Term:
+    given = {key: x for key, x in asdict(term).items() if x is not None and x is not UNSET}
+    del given["name"], given["weight"]
+    return Term(**given)
 
 
 class Signal:
@@ -45,20 +59,25 @@ class Signal:
     That is why the sums run along each row, and not through a matrix product.
     """
 
-    def __init__(self, model: Json, schema: Schema) -> None:
-        intercept, *entries = model["terms"]
-        self.intercept: float = intercept["weight"]
-        self.terms = [_term(entry) for entry in entries]
-        self.weights = np.array([entry["weight"] for entry in entries], float)
-        self._phi = Features(self.terms, schema.inputs)
-        self._model = model
-        # A field's terms stand together.
+    def __init__(
+        self,
+        terms: Sequence[WeightedTerm],
+        schema: Schema,
+        averages: Mapping[str, float] | None = None,
+    ) -> None:
+        """`contributions` are measured from the fields' `averages`, or else from zero."""
+        intercept, *others = terms
+        self.intercept = intercept.weight
+        self.terms = [_unweighted(term) for term in others]
+        self.weights = np.array([term.weight for term in others], float)
+        self._features = Features(self.terms, schema.inputs)
         owners = [term.field for term in self.terms]
         self.fields = list(dict.fromkeys(owners))
         self._starts = np.array([owners.index(field) for field in self.fields], dtype=np.intp)
+        self._averages = np.array([averages[field] if averages else 0.0 for field in self.fields])
 
     def products(self, values: Floats) -> Floats:
-        products = self._phi.block(values)
+        products = self._features.block(values)
         products *= self.weights
         return products
 
@@ -82,14 +101,9 @@ class Signal:
             parts[rows] = self.parts(self.products(values[rows]))
         return parts
 
-    @cached_property
-    def averages(self) -> Floats:
-        """Each field's part for the average training applicant."""
-        return np.array([self._model["averages"][field] for field in self.fields], float)
-
-    def contributions(self, values: Floats) -> list[Json]:
-        base = self.intercept + float(self.averages.sum())
+    def contributions(self, values: Floats) -> list[SignalParts]:
+        base = self.intercept + float(self._averages.sum())
         return [
-            {"base": base, "fields": dict(zip(self.fields, amounts, strict=True))}
-            for amounts in (self.by_field(values) - self.averages).tolist()
+            SignalParts(base, dict(zip(self.fields, amounts, strict=True)))
+            for amounts in (self.by_field(values) - self._averages).tolist()
         ]

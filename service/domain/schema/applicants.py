@@ -40,7 +40,7 @@ class RecordShape(ApplicantShape):
     credit_line = Number(allow_none=True, validate=validate.Range(min=0))
 
 
-def _check(field: Field, value: Any) -> None:
+def _check(field: Field, value: object) -> None:
     refuse(field.fault(value))
 
 

@@ -1,10 +1,11 @@
 """The bins in which a field is reported, monitored for drift and compared by group."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
-from service.domain.checks import Json
 from service.domain.schema.fields import Field
 from service.learning.arrays import Floats, Ints
 from service.learning.candidates import present
@@ -12,6 +13,15 @@ from service.learning.cut_points import quantile_cuts
 from service.learning.terms import plain
 
 _FEW_VALUES = 8
+
+
+class Profile(Struct, frozen=True):
+    """How a field or a signal was spread in training. The last count is of missing values."""
+
+    cuts: tuple[float, ...]
+    counts: tuple[int, ...]
+    min: float | None
+    max: float | None
 
 
 def cuts_of(column: Floats, bins: int = 10) -> list[float]:
@@ -22,7 +32,7 @@ def cuts_of(column: Floats, bins: int = 10) -> list[float]:
     return [float(cut) for cut in quantile_cuts(ordered, np.arange(1, bins) / bins)]
 
 
-def bin_of(column: Floats, cuts: list[float]) -> Ints:
+def bin_of(column: Floats, cuts: Sequence[float]) -> Ints:
     """A bin holds its upper cut. Missing values get the last bin."""
     return np.where(np.isnan(column), len(cuts) + 1, np.searchsorted(cuts, column))
 
@@ -33,11 +43,11 @@ def field_cuts(field: Field, column: Floats, bins: int = 10) -> list[float]:
     return [float(code) for code in range(len(field.codes) - 1)]
 
 
-def histogram(column: Floats, cuts: list[float]) -> list[int]:
-    return [int(count) for count in np.bincount(bin_of(column, cuts), minlength=len(cuts) + 2)]
+def histogram(column: Floats, cuts: Sequence[float]) -> tuple[int, ...]:
+    return tuple(np.bincount(bin_of(column, cuts), minlength=len(cuts) + 2).tolist())
 
 
-def labels_of(field: Field, cuts: list[float]) -> list[str]:
+def labels_of(field: Field, cuts: Sequence[float]) -> list[str]:
     if field.type == "category":
         return [*field.values, "missing"]
     if field.type == "boolean":
@@ -48,14 +58,10 @@ def labels_of(field: Field, cuts: list[float]) -> list[str]:
     return [f"up to {plain(cuts[0])}", *inner, f"over {plain(cuts[-1])}", "missing"]
 
 
-def profile_of(column: Floats, cuts: list[float]) -> Json:
+def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:
     known = present(column)
-    return {
-        "cuts": cuts,
-        "counts": histogram(column, cuts),
-        "min": float(known.min()) if len(known) else None,
-        "max": float(known.max()) if len(known) else None,
-    }
+    low, high = (float(known.min()), float(known.max())) if len(known) else (None, None)
+    return Profile(tuple(cuts), histogram(column, cuts), low, high)
 
 
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:

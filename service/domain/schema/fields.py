@@ -6,24 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from service.domain.checks import Json, listed, number_fault, shown
+from service.domain.checks import listed, number_fault, shown
+from service.domain.schema.document import DerivedSpec, FieldSpec, FieldType, SchemaDocument, Use
 from service.learning.terms import Input, Term, plain
 
 IDS = ("external_id", "subject_id")
 RECORD_NAMES = (*IDS, "decided_at", "approved", "credit_line")
 RESERVED = (*RECORD_NAMES, "id", "intercept", "meta", "defaulted")
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
-
-DEFAULT_SCHEMA: Json = {
-    "currency": "USD",
-    "fields": {
-        "annual_income": {"type": "number", "min": 0, "label": "Annual income"},
-        "years_in_residence": {"type": "number", "min": 0, "features": ["< 1", "> 5"]},
-        "years_in_job": {"type": "number", "min": 0},
-        "current_debt": {"type": "number", "min": 0},
-        "age": {"type": "number", "min": 0, "required": False, "use": "monitor"},
-    },
-}
 
 _THRESHOLD = re.compile(r"(<=|>=|<|>) *(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
 
@@ -43,9 +33,9 @@ def parse_feature(field: str, text: str) -> Term | None:
 @dataclass(frozen=True)
 class Field:
     name: str
-    type: str
+    type: FieldType
     required: bool
-    use: str
+    use: Use
     label: str
     reason: str | None
     direction: int
@@ -59,24 +49,27 @@ class Field:
     operands: tuple[str, ...]
 
     @classmethod
-    def of(cls, name: str, spec: Json) -> "Field":
-        operation = next((key for key in ("ratio", "product") if key in spec), None)
-        use = spec.get("use", "score")
+    def of(cls, name: str, spec: FieldSpec | DerivedSpec) -> "Field":
+        given, operation, operands = FieldSpec("number", required=False), None, None
+        if isinstance(spec, FieldSpec):
+            given = spec
+        else:
+            operation, operands = ("ratio", spec.ratio) if spec.ratio else ("product", spec.product)
         return cls(
             name=name,
-            type=spec.get("type", "number"),
-            required=spec.get("required", True) and use != "monitor" and not operation,
-            use=use,
-            label=spec.get("label", name.replace("_", " ").capitalize()),
-            reason=spec.get("reason"),
-            direction=DIRECTIONS[spec.get("direction")],
-            features=tuple(spec.get("features", ["auto"])),
-            min=spec.get("min", -math.inf),
-            max=spec.get("max", math.inf),
-            values=tuple(spec.get("values", ())),
-            missing_codes=tuple(spec.get("missing_codes", ())),
+            type=given.type,
+            required=given.required is not False and spec.use != "monitor",
+            use=spec.use or "score",
+            label=spec.label or name.replace("_", " ").capitalize(),
+            reason=spec.reason,
+            direction=DIRECTIONS[spec.direction],
+            features=("auto",) if spec.features is None else spec.features,
+            min=-math.inf if given.min is None else given.min,
+            max=math.inf if given.max is None else given.max,
+            values=given.values or (),
+            missing_codes=given.missing_codes or (),
             operation=operation,
-            operands=tuple(spec[operation]) if operation else (),
+            operands=operands or (),
         )
 
     @property
@@ -109,14 +102,14 @@ class Field:
 
 
 class Schema:
-    """A checked schema document. Matrices hold one column for each of `columns`, in order."""
+    """A schema with its defaults filled in. A matrix has a column for each of `columns`."""
 
-    def __init__(self, document: Json) -> None:
+    def __init__(self, document: SchemaDocument) -> None:
         self.document = document
-        self.currency: str = document.get("currency", "USD")
-        self.fields = {name: Field.of(name, spec) for name, spec in document["fields"].items()}
-        self.derived = {n: Field.of(n, spec) for n, spec in document.get("derived", {}).items()}
-        self.headers: dict[str, str | None] = document.get("columns", {})
+        self.currency = document.currency or "USD"
+        self.fields = {name: Field.of(name, spec) for name, spec in document.fields.items()}
+        self.derived = {n: Field.of(n, spec) for n, spec in (document.derived or {}).items()}
+        self.headers = document.columns or {}
         self.columns = self.fields | self.derived
         self.position = {name: index for index, name in enumerate(self.columns)}
         self.scored = [name for name, field in self.columns.items() if field.use == "score"]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+import msgspec
 from marshmallow import ValidationError, fields, validate
 
 from service.domain import limits
@@ -19,6 +20,7 @@ from service.domain.checks import (
     shown,
     suggestion,
 )
+from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument
 from service.domain.schema.fields import RECORD_NAMES, RESERVED, Field, Schema, parse_feature
 
 
@@ -62,30 +64,32 @@ class _Outline(Shape):
     )
 
 
-def parse_schema(document: Json) -> Schema:
-    outline = load(_Outline(), document, "invalid_schema")
-    sections = {"fields": outline["declared"], "derived": outline["derived"]}
-    if not sections["fields"] or sum(map(len, sections.values())) > limits.FIELDS:
+def parse_schema(given: object) -> Schema:
+    outline = load(_Outline(), given, "invalid_schema")
+    sections = outline["declared"], outline["derived"]
+    if not sections[0] or sum(map(len, sections)) > limits.FIELDS:
         fault = f"A schema has 1 to {limits.FIELDS} fields, derived ones included."
         raise invalid({"fields": [fault]}, "invalid_schema")
     errors: Json = {}
-    for shape, specs in zip((FieldShape(), DerivedShape()), sections.values(), strict=True):
+    for shape, specs in zip((FieldShape(), DerivedShape()), sections, strict=True):
         errors |= {name: found for name, spec in specs.items() if (found := shape.validate(spec))}
     if not errors:
-        schema = Schema(document)
-        for section, specs in sections.items():
-            for name, spec in specs.items():
-                check = _field_faults if section == "fields" else _derived_faults
-                field = Field.of(name, spec)
-                if faults := [*_name_faults(name), *check(field, spec, schema)]:
-                    errors[name] = faults
-        if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
-            errors["features"] = [f"A schema has at most {limits.DECLARED_FEATURES} features."]
-        if strays := set(schema.headers.values()) - {None, *schema.fields, *RECORD_NAMES}:
-            errors["columns"] = [f"{shown(name)} is no field." for name in strays]
+        schema = Schema(msgspec.convert(given, SchemaDocument))
+        errors = {name: faults for name, faults in _faults(schema) if faults}
     if errors:
         raise invalid(errors, "invalid_schema")
     return schema
+
+
+def _faults(schema: Schema) -> Iterator[tuple[str, list[str]]]:
+    for name, spec in schema.document.fields.items():
+        yield name, [*_name_faults(name), *_field_faults(schema.fields[name], spec)]
+    for name, derived in (schema.document.derived or {}).items():
+        yield name, [*_name_faults(name), *_derived_faults(schema.derived[name], derived, schema)]
+    if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
+        yield "features", [f"A schema has at most {limits.DECLARED_FEATURES} features."]
+    strays = set(schema.headers.values()) - {None, *schema.fields, *RECORD_NAMES}
+    yield "columns", [f"{shown(name)} is no field." for name in strays]
 
 
 def _name_faults(name: str) -> Iterator[str]:
@@ -98,12 +102,14 @@ def _name_faults(name: str) -> Iterator[str]:
         yield "This name is reserved. Choose another."
 
 
-def _field_faults(field: Field, spec: Json, schema: Schema) -> Iterator[str]:
+def _field_faults(field: Field, spec: FieldSpec) -> Iterator[str]:
     misplaced = {
         "category": ("min", "max", "features", "missing_codes", "direction"),
         "boolean": ("min", "max", "features", "missing_codes", "values"),
     }.get(field.type, ("values",))
-    yield from (f"A {field.type} field takes no {key}." for key in misplaced if key in spec)
+    for key in misplaced:
+        if getattr(spec, key) is not None:
+            yield f"A {field.type} field takes no {key}."
     if field.type == "category" and not field.values:
         yield "A category needs its values."
     if len(set(field.values)) < len(field.values):
@@ -114,10 +120,10 @@ def _field_faults(field: Field, spec: Json, schema: Schema) -> Iterator[str]:
         yield "An even power keeps a direction only on values from 0 up. Set min to 0."
 
 
-def _derived_faults(field: Field, spec: Json, schema: Schema) -> Iterator[str]:
+def _derived_faults(field: Field, spec: DerivedSpec, schema: Schema) -> Iterator[str]:
     if field.name in schema.fields:
         yield "A field has this name already."
-    if ("ratio" in spec) == ("product" in spec):
+    if bool(spec.ratio) == bool(spec.product):
         yield "Give either ratio or product."
         return
     for name in field.operands:

@@ -1,11 +1,31 @@
-"""The options of a retraining, with their defaults."""
+"""The options of a training, with their defaults."""
+
+from typing import Literal, get_args
 
 from marshmallow import fields, validate
+from msgspec import Struct
 
 from service.domain import limits
-from service.domain.checks import Flag, Number, Shape, Whole, choice, note
+from service.domain.checks import Flag, Number, Shape, Whole, choice, load_as, note
+from service.domain.structs import Amount
 
-VARIANTS = ("margin", "tuned", "textbook", "pla")
+Variant = Literal["margin", "tuned", "textbook", "pla"]
+VARIANTS = get_args(Variant)
+
+
+class PocketOptions(Struct, frozen=True):
+    variant: Variant
+    start: Literal["regression", "zero"]
+    iterations: int
+
+
+class TrainingOptions(Struct, frozen=True):
+    holdout: Amount
+    split: Literal["hash", "latest"]
+    seed: int
+    promote: bool
+    note: str
+    pocket: PocketOptions
 
 
 class PocketShape(Shape):
@@ -21,3 +41,7 @@ class RetrainShape(Shape):
     promote = Flag(load_default=False)
     note = note(load_default="")
     pocket = fields.Nested(PocketShape, load_default=lambda: PocketShape().load({}))
+
+
+def training_options(given: object) -> TrainingOptions:
+    return load_as(TrainingOptions, RetrainShape(), given)

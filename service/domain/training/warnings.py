@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from service.domain.book.arrays import Book
-from service.domain.checks import Json
-from service.domain.notices import warning
+from service.domain.notices import Notice, warning
 from service.domain.schema.fields import Schema
+from service.domain.training.metrics import ApprovalMetrics, LineMetrics
 from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
 from service.learning.leaks import lone_balanced_error, lone_r2
@@ -28,7 +28,7 @@ def enough_rows(schema: Schema) -> int:
     return max(50, 5 * len(schema.scored))
 
 
-def about_fields(schema: Schema, training: Book) -> Iterator[Json]:
+def about_fields(schema: Schema, training: Book) -> Iterator[Notice]:
     sample = training.take(slice(None, None, -(-len(training) // _MOST_ROWS_TO_SCAN)))
     positions = [schema.position[name] for name in schema.scored]
     inputs = [schema.inputs[index] for index in positions]
@@ -53,7 +53,7 @@ def about_fields(schema: Schema, training: Book) -> Iterator[Json]:
     yield from _outsized_line(present(training.lines))
 
 
-def _outsized_line(lines: Floats) -> Iterator[Json]:
+def _outsized_line(lines: Floats) -> Iterator[Notice]:
     """Least squares follows one mistyped line that outweighs all the others together."""
     if len(lines) < 2 * _LEAST_OF_A_CLASS:
         return
@@ -66,7 +66,7 @@ def _outsized_line(lines: Floats) -> Iterator[Json]:
         yield warning("heavy_tail", detail, "credit_line")
 
 
-def _odd_spread(name: str, column: Floats) -> Iterator[Json]:
+def _odd_spread(name: str, column: Floats) -> Iterator[Notice]:
     known = present(column)
     if len(known) < 10 * _LEAST_OF_A_CLASS:
         return
@@ -80,7 +80,7 @@ def _odd_spread(name: str, column: Floats) -> Iterator[Json]:
         yield warning("heavy_tail", detail, name)
 
 
-def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[Json]:
+def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[Notice]:
     advice = "If it is known only after the decision, take it out of the schema."
     labelled, granted = ~np.isnan(sample.approved), ~np.isnan(sample.lines)
     approved = sample.approved[labelled] > 0
@@ -95,41 +95,51 @@ def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[J
             yield warning("leak", f"{name} alone explains {r2:.1%} of the lines. {advice}", name)
 
 
-def about_fit(schema: Schema, model: str, figures: Json) -> Iterator[Json]:
-    rows, side = figures["rows_in"], "out" if figures["rows_out"] else "in"
-    where = "holdout" if side == "out" else "training records"
+def about_approval(schema: Schema, metrics: ApprovalMetrics) -> Iterator[Notice]:
+    inside, outside = metrics.training, metrics.holdout
+    yield from _too_few_rows(schema, "approval", inside.rows)
+    if (rarer := round(inside.baseline_error * inside.rows)) < _LEAST_OF_A_CLASS:
+        yield warning("too_few_rows", f"Only {rarer} training records have the rarer decision.")
+    if outside and outside.auc is None:
+        yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
+    loss, judged = "approval model's error", outside or inside
+    yield from _against_baseline(loss, judged.error, judged.baseline_error, bool(outside))
+    if outside:
+        chance = 2 * np.sqrt(outside.error * (1 - outside.error) / outside.rows)
+        if outside.error - inside.error > max(0.03, chance):
+            yield _overfitting(loss, inside.error, outside.error)
+
+
+def about_line(schema: Schema, metrics: LineMetrics) -> Iterator[Notice]:
+    inside, outside = metrics.training, metrics.holdout
+    yield from _too_few_rows(schema, "line", inside.rows)
+    loss, judged = "line model's rmse", outside or inside
+    yield from _against_baseline(loss, judged.rmse, judged.baseline_rmse, bool(outside))
+    if outside:
+        # The gap must be beyond chance, and also matter beside the spread of the lines.
+        excess = outside.rmse - inside.rmse * (1 + max(0.15, 2 / np.sqrt(outside.rows)))
+        if excess > 0.02 * inside.baseline_rmse:
+            yield _overfitting(loss, inside.rmse, outside.rmse)
+
+
+def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[Notice]:
     if rows < enough_rows(schema):
         yield warning(
             "too_few_rows",
             f"The {model} model learned from {rows} records. "
             f"{len(schema.scored)} fields call for at least {enough_rows(schema)}.",
         )
-    if model == "approval":
-        if (rarer := round(figures["baseline_error_in"] * rows)) < _LEAST_OF_A_CLASS:
-            yield warning("too_few_rows", f"Only {rarer} training records have the rarer decision.")
-        if side == "out" and figures["auc_out"] is None:
-            yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
-    measure = "error" if model == "approval" else "rmse"
-    reached, baseline = figures[f"{measure}_{side}"], figures[f"baseline_{measure}_{side}"]
+
+
+def _against_baseline(loss: str, reached: float, baseline: float, held: bool) -> Iterator[Notice]:
     if reached >= baseline * (1 - 1e-9):
         yield warning(
             "no_better_than_baseline",
-            f"On the {where}, the {model} model's {measure} is {reached:.4g}, "
+            f"On the {'holdout' if held else 'training records'}, the {loss} is {reached:.4g}, "
             f"against {baseline:.4g} for giving everyone the same answer.",
         )
-    if side == "out" and _overfits(figures):
-        yield warning(
-            "overfitting",
-            f"The {model} model's {measure} is {reached:.4g} on the holdout, "
-            f"but {figures[f'{measure}_in']:.4g} on the training records.",
-        )
 
 
-def _overfits(figures: Json) -> bool:
-    """Whether the holdout is worse by a margin that matters, and by more than chance."""
-    rows = figures["rows_out"]
-    if "error_out" in figures:
-        inside, outside = figures["error_in"], figures["error_out"]
-        return bool(outside - inside > max(0.03, 2 * np.sqrt(outside * (1 - outside) / rows)))
-    excess = figures["rmse_out"] - figures["rmse_in"] * (1 + max(0.15, 2 / np.sqrt(rows)))
-    return bool(excess > 0.02 * figures["baseline_rmse_in"])
+def _overfitting(loss: str, inside: float, outside: float) -> Notice:
+    where = f"{outside:.4g} on the holdout, but {inside:.4g} on the training records"
+    return warning("overfitting", f"The {loss} is {where}.")

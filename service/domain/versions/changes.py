@@ -1,45 +1,107 @@
 """What differs between two versions."""
 
-from service.domain.checks import Json
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, field
+
+from service.domain.deciding.policy import Policy
+from service.domain.deciding.scorecard import LinearModel, Scorecard
+from service.domain.oversight.comparison import Agreement, Flips
+from service.domain.schema.document import DerivedSpec, FieldSpec
 from service.domain.schema.fields import Schema
+from service.domain.structs import as_json
+
+Value = TypeVar("Value")
 
 
-def _differences(before: Json, after: Json) -> Json:
+class Change(Struct, Generic[Value], frozen=True):
+    before: Value | None = field(name="from")
+    after: Value | None = field(name="to")
+
+
+class FieldChanges(Struct, frozen=True):
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+    newly_required: list[str]
+
+
+class Changes(Struct, frozen=True):
+    fields: FieldChanges
+    # By the policy's key.
+    policy: dict[str, Change[Any]]
+
+
+class Switch(Struct, frozen=True):
+    """What a promotion or a rollback did."""
+
+    live_version: int
+    previous_version: int | None
+    changes: Changes
+
+
+class ChangesWithWeights(Changes, frozen=True):
+    # By model, and then by term.
+    weights: dict[str, dict[str, Change[float]]]
+
+
+class Comparison(Struct, frozen=True):
+    """What would change if version b took the place of version a."""
+
+    a: int
+    b: int
+    currency: str
+    caveat: str
+    metrics: Agreement
+    records: Flips
+    requests: Flips
+    changes: ChangesWithWeights
+
+
+def _differences(
+    before: Mapping[str, Value], after: Mapping[str, Value]
+) -> dict[str, Change[Value]]:
     return {
-        key: {"from": before.get(key), "to": after.get(key)}
-        for key in before | after
+        key: Change(before.get(key), after.get(key))
+        for key in {**before, **after}
         if before.get(key) != after.get(key)
     }
 
 
-def _specs(version: Json | None) -> Json:
-    return (
-        {**version["schema"]["fields"], **version["schema"].get("derived", {})} if version else {}
-    )
+def _specs(version: Scorecard | None) -> dict[str, FieldSpec | DerivedSpec]:
+    return {**version.schema.fields, **(version.schema.derived or {})} if version else {}
 
 
-def newly_required(before: Json, after: Json) -> list[str]:
+def _weights(model: LinearModel | None) -> dict[str, float]:
+    return model.weights if model else {}
+
+
+def newly_required(before: Scorecard, after: Scorecard) -> list[str]:
     """Fields that a request to `before` may leave out, and one to `after` may not."""
-    old, new = Schema(before["schema"]).fields, Schema(after["schema"]).fields
+    old, new = Schema(before.schema).fields, Schema(after.schema).fields
     return [n for n, field in new.items() if field.required and not (n in old and old[n].required)]
 
 
-def changes(before: Json | None, after: Json, kept_policy: Json | None = None) -> Json:
+def changes(
+    before: Scorecard | None, after: Scorecard, kept_policy: Policy | None = None
+) -> Changes:
     """`kept_policy` is the one that was set while there was no version before."""
     old, new = _specs(before), _specs(after)
-    return {
-        "fields": {
-            "added": [name for name in new if name not in old],
-            "removed": [name for name in old if name not in new],
-            "changed": [name for name in new if name in old and new[name] != old[name]],
-            "newly_required": newly_required(before, after) if before else [],
-        },
-        "policy": _differences(before["policy"] if before else kept_policy or {}, after["policy"]),
-    }
+    fields = FieldChanges(
+        added=[name for name in new if name not in old],
+        removed=[name for name in old if name not in new],
+        changed=[name for name in new if name in old and new[name] != old[name]],
+        newly_required=newly_required(before, after) if before else [],
+    )
+    old_policy = before.policy if before else kept_policy or Policy()
+    return Changes(fields, _differences(as_json(old_policy), as_json(after.policy)))
 
 
-def weight_changes(before: Json, after: Json) -> Json:
-    return {
-        model: _differences(*((v[model] or {}).get("weights", {}) for v in (before, after)))
-        for model in ("approval", "line")
+def changes_with_weights(before: Scorecard, after: Scorecard) -> ChangesWithWeights:
+    found = changes(before, after)
+    weights = {
+        "approval": _differences(_weights(before.approval), _weights(after.approval)),
+        "line": _differences(_weights(before.line), _weights(after.line)),
     }
+    return ChangesWithWeights(found.fields, found.policy, weights)

@@ -1,7 +1,8 @@
-"""A version as a file, to carry from one installation to another."""
+"""A version as JSON: in the database, and in a file for another installation."""
 
 import hashlib
 
+import msgspec
 import numpy as np
 import orjson
 
@@ -13,20 +14,25 @@ from service.domain.deciding.policy_validation import parse_policy
 from service.domain.errors import Invalid
 from service.domain.oversight.drift import drift_report
 from service.domain.schema.validation import parse_schema
+from service.domain.versions.version import ModelVersion, VersionSummary
 
 FORMAT = 1
-CONTENT = (
-    "schema",
-    "policy",
-    "options",
-    "data",
-    "approval",
-    "line",
-    "profile",
-    "metrics",
-    "report",
-    "warnings",
-)
+
+
+class VersionFile(ModelVersion, frozen=True):
+    """A version as it was stored, with a checksum that shows damage."""
+
+    checksum: str
+
+
+def read_version(document: Json) -> ModelVersion:
+    """A stored or exported version of any released format, as today's type."""
+    # Not strict, because a tool that reformats JSON may turn 1 into 1.0.
+    return msgspec.convert(document, ModelVersion, strict=False)
+
+
+def read_summary(summary: Json) -> VersionSummary:
+    return msgspec.convert(summary, VersionSummary, strict=False)
 
 
 def _respelled(value: object) -> object:
@@ -43,11 +49,12 @@ def _checksum(version: Json) -> str:
     return "sha256:" + hashlib.sha256(text).hexdigest()
 
 
-def to_file(version: Json) -> Json:
-    return version | {"checksum": _checksum(version)}
+def to_file(stored: Json) -> Json:
+    """From the stored JSON, so that the checksum stays the same as today's types grow."""
+    return stored | {"checksum": _checksum(stored)}
 
 
-def from_file(version: object) -> Json:
+def from_file(version: object) -> ModelVersion:
     if not isinstance(version, dict) or type(version.get("format")) is not int:
         raise Invalid("damaged_model", "This is no exported version: it has no format number.")
     if version["format"] > FORMAT:
@@ -59,14 +66,14 @@ def from_file(version: object) -> Json:
     try:
         if version.pop("checksum", None) != _checksum(version):
             raise ValueError("its checksum does not match")
-        schema = parse_schema(version["schema"])
-        parse_policy(version["policy"], schema)
-        decider = Decider({key: version[key] for key in ("version", *CONTENT)})
-        nobody = np.full((1, len(schema.columns)), np.nan)
+        parse_policy(version["policy"], parse_schema(version["schema"]))
+        # Deciding once shows that the parts fit together.
+        decider = Decider(found := read_version(version))
+        nobody = np.full((1, len(decider.schema.columns)), np.nan)
         explain(decider, nobody, decider.decide(nobody))
         drift_report(decider, nobody)
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (LookupError, TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise Invalid(
             "damaged_model", f"This file was damaged or edited ({error}). Export it again."
         ) from None
-    return version
+    return found

@@ -78,10 +78,10 @@ def _sum(signal: Signal | None) -> str:
 
 
 def to_sql(decider: Decider) -> str:
-    schema = decider.schema
+    schema, score = decider.schema, decider.approval.signal if decider.approval else None
     inputs = [f'{_value(schema.columns[name], schema)} AS "{name}"' for name in schema.scored]
     return (
-        f"SELECT\n  external_id,\n  {_sum(decider.approval)} AS approval_score,\n"
+        f"SELECT\n  external_id,\n  {_sum(score)} AS approval_score,\n"
         f"  {_sum(decider.line)} AS line_estimate\n"
         "FROM (\n  SELECT\n    "
         + ",\n    ".join(["external_id", *inputs])

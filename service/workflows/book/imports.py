@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import asdict, replace
+
+from service.domain.access import Caller
+from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.book.records import (
     Content,
     content_identity,
@@ -12,12 +16,10 @@ from service.domain.book.records import (
     fields_text,
     named_identity,
 )
-from service.domain.checks import Flag, Json
 from service.domain.errors import Conflict, Unavailable
-from service.domain.roles import Caller
 from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.files.headers import IDENTITY_COLUMN
-from service.files.reader import Reader, ReadShape, Rows
+from service.files.reader import Reader, Rows
 from service.store import applicants, audit, schemas, state
 from service.store.database import Database
 from service.workflows.book.records import difference
@@ -29,13 +31,10 @@ _CELLS_TO_A_TRANSACTION = 60_000
 _SWEPT_AT_ONCE = 5_000
 
 
-class ImportShape(ReadShape):
-    dry_run = Flag()
-    skip_invalid = Flag()
-
-
 class _Import:
-    def __init__(self, path: Path, schema: Schema, options: Json, watcher: Watcher) -> None:
+    def __init__(
+        self, path: Path, schema: Schema, options: ImportOptions, watcher: Watcher
+    ) -> None:
         self._reader = Reader(path, schema, options)
         self._fields, self._options, self._watcher = sorted(schema.fields), options, watcher
         self._seen: set[str] = set()
@@ -44,7 +43,7 @@ class _Import:
 
     def chunks(self) -> Iterator[dict[str, Content]]:
         """Past the first bad row it only checks, so that one message can name every fault."""
-        faults, skips = self._reader.faults, self._options.get("skip_invalid")
+        faults, skips = self._reader.faults, self._options.skip_invalid
         records: dict[str, Content] = {}
         cells = 0
         for rows in self._reader:
@@ -87,30 +86,31 @@ class _Import:
         return records
 
     @property
-    def result(self) -> Json:
-        return {
+    def result(self) -> ImportResult:
+        faults = self._reader.faults
+        return ImportResult(
             **self.counts,
-            "rejected": self._reader.faults.bad_rows,
-            "errors": self._reader.faults.by_column(),
-            "notes": self._reader.notes,
-            "dry_run": bool(self._options.get("dry_run")),
-        }
+            rejected=faults.bad_rows,
+            errors=faults.by_column(),
+            notes=tuple(self._reader.notes),
+            dry_run=bool(self._options.dry_run),
+        )
 
 
 def preview(
     installation: Installation,
     path: Path,
     schema: Schema | None,
-    options: Json,
+    options: ImportOptions,
     watcher: Watcher = UNWATCHED,
-) -> Json:
+) -> ImportResult:
     """What an import would do, under the given schema or else the current one."""
     with installation.database.read() as connection:
         schema = schema or schemas.current(connection)
-    run = _Import(path, schema, options | {"dry_run": True}, watcher)
+    run = _Import(path, schema, replace(options, dry_run=True), watcher)
     for records in run.chunks():
         with installation.database.read() as connection:
-            run.counts.update(difference(connection, records).counts)
+            run.counts.update(asdict(difference(connection, records).counts))
     return run.result
 
 
@@ -118,11 +118,11 @@ def import_file(
     installation: Installation,
     caller: Caller,
     path: Path,
-    options: Json,
+    options: ImportOptions,
     watcher: Watcher = UNWATCHED,
-) -> Json:
+) -> ImportResult:
     database = installation.database
-    if options.get("dry_run"):
+    if options.dry_run:
         result = preview(installation, path, None, options, watcher)
         with database.write() as connection:
             watcher.finish(connection, result)
@@ -143,17 +143,17 @@ def import_file(
                         applicants.mark_replaced(connection, list(found.replaced.values()))
                     applicants.insert(connection, found.changed, found.replaced, staged=True)
                     state.update(connection, needs_sweep=True)
-                run.counts.update(found.counts)
+                run.counts.update(asdict(found.counts))
             with database.write() as connection:
                 number = state.lock(connection).published_import + 1
                 confirm_lock()
                 replaced_any = run.counts["updated"] > 0
                 state.update(connection, published_import=number, needs_sweep=replaced_any)
-                rejected = run.result["rejected"]
+                rejected = run.result.rejected
                 audit.add(connection, caller, "records_imported", **run.counts, rejected=rejected)
                 watcher.finish(connection, run.result)
         finally:
-            # Failing that, the trainer or the next import sweeps.
+            # If the database is away, the trainer or the next import sweeps instead.
             with suppress(Unavailable):
                 confirm_lock()
                 sweep(database)

@@ -1,28 +1,31 @@
 """Historical records, one or a few at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import asdict
 
 from service.domain import limits
+from service.domain.access import Caller
 from service.domain.book.records import (
     Content,
+    RecordCounts,
+    StoredRecord,
     content_identity,
     content_of,
     digest,
     flat,
     named_identity,
 )
-from service.domain.checks import Json, invalid, shown
+from service.domain.checks import invalid, shown
 from service.domain.errors import Conflict, NotFound, TooLarge
-from service.domain.roles import Caller
 from service.domain.schema.applicants import RecordShape, load_rows, shape_of
 from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
 from service.store import applicants, audit, schemas, state
-from service.store.applicants import Stored
 from service.store.database import Connection
-from service.store.paging import page_of
+from service.store.paging import Page, page_of
 from service.workflows.installation import Installation
 
 
@@ -35,9 +38,9 @@ class Difference(NamedTuple):
     unchanged: int
 
     @property
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> RecordCounts:
         created = len(self.changed) - len(self.replaced)
-        return {"created": created, "updated": len(self.replaced), "unchanged": self.unchanged}
+        return RecordCounts(created, len(self.replaced), self.unchanged)
 
 
 def difference(connection: Connection, records: Mapping[str, Content]) -> Difference:
@@ -51,47 +54,41 @@ def difference(connection: Connection, records: Mapping[str, Content]) -> Differ
     return Difference(changed, replaced, len(records) - len(changed))
 
 
-def put(connection: Connection, records: Mapping[str, Content]) -> Difference:
+def put(connection: Connection, records: Mapping[str, Content]) -> RecordCounts:
     found = difference(connection, records)
     applicants.delete(connection, list(found.changed))
     applicants.insert(connection, found.changed, found.replaced, staged=False)
-    return found
+    return found.counts
 
 
-def _shown(record: Stored) -> Json:
-    return {"id": record.id, **flat(record.content), "meta": {"stored_at": record.stored_at}}
-
-
-def _existing(connection: Connection, record_id: int) -> Stored:
+def _existing(connection: Connection, record_id: int) -> StoredRecord:
     if not (record := applicants.read(connection, record_id)):
         raise NotFound("unknown_applicant", f"There is no record {record_id}.")
     return record
 
 
-def add(installation: Installation, caller: Caller, body: Any) -> Json:
-    """One record as stored, or for a list, the records and their counts."""
-    single = not isinstance(body, list)
-    if not single and len(body) > limits.BATCH_ROWS:
+def add(
+    installation: Installation, caller: Caller, rows: Sequence[object], single: bool
+) -> tuple[list[StoredRecord], RecordCounts]:
+    """With `single`, errors are keyed by field alone, and not by row first."""
+    if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
+
+    def checked(schema: Schema) -> list[Content]:
+        return [content_of(row) for row in load_rows(shape_of(RecordShape, schema), rows, single)]
+
     with installation.database.read() as connection:
         schema = schemas.current(connection)
-    contents = _checked(schema, body)
+    contents = checked(schema)
     with installation.database.write() as connection:
         state.lock(connection)
         if (latest := schemas.current(connection)).document != schema.document:
-            contents = _checked(latest, body)
+            contents = checked(latest)
         records = _identified(connection, contents)
-        counts = put(connection, records).counts
+        counts = put(connection, records)
         stored = applicants.by_identity(connection, list(records))
-        audit.add(connection, caller, "records_added", **counts)
-    items = [_shown(stored[identity]) for identity in records]
-    return items[0] if single else {"items": items, **counts}
-
-
-def _checked(schema: Schema, body: Any) -> list[Content]:
-    single = not isinstance(body, list)
-    rows = load_rows(shape_of(RecordShape, schema), [body] if single else body, single)
-    return [content_of(row) for row in rows]
+        audit.add(connection, caller, "records_added", **asdict(counts))
+    return [stored[identity] for identity in records], counts
 
 
 def _identified(connection: Connection, contents: list[Content]) -> dict[str, Content]:
@@ -112,9 +109,9 @@ def _identified(connection: Connection, contents: list[Content]) -> dict[str, Co
     return records
 
 
-def read(installation: Installation, record_id: int) -> Json:
+def read(installation: Installation, record_id: int) -> StoredRecord:
     with installation.database.read() as connection:
-        return _shown(_existing(connection, record_id))
+        return _existing(connection, record_id)
 
 
 def count(installation: Installation) -> int:
@@ -122,14 +119,18 @@ def count(installation: Installation) -> int:
         return applicants.count(connection)
 
 
-def page(installation: Installation, limit: int, cursor: int | None, **ids: str) -> Json:
+def page(
+    installation: Installation, limit: int, cursor: int | None, **ids: str
+) -> tuple[Page[StoredRecord], int]:
+    """A page, and how many records match in all."""
     with installation.database.read() as connection:
         found = applicants.after(connection, cursor or 0, limit + 1, **ids)
-        total = applicants.count(connection, **ids)
-    return page_of([_shown(record) for record in found], "id", limit)._asdict() | {"total": total}
+        return page_of(found, limit, lambda record: record.id), applicants.count(connection, **ids)
 
 
-def correct(installation: Installation, caller: Caller, record_id: int, body: Any) -> Json:
+def correct(
+    installation: Installation, caller: Caller, record_id: int, body: object
+) -> StoredRecord:
     with installation.database.write() as connection:
         state.lock(connection)
         record = _existing(connection, record_id)
@@ -150,7 +151,7 @@ def correct(installation: Installation, caller: Caller, record_id: int, body: An
         applicants.delete(connection, [record.identity, identity])
         applicants.insert(connection, {identity: content}, {identity: record_id}, staged=False)
         audit.add(connection, caller, "record_corrected", record_id=record_id, fields=list(changes))
-        return _shown(_existing(connection, record_id))
+        return _existing(connection, record_id)
 
 
 def delete(installation: Installation, caller: Caller, record_id: int) -> None:
@@ -165,7 +166,7 @@ def export(installation: Installation, **ids: str) -> Iterator[str]:
     with installation.database.read() as connection:
         names = [*RECORD_NAMES, *schemas.current(connection).fields]
 
-    def pages() -> Iterator[Sequence[Sequence[Any]]]:
+    def pages() -> Iterator[Sequence[Sequence[object]]]:
         yield [[*names, IDENTITY_COLUMN]]
         cursor = 0
         while True:

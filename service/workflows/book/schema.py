@@ -4,12 +4,11 @@ from collections import Counter
 
 import orjson
 
+from service.domain.access import Caller
 from service.domain.book.records import SYNTHETIC_PREFIX
 from service.domain.checks import Json, listed, shown
 from service.domain.errors import Conflict
-from service.domain.roles import Caller
 from service.domain.schema.fields import Field, Schema
-from service.domain.schema.validation import parse_schema
 from service.store import applicants, audit, schemas, state
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
@@ -21,9 +20,8 @@ def current(installation: Installation) -> Schema:
         return schemas.current(connection)
 
 
-def cautions(installation: Installation, document: Json) -> list[str]:
+def cautions(installation: Installation, schema: Schema) -> list[str]:
     """Signs that this schema is for another book than the one that is stored."""
-    schema = parse_schema(document)
     with installation.database.read() as connection:
         before = schemas.current(connection)
         if not applicants.any_not_named(connection, SYNTHETIC_PREFIX):
@@ -37,8 +35,8 @@ def cautions(installation: Installation, document: Json) -> list[str]:
     return [*signs, advice] if signs else []
 
 
-def change(installation: Installation, caller: Caller, document: Json) -> Json:
-    schema, database = parse_schema(document), installation.database
+def change(installation: Installation, caller: Caller, schema: Schema) -> None:
+    database = installation.database
     with database.book_lock():
         with database.read() as connection:
             before, last_change = schemas.current(connection), audit.last_id(connection)
@@ -55,7 +53,7 @@ def change(installation: Installation, caller: Caller, document: Json) -> Json:
             # The first scan blocks no writer, and so may have missed one.
             if audit.last_id(connection) != last_change:
                 _refuse_contradictions(connection, altered)
-            schemas.make_current(connection, document)
+            schemas.make_current(connection, schema.document)
             added = [name for name in schema.columns if name not in before.columns]
             removed = [name for name in before.columns if name not in schema.columns]
             changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
@@ -63,7 +61,6 @@ def change(installation: Installation, caller: Caller, document: Json) -> Json:
                 connection, caller, "schema_set", added=added, removed=removed, changed=changed
             )
     wait_for_caches()
-    return document
 
 
 def _allowed(field: Field | None) -> object:

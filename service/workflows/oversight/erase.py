@@ -3,15 +3,17 @@
 from datetime import UTC, datetime
 
 from dateutil.relativedelta import relativedelta
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from service.domain import clock
-from service.domain.book.records import named_identity
-from service.domain.checks import Flag, Json, Shape, Text, load
+from service.domain.access import Caller
+from service.domain.book.records import StoredRecord, named_identity
+from service.domain.checks import Flag, Shape, Text, load
 from service.domain.errors import Conflict, Invalid
-from service.domain.roles import Caller
 from service.store import applicants, audit, jobs, predictions, state
-from service.store.applicants import Stored
 from service.store.database import Connection
+from service.store.predictions import Ownership
 from service.workflows.book.imports import sweep
 from service.workflows.installation import Installation
 
@@ -22,7 +24,15 @@ class EraseShape(Shape):
     force = Flag(load_default=False)
 
 
-def erase(installation: Installation, caller: Caller, body: object) -> Json:
+class Erasure(Struct, frozen=True):
+    """How much was erased."""
+
+    records: int
+    predictions: int
+    reviews: int
+
+
+def erase(installation: Installation, caller: Caller, body: object) -> Erasure:
     asked = load(EraseShape(), body)
     external_id, subject_id = asked.get("external_id"), asked.get("subject_id")
     if (external_id is None) == (subject_id is None):
@@ -46,26 +56,31 @@ def erase(installation: Installation, caller: Caller, body: object) -> Json:
                     '(over HTTP, "force": true).',
                 )
             applicants.delete(connection, [record.identity for record in records])
-            reviews = predictions.erase(connection, [prediction["id"] for prediction in answered])
-            erased = {"records": len(records), "predictions": len(answered), "reviews": reviews}
+            reviews = predictions.erase(connection, [prediction.id for prediction in answered])
+            erased = Erasure(len(records), len(answered), reviews)
             by = "subject_id" if subject_id else "external_id"
             audit.add(
-                connection, caller, "erased", by=by, within_retention=bool(retained), **erased
+                connection,
+                caller,
+                "erased",
+                by=by,
+                within_retention=bool(retained),
+                **asdict(erased),
             )
     database.flush_log()
     return erased
 
 
-def _count_retained(records: list[Stored], answered: list[Json], months: int) -> int:
+def _count_retained(records: list[StoredRecord], answered: list[Ownership], months: int) -> int:
     retained_from = clock.stamp(datetime.now(UTC) - relativedelta(months=months))
     moments = [record.content.decided_at or record.stored_at for record in records]
-    moments += [prediction["created_at"] for prediction in answered]
+    moments += [prediction.created_at for prediction in answered]
     return sum(moment > retained_from for moment in moments)
 
 
 def _traces(
     connection: Connection, external_id: str | None, subject_id: str | None
-) -> tuple[list[Stored], list[Json]]:
+) -> tuple[list[StoredRecord], list[Ownership]]:
     """A person's applications count even where a record or a request did not name the person.
 
     That does not hold for an application's id that is also someone else's.
@@ -74,21 +89,21 @@ def _traces(
         return _of_applications(connection, {external_id})
     records = applicants.of_subject(connection, subject_id)
     answered = predictions.belonging_to(connection, "subject_id", [subject_id])
-    names = {r.content.external_id for r in records} | {p["external_id"] for p in answered}
+    names = {r.content.external_id for r in records} | {p.external_id for p in answered}
     linked_records, linked_answers = _of_applications(connection, names)
     owners = [(r.content.external_id, r.content.subject_id) for r in linked_records]
-    owners += [(p["external_id"], p["subject_id"]) for p in linked_answers]
+    owners += [(p.external_id, p.subject_id) for p in linked_answers]
     own = names - {name for name, owner in owners if owner not in (None, subject_id)}
     records += [
         r for r in linked_records if r.content.external_id in own and not r.content.subject_id
     ]
-    answered += [p for p in linked_answers if p["external_id"] in own and not p["subject_id"]]
+    answered += [p for p in linked_answers if p.external_id in own and not p.subject_id]
     return records, answered
 
 
 def _of_applications(
     connection: Connection, external_ids: set[str | None]
-) -> tuple[list[Stored], list[Json]]:
+) -> tuple[list[StoredRecord], list[Ownership]]:
     names = [name for name in external_ids if name]
     records = applicants.by_identity(connection, [named_identity(name) for name in names])
     return list(records.values()), predictions.belonging_to(connection, "external_id", names)

@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import repeat
 
-import orjson
+from msgspec.structs import astuple
 
 from service.domain import clock, limits
-from service.domain.checks import Json
+from service.domain.deciding.decision import Decision
 from service.domain.deciding.explanation import explain
+from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Problem, TooLarge, Unavailable
 from service.domain.ids import new_ids
 from service.store import idempotency, predictions
@@ -22,7 +24,7 @@ from service.workflows.installation import Installation
 from service.workflows.scoring import retries
 from service.workflows.scoring.request import PredictionRequest
 
-Outcome = list[Json] | Exception
+Outcome = list[Prediction] | Exception
 
 # NumPy gives up Python's lock at every step, so large batches side by side only slow each other
 # down. They take turns.
@@ -37,10 +39,10 @@ class _Task:
     request: PredictionRequest
     outcome: Outcome
     retry: Retry | None = None
-    rows_to_store: Sequence[Sequence[object]] | None = None
+    rows_to_store: list[predictions.Row] | None = None
 
 
-def predict(installation: Installation, request: PredictionRequest) -> list[Json]:
+def predict(installation: Installation, request: PredictionRequest) -> list[Prediction]:
     [outcome] = predict_many(installation, [request])
     if isinstance(outcome, Exception):
         raise outcome
@@ -124,38 +126,31 @@ def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
     start = 0
     for task in group:
         own = slice(start, start := start + len(task.request.applicants))
-        if task.request.explain:
-            explain(decider, values[own], decisions[own])
-        _answer(task, number, decisions[own])
+        found = decisions[own]
+        _answer(
+            task, number, explain(decider, values[own], found) if task.request.explain else found
+        )
 
 
-def _answer(task: _Task, number: int, answers: list[Json]) -> None:
-    request = task.request
-    ids, moment = new_ids(len(answers)) if request.record else ([None] * len(answers), clock.now())
-    rows = []
-    for identity, applicant, answer in zip(ids, request.applicants, answers, strict=True):
-        external_id = applicant.get("external_id")
-        if identity:
-            rows.append(
-                (
-                    identity,
-                    moment,
-                    number,
-                    request.caller.key_id,
-                    external_id,
-                    applicant.get("subject_id"),
-                    answer["decision"],
-                    answer["decision"] == "refer" or None,
-                    orjson.dumps(applicant).decode(),
-                    orjson.dumps(answer).decode(),
-                )
-            )
-        answer["id"] = identity
-        answer["external_id"] = external_id
-        answer["model_version"] = number
-        answer["created_at"] = moment
-        answer["recorded"] = request.record
-    task.outcome, task.rows_to_store = answers, rows if request.record else None
+def _answer(task: _Task, number: int, decisions: list[Decision]) -> None:
+    request, count = task.request, len(decisions)
+    ids, moment = new_ids(count) if request.record else ([None] * count, clock.now())
+    task.outcome = answers = [
+        Prediction(
+            *astuple(decision),
+            id=identity,
+            external_id=applicant.get("external_id"),
+            model_version=number,
+            created_at=moment,
+            recorded=request.record,
+        )
+        for decision, identity, applicant in zip(decisions, ids, request.applicants, strict=True)
+    ]
+    if request.record:
+        key_ids = repeat(request.caller.key_id)
+        task.rows_to_store = [
+            *map(predictions.row_of, answers, decisions, request.applicants, key_ids)
+        ]
 
 
 def _record(database: Database, tasks: list[_Task]) -> None:

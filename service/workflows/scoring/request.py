@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from service.domain.roles import Caller
+from service.domain.access import Caller
 
 
 class PredictionRequest(NamedTuple):

@@ -4,11 +4,13 @@ import hashlib
 
 import orjson
 
-from service.domain.checks import Json
-from service.domain.errors import Conflict, Erased, Invalid, Problem
+from service.domain.deciding.prediction import Prediction
+from service.domain.errors import Conflict, Invalid, Problem
+from service.domain.structs import recast
 from service.store import idempotency, predictions
 from service.store.database import Connection
 from service.store.idempotency import Retry
+from service.workflows.scoring.decisions import erased
 from service.workflows.scoring.request import PredictionRequest
 
 
@@ -28,7 +30,9 @@ def retry_of(request: PredictionRequest) -> Retry | None:
     return Retry(request.caller.key_id, key_hash, hashlib.sha256(asked).hexdigest())
 
 
-def first_use(connection: Connection, retry: Retry, now: float) -> list[Json] | Problem | None:
+def first_use(
+    connection: Connection, retry: Retry, now: float
+) -> list[Prediction] | Problem | None:
     """The first answer under this key, or why it cannot be given again. None if there was none."""
     if not (first := idempotency.first_use(connection, retry, now)):
         return None
@@ -37,15 +41,7 @@ def first_use(connection: Connection, retry: Retry, now: float) -> list[Json] | 
         return Conflict(
             "idempotency_conflict", "This Idempotency-Key was used for a different request."
         )
-    try:
-        return [as_answered(row) for row in predictions.read_many(connection, ids)]
-    except Erased as erased:
-        return erased
-
-
-def as_answered(row: Json) -> Json:
-    """A stored prediction, as its caller received it."""
-    if row["answer"] is None:
-        raise Erased("erased", "This prediction's applicant has been erased.")
-    heading = {name: row[name] for name in ("id", "external_id", "model_version", "created_at")}
-    return {**row["answer"], **heading, "recorded": True}
+    found = predictions.read_many(connection, ids)
+    if None in found:
+        return erased()
+    return [recast(prediction, Prediction) for prediction in found if prediction]

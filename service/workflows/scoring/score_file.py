@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from service.domain.checks import Json
-from service.domain.roles import Caller
+from msgspec.structs import replace
+
+from service.domain.access import Caller
+from service.domain.book.imports import ReadOptions
+from service.domain.deciding.prediction import Prediction
+from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import IDS, Schema
 from service.files.reader import Reader, Rows
 from service.workflows.book import schema as schemas
@@ -18,16 +22,16 @@ class ScoredFile:
     """Checks the whole file when it is made, so that a bad row means nothing is recorded."""
 
     def __init__(
-        self, installation: Installation, path: Path, options: Json, version: int | None
+        self, installation: Installation, path: Path, options: ReadOptions, version: int | None
     ) -> None:
         # One version answers the whole file, even if another is promoted meanwhile.
         self._version = installation.cache.number(version)
         self._installation = installation
-        own = installation.cache.decider(self._version).schema.document
+        own = installation.cache.version(self._version).schema
         current = schemas.current(installation).document
-        extra = {name: spec | {"required": False} for name, spec in current["fields"].items()}
-        headers = current.get("columns", {}) | own.get("columns", {})
-        schema = Schema({"fields": extra | own["fields"], "columns": headers})
+        extra = {name: replace(spec, required=False) for name, spec in current.fields.items()}
+        headers = (current.columns or {}) | (own.columns or {})
+        schema = Schema(SchemaDocument(fields=extra | own.fields, columns=headers))
         self._names = [*IDS, *schema.fields]
         checking = Reader(path, schema, options, outcomes=False)
         self.rows = sum(len(rows.numbers) for rows in checking)
@@ -38,7 +42,7 @@ class ScoredFile:
 
     def decide(
         self, caller: Caller, watcher: Watcher, explain: bool, record: bool
-    ) -> Iterator[tuple[Rows, list[Json]]]:
+    ) -> Iterator[tuple[Rows, list[Prediction]]]:
         done = 0
         for rows in self._reader:
             applicants = rows.as_objects(self._names)

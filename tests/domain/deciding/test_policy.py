@@ -4,15 +4,13 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.explanation import explain
 from service.domain.deciding.policy_validation import parse_policy
 from service.domain.errors import Invalid
-from service.domain.schema.fields import DEFAULT_SCHEMA, Schema
-from service.domain.schema.matrix import matrix_of
+from service.domain.schema.validation import parse_schema
+from service.domain.structs import as_json
 from tests.support import paper
 from tests.support.api import APPLICANT, WEAK
-from tests.support.books import codes, decide, small_book, trained
+from tests.support.books import DEFAULT_SCHEMA, codes, decide, small_book, trained
 
 SCHEMA = deepcopy(DEFAULT_SCHEMA)
 SCHEMA["fields"]["annual_income"] |= {"direction": "up", "reason": "Your income is too low"}
@@ -31,7 +29,9 @@ def rule(field, op, value, then="decline", name="r"):
 
 
 def under(version, policy, applicant):
-    [answer] = decide(version | {"policy": parse_policy(policy, Schema(SCHEMA))}, [applicant])
+    [answer] = decide(
+        version | {"policy": as_json(parse_policy(policy, parse_schema(SCHEMA)))}, [applicant]
+    )
     return answer
 
 
@@ -77,7 +77,7 @@ policies = st.builds(
 def test_any_policy_keeps_its_promises(version, policy):
     terms = policy.get("line", {})
     assume(max(terms.get("min", 0), terms.get("round_to", 0)) <= terms.get("max", 1e9))
-    version = version | {"policy": parse_policy(policy, Schema(SCHEMA))}
+    version = version | {"policy": as_json(parse_policy(policy, parse_schema(SCHEMA)))}
     applicants = [row | {"inquiries": n % 12 or None} for n, row in enumerate(BOOK[:60])]
     applicants += [APPLICANT | {"annual_income": income} for income in (0, 3, 1e9)]
     for applicant, answer in zip(applicants, decide(version, applicants), strict=True):
@@ -127,7 +127,7 @@ def test_any_policy_keeps_its_promises(version, policy):
 )
 def test_a_bad_policy_is_refused_with_its_cause(policy, words):
     with pytest.raises(Invalid, match=words):
-        parse_policy(policy, Schema(SCHEMA))
+        parse_policy(policy, parse_schema(SCHEMA))
 
 
 def test_a_decline_rule_beats_a_refer_rule_and_gives_its_reason(version):
@@ -194,9 +194,7 @@ def test_reasons_name_the_field_at_fault_in_the_lenders_words(version):
 @pytest.mark.parametrize("policy", [{}, {"cutoff": 0.8}, {"refer_between": [0.3, 0.7]}])
 def test_explanations_add_up_and_the_nearest_value_turns_the_decision(version, policy):
     version, applicants = version | {"policy": policy}, [*BOOK[:80], WEAK]
-    decider, turned = Decider(version), set()
-    values = matrix_of(decider.schema, applicants)
-    explain(decider, values, answers := decider.decide(values))
+    answers, turned = decide(version, applicants, explained=True), set()
     for applicant, answer in zip(applicants, answers, strict=True):
         for model, signal in (("approval", "approval_score"), ("line", "line_estimate")):
             parts = answer["contributions"][model]

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.domain.schema.fields import DEFAULT_SCHEMA
 from tests.support import paper
-from tests.support.books import codes, decide, small_book, trained
+from tests.support.books import DEFAULT_SCHEMA, codes, decide, small_book, trained
 
 
 def numbers(**features):

@@ -1,19 +1,16 @@
-import json
-
 import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, confusion_matrix, r2_score
 
-from service.domain.deciding.decider import Decider
 from service.domain.errors import Invalid
 from service.domain.oversight.groups import group_report
-from service.domain.schema.fields import DEFAULT_SCHEMA
 from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema
 from service.domain.training.warnings import BLOCKING
+from service.domain.versions.formats import read_version
 from service.reports.card import model_card
 from tests.support import books
-from tests.support.books import codes, decide, small_book, trained
+from tests.support.books import DEFAULT_SCHEMA, codes, decide, small_book, trained
 
 
 def with_field(name, **spec):
@@ -141,7 +138,7 @@ def test_a_rare_code_of_a_monitored_field_is_a_group_of_its_own():
     schema = parse_schema(with_field("origin", use="monitor"))
     ones = np.ones(len(book))
     groups = group_report(schema, matrix_of(schema, book), ones, ones)["origin"]
-    assert [group["count"] for group in groups] == [12, 388]
+    assert [group.count for group in groups] == [12, 388]
 
 
 def hard_books():
@@ -191,9 +188,10 @@ def test_a_hard_book_gives_a_usable_model_and_a_warning(case):
     schema, records, options, code = hard_books()[case]
     version = trained(schema, records, **options)
     assert code in codes(version["warnings"])
-    assert json.dumps([version, decide(version, records)], allow_nan=False)
-    made = {"created_at": "2026-01-01T00:00:00Z", "created_by": "someone", "note": ""}
-    assert code in model_card(Decider(version | made))
+    # JSON has null for a number that is not finite.
+    for model, signal in (("approval", "approval_score"), ("line", "line_estimate")):
+        assert {a[signal] is None for a in decide(version, records)} == {version[model] is None}
+    assert code in model_card(read_version(version))
 
 
 @pytest.mark.parametrize(

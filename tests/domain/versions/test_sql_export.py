@@ -2,6 +2,7 @@ import pytest
 import sqlalchemy as sa
 
 from service.domain.deciding.decider import Decider
+from service.domain.versions.formats import read_version
 from service.domain.versions.sql_export import to_sql
 from service.store.database import Database
 from tests.support import books
@@ -51,7 +52,9 @@ def test_the_sql_agrees_with_the_service_on_both_databases(name, new_database):
             connection.execute(
                 table.insert(), [{name: row.get(name) for name in columns} for row in records]
             )
-            cursor = connection.connection.driver_connection.execute(to_sql(Decider(version)))
+            cursor = connection.connection.driver_connection.execute(
+                to_sql(Decider(read_version(version)))
+            )
             names, found = (
                 [column[0] for column in cursor.description],
                 {row[0]: row[1:] for row in cursor},

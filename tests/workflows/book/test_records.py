@@ -2,8 +2,8 @@ import contextvars
 
 import pytest
 
-from service.domain.schema.fields import DEFAULT_SCHEMA
 from tests.support.api import APPLICANT
+from tests.support.books import DEFAULT_SCHEMA
 
 RECORD = APPLICANT | {"external_id": "A", "approved": True, "credit_line": 5000}
 HEADER = "external_id,annual_income,years_in_residence,years_in_job,current_debt,approved\n"

@@ -1,9 +1,8 @@
 import json
 
-from service.domain.schema.fields import DEFAULT_SCHEMA
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK
-from tests.support.books import codes, small_book
+from tests.support.books import DEFAULT_SCHEMA, codes, small_book
 
 
 def test_with_no_records_the_job_fails_and_says_why(api):

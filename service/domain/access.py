@@ -1,7 +1,10 @@
-"""Who is calling, and what their role lets them do."""
+"""Who is calling, what their role lets them do, and the record of what they did."""
 
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from service.domain.checks import Json
 from service.domain.errors import Forbidden
 
 PERMISSIONS = {
@@ -30,3 +33,26 @@ class Caller(NamedTuple):
             raise Forbidden(
                 "wrong_role", f"{what} needs the role {roles}; this key has {self.role}."
             )
+
+
+class ApiKey(Struct, frozen=True):
+    id: str
+    name: str
+    role: str
+    created_at: str
+    revoked_at: str | None
+
+
+class IssuedKey(ApiKey, frozen=True):
+    """A new key with its secret, which is shown only this once."""
+
+    key: str
+
+
+class AuditEntry(Struct, frozen=True):
+    id: int
+    at: str
+    actor: str
+    key_id: str
+    action: str
+    detail: Json

@@ -1,0 +1,61 @@
+"""How a file is to be read and imported, and what came of that."""
+
+from typing import Literal
+
+from marshmallow import fields
+from msgspec import Struct
+
+from service.domain import limits
+from service.domain.book.records import RecordCounts
+from service.domain.checks import Flag, Shape, Text, choice
+
+
+class FormatShape(Shape):
+    decimal = choice("point", "comma")
+    date_order = choice("dmy", "mdy")
+    percent = choice("fraction", "points")
+    sheet = Text()
+
+
+class ImportShape(FormatShape):
+    map = fields.List(Text(most=2 * limits.ID_CHARACTERS))
+    ignore_unknown = Flag()
+    dry_run = Flag()
+    skip_invalid = Flag()
+
+
+class ReadOptions(Struct, frozen=True, omit_defaults=True):
+    """None stands for an option that was not given."""
+
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    percent: Literal["fraction", "points"] | None = None
+    sheet: str | None = None
+    # Each is COLUMN=FIELD.
+    map: tuple[str, ...] = ()
+    ignore_unknown: bool | None = None
+
+
+class ImportOptions(ReadOptions, frozen=True):
+    dry_run: bool | None = None
+    skip_invalid: bool | None = None
+
+
+class CellExample(Struct, frozen=True):
+    row: int
+    value: str
+
+
+class BadCells(Struct, frozen=True):
+    """The cells of one column that fail for one cause."""
+
+    cause: str
+    count: int
+    examples: tuple[CellExample, ...]
+
+
+class ImportResult(RecordCounts, frozen=True):
+    rejected: int
+    errors: dict[str, list[BadCells]]
+    notes: tuple[str, ...]
+    dry_run: bool

@@ -1,0 +1,52 @@
+"""What an applicant is told, and why."""
+
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from service.domain.notices import Notice
+from service.domain.structs import Amount
+
+Verdict = Literal["approve", "refer", "decline"]
+
+
+class Reason(Struct, frozen=True):
+    code: str
+    kind: Literal["score", "rule", "policy"]
+    field: str | None
+    text: str
+
+
+class SignalParts(Struct, frozen=True):
+    """The average applicant's signal, and what each field adds to it for this one."""
+
+    base: float
+    fields: dict[str, float]
+
+
+class Contributions(Struct, frozen=True):
+    approval: SignalParts | None
+    line: SignalParts | None
+
+
+class TurningPoint(Struct, frozen=True):
+    """The nearest value of one field that would alone have turned a decline."""
+
+    field: str
+    value: Amount | bool
+    decision: Verdict
+
+
+class Decision(Struct, frozen=True):
+    """Only a decision that was asked for with `explain` has the last two keys."""
+
+    decision: Verdict
+    credit_line: Amount | None
+    currency: str
+    approval_score: float | None
+    approval_probability: float | None
+    line_estimate: float | None
+    reasons: tuple[Reason, ...]
+    warnings: tuple[Notice, ...]
+    contributions: Contributions | UnsetType = UNSET
+    would_change: tuple[TurningPoint, ...] | UnsetType = UNSET

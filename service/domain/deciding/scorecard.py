@@ -1,0 +1,80 @@
+"""All that decides: the fields, the two models and the policy."""
+
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from service.domain.deciding.policy import Policy
+from service.domain.notices import Notice
+from service.domain.schema.bins import Profile
+from service.domain.schema.document import SchemaDocument
+from service.learning.terms import Kind
+
+
+class WeightedTerm(Struct, frozen=True, kw_only=True):
+    """One term of a model. Which of the optional keys it has depends on its kind."""
+
+    name: str
+    field: str | None
+    kind: Literal["intercept", Kind]
+    op: str | UnsetType = UNSET
+    threshold: float | UnsetType = UNSET
+    power: int | UnsetType = UNSET
+    value: str | UnsetType = UNSET
+    low: float | UnsetType | None = UNSET
+    high: float | UnsetType | None = UNSET
+    when_missing: float | UnsetType = UNSET
+    weight: float
+
+
+class LinearModel(Struct, frozen=True):
+    weights: dict[str, float]
+    # The intercept comes first, and a field's terms stand together.
+    terms: tuple[WeightedTerm, ...]
+    # Each field's part of the signal for the average training applicant.
+    averages: dict[str, float]
+    profile: Profile
+
+
+class LineModel(LinearModel, frozen=True):
+    largest: float
+
+
+class Calibration(Struct, frozen=True):
+    """The probability of approval is sigmoid(slope × score + offset)."""
+
+    slope: float
+    offset: float
+
+
+class Reference(Struct, frozen=True):
+    """Each field's average part among the training applicants just above a score."""
+
+    from_score: float
+    fields: dict[str, float]
+
+
+class TracePoint(Struct, frozen=True):
+    """The errors of the running weights and of the pocket's, after an update."""
+
+    update: int
+    error_in: float
+    error_out: float | None
+    pocket_error_in: float
+    pocket_error_out: float | None
+
+
+class ApprovalModel(LinearModel, frozen=True):
+    seed_weights: dict[str, float]
+    calibration: Calibration
+    references: tuple[Reference, ...]
+    trace: tuple[TracePoint, ...]
+
+
+class Scorecard(Struct, frozen=True, kw_only=True):
+    schema: SchemaDocument
+    policy: Policy
+    approval: ApprovalModel | None
+    line: LineModel | None
+    profile: dict[str, Profile]
+    warnings: tuple[Notice, ...]

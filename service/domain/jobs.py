@@ -1,0 +1,61 @@
+"""Long work that a trainer does: a training or an import."""
+
+from typing import ClassVar, Literal, NamedTuple
+
+from msgspec import Struct
+
+from service.domain.access import Caller
+from service.domain.book.imports import ImportOptions, ImportResult
+from service.domain.checks import Json
+from service.domain.structs import Amount
+from service.domain.training.options import TrainingOptions
+from service.domain.versions.version import TrainingResult
+
+
+class Failure(Struct, frozen=True):
+    code: str
+    detail: str
+    errors: Json
+
+
+class _Job(Struct, frozen=True, tag_field="kind"):
+    id: str
+    status: Literal["queued", "running", "succeeded", "failed"]
+    progress: Amount
+    attempts: int
+    problem: Failure | None
+    created_by: str
+    created_at: str
+    finished_at: str | None
+    # These two repeat what clients most want from `result` and `problem`.
+    model_version: int | None
+    error: str | None
+
+
+class TrainingJob(_Job, frozen=True, tag="retrain"):
+    kind: ClassVar[str] = "retrain"
+    options: TrainingOptions
+    result: TrainingResult | None
+
+
+class ImportJob(_Job, frozen=True, tag="import"):
+    kind: ClassVar[str] = "import"
+    options: ImportOptions
+    result: ImportResult | None
+
+
+Job = TrainingJob | ImportJob
+JobResult = TrainingResult | ImportResult
+
+
+class Attempt(NamedTuple):
+    """A job as it stood when a trainer claimed it, and on whose behalf it runs."""
+
+    job: Job
+    caller: Caller
+
+
+class JobCount(NamedTuple):
+    kind: str
+    status: str
+    jobs: int

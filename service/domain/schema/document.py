@@ -1,0 +1,54 @@
+"""A schema as its lender wrote it. None stands for a key that was left out."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from service.domain.structs import Amount
+
+FieldType = Literal["number", "integer", "category", "boolean"]
+Use = Literal["score", "rules", "monitor"]
+
+
+class _Spec(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    use: Use | None = None
+    features: tuple[str, ...] | None = None
+    direction: Literal["up", "down"] | None = None
+    label: str | None = None
+    reason: str | None = None
+
+
+class FieldSpec(_Spec, frozen=True):
+    type: FieldType
+    required: bool | None = None
+    min: Amount | None = None
+    max: Amount | None = None
+    values: tuple[str, ...] | None = None
+    missing_codes: tuple[Amount, ...] | None = None
+
+
+class DerivedSpec(_Spec, frozen=True):
+    ratio: tuple[str, str] | None = None
+    product: tuple[str, str] | None = None
+
+
+class SchemaDocument(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """The fields of an applicant."""
+
+    currency: str | None = None
+    fields: dict[str, FieldSpec]
+    derived: dict[str, DerivedSpec] | None = None
+    # The field that each header of a file means. None skips the column.
+    columns: dict[str, str | None] | None = None
+
+
+DEFAULT_SCHEMA = SchemaDocument(
+    currency="USD",
+    fields={
+        "annual_income": FieldSpec("number", min=0, label="Annual income"),
+        "years_in_residence": FieldSpec("number", min=0, features=("< 1", "> 5")),
+        "years_in_job": FieldSpec("number", min=0),
+        "current_debt": FieldSpec("number", min=0),
+        "age": FieldSpec("number", min=0, required=False, use="monitor"),
+    },
+)

@@ -1,0 +1,92 @@
+"""The tables that a version reports about itself, measured with the weights that it serves."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from service.domain.book.arrays import Book
+from service.domain.oversight.groups import Groups
+from service.domain.schema.bins import Profile, bin_means, bin_of, labels_of
+from service.domain.schema.fields import Schema
+from service.learning import metrics
+from service.learning.arrays import Floats, Mask
+
+MeasuredOn = Literal["holdout", "training"]
+# By field: its part of a signal on each training row, against the average.
+Effects = Mapping[str, Floats]
+
+
+class Decile(Struct, frozen=True):
+    rows: int
+    predicted: float
+    observed: float
+
+
+class Confusion(Struct, frozen=True):
+    true_approve: int
+    false_approve: int
+    true_decline: int
+    false_decline: int
+
+
+class LineReport(Struct, frozen=True):
+    measured_on: MeasuredOn
+    calibration: tuple[Decile, ...]
+
+
+class ApprovalReport(Struct, frozen=True):
+    measured_on: MeasuredOn
+    confusion: Confusion
+    calibration: tuple[Decile, ...]
+
+
+class BinFigures(Struct, frozen=True):
+    bin: str
+    count: int
+    approval_rate: float | None
+    mean_line: float | None
+    approval_effect: float | None
+    line_effect: float | None
+
+
+class Report(Struct, frozen=True):
+    caveat: str
+    approval: ApprovalReport | None
+    line: LineReport | None
+    fields: dict[str, tuple[BinFigures, ...]]
+    groups: Groups
+
+
+def deciles(predicted: Floats, observed: Floats) -> tuple[Decile, ...]:
+    return tuple(Decile(*figures) for figures in metrics.by_decile(predicted, observed))
+
+
+def confusion(scores: Floats, approved: Mask) -> Confusion:
+    return Confusion(
+        true_approve=int(((scores > 0) & approved).sum()),
+        false_approve=int(((scores > 0) & ~approved).sum()),
+        true_decline=int(((scores <= 0) & ~approved).sum()),
+        false_decline=int(((scores <= 0) & approved).sum()),
+    )
+
+
+def field_tables(
+    schema: Schema,
+    training: Book,
+    profile: Mapping[str, Profile],
+    on_score: Effects | None,
+    on_line: Effects | None,
+) -> dict[str, tuple[BinFigures, ...]]:
+    """The effects are None for a model that the version lacks."""
+    tables, no_effect, no_model = {}, np.zeros(len(training)), np.full(len(training), np.nan)
+    for name in schema.scored:
+        cuts, counts = profile[name].cuts, profile[name].counts
+        bins = bin_of(training.values[:, schema.position[name]], cuts)
+        amounts = [training.approved, training.lines]
+        amounts += [no_model if x is None else x.get(name, no_effect) for x in (on_score, on_line)]
+        means = (bin_means(bins, column, len(counts)) for column in amounts)
+        rows = zip(labels_of(schema.columns[name], cuts), counts, *means, strict=True)
+        tables[name] = tuple(BinFigures(*row) for row in rows if row[1])
+    return tables

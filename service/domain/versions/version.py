@@ -1,0 +1,69 @@
+"""A version: a trained scorecard under a number. It never changes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from service.domain.notices import Notice
+from service.domain.training.metrics import Metrics
+from service.domain.training.options import TrainingOptions
+from service.domain.training.train import TrainedScorecard, TrainingData
+
+Origin = Literal["training", "policy", "import"]
+
+
+class ModelVersion(TrainedScorecard, frozen=True):
+    format: int
+    version: int
+    created_at: str
+    created_by: str
+    note: str
+    origin: Origin
+    # For a version that a new policy made: the one whose weights it has.
+    based_on: int | None
+
+
+class VersionDetail(ModelVersion, frozen=True):
+    """All that a version holds, and whether it is the live one."""
+
+    live: bool
+
+
+class VersionSummary(Struct, frozen=True):
+    version: int
+    created_at: str
+    created_by: str
+    note: str
+    origin: Origin
+    based_on: int | None
+    options: TrainingOptions
+    data: TrainingData
+    metrics: Metrics
+    warnings: tuple[Notice, ...]
+
+
+class ListedVersion(VersionSummary, frozen=True):
+    live: bool
+
+
+class NewVersion(Struct, frozen=True):
+    """What became of a version that was just trained or imported."""
+
+    model_version: int
+    promoted: bool
+    not_promoted_because: str | None
+
+
+class TrainingResult(NewVersion, frozen=True):
+    warnings: tuple[Notice, ...]
+
+
+class Promotion(Struct, frozen=True):
+    """An entry in the history of which version was live."""
+
+    id: int
+    action: Literal["promote", "rollback"]
+    version: int
+    previous_version: int | None
+    actor: str
+    at: str

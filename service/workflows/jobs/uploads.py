@@ -1,0 +1,34 @@
+"""An uploaded file, kept in the database so that a process on any machine can read it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from service.domain import ids, limits
+from service.domain.errors import NotFound
+from service.store import jobs
+from service.workflows.installation import Installation
+
+
+def keep_upload(installation: Installation, path: Path) -> str:
+    upload_id = ids.new_id()
+    with path.open("rb") as file:
+        for part, data in enumerate(iter(partial(file.read, limits.MEGABYTE), b"")):
+            with installation.database.write() as connection:
+                jobs.add_file_part(connection, upload_id, part, data)
+    return upload_id
+
+
+@contextmanager
+def uploaded_file(installation: Installation, upload_id: str) -> Iterator[Path]:
+    with NamedTemporaryFile(prefix="creditline-") as file:
+        if re.match(ids.PATTERN, upload_id):
+            with installation.database.read() as connection:
+                file.writelines(jobs.file_parts(connection, upload_id))
+        if not file.tell():
+            raise NotFound("unknown_upload", "This upload is empty, or has expired. Send it again.")
+        file.flush()
+        yield Path(file.name)
