@@ -1,4 +1,5 @@
 import os
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -94,3 +95,14 @@ def command(tmp_path, monkeypatch):
         if not name.startswith("CREDITLINE_TEST_"):
             monkeypatch.delenv(name)
     return Command()
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Moves this process's clock on by some seconds."""
+
+    def move_on(seconds):
+        clock = time.time
+        monkeypatch.setattr(time, "time", lambda: clock() + seconds)
+
+    return move_on

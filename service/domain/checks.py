@@ -41,8 +41,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def number_fault(value: Any, whole: bool = False) -> str | None:
-    if type(value) not in (int, float):
+def number_fault(value: object, whole: bool = False) -> str | None:
+    if type(value) is not int and type(value) is not float:
         return f"Must be a number, not {shown(value)}."
     if not abs(value) <= limits.NUMBER:
         return f"Must lie within ±{limits.NUMBER:.0e}."
@@ -51,7 +51,7 @@ def number_fault(value: Any, whole: bool = False) -> str | None:
     return None
 
 
-def text_fault(value: Any, least: int = 1, most: int = limits.ID_CHARACTERS) -> str | None:
+def text_fault(value: object, least: int = 1, most: int = limits.ID_CHARACTERS) -> str | None:
     if type(value) is not str:
         return f"Must be text, not {shown(value)}."
     if len(value) > most or len(value.strip()) < least:
@@ -136,12 +136,12 @@ class Shape(marshmallow.Schema):
     error_messages = {"type": "Must be a JSON object."}  # noqa: RUF012
 
     @marshmallow.pre_load
-    def _refuse_a_flood_of_keys(self, data: Any, **kwargs: Any) -> Any:
+    def _refuse_a_flood_of_keys(self, data: object, **kwargs: object) -> object:
         if isinstance(data, Mapping) and len(data) > 4 * limits.FIELDS:
             raise ValidationError(f"Has {len(data)} keys, far more than any schema has fields.")
         return data
 
-    def handle_error(self, error: ValidationError, data: Any, **kwargs: Any) -> None:
+    def handle_error(self, error: ValidationError, data: object, **kwargs: object) -> None:
         known = [field.data_key or name for name, field in self.load_fields.items()]
         for name, messages in islice(error.messages_dict.items(), _MOST_MESSAGES):
             if messages == ["Unknown field."]:

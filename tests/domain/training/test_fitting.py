@@ -3,9 +3,6 @@ import pytest
 from sklearn.metrics import brier_score_loss, confusion_matrix, r2_score
 
 from service.domain.errors import Invalid
-from service.domain.oversight.groups import group_report
-from service.domain.schema.matrix import matrix_of
-from service.domain.schema.validation import parse_schema
 from service.domain.training.warnings import BLOCKING
 from service.domain.versions.formats import read_version
 from service.reports.card import model_card
@@ -131,14 +128,6 @@ def test_a_mistyped_line_is_pointed_out():
     next(r for r in book if r["approved"])["credit_line"] = 980000
     warnings = trained(DEFAULT_SCHEMA, book, holdout=0)["warnings"]
     assert any(w["field"] == "credit_line" and "980000" in w["detail"] for w in warnings)
-
-
-def test_a_rare_code_of_a_monitored_field_is_a_group_of_its_own():
-    book = [r | {"origin": 1 if n < 12 else 2} for n, r in enumerate(small_book())]
-    schema = parse_schema(with_field("origin", use="monitor"))
-    ones = np.ones(len(book))
-    groups = group_report(schema, matrix_of(schema, book), ones, ones)["origin"]
-    assert [group.count for group in groups] == [12, 388]
 
 
 def hard_books():

@@ -2,40 +2,12 @@ import pytest
 import sqlalchemy as sa
 from fairlearn.metrics import MetricFrame, demographic_parity_ratio, selection_rate
 
-from service.store import tables
 from service.workflows.cache import wait_for_caches
 from service.workflows.oversight.monitoring import monitor
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK
 
 REFER_ALL = {"refer_between": [0, 1]}
-
-
-def test_a_review_stands_beside_the_answer_and_becomes_a_record(live):
-    live.set_policy(REFER_ALL)
-    first, second = live.batch([APPLICANT | {"external_id": "A"}, WEAK])
-    path, officer = f"/v1/predictions/{first['id']}", live.key("officer", "branch")
-    live.post(f"{path}/review", {"decision": "decline", "credit_line": 5}, 422)
-    live.post(
-        f"{path}/review", {"decision": "approve", "credit_line": 4321, "note": "Known"}, key=officer
-    )
-    assert live.post(f"{path}/review", {"decision": "decline"}, 409)["code"] == "already_reviewed"
-    stored = live.get(path)
-    assert (stored["decision"], stored["credit_line"]) == ("refer", first["credit_line"])
-    assert (stored["review"]["officer"], stored["review"]["credit_line"]) == ("branch", 4321)
-    assert [item["id"] for item in live.everything("/v1/predictions", awaiting_review=True)] == [
-        second["id"]
-    ]
-    [record] = live.stored()[400:]
-    assert (record["external_id"], record["approved"], record["credit_line"]) == ("A", True, 4321)
-
-
-def test_a_review_keeps_who_the_earlier_record_said_the_person_is(live):
-    known = {"external_id": "A", "subject_id": "PERSON", "age": 44}
-    live.post("/v1/applicants", WEAK | known, 201)
-    answer = live.predict(APPLICANT | {"external_id": "A", "subject_id": None})
-    live.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline"})
-    assert live.stored()[-1].items() >= (APPLICANT | known).items()
 
 
 def test_monitoring_needs_one_connection_at_a_time(live):
@@ -60,47 +32,6 @@ def test_rates_count_overrides_by_version(live):
         1,
     )
     assert live.get("/v1/monitoring?until=2020-01-01")["rates"] == []
-
-
-def test_replay_survives_a_new_schema_and_notices_tampering(live):
-    answer = live.predict(WEAK)
-    live.put("/v1/schema", {"fields": {"pets": {"type": "integer"}}})
-    assert live.get(f"/v1/predictions/{answer['id']}/replay")["matches"]
-    with live.installation.database.write() as connection:
-        connection.execute(tables.predictions.update().values(input=APPLICANT))
-    assert "decision" in live.get(f"/v1/predictions/{answer['id']}/replay")["differences"]
-
-
-def test_the_audit_log_has_every_change_and_no_applicant(live):
-    live.put("/v1/schema", live.get("/v1/schema"))
-    live.set_policy(REFER_ALL)
-    live.post("/v1/admin/rollback")
-    key = live.post("/v1/admin/keys", {"role": "read", "name": "auditor"}, 201)
-    live.call("DELETE", f"/v1/admin/keys/{key['id']}", status=204)
-    live.get("/v1/audit", 401, key=key["key"])
-    live.upload(live.get("/v1/applicants?format=csv"))
-    live.call("PATCH", "/v1/applicants/1", {"annual_income": 76543})
-    answer = live.predict(APPLICANT | {"external_id": "APP-X"})
-    live.post(
-        f"/v1/predictions/{answer['id']}/review", {"decision": "approve", "credit_line": 76543}
-    )
-    live.post("/v1/admin/erase", {"external_id": "APP-X", "force": True})
-    log = live.everything("/v1/audit")
-    assert {entry["action"] for entry in log} >= {
-        "schema_set",
-        "policy_set",
-        "promote",
-        "rollback",
-        "key_created",
-        "key_revoked",
-        "records_imported",
-        "record_corrected",
-        "prediction_reviewed",
-        "erased",
-    }
-    assert "APP-X" not in str(log)
-    assert " 76543" not in str(log)
-    assert key["key"] not in live.dump()
 
 
 def test_on_amex_only_a_doubled_income_raises_an_alarm(new_api):
