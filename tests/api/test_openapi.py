@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
+
 from tests.support.api import ADMIN_KEY, APPLICANT
+from tests.support.tour import Tour
 
 OPEN = ("/health/live", "/health/ready", "/v2", "/v2/health/live", "/v2/health/ready")
 
@@ -69,3 +72,22 @@ def test_schemathesis_finds_no_crash_and_no_reply_outside_its_schema(serve, data
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert len(server.log) > 300
+
+
+def test_every_reply_has_the_keys_and_types_that_the_document_gives_it(new_api):
+    api, checked = new_api(), set()
+    document = api.get("/openapi.json")
+    for schema in document["components"]["schemas"].values():
+        # A record's own fields are the only keys that the document cannot know.
+        schema.setdefault("additionalProperties", schema.get("title") == "Record")
+    for name, reply in Tour(api).build().read().replies.items():
+        _, method, asked = name.split(" ")
+        rule, _ = api.app.url_map.bind("x").match(asked.partition("?")[0], method, return_rule=True)
+        path = re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", rule.rule)
+        stated = document["paths"][path][method.lower()]["responses"]
+        content = stated.get(str(reply["status"]), stated["4XX"]).get("content", {})
+        if "json" in (media_type := reply["headers"].get("Content-Type", "")) and reply["content"]:
+            schema = content[media_type]["schema"] | {"components": document["components"]}
+            jsonschema.Draft202012Validator(schema).validate(reply["content"])
+            checked.add((method, path))
+    assert len(checked) > 40

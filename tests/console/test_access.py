@@ -76,3 +76,9 @@ def test_the_policy_form_refuses_what_is_no_list(live, value):
     form = {f"rule.0.when.0.{key}": text for key, text in condition.items()}
     form |= {"rule.0.id": "a", "rule.0.then": "refer", "form_token": token_in(live.http.get("/"))}
     assert live.http.post("/policy", data=form).status_code == 422
+
+
+def test_the_cookie_is_secure_behind_a_proxy_that_speaks_https(new_api):
+    http = new_api().http
+    replies = [http.get("/sign-in", headers={"X-Forwarded-Proto": x}) for x in ("http", "https")]
+    assert ["Secure" in reply.headers["Set-Cookie"] for reply in replies] == [False, True]
