@@ -47,8 +47,10 @@ def empty_database(kind: str) -> Iterator[str]:
             yield url
 
 
-def creditline(url: str, *arguments: object, given: object = None) -> None:
-    command, text = [CREDITLINE, *map(str, arguments)], json.dumps(given).encode()
+def creditline(
+    url: str, *arguments: object, given: object = None, program: Path = CREDITLINE
+) -> None:
+    command, text = [program, *map(str, arguments)], json.dumps(given).encode()
     subprocess.run(command, env=environment(url), input=text, check=True, capture_output=True)
 
 

@@ -28,10 +28,10 @@ class Contestant(NamedTuple):
     requests: dict[tuple[int, bool], Request]
 
 
-def ours(url: str, book: Path, schema: dict[str, Any]) -> Contestant:
-    creditline(url, "schema", "set", "-", given=schema)
-    creditline(url, "import", book)
-    creditline(url, "train", "--promote")
+def ours(url: str, book: Path, schema: dict[str, Any], program: Path = CREDITLINE) -> Contestant:
+    creditline(url, "schema", "set", "-", given=schema, program=program)
+    creditline(url, "import", book, program=program)
+    creditline(url, "train", "--promote", program=program)
     rows = json.loads(
         pd.read_csv(book, nrows=BATCH)[list(schema["fields"])].to_json(orient="records")
     )
@@ -42,7 +42,7 @@ def ours(url: str, book: Path, schema: dict[str, Any]) -> Contestant:
     }
 
     def start(workers: int) -> AbstractContextManager[Running]:
-        command = [CREDITLINE, "serve", "--workers", workers, "--port", port := free_port()]
+        command = [program, "serve", "--workers", workers, "--port", port := free_port()]
         return running(str(workers), command, environment(url), port, requests[1, False])
 
     return Contestant(start, (1, 2, 3), requests)

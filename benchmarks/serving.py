@@ -11,9 +11,11 @@ from typing import Any
 from benchmarks.common import empty_database, print_table, public_book, synthetic_book
 from benchmarks.contestants import BATCH, Contestant, ours, peers
 from benchmarks.servers import Round, Running
+from tests.support import release
 
 CONNECTIONS = 16
 OURS = "Creditline"
+PEERS = ("FastAPI", "MLServer")
 
 
 def race(
@@ -25,7 +27,7 @@ def race(
         for (count, recorded), request in contestant.requests.items():
             if count == size and (recorded or "PostgreSQL" not in name):
                 tried = [(s.drive(request, 2, CONNECTIONS).per_second, s) for s in servers[name]]
-                title = name + (", recorded" if recorded else ", what-if" * (name == OURS))
+                title = name + (", recorded" if recorded else ", what-if" * (name not in PEERS))
                 entries[title] = max(tried, key=lambda pair: pair[0])[1], request
     rounds: dict[str, list[Round]] = {title: [] for title in entries}
     for _ in range(options.rounds):
@@ -39,7 +41,7 @@ def race(
     rows: list[list[object]] = []
     for title, found in rounds.items():
         rate, middle, tail = map(median, zip(*found, strict=True))
-        ratios = against(title, "FastAPI"), against(title, "MLServer")
+        ratios = [against(title, peer) for peer in PEERS]
         setting = entries[title][0].setting
         rows.append(
             [title, setting, f"{rate * size:,.0f}", *ratios, f"{middle:.1f}", f"{tail:.1f}"]
@@ -70,6 +72,9 @@ def run(name: str, options: Any) -> None:
             title: ours(stack.enter_context(empty_database(kind)), book, schema)
             for title, kind in ((OURS, "SQLite"), (f"{OURS} on PostgreSQL", "PostgreSQL"))
         } | peers(folder, book, schema, options.mlserver)
+        if options.release:
+            url = stack.enter_context(empty_database("SQLite"))
+            field[f"Release {release.COMMIT}"] = ours(url, book, schema, release.unpack(folder))
         if name != "amex":
             weighed = ((OURS, 2), ("FastAPI", 2), ("MLServer", 0))
             print_table(
@@ -98,6 +103,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=4)
     parser.add_argument("--mlserver", type=Path, default=Path(sys.prefix, "mlserver/bin/mlserver"))
+    parser.add_argument("--release", action="store_true", help="Race the last release too.")
     options = parser.parse_args()
     for name in options.books:
         run(name, options)

@@ -40,6 +40,7 @@ def configure(level: str) -> None:
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(handlers=[LibraryLog()])
+    logging.captureWarnings(True)
 
 
 def log_crash(error: BaseException, **context: Any) -> None:
@@ -54,12 +55,7 @@ class LibraryLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and (error := sys.exception()):
-            # A client that stalls past the socket's time limit is no fault of ours.
-            if not isinstance(error, BlockingIOError):
-                log_crash(error)
-        elif str(record.msg).startswith("Invalid request"):
-            # The rest quotes the request line or a header.
-            log.warning("invalid HTTP request")
+            log_crash(error)
         else:
             # Later lines of a database's message can quote a row.
             log.log(record.levelno, record.getMessage().partition("\n")[0])

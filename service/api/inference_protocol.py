@@ -106,10 +106,10 @@ def model_metadata(call: Call, version: str = "live") -> ModelMetadata:
 @routes.on("POST", f"{_PINNED}/infer", "score", **_INFER)
 def infer(call: Call, version: str = "live") -> Inference:
     """Decide on the applicants in these tensors, exactly as a batch does."""
-    return answer(call, about_tensors(call, version))
+    return answer(call, read_tensors(call, version))
 
 
-def about_tensors(call: Call, version: str = "live") -> Question[Inference]:
+def read_tensors(call: Call, version: str = "live") -> Question[Inference]:
     if "inference-header-content-length" in call.headers:
         raise Malformed(
             "bad_tensor", "Send tensors as JSON. In tritonclient, set binary_data=False."

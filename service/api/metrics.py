@@ -24,7 +24,7 @@ _DECISIONS = Counter(
     "creditline_decisions", "Decisions answered.", ["model_version", "decision", "recorded"]
 )
 
-# `labels` takes a lock and rebuilds its key each time.
+# Cached, because `labels` is slow for a call that every request makes.
 latency = cache(_LATENCY.labels)
 _decisions = cache(_DECISIONS.labels)
 

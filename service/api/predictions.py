@@ -42,12 +42,12 @@ class SearchQuery(PagedById, decisions.SearchShape):
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
-def about_one(call: Call) -> Question[Prediction]:
+def read_one(call: Call) -> Question[Prediction]:
     request = request_of(call, [call.json(limits.APPLICANT_BYTES)], single=True)
     return Question(request, lambda predictions: predictions[0])
 
 
-def about_batch(call: Call) -> Question[Predictions]:
+def read_batch(call: Call) -> Question[Predictions]:
     match body := call.json():
         case {"applicants": list(applicants)} if len(body) == 1:
             return Question(request_of(call, applicants), Predictions)
@@ -65,7 +65,7 @@ def about_batch(call: Call) -> Question[Predictions]:
 )
 def predict_one(call: Call) -> Prediction:
     """Decide on one applicant."""
-    return answer(call, about_one(call))
+    return answer(call, read_one(call))
 
 
 @routes.on(
@@ -78,7 +78,7 @@ def predict_one(call: Call) -> Prediction:
 )
 def predict_batch(call: Call) -> Predictions:
     """Decide on many applicants, or on none if one is invalid."""
-    return answer(call, about_batch(call))
+    return answer(call, read_batch(call))
 
 
 @routes.on(

@@ -17,7 +17,7 @@ from service.domain.checks import Json, Shape, invalid, load
 from service.domain.errors import Malformed, Unauthorized
 from service.workflows.access.keys import authenticate
 
-# Besides the permissions that roles grant.
+# A route needs one of these two, or a permission that a role grants.
 NO_KEY, ANY_KEY = "no_key", "any_key"
 
 View = Callable[..., object]

@@ -3,13 +3,14 @@
 import gc
 import os
 
-# Read when NumPy loads. The workers fill the cores, and one thread sums in one order anywhere.
+# NumPy reads this as it loads. The workers already fill the cores, and with one thread its sums
+# come out the same on every machine.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:
     from service.cli.commands import creditline
 
-    # Batches and files make objects by the thousand, and no cycles to collect.
+    # Collect garbage less often: batches and files make many objects, but no cycles.
     gc.set_threshold(50_000)
     creditline(prog_name="creditline")

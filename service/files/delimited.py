@@ -46,7 +46,7 @@ def _rows(text: TextIO, separator: str) -> Iterator[Row]:
 
 def _opening_rows(lines: list[str], separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
-    # With the wrong separator, or a cell over the limit, the rows up to there are enough.
+    # This only samples the file, so the rows before an error are enough.
     with suppress(csv.Error):
         for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
             rows.append(cells[: limits.FILE_COLUMNS + 1])

@@ -46,7 +46,7 @@ _NO_GROUNDS = {
     "it is the lender's own entry, and no fact about the applicant": r"^(notes?|comments?|remarks?"
     r"|((loan|credit)_)?officer(_name)?|underwriter|(decided|approved|reviewed)_by)$",
 }
-# These name a real field too, such as whether there is a phone, unless the values seldom repeat.
+# A column with such a name is an id only if its values seldom repeat. `phone` can be yes or no.
 _SERIAL = r"(^|_)(phone|telephone|mobile)(_|$)|^(unnamed_\d+|index|row|(row_)?(no|nr|number))$"
 _RESIDENCE = r"(years?|yrs?).*(residence|address|home)|(residence|address).*(years?|yrs?)"
 _COUNT = r"^(n|num|number)_|_count$|inquiries|enquiries|depend[ae]nts|children"

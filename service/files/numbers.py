@@ -56,7 +56,7 @@ def written(cell: str) -> Written:
         if (parts := grammar.fullmatch(match["digits"]))
     }
     if unit and len(set(readings.values())) == 2:
-        # Money has no three decimals, so $1,200 is whole. A rate such as 4.125% is not.
+        # Amounts of money do not have three decimals, so $1,200 is 1200. A rate such as 4.125% can.
         pick = min if unit == "%" else max
         mark = pick(readings, key=lambda mark: abs(float(readings[mark])))
         readings = {mark: readings[mark]}
@@ -86,7 +86,7 @@ def _parsed(cells: Sequence[str]) -> list[float | None]:
     try:
         numbers: list[float | None] = orjson.loads(f"[{','.join(filled)}]")
     except orjson.JSONDecodeError:
-        # JSON has no .5, 5. or 007.
+        # JSON cannot spell .5, 5. or 007, so these take the slower way.
         return [float(cell) if cell else None for cell in cells]
     return numbers
 

@@ -73,7 +73,7 @@ def fixed_terms(values: Floats, inputs: Sequence[Input]) -> list[Term]:
         elif source.kind == "category":
             counts = np.bincount(known.astype(int))
             common = np.argsort(-counts, kind="stable")[:most_levels]
-            # Of two values, the second says all there is to say.
+            # A category with two values needs a term for only one of them.
             codes = np.sort(common[counts[common] > 0])[int(np.count_nonzero(counts) == 2) :]
             others += [Term(source.name, "category", value=source.levels[c]) for c in codes]
         if 0 < len(known) < len(column):

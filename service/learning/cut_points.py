@@ -90,7 +90,8 @@ def sharpest_jump(
         gains = (sums[0] - r @ ramp) ** 2 / (sums[1] + w @ ramp**2 + 1e-9)
         edges = np.concatenate([[low], x, [high]])
         gains[edges[:-1] == edges[1:]] = 0
-        # Where the noise is louder than elsewhere, the residuals' own size is the yardstick.
+        # The second form of the gain uses the local residuals, so a noisy stretch is not taken for
+        # a step.
         tooth = (np.arange(len(x)) >= gains.argmax()) - ramp
         gain = min(gains.max(), (r @ tooth) ** 2 / (r**2 @ tooth**2 + 1e-9))
         if gain > best[1]:

@@ -12,8 +12,9 @@ def lone_balanced_error(column: Floats, approved: Mask, is_category: bool) -> fl
     gaps = np.isnan(column)
     _, level = np.unique(np.where(gaps, np.inf, column), return_inverse=True)
     if is_category:
-        # A row has no vote in its own cell, or a field of unique values would look perfect.
-        # Values seen once share a cell: having one at all may give the answer away.
+        # Each row is predicted from the other rows with its value, or unique values would look
+        # perfect. Values seen only once count as one value, since merely having one can be the
+        # leak.
         level = np.where(np.bincount(level)[level] > 1, level + 1, 0)
         others = np.bincount(level, signed)[level] - signed
         return float(worth[others * signed <= 1e-18].sum())

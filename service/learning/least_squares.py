@@ -6,7 +6,7 @@ from service.learning.arrays import Floats, Mask, centre_and_scale, row_blocks
 
 # Directions this much weaker than the strongest are rounding noise, and get no weight.
 _RANK_CUTOFF = 1e-12
-# Refinement buys digits that only small, nearly exact problems have to give.
+# Solving again for the residual adds correct digits, which matters only in small, exact fits.
 _MOST_CELLS_TO_REFINE = 100_000
 
 

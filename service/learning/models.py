@@ -98,7 +98,8 @@ def fit_approval(
     features, signs = design.features, design.signs
     weights = np.zeros(features.shape[1])
     if start == "regression":
-        # The penalty was chosen for the logistic loss, a quarter as curved as squared error.
+        # The penalty was chosen for the logistic loss. Squared error is four times as curved, so it
+        # needs four times as much.
         weights = design.regress(labels, 4 * design.penalty)
     penalty = design.penalty + _LEAST_PENALTY * np.eye(len(weights))
     if variant == "margin":

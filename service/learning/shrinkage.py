@@ -11,7 +11,7 @@ import numpy as np
 
 from service.learning.arrays import Floats, Ints, sigmoid, weighted_gram
 
-# A group's own evidence is weighed against this many weights' worth of its kind's.
+# How strongly a group's variance is pulled toward that of its kind, counted in weights.
 _POOLING = 2.0
 _FREE_VARIANCE = 1e4
 

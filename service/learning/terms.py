@@ -73,7 +73,7 @@ class Features:
     def block(self, values: Floats) -> Floats:
         raw = values.take(self._columns, axis=1)
         features: Floats = np.minimum(np.maximum(raw, self._low), self._high)
-        # A test holds when clipping to its interval changes nothing.
+        # Steps and categories are intervals too: a value is inside if clipping left it unchanged.
         np.copyto(features, features == raw, where=self._is_test)
         features -= self._origin
         for index, term in self._curved:

@@ -43,10 +43,10 @@ def data_table(version: ModelVersion) -> Table:
         ("Note", version.note or NOTHING),
         ("Records", f"{data.rows:,}, of which {data.synthetic_rows:,} synthetic"),
         ("Holdout", f"{data.holdout_rows:,} records, {split}" if data.holdout_rows else "none"),
-        *([("Approval method", method)] if version.approval else []),
+        *([("Pocket variant", version.options.pocket.variant)] if version.approval else []),
         ("Fingerprint", data.fingerprint),
     ]
-    return Table("Data", (), rows, text_columns=2)
+    return Table("Data", (), rows, method if version.approval else "", text_columns=2)
 
 
 def approval_tables(version: ModelVersion) -> Iterator[Table]:

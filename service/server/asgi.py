@@ -15,9 +15,10 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
-STALL_SECONDS = 30
 # Threads start on demand. There are this many so that stalled clients cannot take them all.
 THREADS = 400
+# The rest of a refused body is read for this long in all, and through a silence of this long.
+_DISCARD_SECONDS, _DISCARD_SILENCE_SECONDS = 30, 2
 
 
 class _Client:
@@ -26,39 +27,40 @@ class _Client:
     def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
         headers = dict(scope["headers"])
-        self._is_sending = b"transfer-encoding" in headers or int(headers.get(b"content-length", 0))
-        self._held_back = b""
+        length = int(headers.get(b"content-length", 0))
+        self._has_unread_body = length > 0 or b"transfer-encoding" in headers
+        self._sending: asyncio.Future[None] | None = None
         self.has_left = False
 
     async def receive(self) -> Message:
         message = await self._receive()
-        self._is_sending = message.get("more_body", False)
+        self._has_unread_body = message.get("more_body", False)
         if message["type"] == "http.disconnect":
             # a2wsgi would take this for the body's end, and half a file would be imported.
             raise ConnectionResetError
         return message
 
     async def send(self, message: Message) -> None:
-        if message["type"] == "http.response.start":
-            if self._is_sending:
-                message["headers"].append((b"connection", b"close"))
-        else:
-            # The last chunk must go out with the end of the reply. If it went first, the client's
-            # next request could arrive before that end, and gunicorn drops a large one that does.
-            message["body"], self._held_back = self._held_back, message["body"]
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                if not self.has_left:
-                    await self._send(message)
-        except TimeoutError:
-            self.has_left = True
+        if message["type"] == "http.response.start" and self._has_unread_body:
+            message["headers"].append((b"connection", b"close"))
+        if not self.has_left:
+            self._sending = asyncio.ensure_future(self._send(message))
+            await asyncio.wait([self._sending])
+            if not self._sending.cancelled():
+                self._sending.result()
+
+    def leave(self) -> None:
+        """A send that is waiting for the client to read would otherwise wait for good."""
+        self.has_left = True
+        if self._sending:
+            self._sending.cancel()
 
     async def discard_unread_body(self) -> None:
         """Closing on a client that is still sending would reset it before it read the refusal."""
         with suppress(TimeoutError, ConnectionResetError):
-            async with asyncio.timeout(STALL_SECONDS):
-                while self._is_sending:
-                    await self.receive()
+            async with asyncio.timeout(_DISCARD_SECONDS):
+                while self._has_unread_body:
+                    await asyncio.wait_for(self.receive(), _DISCARD_SILENCE_SECONDS)
 
 
 def on_threads(app: WSGIApplication) -> Application:
@@ -79,7 +81,7 @@ def on_threads(app: WSGIApplication) -> Application:
             # request's thread waiting for good to hand over its next chunk.
             await asyncio.shield(bridge(scope, client.receive, client.send))
         finally:
-            client.has_left = True
+            client.leave()
         await client.discard_unread_body()
 
     return serve
@@ -92,19 +94,23 @@ class PromptExit:
     """
 
     def __init__(self, app: Application) -> None:
-        self._app, self._in_hand = app, 0
+        self._app, self._in_hand, self._is_leaving = app, 0, False
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if self._is_leaving:
+            # Work begun now could be recorded and never answered. The exit closes this connection.
+            await asyncio.Event().wait()
         self._in_hand += 1
         try:
             await self._app(scope, receive, send)
         finally:
             self._in_hand -= 1
 
-    def watch(self, worker: Any, was_idle: bool = False) -> None:
-        """Idle must hold twice running, so that the last reply has had time to go out."""
+    def watch(self, worker: Any) -> None:
+        """It leaves one check after it fell idle, so that the last reply has time to go out."""
         is_idle = not worker.alive and not self._in_hand
-        if is_idle and was_idle:
+        if is_idle and self._is_leaving:
             signal.raise_signal(signal.SIGQUIT)
         else:
-            asyncio.get_event_loop().call_later(0.5, self.watch, worker, is_idle)
+            self._is_leaving = is_idle
+            asyncio.get_event_loop().call_later(0.5, self.watch, worker)

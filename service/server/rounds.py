@@ -21,9 +21,9 @@ from service.workflows.installation import Installation
 from service.workflows.scoring.predict import Outcome, predict_many
 
 _QUESTIONS: dict[str, Callable[[Call], Question[Any]]] = {
-    "/v1/predictions": predictions.about_one,
-    "/v1/predictions/batch": predictions.about_batch,
-    "/v2/models/creditline/infer": inference_protocol.about_tensors,
+    "/v1/predictions": predictions.read_one,
+    "/v1/predictions/batch": predictions.read_batch,
+    "/v2/models/creditline/infer": inference_protocol.read_tensors,
 }
 _ROUTES = {
     route.path: route
@@ -84,8 +84,9 @@ class _Queue:
             del self._waiting[: len(taken)]
             work = self._thread.submit(_run_round, self._installation, [call for call, _ in taken])
             try:
-                # Working beside the round would only pass Python's lock to and fro, so the loop
-                # stands still for a moment. It goes on without a round that takes longer.
+                # Two busy threads waste their time passing Python's lock to and fro, so the loop
+                # blocks here for a moment. If the round takes longer, the loop serves others
+                # meanwhile.
                 is_done = not futures.wait([work], _STANDSTILL_SECONDS).not_done
                 results = work.result() if is_done else await asyncio.wrap_future(work)
             except Exception as error:

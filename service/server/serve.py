@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,12 +17,13 @@ from gunicorn.glogging import Logger
 
 from service.app import create_app
 from service.logs import LibraryLog
-from service.server.asgi import STALL_SECONDS, PromptExit, on_threads
+from service.server.asgi import PromptExit, on_threads
 from service.server.rounds import Rounds
 from service.server.trainer import Trainer, in_child
 from service.workflows.installation import Installation
 
 GRACE_SECONDS = 30
+STALL_SECONDS = 30
 
 
 class _JsonLogger(Logger):  # type: ignore[misc]
@@ -44,7 +46,8 @@ class _Application(BaseApplication):  # type: ignore[misc]
         app = PromptExit(Rounds(self._installation, flask_app))
         self.cfg.set("post_worker_init", lambda worker: app.watch(worker))
         self._installation.database.close()
-        # The collector would touch every object, and so copy the pages that workers share.
+        # Python's garbage collector writes to every object, which would copy the memory that
+        # workers share.
         gc.freeze()
         return app
 
@@ -79,6 +82,11 @@ class _ArbiterWithTrainer(Arbiter):  # type: ignore[misc]
             time.sleep(0.02)
 
 
+def _close_after_http_1_0(worker: object, request: Any) -> None:
+    """HTTP/1.0 has no chunks, so only closing the connection can end an export."""
+    request.must_close |= request.version < (1, 1)
+
+
 def run(
     installation: Installation,
     listener: socket.socket,
@@ -86,18 +94,23 @@ def run(
     with_trainer: bool,
     on_exit: Callable[[], None],
 ) -> None:
+    if sys.platform == "linux":
+        # Connections inherit this. The kernel then drops a client that has stopped reading.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
         "worker_class": "asgi",
         "asgi_lifespan": "off",
-        # The parser in C drops a request of over 64 KB that comes hard on the last reply.
+        # gunicorn's optional C parser drops a request of over 64 KB that follows a reply at once.
         "http_parser": "python",
         # How long a body may stall, and also how long a worker may be silent.
         "timeout": STALL_SECONDS,
         # Longer than load balancers commonly keep an idle connection.
         "keepalive": 75,
         "graceful_timeout": GRACE_SECONDS,
+        "pre_request": _close_after_http_1_0,
+        "root_path": os.environ.get("SCRIPT_NAME", ""),
         "preload_app": True,
         "control_socket_disable": True,
         "logger_class": _JsonLogger,

@@ -43,7 +43,7 @@ def among(
     if connection.dialect.name == "sqlite":
         listed = sa.func.json_each(orjson.dumps(values).decode()).table_valued("value")
         return column.in_(sa.select(listed.c.value))
-    # During an import the planner's statistics are stale, and it would scan the whole table.
+    # Forbid a scan of the whole table, which stale statistics make attractive during an import.
     connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
     kind = sa.BigInteger if isinstance(column.type, sa.Integer) else sa.Text
     return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(kind)))

@@ -15,7 +15,7 @@ from service.domain.errors import Conflict, Invalid, Unavailable
 
 Connection = sa.Connection
 
-# A lock that is not given, or a server that has gone silent, becomes an outage after this long.
+# Waiting this long for a lock, or for a silent server, counts as an outage.
 _PATIENCE_SECONDS = 30
 _POSTGRESQL_OPTIONS = {
     "connect_timeout": 5,
@@ -59,7 +59,8 @@ def _prepare_postgresql(connection: Any, record: Any) -> None:
         "SELECT set_config('synchronous_commit', 'on', false)"
         " WHERE current_setting('synchronous_commit') = 'off'"
     )
-    # No query here repays compiling, and `bulk.among` inflates the cost that would set it off.
+    # PostgreSQL compiles queries that it thinks costly, and `bulk.among` makes ours look so.
+    # Compiling takes longer than running them.
     connection.execute("SET jit = off")
     connection.execute(
         "SELECT set_config('lock_timeout', %s, false) WHERE current_setting('lock_timeout') = '0'",

@@ -77,7 +77,7 @@ promotions = sa.Table(
     _required("at"),
 )
 
-# A row counts once import `added_in` is published, and until import `replaced_in` is.
+# A row is visible from when import `added_in` is published until import `replaced_in` is.
 applicants = sa.Table(
     "applicants",
     metadata,

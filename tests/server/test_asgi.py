@@ -7,6 +7,7 @@ import socket
 import threading
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import flask
 import pytest
@@ -77,8 +78,33 @@ def test_an_idle_connection_does_not_delay_a_stop(server):
     assert server.process.wait(GRACE_SECONDS / 2) == 0
 
 
-@pytest.mark.parametrize("client", ["leaves", "stalls"])
-def test_an_endless_reply_streams_until_its_client_is_gone(client, monkeypatch):
+def test_a_worker_that_is_about_to_leave_begins_no_more_work():
+    begun = []
+
+    async def app(*request):
+        begun.append(request)
+
+    async def stop_and_ask():
+        exiting = asgi.PromptExit(app)
+        await exiting({}, None, None)
+        exiting.watch(SimpleNamespace(alive=False))
+        late = asyncio.create_task(exiting({}, None, None))
+        await asyncio.sleep(0)
+        assert not late.done()
+
+    asyncio.run(stop_and_ask())
+    assert len(begun) == 1
+
+
+def test_an_export_to_an_http_1_0_client_ends_by_closing(server):
+    head = f"Connection: keep-alive\r\nAuthorization: Bearer {ADMIN_KEY}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.port), timeout=20) as client:
+        client.sendall(f"GET /v1/applicants?format=csv HTTP/1.0\r\n{head}".encode())
+        _, _, body = client.makefile("rb").read().partition(b"\r\n\r\n")
+    assert len(body.splitlines()) == 401
+
+
+def test_an_endless_reply_streams_until_its_client_has_stalled_and_left():
     app, ended, received = flask.Flask(__name__), threading.Event(), []
 
     @app.get("/")
@@ -88,23 +114,25 @@ def test_an_endless_reply_streams_until_its_client_is_gone(client, monkeypatch):
         finally:
             ended.set()
 
-    async def send(message):
-        received.append(message.get("body", b""))
-        if len(received) == 6:
-            if client == "leaves":
-                serving.cancel()
-            else:
+    async def ask():
+        stalled = asyncio.Event()
+
+        async def send(message):
+            received.append(message.get("body", b""))
+            if len(received) == 6:
+                stalled.set()
                 await asyncio.Event().wait()
 
-    async def ask():
-        nonlocal serving
         scope = {"type": "http", "method": "GET", "path": "/", "http_version": "1.1"}
         scope |= {"query_string": b"", "headers": []}
         serving = asyncio.create_task(asgi.on_threads(app)(scope, None, send))
+        await stalled.wait()
+        # As gunicorn does once the connection is lost.
+        serving.cancel()
         assert await asyncio.to_thread(ended.wait, 20)
-        await asyncio.sleep(0.1)
+        await asyncio.gather(
+            *asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True
+        )
 
-    serving = None
-    monkeypatch.setattr(asgi, "STALL_SECONDS", 0.2)
     asyncio.run(ask())
-    assert b"".join(received).startswith(b"0123")
+    assert b"".join(received) == b"01234"

@@ -129,7 +129,7 @@ def _never_holds(rule: Rule, schema: Schema) -> Iterator[str]:
     tests = [ConditionTest(condition, schema) for condition in rule.when]
     for field in dict.fromkeys(test.field for test in tests):
         own = [test for test in tests if test.field == field]
-        # If any value meets them all, so does one at or next to a value that they name.
+        # It is enough to try the values that the conditions name, and their nearest neighbours.
         named = np.hstack([test.codes for test in own]).astype(float)
         nearby = np.hstack([named, np.nextafter(named, np.inf), np.nextafter(named, -np.inf)])
         tried = nearby if field.is_numeric else np.array(list(field.codes.values()))

@@ -12,7 +12,7 @@ from service.learning.arrays import Floats
 from service.learning.metrics import population_stability
 
 ALARM_PSI = 0.25
-# Half a count in each bin swamps a histogram of only a few requests.
+# With fewer requests, the half count that PSI adds to each bin outweighs the real ones.
 LEAST_REQUESTS = 30
 
 

@@ -35,7 +35,8 @@ def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats
         labels, bins = labels_of(field, cuts), bin_of(column, cuts)
         counts = np.bincount(bins, minlength=len(labels))
         rates = bin_means(bins, approved, len(labels))
-        # Applicants who gave no value are no group to measure the others against.
+        # The best rate is that of a group that is large enough, and never that of the missing
+        # values.
         known = [(n >= LEAST_GROUP, r, n) for n, r in zip(counts[:-1], rates, strict=False) if r]
         _, best, best_count = max(known, default=(False, 0.0, 0))
         groups = []

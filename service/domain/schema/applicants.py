@@ -141,7 +141,7 @@ class ApplicantReader:
         matrix[:, self._numeric_at] = numbers
         for name, index, table in self._coded:
             values = [row.get(name) for row in rows]
-            # Without the test of type, 1 would pass for true.
+            # In Python 1 equals True, so the types must be checked as well as the values.
             if not set(map(type, values)) <= {str, bool, _NONE} or not table.keys() >= set(values):
                 return None
             matrix[:, index] = [table[value] for value in values]

@@ -19,7 +19,7 @@ BLOCKING = frozenset({"leak", "too_few_rows", "no_better_than_baseline"})
 _LEAK_ERROR = 0.05
 _LEAK_R2 = 0.995
 _LEAST_OF_A_CLASS = 10
-# In widths of the middle 90% of a field's values.
+# A value is suspect this far from the median, in widths of the middle 90% of the values.
 _HEAVY_TAIL = 100
 _MOST_ROWS_TO_SCAN = 100_000
 

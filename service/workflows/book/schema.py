@@ -50,7 +50,7 @@ def change(installation: Installation, caller: Caller, schema: Schema) -> None:
             _refuse_contradictions(connection, altered)
         with database.write() as connection:
             state.lock(connection)
-            # The first scan blocks no writer, and so may have missed one.
+            # The scan above held no lock, so records may have changed since.
             if audit.last_id(connection) != last_change:
                 _refuse_contradictions(connection, altered)
             schemas.make_current(connection, schema.document)

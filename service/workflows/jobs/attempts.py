@@ -95,5 +95,5 @@ def tidy(installation: Installation) -> None:
             jobs.drop_file_part(connection, job_id, part)
     with database.write() as connection:
         idempotency.drop_expired(connection)
-    # A reader may have been in the way when an erasure tried this.
+    # An erasure empties SQLite's log, but fails to if someone is reading. This tries again.
     database.flush_log(0)

@@ -39,7 +39,8 @@ def erase(installation: Installation, caller: Caller, body: object) -> Erasure:
         raise Invalid("invalid_values", "Give either external_id or subject_id.")
     months = installation.settings.retention_months
     database = installation.database
-    # An import that began earlier could bring the person back, and a killed one leaves rows.
+    # The lock waits for a running import, which could bring the person back. The sweep removes the
+    # hidden rows of one that was killed.
     with database.book_lock():
         sweep(database)
         with database.write() as connection:

@@ -17,7 +17,7 @@ from service.workflows.scoring.request import PredictionRequest
 def retry_of(request: PredictionRequest) -> Retry | None:
     if (key := request.idempotency_key) is None or not request.record:
         return None
-    # Stored hashes cover exactly this list. A new option may join it only when it is in use.
+    # Append a new option only when the request sets it, so that stored hashes still match.
     options = [request.version, request.explain, request.record, key, request.single]
     try:
         asked = orjson.dumps([request.applicants, options], option=orjson.OPT_SORT_KEYS)

@@ -27,7 +27,7 @@ def import_version(installation: Installation, caller: Caller, document: object)
     note = f"Version {foreign.version} of another installation"
     with installation.database.write() as connection:
         if state.lock(connection).schema_id is None and not applicants.count(connection):
-            # Reviews become records, which the stock schema could not hold.
+            # A review is stored as a record, so the schema must have this version's fields.
             schemas.make_current(connection, foreign.schema)
             audit.add(connection, caller, "schema_from_import")
         version = catalog.add(connection, caller, foreign, "import", note)
