@@ -1,4 +1,4 @@
-"""Answers the small prediction requests that are waiting in one round: one matrix, one commit.
+"""Answers the prediction requests that are waiting in one round: one matrix, one commit.
 
 This is only for speed. Flask's work for a request costs more than a decision does, and so does a
 commit. Whatever is not taken here goes to Flask, which gives the same replies by the same code.
@@ -8,6 +8,7 @@ import asyncio
 import io
 from collections.abc import Callable, Sequence
 from concurrent import futures
+from itertools import product
 from typing import Any
 
 from service.api import inference_protocol, predictions
@@ -15,10 +16,12 @@ from service.api.call import Call, json_reply
 from service.api.problems import problem_reply
 from service.api.questions import Question
 from service.api.request_log import RequestLog
+from service.domain import limits
+from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Problem, Unavailable
 from service.server.asgi import Application, Message, Receive, Send
 from service.workflows.installation import Installation
-from service.workflows.scoring.predict import Outcome, predict_many
+from service.workflows.scoring.predict import predict_many
 
 _QUESTIONS: dict[str, Callable[[Call], Question[Any]]] = {
     "/v1/predictions": predictions.read_one,
@@ -30,12 +33,13 @@ _ROUTES = {
     for route in (*predictions.routes.declared, *inference_protocol.routes.declared)
     if route.method == "POST" and route.path in _QUESTIONS
 }
-# These keep a round short, so that no request waits long for its neighbours.
-_MOST_BYTES = 8192
-_MOST_REQUESTS = 64
+# Larger bodies go to Flask. Those over the small size are taken one to a round, in a queue of their
+# own, so that no small request waits long for its neighbours.
+_MOST_BYTES, _SMALL_BYTES = limits.MEGABYTE, 8192
+_MOST_SMALL_REQUESTS = 64
 _STANDSTILL_SECONDS = 0.005
 
-_Result = tuple[Question[Any], Outcome] | Exception
+_Result = tuple[Question[Any], list[Prediction]] | Exception
 
 
 def _run_round(installation: Installation, calls: Sequence[Call]) -> list[_Result]:
@@ -51,14 +55,21 @@ def _run_round(installation: Installation, calls: Sequence[Call]) -> list[_Resul
             read.append(error)
     requests = [item.request for item in read if isinstance(item, Question)]
     outcomes = iter(predict_many(installation, requests))
-    return [(item, next(outcomes)) if isinstance(item, Question) else item for item in read]
+    results: list[_Result] = []
+    for item in read:
+        if isinstance(item, Exception):
+            results.append(item)
+        else:
+            outcome = next(outcomes)
+            results.append(outcome if isinstance(outcome, Exception) else (item, outcome))
+    return results
 
 
 class _Queue:
     """Those who arrive during one round make up the next."""
 
-    def __init__(self, installation: Installation) -> None:
-        self._installation = installation
+    def __init__(self, installation: Installation, round_size: int) -> None:
+        self._installation, self._round_size = installation, round_size
         self._waiting: list[tuple[Call, asyncio.Future[_Result]]] = []
         self._running: asyncio.Task[None] | None = None
         # A round can wait for the database, so it stays off the loop that serves everyone.
@@ -70,17 +81,15 @@ class _Queue:
         self._running = self._running or asyncio.create_task(self._run_rounds())
         if isinstance(result := await turn, Exception):
             raise result
-        question, outcome = result
-        if isinstance(outcome, Exception):
-            raise outcome
-        return question.reply(outcome)
+        question, found = result
+        return question.reply(found)
 
     async def _run_rounds(self) -> None:
         while self._waiting:
             # A request that has arrived needs a few turns of the loop to get here.
             for _ in range(3):
                 await asyncio.sleep(0)
-            taken = self._waiting[:_MOST_REQUESTS]
+            taken = self._waiting[: self._round_size]
             del self._waiting[: len(taken)]
             work = self._thread.submit(_run_round, self._installation, [call for call, _ in taken])
             try:
@@ -91,6 +100,10 @@ class _Queue:
                 results = work.result() if is_done else await asyncio.wrap_future(work)
             except Exception as error:
                 results = [error] * len(taken)
+            if outage := next((x for x in results if isinstance(x, Unavailable)), None):
+                # Those in the queue have waited for the database as long as this round has.
+                results += [outage] * len(self._waiting)
+                taken, self._waiting = taken + self._waiting, []
             for (_, turn), result in zip(taken, results, strict=True):
                 if not turn.cancelled():
                     turn.set_result(result)
@@ -100,19 +113,27 @@ class _Queue:
 class Rounds:
     def __init__(self, installation: Installation, flask_app: Application) -> None:
         self._installation, self._flask_app = installation, flask_app
-        # By whether they are recorded, so that no what-if waits for a commit.
-        self._queues = {record: _Queue(installation) for record in (False, True)}
+        # What-ifs have their own queues, so that none waits for a commit.
+        self._queues = {
+            (record, is_small): _Queue(installation, _MOST_SMALL_REQUESTS if is_small else 1)
+            for record, is_small in product((False, True), repeat=2)
+        }
 
     def _queue_for(self, scope: Message, headers: dict[str, str], query: str) -> _Queue | None:
-        is_small = 0 < int(headers.get("content-length", 0)) <= _MOST_BYTES
-        if not is_small or len(headers) != len(scope["headers"]):
+        size, has_repeats = (
+            int(headers.get("content-length", 0)),
+            len(headers) < len(scope["headers"]),
+        )
+        if not 0 < size <= _MOST_BYTES or has_repeats:
             return None
         try:
             asked = _ROUTES[scope["path"]].read_query(query)
         except Problem:
             return None
         # An explanation can take as long as hundreds of decisions.
-        return None if asked.get("explain") else self._queues[asked.get("record", True)]
+        if asked.get("explain"):
+            return None
+        return self._queues[asked.get("record", True), size <= _SMALL_BYTES]
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST" or (path := scope["path"]) not in _ROUTES:

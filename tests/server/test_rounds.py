@@ -55,6 +55,7 @@ def test_replies_are_the_same_with_and_without_the_adapter(serve, database_url, 
         (200, ONE, "\ufeff" + good, {"Content-Type": "application/vnd.x+json; charset=utf-8"}),
         (200, BATCH, {"applicants": [WEAK, APPLICANT]}, scorer),
         (200, BATCH, {"applicants": []}, {}),
+        (200, BATCH, {"applicants": [WEAK, APPLICANT] * 500}, {}),
         (200, INFER, {"inputs": TENSORS, "id": "a", "parameters": {"record": False}}, {}),
         (400, ONE, good[:-1], {}),
         (400, ONE, "", {}),
@@ -187,10 +188,11 @@ def test_a_round_tries_a_database_that_is_away_only_once(new_api):
         wait_for_caches()
         engine = api.installation.database.engine
         sa.event.listen(engine, "do_connect", lambda *details: attempts.append(1))
-        for headers in (key, {}):
-            replies = in_one_round(api, [(ONE, APPLICANT, headers)] * 5)
+        large = (BATCH, {"applicants": [APPLICANT] * 500}, {})
+        for asked in ((ONE, APPLICANT, key), (ONE, APPLICANT, {}), large):
+            replies = in_one_round(api, [asked] * 5)
             assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
-    assert len(attempts) == 2
+    assert len(attempts) == 3
 
 
 @pytest.fixture

@@ -38,10 +38,14 @@ class Server(Api):
             assert self.process.poll() is None, self._log.read_text()
             return re.search(r"is at (http://127.0.0.1:(\d+))\n", self.printed)
 
-        found = eventually(announced)
-        self.url, self.port = found[1], int(found[2])
-        super().__init__(base_url=self.url)
-        self.get("/health/ready")
+        try:
+            found = eventually(announced)
+            self.url, self.port = found[1], int(found[2])
+            super().__init__(base_url=self.url)
+            self.get("/health/ready")
+        except BaseException:
+            self.kill()
+            raise
         return self
 
     @property
