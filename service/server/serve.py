@@ -1,7 +1,6 @@
 """gunicorn, embedded, with a trainer beside its workers."""
 
 import gc
-import logging
 import os
 import signal
 import socket
@@ -28,7 +27,7 @@ STALL_SECONDS = 30
 
 class _JsonLogger(Logger):  # type: ignore[misc]
     def setup(self, cfg: Any) -> None:
-        self.error_log.setLevel(logging.INFO)
+        super().setup(cfg)
         self.error_log.handlers = [LibraryLog()]
 
 
