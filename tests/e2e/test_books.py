@@ -28,6 +28,7 @@ def test_amex_gives_the_same_decisions_on_both_databases_in_any_row_order(serve,
         assert {"years_in_residence < 1", "years_in_residence > 5"} <= set(
             version["approval"]["weights"]
         )
+        assert version["options"]["pocket"]["variant"] == "margin"
         figures = version["metrics"]["approval"]
         assert figures["error_out"] < 0.6 * figures["baseline_error_out"]
         answers = [[answer[name] for name in SIGNALS] for answer in server.batch(applicants)]
