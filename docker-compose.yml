@@ -22,6 +22,8 @@ services:
     environment:
       CREDITLINE_DATABASE_URL: postgresql://creditline@/creditline?host=/run/postgresql
       CREDITLINE_ADMIN_KEY: ${CREDITLINE_ADMIN_KEY:-}
+      CREDITLINE_WEBHOOK_URL: ${CREDITLINE_WEBHOOK_URL:-}
+      CREDITLINE_WEBHOOK_SECRET: ${CREDITLINE_WEBHOOK_SECRET:-}
     volumes:
       - socket:/run/postgresql
     ports:

@@ -1,6 +1,10 @@
 """The environment variables that every command reads."""
 
+import base64
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from environs import EnvError, FileAwareEnv, validate
 
@@ -14,6 +18,9 @@ class Settings:
     retention_months: int = 25
     job_lease_seconds: float = 15
     log_level: str = "info"
+    webhook_url: str | None = field(default=None, repr=False)
+    webhook_secret: bytes = field(default=b"", repr=False)
+    alarm_check_seconds: float = 3600
 
 
 def read_settings() -> Settings:
@@ -29,10 +36,43 @@ def read_settings() -> Settings:
                 default.log_level,
                 validate=validate.OneOf(["info", "warning", "error"]),
             ),
+            _webhook_url(env.str("WEBHOOK_URL", "")),
+            _webhook_secret(env.str("WEBHOOK_SECRET", "")),
+            env.float(
+                "ALARM_CHECK_SECONDS", default.alarm_check_seconds, validate=validate.Range(1)
+            ),
         )
     except (EnvError, ValueError) as error:
         raise Invalid("bad_setting", str(error)) from None
     key = settings.admin_key
     if key and (len(key) < 16 or not (key.isascii() and key.isprintable())):
         raise Invalid("bad_setting", "CREDITLINE_ADMIN_KEY must be 16 or more ASCII characters.")
+    if bool(settings.webhook_url) != bool(settings.webhook_secret):
+        raise Invalid(
+            "bad_setting",
+            "Set both CREDITLINE_WEBHOOK_URL and CREDITLINE_WEBHOOK_SECRET, or neither.",
+        )
     return settings
+
+
+def _webhook_url(text: str) -> str | None:
+    with suppress(ValueError):
+        url = urlsplit(text)
+        is_http = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        if not text or (is_http and url.username is None and re.fullmatch(r"[!-~]+", text)):
+            return text or None
+    raise ValueError(
+        "CREDITLINE_WEBHOOK_URL must look like https://host/path, in ASCII, with no user name."
+    )
+
+
+def _webhook_secret(text: str) -> bytes:
+    with suppress(ValueError):
+        encoded = text.removeprefix("whsec_").rstrip("=")
+        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+        if not text or (text.startswith("whsec_") and len(key) >= 16):
+            return key
+    raise ValueError(
+        "CREDITLINE_WEBHOOK_SECRET must be whsec_ and 16 or more random bytes in base64. "
+        'Make one with: echo "whsec_$(openssl rand -base64 32)"'
+    )

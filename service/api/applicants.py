@@ -4,7 +4,7 @@ from typing import Annotated, TypedDict, cast
 
 from msgspec import Meta, Struct
 
-from service.api.call import Call, Reply, csv_reply, json_reply
+from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import upload
@@ -75,14 +75,18 @@ def _shown(record: StoredRecord) -> Record:
         NewRecord | list[NewRecord],
         Meta(examples=[SAMPLE_APPLICANT | {"approved": True, "credit_line": 8000}]),
     ],
+    headers=RETRY_HEADER,
     replies={201: (Record, AddedRecords)},
 )
 def add_records(call: Call) -> Reply:
     """Store one historical record, or a list of them."""
-    if isinstance(body := call.json(), list):
-        stored, counts = records.add(call.installation, call.caller, body, single=False)
+    retry = call.retry("records", body := call.json())
+    if isinstance(body, list):
+        stored, counts = records.add(
+            call.installation, call.caller, body, single=False, retry=retry
+        )
         return json_reply(recast(counts, AddedRecords, items=list(map(_shown, stored))), 201)
-    [record], _ = records.add(call.installation, call.caller, [body], single=True)
+    [record], _ = records.add(call.installation, call.caller, [body], single=True, retry=retry)
     return json_reply(_shown(record), 201, f"/v1/applicants/{record.id}")
 
 

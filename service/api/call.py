@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import msgspec
 
 from service.api.request_log import RequestLog
 from service.domain import limits
 from service.domain.access import Caller
-from service.domain.checks import Json, parse_json, shown
+from service.domain.checks import Json, invalid, parse_json, shown, text_fault
 from service.domain.errors import Malformed, WrongMediaType
 from service.files.table import check_size
+from service.store.idempotency import Retry
 from service.workflows.installation import Installation
+from service.workflows.once import retry_of
 
 JSON = "application/json"
+RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
 _NOBODY = Caller("", "", "")
 
 
@@ -50,6 +53,22 @@ class Call:
     @property
     def media_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @property
+    def idempotency_key(self) -> str | None:
+        key = self.headers.get("idempotency-key")
+        if key is not None and (fault := text_fault(key)):
+            raise invalid({"Idempotency-Key": [fault]})
+        return key
+
+    def retry(
+        self, subject: Literal["records", "reviews", "versions"], *asked: object
+    ) -> Retry | None:
+        """Each subject has its own keys, because clients use one application's id for them all."""
+        if (key := self.idempotency_key) is None:
+            return None
+        request = [self.log.method, self.log.route, self.query, asked]
+        return retry_of(self.caller, f"{subject}\n{key}", request)
 
     def blocks(self, limit: int) -> Iterator[bytes]:
         """The body. One that is over the limit or cut short is refused, never taken in part."""

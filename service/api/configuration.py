@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from service.api.call import Call
+from service.api.call import RETRY_HEADER, Call
+from service.api.queries import ExpectedLive
 from service.api.routes import Routes
 from service.api.uploads import upload
 from service.domain.book.imports import FormatShape
@@ -51,7 +52,8 @@ def read_policy(call: Call) -> Policy:
     return policy.read(call.installation)
 
 
-@routes.on("PUT", "/v1/policy", "admin", body=PolicyShape)
+@routes.on("PUT", "/v1/policy", "admin", query=ExpectedLive, body=PolicyShape, headers=RETRY_HEADER)
 def set_policy(call: Call) -> policy.SavedPolicy:
     """Make a version of the live weights with this policy, to compare and promote."""
-    return policy.change(call.installation, call.caller, call.json())
+    retry = call.retry("versions", body := call.json())
+    return policy.change(call.installation, call.caller, body, **call.query, retry=retry)

@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from service import __version__
 from service.api import tensors
-from service.api.call import Call
-from service.api.questions import RETRY_HEADER, PredictionQuery, Question, answer, request_of
+from service.api.call import RETRY_HEADER, Call
+from service.api.questions import PredictionQuery, Question, answer, request_of
 from service.api.routes import ANY_KEY, NO_KEY, Routes
 from service.domain import limits
 from service.domain.checks import load, parse_json

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Unavailable
+from service.workflows import webhooks
 from service.workflows.installation import Installation
 from service.workflows.jobs import queue
 
@@ -43,11 +44,17 @@ class _FromDatabase(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             counts, live = queue.counts(self._installation), self._installation.cache.live_version
+            alarms, waiting = (
+                self._installation.cache.standing_alarms,
+                webhooks.waiting(self._installation),
+            )
         except Unavailable:
             counts = None
         yield GaugeMetricFamily("creditline_database_up", "1 if it answers.", counts is not None)
         if counts is not None:
             yield GaugeMetricFamily("creditline_live_version", "0 if there is none.", live or 0)
+            yield GaugeMetricFamily("creditline_alarms", "At the trainer's last check.", alarms)
+            yield GaugeMetricFamily("creditline_webhooks_waiting", "Events to deliver.", waiting)
             jobs = GaugeMetricFamily("creditline_jobs", "Jobs.", labels=["kind", "status"])
             for row in counts:
                 jobs.add_metric([row.kind, row.status], row.jobs)

@@ -1,7 +1,7 @@
 """Versions, the jobs that make them, and which one is live."""
 
-from service.api.call import Call, Reply, json_reply
-from service.api.queries import PagedById, PagedByNumber
+from service.api.call import RETRY_HEADER, Call, Reply, json_reply
+from service.api.queries import ExpectedLive, PagedById, PagedByNumber
 from service.api.routes import Routes
 from service.domain.checks import Flag, Json, Shape, choice, load
 from service.domain.jobs import Job, TrainingJob
@@ -21,17 +21,25 @@ routes = Routes("models")
 
 class PromoteShape(Shape):
     force = Flag(load_default=False)
+    keep_policy = Flag(load_default=False)
 
 
 class ExportQuery(Shape):
     format = choice("json", "sql")
 
 
-@routes.on("POST", "/v1/admin/retrain", "admin", body=RetrainShape, replies={202: TrainingJob})
+@routes.on(
+    "POST",
+    "/v1/admin/retrain",
+    "admin",
+    body=RetrainShape,
+    headers=RETRY_HEADER,
+    replies={202: TrainingJob},
+)
 def retrain(call: Call) -> Reply:
     """Start a job that trains a new version on the stored records."""
-    options = training_options(call.json(optional=True))
-    job = queue.queue_retrain(call.installation, call.caller, options)
+    retry = call.retry("versions", body := call.json(optional=True))
+    job = queue.queue_retrain(call.installation, call.caller, training_options(body), retry)
     return json_reply(job, 202, f"/v1/jobs/{job.id}")
 
 
@@ -84,25 +92,44 @@ def compare_versions(call: Call, version: str, other: str) -> Comparison:
     return compare(call.installation, version_named(version), version_named(other))
 
 
-@routes.on("POST", "/v1/admin/models/import", "admin", body=Json, replies={201: NewVersion})
+@routes.on(
+    "POST",
+    "/v1/admin/models/import",
+    "admin",
+    body=Json,
+    headers=RETRY_HEADER,
+    replies={201: NewVersion},
+)
 def import_version(call: Call) -> Reply:
     """Add a version that another installation exported."""
-    added = transfer.import_version(call.installation, call.caller, call.json())
+    retry = call.retry("versions", body := call.json())
+    added = transfer.import_version(call.installation, call.caller, body, retry)
     return json_reply(added, 201, f"/v1/models/{added.model_version}")
 
 
-@routes.on("POST", "/v1/admin/models/<version>/promote", "admin", body=PromoteShape)
+@routes.on(
+    "POST",
+    "/v1/admin/models/<version>/promote",
+    "admin",
+    query=ExpectedLive,
+    body=PromoteShape,
+    headers=RETRY_HEADER,
+)
 def promote(call: Call, version: str) -> Switch:
     """Make a version live."""
     number = call.installation.cache.number(version_named(version))
-    force = load(PromoteShape(), call.json(optional=True))["force"]
-    return promotions.promote(call.installation, call.caller, number, force)
+    asked = load(PromoteShape(), call.json(optional=True))
+    retry = call.retry("versions", version, asked)
+    return promotions.promote(
+        call.installation, call.caller, number, **asked, **call.query, retry=retry
+    )
 
 
-@routes.on("POST", "/v1/admin/rollback", "admin")
+@routes.on("POST", "/v1/admin/rollback", "admin", query=ExpectedLive, headers=RETRY_HEADER)
 def rollback(call: Call) -> Switch:
     """Go back to the version that was live before this one."""
-    return promotions.rollback(call.installation, call.caller)
+    retry = call.retry("versions")
+    return promotions.rollback(call.installation, call.caller, **call.query, retry=retry)
 
 
 @routes.on("GET", "/v1/promotions", "read", query=PagedByNumber)

@@ -1,15 +1,17 @@
-"""Monitoring, the audit log, erasure and keys."""
+"""Monitoring, the oversight report, the audit log, erasure and keys."""
 
 from service.api.call import Call, Reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.domain.access import ApiKey, AuditEntry, IssuedKey
 from service.domain.oversight.monitoring import Monitoring
+from service.reports.oversight_page import oversight_page
 from service.store.paging import Page
 from service.workflows.access import keys
 from service.workflows.oversight import audit
 from service.workflows.oversight.erase import EraseShape, Erasure, erase
-from service.workflows.oversight.monitoring import WindowShape, monitor
+from service.workflows.oversight.monitoring import PeriodShape, WindowShape, monitor
+from service.workflows.oversight.report import oversight_report
 
 routes = Routes("oversight")
 
@@ -18,6 +20,13 @@ routes = Routes("oversight")
 def monitoring(call: Call) -> Monitoring:
     """Drift, decision rates and rates by group."""
     return monitor(call.installation, **call.query)
+
+
+@routes.on("GET", "/v1/report", "read", query=PeriodShape, replies={200: None})
+def report(call: Call) -> Reply:
+    """The oversight report for a period, as one HTML page."""
+    page = oversight_page(oversight_report(call.installation, **call.query))
+    return Reply(page.encode(), media_type="text/html; charset=utf-8")
 
 
 @routes.on("GET", "/v1/audit", "read", query=PagedByNumber)

@@ -5,19 +5,20 @@ from typing import Annotated, TypedDict
 import msgspec
 from msgspec import Meta, Struct
 
-from service.api.call import Call, Reply, csv_reply
+from service.api.call import RETRY_HEADER, Call, Reply, csv_reply
 from service.api.queries import PagedById
-from service.api.questions import RETRY_HEADER, PredictionQuery, Question, answer, request_of
-from service.api.routes import Routes
+from service.api.questions import PredictionQuery, Question, answer, request_of
+from service.api.routes import ANY_KEY, Routes
 from service.domain import limits
 from service.domain.book.synthetic import SAMPLE_APPLICANT
-from service.domain.checks import choice, version_number
+from service.domain.checks import Flag, Shape, choice, version_number
 from service.domain.deciding.prediction import Prediction, PredictionFilters, RecordedPrediction
 from service.domain.deciding.replay import Replay
+from service.domain.deciding.review_validation import ReviewShape
 from service.domain.errors import Invalid
 from service.store.paging import Page
 from service.workflows.scoring import decisions
-from service.workflows.scoring.reviews import ReviewShape, add_review
+from service.workflows.scoring.reviews import add_review, correct_review
 
 routes = Routes("predictions")
 
@@ -40,6 +41,10 @@ class Predictions(Struct, frozen=True):
 class SearchQuery(PagedById, decisions.SearchShape):
     model_version = version_number()
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
+
+
+class ReadQuery(Shape):
+    explain = Flag()
 
 
 def read_one(call: Call) -> Question[Prediction]:
@@ -82,21 +87,24 @@ def predict_batch(call: Call) -> Predictions:
 
 
 @routes.on(
-    "GET", "/v1/predictions", "read", query=SearchQuery, replies={200: Page[RecordedPrediction]}
+    "GET", "/v1/predictions", ANY_KEY, query=SearchQuery, replies={200: Page[RecordedPrediction]}
 )
 def list_predictions(call: Call) -> Reply | Page[RecordedPrediction]:
-    """Search the record of decisions, newest first."""
+    """Search the record of decisions, newest first. A score key finds only its own."""
     query = {"version": call.query.get("model_version")} | call.query
-    filters = msgspec.convert(query, PredictionFilters)
+    filters = msgspec.convert(
+        query | {"key_id": decisions.own_only(call.caller)}, PredictionFilters
+    )
     if query.get("format") == "csv":
         return csv_reply(decisions.export(call.installation, filters), "predictions")
     return decisions.search(call.installation, filters, call.query["limit"], call.query["cursor"])
 
 
-@routes.on("GET", "/v1/predictions/<id>", "read")
+@routes.on("GET", "/v1/predictions/<id>", ANY_KEY, query=ReadQuery)
 def read_prediction(call: Call, id: str) -> RecordedPrediction:
-    """One decision, with its input and its review."""
-    return decisions.read(call.installation, id)
+    """One decision, with its input, its review and its final decision."""
+    read = decisions.explained if call.query.get("explain") else decisions.read
+    return read(call.installation, id, decisions.own_only(call.caller))
 
 
 @routes.on("GET", "/v1/predictions/<id>/replay", "read")
@@ -105,7 +113,15 @@ def replay(call: Call, id: str) -> Replay:
     return decisions.replayed(call.installation, id)
 
 
-@routes.on("POST", "/v1/predictions/<id>/review", "review", body=ReviewShape)
+@routes.on("POST", "/v1/predictions/<id>/review", "review", body=ReviewShape, headers=RETRY_HEADER)
 def review(call: Call, id: str) -> RecordedPrediction:
     """Record an officer's final decision beside the model's."""
-    return add_review(call.installation, call.caller, id, call.json())
+    body = call.json()
+    return add_review(call.installation, call.caller, id, body, call.retry("reviews", id, body))
+
+
+@routes.on("PUT", "/v1/predictions/<id>/review", "review", body=ReviewShape, headers=RETRY_HEADER)
+def amend_review(call: Call, id: str) -> RecordedPrediction:
+    """Correct a review, as its author or an admin. The earlier ones stay in its history."""
+    body = call.json()
+    return correct_review(call.installation, call.caller, id, body, call.retry("reviews", id, body))

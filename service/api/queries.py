@@ -6,6 +6,13 @@ from service.domain import ids, limits
 from service.domain.checks import Shape, Text, Whole
 
 
+class ExpectedLive(Shape):
+    expect_live = Whole(
+        validate=validate.Range(0, 2**31 - 1),
+        metadata={"description": "Change nothing unless this version is live. 0 stands for none."},
+    )
+
+
 class _Paged(Shape):
     limit = Whole(load_default=100, validate=validate.Range(1, limits.PAGE_ROWS))
 

@@ -5,14 +5,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from service.api import metrics
 from service.api.call import Call
-from service.domain.checks import Flag, Shape, invalid, text_fault, version_number
+from service.domain.checks import Flag, Shape, version_number
 from service.domain.deciding.prediction import Prediction
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
 
 Body = TypeVar("Body")
-
-RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
 
 
 class PredictionQuery(Shape):
@@ -32,9 +30,7 @@ class Question(NamedTuple, Generic[Body]):
 
 def request_of(call: Call, applicants: Sequence[Any], **options: Any) -> PredictionRequest:
     """`options` overrule those in the query."""
-    key = call.headers.get("idempotency-key")
-    if key is not None and (fault := text_fault(key)):
-        raise invalid({"Idempotency-Key": [fault]})
+    key = call.idempotency_key
     return PredictionRequest(call.caller, applicants, idempotency_key=key, **call.query | options)
 
 

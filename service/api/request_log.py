@@ -18,17 +18,17 @@ class RequestLog:
         self.id = given_id if given_id and is_usable else f"{random.getrandbits(64):016x}"
         self.route = route
         self.key_id: str | None = None
-        self._method = method if method in _METHODS else "other"
+        self.method = method if method in _METHODS else "other"
         self._started = time.perf_counter()
 
     def close(self, status: int) -> list[tuple[str, str]]:
         """Counts and logs the request. Returns the headers that every reply carries."""
         seconds = time.perf_counter() - self._started
-        metrics.latency(self._method, self.route, status).observe(seconds)
+        metrics.latency(self.method, self.route, status).observe(seconds)
         log.info(
             "request",
             request_id=self.id,
-            method=self._method,
+            method=self.method,
             route=self.route,
             status=status,
             ms=int(seconds * 100_000) / 100,

@@ -1,6 +1,7 @@
 """Commands for versions and their policy."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,6 +24,13 @@ from service.reports.version_tables import all_tables, version_list
 from service.workflows.installation import Installation
 from service.workflows.oversight.compare import compare
 from service.workflows.versions import catalog, policy, promotions, transfer
+
+_expect_live_option = click.option(
+    "--expect-live",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Change nothing unless version N is live. 0 stands for none.",
+)
 
 
 @click.group("models")
@@ -54,29 +62,30 @@ def _show_switch(opened: Installation, result: Switch) -> None:
     if result.previous_version:
         before, after = map(opened.cache.version, (result.previous_version, result.live_version))
         changes.append(change_table(before, after))
-    elif any(change.before for change in result.changes.policy.values()):
-        said += " It is older than the policy that was set, and lacks it. Set the policy again."
-    show(result, said, *changes)
+    show(result, said, *warning_lines(result.warnings), *changes)
 
 
 @models_group.command()
 @version_argument()
 @click.option("--force", is_flag=True, help="Even if it requires a field that clients lack.")
+@click.option("--keep-policy", is_flag=True, help="Promote its weights with the live policy.")
+@_expect_live_option
 @json_option
-def promote(version: int | None, force: bool) -> None:
+def promote(version: int | None, **options: Any) -> None:
     """Make a version live."""
     opened = installation()
     _show_switch(
-        opened, promotions.promote(opened, operator(), opened.cache.number(version), force)
+        opened, promotions.promote(opened, operator(), opened.cache.number(version), **options)
     )
 
 
 @models_group.command()
+@_expect_live_option
 @json_option
-def rollback() -> None:
+def rollback(expect_live: int | None) -> None:
     """Go back to the version that was live before."""
     opened = installation()
-    _show_switch(opened, promotions.rollback(opened, operator()))
+    _show_switch(opened, promotions.rollback(opened, operator(), expect_live))
 
 
 @models_group.command()
@@ -148,10 +157,11 @@ def show_policy() -> None:
 
 @policy_group.command("set")
 @file_argument
+@_expect_live_option
 @json_option
-def set_policy(file: Path) -> None:
+def set_policy(file: Path, expect_live: int | None) -> None:
     """Make a version of the live weights with the policy in FILE."""
-    result = policy.change(installation(), operator(), read_document(file))
+    result = policy.change(installation(), operator(), read_document(file), expect_live)
     if number := result.model_version:
         advice = f"Compare it first: creditline models compare live {number}"
         show(result, f"Made version {number}. It is not live. {advice}")

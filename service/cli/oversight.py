@@ -1,17 +1,19 @@
-"""Commands for examiners' questions: replay, monitor, audit and erase."""
+"""Commands for examiners' questions: replay, monitor, report, audit and erase."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 from msgspec.structs import asdict
 
-from service.cli.inputs import given, installation, operator
+from service.cli.inputs import destination, given, installation, operator, output_option
 from service.cli.terminal import json_option, show, warning_lines
 from service.domain.checks import load
 from service.domain.errors import Conflict
 from service.reports.activity_tables import audit_table, monitoring_tables
 from service.workflows.oversight import erase, monitoring
 from service.workflows.oversight.audit import audit_log
+from service.workflows.oversight.report import oversight_report
 from service.workflows.scoring import decisions
 
 
@@ -27,9 +29,26 @@ def replay(prediction_id: str) -> None:
         raise Conflict("replay_differs", f"The record differs in {', '.join(result.differences)}.")
 
 
+_since = click.option("--since", help="A date or moment. With neither bound, the last 30 days.")
+_until = click.option("--until", help="A date or moment, itself left out.")
+
+
+@click.command("report")
+@_since
+@_until
+@output_option
+def write_report(output: Path | None, **period: Any) -> None:
+    """Write the oversight report for a period, as one HTML page."""
+    from service.reports.oversight_page import oversight_page
+
+    found = oversight_report(installation(), **load(monitoring.PeriodShape(), given(period)))
+    with destination(output) as file:
+        file.write(oversight_page(found).encode())
+
+
 @click.command()
-@click.option("--since", help="A date or moment. With neither bound, the last 30 days.")
-@click.option("--until", help="A date or moment, itself left out.")
+@_since
+@_until
 @click.option("--version", type=int, help="For drift and groups. Default: the live version.")
 @json_option
 def monitor(**window: Any) -> None:
@@ -59,4 +78,4 @@ def erase_applicant(**asked: Any) -> None:
     show(erased, f"Erased {counts}." if any(erased.values()) else "Nothing stored has this id.")
 
 
-COMMANDS = (replay, monitor, audit, erase_applicant)
+COMMANDS = (replay, monitor, write_report, audit, erase_applicant)

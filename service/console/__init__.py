@@ -6,7 +6,7 @@ import jinja2
 from service.console import data, decisions, overview, policy, sign_in, trial, versions
 from service.console.pages import error_page
 from service.reports import wording
-from service.reports.card import STYLES, TEMPLATES
+from service.reports.standalone import STYLES, TEMPLATES
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "

@@ -11,7 +11,7 @@ from service.domain.errors import Invalid
 from service.reports import wording
 from service.reports.model_charts import contribution_charts
 from service.workflows.scoring import decisions
-from service.workflows.scoring.reviews import add_review
+from service.workflows.scoring.reviews import add_review, correct_review
 
 pages = flask.Blueprint("decisions", __name__)
 
@@ -29,7 +29,7 @@ def _listing(template: str, filters: Json) -> Page:
 @pages.get("/decisions")
 @needs("read")
 def search() -> Page:
-    filters = filled("external_id", "subject_id", "decision", "since", "until")
+    filters = filled("external_id", "subject_id", "decision", "final_decision", "since", "until")
     return _listing(
         "decisions.html", filters | {k: number(x) for k, x in filled("version").items()}
     )
@@ -46,11 +46,17 @@ def _decision_page(prediction_id: str, problem: Invalid | None = None) -> Page:
     schema = installation().cache.decider(found.model_version).schema
     labels = {name: field.label for name, field in schema.fields.items()}
     rows = [(labels.get(name, name), wording.value(x)) for name, x in found.input.items()]
+    given = found.review.reasons if found.review else ()
+    own_words = [reason.text for reason in given if reason.code == "officer"]
+    offered = {x.code: x for x in (*given, *found.reasons) if x.kind in ("score", "rule")}
     return render(
         "decision.html",
         problem.status if problem else 200,
         answer=found,
         schema=schema,
+        offered=offered.values(),
+        ticked=request.form.getlist("reason") if request.form else [x.code for x in given],
+        own_reason="; ".join(own_words),
         applicant=wording.Table("Applicant", (), rows, text_columns=2),
         charts=list(contribution_charts(schema, found)),
         replay=decisions.replayed(installation(), prediction_id),
@@ -70,8 +76,12 @@ def review(prediction_id: str) -> Page:
     verdict = filled("decision", "note")
     if verdict.get("decision") == "approve":
         verdict |= {name: number(text) for name, text in filled("credit_line").items()}
+    else:
+        verdict["reasons"] = [{"code": code} for code in request.form.getlist("reason")]
+        verdict["reasons"] += [{"text": text} for text in filled("own_reason").values()]
+    record = correct_review if "corrects" in request.form else add_review
     try:
-        add_review(installation(), g.caller, prediction_id, verdict)
+        record(installation(), g.caller, prediction_id, verdict)
     except Invalid as problem:
         return _decision_page(prediction_id, problem)
     return go("decisions.one", prediction_id=prediction_id)

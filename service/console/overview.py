@@ -8,10 +8,12 @@ from service.domain.checks import load
 from service.domain.deciding.prediction import PredictionFilters
 from service.reports.activity_tables import audit_table, monitoring_tables
 from service.reports.charts import Axis, bar_chart
+from service.reports.oversight_page import oversight_page
 from service.reports.wording import decimal
 from service.workflows.book import records
 from service.workflows.oversight.audit import audit_log
-from service.workflows.oversight.monitoring import WindowShape, monitor
+from service.workflows.oversight.monitoring import PeriodShape, WindowShape, monitor
+from service.workflows.oversight.report import oversight_report
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
 
@@ -31,7 +33,8 @@ def home() -> Page:
         version=catalog.read(opened, None),
         report=report,
         decided=sum(rates.count for rates in report.rates),
-        approved=sum(rates.count * rates.approval_rate for rates in report.rates),
+        settled=sum(rates.final_count for rates in report.rates),
+        approved=sum(x.final_count * (x.final_approval_rate or 0) for x in report.rates),
         recent=decisions.search(opened, PredictionFilters(), 8).items,
     )
 
@@ -46,6 +49,13 @@ def monitoring() -> Page:
         bars = sorted(bars, key=lambda bar: -bar[1])[:12]
         chart = bar_chart("The inputs that moved most", Axis("PSI against training", decimal), bars)
     return render("monitoring.html", report=report, chart=chart, tables=monitoring_tables(report))
+
+
+@pages.get("/report")
+@needs("read")
+def report() -> Page:
+    found = oversight_report(installation(), **load(PeriodShape(), filled("since", "until")))
+    return oversight_page(found), {"Content-Disposition": 'attachment; filename="oversight.html"'}
 
 
 @pages.get("/audit")

@@ -79,6 +79,11 @@ def filled(*names: str) -> Json:
     return {name: text for name in names if (text := request.values.get(name, "").strip())}
 
 
+def expected_live() -> int | None:
+    """The version that was live when the form was shown."""
+    return request.form.get("expect_live", type=int)
+
+
 def number(text: str) -> float | str:
     """Text that is no number stays text, for the workflow to refuse in its own words."""
     try:

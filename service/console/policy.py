@@ -9,7 +9,16 @@ from typing import Any
 import flask
 from flask import g, request
 
-from service.console.pages import Page, filled, go, installation, needs, number, render
+from service.console.pages import (
+    Page,
+    expected_live,
+    filled,
+    go,
+    installation,
+    needs,
+    number,
+    render,
+)
 from service.console.trial import typed
 from service.domain.checks import Json, sentences
 from service.domain.errors import Invalid
@@ -35,7 +44,7 @@ def edit() -> Page:
     if "more" in request.form:
         return render("policy.html", 200, **page)
     try:
-        made = policy.change(opened, g.caller, page["policy"]).model_version
+        made = policy.change(opened, g.caller, page["policy"], expected_live()).model_version
     except Invalid as problem:
         return render("policy.html", problem.status, **page | {"faults": sentences(problem.errors)})
     return go("versions.comparison", a=live, b=made) if made else go("policy.edit", kept=1)

@@ -3,8 +3,9 @@
 import flask
 from flask import g, request
 
-from service.console.pages import Page, go, installation, needs, render
+from service.console.pages import Page, expected_live, go, installation, needs, render
 from service.domain import limits
+from service.domain.checks import Json
 from service.domain.errors import Conflict
 from service.reports.activity_tables import history_table
 from service.reports.card import model_card, version_view
@@ -59,15 +60,23 @@ def comparison() -> Page:
 @pages.post("/versions/<int:number>/promote")
 @needs("admin")
 def promote(number: int) -> Page:
+    opened, choice = installation(), request.form.get("policy")
+    page: Json = {"number": number, "live": opened.cache.live_version, "policy": choice}
+    if not choice and (dropped := promotions.unasked_drops(opened, number)):
+        return render("keep_policy.html", 409, **page, dropped=dropped)
     try:
-        promotions.promote(installation(), g.caller, number, "force" in request.form)
+        promotions.promote(
+            opened, g.caller, number, "force" in request.form, choice == "keep", expected_live()
+        )
     except Conflict as conflict:
-        return render("force.html", conflict.status, number=number, fields=list(conflict.errors))
+        if conflict.code != "newly_required_fields":
+            raise
+        return render("force.html", conflict.status, **page, fields=list(conflict.errors))
     return go("versions.every")
 
 
 @pages.post("/rollback")
 @needs("admin")
 def rollback() -> Page:
-    promotions.rollback(installation(), g.caller)
+    promotions.rollback(installation(), g.caller, expected_live())
     return go("versions.every")

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from service.domain.book.records import canonical
-from service.domain.deciding.prediction import Prediction
+from service.domain.deciding.decision import Reason
+from service.domain.deciding.prediction import Prediction, RecordedPrediction
+from service.domain.deciding.review import Final
 from service.files.cells import guarded
 
 ANSWER_COLUMNS = (
@@ -21,6 +23,9 @@ ANSWER_COLUMNS = (
     "line_estimate",
     "model_version",
 )
+_HEADING = ("id", "created_at", "external_id", "subject_id")
+_REVIEWED = ("decision", "credit_line", "officer", "note")
+_FINAL = ("decision", "credit_line", "reasons", "reason_codes", "by", "at")
 
 
 def _cell(value: Any) -> str:
@@ -54,12 +59,47 @@ def csv_text(pages: Iterable[Iterable[Sequence[Any]]]) -> Iterator[str]:
         yield text.getvalue()
 
 
+def _texts(reasons: Sequence[Reason]) -> str | None:
+    return "; ".join(reason.text for reason in reasons) or None
+
+
 def answer_cells(answer: Prediction) -> list[object]:
     joined = {
-        "reasons": "; ".join(reason.text for reason in answer.reasons) or None,
+        "reasons": _texts(answer.reasons),
         "warnings": " ".join(warning.detail for warning in answer.warnings) or None,
     }
     return [joined.get(name, getattr(answer, name)) for name in ANSWER_COLUMNS]
+
+
+def recorded_columns(fields: Sequence[str]) -> list[str]:
+    """Programs count columns, so a new one goes at the end."""
+    return [
+        *_HEADING,
+        *ANSWER_COLUMNS,
+        *(f"review.{name}" for name in _REVIEWED),
+        *(f"input.{name}" for name in fields),
+        *(f"final.{name}" for name in _FINAL),
+        "superseded_by",
+        "review.outside_policy",
+    ]
+
+
+def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[object]:
+    review = item.review
+    return [
+        *(getattr(item, name) for name in _HEADING),
+        *answer_cells(item),
+        *(review and getattr(review, name) for name in _REVIEWED),
+        *map(item.input.get, fields),
+        *(_final_cells(item.final) if item.final else [None] * len(_FINAL)),
+        item.superseded_by,
+        (review and "; ".join(review.outside_policy)) or None,
+    ]
+
+
+def _final_cells(final: Final) -> list[object]:
+    codes = "; ".join(reason.code for reason in final.reasons) or None
+    return [final.decision, final.credit_line, _texts(final.reasons), codes, final.by, final.at]
 
 
 def explanation_cells(answer: Prediction) -> dict[str, object]:
@@ -72,4 +112,4 @@ def explanation_cells(answer: Prediction) -> dict[str, object]:
         if parts:
             cells[f"{model} base"] = parts.base
             cells |= {f"{model} from {name}": part for name, part in parts.fields.items()}
-    return cells
+    return cells | {"would change, in words": answer.would_change_text}

@@ -54,6 +54,8 @@ class Input:
     # A ratio grows without bound as its divisor falls, and is missing at zero. To keep a
     # direction on the divisor, that missing value must rank above every real one.
     missing_is_highest: bool = False
+    # A ratio or a product, whose last bits are rounding error.
+    is_computed: bool = False
 
 
 class Features:
@@ -89,13 +91,20 @@ class Features:
         return features
 
 
+def step_edge(term: Term, source: Input) -> float:
+    """The threshold, moved so that a computed value within rounding error of it counts as equal."""
+    error = 8e-16 * abs(term.threshold) * source.is_computed
+    return term.threshold + error if term.op in (">", "<=") else term.threshold - error
+
+
 def _bounds(term: Term, source: Input) -> tuple[float, float]:
     if term.kind == "step":
+        edge = step_edge(term, source)
         return {
-            "<": (-np.inf, np.nextafter(term.threshold, -np.inf)),
-            "<=": (-np.inf, term.threshold),
-            ">": (np.nextafter(term.threshold, np.inf), np.inf),
-            ">=": (term.threshold, np.inf),
+            "<": (-np.inf, np.nextafter(edge, -np.inf)),
+            "<=": (-np.inf, edge),
+            ">": (np.nextafter(edge, np.inf), np.inf),
+            ">=": (edge, np.inf),
         }[term.op]
     if term.kind == "category":
         code = source.levels.index(term.value)

@@ -1,11 +1,11 @@
 """Monitoring, the audit log and the history of promotions, as tables."""
 
 from service.domain.access import AuditEntry
-from service.domain.oversight.drift import ALARM_PSI, LEAST_REQUESTS
+from service.domain.oversight.drift import ALARM_PSI, LEAST_REQUESTS, Drift
 from service.domain.oversight.monitoring import Monitoring
 from service.domain.versions.version import Promotion
 from service.reports import wording
-from service.reports.version_tables import group_tables
+from service.reports.group_tables import group_tables
 from service.reports.wording import Table, count, decimal, percent
 
 
@@ -15,30 +15,57 @@ def rate_table(report: Monitoring) -> Table:
             str(x.model_version),
             count(x.count),
             *map(percent, (x.approval_rate, x.decline_rate, x.referral_rate, x.override_rate)),
+            percent(x.final_approval_rate),
         ]
         for x in report.rates
     ]
-    headers = ("Version", "Decisions", "Approved", "Declined", "Referred", "Overridden")
-    note = "An override is a review that reverses an approval or a decline."
+    headers = (
+        "Version",
+        "Decisions",
+        "Approved",
+        "Declined",
+        "Referred",
+        "Overridden",
+        "Finally approved",
+    )
+    note = (
+        "An override is a review that reverses an approval or a decline. The last column counts "
+        "each application once, and leaves out those that wait or were erased."
+    )
     return Table("Decision rates", headers, rows, note if rows else "No decisions in this window.")
 
 
-def monitoring_tables(report: Monitoring) -> list[Table]:
-    tables, drift = [rate_table(report)], report.drift
-    if drift and drift.requests:
-        signals = {"Approval score": drift.score, "Line estimate": drift.line_estimate}
-        rows = [
-            (name, "drifted" * found.alarm, decimal(found.psi))
-            for name, found in (signals | drift.inputs).items()
-            if found
-        ]
-        note = (
-            f"Version {report.model_version}'s newest {drift.requests:,} requests against "
-            f"its training records. An alarm takes {LEAST_REQUESTS} requests and a PSI over "
-            f"{ALARM_PSI} that chance does not explain."
+def drift_table(drift: Drift, title: str, basis: str) -> Table:
+    signals = {"Approval score": drift.score, "Line estimate": drift.line_estimate}
+    rows = [
+        (
+            name,
+            "drifted" * found.alarm + f", {found.unseen:,} unseen values" * bool(found.unseen),
+            decimal(found.psi),
         )
-        tables.append(Table("Drift", ("", "", "PSI"), rows, note, text_columns=2))
-        tables += group_tables(report.groups, report.currency)
+        for name, found in (signals | drift.inputs).items()
+        if found
+    ]
+    note = (
+        f"{basis} An alarm takes {LEAST_REQUESTS} requests, and either a PSI over {ALARM_PSI} "
+        "or values that training never saw, beyond what chance explains."
+    )
+    return Table(title, ("", "", "PSI"), rows, note, text_columns=2)
+
+
+def monitoring_tables(report: Monitoring) -> list[Table]:
+    tables, drift, version = [rate_table(report)], report.drift, report.model_version
+    if drift and drift.requests:
+        basis = (
+            f"The newest {drift.requests:,} requests that version {version}'s weights answered, "
+            "against their training records."
+        )
+        tables.append(drift_table(drift, "Drift", basis))
+    for groups, lead in (
+        (report.final_groups, "Final decisions by"),
+        (report.groups, f"Version {version}'s own answers by"),
+    ):
+        tables += (x for x in group_tables(groups, report.currency, lead) if x.rows)
     return tables
 
 

@@ -16,6 +16,10 @@ def _details(field: Field) -> str:
         parts.append("features " + ", ".join(field.features))
     if field.missing_codes:
         parts.append(f"{', '.join(map(str, field.missing_codes))} means missing")
+    if field.is_monitored and field.use != "monitor":
+        parts.append("monitored")
+    if field.group_starts:
+        parts.append(f"groups start at {', '.join(map(str, field.group_starts))}")
     if field.direction:
         parts.append("more is better" if field.direction > 0 else "more is worse")
     return "; ".join(parts)

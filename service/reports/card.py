@@ -1,17 +1,10 @@
 """The model card: one page for a validator, which needs no other file and no network."""
 
-from functools import cache
-from importlib.resources import files
-
-import jinja2
-from markupsafe import Markup
-
 from service.domain.deciding.decider import Decider
 from service.domain.versions.version import ModelVersion
 from service.reports import model_charts, version_tables, wording
-
-TEMPLATES = jinja2.PackageLoader("service.reports")
-STYLES = files("service.reports") / "static"
+from service.reports.group_tables import version_group_tables
+from service.reports.standalone import standalone_page
 
 
 def version_view(version: ModelVersion) -> dict[str, object]:
@@ -29,16 +22,9 @@ def version_view(version: ModelVersion) -> dict[str, object]:
             for name, table in version_tables.field_tables(version).items()
         ],
         "terms": list(version_tables.term_tables(version)),
-        "groups": list(version_tables.group_tables(version.report.groups, decider.schema.currency)),
+        "groups": list(version_group_tables(version)),
     }
 
 
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(loader=TEMPLATES, autoescape=True, trim_blocks=True)
-    return environment.get_template("card.html")
-
-
 def model_card(version: ModelVersion) -> str:
-    style = Markup((STYLES / "report.css").read_text("utf-8"))
-    return _template().render(version_view(version), style=style, unfolded=True)
+    return standalone_page("card.html", **version_view(version), unfolded=True)

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from service.domain.oversight.comparison import Estimate, Flips
 from service.domain.versions.changes import Comparison, changes
 from service.domain.versions.version import ModelVersion
+from service.reports.group_tables import compared_group_tables
 from service.reports.version_tables import policy_table
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
 
@@ -80,6 +81,7 @@ def comparison_tables(
     yield from _agreement(comparison, names)
     yield from _flips("Records that neither trained on", comparison.records, names, currency)
     yield from _flips("Recent requests", comparison.requests, names, currency)
+    yield from compared_group_tables(comparison)
     for model, weights in comparison.changes.weights.items():
         rows = [
             [

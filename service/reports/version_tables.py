@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from service.domain.deciding import sentences
 from service.domain.deciding.policy import LinePolicy
-from service.domain.deciding.rules import conditions_in_words
 from service.domain.deciding.scorecard import WeightedTerm
-from service.domain.oversight.groups import Groups
 from service.domain.schema.fields import Schema
 from service.domain.training.report import ApprovalReport, BinFigures, LineReport
 from service.domain.versions.version import ListedVersion, ModelVersion
 from service.learning.terms import plain
 from service.reports import wording
+from service.reports.group_tables import version_group_tables
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
 
 _SIDES = ("", "Training", "Holdout", "Baseline")
@@ -162,7 +162,8 @@ def policy_table(version: ModelVersion) -> Table:
     rows = [
         (
             f"Rule {rule.id}",
-            f"{rule.then.capitalize()} if {conditions_in_words(rule, schema)}"
+            f"{rule.then.capitalize()} if "
+            + sentences.within_a_sentence(sentences.of_rule(rule, schema))
             + (f": “{rule.reason}”" if rule.reason else ""),
         )
         for rule in policy.rules or ()
@@ -191,24 +192,6 @@ def policy_table(version: ModelVersion) -> Table:
     return Table("Policy", (), rows, text_columns=2)
 
 
-def group_tables(groups: Groups, currency: str) -> Iterator[Table]:
-    headers = ("Group", "", "Applicants", "Approval rate", "Mean line", "Impact ratio")
-    for name, found in groups.items():
-        rows = [
-            (
-                group.group,
-                "too few to tell" if group.too_small else "under four fifths" * group.alarm,
-                count(group.count),
-                percent(group.approval_rate),
-                rough_money(group.mean_line, currency),
-                decimal(group.adverse_impact_ratio),
-            )
-            for group in found
-        ]
-        note = "The impact ratio is a group's approval rate over that of the most approved group."
-        yield Table(f"By {name}", headers, rows, note, text_columns=2)
-
-
 def all_tables(version: ModelVersion) -> list[Table]:
     return [
         data_table(version),
@@ -217,5 +200,5 @@ def all_tables(version: ModelVersion) -> list[Table]:
         *field_tables(version).values(),
         *term_tables(version),
         policy_table(version),
-        *group_tables(version.report.groups, Schema(version.schema).currency),
+        *version_group_tables(version),
     ]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from service.domain.book.imports import ImportResult
+from service.domain.deciding.lines import currency_digits
 from service.domain.training.options import TrainingOptions
 from service.domain.versions.version import ModelVersion
 
@@ -36,7 +37,8 @@ def count(number: int | None) -> str:
 def money(amount: float | None, currency: str, sign: str = "") -> str:
     if amount is None:
         return NOTHING
-    return f"{amount:{sign},.2f}".removesuffix(".00") + f"\xa0{currency}"
+    places = max(currency_digits(currency), 2)
+    return f"{amount:{sign},.{places}f}".removesuffix("." + "0" * places) + f"\xa0{currency}"
 
 
 def rough_money(amount: float | None, currency: str, sign: str = "") -> str:

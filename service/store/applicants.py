@@ -57,15 +57,22 @@ def count(
     return connection.scalar(query.where(_VISIBLE, *_matching(external_id, subject_id))) or 0
 
 
-def pages(connection: Connection) -> Iterator[Sequence[Sequence[Any]]]:
-    """Every record as of one moment: its id, its identity and its content."""
+def pages(connection: Connection, newest: int | None = None) -> Iterator[Sequence[Sequence[Any]]]:
+    """Every record, or the `newest`, as of one moment: its id, its identity and its content."""
     query = sa.select(_c.id, _c.identity, *_CONTENT).where(_VISIBLE)
+    if newest is not None:
+        query = query.order_by(_c.id.desc()).limit(newest)
     yield from connection.execute(query.execution_options(yield_per=500)).partitions()
 
 
 def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, StoredRecord]:
     query = _SELECT.where(among(connection, _c.identity, identities))
     return {record.identity: record for record in _stored(connection, query)}
+
+
+def by_id(connection: Connection, ids: Sequence[int]) -> dict[int, StoredRecord]:
+    query = _SELECT.where(among(connection, _c.id, ids))
+    return {record.id: record for record in _stored(connection, query)}
 
 
 def of_subject(connection: Connection, subject_id: str) -> list[StoredRecord]:

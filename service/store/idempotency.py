@@ -1,7 +1,7 @@
-"""Which predictions answered each Idempotency-Key."""
+"""A receipt for each Idempotency-Key, from which a retry is answered."""
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -19,9 +19,9 @@ class Retry(NamedTuple):
     request_hash: str
 
 
-def claim(connection: Connection, retry: Retry, prediction_ids: list[str], now: float) -> bool:
+def claim(connection: Connection, retry: Retry, receipt: object, now: float) -> bool:
     """False if the key is in use already."""
-    row = retry._asdict() | {"prediction_ids": prediction_ids, "expires": now + _LIFETIME_SECONDS}
+    row = retry._asdict() | {"receipt": receipt, "expires": now + _LIFETIME_SECONDS}
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
     upsert = dialect.insert(idempotency_keys).values(row)
     upsert = upsert.on_conflict_do_update(
@@ -30,16 +30,16 @@ def claim(connection: Connection, retry: Retry, prediction_ids: list[str], now: 
     return connection.execute(upsert.returning(_c.key_id)).first() is not None
 
 
-def first_use(connection: Connection, retry: Retry, now: float) -> tuple[str, list[str]] | None:
-    """The hash of the first request, and the ids of its predictions."""
+def first_use(connection: Connection, retry: Retry, now: float) -> tuple[str, Any] | None:
+    """The hash of the first request, and its receipt."""
     row = connection.execute(
-        sa.select(_c.request_hash, _c.prediction_ids).where(
+        sa.select(_c.request_hash, _c.receipt).where(
             _c.key_id == retry.key_id,
             _c.idempotency_key == retry.idempotency_key,
             _c.expires >= now,
         )
     ).first()
-    return (row.request_hash, row.prediction_ids) if row else None
+    return (row[0], row[1]) if row else None
 
 
 def drop_expired(connection: Connection) -> None:

@@ -1,7 +1,7 @@
-"""The record of decisions, and officers' reviews of them."""
+"""The record of decisions."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, get_args
 
@@ -9,26 +9,52 @@ import msgspec
 import orjson
 import sqlalchemy as sa
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
+from service.domain.book.records import canonical
 from service.domain.checks import Json
 from service.domain.deciding.decision import Decision, Verdict
 from service.domain.deciding.prediction import (
     Prediction,
     PredictionFilters,
     RecordedPrediction,
-    Review,
 )
+from service.domain.deciding.review import final_of
 from service.domain.ids import first_id_at
 from service.domain.oversight.monitoring import Tally
 from service.store.bulk import among, insert_rows
 from service.store.database import Connection
-from service.store.paging import fetch, named_rows
+from service.store.paging import fetch
+from service.store.reviews import COLUMNS as REVIEW_COLUMNS
 from service.store.tables import predictions, reviews, versions
 
 _c = predictions.c
 COLUMNS = tuple(column.name for column in _c)
 
+# Which prediction supersedes which is worked out when it is read. Deciding thus writes one row,
+# and two replicas that take one application at the same moment need no lock to agree.
+_WITH_REVIEWS = predictions.outerjoin(reviews)
+_later, _later_review = predictions.alias("later"), reviews.alias("later_review")
+_IS_LATER = (_later.c.external_id == _c.external_id) & (_later.c.id > _c.id)
+_LATER_IS_FINAL = (_later.c.decision != "refer") | sa.exists().where(
+    _later_review.c.prediction_id == _later.c.id
+)
+# An officer's decision stands until a later one is final.
+_SUPERSEDED_BY = (
+    sa.select(_later.c.id)
+    .where(_IS_LATER, reviews.c.prediction_id.is_(None) | _LATER_IS_FINAL)
+    .order_by(_later.c.id)
+    .limit(1)
+    .scalar_subquery()
+)
+_WAITS = (_c.queued == sa.true()) & ~sa.exists().where(_IS_LATER)
+_RULED = sa.select(reviews.c.decision).where(reviews.c.prediction_id == _c.id).scalar_subquery()
+
+_HEAD = ("id", "created_at", "model_version", "external_id", "subject_id", "input", "superseded_by")
+_REVIEW = tuple(str(column.name) for column in REVIEW_COLUMNS)
+_SELECT = sa.select(
+    _c.answer, *(_c[name] for name in _HEAD[:-1]), _SUPERSEDED_BY, *REVIEW_COLUMNS
+).select_from(_WITH_REVIEWS)
 
 # A prediction's columns in the table's order, as the driver takes them. The id is first.
 Row = tuple[object, ...]
@@ -63,17 +89,37 @@ def add(connection: Connection, rows: Sequence[Row]) -> None:
     insert_rows(connection, predictions, COLUMNS, rows)
 
 
-def read_many(connection: Connection, ids: Sequence[str]) -> list[RecordedPrediction | None]:
+def _recorded(row: Sequence[Any]) -> RecordedPrediction | None:
+    if (answer := row[0]) is None:
+        return None
+    answer.update(zip(_HEAD, row[1:], strict=False), recorded=True, review=None, final=None)
+    if (reviewed := row[1 + len(_HEAD) :])[0]:
+        answer["review"] = dict(zip(_REVIEW, map(canonical, reviewed), strict=True))
+    item = msgspec.convert(answer, RecordedPrediction)
+    return replace(item, final=final_of(item, item.created_at, item.review))
+
+
+def read_many(
+    connection: Connection, ids: Sequence[str], key_id: str | None = None
+) -> list[RecordedPrediction | None]:
     """Those that exist, in the order asked. None stands for one whose applicant was erased."""
-    reviewed = sa.select(reviews).where(among(connection, reviews.c.prediction_id, ids))
-    review_of = {review["prediction_id"]: review for review in named_rows(connection, reviewed)}
-    found = {}
-    for row in named_rows(connection, sa.select(predictions).where(among(connection, _c.id, ids))):
-        row |= {"recorded": True, "review": review_of.get(row["id"])}
-        found[row["id"]] = row["answer"] and msgspec.convert(
-            row | row["answer"], RecordedPrediction
-        )
+    query = _SELECT.where(among(connection, _c.id, ids), *_made_by(key_id))
+    found = {row.id: _recorded(row) for row in connection.execute(query)}
     return [found[identity] for identity in ids if identity in found]
+
+
+def pages(
+    connection: Connection, since: str | None, until: str | None
+) -> Iterator[list[RecordedPrediction | None]]:
+    """All of a period as of one moment, the oldest first."""
+    query = _SELECT.where(*_within(since, until)).order_by(_c.id)
+    for rows in connection.execute(query.execution_options(yield_per=1000)).partitions():
+        yield list(map(_recorded, rows))
+
+
+def _made_by(key_id: str | None) -> list[sa.ColumnElement[bool]]:
+    # Adding 0 or "" hides a column's index, so that the planner keeps to a narrower one.
+    return [_c.key_id + "" == key_id] if key_id else []
 
 
 def _within(since: str | None, until: str | None) -> list[sa.ColumnElement[bool]]:
@@ -84,18 +130,24 @@ def _within(since: str | None, until: str | None) -> list[sa.ColumnElement[bool]
 def newest_ids(
     connection: Connection, filters: PredictionFilters, limit: int, cursor: str | None
 ) -> list[str]:
-    """Each case reads an index in order, so the size of the table does not matter."""
+    """Each case reads an index, so the size of the table does not matter."""
     query = sa.select(_c.id).where(_c.input.is_not(None), *_within(filters.since, filters.until))
     if cursor:
         query = query.where(_c.id < cursor)
     own_ids = ((_c.external_id, filters.external_id), (_c.subject_id, filters.subject_id))
     narrow = [column == wanted for column, wanted in own_ids if wanted]
     if filters.awaiting_review:
-        narrow.append(_c.queued == sa.true())
+        narrow.append(_WAITS)
+    if moment := filters.reviewed_since:
+        reviewed = sa.select(reviews.c.prediction_id).where(reviews.c.created_at >= moment)
+        narrow.append(_c.id.in_(reviewed))
+    if filters.key_id:
+        narrow += _made_by(filters.key_id) if narrow else [_c.key_id == filters.key_id]
+    if filters.final_decision:
+        query = query.where(sa.func.coalesce(_RULED, _c.decision) == filters.final_decision)
     query = query.where(*narrow).limit(limit)
     version, decision = filters.version, filters.decision
     if narrow or not (version or decision):
-        # Adding 0 or "" hides a column's index, so that the planner keeps to the narrow one.
         query = query.where(_c.model_version + 0 == version) if version else query
         query = query.where(_c.decision + "" == decision) if decision else query
         return list(connection.scalars(query.order_by(_c.id.desc())))
@@ -128,19 +180,20 @@ def versions_used(connection: Connection) -> Sequence[int]:
 
 
 def tallies(connection: Connection, since: str | None, until: str | None) -> list[Tally]:
-    keys = (_c.model_version, _c.decision, reviews.c.decision)
-    query = sa.select(*keys, sa.func.count())
-    query = query.select_from(predictions.outerjoin(reviews)).where(*_within(since, until))
-    return list(map(Tally._make, connection.execute(query.group_by(*keys))))
+    stands = _c.input.is_not(None) & (_c.external_id.is_(None) | _SUPERSEDED_BY.is_(None))
+    kinds = (
+        _c.model_version,
+        _c.decision,
+        reviews.c.decision.label("ruled"),
+        stands.label("stands"),
+    )
+    rows = sa.select(*kinds).select_from(_WITH_REVIEWS).where(*_within(since, until)).subquery()
+    counted = sa.select(*rows.c, sa.func.count()).group_by(*rows.c)
+    return list(map(Tally._make, connection.execute(counted)))
 
 
 def queue_length(connection: Connection) -> int:
-    return connection.scalar(sa.select(sa.func.count()).where(_c.queued == sa.true())) or 0
-
-
-def add_review(connection: Connection, prediction_id: str, review: Review) -> None:
-    connection.execute(reviews.insert().values(prediction_id=prediction_id, **asdict(review)))
-    connection.execute(predictions.update().where(_c.id == prediction_id).values(queued=None))
+    return connection.scalar(sa.select(sa.func.count()).select_from(predictions).where(_WAITS)) or 0
 
 
 def belonging_to(connection: Connection, name: str, values: Sequence[str]) -> list[Ownership]:

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from service.domain.deciding.policy import Policy
+from service.domain.events import AlarmRaised
 from service.store.database import Connection
 from service.store.paging import fetch
 from service.store.tables import state
@@ -18,6 +19,8 @@ class State(Struct, frozen=True):
     published_import: int
     needs_sweep: bool
     last_record_id: int
+    sends_events: bool
+    alarms: tuple[AlarmRaised, ...]
 
 
 _SELECT = sa.select(*(state.c[name] for name in State.__struct_fields__))

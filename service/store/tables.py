@@ -47,6 +47,10 @@ state = sa.Table(
     _required("published_import", sa.Integer),
     _required("needs_sweep", sa.Boolean),
     _required("last_record_id", sa.BigInteger),
+    # Set by the first process with a webhook's settings, so that those without them lose no event.
+    _required("sends_events", sa.Boolean),
+    # Those that stood at the trainer's last check.
+    _required("alarms", JsonText),
 )
 
 schemas = sa.Table(
@@ -97,7 +101,7 @@ applicants = sa.Table(
 )
 
 # Ids start with the time, so they also order and date the rows. Erasure empties `input`,
-# `answer` and the lender's ids. `queued` is true for a referral that awaits review, else null.
+# `answer` and the lender's ids. `queued` is true for a referral with no review, else null.
 predictions = sa.Table(
     "predictions",
     metadata,
@@ -112,6 +116,7 @@ predictions = sa.Table(
     sa.Column("input", JsonText),
     sa.Column("answer", JsonText),
     sa.Index("predictions_by_version", "model_version", "decision", "id"),
+    sa.Index("predictions_by_key", "key_id", "id"),
     _index_of_present("predictions_by_external_id", "external_id", "id"),
     _index_of_present("predictions_by_subject", "subject_id", "id"),
     _index_of_present("predictions_by_queue", "queued", "id"),
@@ -126,16 +131,31 @@ reviews = sa.Table(
     _required("note"),
     _required("officer"),
     _required("created_at"),
+    _required("reasons", JsonText),
+    _required("history", JsonText),
+    sa.Column("key_id", sa.Text),
+    sa.Index("reviews_by_time", "created_at"),
 )
 
-# A retry is answered from the predictions themselves, so erasure has no copy to miss.
+# The outbox of webhooks. A row is written with the change that it tells of, and goes once sent.
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", KEY, primary_key=True),
+    _required("body"),
+    _required("attempts", sa.Integer),
+    _required("due", sa.Double),
+    sa.Index("events_by_due", "due", "id"),
+)
+
+# A receipt holds our own ids in place of any applicant's values, so erasure has no copy to miss.
 idempotency_keys = sa.Table(
     "idempotency_keys",
     metadata,
     sa.Column("key_id", KEY, primary_key=True),
     sa.Column("idempotency_key", KEY, primary_key=True),
     _required("request_hash"),
-    _required("prediction_ids", JsonText),
+    sa.Column("prediction_ids", JsonText, nullable=False, key="receipt"),
     _required("expires", sa.Double),
     sa.Index("idempotency_keys_by_expiry", "expires"),
 )

@@ -55,6 +55,10 @@ def summaries(connection: Connection, limit: int, cursor: int | None) -> Page[Ve
     return page_of(found, limit, lambda summary: summary.version)
 
 
+def every_summary(connection: Connection) -> list[VersionSummary]:
+    return summaries(connection, _LARGEST_NUMBER - 1, None).items
+
+
 def was_live(connection: Connection, number: int) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(promotions.c.version == number))))
 

@@ -55,6 +55,10 @@ class Cache:
     def live_version(self) -> int | None:
         return self._snapshot().state.live_version
 
+    @property
+    def standing_alarms(self) -> int:
+        return len(self._snapshot().state.alarms)
+
     def number(self, version: int | None) -> int:
         """The given version, or else the live one."""
         if number := version or self.live_version:

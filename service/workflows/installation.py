@@ -1,6 +1,7 @@
 """One process's handle on a database."""
 
 from service.settings import Settings
+from service.store import state
 from service.store.database import Database
 from service.store.migrate import migrate
 from service.workflows.cache import Cache
@@ -16,4 +17,16 @@ class Installation:
 def open_installation(settings: Settings) -> Installation:
     installation = Installation(settings)
     migrate(installation.database)
+    if settings.webhook_url:
+        _keep_events(installation.database)
     return installation
+
+
+def _keep_events(database: Database) -> None:
+    with database.read() as connection:
+        if state.read(connection).sends_events:
+            return
+    with database.write() as connection:
+        if not state.lock(connection).sends_events:
+            # No one was told of the alarms that stand, so the next check announces them.
+            state.update(connection, sends_events=True, alarms=[])

@@ -52,8 +52,8 @@ class Api:
     def post(self, path, body=None, status=200, **details):
         return self.call("POST", path, body, status, **details)
 
-    def put(self, path, body, status=200):
-        return self.call("PUT", path, body, status)
+    def put(self, path, body, status=200, **details):
+        return self.call("PUT", path, body, status, **details)
 
     def predict(self, applicant=APPLICANT, query="", status=200, **details):
         return self.post(f"/v1/predictions?{query}", applicant, status, **details)

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from service.domain.book.arrays import read_book
@@ -12,6 +13,7 @@ from service.domain.book.records import content_of
 from service.domain.book.synthetic import synthetic_records
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.explanation import explain
+from service.domain.deciding.policy import Policy
 from service.domain.schema import document
 from service.domain.schema.fields import RECORD_NAMES
 from service.domain.schema.matrix import matrix_of
@@ -19,8 +21,9 @@ from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json
 from service.domain.training.holdout import held_out
 from service.domain.training.options import training_options
+from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
-from service.domain.versions.formats import read_version
+from service.domain.versions.formats import FORMAT, read_version
 from service.files.reader import Reader
 
 DEFAULT_SCHEMA = as_json(document.DEFAULT_SCHEMA)
@@ -72,10 +75,11 @@ def held_out_records(name):
 
 def trained(schema, records, policy=None, **options):
     """A version as the API would give it."""
-    scorecard = train(parse_schema(schema), _book(schema, records), training_options(options))
+    weights = train(parse_schema(schema), book := _book(schema, records), training_options(options))
+    scorecard = under_policy(weights, msgspec.convert(policy or {}, Policy), book)
     made = {"created_at": "2026-01-01T00:00:00Z", "created_by": "someone", "note": ""}
-    made |= {"format": 1, "version": 1, "origin": "training", "based_on": None}
-    return as_json(scorecard) | made | {"policy": policy or {}}
+    made |= {"format": FORMAT, "version": 1, "origin": "training", "based_on": None}
+    return as_json(scorecard) | made
 
 
 def decide(version, applicants, explained=False):

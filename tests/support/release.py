@@ -42,7 +42,9 @@ def content_of(media_type, text):
     if "json" in media_type:
         return json.loads(text)
     if media_type.startswith("text/csv"):
-        return [list(row.items()) for row in csv.DictReader(io.StringIO(text))]
+        # By place, so that a new column may come only after the released ones.
+        rows = csv.DictReader(io.StringIO(text))
+        return [{f"{at} {name}": x for at, (name, x) in enumerate(row.items())} for row in rows]
     if "version=" in media_type:
         return dict.fromkeys(line for line in text.splitlines() if line.startswith("# TYPE credit"))
     return None if media_type.startswith("text/html") else text

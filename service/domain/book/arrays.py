@@ -35,6 +35,9 @@ class Book:
     def take(self, rows: Mask | Ints | slice) -> "Book":
         return Book(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def newest(self, most: int) -> "Book":
+        return self.take(np.sort(np.argsort(self.ids)[-most:]))
+
     def fingerprint(self) -> str:
         hashed = hashlib.sha256()
         for array in (self.values, self.approved, self.lines, self.draw):

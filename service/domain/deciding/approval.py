@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from service.domain.deciding.decision import Reason, Verdict
-from service.domain.deciding.policy import Policy
 from service.domain.deciding.reasons import ScoreReasons
-from service.domain.deciding.scorecard import ApprovalModel
+from service.domain.deciding.scorecard import ApprovalModel, Scorecard
 from service.domain.deciding.signal import Signal
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats, Mask
 
-NO_MODEL = Reason("no_approval_model", "policy", None, "This version does not decide approval")
+NO_MODEL = Reason("no_approval_model", "policy", None, "An officer decides on every application")
 IN_BAND = Reason("refer_band", "policy", None, "The score is in the band that an officer reviews")
 _BELOW = Reason("below_cutoff", "policy", None, "The score is below the cut-off for approval")
 
@@ -34,11 +33,12 @@ def unscored(rows: int) -> Scored:
 
 
 class Approval:
-    def __init__(self, model: ApprovalModel, policy: Policy, schema: Schema) -> None:
-        self.signal = Signal(model.terms, schema, model.averages)
+    def __init__(self, model: ApprovalModel, scorecard: Scorecard, schema: Schema) -> None:
+        self.signal, policy = Signal(model.terms, schema, model.averages), scorecard.policy
         self._calibration = model.calibration
         self._cutoff, self._band = policy.cutoff, policy.refer_between
-        self._reasons = ScoreReasons(self.signal, model.references, self._approving_score(), schema)
+        cutoff = self._approving_score()
+        self.reasons = ScoreReasons(model, self.signal, cutoff, schema, scorecard.profile)
 
     def _approving_score(self) -> float:
         probability = self._band[1] if self._band else self._cutoff
@@ -57,8 +57,7 @@ class Approval:
         passes = scores > 0 if self._cutoff is None else probabilities >= self._cutoff
         return ~passes, passes
 
-    def declines(self, values: Floats) -> Mask:
-        scores = self.signal(values)
+    def declines(self, scores: Floats) -> Mask:
         return self._declined_and_approved(scores, self._probabilities(scores))[0]
 
     def score(self, values: Floats) -> Scored:
@@ -69,7 +68,8 @@ class Approval:
         verdicts: list[Verdict] = ["approve"] * len(values)
         reasons: list[tuple[Reason, ...]] = [()] * len(values)
         if others := (~approved).nonzero()[0].tolist():
-            ranked, declines = self._reasons(products.take(others, axis=0)), declined.tolist()
+            ranked = self.reasons(values.take(others, axis=0), products.take(others, axis=0))
+            declines = declined.tolist()
             for row, found in zip(others, ranked, strict=True):
                 verdicts[row] = "decline" if declines[row] else "refer"
                 reasons[row] = (found or (_BELOW,)) if declines[row] else (IN_BAND, *found)

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from service.domain.deciding.approval import IN_BAND, NO_MODEL, Approval, unscored
 from service.domain.deciding.decision import Decision, Reason, Verdict
 from service.domain.deciding.familiarity import Familiarity, Oddities
-from service.domain.deciding.lines import LineLimits
-from service.domain.deciding.policy import LinePolicy
+from service.domain.deciding.lines import Caps, LineLimits
 from service.domain.deciding.rules import Objection, RuleTest
 from service.domain.deciding.scorecard import Scorecard
 from service.domain.deciding.signal import BLOCK_ROWS, Signal
@@ -24,13 +23,11 @@ class Decider:
         self.scorecard = scorecard
         self.schema = schema = Schema(scorecard.schema)
         policy, approval, line = scorecard.policy, scorecard.approval, scorecard.line
-        self.approval = Approval(approval, policy, schema) if approval else None
+        self.approval = Approval(approval, scorecard, schema) if approval else None
         self.line = Signal(line.terms, schema, line.averages) if line else None
-        self._limits = line and LineLimits(policy.line or LinePolicy(), schema, line.largest)
-        self._objectors: list[RuleTest | LineLimits] = [
-            *(RuleTest(rule, schema) for rule in policy.rules or ()),
-            *([self._limits] if self._limits else []),
-        ]
+        self.limits = LineLimits(scorecard, schema)
+        self.rules = [RuleTest(rule, schema) for rule in policy.rules or ()]
+        self._objectors: list[RuleTest | Caps] = [*self.rules, *[self.limits.caps] * bool(line)]
         self._refers_unfamiliar = policy.unfamiliar != "score"
         self._familiarity = Familiarity(scorecard.profile, schema)
         self._standing_warnings = tuple(w for w in scorecard.warnings if w.code == "demo_model")
@@ -42,9 +39,9 @@ class Decider:
         scored = self.approval.score(values) if self.approval else unscored(len(values))
         estimates: Sequence[float | None] = [None] * len(values)
         lines: Sequence[Amount | None] = estimates
-        if self.line and self._limits:
+        if self.line:
             signals = self.line(values)
-            estimates, lines = signals.tolist(), self._limits.amounts(signals, values)
+            estimates, lines = signals.tolist(), self.limits.amounts(signals, values)
         currency, warnings = self.schema.currency, self._standing_warnings
         decisions = [
             Decision(
@@ -71,6 +68,11 @@ class Decider:
             doubts = odd.reasons if self._refers_unfamiliar else []
             decisions[row] = _overruled(decisions[row], lines[row], objections.get(row, []), doubts)
         return decisions
+
+    def doubted_fields(self, values: Floats) -> dict[int, set[str | None]]:
+        """By row, the fields that keep the score from declining."""
+        oddities = self._familiarity.oddities(values) if self._refers_unfamiliar else {}
+        return {row: {reason.field for reason in odd.reasons} for row, odd in oddities.items()}
 
     def _objections(self, values: Floats) -> dict[int, list[Objection]]:
         found: dict[int, list[Objection]] = {}

@@ -12,7 +12,7 @@ Verdict = Literal["approve", "refer", "decline"]
 
 class Reason(Struct, frozen=True):
     code: str
-    kind: Literal["score", "rule", "policy"]
+    kind: Literal["score", "rule", "policy", "officer"]
     field: str | None
     text: str
 
@@ -33,12 +33,12 @@ class TurningPoint(Struct, frozen=True):
     """The nearest value of one field that would alone have turned a decline."""
 
     field: str
-    value: Amount | bool
+    value: Amount | bool | str
     decision: Verdict
 
 
 class Decision(Struct, frozen=True):
-    """Only a decision that was asked for with `explain` has the last two keys."""
+    """Only a decision that was asked for with `explain` has the last three keys."""
 
     decision: Verdict
     credit_line: Amount | None
@@ -50,3 +50,5 @@ class Decision(Struct, frozen=True):
     warnings: tuple[Notice, ...]
     contributions: Contributions | UnsetType = UNSET
     would_change: tuple[TurningPoint, ...] | UnsetType = UNSET
+    # For a decline, `would_change` in words, or that no one field would.
+    would_change_text: str | UnsetType | None = UNSET

@@ -1,17 +1,17 @@
 """What `explain=true` adds: each field's contribution, and what would have changed a decline."""
 
-import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
-import numpy as np
 from msgspec.structs import replace
 
 from service.domain.book.records import canonical
-from service.domain.deciding.approval import Approval
+from service.domain.deciding import sentences
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.decision import Contributions, Decision, TurningPoint
-from service.domain.schema.fields import Field
+from service.domain.deciding.turning import Declined, FieldSearch
+from service.domain.schema.fields import Field, Schema
 from service.domain.schema.matrix import derive
 from service.learning.arrays import Floats
 
@@ -23,49 +23,52 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
     on_score = approval.signal.contributions(values) if approval else nothing
     on_line = decider.line.contributions(values) if decider.line else nothing
     turns: list[list[TurningPoint]] = [[] for _ in decisions]
-    if approval:
-        by_score = np.flatnonzero(approval.declines(values)).tolist()
-        declined = [row for row in by_score if decisions[row].decision == "decline"]
-        for field in decider.schema.fields.values() if declined else ():
-            if field.direction and field.use == "score":
-                for at, turn in _turning_points(decider, approval, field, values[declined]):
-                    turns[declined[at]].append(turn)
+    if declined := [row for row, x in enumerate(decisions) if x.decision == "decline"]:
+        for at, turn in _turning_points(decider, values[declined]):
+            turns[declined[at]].append(turn)
     return [
-        replace(decision, contributions=Contributions(score, line), would_change=tuple(turn))
-        for decision, score, line, turn in zip(decisions, on_score, on_line, turns, strict=True)
+        replace(
+            decision,
+            contributions=Contributions(score, line),
+            would_change=tuple(own),
+            would_change_text=_in_words(own, decider.schema)
+            if decision.decision == "decline"
+            else None,
+        )
+        for decision, score, line, own in zip(decisions, on_score, on_line, turns, strict=True)
     ]
 
 
-def _turning_points(
-    decider: Decider, approval: Approval, field: Field, values: Floats
-) -> Iterator[tuple[int, TurningPoint]]:
-    """Bisect, for all rows at once, between each value and the best one seen in training.
+@lru_cache(16)
+def _searches(decider: Decider) -> list[tuple[Field, FieldSearch]]:
+    deciding = (field for field in decider.schema.fields.values() if field.use != "monitor")
+    return [(field, FieldSearch(decider, field.name)) for field in deciding]
 
-    The score only rises that way, so the first value that passes is the nearest.
-    """
-    seen, column = decider.scorecard.profile[field.name], decider.schema.position[field.name]
-    if seen.min is None or seen.max is None:
-        return
-    size = max(abs(seen.min), abs(seen.max), 1e-9)
-    # Search in whole steps: of 1, or of the sixth digit of the largest value.
-    digits = max(5 - math.floor(math.log10(size)), 0) if field.type == "number" else 0
-    side, scale = field.direction, 10.0**digits
-    best = seen.max if side > 0 else seen.min
-    rows = np.flatnonzero(side * values[:, column] < side * best)
-    values = values[rows]
 
-    def at(steps: Floats) -> Floats:
-        values[:, column] = np.clip(side * steps / scale, field.min, field.max) + 0.0
-        return derive(decider.schema, values)
+def _turning_points(decider: Decider, values: Floats) -> Iterator[tuple[int, TurningPoint]]:
+    declined = Declined.of(decider, values)
+    for field, search in _searches(decider):
+        for rows, found in search(declined):
+            changed = values[rows]
+            changed[:, decider.schema.position[field.name]] = found
+            # The whole version has the last word, and tells an approval from a referral.
+            answers = decider.decide(derive(decider.schema, changed)) if len(rows) else []
+            for row, x, answer in zip(rows.tolist(), found.tolist(), answers, strict=True):
+                if answer.decision != "decline":
+                    value = canonical(x) if field.is_numeric else field.value_of(x)
+                    yield row, TurningPoint(field.name, value, answer.decision)
 
-    failing = np.floor(side * values[:, column] * scale)
-    passing = np.full(len(rows), math.ceil(side * best * scale), float)
-    for _ in range(int(np.log2((passing - failing).max(initial=1))) + 1):
-        middle = np.ceil((passing + failing) / 2)
-        declined = approval.declines(at(middle))
-        failing, passing = np.where(declined, middle, failing), np.where(declined, passing, middle)
-    answers = decider.decide(at(passing))
-    for row, value, answer in zip(rows.tolist(), values[:, column].tolist(), answers, strict=True):
-        if answer.decision != "decline" and value not in field.missing_codes:
-            turned = bool(value) if field.type == "boolean" else canonical(value)
-            yield row, TurningPoint(field.name, turned, answer.decision)
+
+def _in_words(turns: Sequence[TurningPoint], schema: Schema) -> str:
+    if not turns:
+        return "No change to any one field would change this decision."
+    said = []
+    for verdict, outcome in (("approve", "approved"), ("refer", "referred to an officer")):
+        if changes := [
+            f"{sentences.within_a_sentence(schema.fields[turn.field].label)} "
+            f"were {sentences.spelled(turn.value)}"
+            for turn in turns
+            if turn.decision == verdict
+        ]:
+            said.append(f"The application would be {outcome} if {', or if '.join(changes)}.")
+    return " ".join(said)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.domain.checks import shown
+from service.domain.deciding import sentences
 from service.domain.deciding.decision import Reason
 from service.domain.notices import Notice, warning
 from service.domain.schema.bins import Profile
@@ -27,13 +28,12 @@ class Oddities(NamedTuple):
 class Familiarity:
     def __init__(self, profile: Mapping[str, Profile], schema: Schema) -> None:
         self._fields = list(schema.columns.values())
-        self._profile = profile
         self._low = np.full(len(self._fields), -np.inf)
         self._high = np.full(len(self._fields), np.inf)
         self._never_missing = np.zeros(len(self._fields), bool)
         self._unseen = []
         for name in schema.scored:
-            field, index, seen = schema.columns[name], schema.position[name], self._profile[name]
+            field, index, seen = schema.columns[name], schema.position[name], profile[name]
             self._never_missing[index] = seen.counts[-1] == 0
             if field.is_numeric and seen.min is not None and seen.max is not None:
                 margin = _FAR * (seen.max - seen.min)
@@ -52,18 +52,17 @@ class Familiarity:
         for row, index in np.argwhere(odd).tolist() if np.count_nonzero(odd) else ():
             warnings, reasons = found.setdefault(row, Oddities([], []))
             field, value = self._fields[index], float(values[row, index])
-            seen = self._profile[field.name]
             if math.isnan(value):
                 code = "unseen_missing"
-                text = f"{field.label} is missing, as it never was in training"
+                text = f"{sentences.of_gap(field)}, unlike in the applications that the score knows"
             elif field.type == "category":
                 code = "unseen_category"
-                text = (
-                    f"{field.label} is {shown(field.values[int(value)])}, which training never saw"
-                )
+                answer = shown(field.value_of(value))
+                text = f"{field.label} is {answer}, unlike in the applications that the score knows"
             else:
-                low, high = plain(seen.min or 0), plain(seen.max or 0)
-                detail = f"{plain(value)} is far outside the training range, {low} to {high}."
+                # The range's ends are two people's own values, which erasure could not reach here.
+                side = "above" if value > self._high[index] else "below"
+                detail = f"{plain(value)} is far {side} the training range."
                 warnings.append(warning("out_of_range", detail, field.name))
                 continue
             warnings.append(warning(code, f"{text}. It is scored as average.", field.name))

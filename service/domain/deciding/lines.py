@@ -1,44 +1,104 @@
 """From the line model's estimate to the credit line that the policy allows."""
 
+import math
 from collections.abc import Iterator
+from fractions import Fraction
 
 import numpy as np
 
+from service.domain.deciding import sentences
 from service.domain.deciding.decision import Reason
+from service.domain.deciding.exact import Quantity, as_written, too_close
 from service.domain.deciding.policy import LinePolicy
 from service.domain.deciding.rules import Objection, missing_for_policy
+from service.domain.deciding.scorecard import Scorecard
 from service.domain.schema.fields import Schema
 from service.domain.structs import Amount
 from service.learning.arrays import Floats, Mask
 
+# An estimate is a long sum, so it is read to this many places: 4999.9999999999991 is 5000.
+_PLACES = 9
+_CENT = Fraction(1, 100)
 
-class LineLimits:
-    """Floor, ceiling, caps and rounding. Without `round_to`, a line is cut to whole cents."""
 
-    def __init__(self, policy: LinePolicy, schema: Schema, largest_trained: float) -> None:
-        self._least = float(policy.min or 0)
-        self._most = float(policy.max or max(largest_trained, self._least))
-        self._step = float(policy.round_to or 0.01)
-        self._step_millionths = float(round(self._step * 1_000_000))
-        self._caps = [
-            (schema.columns[cap.field], schema.position[cap.field], cap.times)
-            for cap in policy.caps or ()
-        ]
+def currency_digits(currency: str) -> int:
+    """The decimal places of the currency's smallest unit."""
+    # Loaded here, because deciding never needs it: each version holds its own answer.
+    from babel.numbers import get_currency_precision
 
-    def amounts(self, estimates: Floats, values: Floats) -> list[Amount]:
-        """Where a cap is under the floor, `objections` declines and the amount is not used."""
-        amounts = np.minimum(estimates, self._most)
-        for _, column, times in self._caps:
-            amounts = np.fmin(amounts, values[:, column] * times)
-        # The slack keeps 0.29 / 0.01 from rounding down to 28.
-        rounded = np.floor(amounts / self._step + 1e-7) * self._step_millionths / 1_000_000
-        lines = np.maximum(np.minimum(rounded, amounts), self._least)
-        return [line if line % 1 else int(line) for line in lines.tolist()]
+    return get_currency_precision(currency)
+
+
+class Caps:
+    """The multiples of fields that no line may exceed."""
+
+    def __init__(self, policy: LinePolicy, schema: Schema, least: float) -> None:
+        self.quantities = [Quantity(cap.field, schema, cap.times) for cap in policy.caps or ()]
+        self._least = least
 
     def objections(self, values: Floats) -> Iterator[tuple[Mask, Objection]]:
-        for field, column, times in self._caps:
-            yield np.isnan(values[:, column]), missing_for_policy(field)
+        for cap in self.quantities:
+            allowed = cap.against(values, np.array([self._least]))
+            yield np.isnan(allowed), missing_for_policy(cap.field)
             if self._least:
-                text = f"{field.label} is too low for the smallest credit line on offer"
-                too_low = Reason("cap_below_minimum", "policy", field.name, text)
-                yield values[:, column] * times < self._least, Objection("decline", too_low)
+                text = (
+                    f"{sentences.subject(cap.field)} too low for the smallest credit line on offer"
+                )
+                too_low = Reason("cap_below_minimum", "policy", cap.field.name, text)
+                yield allowed < self._least, Objection("decline", too_low)
+
+
+class LineLimits:
+    """Floor, ceiling, caps and rounding. Lines are counted in whole units, such as cents."""
+
+    def __init__(self, scorecard: Scorecard, schema: Schema) -> None:
+        policy, digits = scorecard.policy.line or LinePolicy(), scorecard.currency_digits
+        floor, step = as_written(policy.min or 0), as_written(policy.round_to or 0)
+        if digits is None:
+            # Format 1 knew no currencies: it cut to cents, or to whatever its policy named.
+            self._step = step or _CENT
+            self._units_in_one = math.lcm(self._step.denominator, floor.denominator, 100)
+        else:
+            self._units_in_one = 10**digits
+            self._step = step or Fraction(1, self._units_in_one)
+        self._units_in_a_step = (self._step * self._units_in_one).as_integer_ratio()
+        self._least_units = math.ceil(floor * self._units_in_one)
+        self.least = self._least_units / self._units_in_one
+        largest = scorecard.line.largest if scorecard.line else math.inf
+        self._most = policy.max or max(largest, self.least)
+        self.caps = Caps(policy, schema, self.least)
+
+    def amounts(self, estimates: Floats, values: Floats) -> list[Amount]:
+        """Where a cap is under the floor, `caps` declines and the amount is not used."""
+        amounts = np.minimum(estimates, self._most)
+        for cap in self.caps.quantities:
+            amounts = np.fmin(amounts, cap.roughly(values))
+        step = float(self._step)
+        quotients = np.maximum(amounts, 0) / step
+        steps = list(map(int, quotients.tolist()))
+        for row in too_close(quotients, np.rint(quotients), slack=10**-_PLACES / step):
+            steps[row] = self._exactly(estimates[row], values[row]) // self._step
+        (times, over), least = self._units_in_a_step, self._least_units
+        return [self._amount(max(count * times // over, least)) for count in steps]
+
+    def _exactly(self, estimate: float, row: Floats) -> Fraction:
+        caps = (x for x in self.caps.quantities if not math.isnan(x.roughly(row[None])[0]))
+        bounds = (as_written(self._most), *(cap.exactly(row) for cap in caps))
+        return min(as_written(round(float(estimate), _PLACES)), *bounds)
+
+    def _amount(self, units: int) -> Amount:
+        whole, rest = divmod(units, self._units_in_one)
+        return units / self._units_in_one if rest else whole
+
+    def in_whole_units(self, amount: Amount) -> Amount:
+        return self._amount(math.floor(as_written(round(amount, _PLACES)) * self._units_in_one))
+
+    def broken_by(self, amount: Amount, applicant: Floats) -> tuple[str, ...]:
+        """The policy's keys that a line breaks. `applicant` is a matrix of one row."""
+        limit = np.array([float(amount)])
+        broken = {
+            "min": amount < self.least,
+            "max": amount > self._most,
+            "caps": any(cap.against(applicant, limit)[0] < amount for cap in self.caps.quantities),
+        }
+        return tuple(key for key, is_broken in broken.items() if is_broken)

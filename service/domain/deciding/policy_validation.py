@@ -101,7 +101,7 @@ def _faults(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
 def _unreadable(name: str, schema: Schema) -> str | None:
     if name not in schema.columns:
         return f"{shown(name)} is no field of this version.{suggestion(name, schema.columns)}"
-    if name in schema.monitored:
+    if schema.columns[name].use == "monitor":
         return f"{name} is monitored, and may never affect a decision."
     return None
 
@@ -130,7 +130,7 @@ def _never_holds(rule: Rule, schema: Schema) -> Iterator[str]:
     for field in dict.fromkeys(test.field for test in tests):
         own = [test for test in tests if test.field == field]
         # It is enough to try the values that the conditions name, and their nearest neighbours.
-        named = np.hstack([test.codes for test in own]).astype(float)
+        named = np.hstack([test.limits for test in own])
         nearby = np.hstack([named, np.nextafter(named, np.inf), np.nextafter(named, -np.inf)])
         tried = nearby if field.is_numeric else np.array(list(field.codes.values()))
         if not np.all([test.holds(tried) for test in own], axis=0).any():

@@ -1,12 +1,10 @@
-"""A decision as it was given out and put on record, and an officer's review of it."""
-
-from typing import Literal
+"""A decision as it was given out and put on record."""
 
 from msgspec import Struct
 
 from service.domain.checks import Json
 from service.domain.deciding.decision import Decision, Verdict
-from service.domain.structs import Amount
+from service.domain.deciding.review import Final, FinalVerdict, Review
 
 
 class Prediction(Decision, frozen=True, kw_only=True):
@@ -19,21 +17,22 @@ class Prediction(Decision, frozen=True, kw_only=True):
     recorded: bool
 
 
-class Review(Struct, frozen=True):
-    decision: Literal["approve", "decline"]
-    credit_line: Amount | None
-    note: str
-    officer: str
-    created_at: str
-
-
 class RecordedPrediction(Prediction, frozen=True, kw_only=True):
-    """A prediction with the applicant as they were sent, and its review if it has one."""
+    """A prediction with the applicant as they were sent, and what became of it."""
 
     id: str
     subject_id: str | None
     input: Json
     review: Review | None
+    # Null for a referral that no officer has settled.
+    final: Final | None
+    # The later prediction for the same application that counts in this one's place.
+    superseded_by: str | None
+
+    @property
+    def standing(self) -> Final | None:
+        """Its final decision if that counts. An application has at most one that does."""
+        return None if self.superseded_by else self.final
 
 
 class PredictionFilters(Struct, frozen=True):
@@ -41,6 +40,10 @@ class PredictionFilters(Struct, frozen=True):
     subject_id: str | None = None
     version: int | None = None
     decision: Verdict | None = None
+    final_decision: FinalVerdict | None = None
     since: str | None = None
     until: str | None = None
+    reviewed_since: str | None = None
     awaiting_review: bool = False
+    # Only those that this API key made. No client sets this.
+    key_id: str | None = None

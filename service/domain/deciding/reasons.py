@@ -1,43 +1,132 @@
-"""The fields that cost an applicant the most points."""
+"""The fields that cost an applicant the most points, each in words that are true of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
+from service.domain.deciding import sentences
 from service.domain.deciding.decision import Reason
-from service.domain.deciding.scorecard import Reference
+from service.domain.deciding.levers import Lever
+from service.domain.deciding.scorecard import ApprovalModel
 from service.domain.deciding.signal import Signal
-from service.domain.schema.fields import Schema
-from service.learning.arrays import Floats
+from service.domain.schema.bins import Profile
+from service.domain.schema.fields import Field, Schema
+from service.learning.arrays import Floats, Ints
 
 MOST_FROM_THE_SCORE = 4
+# Parts of a score that are closer than this differ only by rounding.
+_ROUNDING = 1e-9
+# Beside a number's way (1, -1 or 0) and a category's code, the third kind of wording.
+_MISSING = -2
+
+
+def score_reason(field: Field, text: str) -> Reason:
+    return Reason(f"score_{field.name}", "score", field.name, text)
 
 
 class ScoreReasons:
     """Ranks fields by how far they fall short of applicants just above the cut-off."""
 
     def __init__(
-        self, approval: Signal, references: Sequence[Reference], cutoff: float, schema: Schema
+        self,
+        model: ApprovalModel,
+        signal: Signal,
+        cutoff: float,
+        schema: Schema,
+        profile: Mapping[str, Profile],
     ) -> None:
-        self._approval = approval
-        above = next((band for band in references if band.from_score > cutoff), references[-1])
-        self._reference = np.array([above.fields[name] for name in approval.fields], float)
-        self._reasons = [
-            Reason(
-                f"score_{field.name}",
-                "score",
-                field.name,
-                field.reason or f"{field.label} compares poorly with that of approved applicants",
-            )
-            for field in (schema.columns[name] for name in approval.fields)
+        self._signal, self._profile, names = signal, profile, signal.fields
+        above = next((x for x in model.references if x.from_score > cutoff), model.references[-1])
+        self._reference = np.array([above.fields[name] for name in names], float)
+        self._columns = np.array([schema.position[name] for name in names], np.intp)
+        self._levers = [Lever(name, schema, model.terms) for name in names]
+        self._is_numeric = np.array([lever.field.is_numeric for lever in self._levers], bool)
+        marks = [x.landmarks(x.field.name, profile[x.field.name]) for x in self._levers]
+        # A curve to a row. The shorter ones are padded with NaN, which no comparison meets.
+        self._points = np.full((len(names), max([1, *map(len, marks)])), np.nan)
+        self._heights = self._points.copy()
+        for index, (lever, points) in enumerate(zip(self._levers, marks, strict=True)):
+            self._points[index, : len(points)] = points
+            self._heights[index, : len(points)] = _curve(lever, points)
+        # Where a derived field moves along, the curve is each applicant's own.
+        self._entangled = [
+            (index, lever)
+            for index, lever in enumerate(self._levers)
+            if len(lever.signal.fields) > 1
+        ]
+        self._reason = cache(self._new_reason)
+
+    def __call__(self, values: Floats, products: Floats) -> list[tuple[Reason, ...]]:
+        parts = self._signal.parts(products)
+        leads = parts - self._reference
+        worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_SCORE]
+        counts = (leads < -_ROUNDING).sum(axis=1).tolist()
+        wordings = self._wordings(values, parts, worst).tolist()
+        return [
+            tuple(map(self._reason, fields[:count], own))
+            for fields, own, count in zip(worst.tolist(), wordings, counts, strict=True)
         ]
 
-    def __call__(self, products: Floats) -> list[tuple[Reason, ...]]:
-        leads = self._approval.parts(products) - self._reference
-        worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_SCORE].tolist()
-        # A field that equals the reference differs from it only by rounding.
-        counts = (leads < -1e-9).sum(axis=1).tolist()
-        return [
-            tuple([self._reasons[index] for index in indexes[:count]])
-            for indexes, count in zip(worst, counts, strict=True)
-        ]
+    def about(self, name: str, applicant: Floats) -> Reason:
+        """The reason that one of the score's fields would be, for a matrix of one row."""
+        index, parts = self._signal.fields.index(name), self._signal.by_field(applicant)
+        return self._reason(index, int(self._wordings(applicant, parts, np.array([[index]]))[0, 0]))
+
+    def _wordings(self, values: Floats, parts: Floats, fields: Ints) -> Ints:
+        rows = np.arange(len(values))[:, None]
+        given, own = values[rows, self._columns[fields]], parts[rows, fields]
+        gains = self._heights[fields] - own[..., None]
+        for index, lever in self._entangled:
+            if (found := (fields == index).nonzero())[0].size:
+                narrow = lever.narrowed(values[found[0]])
+                points = np.tile(self._points[index], (len(narrow), 1))
+                moved = lever.signals_at(narrow, points) - lever.signal(narrow)[:, None]
+                gains[found] = np.where(np.isnan(points), np.nan, moved)
+        ways = _ways(self._points[fields] - given[..., None], gains, self._reference[fields] - own)
+        wordings = np.where(self._is_numeric[fields], ways, given)
+        return np.where(np.isnan(given), _MISSING, wordings).astype(np.intp)
+
+    def _new_reason(self, index: int, wording: int) -> Reason:
+        field = (lever := self._levers[index]).field
+        if wording == _MISSING:
+            text = sentences.of_gap(field)
+        elif not field.is_numeric:
+            text = field.reason or sentences.of_answer(field, field.value_of(wording))
+        elif field.reason and wording and wording == self._way_meant(lever, field.reason):
+            text = field.reason
+        else:
+            text = sentences.of_number(field, wording)
+        return score_reason(field, text)
+
+    def _way_meant(self, lever: Lever, sentence: str) -> int:
+        """Which way the lender's own sentence tells an applicant to move."""
+        if way := lever.field.direction or sentences.implied_way(sentence):
+            return way
+        seen = self._profile[lever.field.name]
+        heights = _curve(lever, np.array([seen.min, *seen.cuts, seen.max], float))
+        return int(np.sign(heights @ np.linspace(-1, 1, len(heights))))
+
+
+def _curve(lever: Lever, points: Floats) -> Floats:
+    """The field's part of the score at each point, where its other columns are unknown."""
+    unknown = np.full((1, len(lever.schema.columns)), np.nan)
+    return lever.signals_at(unknown, points[None]).ravel()
+
+
+def _ways(moves: Floats, gains: Floats, shortfalls: Floats) -> Floats:
+    """1 where more would help, -1 where less would, and 0 where neither is plainly so.
+
+    The last axis runs along a curve. A way counts if it makes up the shortfall, or gains all that
+    the field can, without ever lowering the score on the way there. The nearer way wins.
+    """
+    needed = np.fmin(shortfalls, np.fmax.reduce(gains, axis=-1)) - _ROUNDING
+    enough, worse = gains >= np.maximum(needed, _ROUNDING)[..., None], gains < -_ROUNDING
+    distances = []
+    for ahead in (moves, -moves):
+        is_ahead = ahead > 0
+        reached = ahead.min(axis=-1, where=is_ahead & enough, initial=np.inf)
+        blocked = ahead.min(axis=-1, where=is_ahead & worse, initial=np.inf)
+        distances.append(np.where(reached < blocked, reached, np.inf))
+    up, down = distances
+    return np.where(down < up, -1.0, up < np.inf)

@@ -8,6 +8,9 @@ from service.domain.deciding.prediction import RecordedPrediction
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import recast
 
+# Another processor may round a logarithm or a sum differently in the last bits. A line is exact.
+_SIGNALS = ("approval_score", "approval_probability", "line_estimate")
+
 
 class Replay(Struct, frozen=True):
     id: str
@@ -20,17 +23,20 @@ class Replay(Struct, frozen=True):
 
 def replay(stored: RecordedPrediction, decider: Decider) -> Replay:
     [replayed] = decider.decide(matrix_of(decider.schema, [stored.input]))
-    recorded = recast(stored, Decision, contributions=UNSET, would_change=UNSET)
+    unexplained = dict.fromkeys(("contributions", "would_change", "would_change_text"), UNSET)
+    recorded = recast(stored, Decision, **unexplained)
     differences = tuple(
         name
         for name in Decision.__struct_fields__
-        if not _same(getattr(recorded, name), getattr(replayed, name))
+        if not _same(name, getattr(recorded, name), getattr(replayed, name))
     )
     return Replay(stored.id, stored.model_version, not differences, differences, recorded, replayed)
 
 
-def _same(recorded: object, replayed: object) -> bool:
-    # Another processor may round a logarithm or a sum differently in the last bits.
-    if type(recorded) is float and type(replayed) is float:
+def _same(name: str, recorded: object, replayed: object) -> bool:
+    if isinstance(recorded, tuple) and isinstance(replayed, tuple):
+        # Reasons and warnings are known by code and field. A release may reword them.
+        return [(x.code, x.field) for x in recorded] == [(x.code, x.field) for x in replayed]
+    if name in _SIGNALS and isinstance(recorded, float) and isinstance(replayed, float):
         return abs(recorded - replayed) <= 1e-11 * max(abs(recorded), 1)
     return recorded == replayed

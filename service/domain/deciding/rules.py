@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from service.domain.checks import listed, shown
+from service.domain.deciding import sentences
 from service.domain.deciding.decision import Reason, Verdict
+from service.domain.deciding.exact import Quantity
 from service.domain.deciding.policy import Condition, Rule
 from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats, Mask
@@ -34,27 +35,22 @@ class Objection(NamedTuple):
 
 
 def missing_for_policy(field: Field) -> Objection:
-    text = f"{field.label} is missing, and the lending policy needs it"
+    text = f"{sentences.of_gap(field)}, and the lending policy calls for this"
     return Objection("refer", Reason("missing_for_policy", "policy", field.name, text))
 
 
-def conditions_in_words(rule: Rule, schema: Schema) -> str:
-    return " and ".join(
-        f"{schema.columns[condition.field].label} {condition.op} "
-        + listed(map(shown, condition.value if condition.takes_list else [condition.value]))
-        for condition in rule.when
-    )
-
-
 class ConditionTest:
-    """A condition, on a column of the matrix."""
-
     def __init__(self, condition: Condition, schema: Schema) -> None:
-        self.field, self.column = schema.columns[condition.field], schema.position[condition.field]
+        self._quantity = Quantity(condition.field, schema)
+        self.field = self._quantity.field
         values = condition.value if condition.takes_list else [condition.value]
-        self.codes = values if self.field.is_numeric else [self.field.codes[x] for x in values]
+        codes = values if self.field.is_numeric else [self.field.codes[x] for x in values]
+        self.limits: Floats = np.unique(np.array(codes, float))
         self._compare = OPERATORS[condition.op]
-        self._wanted = self.codes if condition.takes_list else self.codes[0]
+        self._wanted = self.limits if condition.takes_list else self.limits[0]
+
+    def column(self, values: Floats) -> Floats:
+        return self._quantity.against(values, self.limits)
 
     def holds(self, column: Floats) -> Mask:
         return np.asarray(self._compare(column, self._wanted))
@@ -62,17 +58,18 @@ class ConditionTest:
 
 class RuleTest:
     def __init__(self, rule: Rule, schema: Schema) -> None:
-        self._tests = [ConditionTest(condition, schema) for condition in rule.when]
-        text = rule.reason or conditions_in_words(rule, schema)
-        self._objection = Objection(rule.then, Reason(rule.id, "rule", rule.when[0].field, text))
+        self.tests = [ConditionTest(condition, schema) for condition in rule.when]
+        text = rule.reason or sentences.of_rule(rule, schema)
+        self.objection = Objection(rule.then, Reason(rule.id, "rule", rule.when[0].field, text))
 
     def objections(self, values: Floats) -> Iterator[tuple[Mask, Objection]]:
         """It fires where every condition holds, and refers where only missing values stop that."""
-        gaps = [np.isnan(values[:, test.column]) for test in self._tests]
-        possible = np.ones(len(values), bool)
-        for test, missing in zip(self._tests, gaps, strict=True):
-            possible &= missing | test.holds(values[:, test.column])
+        gaps, possible = [], np.ones(len(values), bool)
+        for test in self.tests:
+            column = test.column(values)
+            gaps.append(np.isnan(column))
+            possible &= gaps[-1] | test.holds(column)
         if np.count_nonzero(possible):
-            yield possible & ~np.logical_or.reduce(gaps), self._objection
-            for test, missing in zip(self._tests, gaps, strict=True):
+            yield possible & ~np.logical_or.reduce(gaps), self.objection
+            for test, missing in zip(self.tests, gaps, strict=True):
                 yield possible & missing, missing_for_policy(test.field)

@@ -78,3 +78,5 @@ class Scorecard(Struct, frozen=True, kw_only=True):
     line: LineModel | None
     profile: dict[str, Profile]
     warnings: tuple[Notice, ...]
+    # The decimal places of the currency's smallest unit. Format 1 has none.
+    currency_digits: int | None = None

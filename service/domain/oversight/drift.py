@@ -8,12 +8,14 @@ from msgspec import Struct
 
 from service.domain.deciding.decider import Decider
 from service.domain.schema.bins import Profile, histogram
+from service.domain.schema.fields import Field
 from service.learning.arrays import Floats
 from service.learning.metrics import population_stability
 
 ALARM_PSI = 0.25
 # With fewer requests, the half count that PSI adds to each bin outweighs the real ones.
 LEAST_REQUESTS = 30
+_LEAST_UNSEEN, _UNSEEN_SHARE = 10, 0.01
 
 
 class Stability(Struct, frozen=True):
@@ -21,6 +23,8 @@ class Stability(Struct, frozen=True):
 
     psi: float | None
     alarm: bool
+    # The requests with a value that training never saw, where they are too many for chance.
+    unseen: int = 0
 
 
 class Drift(Struct, frozen=True):
@@ -30,7 +34,7 @@ class Drift(Struct, frozen=True):
     line_estimate: Stability | None
 
 
-def stability(trained: Sequence[int], live: Sequence[int]) -> Stability:
+def stability(trained: Sequence[int], live: Sequence[int], unseen: int = 0) -> Stability:
     if not sum(live):
         return Stability(None, alarm=False)
     expected, observed = np.array(trained, float), np.array(live, float)
@@ -38,18 +42,74 @@ def stability(trained: Sequence[int], live: Sequence[int]) -> Stability:
     # With no drift, PSI is about χ²·(1/n + 1/m). This is near its 99.9th percentile.
     freedom = max(int(np.count_nonzero(expected + observed)) - 1, 1)
     chance = (freedom + 3.1 * math.sqrt(2 * freedom) + 6) * (1 / sum(live) + 1 / sum(trained))
-    return Stability(psi, alarm=sum(live) >= LEAST_REQUESTS and psi > max(ALARM_PSI, chance))
+    has_moved = psi > max(ALARM_PSI, chance) or unseen > 0
+    return Stability(psi, sum(live) >= LEAST_REQUESTS and has_moved, unseen)
 
 
-def drift_report(decider: Decider, values: Floats) -> Drift:
-    def against(profile: Profile, column: Floats) -> Stability:
-        return stability(profile.counts, histogram(column, profile.cuts))
+class _FieldCounts:
+    """A field's requests in the bins of its profile, and how many in each are new to training."""
 
-    card, position = decider.scorecard, decider.schema.position
-    inputs = {name: against(seen, values[:, position[name]]) for name, seen in card.profile.items()}
-    score = line = None
-    if card.approval and decider.approval:
-        score = against(card.approval.profile, decider.approval.signal(values))
-    if card.line and decider.line:
-        line = against(card.line.profile, decider.line(values))
-    return Drift(len(values), inputs, score, line)
+    def __init__(self, field: Field, seen: Profile) -> None:
+        self._seen, self._is_numeric = seen, field.is_numeric
+        # Clients need not send a field that is only monitored, so its absence is no drift.
+        self._bins = slice(-1 if field.use == "monitor" else None)
+        self._all, self._new = np.zeros((2, len(seen.counts)), int)
+
+    def add(self, column: Floats) -> None:
+        seen = self._seen
+        self._all += histogram(column, seen.cuts)
+        if self._is_numeric and seen.min is not None and seen.max is not None:
+            is_new = (column < seen.min) | (column > seen.max)
+            if seen.cuts_are_values:
+                is_new = ~np.isin(column, seen.cuts) & ~np.isnan(column)
+            self._new += histogram(column[is_new], seen.cuts)
+
+    def stability(self) -> Stability:
+        trained, live = np.array(self._seen.counts)[self._bins], self._all[self._bins]
+        if not trained.any():
+            return Stability(None, alarm=False)
+        new = self._new[self._bins]
+        unseen = int(np.where(trained == 0, live, new).sum())
+        # By chance, about two in as many as were trained on fall outside their range, and as many
+        # more are new as had a bin to themselves.
+        by_chance = (15 + 2 * np.count_nonzero(trained == 1)) / trained.sum()
+        if unseen < _LEAST_UNSEEN or unseen <= max(_UNSEEN_SHARE, by_chance) * live.sum():
+            return stability(trained.tolist(), live.tolist())
+        # Such values would pass for their neighbours, so they get a bin of their own.
+        return stability([*trained.tolist(), 0], [*(live - new).tolist(), int(new.sum())], unseen)
+
+
+class DriftMeter:
+    """Takes requests a page at a time, so that any number of them fit."""
+
+    def __init__(self, decider: Decider) -> None:
+        card, self.schema, self._requests = decider.scorecard, decider.schema, 0
+        self._fields = {
+            name: _FieldCounts(self.schema.columns[name], seen)
+            for name, seen in card.profile.items()
+        }
+        score = decider.approval.signal if decider.approval else None
+        self._signals = {
+            name: (signal, model.profile, np.zeros(len(model.profile.counts), int))
+            for name, signal, model in (
+                ("score", score, card.approval),
+                ("line", decider.line, card.line),
+            )
+            if signal and model
+        }
+
+    def add(self, values: Floats) -> None:
+        self._requests += len(values)
+        for name, field in self._fields.items():
+            field.add(values[:, self.schema.position[name]])
+        for signal, seen, counts in self._signals.values():
+            # Training summed in another order, and a cut can be one of its very sums.
+            counts += histogram((sums := signal(values)) - 1e-12 * np.abs(sums), seen.cuts)
+
+    def report(self) -> Drift:
+        inputs = {name: field.stability() for name, field in self._fields.items()}
+        signals = {
+            name: stability(seen.counts, counts.tolist())
+            for name, (_, seen, counts) in self._signals.items()
+        }
+        return Drift(self._requests, inputs, signals.get("score"), signals.get("line"))

@@ -1,14 +1,26 @@
 """Approval rates and lines by the groups of each monitored field."""
 
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 
+from service.domain.deciding.decider import Decider
 from service.domain.schema.bins import bin_means, bin_of, field_cuts, labels_of
-from service.domain.schema.fields import Schema
+from service.domain.schema.document import SchemaDocument
+from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats
+from service.learning.candidates import present
+from service.learning.cut_points import roundest
+from service.learning.terms import plain
 
 LEAST_GROUP = 30
 FOUR_FIFTHS = 0.8
+# Beside its outermost `LEAST_GROUP` applicants, each end of a number is cut off at these shares.
+_END_SHARES = (0.01, 0.05)
 
 
 class GroupFigures(Struct, frozen=True):
@@ -26,33 +38,109 @@ class GroupFigures(Struct, frozen=True):
 Groups = dict[str, tuple[GroupFigures, ...]]
 
 
+class _Rate(NamedTuple):
+    share: float
+    applicants: int
+    is_end: bool
+
+
+def monitored_in(*schemas: Schema) -> Schema:
+    """Just the fields that any of these monitors. The last to declare one has the last word."""
+    specs = {name: s.document.fields[name] for s in schemas for name in s.monitored}
+    return Schema(SchemaDocument(fields=specs))
+
+
+def groups_under(decider: Decider, values: Floats) -> Groups:
+    """What a version, with its policy, would give these applicants."""
+    if not (decider.schema.monitored and len(values)):
+        return {}
+    decisions = decider.decide(values)
+    approved = np.array([x.decision == "approve" for x in decisions], float)
+    if not decider.approval:
+        # Such a version approves no one, but its proposed lines can still be compared.
+        approved[:] = np.nan
+    return group_report(
+        decider.schema, values, approved, np.array([x.credit_line for x in decisions], float)
+    )
+
+
 def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats) -> Groups:
-    """`approved` holds 1 or 0, and NaN where there is no approval to count, as does `lines`."""
-    report = {}
-    for name in schema.monitored:
-        field, column = schema.fields[name], values[:, schema.position[name]]
-        cuts = field_cuts(field, column, bins=4)
-        labels, bins = labels_of(field, cuts), bin_of(column, cuts)
-        counts = np.bincount(bins, minlength=len(labels))
-        rates = bin_means(bins, approved, len(labels))
-        # The best rate is that of a group that is large enough, and never that of the missing
-        # values.
-        known = [(n >= LEAST_GROUP, r, n) for n, r in zip(counts[:-1], rates, strict=False) if r]
-        _, best, best_count = max(known, default=(False, 0.0, 0))
-        groups = []
-        mean_lines = bin_means(bins, lines, len(labels))
-        for label, count, rate, line in zip(labels, counts, rates, mean_lines, strict=True):
-            ratio = rate / best if best and rate is not None else None
-            too_small = bool(count < LEAST_GROUP)
-            alarm = not too_small and _falls_short(rate, count, best, best_count)
-            groups.append(GroupFigures(label, int(count), rate, line, ratio, too_small, alarm))
-        report[name] = tuple(group for group in groups if group.count)
-    return report
+    """`approved` holds 1, 0 or NaN. A line that was only proposed, beside a 0, is left out."""
+    granted = np.where(approved == 0, np.nan, lines)
+    return {
+        name: _figures(schema.fields[name], values[:, schema.position[name]], approved, granted)
+        for name in schema.monitored
+    }
 
 
-def _falls_short(rate: float | None, count: int, best: float, best_count: int) -> bool:
-    """Under four fifths of the best rate, with a gap to that rate of over two standard errors."""
-    if rate is None or rate >= FOUR_FIFTHS * best:
+def _figures(
+    field: Field, column: Floats, approved: Floats, lines: Floats
+) -> tuple[GroupFigures, ...]:
+    cuts, labels, ends = _grouping(field, column)
+    bins = bin_of(column, cuts)
+    counts = np.bincount(bins, minlength=len(labels)).tolist()
+    rates = [
+        None if share is None else _Rate(share, counts[index], index in ends)
+        for index, share in enumerate(bin_means(bins, approved, len(labels)))
+    ]
+    # A yardstick is a group that is large enough, and never that of the missing values.
+    known = [rate for rate in rates[:-1] if rate and rate.share]
+    large = [rate for rate in known if rate.applicants >= LEAST_GROUP]
+    best = max((rate.share for rate in large or known), default=0)
+    groups = []
+    mean_lines = bin_means(bins, lines, len(labels))
+    for label, count, rate, line in zip(labels, counts, rates, mean_lines, strict=True):
+        too_small = count < LEAST_GROUP
+        alarm = bool(rate and not too_small and any(_falls_short(rate, x) for x in large))
+        share, ratio = (rate.share, rate.share / best if best else None) if rate else (None, None)
+        groups.append(GroupFigures(label, count, share, line, ratio, too_small, alarm))
+    return tuple(group for group in groups if group.count)
+
+
+def _grouping(field: Field, column: Floats) -> tuple[Sequence[float], list[str], set[int]]:
+    """The cuts, a label for each group, and which groups were split off at the ends."""
+    if starts := field.group_starts:
+        inner = [f"from {plain(low)}, under {plain(high)}" for low, high in pairwise(starts)]
+        labels = [f"under {plain(starts[0])}", *inner, f"{plain(starts[-1])} or over", "missing"]
+        return np.nextafter(starts, -np.inf).tolist(), labels, set()
+    cuts, lower, upper = field_cuts(field, column, bins=4), [], []
+    if field.is_numeric and cuts:
+        ordered = np.sort(present(column))
+        below, above = np.searchsorted(ordered, [cuts[0], cuts[-1]], side="right")
+        sizes = [LEAST_GROUP, *(round(share * len(ordered)) for share in _END_SHARES)]
+        lower = [_between(*pair) for pair in _ends(ordered[:below], sizes)]
+        upper = [_between(-high, -low) for low, high in _ends(-ordered[above:][::-1], sizes)]
+    every = [*lower, *cuts, *reversed(upper)]
+    ends = {*range(len(lower)), *(len(every) - index for index in range(len(upper)))}
+    return every, labels_of(field, every), ends
+
+
+def _ends(quartile: Floats, sizes: Sequence[int]) -> list[tuple[float, float]]:
+    """The neighbours between which to cut sorted values, so that each part is large enough."""
+    places = [0]
+    for size in sizes:
+        if LEAST_GROUP <= size <= len(quartile):
+            # Equal values stay together.
+            place = int(np.searchsorted(quartile, quartile[size - 1], side="right"))
+            # The outermost group is cut off even if that leaves few behind.
+            left = 1 if len(places) == 1 else LEAST_GROUP
+            if places[-1] + LEAST_GROUP <= place <= len(quartile) - left:
+                places.append(place)
+    return [(quartile[place - 1], quartile[place]) for place in places[1:]]
+
+
+def _between(low: float, high: float) -> float:
+    return roundest(low, high - (high - low) * 1e-6)
+
+
+def _falls_short(own: _Rate, other: _Rate) -> bool:
+    """Under four fifths of the other's rate, by a gap that chance does not explain."""
+    if own.share >= FOUR_FIFTHS * other.share:
         return False
-    variance = rate * (1 - rate) / count + best * (1 - best) / best_count
-    return bool((best - rate) ** 2 > 4 * variance)
+    pair, gap = (own, other), other.share - own.share
+    if own.is_end or other.is_end:
+        # The ends are many and small, so they must pass a stricter test. It pools the two rates,
+        # because a small group's own is often 0 or 1, and then shows no spread.
+        pooled = sum(x.share * x.applicants for x in pair) / sum(x.applicants for x in pair)
+        return gap > 3 * math.sqrt(pooled * (1 - pooled) * sum(1 / x.applicants for x in pair))
+    return gap > 2 * math.sqrt(sum(x.share * (1 - x.share) / x.applicants for x in pair))

@@ -1,15 +1,20 @@
 """What monitoring reports for a window of time, and what in that is an alarm."""
 
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from service.domain.deciding.decision import Verdict
-from service.domain.notices import Notice, warning
+from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.notices import Notice
 from service.domain.oversight.drift import Drift
-from service.domain.oversight.groups import Groups
+from service.domain.oversight.groups import GroupFigures, Groups, group_report
+from service.domain.schema.fields import Schema
+from service.domain.schema.matrix import matrix_of
 
 
 class Tally(NamedTuple):
@@ -18,6 +23,8 @@ class Tally(NamedTuple):
     version: int
     decision: Verdict
     reviewed_as: Verdict | None
+    # Neither superseded nor erased.
+    stands: bool
     decisions: int
 
 
@@ -30,6 +37,14 @@ class Rates(Struct, frozen=True):
     decline_rate: float
     referral_rate: float
     override_rate: float
+    # The applications whose final decision stands, and the share of them that were approved.
+    final_count: int
+    final_approval_rate: float | None
+
+
+class Alarm(Notice, frozen=True):
+    # Whether it is about the final decisions, and not the model's own.
+    final: bool = False
 
 
 class Monitoring(Struct, frozen=True):
@@ -41,38 +56,91 @@ class Monitoring(Struct, frozen=True):
     rates: tuple[Rates, ...]
     drift: Drift | None
     groups: Groups
-    alarms: tuple[Notice, ...]
+    final_groups: Groups
+    alarms: tuple[Alarm, ...]
+
+
+class GroupMeter:
+    """Takes predictions a page at a time, and keeps a few numbers of each."""
+
+    def __init__(self, monitored: Schema, currency: str, final: bool) -> None:
+        """Counts the model's answers, or else the `final` decisions that stand."""
+        self._schema, self._currency, self._final = monitored, currency, final
+        self._values, self._outcomes = array("d"), array("d")
+
+    def add(self, page: Sequence[RecordedPrediction]) -> None:
+        inputs = []
+        for item in page if self._schema.fields else ():
+            if told := item.standing if self._final else item:
+                inputs.append(item.input)
+                line = told.credit_line if item.currency == self._currency else None
+                self._outcomes.extend(
+                    (told.decision == "approve", np.nan if line is None else line)
+                )
+        self._values.frombytes(matrix_of(self._schema, inputs).tobytes())
+
+    def report(self) -> Groups:
+        approved, lines = np.frombuffer(self._outcomes).reshape(-1, 2).T
+        values = np.frombuffer(self._values).reshape(len(approved), len(self._schema.fields))
+        return group_report(self._schema, values, approved, lines)
 
 
 def rates_of(tallies: Iterable[Tally]) -> Iterator[Rates]:
     """The newest version first."""
     by_version: dict[int, Counter[str]] = {}
-    for version, decision, reviewed_as, count in tallies:
+    for version, decision, reviewed_as, stands, count in tallies:
         counts = by_version.setdefault(version, Counter())
         counts.update({"all": count, decision: count})
+        if stands:
+            counts[f"finally {reviewed_as or decision}"] += count
         if reviewed_as:
             counts["reviewed"] += count
             if decision not in ("refer", reviewed_as):
                 counts["overridden"] += count
     for version, counts in sorted(by_version.items(), reverse=True):
-        shares = (counts[x] / counts["all"] for x in ("approve", "decline", "refer", "overridden"))
-        yield Rates(version, counts["all"], counts["reviewed"], counts["overridden"], *shares)
+        total, settled = counts["all"], counts["finally approve"] + counts["finally decline"]
+        yield Rates(
+            model_version=version,
+            count=total,
+            reviewed=counts["reviewed"],
+            overridden=counts["overridden"],
+            approval_rate=counts["approve"] / total,
+            decline_rate=counts["decline"] / total,
+            referral_rate=counts["refer"] / total,
+            override_rate=counts["overridden"] / total,
+            final_count=settled,
+            final_approval_rate=counts["finally approve"] / settled if settled else None,
+        )
 
 
-def alarms_in(drift: Drift | None, groups: Groups) -> Iterator[Notice]:
-    if drift:
-        for name, found in drift.inputs.items():
-            if found.alarm:
-                detail = f"{name} has drifted from the training records (PSI {found.psi:.2f})."
-                yield warning("input_drift", detail, name)
-        if drift.score and drift.score.alarm:
-            detail = f"The score has drifted from training (PSI {drift.score.psi:.2f})."
-            yield warning("score_drift", detail)
-    for name, figures in groups.items():
-        for group in (group for group in figures if group.alarm):
-            yield warning(
-                "adverse_impact",
-                f"Applicants whose {name} is {group.group} are approved "
-                f"{group.adverse_impact_ratio:.2f} times as often as the most approved group.",
-                name,
-            )
+def drift_alarms(drift: Drift) -> Iterator[Alarm]:
+    for name, found in drift.inputs.items():
+        if found.alarm:
+            detail = f"{name} has drifted from the training records (PSI {found.psi:.2f})."
+            if found.unseen:
+                detail += f" {found.unseen:,} requests have values that training never saw."
+            yield Alarm("input_drift", name, detail)
+    if drift.score and drift.score.alarm:
+        detail = f"The score has drifted from training (PSI {drift.score.psi:.2f})."
+        yield Alarm("score_drift", None, detail)
+
+
+def group_alarms(by_model: Groups, final: Groups) -> Iterator[Alarm]:
+    """Where officers changed nothing, the final figures would only repeat the model's."""
+
+    def alarming(groups: Groups) -> list[tuple[str, GroupFigures]]:
+        return [(name, x) for name, figures in groups.items() for x in figures if x.alarm]
+
+    for name, group in (said := alarming(by_model)):
+        yield Alarm("adverse_impact", name, f"Applicants {_impact(name, group)}")
+    for name, group in alarming(final):
+        if (name, group) not in said:
+            detail = f"In the final decisions, applicants {_impact(name, group)}"
+            yield Alarm("adverse_impact", name, detail, final=True)
+
+
+def _impact(name: str, group: GroupFigures) -> str:
+    return (
+        f"whose {name} is {group.group} are approved "
+        f"{group.adverse_impact_ratio:.2f} times as often as the most approved group."
+    )

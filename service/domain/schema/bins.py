@@ -22,6 +22,8 @@ class Profile(Struct, frozen=True):
     counts: tuple[int, ...]
     min: float | None
     max: float | None
+    # Whether the cuts are all the values that training saw. Format 1 does not say.
+    cuts_are_values: bool = False
 
 
 def cuts_of(column: Floats, bins: int = 10) -> list[float]:
@@ -61,7 +63,8 @@ def labels_of(field: Field, cuts: Sequence[float]) -> list[str]:
 def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:
     known = present(column)
     low, high = (float(known.min()), float(known.max())) if len(known) else (None, None)
-    return Profile(tuple(cuts), histogram(column, cuts), low, high)
+    cuts_are_values = len(cuts) <= _FEW_VALUES and bool(np.isin(known, cuts).all())
+    return Profile(tuple(cuts), histogram(column, cuts), low, high, cuts_are_values)
 
 
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:

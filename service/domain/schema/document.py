@@ -25,6 +25,8 @@ class FieldSpec(_Spec, frozen=True):
     max: Amount | None = None
     values: tuple[str, ...] | None = None
     missing_codes: tuple[Amount, ...] | None = None
+    monitor: bool | None = None
+    groups: tuple[Amount, ...] | None = None
 
 
 class DerivedSpec(_Spec, frozen=True):

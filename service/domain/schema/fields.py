@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -44,6 +45,9 @@ class Field:
     max: float
     values: tuple[str, ...]
     missing_codes: tuple[float, ...]
+    is_monitored: bool
+    # The values at which a monitored number starts a new group.
+    group_starts: tuple[float, ...]
     # For a derived field: `ratio` or `product`, and the two fields that it combines.
     operation: str | None
     operands: tuple[str, ...]
@@ -68,6 +72,8 @@ class Field:
             max=math.inf if given.max is None else given.max,
             values=given.values or (),
             missing_codes=given.missing_codes or (),
+            is_monitored=spec.use == "monitor" or bool(given.monitor),
+            group_starts=given.groups or (),
             operation=operation,
             operands=operands or (),
         )
@@ -81,6 +87,9 @@ class Field:
         """The number that stands for each value of a category or a boolean."""
         values = self.values if self.type == "category" else (False, True)
         return {value: float(code) for code, value in enumerate(values)}
+
+    def value_of(self, code: float) -> str | bool:
+        return self.values[int(code)] if self.type == "category" else bool(code)
 
     def fault(self, value: Any) -> str | None:
         """Why a value that is present cannot be one of this field's."""
@@ -113,7 +122,23 @@ class Schema:
         self.columns = self.fields | self.derived
         self.position = {name: index for index, name in enumerate(self.columns)}
         self.scored = [name for name, field in self.columns.items() if field.use == "score"]
-        self.monitored = [name for name, field in self.fields.items() if field.use == "monitor"]
+        self.monitored = [name for name, field in self.fields.items() if field.is_monitored]
+
+    def only(self, names: Iterable[str]) -> "Schema":
+        """These columns, and those that they are derived from."""
+        wanted = {needed for name in names for needed in (name, *self.columns[name].operands)}
+        ordered, derived = (
+            sorted(wanted, key=self.position.__getitem__),
+            self.document.derived or {},
+        )
+        return Schema(
+            SchemaDocument(
+                fields={
+                    name: self.document.fields[name] for name in ordered if name in self.fields
+                },
+                derived={name: derived[name] for name in ordered if name in derived},
+            )
+        )
 
     def directions_of(self, field: Field) -> set[int]:
         """Its own direction and, if derived, those that its operands' directions force on it."""
@@ -139,4 +164,5 @@ class Schema:
             missing_is_highest=field.operation == "ratio"
             and bool((divisor := self.fields[field.operands[1]]).direction)
             and divisor.min <= 0,
+            is_computed=bool(field.operation),
         )

@@ -47,6 +47,8 @@ class FieldShape(_CommonShape):
     max = Number()
     values = Items(Text(), limits.CATEGORY_VALUES, least=1)
     missing_codes = Items(Number(), 50)
+    monitor = Flag()
+    groups = Items(Number(), 50, least=1)
 
 
 class DerivedShape(_CommonShape):
@@ -104,8 +106,8 @@ def _name_faults(name: str) -> Iterator[str]:
 
 def _field_faults(field: Field, spec: FieldSpec) -> Iterator[str]:
     misplaced = {
-        "category": ("min", "max", "features", "missing_codes", "direction"),
-        "boolean": ("min", "max", "features", "missing_codes", "values"),
+        "category": ("min", "max", "features", "missing_codes", "groups", "direction"),
+        "boolean": ("min", "max", "features", "missing_codes", "groups", "values"),
     }.get(field.type, ("values",))
     for key in misplaced:
         if getattr(spec, key) is not None:
@@ -114,6 +116,12 @@ def _field_faults(field: Field, spec: FieldSpec) -> Iterator[str]:
         yield "A category needs its values."
     if len(set(field.values)) < len(field.values):
         yield "Its values must differ from each other."
+    if spec.monitor is not None and field.use != "rules":
+        yield 'Only a field with "use": "rules" takes monitor.'
+    if field.group_starts and not field.is_monitored:
+        yield "Only a monitored field takes groups."
+    if list(field.group_starts) != sorted(set(field.group_starts)):
+        yield "Its groups must start at rising values."
     if field.min > field.max:
         yield "Its min is above its max."
     if field.direction and field.min < 0 and _has_even_power(field):

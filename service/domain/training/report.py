@@ -57,6 +57,9 @@ class Report(Struct, frozen=True):
     line: LineReport | None
     fields: dict[str, tuple[BinFigures, ...]]
     groups: Groups
+    # Format 1 gave the groups by the raw score, and has neither of these.
+    groups_after_policy: bool = False
+    group_rows: int | None = None
 
 
 def deciles(predicted: Floats, observed: Floats) -> tuple[Decile, ...]:

@@ -12,7 +12,6 @@ from service.domain.deciding.policy import Policy
 from service.domain.deciding.scorecard import Scorecard
 from service.domain.errors import Invalid
 from service.domain.notices import CAVEAT, Notice, warning
-from service.domain.oversight.groups import Groups, group_report
 from service.domain.schema.bins import field_cuts, profile_of
 from service.domain.schema.fields import Schema
 from service.domain.training.fitting import FittedApproval, FittedLine, fitted_approval, fitted_line
@@ -20,8 +19,15 @@ from service.domain.training.holdout import held_out, holdout_start
 from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
 from service.domain.training.report import Report, field_tables
-from service.domain.training.warnings import about_approval, about_fields, about_line, enough_rows
-from service.learning.arrays import Mask
+from service.domain.training.warnings import (
+    about_approval,
+    about_directions,
+    about_fields,
+    about_line,
+    about_outsized_lines,
+    enough_rows,
+)
+from service.learning.arrays import Floats, Mask, sigmoid
 from service.learning.candidates import UnusableField
 
 LEAST_RECORDS = 10
@@ -57,7 +63,7 @@ def train(
     versions_compared: int = 1,
     progress: Callable[[float], None] = lambda share: None,
 ) -> TrainedScorecard:
-    """The result has an empty policy."""
+    """The result has an empty policy and no group figures, until `under_policy` gives it both."""
     book, warnings = _real_or_synthetic(schema, book)
     if len(book) < LEAST_RECORDS:
         raise Invalid(
@@ -94,17 +100,17 @@ def train(
     profile = {
         name: profile_of(column, field_cuts(field, column))
         for (name, field), column in zip(schema.columns.items(), training.values.T, strict=True)
-        if field.use != "monitor"
     }
     warnings += about_approval(schema, approval.metrics) if approval else ()
     warnings += about_line(schema, line.metrics) if line else ()
+    warnings += about_directions(schema, training, _residuals(book, ~holdout, approval, line))
     return TrainedScorecard(
         schema=schema.document,
         policy=Policy(),
         approval=approval and approval.model,
         line=line and line.model,
         profile=profile,
-        warnings=(*warnings, *about_fields(schema, training)),
+        warnings=(*warnings, *about_fields(schema, training), *about_outsized_lines(book)),
         options=options,
         data=TrainingData(
             rows=len(book),
@@ -124,7 +130,7 @@ def train(
             field_tables(
                 schema, training, profile, approval and approval.effects, line and line.effects
             ),
-            _groups(schema, book, approval, line),
+            groups={},
         ),
     )
 
@@ -159,11 +165,14 @@ def _why_no_line_model(book: Book, holdout: Mask) -> str | None:
     return None
 
 
-def _groups(
-    schema: Schema, book: Book, approval: FittedApproval | None, line: FittedLine | None
-) -> Groups:
-    """What the models alone, before any policy, would give the whole book."""
-    nothing = np.full(len(book), np.nan)
-    approved = (approval.signals > 0).astype(float) if approval else nothing
-    lines = np.where(approved == 0, np.nan, line.signals) if line else nothing
-    return group_report(schema, book.values, approved, lines)
+def _residuals(
+    book: Book, rows: Mask, approval: FittedApproval | None, line: FittedLine | None
+) -> dict[str, Floats]:
+    """By what was learned: how much more of it officers gave than the model does."""
+    found = {}
+    if approval:
+        scale = approval.model.calibration
+        found["approvals"] = book.approved - sigmoid(scale.slope * approval.signals + scale.offset)
+    if line:
+        found["credit lines"] = book.lines - line.signals
+    return {name: residuals[rows] for name, residuals in found.items()}

@@ -1,13 +1,13 @@
 """What an analyst should know before trusting a version."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from service.domain.book.arrays import Book
 from service.domain.notices import Notice, warning
 from service.domain.schema.fields import Schema
-from service.domain.training.metrics import ApprovalMetrics, LineMetrics
+from service.domain.training.metrics import ApprovalFigures, ApprovalMetrics, LineMetrics
 from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
 from service.learning.leaks import lone_balanced_error, lone_r2
@@ -22,6 +22,7 @@ _LEAST_OF_A_CLASS = 10
 # A value is suspect this far from the median, in widths of the middle 90% of the values.
 _HEAVY_TAIL = 100
 _MOST_ROWS_TO_SCAN = 100_000
+_MOST_OUTSIZED_LINES = 5
 
 
 def enough_rows(schema: Schema) -> int:
@@ -50,20 +51,54 @@ def about_fields(schema: Schema, training: Book) -> Iterator[Notice]:
         elif schema.columns[name].is_numeric:
             yield from _odd_spread(name, sample.values[:, index])
         yield from _leaks(name, sample, index, is_category)
-    yield from _outsized_line(present(training.lines))
 
 
-def _outsized_line(lines: Floats) -> Iterator[Notice]:
-    """Least squares follows one mistyped line that outweighs all the others together."""
+def about_outsized_lines(book: Book) -> Iterator[Notice]:
+    """Least squares follows a mistyped line that outweighs all the ordinary ones together."""
+    granted = ~np.isnan(book.lines)
+    lines, ids = book.lines[granted], book.ids[granted]
     if len(lines) < 2 * _LEAST_OF_A_CLASS:
         return
     squares = (lines - np.median(lines)) ** 2
-    if squares.max() > squares.sum() / 2:
+    most = min(len(lines) // 20, _MOST_OUTSIZED_LINES)
+    worst = np.argpartition(-squares, np.arange(most))[:most]
+    others = squares.sum() - np.cumsum(squares[worst])
+    for row in worst[: (squares[worst] > others).nonzero()[0].max(initial=-1) + 1]:
         detail = (
-            f"One credit line, {plain(lines[squares.argmax()])}, sways the line model more than "
-            "all the others together. If it is an error, correct that record and train again."
+            f"The credit line of record {ids[row]}, {plain(lines[row])}, outweighs all the "
+            "ordinary ones together. If it is an error, correct that record and train again."
         )
         yield warning("heavy_tail", detail, "credit_line")
+
+
+def about_directions(
+    schema: Schema, training: Book, residuals: Mapping[str, Floats]
+) -> Iterator[Notice]:
+    """Where a direction holds a curve back, the model's errors lean the forbidden way."""
+    stride = -(-len(training) // _MOST_ROWS_TO_SCAN)
+    for name in schema.scored:
+        if not (direction := schema.columns[name].direction):
+            continue
+        column = training.values[::stride, schema.position[name]]
+        if opposed := [
+            learned
+            for learned, errors in residuals.items()
+            if _falls_with(direction * column, errors[::stride])
+        ]:
+            detail = (
+                f"{name} is declared {'up' if direction > 0 else 'down'}, but the "
+                f"{' and '.join(opposed)} in the records go the other way. The direction holds, "
+                "so the field counts for little or nothing there. Check it."
+            )
+            yield warning("against_direction", detail, name)
+
+
+def _falls_with(column: Floats, errors: Floats) -> bool:
+    known = ~np.isnan(column) & ~np.isnan(errors)
+    ranks, errors = np.unique(column[known], return_inverse=True)[1], errors[known]
+    if not ranks.any() or errors.std() < 1e-9:
+        return False
+    return bool(np.corrcoef(ranks, errors)[0, 1] < -max(3 / np.sqrt(len(errors)), 0.03))
 
 
 def _odd_spread(name: str, column: Floats) -> Iterator[Notice]:
@@ -102,19 +137,34 @@ def about_approval(schema: Schema, metrics: ApprovalMetrics) -> Iterator[Notice]
         yield warning("too_few_rows", f"Only {rarer} training records have the rarer decision.")
     if outside and outside.auc is None:
         yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
-    loss, judged = "approval model's error", outside or inside
-    yield from _against_baseline(loss, judged.error, judged.baseline_error, bool(outside))
+    held = outside is not None and outside.auc is not None
+    judged = outside if outside and held else inside
+    if not _beats_one_answer(judged):
+        found = (
+            f"the approval model's AUC is {judged.auc:.3f} and its Brier score {judged.brier:.4g}"
+        )
+        yield _no_better(held, found, f"0.5 and {judged.baseline_brier:.4g}")
     if outside:
         chance = 2 * np.sqrt(outside.error * (1 - outside.error) / outside.rows)
         if outside.error - inside.error > max(0.03, chance):
-            yield _overfitting(loss, inside.error, outside.error)
+            yield _overfitting("approval model's error", inside.error, outside.error)
+
+
+def _beats_one_answer(figures: ApprovalFigures) -> bool:
+    """Not by the error: where declines are rare, a good ranking errs as often as approving all."""
+    rarer = max(min(figures.baseline_error, 1 - figures.baseline_error) * figures.rows, 1)
+    spread_by_chance = np.sqrt((figures.rows + 1) / (12 * rarer * (figures.rows - rarer)))
+    ranks = (figures.auc or 0) > min(0.5 + 1.645 * spread_by_chance, 0.7)
+    return bool(ranks or figures.brier < 0.97 * figures.baseline_brier)
 
 
 def about_line(schema: Schema, metrics: LineMetrics) -> Iterator[Notice]:
     inside, outside = metrics.training, metrics.holdout
     yield from _too_few_rows(schema, "line", inside.rows)
     loss, judged = "line model's rmse", outside or inside
-    yield from _against_baseline(loss, judged.rmse, judged.baseline_rmse, bool(outside))
+    if judged.rmse >= judged.baseline_rmse * (1 - 1e-9):
+        found = f"the {loss} is {judged.rmse:.4g}"
+        yield _no_better(bool(outside), found, f"{judged.baseline_rmse:.4g}")
     if outside:
         # The gap must be beyond chance, and also matter beside the spread of the lines.
         excess = outside.rmse - inside.rmse * (1 + max(0.15, 2 / np.sqrt(outside.rows)))
@@ -131,13 +181,12 @@ def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[Notice]:
         )
 
 
-def _against_baseline(loss: str, reached: float, baseline: float, held: bool) -> Iterator[Notice]:
-    if reached >= baseline * (1 - 1e-9):
-        yield warning(
-            "no_better_than_baseline",
-            f"On the {'holdout' if held else 'training records'}, the {loss} is {reached:.4g}, "
-            f"against {baseline:.4g} for giving everyone the same answer.",
-        )
+def _no_better(held: bool, found: str, baseline: str) -> Notice:
+    return warning(
+        "no_better_than_baseline",
+        f"On the {'holdout' if held else 'training records'}, {found}, "
+        f"against {baseline} for giving everyone the same answer.",
+    )
 
 
 def _overfitting(loss: str, inside: float, outside: float) -> Notice:

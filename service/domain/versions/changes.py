@@ -5,9 +5,12 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
 
-from service.domain.deciding.policy import Policy
+from service.domain.checks import listed
+from service.domain.deciding.policy import LinePolicy, Policy
 from service.domain.deciding.scorecard import LinearModel, Scorecard
+from service.domain.notices import Notice, warning
 from service.domain.oversight.comparison import Agreement, Flips
+from service.domain.oversight.groups import Groups
 from service.domain.schema.document import DerivedSpec, FieldSpec
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json
@@ -39,11 +42,17 @@ class Switch(Struct, frozen=True):
     live_version: int
     previous_version: int | None
     changes: Changes
+    warnings: tuple[Notice, ...]
 
 
 class ChangesWithWeights(Changes, frozen=True):
     # By model, and then by term.
     weights: dict[str, dict[str, Change[float]]]
+
+
+class GroupsCompared(Struct, frozen=True):
+    a: Groups
+    b: Groups
 
 
 class Comparison(Struct, frozen=True):
@@ -57,6 +66,9 @@ class Comparison(Struct, frozen=True):
     records: Flips
     requests: Flips
     changes: ChangesWithWeights
+    groups: GroupsCompared
+    # The applicants that `groups` counts: stored records or, with none, recent requests.
+    group_rows: int
 
 
 def _differences(
@@ -96,6 +108,28 @@ def changes(
     )
     old_policy = before.policy if before else kept_policy or Policy()
     return Changes(fields, _differences(as_json(old_policy), as_json(after.policy)))
+
+
+def _safeguards(policy: Policy) -> dict[str, object]:
+    """Each rule and bound under its name. A rule's wording guards nothing."""
+    line = policy.line or LinePolicy()
+    found: dict[str, object] = {f"rule {x.id}": (x.when, x.then) for x in policy.rules or ()}
+    found |= {"cutoff": policy.cutoff, "refer_between": policy.refer_between}
+    found |= {"line.min": line.min, "line.max": line.max, "line.round_to": line.round_to}
+    for cap in line.caps or ():
+        found[f"the cap on {cap.field}"] = {x for x in line.caps or () if x.field == cap.field}
+    return {name: setting for name, setting in found.items() if setting is not None}
+
+
+def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[Notice, ...]:
+    """Where `after` was written as an edit of `before`, a changed value is meant."""
+    old, new = _safeguards(before), _safeguards(after)
+    dropped = [name for name in old if name not in new]
+    replaced = [name for name in old if not is_an_edit and new.get(name, old[name]) != old[name]]
+    parts = [f"drops {listed(dropped)}"] * bool(dropped)
+    parts += [f"changes {listed(replaced)}"] * bool(replaced)
+    detail = f"This {' and '.join(parts)} of the policy that was in force."
+    return (warning("policy_dropped", detail),) if parts else ()
 
 
 def changes_with_weights(before: Scorecard, after: Scorecard) -> ChangesWithWeights:

@@ -12,11 +12,11 @@ from service.domain.deciding.decider import Decider
 from service.domain.deciding.explanation import explain
 from service.domain.deciding.policy_validation import parse_policy
 from service.domain.errors import Invalid
-from service.domain.oversight.drift import drift_report
+from service.domain.oversight.drift import DriftMeter
 from service.domain.schema.validation import parse_schema
 from service.domain.versions.version import ModelVersion, VersionSummary
 
-FORMAT = 1
+FORMAT = 2
 
 
 class VersionFile(ModelVersion, frozen=True):
@@ -71,7 +71,7 @@ def from_file(version: object) -> ModelVersion:
         decider = Decider(found := read_version(version))
         nobody = np.full((1, len(decider.schema.columns)), np.nan)
         explain(decider, nobody, decider.decide(nobody))
-        drift_report(decider, nobody)
+        DriftMeter(decider).add(nobody)
     except (LookupError, TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise Invalid(
             "damaged_model", f"This file was damaged or edited ({error}). Export it again."

@@ -6,7 +6,7 @@ from service.domain import limits
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.signal import Signal
 from service.domain.schema.fields import Field, Schema
-from service.learning.terms import Term
+from service.learning.terms import Input, Term, step_edge
 
 # SQLite refuses an expression more than 1,000 deep, and a sum is as deep as it is long.
 _TERMS_TO_A_BRACKET = 100
@@ -48,7 +48,7 @@ def _value(field: Field, schema: Schema) -> str:
     return _clipped(f"({combined})", -limits.NUMBER, limits.NUMBER)
 
 
-def _feature(term: Term) -> str:
+def _feature(term: Term, source: Input) -> str:
     x = f'inputs."{term.field}"'
     clipped = _clipped(x, term.low, term.high)
     level = term.value.replace("'", "''")
@@ -56,18 +56,18 @@ def _feature(term: Term) -> str:
         "log": f"LN(1 + {clipped})",
         "power": " * ".join([clipped] * term.power),
         "ramp": f"{clipped} - ({_number(term.low)})",
-        "step": f"CASE WHEN {x} {term.op} {_number(term.threshold)} THEN 1 ELSE 0 END",
+        "step": f"CASE WHEN {x} {term.op} {_number(step_edge(term, source))} THEN 1 ELSE 0 END",
         "category": f"CASE WHEN {x} = '{level}' THEN 1 ELSE 0 END",
         "missing": "0",
     }.get(term.kind, clipped)
     return f"CASE WHEN {x} IS NULL THEN {_number(term.when_missing)} ELSE {present} END"
 
 
-def _sum(signal: Signal | None) -> str:
+def _sum(signal: Signal | None, schema: Schema) -> str:
     if signal is None:
         return "CAST(NULL AS DOUBLE PRECISION)"
     products = [_number(signal.intercept)] + [
-        f"({_number(weight)}) * {_feature(term)}"
+        f"({_number(weight)}) * {_feature(term, schema.inputs[schema.position[term.field]])}"
         for term, weight in zip(signal.terms, signal.weights, strict=True)
     ]
     brackets = [
@@ -81,8 +81,8 @@ def to_sql(decider: Decider) -> str:
     schema, score = decider.schema, decider.approval.signal if decider.approval else None
     inputs = [f'{_value(schema.columns[name], schema)} AS "{name}"' for name in schema.scored]
     return (
-        f"SELECT\n  external_id,\n  {_sum(score)} AS approval_score,\n"
-        f"  {_sum(decider.line)} AS line_estimate\n"
+        f"SELECT\n  external_id,\n  {_sum(score, schema)} AS approval_score,\n"
+        f"  {_sum(decider.line, schema)} AS line_estimate\n"
         "FROM (\n  SELECT\n    "
         + ",\n    ".join(["external_id", *inputs])
         + "\n  FROM applicants\n) AS inputs\n"

@@ -1,5 +1,6 @@
 """A version: a trained scorecard under a number. It never changes."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -40,6 +41,14 @@ class VersionSummary(Struct, frozen=True):
     data: TrainingData
     metrics: Metrics
     warnings: tuple[Notice, ...]
+
+
+def lineages(summaries: Iterable[VersionSummary]) -> dict[int, int]:
+    """For each version, the first that had its weights. Those between differ only in policy."""
+    first: dict[int, int] = {}
+    for summary in sorted(summaries, key=lambda summary: summary.version):
+        first[summary.version] = first[summary.based_on] if summary.based_on else summary.version
+    return first
 
 
 class ListedVersion(VersionSummary, frozen=True):

@@ -1,5 +1,6 @@
 """Historical records, one or a few at a time."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,15 +19,18 @@ from service.domain.book.records import (
     named_identity,
 )
 from service.domain.checks import invalid, shown
-from service.domain.errors import Conflict, NotFound, TooLarge
+from service.domain.errors import Conflict, Erased, NotFound, TooLarge
 from service.domain.schema.applicants import RecordShape, load_rows, shape_of
 from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.domain.structs import recast
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
 from service.store import applicants, audit, schemas, state
 from service.store.database import Connection
+from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
 from service.workflows.installation import Installation
+from service.workflows.once import earlier, once
 
 
 class Difference(NamedTuple):
@@ -67,8 +71,16 @@ def _existing(connection: Connection, record_id: int) -> StoredRecord:
     return record
 
 
+class _Added(RecordCounts, frozen=True):
+    ids: list[int]
+
+
 def add(
-    installation: Installation, caller: Caller, rows: Sequence[object], single: bool
+    installation: Installation,
+    caller: Caller,
+    rows: Sequence[object],
+    single: bool,
+    retry: Retry | None = None,
 ) -> tuple[list[StoredRecord], RecordCounts]:
     """With `single`, errors are keyed by field alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
@@ -77,18 +89,29 @@ def add(
     def checked(schema: Schema) -> list[Content]:
         return [content_of(row) for row in load_rows(shape_of(RecordShape, schema), rows, single)]
 
-    with installation.database.read() as connection:
-        schema = schemas.current(connection)
-    contents = checked(schema)
-    with installation.database.write() as connection:
-        state.lock(connection)
-        if (latest := schemas.current(connection)).document != schema.document:
-            contents = checked(latest)
-        records = _identified(connection, contents)
+    def change() -> _Added:
+        is_same = (latest := schemas.current(connection)).document == schema.document
+        records = _identified(connection, contents if is_same else checked(latest))
         counts = put(connection, records)
         stored = applicants.by_identity(connection, list(records))
         audit.add(connection, caller, "records_added", **asdict(counts))
-    return [stored[identity] for identity in records], counts
+        return recast(counts, _Added, ids=[stored[identity].id for identity in records])
+
+    with installation.database.read() as connection:
+        # The schema of the first request may have accepted what today's refuses.
+        if added := earlier(connection, retry, _Added, time.time()):
+            return _as_stored(connection, added)
+        schema = schemas.current(connection)
+    contents = checked(schema)
+    with installation.database.write() as connection:
+        return _as_stored(connection, once(connection, retry, _Added, change))
+
+
+def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], RecordCounts]:
+    stored = applicants.by_id(connection, added.ids)
+    if len(stored) < len(added.ids):
+        raise Erased("erased", "These records were stored, and some have since been erased.")
+    return [stored[record_id] for record_id in added.ids], recast(added, RecordCounts)
 
 
 def _identified(connection: Connection, contents: list[Content]) -> dict[str, Content]:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from service.domain import clock
 from service.domain.errors import Conflict, Problem, Unavailable
+from service.domain.events import JobFinished
 from service.domain.jobs import Attempt, Failure, Job, JobResult, TrainingJob
-from service.store import idempotency, jobs
+from service.store import events, idempotency, jobs
 from service.store.database import Connection
 from service.workflows.book.imports import import_file, sweep_if_idle
 from service.workflows.installation import Installation
@@ -37,6 +38,7 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
         if not jobs.update(connection, job, result=result, **ended):
             # Raising here undoes the transaction that holds this attempt's work.
             raise Conflict("job_lost", "Another trainer has taken this job over.")
+        events.add(connection, JobFinished(job.id, job.kind, "succeeded"))
 
     try:
         if isinstance(job, TrainingJob):
@@ -77,7 +79,9 @@ def _give_up(installation: Installation, job: Job, cause: str) -> None:
 
 def _fail(installation: Installation, job: Job, problem: Problem) -> None:
     stated = Failure(problem.code, problem.detail, problem.errors)
-    _update(installation, job, status="failed", problem=stated, finished_at=clock.now())
+    with installation.database.write() as connection:
+        if jobs.update(connection, job, status="failed", problem=stated, finished_at=clock.now()):
+            events.add(connection, JobFinished(job.id, job.kind, "failed"))
 
 
 def _update(installation: Installation, job: Job, **values: object) -> None:

@@ -7,16 +7,24 @@ from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.errors import NotFound
 from service.domain.jobs import Job, JobCount, TrainingJob
+from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
 from service.store import jobs
+from service.store.idempotency import Retry
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
+from service.workflows.once import once
 
 
-def queue_retrain(installation: Installation, caller: Caller, options: TrainingOptions) -> Job:
+def queue_retrain(
+    installation: Installation, caller: Caller, options: TrainingOptions, retry: Retry | None = None
+) -> TrainingJob:
+    def change() -> TrainingJob:
+        return recast(jobs.add(connection, ids.new_id(), caller, options), TrainingJob)
+
     with installation.database.write() as connection:
-        return jobs.add(connection, ids.new_id(), caller, options)
+        return once(connection, retry, TrainingJob, change)
 
 
 def queue_import(

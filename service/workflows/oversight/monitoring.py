@@ -1,30 +1,46 @@
 """Drift, decision rates and rates by group, over a window of time."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
+from msgspec.structs import replace
 
-from service.domain import clock
+from service.domain import clock, limits
 from service.domain.checks import Moment, Shape, version_number
 from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
-from service.domain.oversight.drift import drift_report
-from service.domain.oversight.groups import Groups, group_report
-from service.domain.oversight.monitoring import Monitoring, alarms_in, rates_of
-from service.domain.schema.document import SchemaDocument
-from service.domain.schema.fields import Schema
+from service.domain.events import AlarmRaised
+from service.domain.oversight.drift import DriftMeter
+from service.domain.oversight.groups import monitored_in
+from service.domain.oversight.monitoring import (
+    GroupMeter,
+    Monitoring,
+    drift_alarms,
+    group_alarms,
+    rates_of,
+)
 from service.domain.schema.matrix import matrix_of
-from service.store import predictions, schemas, state
+from service.domain.versions.version import lineages
+from service.learning.arrays import row_blocks
+from service.store import events, predictions, schemas, state, versions
+from service.store.database import Connection
 from service.workflows.installation import Installation
-from service.workflows.scoring import decisions
 
 DEFAULT_DAYS = 30
 MOST_REQUESTS = 20_000
 
 
-class WindowShape(Shape):
+class PeriodShape(Shape):
     since = Moment(metadata={"description": "With neither bound, the last 30 days."})
     until = Moment()
+
+
+class WindowShape(PeriodShape):
     version = version_number()
+
+
+def default_start() -> str:
+    return clock.stamp(datetime.now(UTC) - timedelta(days=DEFAULT_DAYS))
 
 
 def monitor(
@@ -33,31 +49,73 @@ def monitor(
     until: str | None = None,
     version: int | None = None,
 ) -> Monitoring:
-    """Rates count the whole window. Drift and groups read one version's newest requests in it."""
+    """Rates count the whole window. Drift and groups read the newest requests in it."""
     if not (since or until):
-        since = clock.stamp(datetime.now(UTC) - timedelta(days=DEFAULT_DAYS))
+        since = default_start()
     with installation.database.read() as connection:
         current = schemas.current(connection)
         number = version or state.read(connection).live_version
         waiting = predictions.queue_length(connection)
         rates = tuple(rates_of(predictions.tallies(connection, since, until)))
-    currency, drift, groups = current.currency, None, {}
-    if number:
-        decider = installation.cache.decider(number)
-        window = PredictionFilters(version=number, since=since, until=until)
-        answered = decisions.search(installation, window, MOST_REQUESTS).items
-        currency = decider.schema.currency
-        drift = drift_report(decider, matrix_of(decider.schema, [item.input for item in answered]))
-        groups = _groups(answered, decider.schema, current)
-    alarms = tuple(alarms_in(drift, groups))
-    return Monitoring(since, until, number, currency, waiting, rates, drift, groups, alarms)
+    found = Monitoring(since, until, number, current.currency, waiting, rates, None, {}, {}, ())
+    if not number:
+        return found
+    decider, window = (
+        installation.cache.decider(number),
+        PredictionFilters(since=since, until=until),
+    )
+    # A field that only today's schema monitors is recorded too, so it is reported.
+    monitored, currency = monitored_in(decider.schema, current), decider.schema.currency
+    inputs = DriftMeter(decider)
+    by_model, final = (GroupMeter(monitored, currency, final=x) for x in (False, True))
+    with installation.database.read() as connection:
+        # A new policy leaves the training records as they were, so it must not clear their drift.
+        first_of = lineages(versions.every_summary(connection))
+        kin = [x.model_version for x in rates if first_of[x.model_version] == first_of[number]]
+        for_drift = _newest(connection, window, kin)
+        for_groups = _newest(connection, window, [number])
+        # Officers go on settling a version's referrals after another has taken its place.
+        for_final = _newest(connection, window, [version]) if monitored.fields else set()
+        for page in _pages(connection, sorted(for_drift | for_groups | for_final)):
+            inputs.add(matrix_of(decider.schema, [x.input for x in page if x.id in for_drift]))
+            by_model.add([item for item in page if item.id in for_groups])
+            final.add([item for item in page if item.id in for_final])
+    drift, groups, final_groups = inputs.report(), by_model.report(), final.report()
+    alarms = (*drift_alarms(drift), *group_alarms(groups, final_groups))
+    return replace(
+        found,
+        currency=currency,
+        drift=drift,
+        groups=groups,
+        final_groups=final_groups,
+        alarms=alarms,
+    )
 
 
-def _groups(answered: list[RecordedPrediction], *sources: Schema) -> Groups:
-    """A field that only today's schema monitors is recorded too, so it is reported."""
-    specs = {name: s.document.fields[name] for s in sources for name in s.monitored}
-    schema = Schema(SchemaDocument(fields=specs))
-    approved = np.array([item.decision == "approve" for item in answered], float)
-    lines = np.array([item.credit_line for item in answered], float)
-    values = matrix_of(schema, [item.input for item in answered])
-    return group_report(schema, values, approved, np.where(approved, lines, np.nan))
+def _newest(
+    connection: Connection, window: PredictionFilters, numbers: Sequence[int | None]
+) -> set[str]:
+    found: list[str] = []
+    for number in numbers:
+        own = predictions.newest_ids(
+            connection, replace(window, version=number), MOST_REQUESTS, None
+        )
+        found = sorted([*found, *own])[-MOST_REQUESTS:]
+    return set(found)
+
+
+def _pages(connection: Connection, ids: list[str]) -> Iterator[list[RecordedPrediction]]:
+    for block in row_blocks(len(ids), limits.PAGE_ROWS):
+        yield [item for item in predictions.read_many(connection, ids[block]) if item]
+
+
+def check_alarms(installation: Installation) -> list[AlarmRaised]:
+    """Announces and returns the alarms that did not stand at the last check."""
+    standing = [AlarmRaised(x.code, x.field, x.final) for x in monitor(installation).alarms]
+    with installation.database.write() as connection:
+        # Counted, because a second group of one field is a second alarm.
+        new = list(Counter(standing) - Counter(state.lock(connection).alarms))
+        for alarm in new:
+            events.add(connection, alarm)
+        state.update(connection, alarms=standing)
+    return new

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from service.domain import ids, limits
+from service.domain.access import Caller
 from service.domain.checks import Flag, Moment, Shape, Text, choice, version_number
 from service.domain.deciding.explanation import explain
 from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
 from service.domain.deciding.replay import Replay, replay
+from service.domain.deciding.review_validation import held_to_policy
 from service.domain.errors import Erased, NotFound
-from service.domain.schema.fields import IDS
 from service.domain.schema.matrix import matrix_of
-from service.files.writer import ANSWER_COLUMNS, answer_cells, csv_text
+from service.files.writer import csv_text, recorded_cells, recorded_columns
 from service.store import predictions, schemas, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
@@ -23,6 +24,8 @@ class SearchShape(Shape):
     subject_id = Text()
     version = version_number()
     decision = choice("approve", "decline", "refer")
+    final_decision = choice("approve", "decline")
+    reviewed_since = Moment(metadata={"description": "Reviewed or corrected from then on."})
     since = Moment(metadata={"description": "From this date or moment on."})
     until = Moment(metadata={"description": "Before this date or moment."})
     awaiting_review = Flag(metadata={"description": "Only the referrals still in the queue."})
@@ -33,22 +36,34 @@ def erased() -> Erased:
     return Erased("erased", "This prediction's applicant has been erased.")
 
 
-def existing(connection: Connection, prediction_id: str) -> RecordedPrediction:
+def own_only(caller: Caller) -> str | None:
+    """The key whose predictions alone this caller may read. None if they may read all."""
+    return None if caller.may("read") else caller.key_id
+
+
+def existing(
+    connection: Connection, prediction_id: str, key_id: str | None = None
+) -> RecordedPrediction:
     is_id = re.match(ids.PATTERN, prediction_id)
-    if not (found := predictions.read_many(connection, [prediction_id]) if is_id else []):
+    if not (found := predictions.read_many(connection, [prediction_id], key_id) if is_id else []):
         raise NotFound("unknown_prediction", "There is no prediction with this id.")
     if found[0] is None:
         raise erased()
     return found[0]
 
 
-def read(installation: Installation, prediction_id: str) -> RecordedPrediction:
+def read(
+    installation: Installation, prediction_id: str, key_id: str | None = None
+) -> RecordedPrediction:
     with installation.database.read() as connection:
-        return existing(connection, prediction_id)
+        stored = existing(connection, prediction_id, key_id)
+    return held_to_policy(stored, installation.cache.decider)
 
 
-def explained(installation: Installation, prediction_id: str) -> RecordedPrediction:
-    stored = read(installation, prediction_id)
+def explained(
+    installation: Installation, prediction_id: str, key_id: str | None = None
+) -> RecordedPrediction:
+    stored = read(installation, prediction_id, key_id)
     decider = installation.cache.decider(stored.model_version)
     return explain(decider, matrix_of(decider.schema, [stored.input]), [stored])[0]
 
@@ -64,9 +79,8 @@ def search(
     """The newest first."""
     with installation.database.read() as connection:
         page = page_of(predictions.newest_ids(connection, filters, limit + 1, cursor), limit, str)
-        return Page(
-            [item for item in predictions.read_many(connection, page.items) if item], page.next
-        )
+        found = predictions.read_many(connection, page.items)
+    return Page([held_to_policy(x, installation.cache.decider) for x in found if x], page.next)
 
 
 def export(installation: Installation, filters: PredictionFilters) -> Iterator[str]:
@@ -75,24 +89,13 @@ def export(installation: Installation, filters: PredictionFilters) -> Iterator[s
         sources = [schemas.current(connection).document]
         sources += [versions.read(connection, number).schema for number in answering]
     names = list(dict.fromkeys(name for source in sources for name in source.fields))
-    heading = ("id", "created_at", *IDS)
-    reviewed = ("decision", "credit_line", "officer", "note")
 
     def pages() -> Iterator[Sequence[Sequence[object]]]:
-        inputs = [f"input.{name}" for name in names]
-        yield [[*heading, *ANSWER_COLUMNS, *(f"review.{name}" for name in reviewed), *inputs]]
+        yield [recorded_columns(names)]
         cursor = None
         while True:
             page = search(installation, filters, limits.PAGE_ROWS, cursor)
-            yield [
-                [
-                    *(getattr(item, name) for name in heading),
-                    *answer_cells(item),
-                    *(item.review and getattr(item.review, name) for name in reviewed),
-                    *map(item.input.get, names),
-                ]
-                for item in page.items
-            ]
+            yield [recorded_cells(item, names) for item in page.items]
             if not (cursor := page.next):
                 return
 

@@ -1,52 +1,121 @@
 """An officer's review of a prediction, which also becomes a historical record."""
 
-from marshmallow import validate
-from msgspec.structs import replace
+from collections.abc import Callable
 
-from service.domain import clock
 from service.domain.access import Caller
 from service.domain.book.records import content_of, flat, named_identity
-from service.domain.checks import Number, Shape, choice, invalid, load, note
-from service.domain.deciding.prediction import RecordedPrediction, Review
-from service.domain.errors import Conflict
-from service.store import applicants, audit, predictions, schemas, state
+from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.deciding.review import Review, Ruling
+from service.domain.deciding.review_validation import held_to_policy, parse_review, ruling_on
+from service.domain.errors import Conflict, Forbidden
+from service.domain.events import PredictionReviewed
+from service.domain.structs import recast
+from service.store import applicants, audit, events, reviews, schemas
 from service.store.database import Connection
+from service.store.idempotency import Retry
 from service.workflows.book.records import put
 from service.workflows.installation import Installation
-from service.workflows.scoring.decisions import existing
+from service.workflows.once import once
+from service.workflows.scoring import decisions
 
-
-class ReviewShape(Shape):
-    decision = choice("approve", "decline", required=True)
-    credit_line = Number(
-        allow_none=True, load_default=None, validate=validate.Range(min=0, min_inclusive=False)
-    )
-    note = note(load_default="")
+_Step = Callable[[Connection, Caller, RecordedPrediction, Ruling], Review]
 
 
 def add_review(
-    installation: Installation, caller: Caller, prediction_id: str, body: object
+    installation: Installation,
+    caller: Caller,
+    prediction_id: str,
+    body: object,
+    retry: Retry | None = None,
 ) -> RecordedPrediction:
-    review = Review(**load(ReviewShape(), body), officer=caller.name, created_at=clock.now())
-    if review.decision == "decline" and review.credit_line is not None:
-        raise invalid({"credit_line": ["A decline has no credit line."]})
+    return _review(installation, caller, prediction_id, body, retry, _first)
+
+
+def correct_review(
+    installation: Installation,
+    caller: Caller,
+    prediction_id: str,
+    body: object,
+    retry: Retry | None = None,
+) -> RecordedPrediction:
+    return _review(installation, caller, prediction_id, body, retry, _correction)
+
+
+def _review(
+    installation: Installation,
+    caller: Caller,
+    prediction_id: str,
+    body: object,
+    retry: Retry | None,
+    step: _Step,
+) -> RecordedPrediction:
+    given = parse_review(body)
+    decider = installation.cache.decider(decisions.read(installation, prediction_id).model_version)
+
+    def change() -> str:
+        prediction = decisions.existing(connection, prediction_id)
+        review = step(
+            connection, caller, prediction, ruling_on(prediction, given, decider, caller.name)
+        )
+        reviews.put(connection, prediction_id, review, caller.key_id)
+        events.add(connection, PredictionReviewed(prediction_id))
+        return prediction_id
+
     with installation.database.write() as connection:
-        state.lock(connection)
-        prediction = existing(connection, prediction_id)
-        if prediction.review:
-            officer = prediction.review.officer
-            raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
-        predictions.add_review(connection, prediction_id, review)
-        _store_as_record(connection, prediction, review)
-        audit.add(connection, caller, "prediction_reviewed", prediction_id=prediction_id)
-    return replace(prediction, review=review)
+        reviewed = decisions.existing(connection, once(connection, retry, str, change))
+    return held_to_policy(reviewed, installation.cache.decider)
+
+
+def _first(
+    connection: Connection, caller: Caller, prediction: RecordedPrediction, ruling: Ruling
+) -> Review:
+    if prediction.review:
+        officer = prediction.review.officer
+        raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
+    if (later := prediction.superseded_by) and prediction.decision == "refer":
+        raise Conflict("superseded", f"This application was sent again. Review {later} instead.")
+    if _speaks_for_the_record(connection, prediction):
+        _store_as_record(connection, prediction, ruling)
+    audit.add(connection, caller, "prediction_reviewed", prediction_id=prediction.id)
+    return recast(ruling, Review)
+
+
+def _correction(
+    connection: Connection, caller: Caller, prediction: RecordedPrediction, ruling: Ruling
+) -> Review:
+    if not (earlier := prediction.review):
+        raise Conflict("not_reviewed", "This prediction has no review to correct.")
+    if not caller.may("admin") and reviews.author_key(connection, prediction.id) != caller.key_id:
+        raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
+    identity = _record_identity(prediction)
+    # The record may since have been edited or deleted, and that stands.
+    record = applicants.by_identity(connection, [identity]).get(identity)
+    if record and _speaks_for_the_record(connection, prediction):
+        put(connection, {identity: content_of(flat(record.content) | _labels(ruling))})
+    audit.add(connection, caller, "review_corrected", prediction_id=prediction.id)
+    return recast(ruling, Review, history=(*earlier.history, recast(earlier, Ruling)))
+
+
+def _speaks_for_the_record(connection: Connection, prediction: RecordedPrediction) -> bool:
+    """An application has one record, which follows the review of its latest prediction."""
+    name = prediction.external_id
+    return not (name and reviews.any_later(connection, name, prediction.id))
+
+
+def _record_identity(prediction: RecordedPrediction) -> str:
+    external_id = prediction.external_id
+    return named_identity(external_id) if external_id else f"review:{prediction.id}"
+
+
+def _labels(ruling: Ruling) -> dict[str, object]:
+    """A proposed line that the officer let stand is the model's own, so it is not learned from."""
+    return {"approved": ruling.decision == "approve", "credit_line": ruling.credit_line}
 
 
 def _store_as_record(
-    connection: Connection, prediction: RecordedPrediction, review: Review
+    connection: Connection, prediction: RecordedPrediction, ruling: Ruling
 ) -> None:
-    schema, external_id = schemas.current(connection), prediction.external_id
-    identity = named_identity(external_id) if external_id else f"review:{prediction.id}"
+    schema, identity = schemas.current(connection), _record_identity(prediction)
     record = {}
     # Requests often leave out who the person is, and erasure and monitoring need to know.
     if earlier := applicants.by_identity(connection, [identity]).get(identity):
@@ -57,5 +126,5 @@ def _store_as_record(
         # Records never contradict the current schema, which may be stricter than the version's.
         if value is not None and not (name in schema.fields and schema.fields[name].fault(value)):
             record[name] = value
-    record["decided_at"], record["credit_line"] = review.created_at, review.credit_line
-    put(connection, {identity: content_of(record | {"approved": review.decision == "approve"})})
+    record["decided_at"] = ruling.created_at
+    put(connection, {identity: content_of(record | _labels(ruling))})

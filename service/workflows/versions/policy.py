@@ -1,15 +1,23 @@
 """Read and set the lending policy."""
 
+from contextlib import suppress
+
 from msgspec import Struct
-from msgspec.structs import replace
 
 from service.domain.access import Caller
+from service.domain.book.arrays import read_book
 from service.domain.deciding.policy import Policy
-from service.domain.deciding.policy_validation import parse_policy
+from service.domain.deciding.policy_validation import check_policy, parse_policy
+from service.domain.errors import Conflict, Invalid
 from service.domain.schema.fields import Schema
-from service.store import audit, schemas, state, versions
+from service.domain.training.policy_effect import MOST_GROUP_RECORDS, under_policy
+from service.domain.training.train import TrainedScorecard
+from service.domain.versions.version import ModelVersion
+from service.store import applicants, audit, schemas, state, versions
 from service.store.database import Connection
+from service.store.idempotency import Retry
 from service.workflows.installation import Installation
+from service.workflows.once import once
 from service.workflows.versions import catalog
 
 
@@ -31,19 +39,72 @@ def read(installation: Installation) -> Policy:
         return in_force(connection)
 
 
-def change(installation: Installation, caller: Caller, document: object) -> SavedPolicy:
-    with installation.database.write() as connection:
-        state.lock(connection)
-        live = versions.live(connection)
-        schema = Schema(live.schema) if live else schemas.current(connection)
-        policy, number = parse_policy(document, schema), None
-        if live:
-            scorecard = replace(live, policy=policy)
+def check_live(connection: Connection, expected: int | None) -> None:
+    """0 expects that nothing is live. The caller holds the lock on the state."""
+    if expected is not None and (live := state.read(connection).live_version or 0) != expected:
+        found = f"Version {live} is live" if live else "No version is live"
+        raise Conflict(
+            "live_changed",
+            f"{found}, and not {f'version {expected}' if expected else 'none'} as expected. "
+            "Nothing was changed. See what changed since, then decide again.",
+        )
+
+
+class Drafts:
+    """Puts a version's weights under another policy, and measures its groups on the book.
+
+    That takes too long to do under the lock. So a workflow asks once before it takes the lock,
+    and the same question under the lock costs nothing.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[tuple[int, Policy], TrainedScorecard] | None = None
+
+    def of(self, connection: Connection, weights: ModelVersion, policy: Policy) -> TrainedScorecard:
+        if not self._last or self._last[0] != (weights.version, policy):
+            schema = Schema(weights.schema)
+            pages = applicants.pages(connection, MOST_GROUP_RECORDS) if schema.monitored else ()
+            drafted = under_policy(weights, policy, read_book(schema, pages))
+            self._last = (weights.version, policy), drafted
+        return self._last[1]
+
+
+def change(
+    installation: Installation,
+    caller: Caller,
+    document: object,
+    expect_live: int | None = None,
+    retry: Retry | None = None,
+) -> SavedPolicy:
+    drafts = Drafts()
+
+    def draft(live: ModelVersion) -> TrainedScorecard:
+        return drafts.of(connection, live, parse_policy(document, Schema(live.schema)))
+
+    def save() -> SavedPolicy:
+        check_live(connection, expect_live)
+        if live := versions.live(connection):
             note = f"The weights of version {live.version} with a new policy"
-            number = catalog.add(
-                connection, caller, scorecard, "policy", note, live.version
-            ).version
+            made = catalog.add(connection, caller, draft(live), "policy", note, live.version)
+            saved = SavedPolicy(made.version, made.policy)
         else:
-            state.update(connection, first_policy=policy)
-        audit.add(connection, caller, "policy_set", version=number)
-    return SavedPolicy(number, policy)
+            saved = SavedPolicy(None, parse_policy(document, schemas.current(connection)))
+            state.update(connection, first_policy=saved.policy)
+        audit.add(connection, caller, "policy_set", version=saved.model_version)
+        return saved
+
+    with installation.database.read() as connection, suppress(Invalid):
+        if weights := versions.live(connection):
+            draft(weights)
+    with installation.database.write() as connection:
+        return once(connection, retry, SavedPolicy, save)
+
+
+def carried_to(connection: Connection, schema: Schema, whose: str, advice: str) -> Policy:
+    """The policy in force, if it fits another schema."""
+    try:
+        check_policy(carried := in_force(connection), schema)
+    except Invalid as problem:
+        detail = f"The policy in force does not fit {whose} schema. {problem.detail} {advice}"
+        raise Invalid("policy_misfit", detail, problem.errors) from None
+    return carried

@@ -1,16 +1,25 @@
 """Which version is live: promotion, rollback, and their history."""
 
+from contextlib import suppress
+
 from service.domain.access import Caller
 from service.domain.checks import listed
-from service.domain.errors import Conflict
+from service.domain.errors import Conflict, Invalid
+from service.domain.events import VersionLive
+from service.domain.notices import Notice
+from service.domain.schema.fields import Schema
+from service.domain.training.train import TrainedScorecard
 from service.domain.training.warnings import BLOCKING
-from service.domain.versions.changes import Switch, changes, newly_required
+from service.domain.versions.changes import Switch, changes, newly_required, policy_warnings
 from service.domain.versions.version import ModelVersion, NewVersion, Promotion
-from service.store import audit, state, versions
+from service.store import audit, events, state, versions
 from service.store.database import Connection
+from service.store.idempotency import Retry
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
+from service.workflows.once import once
+from service.workflows.versions import catalog, policy
 
 
 def history(installation: Installation, limit: int, cursor: int | None = None) -> Page[Promotion]:
@@ -22,11 +31,14 @@ def _switch(
     connection: Connection, caller: Caller, number: int, action: str, rolls_back_to: int | None
 ) -> Switch:
     before, after = versions.live(connection), versions.read(connection, number)
-    previous = before.version if before else None
+    previous, in_force = before.version if before else None, policy.in_force(connection)
     if previous != number:
         versions.make_live(connection, number, action, caller.name, rolls_back_to)
         audit.add(connection, caller, action, version=number, previous_version=previous)
-    return Switch(number, previous, changes(before, after, state.read(connection).first_policy))
+        events.add(connection, VersionLive(number, previous))
+    is_an_edit = previous is not None and after.based_on == previous
+    warnings = policy_warnings(in_force, after.policy, is_an_edit)
+    return Switch(number, previous, changes(before, after, in_force), warnings)
 
 
 def _promote(connection: Connection, caller: Caller, version: ModelVersion, force: bool) -> Switch:
@@ -41,6 +53,15 @@ def _promote(connection: Connection, caller: Caller, version: ModelVersion, forc
         )
     last = versions.step(connection)
     return _switch(connection, caller, version.version, "promote", last.id if last else None)
+
+
+def unasked_drops(installation: Installation, number: int) -> tuple[Notice, ...]:
+    """What promoting a version would take from the policy, unless it is an edit of that policy."""
+    with installation.database.read() as connection:
+        version, live = versions.read(connection, number), state.read(connection).live_version
+        if live and version.based_on == live:
+            return ()
+        return policy_warnings(policy.in_force(connection), version.policy, is_an_edit=False)
 
 
 def promote_if_due(
@@ -59,23 +80,58 @@ def promote_if_due(
     return NewVersion(version.version, True, None)
 
 
-def promote(installation: Installation, caller: Caller, number: int, force: bool = False) -> Switch:
+def promote(
+    installation: Installation,
+    caller: Caller,
+    number: int,
+    force: bool = False,
+    keep_policy: bool = False,
+    expect_live: int | None = None,
+    retry: Retry | None = None,
+) -> Switch:
+    drafts = policy.Drafts()
+
+    def with_live_policy(version: ModelVersion) -> TrainedScorecard | None:
+        """None if the version has that policy already."""
+        advice = "Promote it with its own policy, or train again."
+        kept = policy.carried_to(connection, Schema(version.schema), "this version's", advice)
+        return None if kept == version.policy else drafts.of(connection, version, kept)
+
+    def change() -> Switch:
+        policy.check_live(connection, expect_live)
+        version = versions.read(connection, number)
+        if keep_policy and (draft := with_live_policy(version)):
+            note = f"The weights of version {number} with the policy in force"
+            version = catalog.add(connection, caller, draft, "policy", note, number)
+        return _promote(connection, caller, version, force)
+
+    if keep_policy:
+        with installation.database.read() as connection, suppress(Invalid):
+            with_live_policy(versions.read(connection, number))
     with installation.database.write() as connection:
-        state.lock(connection)
-        result = _promote(connection, caller, versions.read(connection, number), force)
+        result = once(connection, retry, Switch, change)
     wait_for_caches()
     return result
 
 
-def rollback(installation: Installation, caller: Caller) -> Switch:
+def rollback(
+    installation: Installation,
+    caller: Caller,
+    expect_live: int | None = None,
+    retry: Retry | None = None,
+) -> Switch:
     """Undo the last promotion that still stands, so that rolling back again goes further back."""
-    with installation.database.write() as connection:
-        state.lock(connection)
+
+    def change() -> Switch:
+        policy.check_live(connection, expect_live)
         last = versions.step(connection)
         if not (
             last and last.rolls_back_to and (to := versions.step(connection, last.rolls_back_to))
         ):
             raise Conflict("nothing_to_roll_back", "No version was live before this one.")
-        result = _switch(connection, caller, to.version, "rollback", to.rolls_back_to)
+        return _switch(connection, caller, to.version, "rollback", to.rolls_back_to)
+
+    with installation.database.write() as connection:
+        result = once(connection, retry, Switch, change)
     wait_for_caches()
     return result

@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
-from service.domain import limits
 from service.domain.access import Caller
 from service.domain.book.arrays import read_book
 from service.domain.deciding.policy import Policy
-from service.domain.deciding.policy_validation import check_policy
-from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
+from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
 from service.domain.versions.version import TrainingResult
 from service.store import applicants, schemas, state, versions
@@ -36,7 +32,7 @@ def retrain(
         current = state.read(connection)
         schema = schemas.read(connection, current.schema_id)
         # A policy that does not fit should fail the job before the long work, not after it.
-        _carried_policy(connection, schema)
+        carried = _carried_policy(connection, schema)
         compared = 1 + _measured_alike(connection, options)
         book = read_book(schema, _pages(connection, current.last_record_id, watcher))
 
@@ -51,10 +47,12 @@ def retrain(
         versions_compared=compared,
         progress=progress,
     )
+    scorecard = under_policy(trained, carried, book)
     with installation.database.write() as connection:
         state.lock(connection)
         # The policy may have changed while the training ran.
-        scorecard = replace(trained, policy=_carried_policy(connection, schema))
+        if (latest := _carried_policy(connection, schema)) != carried:
+            scorecard = under_policy(trained, latest, book)
         version = catalog.add(connection, caller, scorecard, "training", options.note)
         outcome = promote_if_due(connection, caller, version, options.promote)
         result = recast(outcome, TrainingResult, warnings=version.warnings)
@@ -75,16 +73,8 @@ def _pages(
 
 
 def _carried_policy(connection: Connection, schema: Schema) -> Policy:
-    try:
-        check_policy(carried := policy.in_force(connection), schema)
-    except Invalid as problem:
-        raise Invalid(
-            "policy_misfit",
-            f"The policy in force does not fit the current schema. {problem.detail} "
-            "Set and promote a policy that does, or restore the field.",
-            problem.errors,
-        ) from None
-    return carried
+    advice = "Set and promote a policy that does, or restore the field."
+    return policy.carried_to(connection, schema, "the current", advice)
 
 
 def _measured_alike(connection: Connection, options: TrainingOptions) -> int:
@@ -93,5 +83,5 @@ def _measured_alike(connection: Connection, options: TrainingOptions) -> int:
         summary.origin == "training"
         and summary.options.split == options.split
         and summary.options.holdout > 0
-        for summary in versions.summaries(connection, limits.NUMBER, None).items
+        for summary in versions.every_summary(connection)
     )

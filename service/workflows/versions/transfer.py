@@ -6,8 +6,10 @@ from service.domain.versions import formats
 from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import NewVersion
 from service.store import applicants, audit, schemas, state, versions
+from service.store.idempotency import Retry
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
+from service.workflows.once import once
 from service.workflows.versions import catalog
 from service.workflows.versions.promotions import promote_if_due
 
@@ -22,15 +24,21 @@ def export_sql(installation: Installation, version: int | None) -> str:
     return to_sql(installation.cache.decider(version))
 
 
-def import_version(installation: Installation, caller: Caller, document: object) -> NewVersion:
+def import_version(
+    installation: Installation, caller: Caller, document: object, retry: Retry | None = None
+) -> NewVersion:
     foreign = formats.from_file(document)
     note = f"Version {foreign.version} of another installation"
-    with installation.database.write() as connection:
-        if state.lock(connection).schema_id is None and not applicants.count(connection):
+
+    def change() -> NewVersion:
+        if state.read(connection).schema_id is None and not applicants.count(connection):
             # A review is stored as a record, so the schema must have this version's fields.
             schemas.make_current(connection, foreign.schema)
             audit.add(connection, caller, "schema_from_import")
         version = catalog.add(connection, caller, foreign, "import", note)
-        result = promote_if_due(connection, caller, version, wanted=False)
+        return promote_if_due(connection, caller, version, wanted=False)
+
+    with installation.database.write() as connection:
+        result = once(connection, retry, NewVersion, change)
     wait_for_caches()
     return result

@@ -205,4 +205,4 @@ def test_explanations_add_up_and_the_nearest_value_turns_the_decision(version, p
             at, short = decide(version, [applicant | {name: x} for x in (value, nearer)])
             assert at["decision"] == change["decision"] != "decline" == short["decision"]
             turned.add(name)
-    assert turned == {"annual_income", "current_debt"}
+    assert turned == set(APPLICANT)

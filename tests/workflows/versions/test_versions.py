@@ -1,5 +1,6 @@
 import json
 
+from service.domain.versions.formats import FORMAT
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK
 from tests.support.books import DEFAULT_SCHEMA, codes, small_book
@@ -80,7 +81,7 @@ def test_a_version_moves_between_installations_unless_damaged(live, new_api):
     for bad, code in (
         (edited, "damaged_model"),
         ([], "damaged_model"),
-        (exported | {"format": 2}, "newer_format"),
+        (exported | {"format": FORMAT + 1}, "newer_format"),
     ):
         assert production.post("/v1/admin/models/import", bad, 422)["code"] == code
     assert production.post("/v1/admin/models/import", exported, 201)["promoted"]

@@ -1,0 +1,130 @@
+"""From what an officer sent to a ruling on one prediction."""
+
+from collections.abc import Callable
+
+from marshmallow import ValidationError, fields, validate, validates_schema
+from msgspec import Struct
+from msgspec.structs import replace
+
+from service.domain import clock, limits
+from service.domain.checks import (
+    Items,
+    Json,
+    Number,
+    Shape,
+    Text,
+    choice,
+    invalid,
+    load_as,
+    note,
+    shown,
+    suggestion,
+)
+from service.domain.deciding import sentences
+from service.domain.deciding.decider import Decider
+from service.domain.deciding.decision import Reason
+from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.deciding.reasons import score_reason
+from service.domain.deciding.review import FinalVerdict, Ruling, reasons_by_default
+from service.domain.schema.matrix import matrix_of
+from service.domain.structs import Amount
+
+_MOST_REASONS = 10
+
+
+class GivenReasonShape(Shape):
+    code = Text()
+    text = Text(most=limits.NOTE_CHARACTERS)
+
+    @validates_schema
+    def _has_one_key(self, data: Json, **kwargs: object) -> None:
+        if len(data) != 1:
+            raise ValidationError("Give either code or text.")
+
+
+class ReviewShape(Shape):
+    decision = choice("approve", "decline", required=True)
+    credit_line = Number(
+        allow_none=True, load_default=None, validate=validate.Range(min=0, min_inclusive=False)
+    )
+    note = note(load_default="")
+    reasons = Items(fields.Nested(GivenReasonShape), _MOST_REASONS, load_default=list)
+
+
+class GivenReason(Struct, frozen=True):
+    code: str | None = None
+    text: str = ""
+
+
+class GivenReview(Struct, frozen=True):
+    decision: FinalVerdict
+    credit_line: Amount | None
+    note: str
+    reasons: tuple[GivenReason, ...]
+
+
+def parse_review(body: object) -> GivenReview:
+    given = load_as(GivenReview, ReviewShape(), body)
+    if given.decision == "decline" and given.credit_line is not None:
+        raise invalid({"credit_line": ["A decline has no credit line."]})
+    return given
+
+
+def reasons_on_offer(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
+    """By code: the prediction's own, and then one for each rule and each field that may decide."""
+    approval, applicant = decider.approval, matrix_of(decider.schema, [prediction.input])
+    scored = set(approval.signal.fields if approval else ())
+    others = [rule.objection.reason for rule in decider.rules]
+    for field in decider.schema.columns.values():
+        if approval and field.name in scored:
+            others.append(approval.reasons.about(field.name, applicant))
+        elif field.use != "monitor":
+            text = field.reason or f"{sentences.subject(field)} not in line with our requirements"
+            others.append(score_reason(field, text))
+    offered: dict[str, Reason] = {}
+    for reason in (*prediction.reasons, *others):
+        offered.setdefault(reason.code, reason)
+    return offered
+
+
+def ruling_on(
+    prediction: RecordedPrediction, given: GivenReview, decider: Decider, officer: str
+) -> Ruling:
+    line = given.credit_line and decider.limits.in_whole_units(given.credit_line)
+    if line == 0:
+        raise invalid({"credit_line": ["Is less than the currency's smallest unit."]})
+    offered = reasons_on_offer(prediction, decider) if any(x.code for x in given.reasons) else {}
+    reasons = []
+    for index, reason in enumerate(given.reasons):
+        if reason.code is None:
+            reasons.append(Reason("officer", "officer", None, reason.text))
+        elif reason.code in offered:
+            reasons.append(offered[reason.code])
+        else:
+            fault = f"{shown(reason.code)} is no reason of this version."
+            raise invalid({"reasons": {index: [fault + suggestion(reason.code, offered)]}})
+    if given.decision == "decline" and not reasons:
+        reasons += reasons_by_default(prediction)
+    return Ruling(
+        given.decision, line, given.note, officer, clock.now(), (*dict.fromkeys(reasons),)
+    )
+
+
+def held_to_policy(
+    prediction: RecordedPrediction, decider_of: Callable[[int], Decider]
+) -> RecordedPrediction:
+    """With its review's `outside_policy`, by the policy of the version that answered."""
+    if not (review := prediction.review):
+        return prediction
+    decider = decider_of(prediction.model_version)
+
+    def broken(ruling: Ruling) -> tuple[str, ...]:
+        if not ruling.credit_line:
+            return ()
+        applicant = matrix_of(decider.schema, [prediction.input])
+        return decider.limits.broken_by(ruling.credit_line, applicant)
+
+    history = tuple(replace(ruling, outside_policy=broken(ruling)) for ruling in review.history)
+    return replace(
+        prediction, review=replace(review, outside_policy=broken(review), history=history)
+    )

@@ -1,0 +1,89 @@
+"""The figures of the oversight report, counted over every prediction of a period."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from service.domain.deciding.decision import Verdict
+from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.deciding.review import Final, FinalVerdict, Review
+
+# What officers write can name a person, and seldom repeats.
+_OWN_WORDS = ("officer", "A reason in the officer's own words")
+
+
+@dataclass
+class Volumes:
+    answers: Counter[Verdict] = field(default_factory=Counter)
+    superseded: int = 0
+    waiting: int = 0
+    # The final decisions that stand, by verdict and by who gave it.
+    final: Counter[tuple[FinalVerdict, str]] = field(default_factory=Counter)
+
+    def add(self, item: RecordedPrediction) -> None:
+        self.answers[item.decision] += 1
+        if item.superseded_by:
+            self.superseded += 1
+        elif item.final:
+            self.final[item.final.decision, item.final.by] += 1
+        else:
+            self.waiting += 1
+
+    def ended_in(self, verdict: FinalVerdict) -> int:
+        return self.final[verdict, "model"] + self.final[verdict, "officer"]
+
+    @property
+    def final_approval_rate(self) -> float | None:
+        return self.ended_in("approve") / self.final.total() if self.final else None
+
+
+@dataclass
+class Reviews:
+    # By the model's answer and the officer's.
+    rulings: Counter[tuple[Verdict, FinalVerdict]] = field(default_factory=Counter)
+    outside_policy: int = 0
+    corrected: int = 0
+
+    def add(self, answer: Verdict, review: Review) -> None:
+        self.rulings[answer, review.decision] += 1
+        self.outside_policy += bool(review.outside_policy)
+        self.corrected += bool(review.history)
+
+
+@dataclass
+class PeriodCounts:
+    """Takes predictions a page at a time, and keeps none of them."""
+
+    volumes: Volumes = field(default_factory=Volumes)
+    by_month: dict[str, Volumes] = field(default_factory=lambda: defaultdict(Volumes))
+    by_version: dict[int, Volumes] = field(default_factory=lambda: defaultdict(Volumes))
+    reviews: Reviews = field(default_factory=Reviews)
+    by_officer: dict[str, Reviews] = field(default_factory=lambda: defaultdict(Reviews))
+    # By code and text: the final declines that gave it, and those that gave it first.
+    reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
+    first_reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # By currency.
+    total_lines: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+
+    def add(self, page: Sequence[RecordedPrediction]) -> None:
+        for item in page:
+            self.volumes.add(item)
+            self.by_month[item.created_at[:7]].add(item)
+            self.by_version[item.model_version].add(item)
+            if item.review:
+                self.reviews.add(item.decision, item.review)
+                self.by_officer[item.review.officer].add(item.decision, item.review)
+            if final := item.standing:
+                self._add_final(final, item.currency)
+
+    def _add_final(self, final: Final, currency: str) -> None:
+        if final.decision == "decline":
+            given = [
+                _OWN_WORDS if x.code == x.kind == "officer" else (x.code, x.text)
+                for x in final.reasons
+            ]
+            self.reasons.update(set(given))
+            self.first_reasons.update(given[:1])
+        elif final.credit_line:
+            self.total_lines[currency] += Decimal(str(final.credit_line))

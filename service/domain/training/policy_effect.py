@@ -1,0 +1,28 @@
+"""Trained weights under a policy, and what the two together would give each monitored group."""
+
+from msgspec.structs import replace
+
+from service.domain.book.arrays import Book
+from service.domain.deciding.decider import Decider
+from service.domain.deciding.lines import currency_digits
+from service.domain.deciding.policy import Policy
+from service.domain.oversight.groups import groups_under
+from service.domain.schema.fields import Schema
+from service.domain.training.train import TrainedScorecard
+
+MOST_GROUP_RECORDS = 50_000
+
+
+def records_for_groups(weights: TrainedScorecard, book: Book) -> Book:
+    real = book.take(~book.synthetic) if book.synthetic.any() else book
+    return (book if weights.data.synthetic_rows else real).newest(MOST_GROUP_RECORDS)
+
+
+def under_policy(weights: TrainedScorecard, policy: Policy, book: Book) -> TrainedScorecard:
+    digits = currency_digits(Schema(weights.schema).currency)
+    scorecard = replace(weights, policy=policy, currency_digits=digits)
+    records = records_for_groups(weights, book)
+    groups = groups_under(Decider(scorecard), records.values)
+    rows = len(records) if groups else 0
+    report = replace(weights.report, groups=groups, groups_after_policy=True, group_rows=rows)
+    return replace(scorecard, report=report)

@@ -1,0 +1,44 @@
+"""All that the oversight report says of a period, and which versions were live in it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from service.domain.oversight.drift import Drift
+from service.domain.oversight.groups import Groups
+from service.domain.oversight.monitoring import Alarm
+from service.domain.oversight.period import PeriodCounts
+from service.domain.versions.version import Promotion, VersionSummary
+
+
+class Tenure(NamedTuple):
+    """A time for which one version was live."""
+
+    promotion: Promotion
+    ended_at: str | None
+
+
+class OversightReport(NamedTuple):
+    since: str | None
+    until: str | None
+    made_at: str
+    currency: str
+    counts: PeriodCounts
+    erased: int
+    groups: Groups
+    final_groups: Groups
+    group_alarms: tuple[Alarm, ...]
+    # By the versions that answered with the same weights.
+    drift: dict[tuple[int, ...], Drift]
+    tenures: list[Tenure]
+    versions: dict[int, VersionSummary]
+
+
+def tenures(history: Sequence[Promotion], since: str | None, until: str | None) -> list[Tenure]:
+    """Those that overlap the period, from a history that starts with the oldest."""
+    ends = [later.at for _, later in pairwise(history)]
+    return [
+        Tenure(promotion, end)
+        for promotion, end in zip(history, [*ends, None], strict=False)
+        if not (until and promotion.at >= until) and not (since and end and end < since)
+    ]

@@ -1,0 +1,68 @@
+"""Approval rates by monitored group, as tables."""
+
+from collections.abc import Iterator
+
+from service.domain.oversight.groups import GroupFigures, Groups
+from service.domain.schema.fields import Schema
+from service.domain.versions.changes import Comparison
+from service.domain.versions.version import ModelVersion
+from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
+
+_RATIO = "The impact ratio is a group's approval rate over that of the most approved group."
+
+
+def _remark(group: GroupFigures) -> str:
+    return "too few to tell" if group.too_small else "under four fifths" * group.alarm
+
+
+def group_tables(groups: Groups, currency: str, lead: str, basis: str = "") -> Iterator[Table]:
+    """`lead` starts each title, and `basis` says which applicants were counted."""
+    headers = ("Group", "", "Applicants", "Approval rate", "Mean line", "Impact ratio")
+    for name, found in groups.items():
+        rows = [
+            (
+                group.group,
+                _remark(group),
+                count(group.count),
+                percent(group.approval_rate),
+                rough_money(group.mean_line, currency),
+                decimal(group.adverse_impact_ratio),
+            )
+            for group in found
+        ]
+        note = f"{basis} {_RATIO}".lstrip() if rows else "There are none."
+        yield Table(f"{lead} {name}", headers, rows, note, text_columns=2)
+
+
+def version_group_tables(version: ModelVersion) -> Iterator[Table]:
+    report = version.report
+    basis = (
+        "These figures are not after policy: they come from the raw score, so real decisions may "
+        "differ. A comparison of this version with any other gives them after policy."
+    )
+    if report.groups_after_policy:
+        basis = (
+            f"After policy, on {count(report.group_rows)} stored records. "
+            "A referral counts as no approval."
+        )
+    return group_tables(report.groups, Schema(version.schema).currency, "By", basis)
+
+
+def compared_group_tables(comparison: Comparison) -> Iterator[Table]:
+    sides = {comparison.a: comparison.groups.a, comparison.b: comparison.groups.b}
+    headers = ["Group", "Applicants"]
+    headers += [f"{what}, version {n}" for what in ("Approved", "Impact ratio") for n in sides]
+    for name in comparison.groups.a | comparison.groups.b:
+        by_label = [{x.group: x for x in side.get(name, ())} for side in sides.values()]
+        rows = []
+        for label, group in {k: x for side in by_label for k, x in side.items()}.items():
+            both = [side.get(label) for side in by_label]
+            rates = (percent(x.approval_rate) if x else NOTHING for x in both)
+            ratios = (
+                "⚠ " * x.alarm + decimal(x.adverse_impact_ratio) if x else NOTHING for x in both
+            )
+            rows.append([label, count(group.count), *rates, *ratios])
+        note = (
+            f"On {comparison.group_rows:,} applicants. {_RATIO} ⚠ marks one that raises an alarm."
+        )
+        yield Table(f"By {name}, after policy", headers, rows, note)

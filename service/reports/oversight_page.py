@@ -1,0 +1,159 @@
+"""The oversight report: one page for a board or an examiner."""
+
+from collections.abc import Iterator
+
+from service.domain.deciding.review import FinalVerdict
+from service.domain.oversight.monitoring import Alarm, drift_alarms
+from service.domain.oversight.period import PeriodCounts, Reviews, Volumes
+from service.domain.versions.oversight_report import OversightReport
+from service.reports.activity_tables import drift_table
+from service.reports.group_tables import group_tables
+from service.reports.standalone import standalone_page
+from service.reports.wording import NOTHING, Table, count, moment, money, percent
+
+_MOST_REASONS = 15
+_TITLES: dict[FinalVerdict, str] = {"approve": "Approved", "decline": "Declined"}
+
+
+def _share(part: int, whole: int) -> str:
+    return percent(part / whole if whole else None)
+
+
+def _volume_table(report: OversightReport) -> Table:
+    found, total = report.counts.volumes, report.counts.volumes.answers.total()
+    figures = {
+        "Decisions made": total,
+        "Approved by the model": found.answers["approve"],
+        "Declined by the model": found.answers["decline"],
+        "Referred to an officer": found.answers["refer"],
+        "Superseded by a later decision": found.superseded,
+        "Awaiting an officer": found.waiting,
+        "Final decisions": found.final.total(),
+    }
+    rows = [(name, count(n), _share(n, total)) for name, n in figures.items()]
+    note = "An application that was sent again has one final decision."
+    if report.erased:
+        note += f" {report.erased:,} more decisions were erased, and are in no figure here."
+    return Table("Volumes", ("", "Decisions", "Share"), rows, note)
+
+
+def _final_table(counts: PeriodCounts) -> Table:
+    found = counts.volumes
+    rows = [
+        (
+            title,
+            *(count(found.final[verdict, by]) for by in ("model", "officer")),
+            count(found.ended_in(verdict)),
+            _share(found.ended_in(verdict), found.final.total()),
+        )
+        for verdict, title in _TITLES.items()
+    ]
+    granted = [money(float(total), currency) for currency, total in counts.total_lines.items()]
+    note = f"The lines granted come to {' and '.join(granted)}." if granted else ""
+    return Table("Final decisions", ("", "By the model", "By officers", "All", "Share"), rows, note)
+
+
+def _breakdown(title: str, heading: str, parts: dict[str, Volumes]) -> Table:
+    rows = [
+        (
+            name,
+            *map(count, (x.answers.total(), x.answers["refer"], x.final.total())),
+            *map(count, (x.ended_in("approve"), x.ended_in("decline"))),
+            percent(x.final_approval_rate),
+        )
+        for name, x in parts.items()
+    ]
+    headers = (heading, "Decisions", "Referred", "Final", "Approved", "Declined", "Approval rate")
+    return Table(title, headers, rows)
+
+
+def _review_table(counts: PeriodCounts) -> Table:
+    def row(name: str, x: Reviews) -> list[str]:
+        referrals = x.rulings["refer", "approve"], x.rulings["refer", "decline"]
+        overrides = x.rulings["approve", "decline"], x.rulings["decline", "approve"]
+        figures = (x.rulings.total(), *referrals, *overrides, x.outside_policy, x.corrected)
+        return [name, *map(count, figures)]
+
+    headers = ["Officer", "Reviews", "Referrals approved", "Referrals declined"]
+    headers += ["Approvals overridden", "Declines overridden", "Lines outside policy", "Corrected"]
+    rows = [row(name, found) for name, found in sorted(counts.by_officer.items())]
+    note = "Each review counts as it stands now, under whoever last corrected it."
+    rows.append(row("All officers", counts.reviews))
+    return Table("Reviews and overrides", headers, rows, note)
+
+
+def _reason_table(counts: PeriodCounts) -> Table:
+    declines = counts.volumes.ended_in("decline")
+    commonest = sorted(counts.reasons.items(), key=lambda pair: (-pair[1], pair[0]))
+    rows = [
+        (text, code, count(n), _share(n, declines), count(counts.first_reasons[code, text]))
+        for (code, text), n in commonest[:_MOST_REASONS]
+    ]
+    note = "A decline can have several reasons." if rows else "No application was declined."
+    if len(commonest) > len(rows):
+        note += f" {len(commonest) - len(rows):,} rarer ones are not shown."
+    headers = ("Reason", "Code", "Declines", "Share", "Given first")
+    return Table("The commonest reasons in final declines", headers, rows, note, text_columns=2)
+
+
+def _named(versions: tuple[int, ...]) -> str:
+    return f"Version{'s' * (len(versions) > 1)} {', '.join(map(str, versions))}"
+
+
+def _drift_tables(report: OversightReport) -> Iterator[Table]:
+    for versions, drift in report.drift.items():
+        basis = f"All {drift.requests:,} requests against the training records."
+        yield drift_table(drift, _named(versions), basis)
+
+
+def _alarms(report: OversightReport) -> Iterator[Alarm]:
+    yield from report.group_alarms
+    for versions, drift in report.drift.items():
+        for alarm in drift_alarms(drift):
+            yield Alarm(alarm.code, alarm.field, f"{_named(versions)}: {alarm.detail}")
+
+
+def _tenure_table(report: OversightReport) -> Table:
+    rows = [
+        (
+            f"Version {step.version}",
+            moment(step.at),
+            moment(ended_at) if ended_at else "still live",
+            f"{'Promoted' if step.action == 'promote' else 'Rolled back to'} by {step.actor}",
+            report.versions[step.version].created_by,
+            report.versions[step.version].note or NOTHING,
+        )
+        for step, ended_at in report.tenures
+    ]
+    headers = ("", "From", "Until", "Put live", "Made by", "Note")
+    note = "" if rows else "No version was live in this period."
+    return Table("Which version was live", headers, rows, note, text_columns=6)
+
+
+def oversight_page(report: OversightReport) -> str:
+    counts, currency = report.counts, report.currency
+    start = f"from {moment(report.since)}" if report.since else "from the first decision"
+    end = f"to just before {moment(report.until)}" if report.until else "onwards"
+    by_version = {f"Version {n}": found for n, found in sorted(counts.by_version.items())}
+    return standalone_page(
+        "oversight.html",
+        period=f"{start} {end}",
+        made_at=moment(report.made_at),
+        alarms=list(_alarms(report)),
+        totals=[_volume_table(report), _final_table(counts)],
+        months=_breakdown("By month", "Month", counts.by_month),
+        reviews=_review_table(counts),
+        reasons=_reason_table(counts),
+        groups=[
+            table
+            for pair in zip(
+                group_tables(report.final_groups, currency, "Final decisions by"),
+                group_tables(report.groups, currency, "The model's own answers by"),
+                strict=True,
+            )
+            for table in pair
+        ],
+        drift=list(_drift_tables(report)),
+        tenures=_tenure_table(report),
+        versions=_breakdown("By version", "Version", by_version),
+    )

@@ -1,0 +1,72 @@
+"""The oversight report's figures, from one pass over a period's predictions."""
+
+from collections import defaultdict
+from functools import lru_cache
+
+from service.domain import clock, limits
+from service.domain.checks import Json, invalid
+from service.domain.deciding.decider import Decider
+from service.domain.deciding.review_validation import held_to_policy
+from service.domain.oversight.drift import DriftMeter
+from service.domain.oversight.groups import monitored_in
+from service.domain.oversight.monitoring import GroupMeter, group_alarms
+from service.domain.oversight.period import PeriodCounts
+from service.domain.schema.fields import Schema
+from service.domain.schema.matrix import matrix_of
+from service.domain.versions.oversight_report import OversightReport, tenures
+from service.domain.versions.version import lineages
+from service.store import predictions, schemas, versions
+from service.workflows.installation import Installation
+from service.workflows.oversight.monitoring import default_start
+
+
+def oversight_report(
+    installation: Installation, since: str | None = None, until: str | None = None
+) -> OversightReport:
+    if since and until and since >= until:
+        raise invalid({"until": ["Must be later than since. The moment itself is left out."]})
+    if not (since or until):
+        since = default_start()
+    with installation.database.snapshot() as connection:
+        # Through this connection, because the cache would wait for a second one.
+        decider_of = lru_cache(16)(lambda number: Decider(versions.read(connection, number)))
+        summaries = versions.every_summary(connection)
+        history = versions.history(connection, limits.NUMBER, None).items[::-1]
+        live_then, first_of = tenures(history, since, until), lineages(summaries)
+        used = dict.fromkeys(first_of[tenure.promotion.version] for tenure in live_then)
+        sources = [Schema(versions.read(connection, number).schema) for number in used]
+        current = schemas.current(connection)
+        monitored, currency = monitored_in(*sources, current), [current, *sources][-1].currency
+
+        counts, erased, drift = PeriodCounts(), 0, dict[int, DriftMeter]()
+        by_model, final = (GroupMeter(monitored, currency, final=x) for x in (False, True))
+        for rows in predictions.pages(connection, since, until):
+            page = [held_to_policy(item, decider_of) for item in rows if item]
+            erased += len(rows) - len(page)
+            for meter in (counts, by_model, final):
+                meter.add(page)
+            inputs: dict[int, list[Json]] = defaultdict(list)
+            for item in page:
+                inputs[first_of[item.model_version]].append(item.input)
+            for first, applicants in inputs.items():
+                if first not in drift:
+                    drift[first] = DriftMeter(decider_of(first))
+                drift[first].add(matrix_of(drift[first].schema, applicants))
+    groups, final_groups = by_model.report(), final.report()
+    return OversightReport(
+        since=since,
+        until=until,
+        made_at=clock.now(),
+        currency=currency,
+        counts=counts,
+        erased=erased,
+        groups=groups,
+        final_groups=final_groups,
+        group_alarms=tuple(group_alarms(groups, final_groups)),
+        drift={
+            tuple(n for n in sorted(counts.by_version) if first_of[n] == first): meter.report()
+            for first, meter in drift.items()
+        },
+        tenures=live_then,
+        versions={summary.version: summary for summary in summaries},
+    )

@@ -1,0 +1,33 @@
+"""The sender's side of the outbox: take an event, and account for how its delivery went."""
+
+from service.domain.events import Message
+from service.store import events
+from service.workflows.installation import Installation
+
+DEADLINE_SECONDS = 15
+_LONGEST_WAIT_SECONDS = 300
+
+
+def claim(installation: Installation) -> Message | None:
+    with installation.database.read() as connection:
+        if not (event_id := events.next_due(connection)):
+            return None
+    with installation.database.write() as connection:
+        return events.claim(connection, event_id, lease_seconds=DEADLINE_SECONDS + 2)
+
+
+def delivered(installation: Installation, message: Message) -> None:
+    with installation.database.write() as connection:
+        events.drop(connection, message.id)
+
+
+def failed(installation: Installation, message: Message) -> None:
+    """No event is ever given up on."""
+    wait = min(2 ** min(message.attempts - 1, 20), _LONGEST_WAIT_SECONDS)
+    with installation.database.write() as connection:
+        events.postpone(connection, message.id, wait)
+
+
+def waiting(installation: Installation) -> int:
+    with installation.database.read() as connection:
+        return events.count(connection)
