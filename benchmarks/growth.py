@@ -21,6 +21,7 @@ LISTS = (
     "predictions?external_id=0-7",
     "predictions?awaiting_review=true",
     "predictions?since=2020-01-01",
+    "predictions?final_decision=decline",
     "applicants?",
     "models?",
 )

@@ -11,6 +11,7 @@ from tests.support import books, release
 from tests.support.api import ADMIN_KEY, InProcess
 from tests.support.command import Command
 from tests.support.postgres import Postgres, fresh_database
+from tests.support.receiver import Receiver
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -86,6 +87,12 @@ def serve(new_database, tmp_path_factory):
             return stack.enter_context(Server(url, folder, *arguments, **details))
 
         yield start
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as opened:
+        yield opened
 
 
 @pytest.fixture

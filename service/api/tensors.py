@@ -29,6 +29,7 @@ _OUTPUTS = {
     "warnings": "BYTES",
     "recorded": "BOOL",
 }
+_EXPLAINED = ("contributions", "would_change")
 
 
 class TensorMetadata(Struct, frozen=True):
@@ -92,7 +93,9 @@ def _column(tensor: Any) -> tuple[str, list[Any]]:
 def outputs(answers: list[Prediction], wanted: list[str]) -> list[Tensor]:
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
-    for name in wanted or as_json(answers[0]):
+    # Clients count outputs by place, so the released ones are all that there are.
+    every = [name for name in as_json(answers[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
+    for name in wanted or every:
         data = [getattr(answer, name) for answer in answers]
         if isinstance(data[0], tuple | Struct):
             data = [json.encode(value).decode() for value in data]

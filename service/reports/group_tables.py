@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from service.domain.oversight.groups import GroupFigures, Groups
+from service.domain.oversight.groups import FOUR_FIFTHS, GroupFigures, Groups
 from service.domain.schema.fields import Schema
 from service.domain.versions.changes import Comparison
 from service.domain.versions.version import ModelVersion
@@ -12,7 +12,10 @@ _RATIO = "The impact ratio is a group's approval rate over that of the most appr
 
 
 def _remark(group: GroupFigures) -> str:
-    return "too few to tell" if group.too_small else "under four fifths" * group.alarm
+    if group.too_small:
+        return "too few to tell"
+    is_low = group.adverse_impact_ratio is not None and group.adverse_impact_ratio < FOUR_FIFTHS
+    return "under four fifths" if group.alarm else "within chance" * is_low
 
 
 def group_tables(groups: Groups, currency: str, lead: str, basis: str = "") -> Iterator[Table]:

@@ -14,7 +14,8 @@ OPEN = ("/health/live", "/health/ready", "/v2", "/v2/health/live", "/v2/health/r
 
 def roles_allowed(method, path):
     """From the contract, and not from the routes' own declarations."""
-    if path.startswith("/v2/models") and method == "get":
+    reads_own = path in ("/v1/predictions", "/v1/predictions/{id}")
+    if (reads_own or path.startswith("/v2/models")) and method == "get":
         return {"score", "read", "officer", "admin"}
     if path.endswith("/review"):
         return {"officer", "admin"}

@@ -50,6 +50,18 @@ def test_versions_are_listed_shown_compared_promoted_and_rolled_back(trained):
     assert "version from training" in trained("audit").stdout
 
 
+def test_changes_can_be_guarded_and_a_period_reported(trained):
+    policy = '{"line": {"max": 700}}'
+    for line in ("policy set -", "models promote 1", "models rollback"):
+        assert "Version 1 is live" in trained.fails(f"{line} --expect-live 7", input=policy)
+    trained("policy set - --expect-live 1", input=policy)
+    trained("models promote 2 --expect-live 1")
+    assert "Version 3 is live" in trained("models promote 1 --keep-policy").stdout
+    assert "Warning (policy_dropped): This drops line.max" in trained("models promote 1").stdout
+    trained("report --since 2020-01-01 --output report.html")
+    assert "Version 3" in Path("report.html").read_text("utf-8")
+
+
 def test_predict_writes_the_rows_with_their_decisions(trained):
     Path("next.csv").write_text(NEXT)
     assert "--ignore-unknown" in trained.fails("predict next.csv")

@@ -147,7 +147,7 @@ def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path
     console.shows("Limits", "card")
 
 
-def test_policy_promotion_review_and_rollback(console, serve, new_database):
+def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_path):
     server = serve(new_database("sqlite")).with_small_book()
     server.batch([books.as_applicant(row) for row in books.small_book(300, seed=1)])
     console.sign_in(server)
@@ -195,6 +195,35 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database):
     console.press("Record the decision")
     console.shows("Final decision by admin", "reviewed")
     assert server.get("/v1/applicants")["total"] == 401
+    console.fill({"Line if approved, in USD": 5_000_000})
+    console.press("Record the correction")
+    console.shows("outside the policy: over the largest line")
+    console.fill({"Final decision": "decline", "Reason if declined, in your own words": SCRIPT})
+    console.page.get_by_role("checkbox").first.check()
+    console.press("Record the correction")
+    console.shows("Before that, admin approved 5,000,000", "corrected")
+    [final] = [
+        x["final"] for x in server.everything("/v1/predictions", reviewed_since="2020-01-01")
+    ]
+    assert [reason["kind"] for reason in final["reasons"]] == ["score", "officer"]
+    console.open("Decisions")
+    console.fill({"Final decision": "decline", "Model's answer": "refer"})
+    console.press("Search")
+    expect(console.page.locator("tbody tr")).to_have_text([re.compile(r"Declined\s+admin")])
+    console.open("Monitoring")
+    with console.page.expect_download() as download:
+        console.press("Oversight report")
+    download.value.save_as(tmp_path / "report.html")
+    console.page.goto((tmp_path / "report.html").as_uri())
+    console.shows("Which version was live", "report")
+    console.page.goto(f"{server.url}/versions/1")
+    console.press("Promote version 1")
+    console.shows("drops rule current_debt", "keep-policy")
+    console.press("Keep the policy in force")
+    console.shows("with the policy in force")
+    server.post("/v1/admin/rollback")
+    console.press("Roll back")
+    console.shows("Version 2 is live, and not version 3 as expected")
     console.open("Versions")
     console.press("Roll back")
     console.shows("rollback")

@@ -5,9 +5,19 @@ import re
 import subprocess
 
 from tests.support import tour
-from tests.support.release import broken
+from tests.support.api import APPLICANT
+from tests.support.release import broken, content_of
 from tests.support.server import CREDITLINE, environment
 from tests.support.tour import Tour
+
+# Sentences for people. Their codes, fields and order are held to the release.
+REWORDED = r"(reasons/\d+/text|warnings/\d+/detail|/\d+ reasons|/\d+ warnings)$"
+# Drift now pools the versions that differ only in policy.
+DRIFT = r"/drift/(requests|.*/psi)$"
+# A new version's group figures now follow its policy.
+OF_NEW_VERSIONS = r"/format$|/report/groups/.*/(approval_rate|mean_line|adverse_impact_ratio)$"
+# It held only the fields with a direction.
+WOULD_CHANGE = r"[/ ]would_change$"
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(
@@ -16,7 +26,7 @@ def test_every_route_answers_the_same_calls_as_the_release_does(
     kind = "sqlite" if database_url.startswith("sqlite") else "postgresql"
     before = Tour(serve(database_url, program=released), masked=True).build().read()
     today = Tour(serve(new_database(kind)), masked=True).build().read()
-    assert list(broken(before.replies, today.replies)) == []
+    assert list(broken(before.replies, today.replies, [REWORDED, DRIFT, OF_NEW_VERSIONS])) == []
     left_out = [
         (method, path)
         for path, methods in before.server.get("/openapi.json")["paths"].items()
@@ -39,7 +49,7 @@ def test_what_the_release_stored_reads_replays_and_is_recognised(released, serve
     server = serve(database_url, "--no-trainer")
     # Nothing is masked: retries find their first answers, and files keep their checksums.
     today = Tour(server).decide().read()
-    assert list(broken(before.replies, today.replies)) == []
+    assert list(broken(before.replies, today.replies, [f"/replayed/{REWORDED}", DRIFT])) == []
     predictions = server.everything("/v1/predictions")
     assert len(predictions) == decided
     assert all(server.get(f"/v1/predictions/{x['id']}/replay")["matches"] for x in predictions)
@@ -49,7 +59,7 @@ def test_what_the_release_stored_reads_replays_and_is_recognised(released, serve
     copy = server.batch(tour.APPLICANTS, f"record=false&version={number}")
     for answer in original:
         del answer["model_version"], answer["created_at"]
-    assert list(broken(original, copy)) == []
+    assert list(broken(original, copy, [REWORDED])) == []
 
 
 def test_jobs_that_the_release_queued_run_as_they_were_asked(released, serve, database_url):
@@ -75,9 +85,9 @@ def test_commands_print_the_same_json_and_csv(released, serve, new_database, tmp
         text = subprocess.check_output(command, env=environment(url), cwd=tmp_path, text=True)
         if "--json" in line:
             return json.loads(re.sub(r'(?<="created_at":")[^"]+', "", text))
-        return text
+        return content_of("text/csv", text)
 
-    for line in (
+    lines = (
         "models list --json",
         "models show 2 --json",
         "models compare 1 4 --json",
@@ -87,5 +97,45 @@ def test_commands_print_the_same_json_and_csv(released, serve, new_database, tmp
         "import book.csv --dry-run --json",
         "predict next.json --no-record --explain --json",
         "predict book.csv --no-record --explain",
-    ):
-        assert list(broken(printed(released, line), printed(CREDITLINE, line), line)) == []
+    )
+    # The release goes first, because it refuses the database once that is migrated.
+    before, today = ({x: printed(program, x) for x in lines} for program in (released, CREDITLINE))
+    assert list(broken(before, today, [REWORDED, DRIFT, WOULD_CHANGE])) == []
+
+
+def test_what_the_release_got_wrong_shows_in_replay_and_its_reviews_are_whole(
+    released, serve, database_url
+):
+    old = serve(database_url, program=released)
+    old.put("/v1/schema", tour.MODEL["schema"] | {"currency": "JPY"})
+    old.post("/v1/applicants", tour.RECORDS, 201)
+    old.retrain(promote=True)
+    strong = APPLICANT | {"home": "own", "insured": True}
+    in_sen = old.predict(strong)
+    rule = {"id": "r", "when": [{"field": "burden", "op": ">", "value": 0.43}], "then": "decline"}
+    old.set_policy({"rules": [rule], "refer_between": [0, 1]})
+    at_the_limit = old.predict(strong | {"annual_income": 3001, "current_debt": 1290.43})
+    first, second, mistyped = old.batch([strong | {"external_id": name} for name in "AAB"])
+    author, colleague = old.key("officer", "same name"), old.key("officer", "same name")
+    review = f"/v1/predictions/{mistyped['id']}/review"
+    old.post(review, {"decision": "approve", "credit_line": 5_000_000}, key=author)
+    old.kill()
+
+    server = serve(database_url)
+    replay = server.get(f"/v1/predictions/{at_the_limit['id']}/replay")
+    assert (replay["recorded"]["decision"], replay["replayed"]["decision"]) == ("decline", "refer")
+    assert not replay["matches"]
+    # An old version still answers as it did, and a new one from its weights in whole yen.
+    assert in_sen["credit_line"] % 1
+    assert server.get(f"/v1/predictions/{in_sen['id']}/replay")["matches"]
+    assert "not after policy" in server.get("/v1/models/2/card")
+    number = server.set_policy({})
+    assert server.predict(strong)["credit_line"] == int(in_sen["credit_line"])
+    assert "not after policy" not in server.get(f"/v1/models/{number}/card")
+    queue = server.everything("/v1/predictions", awaiting_review=True)
+    assert [item["id"] for item in queue] == [second["id"]]
+    assert server.get(f"/v1/predictions/{first['id']}")["superseded_by"] == second["id"]
+    assert server.get(review.removesuffix("/review"))["review"]["outside_policy"] == ["max"]
+    correction = {"decision": "approve", "credit_line": 5000}
+    server.put(review, correction, 403, key=colleague)
+    assert server.put(review, correction, key=author)["final"]["credit_line"] == 5000

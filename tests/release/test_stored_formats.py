@@ -1,4 +1,4 @@
-"""What a release stored keeps opening. Each folder of fixtures is one release's synthetic data."""
+"""What a release stored keeps opening. Each folder of fixtures is one format's synthetic data."""
 
 import json
 import sqlite3
@@ -7,6 +7,8 @@ from pathlib import Path
 
 import psycopg
 import pytest
+
+from tests.support.release import broken
 
 FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").iterdir())
 
@@ -18,8 +20,14 @@ def expected_in(folder):
 def check_same_decisions(api, predictions, version):
     for stored in predictions:
         answer = api.predict(stored["input"], f"version={version}&record=false")
-        for name in ("decision", "credit_line", "reasons", "warnings"):
-            assert answer[name] == stored[name]
+        assert (answer["decision"], answer["credit_line"]) == (
+            stored["decision"],
+            stored["credit_line"],
+        )
+        for name in ("reasons", "warnings"):
+            assert [(x["code"], x["field"]) for x in answer[name]] == [
+                (x["code"], x["field"]) for x in stored[name]
+            ]
         for name in ("approval_score", "approval_probability", "line_estimate"):
             assert answer[name] == pytest.approx(stored[name], rel=1e-11)
 
@@ -37,16 +45,20 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
     server, expected = serve(url), expected_in(folder)
     assert server.stored() == expected["records"]
     assert server.get("/v1/policy") == expected["policy"]
+    assert f"webhooks_waiting {expected.get('webhooks_waiting', 0)}.0" in server.get("/metrics")
     predictions = server.everything("/v1/predictions")
-    assert [item["input"] for item in predictions] == [
-        item["input"] for item in expected["predictions"]
-    ]
+    # Each dump has ids and moments of its own.
+    assert (
+        list(broken(expected["predictions"], predictions, [r"/(id|created_at|at|superseded_by)$"]))
+        == []
+    )
     assert all(
         server.get(f"/v1/predictions/{item['id']}/replay")["matches"] for item in predictions
     )
     assert sum(bool(item["review"]) for item in predictions) == 1
     check_same_decisions(server, expected["predictions"], "2")
-    assert "Logistic regression by Newton" in server.get("/v1/models/2/card")
+    method = "Logistic regression by Newton" if folder.name == "format-1" else "A perceptron"
+    assert method in server.get("/v1/models/2/card")
     assert server.post("/v1/admin/rollback")["live_version"] == 1
     assert server.retrain()["model_version"] == 3
 

@@ -2,17 +2,23 @@
 
 import math
 import operator
-from decimal import Decimal
+from fractions import Fraction
 
 TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 TESTS |= {"==": operator.eq, "!=": operator.ne, "in": lambda x, values: x in values}
+
+
+def exact(x):
+    if isinstance(x, list):
+        return list(map(exact, x))
+    return Fraction(str(x)) if type(x) in (int, float) else x
 
 
 def values_of(schema, applicant):
     values = {}
     for name, field in schema["fields"].items():
         x = applicant.get(name)
-        values[name] = None if x in field.get("missing_codes", []) else x
+        values[name] = None if x in field.get("missing_codes", []) else exact(x)
     for name, field in schema.get("derived", {}).items():
         a, b = (values[operand] for operand in field.get("ratio") or field["product"])
         unknown = a is None or b is None or ("ratio" in field and b == 0)
@@ -31,7 +37,7 @@ def feature(term, values):
     if term["kind"] == "category":
         return x == term["value"]
     if term["kind"] == "step":
-        return TESTS[term["op"]](x, term["threshold"])
+        return TESTS[term["op"]](x, exact(term["threshold"]))
     x = x if term.get("low") is None else max(x, term["low"])
     x = x if term.get("high") is None else min(x, term["high"])
     if term["kind"] == "log":
@@ -89,20 +95,21 @@ def decide(version, applicant):
     outcomes = {"refer" if unfamiliar else verdict}
     for rule in policy.get("rules", []):
         known = [test for test in rule["when"] if values[test["field"]] is not None]
-        if all(TESTS[test["op"]](values[test["field"]], test["value"]) for test in known):
+        if all(TESTS[test["op"]](values[test["field"]], exact(test["value"])) for test in known):
             outcomes.add(rule["then"] if len(known) == len(rule["when"]) else "refer")
     terms = policy.get("line", {})
-    least = terms.get("min", 0)
-    line = min(max(estimate, least), terms.get("max", max(version["line"]["largest"], least)))
+    unit, least = Fraction(1, 10 ** version["currency_digits"]), exact(terms.get("min", 0))
+    most = exact(terms.get("max", max(version["line"]["largest"], least)))
+    line = min(max(Fraction(f"{estimate:.9f}"), least), most)
     for cap in terms.get("caps", []):
         if values[cap["field"]] is None:
             outcomes.add("refer")
             continue
-        line = min(line, max(values[cap["field"]] * cap["times"], 0))
+        line = min(line, max(values[cap["field"]] * exact(cap["times"]), 0))
         if line < least:
             outcomes.add("decline")
-    step = Decimal(str(terms.get("round_to", 0.01)))
-    line = max(float(Decimal(f"{line:.9f}") // step * step), least)
+    step = exact(terms.get("round_to", unit))
+    line = float(max(line // step * step // unit * unit, least))
     if line == 0:
         outcomes.add("refer")
     decision = next(name for name in ("decline", "refer", "approve") if name in outcomes)

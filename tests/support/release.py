@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -50,18 +51,24 @@ def content_of(media_type, text):
     return None if media_type.startswith("text/html") else text
 
 
-def broken(released, today, place=""):
-    """Each place where today's value lacks or alters the released one. Keys may be added."""
-    if type(released) is not type(today):
+def broken(released, today, corrected=(), place=""):
+    """Each place where today's value lacks or alters the released one. Keys may be added.
+
+    `corrected` holds patterns of the places where the released value was wrong.
+    """
+    is_whole = type(released) is float and type(today) is int
+    if type(released) is not type(today) and not is_whole:
         yield f"{place}: {released!r} became {today!r}"
+    elif any(re.search(pattern, place) for pattern in corrected):
+        return
     elif isinstance(released, dict):
         for key, inner in released.items():
             if key in today:
-                yield from broken(inner, today[key], f"{place}/{key}")
+                yield from broken(inner, today[key], corrected, f"{place}/{key}")
             else:
                 yield f"{place}/{key} is gone"
     elif isinstance(released, list) and len(released) == len(today):
         for index, pair in enumerate(zip(released, today, strict=True)):
-            yield from broken(*pair, f"{place}/{index}")
+            yield from broken(*pair, corrected, f"{place}/{index}")
     elif released != today:
         yield f"{place}: {released!r} became {today!r}"

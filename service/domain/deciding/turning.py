@@ -16,6 +16,7 @@ from service.domain.deciding.policy import LinePolicy
 from service.domain.deciding.rules import RuleTest
 from service.learning.arrays import Floats, Ints, Mask, row_blocks
 
+_LARGEST_COUNT = 1000
 _POINTS_AT_ONCE = 65_536
 # With few applicants, a search costs less in wide strides than in many halvings.
 _POINTS_TO_A_STRIDE = 512
@@ -88,7 +89,9 @@ class FieldSearch:
         written = [-int(Decimal(f"{x:.12g}").normalize().as_tuple().exponent) for x in own]
         # Other limits come out of a division, and are given to the cent.
         divided = 2 * (any(derived) or max(written, default=0) > 8)
-        digits = [0, 5 - math.floor(math.log10(max(size, 1e-9))), divided]
+        # No letter should say that 1.81 dependants would do.
+        is_count = self._seen.all_whole and size < _LARGEST_COUNT
+        digits = [0, divided, 0 if is_count else 5 - math.floor(math.log10(max(size, 1e-9)))]
         return max(digits + [places for places in written if places <= 8])
 
     def __call__(self, declined: Declined) -> Iterator[tuple[Ints, Floats]]:

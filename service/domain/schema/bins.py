@@ -22,8 +22,10 @@ class Profile(Struct, frozen=True):
     counts: tuple[int, ...]
     min: float | None
     max: float | None
-    # Whether the cuts are all the values that training saw. Format 1 does not say.
+    # Whether the cuts are all the values that training saw, and whether those were all whole
+    # numbers. Format 1 says neither.
     cuts_are_values: bool = False
+    all_whole: bool = False
 
 
 def cuts_of(column: Floats, bins: int = 10) -> list[float]:
@@ -64,7 +66,8 @@ def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:
     known = present(column)
     low, high = (float(known.min()), float(known.max())) if len(known) else (None, None)
     cuts_are_values = len(cuts) <= _FEW_VALUES and bool(np.isin(known, cuts).all())
-    return Profile(tuple(cuts), histogram(column, cuts), low, high, cuts_are_values)
+    all_whole = bool(len(known) and (known == np.floor(known)).all())
+    return Profile(tuple(cuts), histogram(column, cuts), low, high, cuts_are_values, all_whole)
 
 
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:

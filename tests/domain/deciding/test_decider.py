@@ -1,52 +1,23 @@
 """Edges, on a scorecard that is simple enough to work out in the head."""
 
-import numpy as np
 import pytest
 
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.policy_validation import parse_policy
-from service.domain.deciding.scorecard import (
-    ApprovalModel,
-    Calibration,
-    LineModel,
-    Reference,
-    Scorecard,
-)
-from service.domain.deciding.signal import weighted_terms
-from service.domain.schema.bins import Profile
-from service.domain.schema.matrix import matrix_of
-from service.domain.schema.validation import parse_schema
 from service.learning.terms import Term
+from tests.support.scorecards import ByHand, rule
 
 SCORED = "abcde"
-SCHEMA = parse_schema(
-    {
-        "fields": {name: {"type": "number", "required": False} for name in SCORED}
-        | {"asked": {"type": "number", "use": "rules"}}
-        | {"home": {"type": "category", "values": ["own", "rent", "boat"], "use": "rules"}}
-    }
-)
+SCHEMA = {
+    "fields": {name: {"type": "number", "required": False} for name in SCORED}
+    | {"asked": {"type": "number", "use": "rules"}}
+    | {"home": {"type": "category", "values": ["own", "rent", "boat"], "use": "rules"}}
+}
 
 
 def decide(policy=None, reference=0, **values):
     """The score is a + b + c + d + e, and the line estimate 1,000. Training saw -10 to 10."""
-    seen, zeros = Profile((), (100, 0), -10, 10), dict.fromkeys(SCORED, 0.0)
-    terms = weighted_terms([Term(name, "linear") for name in SCORED], np.array([0.0, *[1] * 5]))
-    references = (Reference(0, dict.fromkeys(SCORED, reference)),)
-    scorecard = Scorecard(
-        schema=SCHEMA.document,
-        policy=parse_policy(policy or {}, SCHEMA),
-        approval=ApprovalModel({}, terms, zeros, seen, {}, Calibration(1, 0), references, ()),
-        line=LineModel({}, weighted_terms([], np.array([1000.0])), {}, seen, largest=5000),
-        profile=dict.fromkeys(SCORED, seen),
-        warnings=(),
-    )
-    return Decider(scorecard).decide(matrix_of(SCHEMA, [zeros | values]))[0]
-
-
-def rule(*conditions, then="decline"):
-    when = [dict(zip(("field", "op", "value"), each, strict=True)) for each in conditions]
-    return {"rules": [{"id": "r", "when": when, "then": then}]}
+    weights = {Term(name, "linear"): 1 for name in SCORED}
+    scorecard = ByHand(SCHEMA, policy, weights, start=0, reference=reference)
+    return scorecard(**dict.fromkeys(SCORED, 0) | values)
 
 
 def codes(items):
@@ -102,6 +73,10 @@ def test_a_cap_at_the_floor_grants_it_and_no_cent_is_lost_to_rounding():
 def test_a_value_is_out_of_range_half_a_range_beyond_it():
     found = [codes(decide(a=a).warnings) for a in (-20.1, -20, 20, 20.1)]
     assert found == [["out_of_range"], [], [], ["out_of_range"]]
+
+
+def test_a_warning_quotes_no_one_elses_value():
+    assert [x.detail for x in decide(a=99).warnings] == ["99 is far above the training range."]
 
 
 def test_the_score_may_not_decline_an_applicant_with_a_gap_that_training_never_saw():

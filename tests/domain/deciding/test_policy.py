@@ -91,7 +91,9 @@ def test_any_policy_keeps_its_promises(version, policy):
         assert len(set(fields)) == len(fields) <= 4
         for cap in terms.get("caps", []):
             if line and applicant.get(cap["field"]) is not None:
-                assert line <= applicant[cap["field"]] * cap["times"]
+                assert paper.exact(line) <= paper.exact(applicant[cap["field"]]) * paper.exact(
+                    cap["times"]
+                )
         expected = paper.decide(version, applicant)
         assert {name: answer[name] for name in expected} == pytest.approx(expected)
 

@@ -1,6 +1,10 @@
 import pytest
 
-from service.domain.oversight.drift import stability
+from service.domain.deciding.decider import Decider
+from service.domain.oversight.drift import DriftMeter, stability
+from service.domain.schema.matrix import matrix_of
+from service.domain.versions.formats import read_version
+from tests.support import books
 
 
 def test_a_bin_that_empties_raises_the_drift_alarm():
@@ -13,3 +17,52 @@ def test_an_alarm_needs_a_psi_over_a_quarter_on_30_requests():
     under, over = (stability([5000, 5000], [n, 10_000 - n]) for n in (7350, 7400))
     assert (under.psi < 0.25 < over.psi, under.alarm, over.alarm) == (True, False, True)
     assert [stability([5000, 5000], [n, 0]).alarm for n in (29, 30)] == [False, True]
+
+
+def with_terms(rows):
+    return [row | {"term": (36, 60)[n % 2], "one": 1} for n, row in enumerate(rows)]
+
+
+@pytest.fixture(scope="module")
+def decider():
+    fields = books.DEFAULT_SCHEMA["fields"] | {name: {"type": "number"} for name in ("term", "one")}
+    return Decider(
+        read_version(books.trained({"fields": fields}, with_terms(books.small_book(2000))))
+    )
+
+
+def drifted(decider, change, share=1):
+    rows, meter = with_terms(books.small_book(1000, seed=1)), DriftMeter(decider)
+    rows = [row | change(row) if n < share * 1000 else row for n, row in enumerate(rows)]
+    for page in (rows[:300], rows[300:]):
+        meter.add(matrix_of(decider.schema, page))
+    return {name: found for name, found in meter.report().inputs.items() if found.alarm}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("term", lambda row: {36: 6, 60: 48}[row["term"]]),
+        ("term", lambda row: {36: 36, 60: 48}[row["term"]]),
+        ("one", lambda row: 0),
+        (
+            "annual_income",
+            lambda row: row["annual_income"] * (100 if row["annual_income"] > 9e4 else 1),
+        ),
+        pytest.param("age", lambda row: row["age"] + 15, id="a monitored field"),
+    ],
+)
+def test_values_that_training_never_saw_are_drift(decider, name, value):
+    found = drifted(decider, lambda row: {name: value(row)})
+    assert list(found) == [name]
+    assert found[name].psi > 0.25
+
+
+def test_a_few_unseen_values_are_an_alarm_whatever_the_psi(decider):
+    [found] = drifted(decider, lambda row: {"term": 48}, share=0.02).values()
+    assert (found.unseen, found.psi < 0.25) == (20, True)
+    assert drifted(decider, lambda row: {"term": 48}, share=0.005) == {}
+
+
+def test_like_applicants_raise_no_alarm_even_without_the_monitored_field(decider):
+    assert drifted(decider, lambda row: {}) == drifted(decider, lambda row: {"age": None}) == {}

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from service.domain.errors import Invalid
 from service.domain.oversight.groups import group_report
 from service.domain.schema.validation import parse_schema
 
@@ -38,3 +39,58 @@ def test_neither_a_tiny_group_nor_the_unknown_are_the_yardstick():
 
 def test_a_rare_code_of_a_monitored_field_is_a_group_of_its_own():
     assert [group.count for group in groups_of((1, 12, 12), (2, 388, 388))] == [12, 388]
+
+
+def by_age(ages, approved, **spec):
+    schema = parse_schema({"fields": {"age": {"type": "number", "use": "monitor"} | spec}})
+    outcomes = np.array(approved, float)
+    return group_report(schema, np.array(ages, float)[:, None], outcomes, outcomes)["age"]
+
+
+@pytest.mark.parametrize(("others", "few"), [(955, 45), (20_000, 30), (200, 30)])
+@pytest.mark.parametrize("span", [(65, 80), (18, 21)], ids=["old", "young"])
+def test_a_small_group_at_either_end_cannot_hide(others, few, span):
+    rng = np.random.default_rng(0)
+    ages = [*rng.integers(21, 65, others), *rng.integers(*span, few)]
+    groups = by_age(ages, [1] * others + [0] * few)
+    assert sum(group.count for group in groups) == others + few
+    worst = groups[-1 if span[0] > 60 else 0]
+    assert worst.alarm
+    assert worst.approval_rate < 0.3
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.8])
+def test_the_ends_seldom_raise_an_alarm_by_chance(rate):
+    rng = np.random.default_rng(0)
+    reports = (by_age(rng.uniform(18, 80, 5000), rng.random(5000) < rate) for _ in range(100))
+    at_the_ends = sum(any(x.alarm for x in (*groups[:2], *groups[-2:])) for groups in reports)
+    assert at_the_ends <= 5
+
+
+def test_a_lucky_small_group_does_not_mask_a_gap_to_a_large_one():
+    groups = groups_of((1, 16, 30), (2, 5000, 10_000), (3, 3900, 10_000))
+    assert [group.alarm for group in groups] == [False, False, True]
+
+
+def test_declared_groups_start_at_their_values():
+    groups = by_age([24.9, 25, 61.9, 62, 62, np.nan], [1] * 6, groups=[25, 62])
+    assert [(group.group, group.count) for group in groups] == [
+        ("under 25", 1),
+        ("from 25, under 62", 2),
+        ("62 or over", 2),
+        ("missing", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"monitor": True}, "Only a field with"),
+        ({"use": "rules", "groups": [25]}, "Only a monitored field"),
+        ({"use": "monitor", "groups": [62, 25]}, "rising"),
+        ({"use": "monitor", "groups": [1], "type": "boolean"}, "takes no groups"),
+    ],
+)
+def test_misplaced_groups_are_refused(spec, words):
+    with pytest.raises(Invalid, match=words):
+        parse_schema({"fields": {"age": {"type": "number"} | spec}})

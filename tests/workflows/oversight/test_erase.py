@@ -13,8 +13,10 @@ def test_erasure_reaches_every_table_and_respects_retention(live):
     once = {"Idempotency-Key": "APP-X"}
     answer, other = live.predict(person, headers=once), live.predict()
     live.predict(person | {"subject_id": None})
-    live.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline", "note": "NOTE-X"})
-    live.post("/v1/applicants", person | {"external_id": None}, 201)
+    review, written = f"/v1/predictions/{answer['id']}/review", [{"text": "NOTE-X"}]
+    live.post(review, {"decision": "decline", "note": "NOTE-X", "reasons": written}, headers=once)
+    live.put(review, {"decision": "approve"})
+    live.post("/v1/applicants", record := person | {"external_id": None}, 201, headers=once)
     assert (
         live.post("/v1/admin/erase", {"subject_id": "PERSON-X"}, 409)["code"] == "retention_period"
     )
@@ -28,6 +30,8 @@ def test_erasure_reaches_every_table_and_respects_retention(live):
     ]
     live.get(f"/v1/predictions/{answer['id']}/replay", 410)
     live.predict(person, status=410, headers=once)
+    live.post("/v1/applicants", record, 410, headers=once)
+    assert live.get("/v1/monitoring")["rates"][0]["final_count"] == 1
     assert [item["id"] for item in live.everything("/v1/predictions")] == [other["id"]]
 
 

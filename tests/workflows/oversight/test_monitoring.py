@@ -6,6 +6,7 @@ from service.workflows.cache import wait_for_caches
 from service.workflows.oversight.monitoring import monitor
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK
+from tests.support.scorecards import rule
 
 REFER_ALL = {"refer_between": [0, 1]}
 
@@ -51,22 +52,77 @@ def test_on_amex_only_a_doubled_income_raises_an_alarm(new_api):
     assert [name for name in inputs if inputs[name]["alarm"]] == ["annual_income"]
 
 
-def test_on_hmda_the_groups_agree_with_fairlearn(new_api):
-    api, records = new_api().with_book("hmda"), books.records_of("hmda")
-    approved = [
-        a["decision"] == "approve" for a in api.batch([books.as_applicant(r) for r in records])
-    ]
+def check_against_fairlearn(groups, approved, records):
     data = {
         "y_true": approved,
         "y_pred": approved,
         "sensitive_features": [r["afam"] for r in records],
     }
-    groups = api.get("/v1/monitoring")["groups"]["afam"]
     expected = MetricFrame(metrics=selection_rate, **data).by_group.to_dict()
-    assert {group["group"]: group["approval_rate"] for group in groups} == pytest.approx(expected)
-    assert min(g["adverse_impact_ratio"] for g in groups) == pytest.approx(
-        demographic_parity_ratio(**data)
-    )
+    assert {x["group"]: x["approval_rate"] for x in groups["afam"]} == pytest.approx(expected)
+    worst = min(group["adverse_impact_ratio"] for group in groups["afam"])
+    assert worst == pytest.approx(demographic_parity_ratio(**data))
+    return worst
+
+
+def test_on_hmda_every_group_figure_is_after_policy_and_agrees_with_fairlearn(new_api):
+    api, records = new_api().with_book("hmda"), books.records_of("hmda")
+    applicants = [books.as_applicant(record) for record in records]
+
+    def approved_by(version):
+        return [x["decision"] == "approve" for x in api.batch(applicants, f"version={version}")]
+
+    before = approved_by(1)
+    after = approved_by(api.set_policy({"cutoff": 0.85}))
+    api.retrain()
+    monitoring, compared = api.get("/v1/monitoring"), api.get("/v1/models/1/compare/2")["groups"]
+    stated = [api.get(f"/v1/models/{version}")["report"]["groups"] for version in (1, 2, 3)]
+    for groups in (stated[0], compared["a"]):
+        assert check_against_fairlearn(groups, before, records) > 0.8
+    for groups in (*stated[1:], compared["b"], monitoring["groups"], monitoring["final_groups"]):
+        assert (ratio := check_against_fairlearn(groups, after, records)) < 0.75
+    assert f"{ratio:.3f}" in api.get("/v1/models/2/card")
+    assert [(x["code"], x["field"]) for x in monitoring["alarms"]] == [("adverse_impact", "afam")]
+
+
+def test_officers_who_decline_one_groups_referrals_raise_an_alarm(live):
+    live.set_policy(REFER_ALL)
+    answers = live.batch([APPLICANT | {"age": age} for age in [30, 70] * 40])
+    live.retrain(promote=True)
+    for index, answer in enumerate(answers[:70]):
+        verdict = "decline" if index % 2 and index > 10 else "approve"
+        live.post(f"/v1/predictions/{answer['id']}/review", {"decision": verdict})
+    report = live.get("/v1/monitoring")
+    assert [
+        (x["count"], x["approval_rate"], x["alarm"]) for x in report["final_groups"]["age"]
+    ] == [
+        (35, 1, False),
+        (35, 5 / 35, True),
+    ]
+    assert [(x["code"], x["final"]) for x in report["alarms"]] == [("adverse_impact", True)]
+    assert report["rates"][0]["final_approval_rate"] == 40 / 70
+    assert live.get("/v1/monitoring?version=1")["final_groups"] == {"age": []}
+
+
+def test_a_new_policy_does_not_clear_drift_but_a_new_training_does(live):
+    rows = [books.as_applicant(row) for row in books.small_book(200, seed=1)]
+    live.batch([row | {"annual_income": 3 * row["annual_income"]} for row in rows])
+    alarms = live.get("/v1/monitoring")["alarms"]
+    assert "input_drift" in books.codes(alarms)
+    for cutoff in (0.6, 0.7):
+        live.set_policy({"cutoff": cutoff})
+        assert live.get("/v1/monitoring")["alarms"] == alarms
+    live.retrain(promote=True)
+    assert live.get("/v1/monitoring")["alarms"] == []
+
+
+def test_a_field_that_a_rule_reads_can_be_monitored_too(api):
+    age = {"type": "number", "use": "rules", "monitor": True, "groups": [25, 62]}
+    api.put("/v1/schema", {"fields": books.DEFAULT_SCHEMA["fields"] | {"age": age}})
+    api.with_small_book().set_policy(rule(("age", "<", 25)))
+    api.batch([APPLICANT | {"age": x} for x in (24, 25, 62)])
+    groups = api.get("/v1/monitoring")["groups"]["age"]
+    assert [group["approval_rate"] for group in groups] == [0, 1, 1]
 
 
 def test_a_small_group_is_marked_and_raises_no_alarm(live):

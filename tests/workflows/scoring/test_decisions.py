@@ -24,3 +24,45 @@ def test_replay_forgives_the_last_bits_of_a_score_and_no_more(live):
 def test_only_referrals_join_the_queue(live):
     live.batch([APPLICANT, WEAK])
     assert live.everything("/v1/predictions", awaiting_review=True) == []
+
+
+def test_replay_holds_a_line_to_the_last_bit_and_a_reason_only_to_its_code(live):
+    def differences(applicant, alter):
+        stored = live.get(f"/v1/predictions/{live.predict(applicant)['id']}/replay")
+        with live.installation.database.write() as connection:
+            altered = stored["recorded"] | alter(stored["recorded"])
+            connection.execute(tables.predictions.update().values(answer=altered))
+        return live.get(f"/v1/predictions/{stored['id']}/replay")["differences"]
+
+    def with_reasons(**changed):
+        return lambda answer: {"reasons": [reason | changed for reason in answer["reasons"]]}
+
+    assert differences(APPLICANT, lambda x: {"credit_line": x["credit_line"] - 1e-11}) == [
+        "credit_line"
+    ]
+    assert differences(WEAK, with_reasons(text="Older words")) == []
+    assert differences(WEAK, with_reasons(code="other")) == ["reasons"]
+
+
+def test_a_score_key_reads_its_own_predictions_and_no_others(live):
+    mine, theirs = live.key("score"), live.key("score")
+    other = live.predict(APPLICANT | {"external_id": "B", "subject_id": "P"}, key=theirs)
+    own = live.predict(WEAK | {"external_id": "A", "subject_id": "P"}, key=mine)
+    live.post(f"/v1/predictions/{other['id']}/review", {"decision": "decline"})
+    read = live.get(f"/v1/predictions/{own['id']}?explain=true", key=mine)
+    assert (read["final"]["decision"], "would be approved" in read["would_change_text"]) == (
+        "decline",
+        True,
+    )
+    for query in ("", "subject_id=P", "final_decision=decline", "version=1"):
+        assert [x["id"] for x in live.get(f"/v1/predictions?{query}", key=mine)["items"]] == [
+            own["id"]
+        ]
+    for query in ("external_id=B", "reviewed_since=2020-01-01", "decision=approve"):
+        assert live.get(f"/v1/predictions?{query}", key=mine)["items"] == []
+    assert other["id"] not in live.get("/v1/predictions?format=csv", key=mine)
+    live.get("/v1/predictions?key_id=settings", 422, key=mine)
+    live.get(f"/v1/predictions/{other['id']}", 404, key=mine)
+    live.post("/v1/admin/erase", {"subject_id": "P", "force": True})
+    for answer, status in ((own, 410), (other, 404)):
+        live.get(f"/v1/predictions/{answer['id']}", status, key=mine)

@@ -1,0 +1,94 @@
+"""What would change a decline."""
+
+import numpy as np
+import pytest
+
+from service.learning.terms import Term
+from tests.support import books
+from tests.support.scorecards import ByHand, rule
+
+SCHEMA = {
+    "fields": {
+        "income": {"type": "number", "min": 0},
+        "debt": {"type": "number", "min": 0},
+        "late": {"type": "integer", "use": "rules"},
+        "home": {"type": "category", "values": ["own", "rent"]},
+    },
+    "derived": {"burden": {"ratio": ["debt", "income"]}},
+}
+APPLICANT = {"income": 3001, "debt": 2000, "late": 3, "home": "rent"}
+
+
+def turns(policy=None, weights=None, **changes):
+    answer = ByHand(SCHEMA, policy, weights, seen=(0, 200_000))(**APPLICANT | changes)
+    assert answer.decision == "decline"
+    return {turn.field: turn.value for turn in answer.would_change}
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        (rule(("debt", ">", 1500.25)), {"debt": 1500.25}),
+        (rule(("late", ">=", 2)), {"late": 1}),
+        (rule(("income", "<", 1e6)), {"income": 1e6}),
+        (rule(("burden", ">", 0.43)), {"debt": 1290.43, "income": 4651.17}),
+        (rule(("late", "not in", [0, 7])), {"late": 0}),
+        (rule(("home", "==", "rent"), ("late", ">", 1)), {"home": "own", "late": 1}),
+        ({"line": {"min": 7700, "caps": [{"field": "income", "times": 0.7}]}}, {"income": 11000}),
+    ],
+)
+def test_a_decline_by_the_policy_names_its_limit(policy, expected):
+    assert turns(policy) == expected
+
+
+def test_a_value_must_clear_the_score_and_every_rule():
+    weights = {Term("debt", "linear"): -0.001, Term("home", "category", value="own"): 5}
+    assert turns(None, weights) == {"debt": 999, "home": "own"}
+    assert turns(rule(("debt", ">", 1500)), weights) == {"debt": 999}
+    assert turns(rule(("debt", ">", 500), ("debt", "<", 1100)), weights) == {
+        "debt": 500,
+        "home": "own",
+    }
+
+
+def test_the_nearer_side_of_a_valley_wins_and_a_narrow_hill_is_found():
+    hills = {Term("debt", "step", "<", 100): 5, Term("home", "category", value="rent"): -2}
+    hills |= {Term("debt", "step", ">=", 5000): 5, Term("debt", "step", ">", 5001): -5}
+    assert [turns(None, hills, debt=x)["debt"] for x in (2000, 3000, 9000)] == [99, 5000, 5001]
+
+
+def test_a_decline_says_so_where_no_one_field_would_change_it():
+    both = {"rules": rule(("late", ">", 1))["rules"] + rule(("debt", ">", 9), name="s")["rules"]}
+    answers = [ByHand(SCHEMA, both)(**APPLICANT | {"late": 2} | x) for x in ({}, {"debt": 1})]
+    assert [answer.would_change_text for answer in answers] == [
+        "No change to any one field would change this decision.",
+        "The application would be approved if late were 1.",
+    ]
+    assert ByHand(SCHEMA)(**APPLICANT).would_change_text is None
+
+
+def test_on_hmda_the_fields_are_those_that_trying_every_value_finds():
+    schema, records = books.schema_of("hmda"), books.records_of("hmda")
+    policy = {"cutoff": 0.85} | rule(("lvrat", ">", 0.95))
+    version = books.trained(schema, records, policy)
+    seen = {name: sorted({row[name] for row in records}) for name in version["report"]["fields"]}
+    answers = books.decide(version, records[:200], explained=True)
+    declines = [
+        pair for pair in zip(records, answers, strict=False) if pair[1]["decision"] == "decline"
+    ]
+    assert {bool(answer["would_change"]) for _, answer in declines} == {True, False}
+    for record, answer in declines:
+        said = {turn["field"]: turn["value"] for turn in answer["would_change"]}
+        assert type(said.get("chist", 0)) is int
+        for name, values in seen.items():
+            moved = books.decide(version, [record | {name: x} for x in values])
+            passing = [
+                x for x, to in zip(values, moved, strict=True) if to["decision"] != "decline"
+            ]
+            if name in said:
+                assert (
+                    books.decide(version, [record | {name: said[name]}])[0]["decision"] != "decline"
+                )
+            if passing and not isinstance(said[name], str):
+                nearest = np.abs(np.subtract(passing, record[name])).min()
+                assert abs(said[name] - record[name]) <= nearest + 1e-4

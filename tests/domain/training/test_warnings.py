@@ -1,0 +1,53 @@
+from copy import deepcopy
+
+import numpy as np
+import pytest
+
+from tests.support.books import DEFAULT_SCHEMA, codes, small_book, trained
+
+
+def directed(**directions):
+    schema = deepcopy(DEFAULT_SCHEMA)
+    for name, direction in directions.items():
+        schema["fields"][name]["direction"] = direction
+    return schema
+
+
+@pytest.mark.parametrize("rows", [400, 20_000])
+def test_a_direction_against_the_data_is_named_and_one_with_it_is_not(rows):
+    right = {"annual_income": "up", "current_debt": "down", "years_in_job": "up"}
+    assert trained(directed(**right), small_book(rows))["warnings"] == []
+    found = trained(directed(**right | {"annual_income": "down"}), small_book(rows))["warnings"]
+    assert [x["field"] for x in found if x["code"] == "against_direction"] == ["annual_income"]
+
+
+def labelled(strength, share_declined, seed=0):
+    rng, book = np.random.default_rng(seed + 100), small_book(3000, seed)
+    merit = strength * np.log([row["annual_income"] for row in book]) + rng.normal(size=len(book))
+    approved = (merit > np.quantile(merit, share_declined)).tolist()
+    return [
+        row | {"approved": x, "credit_line": None} for row, x in zip(book, approved, strict=True)
+    ]
+
+
+def test_a_good_ranking_of_rare_declines_beats_the_baseline():
+    version = trained(DEFAULT_SCHEMA, labelled(1, 0.04))
+    figures = version["metrics"]["approval"]
+    assert figures["error_out"] >= figures["baseline_error_out"]
+    assert "no_better_than_baseline" not in codes(version["warnings"])
+
+
+@pytest.mark.parametrize("share_declined", [0.04, 0.5])
+def test_labels_that_are_noise_do_not(share_declined):
+    versions = (trained(DEFAULT_SCHEMA, labelled(0, share_declined, seed)) for seed in range(10))
+    assert sum("no_better_than_baseline" in codes(x["warnings"]) for x in versions) >= 8
+
+
+def test_each_mistyped_line_is_named_by_its_record_held_out_or_not():
+    book = small_book()
+    granted = [index for index, row in enumerate(book) if row["approved"]]
+    for chosen in ([granted[0]], granted[:3], granted[3:8]):
+        typed = [row | {"credit_line": 5e6} if n in chosen else row for n, row in enumerate(book)]
+        found = trained(DEFAULT_SCHEMA, typed, holdout=0.5)["warnings"]
+        named = {x["detail"].split(",")[0] for x in found if x["field"] == "credit_line"}
+        assert named == {f"The credit line of record {index + 1}" for index in chosen}

@@ -1,0 +1,128 @@
+import re
+import subprocess
+
+import pytest
+
+from service.domain.errors import Invalid
+from service.settings import read_settings
+from service.workflows import webhooks
+from service.workflows.oversight.monitoring import check_alarms
+from tests.support import books
+from tests.support.api import APPLICANT, eventually
+from tests.support.receiver import SECRET
+from tests.support.server import CREDITLINE, environment
+
+RICHER = [
+    books.as_applicant(row) | {"annual_income": 3 * row["annual_income"]}
+    for row in books.small_book(100, seed=1)
+]
+
+
+def waiting(api):
+    return float(re.search(r"^creditline_webhooks_waiting (.+)", api.get("/metrics"), re.M)[1])
+
+
+def test_each_kind_of_event_arrives_signed_and_names_no_applicant(serve, database_url, receiver):
+    server = serve(database_url, alarm_check_seconds=1, **receiver.start().settings)
+    failed = server.retrain("failed")
+    server.post("/v1/applicants", books.small_book(), 201)
+    trained = server.retrain()
+    answer = server.predict(APPLICANT | {"external_id": "APP-X"})
+    server.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline", "note": "NOTE-X"})
+    # A command that lacks the settings still leaves its event.
+    server.put("/v1/policy", {"cutoff": 0.6})
+    subprocess.run(
+        [CREDITLINE, "models", "promote", "2"], env=environment(database_url), check=True
+    )
+    server.batch(RICHER)
+    alarm = {"code": "input_drift", "field": "annual_income", "final": False}
+    eventually(lambda: alarm in receiver.data_of("alarm.raised") and not waiting(server))
+    assert receiver.data_of("job.finished") == [
+        {"id": failed["id"], "kind": "retrain", "status": "failed"},
+        {"id": trained["id"], "kind": "retrain", "status": "succeeded"},
+    ]
+    assert receiver.data_of("prediction.reviewed") == [{"id": answer["id"]}]
+    assert [x["version"] for x in receiver.data_of("version.live")] == [1, 2]
+    assert {path for path, _, _ in receiver.attempts} == {"/hook?from=creditline"}
+    assert all(set(event) == {"type", "timestamp", "data"} for *_, event in receiver.attempts)
+    assert "-X" not in str(receiver.accepted.values())
+    assert SECRET not in str(server.log)
+
+
+def test_no_event_is_lost_to_an_outage_a_redirect_or_a_killed_trainer(
+    serve, database_url, receiver
+):
+    server = serve(database_url, **receiver.settings).with_small_book()
+    eventually(lambda: "ConnectionRefusedError" in str(server.log))
+    assert waiting(server) == 2
+    receiver.answer = 307
+    receiver.start()
+    eventually(lambda: len({identity for _, identity, _ in receiver.attempts}) == 2)
+    assert (waiting(server), "/elsewhere" in str(receiver.attempts)) == (2, False)
+    server.kill()
+    receiver.answer = 204
+    server = serve(database_url, **receiver.settings)
+    eventually(lambda: not waiting(server))
+    # Every attempt at an event had its id and its body.
+    assert all(receiver.accepted[identity] == event for _, identity, event in receiver.attempts)
+
+
+def test_a_reply_that_never_ends_delays_no_job_and_is_given_up(serve, new_database, receiver):
+    receiver.answer = "drip"
+    server = serve(new_database("sqlite"), **receiver.start().settings).with_small_book()
+    eventually(lambda: receiver.attempts)
+    receiver.answer = 204
+    server.retrain()
+    assert (server.predict()["decision"], waiting(server)) == ("approve", 3)
+    eventually(lambda: len(receiver.accepted) == 3)
+    assert "no answer in 15 seconds" in str(server.log)
+
+
+def test_an_event_whose_sender_died_falls_due_again_and_waits_longer_at_each_failure(
+    new_api, database_url, later
+):
+    api = new_api(database_url, webhook_url="http://127.0.0.1/never-called")
+    api.retrain("failed")
+    for attempt, pause in enumerate([17, 2, 4, 8], 1):
+        later(1)
+        message = webhooks.claim(api.installation)
+        assert message.attempts == attempt
+        if attempt > 1:
+            webhooks.failed(api.installation, message)
+        later(pause - 1)
+        assert webhooks.claim(api.installation) is None
+
+
+def test_an_alarm_is_announced_once_while_it_stands(live):
+    live.batch(RICHER)
+    raised = check_alarms(live.installation)
+    assert "annual_income" in [alarm.field for alarm in raised]
+    assert check_alarms(live.installation) == []
+    live.retrain(promote=True)
+    assert check_alarms(live.installation) == []
+    live.post("/v1/admin/rollback")
+    assert check_alarms(live.installation) == raised
+    eventually(lambda: f"creditline_alarms {len(raised)}.0" in live.get("/metrics"))
+    # With no webhook set up, nothing piles up.
+    assert waiting(live) == 0
+
+
+@pytest.mark.parametrize(
+    ("url", "secret", "words"),
+    [
+        ("https://lender.test/hook", "", "Set both"),
+        ("", SECRET, "Set both"),
+        ("lender.test/hook", SECRET, "must look like"),
+        ("https://user:word@lender.test", SECRET, "must look like"),
+        ("https://lender.test:port", SECRET, "must look like"),
+        ("https://lender.test/a b", SECRET, "must look like"),
+        ("https://lender.test", SECRET.removeprefix("whsec_"), "must be whsec_"),
+        ("https://lender.test", "whsec_c2hvcnQ=", "16 or more"),
+        ("https://lender.test", "whsec_not base64, though long enough", "in base64"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(monkeypatch, url, secret, words):
+    monkeypatch.setenv("CREDITLINE_WEBHOOK_URL", url)
+    monkeypatch.setenv("CREDITLINE_WEBHOOK_SECRET", secret)
+    with pytest.raises(Invalid, match=words):
+        read_settings()

@@ -1,0 +1,62 @@
+"""Scorecards written by hand, so that a test can work their answers out."""
+
+import numpy as np
+
+from service.domain.deciding.decider import Decider
+from service.domain.deciding.explanation import explain
+from service.domain.deciding.lines import currency_digits
+from service.domain.deciding.policy_validation import parse_policy
+from service.domain.deciding.scorecard import (
+    ApprovalModel,
+    Calibration,
+    LineModel,
+    Reference,
+    Scorecard,
+)
+from service.domain.deciding.signal import weighted_terms
+from service.domain.schema.bins import Profile
+from service.domain.schema.matrix import matrix_of
+from service.domain.schema.validation import parse_schema
+
+
+class ByHand:
+    """The score is `start` plus the weighted terms. Reasons compare each field with `reference`."""
+
+    def __init__(
+        self, schema, policy=None, weights=None, start=1, estimate=1000, reference=0, seen=(-10, 10)
+    ):
+        self.schema, weights = parse_schema(schema), weights or {}
+        terms = weighted_terms(list(weights), np.array([start, *weights.values()], float))
+        zeros = {term.field: 0.0 for term in weights}
+        references = (Reference(0, dict.fromkeys(zeros, reference)),)
+        profile = {
+            name: Profile((), (100, 0), *seen)
+            if field.is_numeric
+            else Profile((), (*[50] * len(field.codes), 0), 0, len(field.codes) - 1)
+            for name, field in self.schema.columns.items()
+        }
+        spread, calibration = Profile((), (100, 0), *seen), Calibration(1, 0)
+        line_terms = weighted_terms([], np.array([estimate], float))
+        self.decider = Decider(
+            Scorecard(
+                schema=self.schema.document,
+                policy=parse_policy(policy or {}, self.schema),
+                approval=ApprovalModel({}, terms, zeros, spread, {}, calibration, references, ()),
+                line=LineModel({}, line_terms, {}, spread, largest=1e13),
+                profile=profile,
+                warnings=(),
+                currency_digits=currency_digits(self.schema.currency),
+            )
+        )
+
+    def all(self, applicants):
+        return self.decider.decide(matrix_of(self.schema, applicants))
+
+    def __call__(self, **applicant):
+        values = matrix_of(self.schema, [applicant])
+        return explain(self.decider, values, self.decider.decide(values))[0]
+
+
+def rule(*conditions, then="decline", name="r"):
+    when = [dict(zip(("field", "op", "value"), each, strict=True)) for each in conditions]
+    return {"rules": [{"id": name, "when": when, "then": then}]}

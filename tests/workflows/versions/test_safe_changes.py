@@ -1,0 +1,124 @@
+import pytest
+
+from service.domain.access import Caller
+from service.domain.training.options import training_options
+from service.workflows.versions.retrain import retrain
+from service.workflows.watcher import Watcher
+from tests.support.api import APPLICANT
+from tests.support.books import DEFAULT_SCHEMA, codes
+from tests.support.scorecards import rule
+
+RULES = rule(("years_in_job", "<", 5), name="short") | {"line": {"max": 3000}}
+ONCE = {"Idempotency-Key": "once"}
+
+
+def test_a_change_that_expects_another_live_version_changes_nothing(live):
+    live.retrain(promote=True)
+    changes = [
+        ("PUT", "/v1/policy", {"cutoff": 0.7}),
+        ("POST", "/v1/admin/models/1/promote", {"keep_policy": True}),
+        ("POST", "/v1/admin/rollback", None),
+    ]
+    before = live.dump()
+    for method, path, body in changes:
+        for expected in (0, 1):
+            refusal = live.call(method, f"{path}?expect_live={expected}", body, 409)
+            assert (refusal["code"], "Version 2 is live" in refusal["detail"]) == (
+                "live_changed",
+                True,
+            )
+    assert live.dump() == before
+    for (method, path, body), expected in zip(changes, (2, 2, 1), strict=True):
+        live.call(method, f"{path}?expect_live={expected}", body)
+
+
+def test_promoting_an_older_training_warns_of_the_policy_or_keeps_it(live):
+    live.retrain(holdout=0.5)
+    live.set_policy(RULES)
+    [warning] = live.promote(2)["warnings"]
+    assert warning["code"] == "policy_dropped"
+    assert "drops rule short, line.max" in warning["detail"]
+    assert live.post("/v1/admin/rollback")["warnings"] == []
+    kept = live.promote(2, keep_policy=True)
+    assert (kept["live_version"], kept["warnings"], kept["changes"]["policy"]) == (4, [], {})
+    version = live.get("/v1/models/live")
+    assert (version["policy"], version["based_on"]) == (RULES, 2)
+    assert version["approval"] == live.get("/v1/models/2")["approval"]
+    assert codes(live.predict()["reasons"]) == {"short"}
+    assert live.promote(3, keep_policy=True)["live_version"] == 3
+
+
+def test_an_edited_bound_is_meant_but_an_older_one_that_returns_is_warned_of(live):
+    older = live.set_policy(RULES)
+    edited = live.put("/v1/policy", RULES | {"line": {"max": 2000}})["model_version"]
+    assert live.promote(edited)["warnings"] == []
+    assert "changes line.max" in live.promote(older)["warnings"][0]["detail"]
+
+
+def test_a_policy_that_does_not_fit_the_weights_cannot_be_kept(live):
+    pets = {"type": "integer", "required": False, "use": "rules"}
+    live.put("/v1/schema", {"fields": DEFAULT_SCHEMA["fields"] | {"pets": pets}})
+    live.retrain(promote=True)
+    live.set_policy(rule(("pets", ">", 9)))
+    assert live.promote(1, 422, keep_policy=True)["code"] == "policy_misfit"
+    assert len(live.everything("/v1/models")) == 3
+
+
+def test_a_retrain_that_ends_after_a_policy_change_carries_the_newer_policy(live):
+    def change_it(share):
+        if share > 0.5 and live.get("/v1/policy") == {}:
+            live.set_policy(rule(("years_in_job", ">=", 0)))
+
+    options = training_options({"promote": True})
+    retrain(live.installation, Caller("id", "risk", "admin"), options, Watcher(change_it))
+    version = live.get("/v1/models/live")
+    assert (version["origin"], version["policy"]) == (
+        "training",
+        live.get("/v1/models/2")["policy"],
+    )
+    assert {group["approval_rate"] for group in version["report"]["groups"]["age"]} == {0}
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status"),
+    [
+        ("POST", "/v1/admin/retrain", {"note": "March"}, 202),
+        ("POST", "/v1/admin/models/1/promote?expect_live=3", {"keep_policy": True}, 200),
+        ("POST", "/v1/admin/rollback", None, 200),
+        ("PUT", "/v1/policy", {"cutoff": 0.9}, 200),
+        ("POST", "/v1/admin/models/import", "the export", 201),
+        ("POST", "/v1/predictions/{waiting}/review", {"decision": "decline"}, 200),
+        ("PUT", "/v1/predictions/{settled}/review", {"decision": "approve", "credit_line": 9}, 200),
+        ("POST", "/v1/applicants", APPLICANT, 201),
+        ("POST", "/v1/applicants", [APPLICANT, APPLICANT | {"external_id": "A"}], 201),
+    ],
+)
+def test_a_retry_of_any_change_gets_the_first_answer_and_changes_nothing(
+    live, method, path, body, status
+):
+    live.set_policy({"cutoff": 0.6})
+    live.set_policy(RULES)
+    # The key has served a prediction already, as an application's id would have.
+    waiting, settled = live.batch([APPLICANT, APPLICANT], headers=ONCE)
+    live.post(f"/v1/predictions/{settled['id']}/review", {"decision": "decline"})
+    path = path.format(waiting=waiting["id"], settled=settled["id"])
+    body = live.get("/v1/models/1/export") if body == "the export" else body
+    before = live.dump()
+    first = live.call(method, path, body, status, headers=ONCE)
+    after = live.dump()
+    assert live.call(method, path, body, status, headers=ONCE) == first
+    assert before != after == live.dump()
+
+
+def test_a_key_serves_one_request_of_one_caller_and_a_refusal_does_not_use_it(live):
+    live.post("/v1/admin/rollback", status=409, headers=ONCE)
+    for _ in range(2):
+        live.retrain()
+    live.post("/v1/admin/models/2/promote", headers=ONCE)
+    for path in ("models/3/promote", "models/2/promote?expect_live=2", "rollback"):
+        assert (
+            live.post(f"/v1/admin/{path}", None, 409, headers=ONCE)["code"]
+            == "idempotency_conflict"
+        )
+    other = live.post("/v1/admin/models/3/promote", headers=ONCE, key=live.key("admin"))
+    assert other["live_version"] == 3
