@@ -187,8 +187,10 @@ def tallies(connection: Connection, since: str | None, until: str | None) -> lis
         reviews.c.decision.label("ruled"),
         stands.label("stands"),
     )
-    rows = sa.select(*kinds).select_from(_WITH_REVIEWS).where(*_within(since, until)).subquery()
-    counted = sa.select(*rows.c, sa.func.count()).group_by(*rows.c)
+    rows = sa.select(*kinds).select_from(_WITH_REVIEWS).where(*_within(since, until))
+    # Without the offset, SQLite merges the two queries, and sorts every applicant's input too.
+    inner = rows.offset(0).subquery()
+    counted = sa.select(*inner.c, sa.func.count()).group_by(*inner.c)
     return list(map(Tally._make, connection.execute(counted)))
 
 
