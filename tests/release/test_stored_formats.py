@@ -43,7 +43,8 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
         with psycopg.connect(url) as connection:
             connection.execute(dump)
     server, expected = serve(url), expected_in(folder)
-    assert server.stored() == expected["records"]
+    # Each dump made its last record, a review's, at a moment of its own.
+    assert list(broken(expected["records"], server.stored(), ["^/100/decided_at$"])) == []
     assert server.get("/v1/policy") == expected["policy"]
     assert f"webhooks_waiting {expected.get('webhooks_waiting', 0)}.0" in server.get("/metrics")
     predictions = server.everything("/v1/predictions")
