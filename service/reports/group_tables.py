@@ -12,10 +12,12 @@ _RATIO = "The impact ratio is a group's approval rate over that of the most appr
 
 
 def _remark(group: GroupFigures) -> str:
+    if group.alarm:
+        return "under four fifths"
     if group.too_small:
         return "too few to tell"
     is_low = group.adverse_impact_ratio is not None and group.adverse_impact_ratio < FOUR_FIFTHS
-    return "under four fifths" if group.alarm else "within chance" * is_low
+    return "within chance" * is_low
 
 
 def group_tables(groups: Groups, currency: str, lead: str, basis: str = "") -> Iterator[Table]:

@@ -12,7 +12,7 @@ from service.domain.deciding.decider import Decider
 from service.domain.schema.bins import bin_means, bin_of, field_cuts, labels_of
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, Ints
 from service.learning.candidates import present
 from service.learning.cut_points import roundest
 from service.learning.terms import plain
@@ -41,7 +41,7 @@ Groups = dict[str, tuple[GroupFigures, ...]]
 class _Rate(NamedTuple):
     share: float
     applicants: int
-    is_end: bool
+    is_part_of_a_quartile: bool
 
 
 def monitored_in(*schemas: Schema) -> Schema:
@@ -76,43 +76,67 @@ def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats
 def _figures(
     field: Field, column: Floats, approved: Floats, lines: Floats
 ) -> tuple[GroupFigures, ...]:
-    cuts, labels, ends = _grouping(field, column)
-    bins = bin_of(column, cuts)
+    cuts, labels, lower, upper = _grouping(field, column)
+    bins = bin_of(column, [*lower, *cuts, *upper])
     counts = np.bincount(bins, minlength=len(labels)).tolist()
-    rates = [
-        None if share is None else _Rate(share, counts[index], index in ends)
-        for index, share in enumerate(bin_means(bins, approved, len(labels)))
-    ]
-    # A yardstick is a group that is large enough, and never that of the missing values.
-    known = [rate for rate in rates[:-1] if rate and rate.share]
-    large = [rate for rate in known if rate.applicants >= LEAST_GROUP]
-    best = max((rate.share for rate in large or known), default=0)
-    groups = []
-    mean_lines = bin_means(bins, lines, len(labels))
-    for label, count, rate, line in zip(labels, counts, rates, mean_lines, strict=True):
-        too_small = count < LEAST_GROUP
-        alarm = bool(rate and not too_small and any(_falls_short(rate, x) for x in large))
-        share, ratio = (rate.share, rate.share / best if best else None) if rate else (None, None)
-        groups.append(GroupFigures(label, count, share, line, ratio, too_small, alarm))
+    # For each group, the one that it was part of before the ends were split off.
+    origins = [*[0] * len(lower), *range(len(cuts) + 1), *[len(cuts)] * len(upper), len(cuts) + 1]
+    rates = _rates(bins, approved, [origins.count(origin) > 1 for origin in origins])
+    # Splitting can make a quartile's gap look like chance, so each is also tested whole.
+    wholes = _rates(bin_of(column, cuts), approved, [False] * (len(cuts) + 2))
+    yardsticks, whole_yardsticks = _yardsticks(rates), _yardsticks(wholes)
+    best = max((x.share for x in yardsticks or filter(None, rates[:-1])), default=0)
+
+    def figures(
+        label: str, count: int, rate: _Rate | None, whole: _Rate | None, line: float | None
+    ) -> GroupFigures:
+        if not (rate and whole):
+            return GroupFigures(label, count, None, line, None, count < LEAST_GROUP, alarm=False)
+        alarm = any(_falls_short(rate, x) for x in yardsticks) or any(
+            _falls_short(whole, x) and _is_under(rate, x) for x in whole_yardsticks
+        )
+        ratio = rate.share / best if best else None
+        return GroupFigures(label, count, rate.share, line, ratio, count < LEAST_GROUP, alarm)
+
+    own_wholes, mean_lines = [wholes[x] for x in origins], bin_means(bins, lines, len(labels))
+    groups = map(figures, labels, counts, rates, own_wholes, mean_lines)
     return tuple(group for group in groups if group.count)
 
 
-def _grouping(field: Field, column: Floats) -> tuple[Sequence[float], list[str], set[int]]:
-    """The cuts, a label for each group, and which groups were split off at the ends."""
+def _rates(bins: Ints, approved: Floats, are_parts: Sequence[bool]) -> list[_Rate | None]:
+    counts = np.bincount(bins, minlength=len(are_parts)).tolist()
+    return [
+        None if share is None else _Rate(share, counts[index], are_parts[index])
+        for index, share in enumerate(bin_means(bins, approved, len(are_parts)))
+    ]
+
+
+def _yardsticks(rates: Sequence[_Rate | None]) -> list[_Rate]:
+    """The groups that are large enough, and never the last, which has the missing values."""
+    return [x for x in rates[:-1] if x and x.share and x.applicants >= LEAST_GROUP]
+
+
+class _Grouping(NamedTuple):
+    cuts: Sequence[float]
+    labels: list[str]
+    # More cuts, which split the ends off the first group and the last.
+    lower: Sequence[float] = ()
+    upper: Sequence[float] = ()
+
+
+def _grouping(field: Field, column: Floats) -> _Grouping:
     if starts := field.group_starts:
         inner = [f"from {plain(low)}, under {plain(high)}" for low, high in pairwise(starts)]
         labels = [f"under {plain(starts[0])}", *inner, f"{plain(starts[-1])} or over", "missing"]
-        return np.nextafter(starts, -np.inf).tolist(), labels, set()
+        return _Grouping(np.nextafter(starts, -np.inf).tolist(), labels)
     cuts, lower, upper = field_cuts(field, column, bins=4), [], []
     if field.is_numeric and cuts:
         ordered = np.sort(present(column))
         below, above = np.searchsorted(ordered, [cuts[0], cuts[-1]], side="right")
         sizes = [LEAST_GROUP, *(round(share * len(ordered)) for share in _END_SHARES)]
         lower = [_between(*pair) for pair in _ends(ordered[:below], sizes)]
-        upper = [_between(-high, -low) for low, high in _ends(-ordered[above:][::-1], sizes)]
-    every = [*lower, *cuts, *reversed(upper)]
-    ends = {*range(len(lower)), *(len(every) - index for index in range(len(upper)))}
-    return every, labels_of(field, every), ends
+        upper = sorted(_between(-high, -low) for low, high in _ends(-ordered[above:][::-1], sizes))
+    return _Grouping(cuts, labels_of(field, [*lower, *cuts, *upper]), lower, upper)
 
 
 def _ends(quartile: Floats, sizes: Sequence[int]) -> list[tuple[float, float]]:
@@ -133,13 +157,17 @@ def _between(low: float, high: float) -> float:
     return roundest(low, high - (high - low) * 1e-6)
 
 
+def _is_under(own: _Rate, other: _Rate) -> bool:
+    return own.share < FOUR_FIFTHS * other.share
+
+
 def _falls_short(own: _Rate, other: _Rate) -> bool:
     """Under four fifths of the other's rate, by a gap that chance does not explain."""
-    if own.share >= FOUR_FIFTHS * other.share:
+    if own.applicants < LEAST_GROUP or not _is_under(own, other):
         return False
     pair, gap = (own, other), other.share - own.share
-    if own.is_end or other.is_end:
-        # The ends are many and small, so they must pass a stricter test. It pools the two rates,
+    if own.is_part_of_a_quartile or other.is_part_of_a_quartile:
+        # Parts are many and small, so they must pass a stricter test. It pools the two rates,
         # because a small group's own is often 0 or 1, and then shows no spread.
         pooled = sum(x.share * x.applicants for x in pair) / sum(x.applicants for x in pair)
         return gap > 3 * math.sqrt(pooled * (1 - pooled) * sum(1 / x.applicants for x in pair))

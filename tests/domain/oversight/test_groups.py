@@ -3,6 +3,7 @@ import pytest
 
 from service.domain.errors import Invalid
 from service.domain.oversight.groups import group_report
+from service.domain.schema.bins import cuts_of
 from service.domain.schema.validation import parse_schema
 
 SCHEMA = parse_schema({"fields": {"origin": {"type": "number", "use": "monitor"}}})
@@ -60,11 +61,23 @@ def test_a_small_group_at_either_end_cannot_hide(others, few, span):
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.8])
-def test_the_ends_seldom_raise_an_alarm_by_chance(rate):
+def test_the_ends_seldom_add_an_alarm_by_chance(rate):
     rng = np.random.default_rng(0)
-    reports = (by_age(rng.uniform(18, 80, 5000), rng.random(5000) < rate) for _ in range(100))
-    at_the_ends = sum(any(x.alarm for x in (*groups[:2], *groups[-2:])) for groups in reports)
-    assert at_the_ends <= 5
+    added = 0
+    for _ in range(100):
+        ages, approved = rng.uniform(18, 80, 5000), rng.random(5000) < rate
+        quartiles = by_age(ages, approved, groups=cuts_of(ages, 4))
+        added += any(x.alarm for x in by_age(ages, approved)) > any(x.alarm for x in quartiles)
+    assert added < 10
+
+
+def test_splitting_the_ends_off_hides_no_gap_between_quartiles():
+    ages = np.linspace(20, 80, 240)
+    approved = np.arange(240) % 10 < np.select([ages < 35, ages > 65], [6, 8], 7)
+    groups = by_age(ages, approved)
+    assert [(x.count, x.alarm) for x in groups] == [
+        (30, True), (30, True), (60, False), (60, False), (30, False), (30, False)
+    ]  # fmt: skip
 
 
 def test_a_lucky_small_group_does_not_mask_a_gap_to_a_large_one():
