@@ -103,8 +103,7 @@ class DriftMeter:
         for name, field in self._fields.items():
             field.add(values[:, self.schema.position[name]])
         for signal, seen, counts in self._signals.values():
-            # Training summed in another order, and a cut can be one of its very sums.
-            counts += histogram((sums := signal(values)) - 1e-12 * np.abs(sums), seen.cuts)
+            counts += histogram(signal(values), seen.cuts)
 
     def report(self) -> Drift:
         inputs = {name: field.stability() for name, field in self._fields.items()}

@@ -70,6 +70,12 @@ def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:
     return Profile(tuple(cuts), histogram(column, cuts), low, high, cuts_are_values, all_whole)
 
 
+def signal_profile(signals: Floats) -> Profile:
+    """Many applicants can share a sum. No cut lies on one, so its last bits decide no bin."""
+    clearance = 1e-9 * float(np.abs(signals).mean())
+    return profile_of(signals, [cut + clearance for cut in cuts_of(signals)])
+
+
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:
     """The mean of the amounts in each bin, leaving out NaN."""
     known = ~np.isnan(amounts)

@@ -15,7 +15,7 @@ from service.domain.deciding.scorecard import (
     TracePoint,
 )
 from service.domain.deciding.signal import Signal, by_name, weighted_terms
-from service.domain.schema.bins import cuts_of, profile_of
+from service.domain.schema.bins import signal_profile
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
 from service.domain.training.metrics import (
@@ -101,8 +101,9 @@ def _measure(
     averages = {name: float(part.mean()) for name, part in parts.items()}
     effects = {name: part[~holdout] - averages[name] for name, part in by_field.items()}
     signals = every_part.sum(axis=1) + signal.intercept
-    profile = profile_of(signals[~holdout], cuts_of(signals[~holdout]))
-    model = LinearModel(by_name(terms, weights), stated, averages, profile)
+    model = LinearModel(
+        by_name(terms, weights), stated, averages, signal_profile(signals[~holdout])
+    )
     return _Measured(model, signals, parts, effects)
 
 

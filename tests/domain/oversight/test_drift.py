@@ -6,6 +6,8 @@ from service.domain.schema.matrix import matrix_of
 from service.domain.versions.formats import read_version
 from tests.support import books
 
+STEPS = {"years_in_job": 4, "current_debt": 20_000}
+
 
 def test_a_bin_that_empties_raises_the_drift_alarm():
     emptied = stability([50, 30, 20], [60, 40, 0])
@@ -66,3 +68,17 @@ def test_a_few_unseen_values_are_an_alarm_whatever_the_psi(decider):
 
 def test_like_applicants_raise_no_alarm_even_without_the_monitored_field(decider):
     assert drifted(decider, lambda row: {}) == drifted(decider, lambda row: {"age": None}) == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("most", [1, 9], ids=["four scores", "dozens of scores"])
+def test_the_training_records_show_no_drift_where_many_share_a_score(seed, most):
+    rows = [
+        row | {name: min(row[name] // step, most) for name, step in STEPS.items()}
+        for row in books.small_book(1000, seed)
+    ]
+    schema = {"fields": {name: {"type": "number"} for name in STEPS}}
+    decider = Decider(read_version(books.trained(schema, rows, holdout=0)))
+    meter = DriftMeter(decider)
+    meter.add(matrix_of(decider.schema, rows))
+    assert max(meter.report().score.psi, meter.report().line_estimate.psi) < 1e-6
