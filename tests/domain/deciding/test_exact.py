@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from service.domain.schema.matrix import matrix_of
 from service.learning.terms import Term
 from tests.support.scorecards import ByHand, rule
 
@@ -103,6 +104,7 @@ def test_a_cap_on_a_derived_field():
         ("JPY", {"max": 500.5}, 9000, 500),
         ("USD", {"round_to": 100}, 4999.999999999999, 5000),
         ("USD", {"round_to": 100}, 4999.99999, 4900),
+        ("USD", {"round_to": 100}, 99.9999999999, 100),
     ],
 )
 def test_a_line_is_whole_in_the_currencys_smallest_unit(currency, line, estimate, granted):
@@ -116,3 +118,12 @@ def test_a_step_in_the_score_has_the_same_edge_as_a_rule(op):
     for off in (-1, 0, 1):
         applicants = [{"debt": (43 * x + off) / 100, "income": x} for x in range(3000, 4000)]
         assert {x.approval_score for x in step.all(applicants)} == {TESTS[op](off, 0)}
+
+
+def test_a_line_at_a_bound_breaks_none():
+    scorecard = ByHand(SCHEMA, {"line": {"min": 500, "max": 9000}})
+    applicant = matrix_of(scorecard.schema, [{"income": 1, "debt": 1}])
+    broken = [
+        scorecard.decider.limits.broken_by(x, applicant) for x in (499.99, 500, 9000, 9000.01)
+    ]
+    assert broken == [("min",), (), (), ("max",)]

@@ -57,6 +57,19 @@ def test_the_nearer_side_of_a_valley_wins_and_a_narrow_hill_is_found():
     assert [turns(None, hills, debt=x)["debt"] for x in (2000, 3000, 9000)] == [99, 5000, 5001]
 
 
+def test_the_score_need_not_be_cleared_by_one_whom_it_may_not_decline():
+    schema = {"fields": SCHEMA["fields"] | {"pets": {"type": "integer", "required": False}}}
+    weights = {Term("debt", "linear"): -0.001, Term("pets", "linear"): 0.001}
+    scorecard = ByHand(schema, rule(("late", ">", 1)), weights)
+    assert scorecard(**APPLICANT, pets=1).would_change == ()
+    [turn] = scorecard(**APPLICANT).would_change
+    assert (turn.field, turn.value, turn.decision) == ("late", 1, "refer")
+
+
+def test_a_divisor_of_zero_is_not_offered():
+    assert turns(rule(("burden", ">", 0.43)), income=1)["income"] == 4651.17
+
+
 def test_a_decline_says_so_where_no_one_field_would_change_it():
     both = {"rules": rule(("late", ">", 1))["rules"] + rule(("debt", ">", 9), name="s")["rules"]}
     answers = [ByHand(SCHEMA, both)(**APPLICANT | {"late": 2} | x) for x in ({}, {"debt": 1})]

@@ -1,7 +1,10 @@
 import pytest
 
 from service.domain.access import Caller
+from service.domain.deciding.policy import Policy
 from service.domain.training.options import training_options
+from service.store import versions
+from service.workflows.versions.policy import Drafts
 from service.workflows.versions.retrain import retrain
 from service.workflows.watcher import Watcher
 from tests.support.api import APPLICANT
@@ -77,6 +80,20 @@ def test_a_retrain_that_ends_after_a_policy_change_carries_the_newer_policy(live
         live.get("/v1/models/2")["policy"],
     )
     assert {group["approval_rate"] for group in version["report"]["groups"]["age"]} == {0}
+
+
+def test_a_draft_made_before_the_lock_is_not_used_for_other_weights_or_another_policy(live):
+    live.retrain(holdout=0.5)
+    drafts = Drafts()
+    with live.installation.database.read() as connection:
+        first, second = (versions.read(connection, number) for number in (1, 2))
+        for weights, policy in (
+            (first, Policy()),
+            (second, Policy()),
+            (second, Policy(cutoff=0.7)),
+        ):
+            draft = drafts.of(connection, weights, policy)
+            assert (draft.approval, draft.policy) == (weights.approval, policy)
 
 
 @pytest.mark.parametrize(
