@@ -73,7 +73,8 @@ def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:
 def signal_profile(signals: Floats) -> Profile:
     """Many applicants can share a sum. No cut lies on one, so its last bits decide no bin."""
     clearance = 1e-9 * float(np.abs(signals).mean())
-    return profile_of(signals, [cut + clearance for cut in cuts_of(signals)])
+    cuts = [x + clearance * bool((np.abs(signals - x) < clearance).any()) for x in cuts_of(signals)]
+    return Profile(tuple(cuts), histogram(signals, cuts), float(signals.min()), float(signals.max()))
 
 
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:
