@@ -9,6 +9,15 @@ revision = "0002"
 down_revision = "0001"
 
 KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+LINK_THE_RECORDS = """
+    UPDATE reviews SET record_id = (
+        SELECT max(applicants.id) FROM predictions JOIN applicants
+        ON applicants.identity = coalesce(
+            'id:' || predictions.external_id, 'review:' || predictions.id
+        )
+        WHERE predictions.id = reviews.prediction_id
+    )
+"""
 
 
 def upgrade() -> None:
@@ -16,6 +25,8 @@ def upgrade() -> None:
         op.add_column("reviews", sa.Column(name, sa.Text, nullable=False, server_default="[]"))
     op.add_column("reviews", sa.Column("key_id", sa.Text))
     _name_the_authors()
+    op.add_column("reviews", sa.Column("record_id", sa.BigInteger))
+    op.execute(LINK_THE_RECORDS)
     op.create_index("reviews_by_time", "reviews", ["created_at"])
     op.create_index("predictions_by_key", "predictions", ["key_id", "id"])
 

@@ -81,6 +81,7 @@ def recorded_columns(fields: Sequence[str]) -> list[str]:
         *(f"final.{name}" for name in _FINAL),
         "superseded_by",
         "review.outside_policy",
+        "review.corrections",
     ]
 
 
@@ -94,6 +95,7 @@ def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[obje
         *(_final_cells(item.final) if item.final else [None] * len(_FINAL)),
         item.superseded_by,
         (review and "; ".join(review.outside_policy)) or None,
+        review and len(review.history),
     ]
 
 

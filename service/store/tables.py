@@ -134,6 +134,8 @@ reviews = sa.Table(
     _required("reasons", JsonText),
     _required("history", JsonText),
     sa.Column("key_id", sa.Text),
+    # The historical record that it made. That keeps its id when its external_id is corrected.
+    sa.Column("record_id", sa.BigInteger),
     sa.Index("reviews_by_time", "created_at"),
 )
 

@@ -139,3 +139,4 @@ def test_what_the_release_got_wrong_shows_in_replay_and_its_reviews_are_whole(
     correction = {"decision": "approve", "credit_line": 5000}
     server.put(review, correction, 403, key=colleague)
     assert server.put(review, correction, key=author)["final"]["credit_line"] == 5000
+    assert server.everything("/v1/applicants", external_id="B")[0]["credit_line"] == 5000

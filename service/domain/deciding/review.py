@@ -41,7 +41,7 @@ class Final(Struct, frozen=True):
 
 
 def reasons_by_default(answer: Decision) -> tuple[Reason, ...]:
-    """For an officer's decline that states none. Why it was referred is no reason to decline."""
+    """For an officer's decline that states none. The referral band is no reason to give."""
     return tuple(x for x in answer.reasons if x.kind in ("score", "rule")) or (_UNSTATED,)
 
 

@@ -4,21 +4,22 @@ from collections.abc import Callable
 
 from service.domain.access import Caller
 from service.domain.book.records import content_of, flat, named_identity
-from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
 from service.domain.deciding.review import Review, Ruling
 from service.domain.deciding.review_validation import held_to_policy, parse_review, ruling_on
 from service.domain.errors import Conflict, Forbidden
 from service.domain.events import PredictionReviewed
 from service.domain.structs import recast
-from service.store import applicants, audit, events, reviews, schemas
+from service.store import applicants, audit, events, predictions, reviews, schemas
 from service.store.database import Connection
 from service.store.idempotency import Retry
+from service.store.reviews import Origin
 from service.workflows.book.records import put
 from service.workflows.installation import Installation
 from service.workflows.once import once
 from service.workflows.scoring import decisions
 
-_Step = Callable[[Connection, Caller, RecordedPrediction, Ruling], Review]
+_Step = Callable[[Connection, Caller, RecordedPrediction, Ruling], None]
 
 
 def add_review(
@@ -54,10 +55,7 @@ def _review(
 
     def change() -> str:
         prediction = decisions.existing(connection, prediction_id)
-        review = step(
-            connection, caller, prediction, ruling_on(prediction, given, decider, caller.name)
-        )
-        reviews.put(connection, prediction_id, review, caller.key_id)
+        step(connection, caller, prediction, ruling_on(prediction, given, decider, caller.name))
         events.add(connection, PredictionReviewed(prediction_id))
         return prediction_id
 
@@ -68,32 +66,36 @@ def _review(
 
 def _first(
     connection: Connection, caller: Caller, prediction: RecordedPrediction, ruling: Ruling
-) -> Review:
+) -> None:
     if prediction.review:
         officer = prediction.review.officer
         raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
-    if (later := prediction.superseded_by) and prediction.decision == "refer":
-        raise Conflict("superseded", f"This application was sent again. Review {later} instead.")
+    if prediction.superseded_by and prediction.decision == "refer":
+        same = PredictionFilters(external_id=prediction.external_id)
+        [newest] = predictions.newest_ids(connection, same, 1, None)
+        raise Conflict("superseded", f"This application was sent again. Review {newest} instead.")
+    record_id = None
     if _speaks_for_the_record(connection, prediction):
-        _store_as_record(connection, prediction, ruling)
+        record_id = _store_as_record(connection, prediction, ruling)
+    reviews.put(connection, prediction.id, recast(ruling, Review), Origin(caller.key_id, record_id))
     audit.add(connection, caller, "prediction_reviewed", prediction_id=prediction.id)
-    return recast(ruling, Review)
 
 
 def _correction(
     connection: Connection, caller: Caller, prediction: RecordedPrediction, ruling: Ruling
-) -> Review:
+) -> None:
     if not (earlier := prediction.review):
         raise Conflict("not_reviewed", "This prediction has no review to correct.")
-    if not caller.may("admin") and reviews.author_key(connection, prediction.id) != caller.key_id:
+    origin = reviews.origin(connection, prediction.id)
+    if not caller.may("admin") and origin.key_id != caller.key_id:
         raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
-    identity = _record_identity(prediction)
     # The record may since have been edited or deleted, and that stands.
-    record = applicants.by_identity(connection, [identity]).get(identity)
+    record = origin.record_id and applicants.read(connection, origin.record_id)
     if record and _speaks_for_the_record(connection, prediction):
-        put(connection, {identity: content_of(flat(record.content) | _labels(ruling))})
+        put(connection, {record.identity: content_of(flat(record.content) | _labels(ruling))})
+    review = recast(ruling, Review, history=(*earlier.history, recast(earlier, Ruling)))
+    reviews.put(connection, prediction.id, review, Origin(caller.key_id, origin.record_id))
     audit.add(connection, caller, "review_corrected", prediction_id=prediction.id)
-    return recast(ruling, Review, history=(*earlier.history, recast(earlier, Ruling)))
 
 
 def _speaks_for_the_record(connection: Connection, prediction: RecordedPrediction) -> bool:
@@ -102,20 +104,14 @@ def _speaks_for_the_record(connection: Connection, prediction: RecordedPredictio
     return not (name and reviews.any_later(connection, name, prediction.id))
 
 
-def _record_identity(prediction: RecordedPrediction) -> str:
-    external_id = prediction.external_id
-    return named_identity(external_id) if external_id else f"review:{prediction.id}"
-
-
 def _labels(ruling: Ruling) -> dict[str, object]:
     """A proposed line that the officer let stand is the model's own, so it is not learned from."""
     return {"approved": ruling.decision == "approve", "credit_line": ruling.credit_line}
 
 
-def _store_as_record(
-    connection: Connection, prediction: RecordedPrediction, ruling: Ruling
-) -> None:
-    schema, identity = schemas.current(connection), _record_identity(prediction)
+def _store_as_record(connection: Connection, prediction: RecordedPrediction, ruling: Ruling) -> int:
+    schema, name = schemas.current(connection), prediction.external_id
+    identity = named_identity(name) if name else f"review:{prediction.id}"
     record = {}
     # Requests often leave out who the person is, and erasure and monitoring need to know.
     if earlier := applicants.by_identity(connection, [identity]).get(identity):
@@ -128,3 +124,4 @@ def _store_as_record(
             record[name] = value
     record["decided_at"] = ruling.created_at
     put(connection, {identity: content_of(record | _labels(ruling))})
+    return applicants.by_identity(connection, [identity])[identity].id

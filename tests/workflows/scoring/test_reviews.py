@@ -1,5 +1,7 @@
 import csv
 
+import pytest
+
 from tests.support.api import APPLICANT, WEAK
 from tests.support.books import codes
 from tests.support.scorecards import rule
@@ -161,3 +163,21 @@ def test_an_application_that_is_sent_again_is_queued_and_counted_once(live):
     assert state() == ([], [second["id"], third["id"], None], [(1, 1)])
     review(live, second, {"decision": "approve", "credit_line": 900}, method="PUT")
     assert live.stored()[-1]["credit_line"] == 700
+
+
+def test_a_refused_review_names_the_newest_prediction(live):
+    live.set_policy(REFER_ALL)
+    first, _, third = live.batch([APPLICANT | {"external_id": "A"}] * 3)
+    assert third["id"] in review(live, first, {"decision": "approve"}, 409)["detail"]
+
+
+@pytest.mark.parametrize("name", [None, "A"])
+def test_a_correction_reaches_a_record_that_was_renamed(live, name):
+    answer = live.predict(APPLICANT | {"external_id": name})
+    review(live, answer, {"decision": "approve", "credit_line": 5_000_000})
+    path = f"/v1/applicants/{live.everything('/v1/applicants')[-1]['id']}"
+    live.call("PATCH", path, {"external_id": "LOAN-1"})
+    review(live, answer, {"decision": "approve", "credit_line": 5000}, method="PUT")
+    assert live.get(path).items() >= {"external_id": "LOAN-1", "credit_line": 5000}.items()
+    [row] = csv.DictReader(live.get("/v1/predictions?format=csv").splitlines())
+    assert row["review.corrections"] == "1"
