@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from service.domain.deciding.policy import Policy
-from service.domain.events import AlarmRaised
+from service.domain.oversight.monitoring import Alarm
 from service.store.database import Connection
 from service.store.paging import fetch
 from service.store.tables import state
@@ -20,7 +20,7 @@ class State(Struct, frozen=True):
     needs_sweep: bool
     last_record_id: int
     sends_events: bool
-    alarms: tuple[AlarmRaised, ...]
+    alarms: tuple[Alarm, ...]
 
 
 _SELECT = sa.select(*(state.c[name] for name in State.__struct_fields__))

@@ -8,7 +8,8 @@ from service.settings import read_settings
 from service.workflows import webhooks
 from service.workflows.oversight.monitoring import check_alarms
 from tests.support import books
-from tests.support.api import APPLICANT, eventually
+from tests.support.api import APPLICANT, WEAK, eventually
+from tests.support.books import DEFAULT_SCHEMA
 from tests.support.receiver import SECRET
 from tests.support.server import CREDITLINE, environment
 
@@ -105,6 +106,19 @@ def test_an_alarm_is_announced_once_while_it_stands(live):
     eventually(lambda: f"creditline_alarms {len(raised)}.0" in live.get("/metrics"))
     # With no webhook set up, nothing piles up.
     assert waiting(live) == 0
+
+
+def test_an_alarm_for_one_group_is_new_though_anothers_clears_meanwhile(live):
+    age = DEFAULT_SCHEMA["fields"]["age"] | {"groups": [30, 50]}
+    live.put("/v1/schema", {"fields": DEFAULT_SCHEMA["fields"] | {"age": age}})
+
+    def raised_by(*crowds):
+        live.batch([base | {"age": years} for base, years, size in crowds for _ in range(size)])
+        return [alarm.code for alarm in check_alarms(live.installation) if alarm.field == "age"]
+
+    assert "adverse_impact" in raised_by((WEAK, 20, 30), (APPLICANT, 40, 30))
+    assert raised_by((APPLICANT, 20, 200), (WEAK, 60, 30)) == ["adverse_impact"]
+    assert raised_by((WEAK, 60, 1)) == []
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from service.domain.deciding.decision import Verdict
 from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.events import AlarmRaised
 from service.domain.notices import Notice
 from service.domain.oversight.drift import Drift
 from service.domain.oversight.groups import GroupFigures, Groups, group_report
@@ -45,6 +46,7 @@ class Rates(Struct, frozen=True):
 class Alarm(Notice, frozen=True):
     # Whether it is about the final decisions, and not the model's own.
     final: bool = False
+    group: str | None = None
 
 
 class Monitoring(Struct, frozen=True):
@@ -132,11 +134,25 @@ def group_alarms(by_model: Groups, final: Groups) -> Iterator[Alarm]:
         return [(name, x) for name, figures in groups.items() for x in figures if x.alarm]
 
     for name, group in (said := alarming(by_model)):
-        yield Alarm("adverse_impact", name, f"Applicants {_impact(name, group)}")
+        yield Alarm("adverse_impact", name, f"Applicants {_impact(name, group)}", group=group.group)
     for name, group in alarming(final):
         if (name, group) not in said:
             detail = f"In the final decisions, applicants {_impact(name, group)}"
-            yield Alarm("adverse_impact", name, detail, final=True)
+            yield Alarm("adverse_impact", name, detail, final=True, group=group.group)
+
+
+def newly_raised(now: Monitoring, before: Sequence[Alarm]) -> list[AlarmRaised]:
+    """A number's groups are cut anew at each check, so alarms are matched by count, not by name."""
+
+    def has_cleared(alarm: Alarm) -> bool:
+        groups = (now.final_groups if alarm.final else now.groups).get(alarm.field or "", ())
+        return any(x.group == alarm.group and not x.alarm for x in groups)
+
+    standing, stood = (
+        Counter(AlarmRaised(x.code, x.field, x.final) for x in alarms)
+        for alarms in (now.alarms, [x for x in before if not has_cleared(x)])
+    )
+    return list(standing - stood)
 
 
 def _impact(name: str, group: GroupFigures) -> str:

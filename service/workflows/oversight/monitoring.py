@@ -1,6 +1,5 @@
 """Drift, decision rates and rates by group, over a window of time."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -17,6 +16,7 @@ from service.domain.oversight.monitoring import (
     Monitoring,
     drift_alarms,
     group_alarms,
+    newly_raised,
     rates_of,
 )
 from service.domain.schema.matrix import matrix_of
@@ -111,11 +111,9 @@ def _pages(connection: Connection, ids: list[str]) -> Iterator[list[RecordedPred
 
 def check_alarms(installation: Installation) -> list[AlarmRaised]:
     """Announces and returns the alarms that did not stand at the last check."""
-    standing = [AlarmRaised(x.code, x.field, x.final) for x in monitor(installation).alarms]
+    found = monitor(installation)
     with installation.database.write() as connection:
-        # Counted, because a second group of one field is a second alarm.
-        new = list(Counter(standing) - Counter(state.lock(connection).alarms))
-        for alarm in new:
+        for alarm in (new := newly_raised(found, state.lock(connection).alarms)):
             events.add(connection, alarm)
-        state.update(connection, alarms=standing)
+        state.update(connection, alarms=found.alarms)
     return new
