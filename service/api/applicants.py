@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
-from service.api.uploads import upload
+from service.api.uploads import retry_of_upload, upload
 from service.domain.book.imports import ImportResult, ImportShape
 from service.domain.book.records import RecordCounts, StoredRecord, flat
 from service.domain.book.synthetic import SAMPLE_APPLICANT
@@ -17,8 +17,7 @@ from service.domain.schema.fields import IDS
 from service.domain.structs import recast
 from service.workflows.book import records
 from service.workflows.book.imports import import_file
-from service.workflows.jobs.queue import queue_import
-from service.workflows.jobs.uploads import keep_upload
+from service.workflows.jobs.queue import queue_file
 
 routes = Routes("applicants")
 
@@ -96,16 +95,20 @@ def add_records(call: Call) -> Reply:
     "admin",
     query=ImportShape,
     takes_file=True,
-    headers={"Prefer": "respond-async makes the import a job."},
+    headers=RETRY_HEADER | {"Prefer": "respond-async makes the import a job."},
     replies={200: ImportResult, 202: ImportJob},
 )
 def import_records(call: Call) -> Reply | ImportResult:
     """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
-    installation = call.installation
+    installation, as_job = (
+        call.installation,
+        "respond-async" in call.headers.get("prefer", "").lower(),
+    )
     with upload(call, ImportShape) as (path, options):
-        if "respond-async" not in call.headers.get("prefer", "").lower():
-            return import_file(installation, call.caller, path, options)
-        job = queue_import(installation, call.caller, keep_upload(installation, path), options)
+        retry = retry_of_upload(call, path, options, as_job)
+        if not as_job:
+            return import_file(installation, call.caller, path, options, retry=retry)
+        job = queue_file(installation, call.caller, path, options, retry)
     return json_reply(job, 202, f"/v1/jobs/{job.id}")
 
 

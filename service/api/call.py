@@ -18,6 +18,7 @@ from service.workflows.once import retry_of
 
 JSON = "application/json"
 RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
+_Subject = Literal["erasures", "imports", "records", "reviews", "versions"]
 _NOBODY = Caller("", "", "")
 
 
@@ -61,9 +62,7 @@ class Call:
             raise invalid({"Idempotency-Key": [fault]})
         return key
 
-    def retry(
-        self, subject: Literal["records", "reviews", "versions"], *asked: object
-    ) -> Retry | None:
+    def retry(self, subject: _Subject, *asked: object) -> Retry | None:
         """Each subject has its own keys, because clients use one application's id for them all."""
         if (key := self.idempotency_key) is None:
             return None

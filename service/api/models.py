@@ -3,7 +3,8 @@
 from service.api.call import RETRY_HEADER, Call, Reply, json_reply
 from service.api.queries import ExpectedLive, PagedById, PagedByNumber
 from service.api.routes import Routes
-from service.domain.checks import Flag, Json, Shape, choice, load
+from service.domain import limits
+from service.domain.checks import Flag, Json, Shape, choice, invalid, load
 from service.domain.jobs import Job, TrainingJob
 from service.domain.training.options import RetrainShape, training_options
 from service.domain.versions.changes import Comparison, Switch
@@ -128,6 +129,9 @@ def promote(call: Call, version: str) -> Switch:
 @routes.on("POST", "/v1/admin/rollback", "admin", query=ExpectedLive, headers=RETRY_HEADER)
 def rollback(call: Call) -> Switch:
     """Go back to the version that was live before this one."""
+    # Any other body is ignored, as clients may rely on. Ignoring this one would drop a guard.
+    if b'"expect_live"' in b"".join(call.blocks(limits.JSON_BYTES)):
+        raise invalid({"expect_live": ["Goes in the query, as ?expect_live=N."]})
     retry = call.retry("versions")
     return promotions.rollback(call.installation, call.caller, **call.query, retry=retry)
 

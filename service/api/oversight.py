@@ -1,6 +1,6 @@
 """Monitoring, the oversight report, the audit log, erasure and keys."""
 
-from service.api.call import Call, Reply, json_reply
+from service.api.call import RETRY_HEADER, Call, Reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.domain.access import ApiKey, AuditEntry, IssuedKey
@@ -35,10 +35,11 @@ def audit_log(call: Call) -> Page[AuditEntry]:
     return audit.audit_log(call.installation, **call.query)
 
 
-@routes.on("POST", "/v1/admin/erase", "admin", body=EraseShape)
+@routes.on("POST", "/v1/admin/erase", "admin", body=EraseShape, headers=RETRY_HEADER)
 def erase_applicant(call: Call) -> Erasure:
     """Erase an application or a person from records, predictions and reviews."""
-    return erase(call.installation, call.caller, call.json())
+    retry = call.retry("erasures", body := call.json())
+    return erase(call.installation, call.caller, body, retry)
 
 
 @routes.on("GET", "/v1/admin/keys", "admin")

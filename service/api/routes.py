@@ -3,6 +3,7 @@
 That one statement guards the view, checks its query and writes its part of the OpenAPI document.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -109,7 +110,7 @@ def parameters(shape: type[Shape], pairs: list[tuple[str, str]]) -> Json:
             given[name] = {"true": True, "1": True, "false": False, "0": False}.get(
                 text.lower(), text
             )
-        elif isinstance(kind, marshmallow.fields.Integer) and text.isdecimal() and len(text) < 19:
+        elif isinstance(kind, marshmallow.fields.Integer) and re.fullmatch(r"-?\d{1,18}", text):
             given[name] = int(text)
         else:
             given[name] = text

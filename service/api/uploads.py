@@ -1,5 +1,6 @@
 """A file sent as the raw body, or as the part `file` of a form."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from service.domain import limits
 from service.domain.book.imports import ImportOptions
 from service.domain.checks import Shape, listed, shown
 from service.domain.errors import Malformed, WrongMediaType
+from service.store.idempotency import Retry
 
 FORM = "multipart/form-data"
 FILE_TYPES = (
@@ -60,3 +62,12 @@ def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, ImportOptions
             files["file"].close()
             pairs += form.items(multi=True)
         yield path, msgspec.convert(parameters(shape, pairs), ImportOptions)
+
+
+def retry_of_upload(call: Call, path: Path, options: ImportOptions, as_job: bool) -> Retry | None:
+    """A dry run changes nothing, so it leaves the key for the import that follows it."""
+    if options.dry_run or call.idempotency_key is None:
+        return None
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return call.retry("imports", digest, msgspec.to_builtins(options), as_job)

@@ -54,6 +54,11 @@ def predict(
         raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
     scored = ScoredFile(installation(), file, ReadOptions(**options), version)
     remark(*scored.notes)
+    if version and not no_record and not installation().cache.was_live(version):
+        remark(
+            f"Version {version} was never live, but its decisions are recorded as final, and "
+            "supersede earlier ones with the same external_id. For a trial, give --no-record."
+        )
     source = scored.table.format
     form = "json" if wants_json() else _BY_SUFFIX.get(suffix, source)
     headers = [f"input_{h}" if h in (*_ADDED, "created_at") else h for h in scored.table.headers]

@@ -33,7 +33,7 @@ def _volume_table(report: OversightReport) -> Table:
     rows = [(name, count(n), _share(n, total)) for name, n in figures.items()]
     note = "An application that was sent again has one final decision."
     if report.erased:
-        note += f" {report.erased:,} more decisions were erased, and are in no figure here."
+        note += f" Erased decisions, which are in no figure here: {report.erased:,}."
     return Table("Volumes", ("", "Decisions", "Share"), rows, note)
 
 

@@ -1,5 +1,6 @@
 """A file of historical records: all of it, or none."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,8 +23,10 @@ from service.files.headers import IDENTITY_COLUMN
 from service.files.reader import Reader, Rows
 from service.store import applicants, audit, schemas, state
 from service.store.database import Database
+from service.store.idempotency import Retry
 from service.workflows.book.records import difference
 from service.workflows.installation import Installation
+from service.workflows.once import earlier, once
 from service.workflows.watcher import UNWATCHED, Watcher
 
 _WAIT_FOR_ANOTHER_IMPORT_SECONDS = 600
@@ -120,6 +123,7 @@ def import_file(
     path: Path,
     options: ImportOptions,
     watcher: Watcher = UNWATCHED,
+    retry: Retry | None = None,
 ) -> ImportResult:
     database = installation.database
     if options.dry_run:
@@ -130,6 +134,8 @@ def import_file(
     with database.book_lock(_WAIT_FOR_ANOTHER_IMPORT_SECONDS) as confirm_lock:
         sweep(database)
         with database.read() as connection:
+            if first := earlier(connection, retry, ImportResult, time.time()):
+                return first
             schema = schemas.current(connection)
         run = _Import(path, schema, options, watcher)
         try:
@@ -151,7 +157,9 @@ def import_file(
                 state.update(connection, published_import=number, needs_sweep=replaced_any)
                 rejected = run.result.rejected
                 audit.add(connection, caller, "records_imported", **run.counts, rejected=rejected)
-                watcher.finish(connection, run.result)
+                watcher.finish(
+                    connection, once(connection, retry, ImportResult, lambda: run.result)
+                )
         finally:
             # If the database is away, the trainer or the next import sweeps instead.
             with suppress(Unavailable):

@@ -1,12 +1,14 @@
 """Queue long work, and see how it is going."""
 
 import re
+import time
+from pathlib import Path
 
 from service.domain import ids
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.errors import NotFound
-from service.domain.jobs import Job, JobCount, TrainingJob
+from service.domain.jobs import ImportJob, Job, JobCount, TrainingJob
 from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
 from service.store import jobs
@@ -14,7 +16,8 @@ from service.store.idempotency import Retry
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
-from service.workflows.once import once
+from service.workflows.jobs.uploads import keep_upload
+from service.workflows.once import earlier, once
 
 
 def queue_retrain(
@@ -33,6 +36,24 @@ def queue_import(
     """The job takes the upload's id, so queueing it twice makes one job."""
     with installation.database.write() as connection:
         return jobs.read(connection, upload_id) or jobs.add(connection, upload_id, caller, options)
+
+
+def queue_file(
+    installation: Installation,
+    caller: Caller,
+    path: Path,
+    options: ImportOptions,
+    retry: Retry | None,
+) -> ImportJob:
+    def change() -> ImportJob:
+        return recast(jobs.add(connection, upload_id, caller, options), ImportJob)
+
+    with installation.database.read() as connection:
+        if job := earlier(connection, retry, ImportJob, time.time()):
+            return job
+    upload_id = keep_upload(installation, path)
+    with installation.database.write() as connection:
+        return once(connection, retry, ImportJob, change)
 
 
 def read(installation: Installation, job_id: str) -> Job:

@@ -11,11 +11,13 @@ from service.domain.access import Caller
 from service.domain.book.records import StoredRecord, named_identity
 from service.domain.checks import Flag, Shape, Text, load
 from service.domain.errors import Conflict, Invalid
-from service.store import applicants, audit, jobs, predictions, state
+from service.store import applicants, audit, jobs, predictions
 from service.store.database import Connection
+from service.store.idempotency import Retry
 from service.store.predictions import Ownership
 from service.workflows.book.imports import sweep
 from service.workflows.installation import Installation
+from service.workflows.once import once
 
 
 class EraseShape(Shape):
@@ -32,44 +34,44 @@ class Erasure(Struct, frozen=True):
     reviews: int
 
 
-def erase(installation: Installation, caller: Caller, body: object) -> Erasure:
+def erase(
+    installation: Installation, caller: Caller, body: object, retry: Retry | None = None
+) -> Erasure:
     asked = load(EraseShape(), body)
     external_id, subject_id = asked.get("external_id"), asked.get("subject_id")
     if (external_id is None) == (subject_id is None):
         raise Invalid("invalid_values", "Give either external_id or subject_id.")
-    months = installation.settings.retention_months
-    database = installation.database
+    months, database = installation.settings.retention_months, installation.database
+
+    def change() -> Erasure:
+        if jobs.is_import_open(connection):
+            raise Conflict("import_running", "An import has yet to end. Try again after it.")
+        records, answered = _traces(connection, external_id, subject_id)
+        retained = _count_retained(records, answered, months)
+        if retained and not asked["force"]:
+            raise Conflict(
+                "retention_period",
+                f"{retained} of these records and predictions are under {months} months old, "
+                "and must be kept. To erase them anyway, give --force "
+                '(over HTTP, "force": true).',
+            )
+        applicants.delete(connection, [record.identity for record in records])
+        reviews = predictions.erase(connection, [prediction.id for prediction in answered])
+        erased = Erasure(len(records), len(answered), reviews)
+        by = "subject_id" if subject_id else "external_id"
+        audit.add(
+            connection, caller, "erased", by=by, within_retention=bool(retained), **asdict(erased)
+        )
+        return erased
+
     # The lock waits for a running import, which could bring the person back. The sweep removes the
     # hidden rows of one that was killed.
     with database.book_lock():
         sweep(database)
         with database.write() as connection:
-            state.lock(connection)
-            if jobs.is_import_open(connection):
-                raise Conflict("import_running", "An import has yet to end. Try again after it.")
-            records, answered = _traces(connection, external_id, subject_id)
-            retained = _count_retained(records, answered, months)
-            if retained and not asked["force"]:
-                raise Conflict(
-                    "retention_period",
-                    f"{retained} of these records and predictions are under {months} months old, "
-                    "and must be kept. To erase them anyway, give --force "
-                    '(over HTTP, "force": true).',
-                )
-            applicants.delete(connection, [record.identity for record in records])
-            reviews = predictions.erase(connection, [prediction.id for prediction in answered])
-            erased = Erasure(len(records), len(answered), reviews)
-            by = "subject_id" if subject_id else "external_id"
-            audit.add(
-                connection,
-                caller,
-                "erased",
-                by=by,
-                within_retention=bool(retained),
-                **asdict(erased),
-            )
+            result = once(connection, retry, Erasure, change)
     database.flush_log()
-    return erased
+    return result
 
 
 def _count_retained(records: list[StoredRecord], answered: list[Ownership], months: int) -> int:

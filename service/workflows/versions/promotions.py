@@ -36,7 +36,7 @@ def _switch(
         versions.make_live(connection, number, action, caller.name, rolls_back_to)
         audit.add(connection, caller, action, version=number, previous_version=previous)
         events.add(connection, VersionLive(number, previous))
-    is_an_edit = previous is not None and after.based_on == previous
+    is_an_edit = action == "promote" and previous is not None and after.based_on == previous
     warnings = policy_warnings(in_force, after.policy, is_an_edit)
     return Switch(number, previous, changes(before, after, in_force), warnings)
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from service.domain.access import Caller
@@ -30,6 +32,7 @@ def test_a_change_that_expects_another_live_version_changes_nothing(live):
                 "live_changed",
                 True,
             )
+    assert "query" in live.post("/v1/admin/rollback", {"expect_live": 1}, 422)["detail"]
     assert live.dump() == before
     for (method, path, body), expected in zip(changes, (2, 2, 1), strict=True):
         live.call(method, f"{path}?expect_live={expected}", body)
@@ -56,6 +59,7 @@ def test_an_edited_bound_is_meant_but_an_older_one_that_returns_is_warned_of(liv
     edited = live.put("/v1/policy", RULES | {"line": {"max": 2000}})["model_version"]
     assert live.promote(edited)["warnings"] == []
     assert "changes line.max" in live.promote(older)["warnings"][0]["detail"]
+    assert "changes line.max" in live.post("/v1/admin/rollback")["warnings"][0]["detail"]
 
 
 def test_a_policy_that_does_not_fit_the_weights_cannot_be_kept(live):
@@ -125,6 +129,29 @@ def test_a_retry_of_any_change_gets_the_first_answer_and_changes_nothing(
     after = live.dump()
     assert live.call(method, path, body, status, headers=ONCE) == first
     assert before != after == live.dump()
+
+
+@pytest.mark.parametrize(("prefer", "status"), [("", 200), ("respond-async", 202)])
+def test_a_retried_import_brings_no_erased_person_back(api, prefer, status):
+    headers, file = ONCE | {"Prefer": prefer}, json.dumps([APPLICANT | {"external_id": "A"}])
+    api.upload(file, "dry_run=true", headers=ONCE)
+    first = api.upload(file, status=status, headers=headers)
+    if prefer:
+        api.finished(first)
+    assert api.post("/v1/admin/erase", {"external_id": "A", "force": True})["records"] == 1
+    before = api.dump()
+    assert api.upload(file, status=status, headers=headers) == first
+    api.upload(file.replace('"A"', '"B"'), status=409, headers=headers)
+    assert api.dump() == before
+
+
+def test_a_retried_erasure_spares_what_came_after_it(live):
+    sent, asked = APPLICANT | {"external_id": "A"}, {"external_id": "A", "force": True}
+    live.predict(sent)
+    first = live.post("/v1/admin/erase", asked, headers=ONCE)
+    later = live.predict(sent)
+    assert live.post("/v1/admin/erase", asked, headers=ONCE) == first
+    live.get(f"/v1/predictions/{later['id']}")
 
 
 def test_a_key_serves_one_request_of_one_caller_and_a_refusal_does_not_use_it(live):
