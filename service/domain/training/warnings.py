@@ -22,7 +22,9 @@ _LEAST_OF_A_CLASS = 10
 # A value is suspect this far from the median, in widths of the middle 90% of the values.
 _HEAVY_TAIL = 100
 _MOST_ROWS_TO_SCAN = 100_000
-_MOST_OUTSIZED_LINES = 5
+# A line is suspect at this many times the 95th percentile.
+_FAR_LINE = 10
+_MOST_NAMED_LINES = 10
 
 
 def enough_rows(schema: Schema) -> int:
@@ -54,20 +56,27 @@ def about_fields(schema: Schema, training: Book) -> Iterator[Notice]:
 
 
 def about_outsized_lines(book: Book) -> Iterator[Notice]:
-    """Least squares follows a mistyped line that outweighs all the ordinary ones together."""
+    """Least squares follows mistyped lines that outweigh all the ordinary ones together."""
     granted = ~np.isnan(book.lines)
     lines, ids = book.lines[granted], book.ids[granted]
     if len(lines) < 2 * _LEAST_OF_A_CLASS:
         return
     squares = (lines - np.median(lines)) ** 2
-    most = min(len(lines) // 20, _MOST_OUTSIZED_LINES)
-    worst = np.argpartition(-squares, np.arange(most))[:most]
-    others = squares.sum() - np.cumsum(squares[worst])
-    for row in worst[: (squares[worst] > others).nonzero()[0].max(initial=-1) + 1]:
+    worst = np.argsort(-squares)[: len(lines) // 20]
+    together = np.cumsum(squares[worst])
+    others = squares.sum() - together
+    is_far = lines[worst] > _FAR_LINE * np.quantile(lines, 0.95, method="lower")
+    outweigh = (squares[worst] > others) | (is_far & (together > others))
+    outsized = worst[: outweigh.nonzero()[0].max(initial=-1) + 1]
+    for row in outsized[:_MOST_NAMED_LINES]:
         detail = (
-            f"The credit line of record {ids[row]}, {plain(lines[row])}, outweighs all the "
-            "ordinary ones together. If it is an error, correct that record and train again."
+            f"The credit line of record {ids[row]}, {plain(lines[row])}, is so unlike the others "
+            "that it skews the line model. If it is an error, correct that record and train again."
         )
+        yield warning("heavy_tail", detail, "credit_line")
+    if len(unnamed := outsized[_MOST_NAMED_LINES:]):
+        least = plain(lines[unnamed].min())
+        detail = f"More records with such a credit line, of {least} or over: {len(unnamed):,}."
         yield warning("heavy_tail", detail, "credit_line")
 
 

@@ -51,3 +51,19 @@ def test_each_mistyped_line_is_named_by_its_record_held_out_or_not():
         found = trained(DEFAULT_SCHEMA, typed, holdout=0.5)["warnings"]
         named = {x["detail"].split(",")[0] for x in found if x["field"] == "credit_line"}
         assert named == {f"The credit line of record {index + 1}" for index in chosen}
+
+
+@pytest.mark.parametrize(
+    ("rows", "typos", "times"), [(1000, 8, 1000), (3000, 14, 100), (30_000, 25, 100)]
+)
+def test_many_mistyped_lines_do_not_hide_each_other(rows, typos, times):
+    book = small_book(rows)
+    for row in [row for row in book if row["approved"]][:typos]:
+        row["credit_line"] = 5000 * times
+    found = [
+        x["detail"]
+        for x in trained(DEFAULT_SCHEMA, book)["warnings"]
+        if x["field"] == "credit_line"
+    ]
+    assert sum("of record" in detail for detail in found) == min(typos, 10)
+    assert typos <= 10 or found[-1].endswith(f": {typos - 10}.")
