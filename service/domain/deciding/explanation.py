@@ -17,6 +17,11 @@ from service.learning.arrays import Floats
 
 Explained = TypeVar("Explained", bound=Decision)
 
+BY_AN_OFFICER = (
+    "A credit officer declined this application, so no one field is sure to change that."
+)
+_MOST_IN_WORDS = 4
+
 
 def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) -> list[Explained]:
     approval, nothing = decider.approval, [None] * len(values)
@@ -31,7 +36,7 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
             decision,
             contributions=Contributions(score, line),
             would_change=tuple(own),
-            would_change_text=_in_words(own, decider.schema)
+            would_change_text=_in_words(own, decision, decider.schema)
             if decision.decision == "decline"
             else None,
         )
@@ -59,15 +64,20 @@ def _turning_points(decider: Decider, values: Floats) -> Iterator[tuple[int, Tur
                     yield row, TurningPoint(field.name, value, answer.decision)
 
 
-def _in_words(turns: Sequence[TurningPoint], schema: Schema) -> str:
+def _in_words(turns: Sequence[TurningPoint], decline: Decision, schema: Schema) -> str:
+    """A letter has room for a few, so approvals and the fields of the reasons come first."""
     if not turns:
-        return "No change to any one field would change this decision."
-    said = []
+        return (
+            "No change to any one field, within the range of past applications, "
+            "would change this decision."
+        )
+    blamed, said = {reason.field for reason in decline.reasons}, []
+    turns = sorted(turns, key=lambda turn: (turn.decision, turn.field not in blamed))
     for verdict, outcome in (("approve", "approved"), ("refer", "referred to an officer")):
         if changes := [
             f"{sentences.within_a_sentence(schema.fields[turn.field].label)} "
             f"were {sentences.spelled(turn.value)}"
-            for turn in turns
+            for turn in turns[:_MOST_IN_WORDS]
             if turn.decision == verdict
         ]:
             said.append(f"The application would be {outcome} if {', or if '.join(changes)}.")

@@ -63,6 +63,9 @@ class LineLimits:
             self._step = step or Fraction(1, self._units_in_one)
         self._units_in_a_step = (self._step * self._units_in_one).as_integer_ratio()
         self._least_units = math.ceil(floor * self._units_in_one)
+        if policy.max:
+            most_units = math.floor(as_written(policy.max) * self._units_in_one)
+            self._least_units = min(self._least_units, most_units)
         self.least = self._least_units / self._units_in_one
         largest = scorecard.line.largest if scorecard.line else math.inf
         self._most = policy.max or max(largest, self.least)

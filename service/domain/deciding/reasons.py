@@ -92,7 +92,7 @@ class ScoreReasons:
         if wording == _MISSING:
             text = sentences.of_gap(field)
         elif not field.is_numeric:
-            text = field.reason or sentences.of_answer(field, field.value_of(wording))
+            text = sentences.of_answer(field, field.value_of(wording))
         elif field.reason and wording and wording == self._way_meant(lever, field.reason):
             text = field.reason
         else:
@@ -100,12 +100,13 @@ class ScoreReasons:
         return score_reason(field, text)
 
     def _way_meant(self, lever: Lever, sentence: str) -> int:
-        """Which way the lender's own sentence tells an applicant to move."""
+        """Which way the lender's own sentence tells an applicant to move. 0 if that is in doubt."""
         if way := lever.field.direction or sentences.implied_way(sentence):
             return way
         seen = self._profile[lever.field.name]
         heights = _curve(lever, np.array([seen.min, *seen.cuts, seen.max], float))
-        return int(np.sign(heights @ np.linspace(-1, 1, len(heights))))
+        trend = int(np.sign(heights @ np.linspace(-1, 1, len(heights))))
+        return 0 if sentences.hinted_way(sentence) == -trend else trend
 
 
 def _curve(lever: Lever, points: Floats) -> Floats:

@@ -71,10 +71,10 @@ def parse_review(body: object) -> GivenReview:
 
 
 def reasons_on_offer(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
-    """By code: the prediction's own, and then one for each rule and each field that may decide."""
+    """By code: the prediction's own, and then one for each field that may decide."""
     approval, applicant = decider.approval, matrix_of(decider.schema, [prediction.input])
     scored = set(approval.signal.fields if approval else ())
-    others = [rule.objection.reason for rule in decider.rules]
+    others = []
     for field in decider.schema.columns.values():
         if approval and field.name in scored:
             others.append(approval.reasons.about(field.name, applicant))
@@ -101,7 +101,7 @@ def ruling_on(
         elif reason.code in offered:
             reasons.append(offered[reason.code])
         else:
-            fault = f"{shown(reason.code)} is no reason of this version."
+            fault = f"{shown(reason.code)} is no reason of this prediction, nor of a field."
             raise invalid({"reasons": {index: [fault + suggestion(reason.code, offered)]}})
     if given.decision == "decline" and not reasons:
         reasons += reasons_by_default(prediction)

@@ -13,6 +13,9 @@ _MORE_WOULD_HELP = re.compile(
     r"\btoo (?:few|little|low|new|short|small|young)\b|\b(?:insufficient|not( \w+)? enough)\b"
 )
 _LESS_WOULD_HELP = re.compile(r"\btoo (?:big|high|large|long|many|much|old)\b|\bexcessive\b")
+# Weaker hints, since "Low capacity to repay" can be said of a high debt.
+_HINTS_AT_MORE = re.compile(r"\b(?:few|lack|limited|little|low|no|short|small)\b")
+_HINTS_AT_LESS = re.compile(r"\b(?:big|heavy|high|large|long|many|numerous)\b")
 _TESTS = {
     "<": "under {}",
     "<=": "{} or less",
@@ -21,15 +24,15 @@ _TESTS = {
     "==": "{}",
     "=": "{}",
     "!=": "not {}",
-    "in": "one of {}",
-    "not in": "none of {}",
+    "in": "{}",
+    "not in": "not {}",
 }
 
 
 def subject(field: Field, past: bool = False) -> str:
     """The field's label and its verb: "Income is", but "Years in job are"."""
     noun = _AFTER_THE_NOUN.split(field.label)[0]
-    is_plural = field.is_numeric and re.search(r"[a-z][^sui\W]s\Z", noun)
+    is_plural = field.is_numeric and re.search(r"[a-z][^sui\W]s(?: \w+ed)?\Z", noun)
     verbs = ("was", "were") if past else ("is", "are")
     return f"{field.label} {verbs[bool(is_plural)]}"
 
@@ -46,6 +49,17 @@ def implied_way(sentence: str) -> int:
     return bool(_MORE_WOULD_HELP.search(words)) - bool(_LESS_WOULD_HELP.search(words))
 
 
+def hinted_way(sentence: str) -> int:
+    words = sentence.lower()
+    return bool(_HINTS_AT_MORE.search(words)) - bool(_HINTS_AT_LESS.search(words))
+
+
+def _is_about_another_answer(sentence: str, field: Field, value: object) -> bool:
+    """As "You rent your home" is, for one who answered "other"."""
+    named = [x for x in field.values if re.search(rf"\b{re.escape(x)}\b", sentence, re.IGNORECASE)]
+    return bool(named) and value not in named
+
+
 def of_number(field: Field, way: int) -> str:
     """`way` is the one in which the applicant would have to move, or 0 if neither will do."""
     fault = {1: "too low", -1: "too high", 0: "at a level that counts against the application"}
@@ -53,6 +67,8 @@ def of_number(field: Field, way: int) -> str:
 
 
 def of_answer(field: Field, value: object) -> str:
+    if field.reason and not _is_about_another_answer(field.reason, field, value):
+        return field.reason
     return f'The answer {spelled(value)} for "{field.label}" counts against the application'
 
 
@@ -64,7 +80,9 @@ def of_gap(field: Field) -> str:
 
 def _of_condition(condition: Condition, field: Field) -> str:
     values = condition.value if condition.takes_list else [condition.value]
-    return f"{subject(field)} {_TESTS[condition.op].format(listed(map(spelled, values)))}"
+    *others, last = map(spelled, values)
+    either = f"{listed(others)} or {last}" if others else last
+    return f"{subject(field)} {_TESTS[condition.op].format(either)}"
 
 
 def within_a_sentence(text: str) -> str:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from service.domain import ids, limits
 from service.domain.access import Caller
 from service.domain.checks import Flag, Moment, Shape, Text, choice, version_number
-from service.domain.deciding.explanation import explain
+from service.domain.deciding.explanation import BY_AN_OFFICER, explain
 from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
 from service.domain.deciding.replay import Replay, replay
 from service.domain.deciding.review_validation import held_to_policy
@@ -65,7 +67,10 @@ def explained(
 ) -> RecordedPrediction:
     stored = read(installation, prediction_id, key_id)
     decider = installation.cache.decider(stored.model_version)
-    return explain(decider, matrix_of(decider.schema, [stored.input]), [stored])[0]
+    [found] = explain(decider, matrix_of(decider.schema, [stored.input]), [stored])
+    if found.review and found.review.decision == "decline" and found.decision != "decline":
+        return replace(found, would_change_text=BY_AN_OFFICER)
+    return found
 
 
 def replayed(installation: Installation, prediction_id: str) -> Replay:

@@ -54,6 +54,23 @@ def test_the_lenders_sentence_is_given_only_where_it_is_true(reason, given_at, o
     assert (found.pop(given_at), *found.values()) == (reason, otherwise)
 
 
+def test_a_sentence_that_hints_against_the_curve_is_never_given():
+    found = [about_x(x, reason="High tenure") for x in (1, -5)]
+    assert found == ["Tenure is too low", "Tenure is too high"]
+    assert about_x(1, reason="Short tenure") == "Short tenure"
+
+
+@pytest.mark.parametrize(
+    ("reason", "given_to"),
+    [("You rent your home", ["Rent"]), ("Your housing situation", ["Rent", "Other"])],
+)
+def test_a_sentence_about_one_answer_is_not_given_for_another(reason, given_to):
+    home = {"type": "category", "values": ["Own", "Rent", "Other"], "reason": reason}
+    weights = {Term("home", "category", value=x): -3 for x in ("Rent", "Other")}
+    scorecard = ByHand({"fields": {"home": home}}, None, weights)
+    assert [x for x in ("Rent", "Other") if texts(scorecard(home=x)) == [reason]] == given_to
+
+
 def test_a_missing_value_is_not_called_too_low():
     weights = {Term("x", "linear", when_missing=-5): 1}
     assert about_x(None, weights, reason="Tenure is too low") == "Tenure was not provided"
@@ -66,6 +83,7 @@ def test_a_missing_value_is_not_called_too_low():
         ("Years in job", "Years in job are"),
         ("Number of inquiries", "Number of inquiries is"),
         ("Late payments", "Late payments are"),
+        ("Years employed", "Years employed are"),
         ("Bonus", "Bonus is"),
         ("Time at address", "Time at address is"),
     ],
@@ -85,7 +103,7 @@ def test_answers_and_rules_read_as_sentences():
     assert texts(
         ByHand({"fields": fields}, policy, weights)(home="rent", insured=True, debt=6e3)
     ) == [
-        'Debt is 5000.5 or more and home is one of "rent", "own"',
+        'Debt is 5000.5 or more and home is "rent" or "own"',
         'The answer "rent" for "Home" counts against the application',
         'The answer "yes" for "Insured" counts against the application',
     ]

@@ -74,10 +74,22 @@ def test_a_decline_says_so_where_no_one_field_would_change_it():
     both = {"rules": rule(("late", ">", 1))["rules"] + rule(("debt", ">", 9), name="s")["rules"]}
     answers = [ByHand(SCHEMA, both)(**APPLICANT | {"late": 2} | x) for x in ({}, {"debt": 1})]
     assert [answer.would_change_text for answer in answers] == [
-        "No change to any one field would change this decision.",
+        "No change to any one field, within the range of past applications, would change this "
+        "decision.",
         "The application would be approved if late were 1.",
     ]
     assert ByHand(SCHEMA)(**APPLICANT).would_change_text is None
+
+
+def test_the_sentence_keeps_to_four_changes_and_starts_with_the_reasons():
+    schema = {"fields": {name: {"type": "integer"} for name in "abcdef"}}
+    scorecard = ByHand(schema, None, {Term(name, "linear"): 1 for name in "abcdef"}, start=0)
+    answer = scorecard(**dict.fromkeys("abcde", 0), f=-1)
+    assert len(answer.would_change) == 6
+    assert answer.would_change_text == (
+        "The application would be approved if f were 1, or if a were 2, or if b were 2, "
+        "or if c were 2."
+    )
 
 
 def test_on_hmda_the_fields_are_those_that_trying_every_value_finds():

@@ -77,9 +77,12 @@ def test_an_officers_decline_always_has_reasons(live):
     assert codes(review(live, approved, {"decision": "decline"})["final"]["reasons"]) == {
         "officer_declined"
     }
+    explained = live.get(f"/v1/predictions/{approved['id']}?explain=true")
+    assert "officer declined" in explained["would_change_text"]
     for bad, words in (
         ({"code": "score_anual_income"}, "Did you mean score_annual_income"),
         ({"code": "score_age"}, "is no reason"),
+        ({"code": "debt"}, "is no reason"),
         ({"code": "debt", "text": "Debt"}, "either code or text"),
         ({}, "either code or text"),
     ):
@@ -89,13 +92,11 @@ def test_an_officers_decline_always_has_reasons(live):
     given = [
         {"text": "=Employment not verified"},
         {"code": "score_annual_income"},
-        {"code": "debt"},
     ]
     final = review(live, stated, {"decision": "decline", "reasons": given})["final"]
     assert [(x["kind"], x["text"]) for x in final["reasons"]] == [
         ("officer", "=Employment not verified"),
         ("score", "Annual income is too low"),
-        ("rule", "Current debt is over 1000000"),
     ]
     assert ",'=Employment not verified; " in live.get("/v1/predictions?format=csv")
 
