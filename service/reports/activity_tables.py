@@ -57,8 +57,8 @@ def monitoring_tables(report: Monitoring) -> list[Table]:
     tables, drift, version = [rate_table(report)], report.drift, report.model_version
     if drift and drift.requests:
         basis = (
-            f"The newest {drift.requests:,} requests that version {version}'s weights answered, "
-            "against their training records."
+            f"The newest {drift.requests:,} requests against version {version}'s training records. "
+            "They include requests to other versions that learned from the same records."
         )
         tables.append(drift_table(drift, "Drift", basis))
     for groups, lead in (

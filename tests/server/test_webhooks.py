@@ -99,7 +99,7 @@ def test_an_alarm_is_announced_once_while_it_stands(live):
     raised = check_alarms(live.installation)
     assert "annual_income" in [alarm.field for alarm in raised]
     assert check_alarms(live.installation) == []
-    live.retrain(promote=True)
+    live.retrain(promote=True, holdout=0.5)
     assert check_alarms(live.installation) == []
     live.post("/v1/admin/rollback")
     assert check_alarms(live.installation) == raised

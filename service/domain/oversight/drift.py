@@ -52,7 +52,9 @@ class _FieldCounts:
     def __init__(self, field: Field, seen: Profile) -> None:
         self._seen, self._is_numeric = seen, field.is_numeric
         # Clients need not send a field that is only monitored, so its absence is no drift.
-        self._bins = slice(-1 if field.use == "monitor" else None)
+        # Nor is there any in a field for rules that the records never gave.
+        is_unasked = field.use == "monitor" or (field.use == "rules" and seen.min is None)
+        self._bins = slice(-1 if is_unasked else None)
         self._all, self._new = np.zeros((2, len(seen.counts)), int)
 
     def add(self, column: Floats) -> None:
@@ -60,8 +62,8 @@ class _FieldCounts:
         self._all += histogram(column, seen.cuts)
         if self._is_numeric and seen.min is not None and seen.max is not None:
             is_new = (column < seen.min) | (column > seen.max)
-            if seen.cuts_are_values:
-                is_new = ~np.isin(column, seen.cuts) & ~np.isnan(column)
+            if seen.values:
+                is_new = ~np.isin(column, seen.values) & ~np.isnan(column)
             self._new += histogram(column[is_new], seen.cuts)
 
     def stability(self) -> Stability:

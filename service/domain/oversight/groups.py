@@ -82,8 +82,9 @@ def _figures(
     # For each group, the one that it was part of before the ends were split off.
     origins = [*[0] * len(lower), *range(len(cuts) + 1), *[len(cuts)] * len(upper), len(cuts) + 1]
     rates = _rates(bins, approved, [origins.count(origin) > 1 for origin in origins])
-    # Splitting can make a quartile's gap look like chance, so each is also tested whole.
-    wholes = _rates(bin_of(column, cuts), approved, [False] * (len(cuts) + 2))
+    # A gap can pass for chance in each of a few small groups, so they are also tested as a whole.
+    origins = _with_pooled_ends(origins, counts) if field.is_numeric else origins
+    wholes = _rates(np.array(origins)[bins], approved, [False] * (len(cuts) + 2))
     yardsticks, whole_yardsticks = _yardsticks(rates), _yardsticks(wholes)
     best = max((x.share for x in yardsticks or filter(None, rates[:-1])), default=0)
 
@@ -101,6 +102,15 @@ def _figures(
     own_wholes, mean_lines = [wholes[x] for x in origins], bin_means(bins, lines, len(labels))
     groups = map(figures, labels, counts, rates, own_wholes, mean_lines)
     return tuple(group for group in groups if group.count)
+
+
+def _with_pooled_ends(origins: list[int], counts: list[int]) -> list[int]:
+    """Joins the groups at each end of a number, until they are large enough."""
+    *known, missing = origins
+    below, above = (int((np.cumsum(x) < LEAST_GROUP).sum()) for x in (counts[:-1], counts[-2::-1]))
+    if below + above + 1 >= len(known):
+        return origins
+    return [*np.clip(known, known[below], known[-1 - above]).tolist(), missing]
 
 
 def _rates(bins: Ints, approved: Floats, are_parts: Sequence[bool]) -> list[_Rate | None]:

@@ -13,6 +13,7 @@ from service.learning.cut_points import quantile_cuts
 from service.learning.terms import plain
 
 _FEW_VALUES = 8
+_MOST_RECURRING_VALUES = 64
 
 
 class Profile(Struct, frozen=True):
@@ -22,9 +23,9 @@ class Profile(Struct, frozen=True):
     counts: tuple[int, ...]
     min: float | None
     max: float | None
-    # Whether the cuts are all the values that training saw, and whether those were all whole
-    # numbers. Format 1 says neither.
-    cuts_are_values: bool = False
+    # All the values that training saw, if they were few, and whether they were all whole numbers.
+    # Format 1 says neither.
+    values: tuple[float, ...] = ()
     all_whole: bool = False
 
 
@@ -65,16 +66,26 @@ def labels_of(field: Field, cuts: Sequence[float]) -> list[str]:
 def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:
     known = present(column)
     low, high = (float(known.min()), float(known.max())) if len(known) else (None, None)
-    cuts_are_values = len(cuts) <= _FEW_VALUES and bool(np.isin(known, cuts).all())
     all_whole = bool(len(known) and (known == np.floor(known)).all())
-    return Profile(tuple(cuts), histogram(column, cuts), low, high, cuts_are_values, all_whole)
+    return Profile(tuple(cuts), histogram(column, cuts), low, high, _values(known), all_whole)
+
+
+def _values(known: Floats) -> tuple[float, ...]:
+    """None where chance would bring new ones, as it does about as often as one was seen once."""
+    if len(np.unique(known[:1000])) > _MOST_RECURRING_VALUES:
+        return ()
+    values, counts = np.unique(known, return_counts=True)
+    recur = len(values) <= _MOST_RECURRING_VALUES and (counts == 1).sum() <= len(known) / 500
+    return tuple(values.tolist()) if recur or len(values) <= _FEW_VALUES else ()
 
 
 def signal_profile(signals: Floats) -> Profile:
     """Many applicants can share a sum. No cut lies on one, so its last bits decide no bin."""
     clearance = 1e-9 * float(np.abs(signals).mean())
     cuts = [x + clearance * bool((np.abs(signals - x) < clearance).any()) for x in cuts_of(signals)]
-    return Profile(tuple(cuts), histogram(signals, cuts), float(signals.min()), float(signals.max()))
+    return Profile(
+        tuple(cuts), histogram(signals, cuts), float(signals.min()), float(signals.max())
+    )
 
 
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:

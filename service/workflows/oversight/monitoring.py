@@ -20,7 +20,6 @@ from service.domain.oversight.monitoring import (
     rates_of,
 )
 from service.domain.schema.matrix import matrix_of
-from service.domain.versions.version import lineages
 from service.learning.arrays import row_blocks
 from service.store import events, predictions, schemas, state, versions
 from service.store.database import Connection
@@ -70,8 +69,8 @@ def monitor(
     by_model, final = (GroupMeter(monitored, currency, final=x) for x in (False, True))
     with installation.database.read() as connection:
         # A new policy leaves the training records as they were, so it must not clear their drift.
-        first_of = lineages(versions.every_summary(connection))
-        kin = [x.model_version for x in rates if first_of[x.model_version] == first_of[number]]
+        answering, seen = [x.model_version for x in rates], decider.scorecard.profile
+        kin = [x for x in answering if versions.read(connection, x).profile == seen]
         for_drift = _newest(connection, window, kin)
         for_groups = _newest(connection, window, [number])
         # Officers go on settling a version's referrals after another has taken its place.

@@ -82,3 +82,16 @@ def test_the_training_records_show_no_drift_where_many_share_a_score(seed, most)
     meter = DriftMeter(decider)
     meter.add(matrix_of(decider.schema, rows))
     assert max(meter.report().score.psi, meter.report().line_estimate.psi) < 1e-6
+
+
+def test_more_than_eight_recurring_values_are_known_too_and_an_unrecorded_field_has_no_drift():
+    extra = {
+        "term": {"type": "integer"},
+        "late": {"type": "integer", "use": "rules", "required": False},
+    }
+    rows = [row | {"term": 12 * (1 + n % 10)} for n, row in enumerate(books.small_book(1000))]
+    schema = {"fields": books.DEFAULT_SCHEMA["fields"] | extra}
+    decider = Decider(read_version(books.trained(schema, rows)))
+    assert drifted(decider, lambda row: {"late": 1, "term": 12 * (1 + row["age"] % 10)}) == {}
+    found = drifted(decider, lambda row: {"term": 12 * (2 + row["age"] % 9) - 1})
+    assert (list(found), found["term"].unseen) == (["term"], 1000)

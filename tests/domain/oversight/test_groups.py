@@ -80,6 +80,18 @@ def test_splitting_the_ends_off_hides_no_gap_between_quartiles():
     ]  # fmt: skip
 
 
+def test_small_groups_at_an_end_are_tested_together():
+    groups = groups_of(
+        *((kids, 240, 240) for kids in range(4)), *((kids, 0, 15) for kids in range(4, 8))
+    )
+    assert [group.group for group in groups if group.alarm] == [
+        "over 5, up to 6",
+        "over 6, up to 7",
+    ]
+    ages = np.linspace(20, 84, 100)
+    assert by_age(ages, ages < 64)[-1].alarm
+
+
 def test_a_lucky_small_group_does_not_mask_a_gap_to_a_large_one():
     groups = groups_of((1, 16, 30), (2, 5000, 10_000), (3, 3900, 10_000))
     assert [group.alarm for group in groups] == [False, False, True]

@@ -88,7 +88,7 @@ def test_on_hmda_every_group_figure_is_after_policy_and_agrees_with_fairlearn(ne
 def test_officers_who_decline_one_groups_referrals_raise_an_alarm(live):
     live.set_policy(REFER_ALL)
     answers = live.batch([APPLICANT | {"age": age} for age in [30, 70] * 40])
-    live.retrain(promote=True)
+    live.retrain(promote=True, holdout=0.5)
     for index, answer in enumerate(answers[:70]):
         verdict = "decline" if index % 2 and index > 10 else "approve"
         live.post(f"/v1/predictions/{answer['id']}/review", {"decision": verdict})
@@ -104,7 +104,7 @@ def test_officers_who_decline_one_groups_referrals_raise_an_alarm(live):
     assert live.get("/v1/monitoring?version=1")["final_groups"] == {"age": []}
 
 
-def test_a_new_policy_does_not_clear_drift_but_a_new_training_does(live):
+def test_only_a_training_on_other_records_clears_drift(live):
     rows = [books.as_applicant(row) for row in books.small_book(200, seed=1)]
     live.batch([row | {"annual_income": 3 * row["annual_income"]} for row in rows])
     alarms = live.get("/v1/monitoring")["alarms"]
@@ -112,6 +112,9 @@ def test_a_new_policy_does_not_clear_drift_but_a_new_training_does(live):
     for cutoff in (0.6, 0.7):
         live.set_policy({"cutoff": cutoff})
         assert live.get("/v1/monitoring")["alarms"] == alarms
+    live.retrain(promote=True)
+    assert live.get("/v1/monitoring")["alarms"] == alarms
+    live.post("/v1/applicants", books.small_book(seed=2), 201)
     live.retrain(promote=True)
     assert live.get("/v1/monitoring")["alarms"] == []
 
