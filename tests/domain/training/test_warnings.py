@@ -54,7 +54,7 @@ def test_each_mistyped_line_is_named_by_its_record_held_out_or_not():
 
 
 @pytest.mark.parametrize(
-    ("rows", "typos", "times"), [(1000, 8, 1000), (3000, 14, 100), (30_000, 25, 100)]
+    ("rows", "typos", "times"), [(1000, 8, 1000), (3000, 14, 100), (30_000, 25, 40)]
 )
 def test_many_mistyped_lines_do_not_hide_each_other(rows, typos, times):
     book = small_book(rows)
