@@ -82,19 +82,21 @@ class LineLimits:
         for row in too_close(quotients, np.rint(quotients), slack=10**-_PLACES / step):
             steps[row] = self._exactly(estimates[row], values[row]) // self._step
         (times, over), least = self._units_in_a_step, self._least_units
-        return [self._amount(max(count * times // over, least)) for count in steps]
+        units = [count * times // over for count in steps]
+        return self._as_amounts([count if count > least else least for count in units])
 
     def _exactly(self, estimate: float, row: Floats) -> Fraction:
         caps = (x for x in self.caps.quantities if not math.isnan(x.roughly(row[None])[0]))
         bounds = (as_written(self._most), *(cap.exactly(row) for cap in caps))
         return min(as_written(round(float(estimate), _PLACES)), *bounds)
 
-    def _amount(self, units: int) -> Amount:
-        whole, rest = divmod(units, self._units_in_one)
-        return units / self._units_in_one if rest else whole
+    def _as_amounts(self, units: list[int]) -> list[Amount]:
+        one = self._units_in_one
+        return [count / one if count % one else count // one for count in units]
 
     def in_whole_units(self, amount: Amount) -> Amount:
-        return self._amount(math.floor(as_written(round(amount, _PLACES)) * self._units_in_one))
+        units = math.floor(as_written(round(amount, _PLACES)) * self._units_in_one)
+        return self._as_amounts([units])[0]
 
     def broken_by(self, amount: Amount, applicant: Floats) -> tuple[str, ...]:
         """The policy's keys that a line breaks. `applicant` is a matrix of one row."""
