@@ -81,4 +81,5 @@ def test_every_link_leads_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text_of(page)):
             assert (path.parent / target).exists(), target
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in text_of(Path(target).name).lower()
+                headings = re.findall(r"^#+ (.+)", text_of(Path(target).name).lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
