@@ -14,11 +14,12 @@ from service.settings import Settings
 from service.workflows.installation import open_installation
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
-from service.workflows.scoring.reviews import add_review
+from service.workflows.scoring.reviews import record_review
 from tests.support.server import CREDITLINE
 
 BATCHES, BATCH, FIELDS = 1000, 1000, 20
 YEAR_NANOSECONDS = 365 * 86_400 * 10**9
+REVIEW = {"decision": "approve", "credit_line": 900}
 MONITORED = {
     "age": {"type": "number", "use": "monitor"},
     "sex": {"type": "category", "values": ["f", "m"], "use": "monitor"},
@@ -40,7 +41,7 @@ def fill(url: str) -> None:
         with patch("time.time_ns", return_value=started + batch * YEAR_NANOSECONDS // BATCHES):
             answers = predict(opened, PredictionRequest(officer, rows))
         for answer in [x for x in answers if x.decision == "refer"][:10]:
-            add_review(opened, officer, str(answer.id), {"decision": "approve", "credit_line": 900})
+            record_review(opened, officer, str(answer.id), REVIEW)
     opened.database.close()
 
 

@@ -18,7 +18,7 @@ from service.domain.deciding.review_validation import ReviewShape
 from service.domain.errors import Invalid
 from service.store.paging import Page
 from service.workflows.scoring import decisions
-from service.workflows.scoring.reviews import add_review, correct_review
+from service.workflows.scoring.reviews import record_review
 
 routes = Routes("predictions")
 
@@ -117,11 +117,12 @@ def replay(call: Call, id: str) -> Replay:
 def review(call: Call, id: str) -> RecordedPrediction:
     """Record an officer's final decision beside the model's."""
     body = call.json()
-    return add_review(call.installation, call.caller, id, body, call.retry("reviews", id, body))
+    return record_review(call.installation, call.caller, id, body, call.retry("reviews", id, body))
 
 
 @routes.on("PUT", "/v1/predictions/<id>/review", "review", body=ReviewShape, headers=RETRY_HEADER)
 def amend_review(call: Call, id: str) -> RecordedPrediction:
     """Correct a review, as its author or an admin. The earlier ones stay in its history."""
     body = call.json()
-    return correct_review(call.installation, call.caller, id, body, call.retry("reviews", id, body))
+    retry = call.retry("reviews", id, body)
+    return record_review(call.installation, call.caller, id, body, retry, corrects=True)

@@ -52,9 +52,10 @@ def predict(
         raise Invalid("bad_output", "The output is CSV or JSON. Name it .csv, which Excel opens.")
     if output and output.exists() and output.samefile(file):
         raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
-    scored = ScoredFile(installation(), file, ReadOptions(**options), version)
+    opened = installation()
+    scored = ScoredFile(opened, file, ReadOptions(**options), version)
     remark(*scored.notes)
-    if version and not no_record and not installation().cache.was_live(version):
+    if version and not no_record and not opened.cache.was_live(version):
         remark(
             f"Version {version} was never live, but its decisions are recorded as final, and "
             "supersede earlier ones with the same external_id. For a trial, give --no-record."

@@ -11,7 +11,7 @@ from service.domain.errors import Invalid
 from service.reports import wording
 from service.reports.model_charts import contribution_charts
 from service.workflows.scoring import decisions
-from service.workflows.scoring.reviews import add_review, correct_review
+from service.workflows.scoring.reviews import record_review
 
 pages = flask.Blueprint("decisions", __name__)
 
@@ -79,9 +79,9 @@ def review(prediction_id: str) -> Page:
     else:
         verdict["reasons"] = [{"code": code} for code in request.form.getlist("reason")]
         verdict["reasons"] += [{"text": text} for text in filled("own_reason").values()]
-    record = correct_review if "corrects" in request.form else add_review
+    corrects = "corrects" in request.form
     try:
-        record(installation(), g.caller, prediction_id, verdict)
+        record_review(installation(), g.caller, prediction_id, verdict, corrects=corrects)
     except Invalid as problem:
         return _decision_page(prediction_id, problem)
     return go("decisions.one", prediction_id=prediction_id)

@@ -27,6 +27,11 @@ def roundest(low: float, high: float) -> float:
         unit /= 10
 
 
+def roundest_between(low: float, high: float) -> float:
+    """The roundest threshold that `high` is over and `low` is not."""
+    return roundest(low, high - (high - low) * 1e-6)
+
+
 def quantile_cuts(ordered: Floats, shares: Floats) -> Floats:
     """Round numbers near the given quantiles of sorted values."""
     slack = np.diff(np.concatenate([[0], shares, [1]]))
@@ -98,5 +103,5 @@ def sharpest_jump(
             # Any threshold that the data cannot tell from the best will do: take the roundest.
             close = np.flatnonzero(gains >= gains.max() - 2)
             first, final = edges[close[0]], edges[close[-1] + 1]
-            best = roundest(first, final - (final - first) * 1e-6), float(gain)
+            best = roundest_between(first, final), float(gain)
     return best

@@ -1,7 +1,7 @@
 """From the line model's estimate to the credit line that the policy allows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from service.domain.deciding import sentences
 from service.domain.deciding.decision import Reason
 from service.domain.deciding.exact import Quantity, as_written, too_close
-from service.domain.deciding.policy import LinePolicy
+from service.domain.deciding.policy import Cap, LinePolicy
 from service.domain.deciding.rules import Objection, missing_for_policy
 from service.domain.deciding.scorecard import Scorecard
-from service.domain.schema.fields import Schema
+from service.domain.schema.fields import Field, Schema
 from service.domain.structs import Amount
 from service.learning.arrays import Floats, Mask
 
@@ -29,23 +29,25 @@ def currency_digits(currency: str) -> int:
     return get_currency_precision(currency)
 
 
+def _too_low(field: Field) -> Objection:
+    text = f"{sentences.subject(field)} too low for the smallest credit line on offer"
+    return Objection("decline", Reason("cap_below_minimum", "policy", field.name, text))
+
+
 class Caps:
     """The multiples of fields that no line may exceed."""
 
-    def __init__(self, policy: LinePolicy, schema: Schema, least: float) -> None:
-        self.quantities = [Quantity(cap.field, schema, cap.times) for cap in policy.caps or ()]
+    def __init__(self, caps: Sequence[Cap], schema: Schema, least: float) -> None:
+        self.quantities = [Quantity(cap.field, schema, cap.times) for cap in caps]
         self._least = least
+        self._grounds = [(missing_for_policy(x.field), _too_low(x.field)) for x in self.quantities]
 
     def objections(self, values: Floats) -> Iterator[tuple[Mask, Objection]]:
-        for cap in self.quantities:
+        for cap, (if_missing, if_too_low) in zip(self.quantities, self._grounds, strict=True):
             allowed = cap.against(values, np.array([self._least]))
-            yield np.isnan(allowed), missing_for_policy(cap.field)
+            yield np.isnan(allowed), if_missing
             if self._least:
-                text = (
-                    f"{sentences.subject(cap.field)} too low for the smallest credit line on offer"
-                )
-                too_low = Reason("cap_below_minimum", "policy", cap.field.name, text)
-                yield allowed < self._least, Objection("decline", too_low)
+                yield allowed < self._least, if_too_low
 
 
 class LineLimits:
@@ -69,7 +71,7 @@ class LineLimits:
         self.least = self._least_units / self._units_in_one
         largest = scorecard.line.largest if scorecard.line else math.inf
         self._most = policy.max or max(largest, self.least)
-        self.caps = Caps(policy, schema, self.least)
+        self.caps = Caps(policy.caps or (), schema, self.least)
 
     def amounts(self, estimates: Floats, values: Floats) -> list[Amount]:
         """Where a cap is under the floor, `caps` declines and the amount is not used."""
@@ -77,7 +79,7 @@ class LineLimits:
         for cap in self.caps.quantities:
             amounts = np.fmin(amounts, cap.roughly(values))
         step = float(self._step)
-        quotients = np.maximum(amounts, 0) / step
+        quotients = amounts / step
         steps = list(map(int, quotients.tolist()))
         for row in too_close(quotients, np.rint(quotients), slack=10**-_PLACES / step):
             steps[row] = self._exactly(estimates[row], values[row]) // self._step

@@ -60,7 +60,8 @@ class RuleTest:
     def __init__(self, rule: Rule, schema: Schema) -> None:
         self.tests = [ConditionTest(condition, schema) for condition in rule.when]
         text = rule.reason or sentences.of_rule(rule, schema)
-        self.objection = Objection(rule.then, Reason(rule.id, "rule", rule.when[0].field, text))
+        self._objection = Objection(rule.then, Reason(rule.id, "rule", rule.when[0].field, text))
+        self._if_missing = [missing_for_policy(test.field) for test in self.tests]
 
     def objections(self, values: Floats) -> Iterator[tuple[Mask, Objection]]:
         """It fires where every condition holds, and refers where only missing values stop that."""
@@ -70,6 +71,6 @@ class RuleTest:
             gaps.append(np.isnan(column))
             possible &= gaps[-1] | test.holds(column)
         if np.count_nonzero(possible):
-            yield possible & ~np.logical_or.reduce(gaps), self.objection
-            for test, missing in zip(self.tests, gaps, strict=True):
-                yield possible & missing, missing_for_policy(test.field)
+            yield possible & ~np.logical_or.reduce(gaps), self._objection
+            for missing, objection in zip(gaps, self._if_missing, strict=True):
+                yield possible & missing, objection

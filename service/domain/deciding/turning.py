@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.deciding.decider import Decider
@@ -63,15 +62,11 @@ class FieldSearch:
         read = [test.field for rule in rules for test in rule.when]
         terms = card.approval.terms if card.approval else ()
         self._lever = lever = Lever(name, decider.schema, terms, also=read)
-        self._approval, self._profile, self._seen = (
-            decider.approval,
-            card.profile,
-            card.profile[name],
-        )
+        self._approval = decider.approval
+        self._profile, self._seen = card.profile, card.profile[name]
         tests = [RuleTest(rule, lever.schema) for rule in rules]
         least = decider.limits.least
-        self._objectors: list[RuleTest | Caps] = [*tests]
-        self._objectors.append(Caps(replace(line, caps=caps), lever.schema, least))
+        self._objectors: list[RuleTest | Caps] = [*tests, Caps(caps, lever.schema, least)]
         # By moved field, the values at which the policy changes its mind.
         self._limits: dict[str, list[float]] = {other: [] for other in moved}
         for test in (test for rule in tests for test in rule.tests if test.field.name in moved):

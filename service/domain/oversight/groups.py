@@ -14,7 +14,7 @@ from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats, Ints
 from service.learning.candidates import present
-from service.learning.cut_points import roundest
+from service.learning.cut_points import roundest_between
 from service.learning.terms import plain
 
 LEAST_GROUP = 30
@@ -144,8 +144,9 @@ def _grouping(field: Field, column: Floats) -> _Grouping:
         ordered = np.sort(present(column))
         below, above = np.searchsorted(ordered, [cuts[0], cuts[-1]], side="right")
         sizes = [LEAST_GROUP, *(round(share * len(ordered)) for share in _END_SHARES)]
-        lower = [_between(*pair) for pair in _ends(ordered[:below], sizes)]
-        upper = sorted(_between(-high, -low) for low, high in _ends(-ordered[above:][::-1], sizes))
+        lower = [roundest_between(*pair) for pair in _ends(ordered[:below], sizes)]
+        mirrored = _ends(-ordered[above:][::-1], sizes)
+        upper = sorted(roundest_between(-high, -low) for low, high in mirrored)
     return _Grouping(cuts, labels_of(field, [*lower, *cuts, *upper]), lower, upper)
 
 
@@ -161,10 +162,6 @@ def _ends(quartile: Floats, sizes: Sequence[int]) -> list[tuple[float, float]]:
             if places[-1] + LEAST_GROUP <= place <= len(quartile) - left:
                 places.append(place)
     return [(quartile[place - 1], quartile[place]) for place in places[1:]]
-
-
-def _between(low: float, high: float) -> float:
-    return roundest(low, high - (high - low) * 1e-6)
 
 
 def _is_under(own: _Rate, other: _Rate) -> bool:

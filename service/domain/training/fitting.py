@@ -52,9 +52,9 @@ class Fitted(Generic[_Model, _Metrics, _Report]):
     model: _Model
     metrics: _Metrics
     report: _Report
-    # On every row of the book.
-    signals: Floats
     effects: Effects
+    # On every row: how much more officers gave than the model does. NaN where they gave no label.
+    residuals: Floats
 
 
 FittedApproval = Fitted[ApprovalModel, ApprovalMetrics, ApprovalReport]
@@ -124,8 +124,8 @@ def fitted_line(schema: Schema, book: Book, holdout: Mask) -> FittedLine:
         recast(model, LineModel, largest=float(lines.max())),
         LineMetrics(**in_and_out(inside, outside)),
         LineReport(measured_on, deciles(estimates[shown], book.lines[shown])),
-        estimates,
         effects,
+        book.lines - estimates,
     )
 
 
@@ -180,8 +180,8 @@ def fitted_approval(
             confusion(scores[shown], approved[shown]),
             deciles(probabilities[shown], approved[shown].astype(float)),
         ),
-        scores,
         effects,
+        book.approved - probabilities,
     )
 
 

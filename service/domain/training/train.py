@@ -14,7 +14,7 @@ from service.domain.errors import Invalid
 from service.domain.notices import CAVEAT, Notice, warning
 from service.domain.schema.bins import field_cuts, profile_of
 from service.domain.schema.fields import Schema
-from service.domain.training.fitting import FittedApproval, FittedLine, fitted_approval, fitted_line
+from service.domain.training.fitting import fitted_approval, fitted_line
 from service.domain.training.holdout import held_out, holdout_start
 from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
@@ -27,7 +27,7 @@ from service.domain.training.warnings import (
     about_outsized_lines,
     enough_rows,
 )
-from service.learning.arrays import Floats, Mask, sigmoid
+from service.learning.arrays import Mask
 from service.learning.candidates import UnusableField
 
 LEAST_RECORDS = 10
@@ -103,7 +103,9 @@ def train(
     }
     warnings += about_approval(schema, approval.metrics) if approval else ()
     warnings += about_line(schema, line.metrics) if line else ()
-    warnings += about_directions(schema, training, _residuals(book, ~holdout, approval, line))
+    fits = {"approvals": approval, "credit lines": line}
+    residuals = {learned: fit.residuals[~holdout] for learned, fit in fits.items() if fit}
+    warnings += about_directions(schema, training, residuals)
     return TrainedScorecard(
         schema=schema.document,
         policy=Policy(),
@@ -163,16 +165,3 @@ def _why_no_line_model(book: Book, holdout: Mask) -> str | None:
     if granted[~holdout].sum() < 2:
         return "The holdout leaves under 2 credit lines to train on. Lower it."
     return None
-
-
-def _residuals(
-    book: Book, rows: Mask, approval: FittedApproval | None, line: FittedLine | None
-) -> dict[str, Floats]:
-    """By what was learned: how much more of it officers gave than the model does."""
-    found = {}
-    if approval:
-        scale = approval.model.calibration
-        found["approvals"] = book.approved - sigmoid(scale.slope * approval.signals + scale.offset)
-    if line:
-        found["credit lines"] = book.lines - line.signals
-    return {name: residuals[rows] for name, residuals in found.items()}

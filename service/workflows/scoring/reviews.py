@@ -1,7 +1,5 @@
 """An officer's review of a prediction, which also becomes a historical record."""
 
-from collections.abc import Callable
-
 from service.domain.access import Caller
 from service.domain.book.records import content_of, flat, named_identity
 from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
@@ -19,37 +17,17 @@ from service.workflows.installation import Installation
 from service.workflows.once import once
 from service.workflows.scoring import decisions
 
-_Step = Callable[[Connection, Caller, RecordedPrediction, Ruling], None]
 
-
-def add_review(
+def record_review(
     installation: Installation,
     caller: Caller,
     prediction_id: str,
     body: object,
     retry: Retry | None = None,
+    *,
+    corrects: bool = False,
 ) -> RecordedPrediction:
-    return _review(installation, caller, prediction_id, body, retry, _first)
-
-
-def correct_review(
-    installation: Installation,
-    caller: Caller,
-    prediction_id: str,
-    body: object,
-    retry: Retry | None = None,
-) -> RecordedPrediction:
-    return _review(installation, caller, prediction_id, body, retry, _correction)
-
-
-def _review(
-    installation: Installation,
-    caller: Caller,
-    prediction_id: str,
-    body: object,
-    retry: Retry | None,
-    step: _Step,
-) -> RecordedPrediction:
+    step = _correction if corrects else _first
     given = parse_review(body)
     decider = installation.cache.decider(decisions.read(installation, prediction_id).model_version)
 
