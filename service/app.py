@@ -10,6 +10,7 @@ from service.api import (
     inference_protocol,
     models,
     operations,
+    outcomes,
     oversight,
     predictions,
 )
@@ -24,6 +25,7 @@ API = [
     for module in (
         predictions,
         applicants,
+        outcomes,
         configuration,
         models,
         oversight,

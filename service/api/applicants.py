@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
-from service.api.uploads import retry_of_upload, upload
+from service.api.uploads import IMPORT_HEADERS, import_upload
 from service.domain.book.imports import ImportResult, ImportShape
 from service.domain.book.records import RecordCounts, StoredRecord, flat
 from service.domain.book.synthetic import SAMPLE_APPLICANT
@@ -16,8 +16,6 @@ from service.domain.jobs import ImportJob
 from service.domain.schema.fields import IDS
 from service.domain.structs import recast
 from service.workflows.book import records
-from service.workflows.book.imports import import_file
-from service.workflows.jobs.queue import queue_file
 
 routes = Routes("applicants")
 
@@ -32,6 +30,7 @@ class NewRecord(TypedDict, total=False):
     decided_at: str | None
     approved: bool | None
     credit_line: float | None
+    defaulted: bool | None
 
 
 class RecordMeta(TypedDict):
@@ -63,7 +62,10 @@ class ListQuery(PagedByNumber):
 
 def _shown(record: StoredRecord) -> Record:
     meta = RecordMeta(stored_at=record.stored_at)
-    return cast("Record", {"id": record.id, **flat(record.content), "meta": meta})
+    return cast(
+        "Record",
+        {"id": record.id, **flat(record.content), "defaulted": record.defaulted, "meta": meta},
+    )
 
 
 @routes.on(
@@ -95,21 +97,12 @@ def add_records(call: Call) -> Reply:
     "admin",
     query=ImportShape,
     takes_file=True,
-    headers=RETRY_HEADER | {"Prefer": "respond-async makes the import a job."},
+    headers=IMPORT_HEADERS,
     replies={200: ImportResult, 202: ImportJob},
 )
 def import_records(call: Call) -> Reply | ImportResult:
     """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
-    installation, as_job = (
-        call.installation,
-        "respond-async" in call.headers.get("prefer", "").lower(),
-    )
-    with upload(call, ImportShape) as (path, options):
-        retry = retry_of_upload(call, path, options, as_job)
-        if not as_job:
-            return import_file(installation, call.caller, path, options, retry=retry)
-        job = queue_file(installation, call.caller, path, options, retry)
-    return json_reply(job, 202, f"/v1/jobs/{job.id}")
+    return import_upload(call, ImportJob)
 
 
 @routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: RecordPage})

@@ -18,7 +18,7 @@ from service.workflows.once import retry_of
 
 JSON = "application/json"
 RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
-_Subject = Literal["erasures", "imports", "records", "reviews", "versions"]
+_Subject = Literal["erasures", "imports", "outcomes", "records", "reviews", "versions"]
 _NOBODY = Caller("", "", "")
 
 

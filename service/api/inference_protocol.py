@@ -94,11 +94,15 @@ def model_ready(call: Call, version: str = "live") -> ModelReady:
 @routes.on("GET", _PINNED, ANY_KEY)
 def model_metadata(call: Call, version: str = "live") -> ModelMetadata:
     """The version's inputs and outputs."""
-    schema = call.installation.cache.decider(version_named(version)).schema
+    decider = call.installation.cache.decider(version_named(version))
     listed = catalog.page(call.installation, limits.PAGE_ROWS).items
     numbers = [str(item.version) for item in reversed(listed)]
     return ModelMetadata(
-        NAME, numbers, NAME, tensors.input_metadata(schema), tensors.OUTPUT_METADATA
+        NAME,
+        numbers,
+        NAME,
+        tensors.input_metadata(decider.schema),
+        tensors.output_metadata(bool(decider.risk)),
     )
 
 

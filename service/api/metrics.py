@@ -45,7 +45,7 @@ class _FromDatabase(Collector):
         try:
             counts, live = queue.counts(self._installation), self._installation.cache.live_version
             alarms, waiting = (
-                self._installation.cache.standing_alarms,
+                len(self._installation.cache.standing_alarms),
                 webhooks.waiting(self._installation),
             )
         except Unavailable:

@@ -6,6 +6,7 @@ from service.api.routes import Routes
 from service.domain import limits
 from service.domain.checks import Flag, Json, Shape, choice, invalid, load
 from service.domain.jobs import Job, TrainingJob
+from service.domain.oversight.cutoffs import Cutoffs, EconomicsShape
 from service.domain.training.options import RetrainShape, training_options
 from service.domain.versions.changes import Comparison, Switch
 from service.domain.versions.formats import VersionFile
@@ -14,6 +15,7 @@ from service.reports.card import model_card
 from service.store.paging import Page
 from service.workflows.jobs import queue
 from service.workflows.oversight.compare import compare
+from service.workflows.oversight.repayment import cutoffs
 from service.workflows.versions import catalog, promotions, transfer
 from service.workflows.versions.catalog import version_named
 
@@ -72,7 +74,7 @@ def read_version(call: Call, version: str) -> VersionDetail:
     "GET", "/v1/models/<version>/export", "read", query=ExportQuery, replies={200: VersionFile}
 )
 def export_version(call: Call, version: str) -> Reply | Json:
-    """A version as a file for another installation, or its two signals as SQL."""
+    """A version as a file for another installation, or its signals as SQL."""
     number = version_named(version)
     if call.query.get("format") == "sql":
         sql = transfer.export_sql(call.installation, number)
@@ -85,6 +87,12 @@ def card(call: Call, version: str) -> Reply:
     """The version's model card, as one HTML page."""
     page = model_card(call.installation.cache.version(version_named(version)))
     return Reply(page.encode(), media_type="text/html; charset=utf-8")
+
+
+@routes.on("GET", "/v1/models/<version>/cutoffs", "read", query=EconomicsShape)
+def cutoff_table(call: Call, version: str) -> Cutoffs:
+    """What each threshold on the risk of default would have kept and earned."""
+    return cutoffs(call.installation, version_named(version), **call.query)
 
 
 @routes.on("GET", "/v1/models/<version>/compare/<other>", "read")

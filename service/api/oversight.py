@@ -1,9 +1,10 @@
-"""Monitoring, the oversight report, the audit log, erasure and keys."""
+"""Monitoring, the back-test, the oversight report, the audit log, erasure and keys."""
 
 from service.api.call import RETRY_HEADER, Call, Reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.domain.access import ApiKey, AuditEntry, IssuedKey
+from service.domain.oversight.backtest import Backtest
 from service.domain.oversight.monitoring import Monitoring
 from service.reports.oversight_page import oversight_page
 from service.store.paging import Page
@@ -11,6 +12,7 @@ from service.workflows.access import keys
 from service.workflows.oversight import audit
 from service.workflows.oversight.erase import EraseShape, Erasure, erase
 from service.workflows.oversight.monitoring import PeriodShape, WindowShape, monitor
+from service.workflows.oversight.repayment import BacktestShape, read_backtest
 from service.workflows.oversight.report import oversight_report
 
 routes = Routes("oversight")
@@ -20,6 +22,12 @@ routes = Routes("oversight")
 def monitoring(call: Call) -> Monitoring:
     """Drift, decision rates and rates by group."""
     return monitor(call.installation, **call.query)
+
+
+@routes.on("GET", "/v1/backtest", "read", query=BacktestShape)
+def backtest(call: Call) -> Backtest:
+    """The risk that recorded decisions predicted, against the defaults that followed."""
+    return read_backtest(call.installation, **call.query)
 
 
 @routes.on("GET", "/v1/report", "read", query=PeriodShape, replies={200: None})
@@ -37,7 +45,7 @@ def audit_log(call: Call) -> Page[AuditEntry]:
 
 @routes.on("POST", "/v1/admin/erase", "admin", body=EraseShape, headers=RETRY_HEADER)
 def erase_applicant(call: Call) -> Erasure:
-    """Erase an application or a person from records, predictions and reviews."""
+    """Erase an application or a person from records, predictions, reviews and outcomes."""
     retry = call.retry("erasures", body := call.json())
     return erase(call.installation, call.caller, body, retry)
 

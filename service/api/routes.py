@@ -112,6 +112,8 @@ def parameters(shape: type[Shape], pairs: list[tuple[str, str]]) -> Json:
             )
         elif isinstance(kind, marshmallow.fields.Integer) and re.fullmatch(r"-?\d{1,18}", text):
             given[name] = int(text)
+        elif isinstance(kind, marshmallow.fields.Float) and re.fullmatch(r"-?\d*\.?\d+", text):
+            given[name] = float(text)
         else:
             given[name] = text
     return load(schema, given)

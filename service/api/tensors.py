@@ -29,6 +29,8 @@ _OUTPUTS = {
     "warnings": "BYTES",
     "recorded": "BOOL",
 }
+_OF_RISK = {"default_probability": "FP64", "grade": "BYTES", "interest_rate": "FP64"}
+_EVERY_OUTPUT = _OUTPUTS | _OF_RISK
 _EXPLAINED = ("contributions", "would_change")
 
 
@@ -42,7 +44,9 @@ class Tensor(TensorMetadata, frozen=True):
     data: list[Any]
 
 
-OUTPUT_METADATA = [TensorMetadata(name, kind, [-1]) for name, kind in _OUTPUTS.items()]
+def output_metadata(has_risk_model: bool) -> list[TensorMetadata]:
+    outputs = _EVERY_OUTPUT if has_risk_model else _OUTPUTS
+    return [TensorMetadata(name, kind, [-1]) for name, kind in outputs.items()]
 
 
 def input_metadata(schema: Schema) -> list[TensorMetadata]:
@@ -67,8 +71,10 @@ def read_request(request: Any) -> tuple[list[Json], list[str]]:
         x.get("name") if isinstance(x, dict) else x for x in request.get("outputs") or ()
     ]
     for name in wanted:
-        if not isinstance(name, str) or name not in _OUTPUTS:
-            raise _bad(f"There is no output {shown(name)}. The outputs are {listed(_OUTPUTS)}.")
+        if not isinstance(name, str) or name not in _EVERY_OUTPUT:
+            raise _bad(
+                f"There is no output {shown(name)}. The outputs are {listed(_EVERY_OUTPUT)}."
+            )
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return rows, list(dict.fromkeys(wanted))
 
@@ -93,11 +99,12 @@ def _column(tensor: Any) -> tuple[str, list[Any]]:
 def outputs(answers: list[Prediction], wanted: list[str]) -> list[Tensor]:
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
-    # Clients count outputs by place, so the released ones are all that there are.
+    # Clients count outputs by place, so those of a risk model come last, and only with one.
     every = [name for name in as_json(answers[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
+    every += _OF_RISK if answers[0].default_probability is not None else ()
     for name in wanted or every:
         data = [getattr(answer, name) for answer in answers]
         if isinstance(data[0], tuple | Struct):
             data = [json.encode(value).decode() for value in data]
-        tensors.append(Tensor(name, _OUTPUTS.get(name, "BYTES"), [len(data)], data))
+        tensors.append(Tensor(name, _EVERY_OUTPUT.get(name, "BYTES"), [len(data)], data))
     return tensors

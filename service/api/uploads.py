@@ -10,14 +10,18 @@ import msgspec
 from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
-from service.api.call import Call
+from service.api.call import RETRY_HEADER, Call, Reply, json_reply
 from service.api.routes import parameters, query_pairs
 from service.domain import limits
-from service.domain.book.imports import ImportOptions
+from service.domain.book.imports import ImportOptions, ImportResult, ImportShape
 from service.domain.checks import Shape, listed, shown
 from service.domain.errors import Malformed, WrongMediaType
+from service.domain.jobs import ImportJob
 from service.store.idempotency import Retry
+from service.workflows.book.imports import import_file
+from service.workflows.jobs.queue import queue_file
 
+IMPORT_HEADERS = RETRY_HEADER | {"Prefer": "respond-async makes the import a job."}
 FORM = "multipart/form-data"
 FILE_TYPES = (
     "text/csv",
@@ -64,10 +68,21 @@ def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, ImportOptions
         yield path, msgspec.convert(parameters(shape, pairs), ImportOptions)
 
 
-def retry_of_upload(call: Call, path: Path, options: ImportOptions, as_job: bool) -> Retry | None:
+def _retry_of_upload(call: Call, path: Path, options: ImportOptions, as_job: bool) -> Retry | None:
     """A dry run changes nothing, so it leaves the key for the import that follows it."""
     if options.dry_run or call.idempotency_key is None:
         return None
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return call.retry("imports", digest, msgspec.to_builtins(options), as_job)
+
+
+def import_upload(call: Call, kind: type[ImportJob]) -> Reply | ImportResult:
+    installation, caller = call.installation, call.caller
+    as_job = "respond-async" in call.headers.get("prefer", "").lower()
+    with upload(call, ImportShape) as (path, options):
+        retry = _retry_of_upload(call, path, options, as_job)
+        if not as_job:
+            return import_file(installation, caller, path, options, retry=retry, kind=kind)
+        job = queue_file(installation, caller, path, options, retry, kind)
+    return json_reply(job, 202, f"/v1/jobs/{job.id}")

@@ -1,5 +1,7 @@
 """Commands that take a lender's book to a model: schema, import, export and train."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from service.cli.inputs import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
 from service.domain.book.imports import ImportOptions, ReadOptions
 from service.domain.deciding.prediction import PredictionFilters
+from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json
 from service.domain.training.options import VARIANTS, training_options
@@ -19,8 +22,9 @@ from service.files.faults import describe
 from service.files.formats import read_document
 from service.files.inference import infer_schema
 from service.reports import wording
-from service.workflows.book import records, schema
+from service.workflows.book import outcomes, records, schema
 from service.workflows.book.imports import import_file
+from service.workflows.installation import Installation
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
 from service.workflows.versions.retrain import retrain
@@ -71,31 +75,49 @@ def infer(file: Path, apply: bool, **options: Any) -> None:
     )
 
 
-@click.command("import")
-@file_argument
-@click.option("--dry-run", is_flag=True, help="Check and count, but store nothing.")
-@click.option("--skip-invalid", is_flag=True, help="Leave bad rows out, and import the rest.")
-@inputs.reading_options
-@json_option
-def import_records(file: Path, **options: Any) -> None:
-    """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
+def _import(kind: type[ImportJob], file: Path, options: ImportOptions) -> None:
     with progress_bar("Importing") as watcher:
-        result = import_file(installation(), operator(), file, ImportOptions(**options), watcher)
+        result = import_file(installation(), operator(), file, options, watcher, kind=kind)
     remark(*result.notes, *describe(result.errors))
     show(result, wording.import_counts(result) + " Nothing was stored." * result.dry_run)
 
 
+@click.command("import")
+@file_argument
+@inputs.import_options
+@json_option
+def import_records(file: Path, **options: Any) -> None:
+    """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
+    _import(ImportJob, file, ImportOptions(**options))
+
+
+@click.group("outcomes")
+def outcomes_group() -> None:
+    """How loans turned out."""
+
+
+@outcomes_group.command("import")
+@file_argument
+@inputs.import_options
+@json_option
+def import_outcomes(file: Path, **options: Any) -> None:
+    """Import a table with the columns external_id, defaulted and perhaps as_of."""
+    _import(OutcomesJob, file, ImportOptions(**options))
+
+
+_EXPORTS: dict[str, Callable[[Installation], Iterator[str]]] = {
+    "applicants": records.export,
+    "predictions": partial(decisions.export, filters=PredictionFilters()),
+    "outcomes": outcomes.export,
+}
+
+
 @click.command()
-@click.argument("what", type=click.Choice(["applicants", "predictions"]))
+@click.argument("what", type=click.Choice(list(_EXPORTS)))
 @inputs.output_option
 def export(what: str, output: Path | None) -> None:
-    """Write the historical records, or the recorded decisions, as CSV."""
-    opened = installation()
-    text = (
-        records.export(opened)
-        if what == "applicants"
-        else decisions.export(opened, PredictionFilters())
-    )
+    """Write the historical records, the recorded decisions or the outcomes as CSV."""
+    text = _EXPORTS[what](installation())
     with inputs.destination(output) as file:
         file.writelines(part.encode() for part in text)
 
@@ -109,11 +131,13 @@ def export(what: str, output: Path | None) -> None:
 @click.option("--variant", type=click.Choice(VARIANTS), help="Default: margin.")
 @click.option("--start", type=click.Choice(["regression", "zero"]), help="Default: regression.")
 @click.option("--iterations", type=int, help="The most updates. Default: 1000.")
+@click.option("--risk-months", type=int, help="Count only defaults within this time. Default: all.")
 @json_option
 def train(**asked: Any) -> None:
     """Train a new version on the stored records."""
     pocket = {name: asked.pop(name) for name in ("variant", "start", "iterations")}
-    options, opened = training_options(given(asked) | {"pocket": given(pocket)}), installation()
+    nested = {"pocket": given(pocket), "risk": {"months": asked.pop("risk_months")}}
+    options, opened = training_options(given(asked) | nested), installation()
     with progress_bar("Training") as watcher:
         result = retrain(opened, operator(), options, watcher)
     version = catalog.read(opened, result.model_version)
@@ -131,4 +155,4 @@ def whether_live(result: NewVersion) -> str:
     return " ".join(filter(None, ["It is not live.", why, how]))
 
 
-COMMANDS = (schema_group, import_records, export, train)
+COMMANDS = (schema_group, import_records, outcomes_group, export, train)

@@ -92,6 +92,11 @@ reading_options = _together(
     click.option("--ignore-unknown", is_flag=True, help="Skip columns that the schema lacks."),
     format_options,
 )
+import_options = _together(
+    click.option("--dry-run", is_flag=True, help="Check and count, but store nothing."),
+    click.option("--skip-invalid", is_flag=True, help="Leave bad rows out, and import the rest."),
+    reading_options,
+)
 
 
 def given(options: Json) -> Json:

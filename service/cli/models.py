@@ -9,6 +9,7 @@ from service.cli.book import whether_live
 from service.cli.inputs import (
     destination,
     file_argument,
+    given,
     installation,
     operator,
     output_option,
@@ -16,13 +17,17 @@ from service.cli.inputs import (
 )
 from service.cli.terminal import json_option, json_text, show, warning_lines
 from service.domain import limits
+from service.domain.checks import load
+from service.domain.oversight.cutoffs import EconomicsShape
 from service.domain.versions.changes import Switch
 from service.files.formats import read_document
 from service.reports.activity_tables import history_table
 from service.reports.comparison_tables import change_table, comparison_tables
+from service.reports.repayment_tables import best_cutoff, cutoff_table
 from service.reports.version_tables import all_tables, version_list
 from service.workflows.installation import Installation
 from service.workflows.oversight.compare import compare
+from service.workflows.oversight.repayment import cutoffs
 from service.workflows.versions import catalog, policy, promotions, transfer
 
 _expect_live_option = click.option(
@@ -105,6 +110,17 @@ def compare_versions(a: int | None, b: int | None) -> None:
     opened = installation()
     comparison = compare(opened, a, b)
     show(comparison, *comparison_tables(comparison, *map(opened.cache.version, (a, b))))
+
+
+@models_group.command("cutoffs")
+@version_argument(default="live")
+@click.option("--margin", type=float, help="What a sound loan earns, of its line. Default: 0.1.")
+@click.option("--loss-rate", type=float, help="What a default loses, of its line. Default: 0.7.")
+@json_option
+def show_cutoffs(version: int | None, **economics: Any) -> None:
+    """Show what each threshold on the risk of default would have kept and earned."""
+    found = cutoffs(installation(), version, **load(EconomicsShape(), given(economics)))
+    show(found, cutoff_table(found), best_cutoff(found))
 
 
 @models_group.command()

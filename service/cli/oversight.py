@@ -1,4 +1,4 @@
-"""Commands for examiners' questions: replay, monitor, report, audit and erase."""
+"""Commands for examiners' questions: replay, monitor, backtest, report, audit and erase."""
 
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from service.cli.terminal import json_option, show, warning_lines
 from service.domain.checks import load
 from service.domain.errors import Conflict
 from service.reports.activity_tables import audit_table, monitoring_tables
+from service.reports.repayment_tables import backtest_tables
 from service.workflows.oversight import erase, monitoring
 from service.workflows.oversight.audit import audit_log
+from service.workflows.oversight.repayment import BacktestShape, read_backtest
 from service.workflows.oversight.report import oversight_report
 from service.workflows.scoring import decisions
 
@@ -58,6 +60,18 @@ def monitor(**window: Any) -> None:
 
 
 @click.command()
+@click.option("--since", help="A date or moment of decision. With neither bound, all decisions.")
+@_until
+@click.option("--version", type=int, help="Default: every version.")
+@click.option("--months", type=int, help="How long a loan must have run. Default: as in training.")
+@json_option
+def backtest(**asked: Any) -> None:
+    """Show predicted against observed default, by version, grade and month of decision."""
+    found = read_backtest(installation(), **load(BacktestShape(), given(asked)))
+    show(found, *warning_lines(found.alarms), *backtest_tables(found))
+
+
+@click.command()
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
 @json_option
 def audit(limit: int) -> None:
@@ -72,10 +86,10 @@ def audit(limit: int) -> None:
 @click.option("--force", is_flag=True, help="Even inside the retention period.")
 @json_option
 def erase_applicant(**asked: Any) -> None:
-    """Erase an application or a person from records, predictions and reviews."""
+    """Erase an application or a person from records, predictions, reviews and outcomes."""
     erased = asdict(erase.erase(installation(), operator(), given(asked)))
     counts = ", ".join(f"{name}: {count}" for name, count in erased.items())
     show(erased, f"Erased {counts}." if any(erased.values()) else "Nothing stored has this id.")
 
 
-COMMANDS = (replay, monitor, write_report, audit, erase_applicant)
+COMMANDS = (replay, monitor, backtest, write_report, audit, erase_applicant)

@@ -1,6 +1,6 @@
 """The command that scores a file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,11 @@ from service.domain.errors import Invalid
 from service.files.reader import Rows
 from service.files.writer import (
     ANSWER_COLUMNS,
+    RISK_COLUMNS,
     answer_cells,
     as_written,
+    closing_cells,
     csv_text,
-    explanation_cells,
 )
 from service.workflows.scoring.score_file import ScoredFile
 
@@ -79,10 +80,15 @@ def predict(
         remark(f"Wrote {scored.rows:,} decisions to {output}.")
 
 
+def _beside(taken: Container[str], name: str) -> str:
+    """Many lenders have a column of their own called grade, which must come back as it was."""
+    return f"output_{name}" if name in RISK_COLUMNS and name in taken else name
+
+
 def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[Any]]]:
     first = list(islice(decided, 1))
-    explained = [name for _, answers in first for name in explanation_cells(answers[0])]
-    yield [[*map(as_written, headers), *_ADDED, *explained]]
+    closing = closing_cells(first[0][1][0]) if first else RISK_COLUMNS
+    yield [[*map(as_written, headers), *_ADDED, *(_beside(headers, name) for name in closing)]]
     blanks = [None] * len(headers)
     for rows, answers in chain(first, decided):
         yield [
@@ -90,7 +96,7 @@ def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[
                 *map(as_written, (cells + blanks)[: len(headers)]),
                 *answer_cells(answer),
                 answer.id,
-                *explanation_cells(answer).values(),
+                *closing_cells(answer).values(),
             ]
             for cells, answer in zip(rows.cells, answers, strict=True)
         ]
@@ -103,7 +109,9 @@ def _objects(headers: list[str], decided: _Decided) -> Iterator[bytes]:
             cells = rows.cells[index]
             unread = {headers[at]: cells[at] for at in rows.unread if at < len(cells)}
             read = {f"input_{n}" if n in _ADDED else n: x[index] for n, x in rows.values.items()}
-            yield orjson.dumps(unread | read | msgspec.to_builtins(answer), default=str)
+            own = unread | read
+            added = {_beside(own, name): x for name, x in msgspec.to_builtins(answer).items()}
+            yield orjson.dumps(own | added, default=str)
 
 
 COMMANDS = (predict,)

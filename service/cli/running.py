@@ -90,7 +90,7 @@ def _demo_invitation(key: str, url: str) -> str:
 
 
 @click.command("demo")
-@click.option("--remove", is_flag=True, help="Delete the synthetic records and the demo's keys.")
+@click.option("--remove", is_flag=True, help="Delete all that is synthetic, and the demo's keys.")
 @json_option
 def demo_command(remove: bool) -> None:
     """Fill an empty database with a synthetic book, and train on it."""

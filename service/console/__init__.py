@@ -3,7 +3,7 @@
 import flask
 import jinja2
 
-from service.console import data, decisions, overview, policy, sign_in, trial, versions
+from service.console import data, decisions, overview, policy, repayment, sign_in, trial, versions
 from service.console.pages import error_page
 from service.reports import wording
 from service.reports.standalone import STYLES, TEMPLATES
@@ -16,7 +16,7 @@ _POLICY = (
 
 def install(app: flask.Flask) -> None:
     console = flask.Blueprint("console", __name__, static_folder="static")
-    for module in (sign_in, overview, trial, data, versions, policy, decisions):
+    for module in (sign_in, overview, trial, data, versions, policy, decisions, repayment):
         console.register_blueprint(module.pages)
     console.add_url_rule(
         "/static/report.css", "style", lambda: flask.send_file(str(STYLES / "report.css"))
@@ -33,5 +33,12 @@ def install(app: flask.Flask) -> None:
     app.register_blueprint(console)
     app.jinja_loader = jinja2.ChoiceLoader([jinja2.PackageLoader(__name__), TEMPLATES])
     app.jinja_env.trim_blocks = True
-    for show in (wording.money, wording.moment, wording.percent, wording.decimal, wording.value):
+    for show in (
+        wording.money,
+        wording.moment,
+        wording.percent,
+        wording.rate,
+        wording.decimal,
+        wording.value,
+    ):
         app.add_template_filter(show)

@@ -8,22 +8,23 @@ from flask import g, request
 from msgspec import json
 from msgspec.structs import replace
 
-from service.console.pages import Page, filled, go, installation, needs, number, render
+from service.console.pages import Page, filled, go, installation, needs, numbers, render
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ImportShape
 from service.domain.checks import Json, load_as, parse_json
 from service.domain.errors import Invalid, Problem, Unavailable
-from service.domain.jobs import ImportJob
+from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Schema
 from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json
 from service.domain.training.options import training_options
+from service.files.headers import OUTCOMES
 from service.files.inference import infer_schema
 from service.files.reader import fits
 from service.reports import wording
 from service.reports.book_tables import fault_table, schema_table
-from service.workflows.book import records, schema
+from service.workflows.book import outcomes, records, schema
 from service.workflows.book.imports import preview
 from service.workflows.jobs import queue, uploads
 from service.workflows.versions import catalog
@@ -37,7 +38,13 @@ def book() -> Page:
     opened = installation()
     fields = schema_table(schema.current(opened), "Current schema")
     recent = queue.page(opened, 8).items
-    return render("data.html", records=records.count(opened), fields=fields, jobs=recent)
+    return render(
+        "data.html",
+        records=records.count(opened),
+        outcomes=outcomes.count(opened),
+        fields=fields,
+        jobs=recent,
+    )
 
 
 @pages.post("/data/uploads")
@@ -45,36 +52,51 @@ def book() -> Page:
 def upload() -> Page:
     with NamedTemporaryFile(prefix="creditline-") as file:
         request.files["file"].save(file.name)
-        return go("data.check", upload_id=uploads.keep_upload(installation(), Path(file.name)))
+        page = "data.check_outcomes" if request.form.get("holds") == "outcomes" else "data.check"
+        return go(page, upload_id=uploads.keep_upload(installation(), Path(file.name)))
 
 
 @pages.route("/data/uploads/<upload_id>", methods=["GET", "POST"])
 @needs("admin")
 def check(upload_id: str) -> Page:
-    opened, step = installation(), request.form.get("step")
+    return _check(upload_id, ImportJob)
+
+
+@pages.route("/data/outcomes/<upload_id>", methods=["GET", "POST"])
+@needs("admin")
+def check_outcomes(upload_id: str) -> Page:
+    return _check(upload_id, OutcomesJob)
+
+
+def _check(upload_id: str, kind: type[ImportJob]) -> Page:
+    opened, step, is_book = installation(), request.form.get("step"), kind is ImportJob
     switches = dict.fromkeys(filled("ignore_unknown", "skip_invalid"), True)
     asked = filled("decimal", "date_order", "percent", "sheet") | switches
-    options = load_as(ImportOptions, ImportShape(), asked)
-    current = schema.current(opened)
-    page: Json = {"options": asked, "notes": [], "text": request.form.get("schema", "")}
+    columns = filled(*OUTCOMES.names)
+    mapping = {"map": [f"{header}={name}" for name, header in columns.items()]}
+    options = load_as(ImportOptions, ImportShape(), asked | mapping)
+    chosen = current = schema.current(opened)
+    page: Json = {"options": asked | columns, "notes": [], "text": request.form.get("schema", "")}
+    page["is_book"] = is_book
     with uploads.uploaded_file(opened, upload_id) as path:
         try:
-            chosen = _chosen_schema(path, current, options, step, page)
-            page["is_new"] = chosen.document != current.document
-            page["notes"] += schema.cautions(opened, chosen)
-            page["text"] = json.format(json.encode(chosen.document)).decode()
-            title = "Proposed schema" if page["is_new"] else "Current schema"
-            page["fields"] = schema_table(chosen, title)
-            result = preview(opened, path, chosen, replace(options, skip_invalid=True))
+            if is_book:
+                chosen = _chosen_schema(path, current, options, step, page)
+                page["is_new"] = chosen.document != current.document
+                page["notes"] += schema.cautions(opened, chosen)
+                page["text"] = json.format(json.encode(chosen.document)).decode()
+                title = "Proposed schema" if page["is_new"] else "Current schema"
+                page["fields"] = schema_table(chosen, title)
+            result = preview(opened, path, chosen, replace(options, skip_invalid=True), kind=kind)
             page |= {"result": result, "counts": wording.import_counts(result)}
             page["faults"] = fault_table(result.errors)
             if step == "import":
                 if result.rejected and not options.skip_invalid:
                     advice = "Correct the file, or tick the box to leave them out."
                     raise Invalid("invalid_rows", f"Nothing was imported: rows are bad. {advice}")
-                if page["is_new"]:
+                if page.get("is_new"):
                     schema.change(opened, g.caller, chosen)
-                queue.queue_import(opened, g.caller, upload_id, options)
+                queue.queue_import(opened, g.caller, upload_id, options, kind)
                 return go("data.job", job_id=upload_id)
         except Unavailable:
             raise
@@ -100,7 +122,7 @@ def _chosen_schema(
 @pages.post("/data/retrain")
 @needs("admin")
 def retrain() -> Page:
-    body = filled("split", "note") | {name: number(x) for name, x in filled("holdout").items()}
+    body = filled("split", "note") | numbers("holdout") | {"risk": numbers("months")}
     body["promote"] = "promote" in request.form
     queued = queue.queue_retrain(installation(), g.caller, training_options(body))
     return go("data.job", job_id=queued.id)

@@ -2,10 +2,11 @@
 
 import flask
 
-from service.console.pages import Page, filled, installation, needs, number, render
+from service.console.pages import Page, filled, installation, needs, numbers, render
 from service.domain import limits
 from service.domain.checks import load
 from service.domain.deciding.prediction import PredictionFilters
+from service.domain.oversight.backtest import ALARM_CODES
 from service.reports.activity_tables import audit_table, monitoring_tables
 from service.reports.charts import Axis, bar_chart
 from service.reports.oversight_page import oversight_page
@@ -32,6 +33,8 @@ def home() -> Page:
         "overview.html",
         version=catalog.read(opened, None),
         report=report,
+        # The back-test reads every outcome, so this page shows the trainer's last check of it.
+        backtest_alarms=tuple(x for x in opened.cache.standing_alarms if x.code in ALARM_CODES),
         decided=sum(rates.count for rates in report.rates),
         settled=sum(rates.final_count for rates in report.rates),
         approved=sum(x.final_count * (x.final_approval_rate or 0) for x in report.rates),
@@ -42,7 +45,7 @@ def home() -> Page:
 @pages.get("/monitoring")
 @needs("read")
 def monitoring() -> Page:
-    window = filled("since", "until") | {k: number(x) for k, x in filled("version").items()}
+    window = filled("since", "until") | numbers("version")
     report, chart = monitor(installation(), **load(WindowShape(), window)), None
     if report.drift and report.drift.requests and report.drift.inputs:
         bars = [(name, found.psi or 0) for name, found in report.drift.inputs.items()]

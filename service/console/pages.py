@@ -79,6 +79,10 @@ def filled(*names: str) -> Json:
     return {name: text for name in names if (text := request.values.get(name, "").strip())}
 
 
+def numbers(*names: str) -> Json:
+    return {name: number(text) for name, text in filled(*names).items()}
+
+
 def expected_live() -> int | None:
     """The version that was live when the form was shown."""
     return request.form.get("expect_live", type=int)

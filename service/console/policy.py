@@ -17,6 +17,7 @@ from service.console.pages import (
     installation,
     needs,
     number,
+    numbers,
     render,
 )
 from service.console.trial import typed
@@ -38,8 +39,12 @@ def edit() -> Page:
     fields = opened.cache.decider(live).schema if live else schema.current(opened)
     page: Json = {"live": live, "faults": [], "currency": fields.currency, "as_text": _as_text}
     page["fields"] = [field for field in fields.columns.values() if field.use != "monitor"]
+    page["may_use_risk"] = not live or bool(opened.cache.version(live).risk)
     if request.method != "POST":
-        return render("policy.html", 200, **page, policy=as_json(policy.read(opened)))
+        shown = as_json(policy.read(opened))
+        if carried := numbers("decline_above"):
+            shown["risk"] = shown.get("risk", {}) | carried
+        return render("policy.html", 200, **page, policy=shown, carried=carried)
     page["policy"] = _entered(fields)
     if "more" in request.form:
         return render("policy.html", 200, **page)
@@ -87,13 +92,19 @@ def _entered(fields: Schema) -> Json:
         rows = _rows(f"{prefix}.when", "field", "op", "value")
         if when := [_condition(row, fields) for _, row in rows if "field" in row]:
             rules.append({"id": when[0]["field"], **rule, "when": when})
-    line: Json = {key: number(text) for key, text in filled("min", "max", "round_to").items()}
+    line = numbers("min", "max", "round_to")
     caps = [row for _, row in _rows("cap", "field", "times") if "field" in row]
     if caps:
         line["caps"] = [cap | {"times": number(cap.get("times", ""))} for cap in caps]
-    band = [number(text) for text in filled("refer_from", "refer_to").values()]
-    entered: Json = {
-        key: x for key, x in (("rules", rules), ("refer_between", band), ("line", line)) if x
-    }
-    entered |= {key: number(text) for key, text in filled("cutoff").items()}
+    band = list(numbers("refer_from", "refer_to").values())
+    given = numbers("risk.refer_above", "risk.decline_above")
+    risk = {name.removeprefix("risk."): x for name, x in given.items()}
+    risk |= dict.fromkeys(filled("replaces_approval"), True)
+    grades = [
+        {key: text if key == "name" else number(text) for key, text in row.items()}
+        for _, row in _rows("grade", "name", "up_to", "max_line", "interest_rate")
+        if row
+    ]
+    parts = {"rules": rules, "refer_between": band, "line": line, "risk": risk, "grades": grades}
+    entered: Json = {key: x for key, x in parts.items() if x} | numbers("cutoff")
     return entered | ({"unfamiliar": "score"} if request.form.get("unfamiliar") == "score" else {})

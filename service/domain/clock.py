@@ -18,3 +18,7 @@ def now() -> str:
 @lru_cache(1)
 def at_second(second: int) -> str:
     return stamp(datetime.fromtimestamp(second, UTC))
+
+
+def today() -> str:
+    return now()[:10]

@@ -14,9 +14,9 @@ def _start(milliseconds: int) -> str:
     return f"{digits[:8]}-{digits[8:]}"
 
 
-def new_ids(count: int) -> tuple[list[str], str]:
-    """Ids in rising order, and the moment that they carry."""
-    milliseconds, rest = divmod(time.time_ns(), 1_000_000)
+def new_ids(count: int, at_ns: int | None = None) -> tuple[list[str], str]:
+    """Ids in rising order, and the moment that they carry, which is by default now."""
+    milliseconds, rest = divmod(at_ns or time.time_ns(), 1_000_000)
     noise = os.urandom(6).hex()
     # The 12 bits after the version refine the time; the last 16 count within the batch.
     head = f"{_start(milliseconds)}-7{rest * 4096 // 1_000_000:03x}-8{noise[:3]}-{noise[3:11]}"

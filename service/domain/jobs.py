@@ -44,7 +44,13 @@ class ImportJob(_Job, frozen=True, tag="import"):
     result: ImportResult | None
 
 
-Job = TrainingJob | ImportJob
+class OutcomesJob(ImportJob, frozen=True, tag="outcomes"):
+    """The import of a file of outcomes."""
+
+    kind: ClassVar[str] = "outcomes"
+
+
+Job = TrainingJob | ImportJob | OutcomesJob
 JobResult = TrainingResult | ImportResult
 
 

@@ -3,6 +3,10 @@
 from msgspec import Struct
 
 CAVEAT = "These figures measure agreement with past credit officers, not the risk of default."
+RISK_CAVEAT = (
+    "The risk figures are of loans that were granted. They say nothing of applicants unlike "
+    "those, such as the declined."
+)
 
 
 class Notice(Struct, frozen=True):

@@ -24,6 +24,11 @@ class Faults:
                 CellExample(row, value[:60] if isinstance(value, str) else shown(value))
             )
 
+    def reject(self, row: int, column: str, value: object, cause: str) -> None:
+        """A row whose cells were readable, and which has this one fault."""
+        self.add(row, column, value, cause)
+        self.bad_rows += 1
+
     def by_column(self) -> dict[str, list[BadCells]]:
         columns: dict[str, list[BadCells]] = {}
         for (column, cause), count in list(self._counts.items())[:_MOST_GROUPS]:

@@ -3,15 +3,37 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from service.domain.checks import listed, shown, suggestion
 from service.domain.errors import Invalid
-from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.domain.schema.fields import BOOK_NAMES, IDS, Schema
 
 # An export's column for the identity of a record that has no external_id.
 IDENTITY_COLUMN = "_identity"
 ROWS_SEARCHED = 50
+
+
+class Layout(NamedTuple):
+    """The columns that a kind of file may have, beside the schema's fields."""
+
+    names: tuple[str, ...]
+    required: tuple[str, ...] = ()
+    # These are known, so that a book can be scored as it is, but are not read.
+    unread: tuple[str, ...] = ()
+    # For the message about a file with other columns.
+    strangers: str = "The schema does not know these columns"
+    advice: str = "For a new book, make a schema with `creditline schema infer`."
+
+
+BOOK = Layout(BOOK_NAMES)
+APPLICANTS = Layout(BOOK_NAMES, unread=(*BOOK_NAMES[len(IDS) :], IDENTITY_COLUMN))
+OUTCOMES = Layout(
+    ("external_id", "defaulted", "as_of"),
+    required=("external_id", "defaulted"),
+    strangers="These columns are no part of an outcome",
+    advice="An outcome has external_id, defaulted and perhaps as_of.",
+)
 
 
 def as_name(header: str) -> str:
@@ -27,9 +49,9 @@ def squashed(header: str) -> str:
     return as_name(header).replace("_", "")
 
 
-def expected_headers(schema: Schema, mapping: Mapping[str, str]) -> set[str]:
+def expected_headers(schema: Schema, layout: Layout, mapping: Mapping[str, str]) -> set[str]:
     labels = [field.label for field in schema.fields.values()]
-    return set(map(squashed, [*schema.fields, *labels, *RECORD_NAMES, *schema.headers, *mapping]))
+    return set(map(squashed, [*schema.fields, *labels, *layout.names, *schema.headers, *mapping]))
 
 
 def header_row(
@@ -53,10 +75,10 @@ def header_row(
 
 
 def match_headers(
-    headers: Sequence[str], schema: Schema, mapping: Mapping[str, str]
+    headers: Sequence[str], schema: Schema, layout: Layout, mapping: Mapping[str, str]
 ) -> tuple[dict[str, int], list[int]]:
     """The column of each field that the file has, and the columns that mean nothing."""
-    names = [*schema.fields, *RECORD_NAMES]
+    names = [*schema.fields, *layout.names]
     for header, name in mapping.items():
         if name not in names:
             fault = f"Cannot map to {shown(name)}: it is no field.{suggestion(name, names)}"
@@ -66,6 +88,9 @@ def match_headers(
             raise Invalid("bad_mapping", fault)
     labels = {field.label: name for name, field in schema.fields.items()}
     stated = {**schema.headers, **mapping}
+    if any(squashed(x) == "defaulted" and name not in headers for x, name in labels.items()):
+        # A lender's field with this label keeps the column that it has always been read from.
+        names.remove("defaulted")
     exact: dict[str, str | None] = {name: name for name in (*names, IDENTITY_COLUMN)} | stated
     loose = {squashed(header): name for header, name in (labels | exact).items()}
     loose = {key: name for key, name in loose.items() if key and name != IDENTITY_COLUMN}

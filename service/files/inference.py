@@ -26,6 +26,7 @@ _ROLES = {
     r"(approved|approval|decision|status|outcome|accepted|granted)",
     "credit_line": r"(credit|card|approved|granted|loan)_(line|limit|amount|amnt)|limit(_bal)?|line"
     r"|(line|limit|amount)_(granted|approved)",
+    "defaulted": r"defaulted",
     "decided_at": r"(decision|decided|approval|application)_(date|on|time)"
     r"|date(_decided|_of_decision)?|decided",
 }
@@ -75,6 +76,7 @@ def _roles(columns: list[Column]) -> dict[str, str]:
                     "subject_id": True,
                     "approved": column.holds(VERDICTS),
                     "credit_line": column.is_numeric,
+                    "defaulted": column.holds(TRUTHS),
                     "decided_at": column.holds_dates,
                 }
                 roles |= {name: column.header} if looks_right[name] else {}

@@ -1,4 +1,4 @@
-"""JSON (an object, a list, or a list under `applicants` or `items`) and JSON Lines."""
+"""JSON (an object, a list, or a list under `applicants`, `outcomes` or `items`) and JSON Lines."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -41,7 +41,7 @@ def read_json(file: TextFile) -> Table:
     check_size(file.path.stat().st_size, limits.JSON_FILE_BYTES, "A JSON file, unlike JSON Lines,")
     document = parse_json(file.read())
     if isinstance(document, dict):
-        wrapped = [document.get(key) for key in ("applicants", "items")]
+        wrapped = [document.get(key) for key in ("applicants", "outcomes", "items")]
         document = next((items for items in wrapped if isinstance(items, list)), document)
     if isinstance(document, dict):
         return _table("object", lambda: enumerate([document], 1))

@@ -16,15 +16,22 @@ from service.domain import limits
 from service.domain.book.imports import ReadOptions
 from service.domain.checks import Json, listed, shown, suggestion
 from service.domain.errors import Invalid
-from service.domain.schema.document import FieldSpec
-from service.domain.schema.fields import IDS, RECORD_NAMES, Field, Schema
+from service.domain.schema.document import FieldSpec, SchemaDocument
+from service.domain.schema.fields import IDS, Field, Schema
 from service.files import cells as readers
 from service.files.cells import BadCell
 from service.files.conventions import DATE_ORDER, DECIMAL_MARK, Conventions
 from service.files.dates import read_date
 from service.files.faults import Faults
 from service.files.formats import open_table
-from service.files.headers import IDENTITY_COLUMN, expected_headers, match_headers
+from service.files.headers import (
+    BOOK,
+    IDENTITY_COLUMN,
+    OUTCOMES,
+    Layout,
+    expected_headers,
+    match_headers,
+)
 from service.files.numbers import NumberColumn, plain_column
 from service.files.table import is_blank
 from service.learning.arrays import Floats
@@ -43,6 +50,10 @@ class Rows:
     # The places of the named columns that gave no values.
     unread: list[int]
     required: Collection[str]
+
+    def column(self, name: str) -> list[Any]:
+        """All None if the file lacks it."""
+        return self.values.get(name) or [None] * len(self.numbers)
 
     def as_objects(self, names: Sequence[str]) -> list[Json]:
         """One object for each row, without its missing values."""
@@ -71,34 +82,41 @@ class Reader:
     """Iterating gives the valid rows, and adds the others to `faults`."""
 
     def __init__(
-        self, path: Path, schema: Schema, options: ReadOptions, outcomes: bool = True
+        self, path: Path, schema: Schema, options: ReadOptions, layout: Layout = BOOK
     ) -> None:
         mapping = _mapping(options.map)
-        self.table = table = open_table(path, expected_headers(schema, mapping), options.sheet)
-        self.faults = Faults()
-        self._columns, unknown = match_headers(table.headers, schema, mapping)
-        if not outcomes:
-            wanted = (*schema.fields, *IDS)
-            self._columns = {name: at for name, at in self._columns.items() if name in wanted}
+        self.table = table = open_table(
+            path, expected_headers(schema, layout, mapping), options.sheet
+        )
+        self.faults, self._layout = Faults(), layout
+        matched, unknown = match_headers(table.headers, schema, layout, mapping)
+        self._columns = {name: at for name, at in matched.items() if name not in layout.unread}
         self._fields = schema.fields | {"credit_line": _LINE}
+        self._required = {name for name, field in schema.fields.items() if field.required}
+        # An export names a record that has no id by its identity.
+        excused = {"external_id"} if IDENTITY_COLUMN in self._columns else set()
+        self._required |= set(layout.required) - excused
         named = [table.headers[index] for index in unknown if table.headers[index]]
         self._ignored = named if options.ignore_unknown else []
         self._must_be_blank = [] if options.ignore_unknown else unknown
-        self._refuse_misfit(schema, [] if self._ignored else named)
+        self._refuse_misfit([*schema.fields, *layout.names], [] if self._ignored else named)
         self._numbers = {
             name: NumberColumn(options.percent or "fraction")
             for name in self._columns
             if name in self._fields and self._fields[name].is_numeric
         }
         numeric = [self._columns[name] for name in self._numbers]
-        dated = [index for name, index in self._columns.items() if name == "decided_at"]
+        dated = [at for name, at in self._columns.items() if self._is_date(name)]
         self._marks = Conventions(table, DECIMAL_MARK, numeric, options.decimal)
         self._orders = Conventions(table, DATE_ORDER, dated, options.date_order)
         self._short_rows = 0
 
-    def _refuse_misfit(self, schema: Schema, unknown: list[str]) -> None:
-        absent = [name for name in (*schema.fields, *RECORD_NAMES) if name not in self._columns]
-        needed = [name for name in absent if name in schema.fields and schema.fields[name].required]
+    def _is_date(self, name: str) -> bool:
+        return name in ("decided_at", "as_of") and name not in self._fields
+
+    def _refuse_misfit(self, names: list[str], unknown: list[str]) -> None:
+        absent = [name for name in names if name not in self._columns]
+        needed = [name for name in absent if name in self._required]
         errors = {
             header: ["Unknown column." + suggestion(header, absent)] for header in unknown[:50]
         }
@@ -111,9 +129,9 @@ class Reader:
                 if (hint := suggestion(header, absent))
             )
             parts.append(
-                f"The schema does not know these columns: {listed(map(shown, unknown))}.{hints} "
-                "Name each with --map COLUMN=FIELD, skip them with --ignore-unknown (over HTTP, "
-                "map= and ignore_unknown=true), or make a schema with `creditline schema infer`."
+                f"{self._layout.strangers}: {listed(map(shown, unknown))}.{hints} "
+                "Name each with --map COLUMN=FIELD, or skip them with --ignore-unknown (over HTTP, "
+                f"map= and ignore_unknown=true). {self._layout.advice}"
             )
         if needed:
             parts.append(f"The file has no column for these required fields: {listed(needed)}.")
@@ -142,7 +160,6 @@ class Reader:
         unread = [
             at for at, name in enumerate(headers) if name and at not in self._columns.values()
         ]
-        required = {name for name, field in self._fields.items() if field.required}
         for numbers, rows in self.table.chunks():
             columns: list[Sequence[Any]] = list(zip_longest(*rows, fillvalue=""))
             columns += [("",) * len(rows)] * (len(headers) - len(columns))
@@ -170,7 +187,7 @@ class Reader:
                 numbers, rows = list(compress(numbers, keep)), list(compress(rows, keep))
                 values = {name: list(compress(column, keep)) for name, column in values.items()}
             if numbers:
-                yield Rows(numbers, rows, values, unread, required)
+                yield Rows(numbers, rows, values, unread, self._required)
 
     def _read(self, name: str, cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         """The column's values, and the cause for each bad cell by its index."""
@@ -180,7 +197,7 @@ class Reader:
         if name in IDS and readers.are_plain_ids(cells):
             return list(cells), {}
         values, causes = _each(self._cell_reader(name, cells), cells)
-        if field and field.required and None in values:
+        if name in self._required and None in values:
             causes = {i: _REQUIRED for i, value in enumerate(values) if value is None} | causes
         return values, causes
 
@@ -189,11 +206,11 @@ class Reader:
             return readers.read_id
         if name == IDENTITY_COLUMN:
             return _read_identity
-        if name == "decided_at":
+        if self._is_date(name):
             return partial(read_date, order=self._orders.settle(self._columns[name], cells))
         if name == "approved":
             return readers.flag_reader(readers.VERDICTS, "approved or declined")
-        if self._fields[name].type == "boolean":
+        if name == "defaulted" or self._fields[name].type == "boolean":
             return readers.flag_reader(readers.TRUTHS, "true or false")
         return readers.category_reader(self._fields[name])
 
@@ -250,6 +267,12 @@ def _each(read: Callable[[Any], Any], cells: Sequence[Any]) -> tuple[list[Any], 
                 seen[cell] = value
         values.append(value)
     return values, causes
+
+
+def outcome_reader(path: Path, schema: Schema, options: ReadOptions) -> Reader:
+    """The headers that the book's schema gives the id and the outcome hold here too."""
+    headers = {x: name for x, name in schema.headers.items() if name in OUTCOMES.required}
+    return Reader(path, Schema(SchemaDocument(fields={}, columns=dict(headers))), options, OUTCOMES)
 
 
 def fits(path: Path, schema: Schema, options: ReadOptions) -> bool:

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import astuple
+
 from service.domain.book.records import canonical
-from service.domain.deciding.decision import Reason
+from service.domain.deciding.decision import Reason, SignalParts
 from service.domain.deciding.prediction import Prediction, RecordedPrediction
 from service.domain.deciding.review import Final
 from service.files.cells import guarded
@@ -23,6 +25,7 @@ ANSWER_COLUMNS = (
     "line_estimate",
     "model_version",
 )
+RISK_COLUMNS = ("default_probability", "grade", "interest_rate")
 _HEADING = ("id", "created_at", "external_id", "subject_id")
 _REVIEWED = ("decision", "credit_line", "officer", "note")
 _FINAL = ("decision", "credit_line", "reasons", "reason_codes", "by", "at")
@@ -82,6 +85,9 @@ def recorded_columns(fields: Sequence[str]) -> list[str]:
         "superseded_by",
         "review.outside_policy",
         "review.corrections",
+        *RISK_COLUMNS,
+        "outcome.defaulted",
+        "outcome.as_of",
     ]
 
 
@@ -96,6 +102,8 @@ def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[obje
         item.superseded_by,
         (review and "; ".join(review.outside_policy)) or None,
         review and len(review.history),
+        *(getattr(item, name) for name in RISK_COLUMNS),
+        *(astuple(item.outcome) if item.outcome else (None, None)),
     ]
 
 
@@ -104,14 +112,23 @@ def _final_cells(final: Final) -> list[object]:
     return [final.decision, final.credit_line, _texts(final.reasons), codes, final.by, final.at]
 
 
-def explanation_cells(answer: Prediction) -> dict[str, object]:
-    """What `explain` adds to an answer, by column. A version always gives the same columns."""
-    if not (contributions := answer.contributions):
+def _contribution_cells(model: str, parts: SignalParts | None) -> dict[str, object]:
+    if not parts:
         return {}
+    return {f"{model} base": parts.base} | {f"{model} from {n}": x for n, x in parts.fields.items()}
+
+
+def closing_cells(answer: Prediction) -> dict[str, object]:
+    """What `explain` and the risk model add, by column. A version always gives the same ones."""
+    of_risk = {name: getattr(answer, name) for name in RISK_COLUMNS}
+    if not (contributions := answer.contributions):
+        return of_risk
     changes = (f"{x.field} {x.value}: {x.decision}" for x in answer.would_change or ())
-    cells: dict[str, object] = {"would_change": "; ".join(changes) or None}
-    for model, parts in (("approval", contributions.approval), ("line", contributions.line)):
-        if parts:
-            cells[f"{model} base"] = parts.base
-            cells |= {f"{model} from {name}": part for name, part in parts.fields.items()}
-    return cells | {"would change, in words": answer.would_change_text}
+    return {
+        "would_change": "; ".join(changes) or None,
+        **_contribution_cells("approval", contributions.approval),
+        **_contribution_cells("line", contributions.line),
+        "would change, in words": answer.would_change_text,
+        **of_risk,
+        **_contribution_cells("risk", contributions.risk),
+    }

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from service.learning.arrays import Floats, Mask
+from service.learning.arrays import Floats, Ints, Mask
+
+_CERTAIN, _LEAST_CERTAIN_LOANS = 0.98, 20
 
 
 def lone_balanced_error(column: Floats, approved: Mask, is_category: bool) -> float:
@@ -36,3 +38,23 @@ def lone_r2(column: Floats, lines: Floats, is_category: bool) -> float:
         return float(1 - np.mean(left**2) / (lines.var() + 1e-300))
     x, y = column[known] - column[known].mean(), lines[known] - lines[known].mean()
     return float((x @ y) ** 2 / (x @ x) / (lines.var() * len(lines) + 1e-300))
+
+
+def share_given_away(column: Floats, defaulted: Mask, is_category: bool) -> float:
+    """The share of the defaults that have values which hardly any sound loan has.
+
+    Those are the missing ones, some of a category's, or either end of a number's.
+    """
+    gaps = np.isnan(column)
+    _, level = np.unique(column[~gaps], return_inverse=True)
+    loans, bad = np.bincount(level, minlength=1), np.bincount(level, defaulted[~gaps], 1)
+
+    def certain(loans: Floats | Ints, bad: Floats | Ints) -> Floats:
+        return np.where((loans >= _LEAST_CERTAIN_LOANS) & (bad >= _CERTAIN * loans), bad, 0.0)
+
+    if is_category:
+        found = certain(loans, bad).sum()
+    else:
+        found = max(certain(loans[::way].cumsum(), bad[::way].cumsum()).max() for way in (1, -1))
+    found += certain(gaps.sum(keepdims=True), defaulted[gaps].sum(keepdims=True))[0]
+    return float(found / defaulted.sum())

@@ -1,4 +1,4 @@
-"""How well signals agree with the officers' labels. An undefined figure is None."""
+"""How well signals agree with labels. An undefined figure is None."""
 
 import math
 
@@ -41,6 +41,24 @@ def by_decile(predicted: Floats, observed: Floats) -> list[tuple[int, float, flo
 def hoeffding(rows: int, compared: int, confidence: float = 0.95) -> float:
     """How far the true error may lie from that on `rows`, for the best of `compared` models."""
     return math.sqrt(math.log(2 * compared / (1 - confidence)) / (2 * rows))
+
+
+def wilson(hits: int, trials: int, z: float = 1.96) -> tuple[float, float]:
+    """The interval for a rate, at 95% by default. It stays honest with no hits at all."""
+    centre, total = hits + z * z / 2, trials + z * z
+    margin = z * math.sqrt(hits * (trials - hits) / trials + z * z / 4)
+    return max((centre - margin) / total, 0.0), min((centre + margin) / total, 1.0)
+
+
+def surprise(hits: int, trials: int, rate: float) -> float:
+    """How far a count is above what `rate` predicts, in standard deviations.
+
+    This is the signed root of the likelihood ratio. The usual formula would take one default
+    among five safe loans for a certain sign.
+    """
+    sides = (hits, trials * rate), (trials - hits, trials * (1 - rate))
+    deviance = 2 * sum(n * math.log(n / max(expected, 1e-12)) for n, expected in sides if n)
+    return math.copysign(math.sqrt(max(deviance, 0)), hits - trials * rate)
 
 
 def population_stability(expected: Floats, observed: Floats) -> float:

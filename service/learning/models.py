@@ -1,8 +1,9 @@
-"""Fit the line model and the approval model, and state them in the fields' own units."""
+"""Fit the line, approval and risk models, and state them in the fields' own units."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from service.learning.terms import Features, Input, Term
 _MOST_ROWS_FOR_SHAPES = 50_000
 # Keeps the updates finite where features are collinear, or where one separates the labels.
 _LEAST_PENALTY = 0.01
+_MOST_NEWTON_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,21 @@ def fit_approval(
     rows = np.concatenate([shown, run.pocketed[shown]])
     path = _for_reading(design.in_own_units(run.weights[rows]), values, inputs)
     return Classifier(path, shown.tolist(), run.errors[rows])
+
+
+def fit_risk(values: Floats, defaulted: Mask, inputs: Sequence[Input]) -> Model:
+    """The log-odds of default: the regression seed's weights, and then the fitted ones.
+
+    Those are the last, not a pocket's, because the least error says little about a probability.
+    """
+    # Fitted to repayment and then negated, so that a direction means what it does elsewhere.
+    labels = np.where(defaulted, -1.0, 1.0)
+    design = _design_matrix(values, labels, inputs, classify=True)
+    seed = design.regress(labels, 4 * design.penalty)
+    penalty = design.penalty + _LEAST_PENALTY * np.eye(len(seed))
+    updates = pocket.logistic_updates(design.features, labels, seed, design.signs, penalty)
+    *_, last = (weights for weights, _ in islice(updates, _MOST_NEWTON_STEPS))
+    return _for_reading(design.in_own_units(0.0 - np.array([seed, last])), values, inputs)
 
 
 def _design_matrix(

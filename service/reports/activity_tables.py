@@ -36,7 +36,11 @@ def rate_table(report: Monitoring) -> Table:
 
 
 def drift_table(drift: Drift, title: str, basis: str) -> Table:
-    signals = {"Approval score": drift.score, "Line estimate": drift.line_estimate}
+    signals = {
+        "Approval score": drift.score,
+        "Line estimate": drift.line_estimate,
+        "Probability of default": drift.default_probability,
+    }
     rows = [
         (
             name,

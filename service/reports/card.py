@@ -1,9 +1,11 @@
 """The model card: one page for a validator, which needs no other file and no network."""
 
 from service.domain.deciding.decider import Decider
+from service.domain.notices import RISK_CAVEAT
 from service.domain.versions.version import ModelVersion
 from service.reports import model_charts, version_tables, wording
 from service.reports.group_tables import version_group_tables
+from service.reports.policy_table import policy_table
 from service.reports.standalone import standalone_page
 
 
@@ -14,9 +16,12 @@ def version_view(version: ModelVersion) -> dict[str, object]:
         "version": version,
         "method": wording.approval_method(version.options),
         "data": version_tables.data_table(version),
-        "policy": version_tables.policy_table(version),
+        "policy": policy_table(version),
         "charts": list(model_charts.fit_charts(version)),
         "figures": [*version_tables.approval_tables(version), *version_tables.line_tables(version)],
+        "risk_caveat": RISK_CAVEAT,
+        "risk_charts": list(model_charts.risk_charts(version)),
+        "risk_figures": list(version_tables.risk_tables(version)),
         "fields": [
             (table, list(model_charts.effect_charts(decider, name)))
             for name, table in version_tables.field_tables(version).items()

@@ -24,11 +24,22 @@ class Axis(NamedTuple):
     least_step: float = 0
 
 
+def share_axis(label: str) -> Axis:
+    return Axis(label, lambda share: f"{share * 100:.4g}%")
+
+
+class Link(NamedTuple):
+    address: str
+    title: str
+
+
 class Series(NamedTuple):
     name: str
     points: Sequence[tuple[float, float]]
     # Classes of the style sheet. `dots` marks each point.
     style: str = "first"
+    # One for each point, or none.
+    links: Sequence[Link] = ()
 
 
 def _ticks(values: Sequence[float], axis: Axis) -> list[float]:
@@ -87,12 +98,19 @@ def line_chart(title: str, x_axis: Axis, y_axis: Axis, series: Sequence[Series])
         path = " ".join(f"{x:.1f},{y:.1f}" for x, y in placed)
         marks.append(_tag("polyline", points=path, class_=line.style))
         if "dots" in line.style or len(placed) == 1:
-            marks += [_tag("circle", cx=x, cy=y, r=3.5, class_=line.style) for x, y in placed]
-    keys = Markup("").join(_tag("li", line.name, class_=line.style) for line in series)
+            dots = [_tag("circle", cx=x, cy=y, r=3.5, class_=line.style) for x, y in placed]
+            # A keyboard reaches the same links in the table, so it need not step through these.
+            marks += [
+                _tag("a", _tag("title", link.title) + dot, href=link.address, tabindex="-1")
+                for dot, link in zip(dots, line.links, strict=False)
+            ] or dots
+    keys = Markup("").join(_tag("li", line.name, class_=line.style) for line in series if line.name)
     return _figure(title, _HEIGHT, marks, _tag("ul", keys, class_="legend") * (len(series) > 1))
 
 
-def bar_chart(title: str, axis: Axis, bars: Sequence[tuple[str, float]]) -> Markup:
+def bar_chart(
+    title: str, axis: Axis, bars: Sequence[tuple[str, float]], more_is_worse: bool = False
+) -> Markup:
     amounts = [0, *(amount for _, amount in bars)]
     scale = (_WIDTH - _BAR_LABELS - _BAR_VALUES) / (max(amounts) - min(amounts) or 1)
     zero, floor = _BAR_LABELS - min(amounts) * scale, len(bars) * _BAR_HEIGHT + 4
@@ -108,7 +126,7 @@ def bar_chart(title: str, axis: Axis, bars: Sequence[tuple[str, float]]) -> Mark
                 y=top,
                 width=abs(amount) * scale,
                 height=_BAR_HEIGHT - 8,
-                class_="gain" if amount > 0 else "loss",
+                class_="gain" if (amount > 0) != more_is_worse else "loss",
             ),
             _tag("text", axis.show(amount), x=_WIDTH - 2, y=top + 12, text_anchor="end"),
         ]

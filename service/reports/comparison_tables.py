@@ -5,11 +5,12 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from service.domain.oversight.comparison import Estimate, Flips
+from service.domain.notices import RISK_CAVEAT
+from service.domain.oversight.comparison import Estimate, Flips, Repaid
 from service.domain.versions.changes import Comparison, changes
 from service.domain.versions.version import ModelVersion
 from service.reports.group_tables import compared_group_tables
-from service.reports.version_tables import policy_table
+from service.reports.policy_table import policy_table
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
 
 
@@ -54,6 +55,31 @@ def _flips(title: str, found: Flips, names: list[str], currency: str) -> Iterato
     yield Table(f"{title} ({found.rows:,})", ("", *names, "Change"), rows, note)
 
 
+def _repayment(comparison: Comparison, names: list[str]) -> Iterator[Table]:
+    def row(name: str, x: Repaid) -> list[str]:
+        lines = (
+            rough_money(n or None, comparison.currency) for n in (x.total_line, x.defaulted_line)
+        )
+        return [name, count(x.loans), count(x.defaults), percent(x.default_rate), *lines]
+
+    if found := comparison.repayment:
+        rows = [
+            row(f"{name} approves", x) for name, x in zip(names, (found.a, found.b), strict=True)
+        ]
+        rows += [row(f"From {k.replace('_', ' ')}", x) for k, x in found.flips.items() if x.loans]
+        headers = ("", "Loans", "Defaults", "Default rate", "Lent", "Of that, defaulted")
+        note = f"On {found.loans:,} loans that neither learned from. {RISK_CAVEAT}"
+        yield Table("How they repaid", headers, rows, note)
+    if risk := comparison.metrics.risk:
+        fine = "{:z.4f}".format
+        scores = (_ranged(x.brier if x else None, fine) for x in (risk.a, risk.b))
+        rows = [
+            ["Brier score", *scores, _ranged(risk.difference, "{:+z.4f}".format)],
+            ["AUC", *(decimal(x.auc if x else None) for x in (risk.a, risk.b)), ""],
+        ]
+        yield Table("Risk of default", ("", *names, "Change"), rows, "In brackets, 95% intervals.")
+
+
 def change_table(before: ModelVersion, after: ModelVersion) -> Table:
     rows = [
         (f"Fields {kind.replace('_', ' ')}", "", ", ".join(names))
@@ -79,6 +105,7 @@ def comparison_tables(
     currency = comparison.currency
     yield change_table(before, after)
     yield from _agreement(comparison, names)
+    yield from _repayment(comparison, names)
     yield from _flips("Records that neither trained on", comparison.records, names, currency)
     yield from _flips("Recent requests", comparison.requests, names, currency)
     yield from compared_group_tables(comparison)

@@ -12,17 +12,14 @@ from service.domain.deciding.scorecard import TracePoint
 from service.domain.deciding.signal import Signal
 from service.domain.schema.bins import labels_of
 from service.domain.schema.fields import Field, Schema
-from service.domain.training.report import ApprovalReport, LineReport
+from service.domain.training.report import ApprovalReport, LineReport, RiskReport
 from service.domain.versions.version import ModelVersion
 from service.learning.arrays import Floats
-from service.reports.charts import Axis, Series, bar_chart, line_chart
+from service.reports.charts import Axis, Series, bar_chart, line_chart, share_axis
 from service.reports.wording import decimal, rough_money
 
 _MOST_BARS = 15
-
-
-def _share(label: str) -> Axis:
-    return Axis(label, lambda share: f"{share * 100:.4g}%")
+_SIGNALS = {"approval": "approval score", "line": "credit line", "risk": "risk of default"}
 
 
 def _error_chart(trace: Sequence[TracePoint], start: str) -> Markup:
@@ -38,22 +35,28 @@ def _error_chart(trace: Sequence[TracePoint], start: str) -> Markup:
         if errors[0] is not None
     ]
     axis = Axis(f"Update (0 is the {start} seed)", least_step=1)
-    return line_chart("Error at each update", axis, _share("Error"), series)
+    return line_chart("Error at each update", axis, share_axis("Error"), series)
 
 
 def fit_charts(version: ModelVersion) -> Iterator[Markup]:
     if version.approval and version.report.approval:
         yield _error_chart(version.approval.trace, version.options.pocket.start)
-        axes = _share("Probability of approval"), _share("Approved by officers")
-        yield _against_officers("Calibration", version.report.approval, *axes)
+        axes = share_axis("Probability of approval"), share_axis("Approved by officers")
+        yield _against_labels("Calibration", version.report.approval, *axes)
     if version.report.line:
         currency = Schema(version.schema).currency
         axes = Axis(f"Predicted line, {currency}"), Axis(f"Granted line, {currency}")
-        yield _against_officers("Predicted against granted lines", version.report.line, *axes)
+        yield _against_labels("Predicted against granted lines", version.report.line, *axes)
 
 
-def _against_officers(
-    title: str, report: ApprovalReport | LineReport, x_axis: Axis, y_axis: Axis
+def risk_charts(version: ModelVersion) -> Iterator[Markup]:
+    if version.report.risk:
+        axes = share_axis("Probability of default"), share_axis("Defaulted")
+        yield _against_labels("Predicted against observed default", version.report.risk, *axes)
+
+
+def _against_labels(
+    title: str, report: ApprovalReport | LineReport | RiskReport, x_axis: Axis, y_axis: Axis
 ) -> Markup:
     points = [(part.predicted, part.observed) for part in report.calibration]
     ends = min(map(min, points)), max(map(max, points))
@@ -71,6 +74,7 @@ def _effect_axes(schema: Schema) -> dict[str, Axis]:
             f"{schema.currency}, against the average",
             partial(rough_money, currency=schema.currency, sign="+"),
         ),
+        "risk": Axis("Log-odds, against the average", partial(decimal, sign="+")),
     }
 
 
@@ -78,11 +82,10 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
     """One for each model that uses the field."""
     schema, seen = decider.schema, decider.scorecard.profile[name]
     field, axes = schema.columns[name], _effect_axes(schema)
-    score = decider.approval.signal if decider.approval else None
-    for model, signal in (("approval", score), ("line", decider.line)):
-        if not signal or name not in signal.fields or seen.min is None or seen.max is None:
+    for model, signal in decider.signals.items():
+        if name not in signal.fields or seen.min is None or seen.max is None:
             continue
-        title = f"Effect on the {'approval score' if model == 'approval' else 'credit line'}"
+        title = f"Effect on the {_SIGNALS[model]}"
         if field.is_numeric:
             xs = _places(signal, field, seen.cuts, seen.min, seen.max)
             curve = Series(
@@ -93,7 +96,7 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
             codes = np.sort(np.argsort(seen.counts[:-1], kind="stable")[-_MOST_BARS:])
             labels = np.array(labels_of(field, []), object)[codes]
             bars = zip(labels, _effects(signal, schema, name, codes.astype(float)), strict=True)
-            yield bar_chart(title, axes[model], list(bars))
+            yield bar_chart(title, axes[model], list(bars), more_is_worse=model == "risk")
 
 
 def _places(
@@ -122,10 +125,11 @@ def contribution_charts(schema: Schema, decision: Decision) -> Iterator[Markup]:
     for model, title, found in (
         ("approval", "What moved the score", contributions.approval),
         ("line", "What moved the line", contributions.line),
+        ("risk", "What moved the risk of default", contributions.risk),
     ):
         if found and (parts := found.fields):
             ranked = sorted(parts, key=lambda name: -abs(parts[name]))
             bars = [(schema.columns[name].label, parts[name]) for name in ranked[:_MOST_BARS]]
             if rest := ranked[_MOST_BARS:]:
                 bars.append((f"{len(rest)} other fields", sum(parts[name] for name in rest)))
-            yield bar_chart(title, _effect_axes(schema)[model], bars)
+            yield bar_chart(title, _effect_axes(schema)[model], bars, more_is_worse=model == "risk")

@@ -8,6 +8,7 @@ from service.domain.oversight.period import PeriodCounts, Reviews, Volumes
 from service.domain.versions.oversight_report import OversightReport
 from service.reports.activity_tables import drift_table
 from service.reports.group_tables import group_tables
+from service.reports.repayment_tables import backtest_tables
 from service.reports.standalone import standalone_page
 from service.reports.wording import NOTHING, Table, count, moment, money, percent
 
@@ -106,8 +107,17 @@ def _drift_tables(report: OversightReport) -> Iterator[Table]:
         yield drift_table(drift, _named(versions), basis)
 
 
+def _backtest_tables(report: OversightReport) -> Iterator[Table]:
+    yield from backtest_tables(report.backtest)
+    if (earlier := report.earlier_backtest) and earlier.by_version:
+        yield from backtest_tables(earlier, "Earlier decisions")
+
+
 def _alarms(report: OversightReport) -> Iterator[Alarm]:
     yield from report.group_alarms
+    yield from report.backtest.alarms
+    for alarm in report.earlier_backtest.alarms if report.earlier_backtest else ():
+        yield Alarm(alarm.code, alarm.field, f"Of earlier decisions. {alarm.detail}")
     for versions, drift in report.drift.items():
         for alarm in drift_alarms(drift):
             yield Alarm(alarm.code, alarm.field, f"{_named(versions)}: {alarm.detail}")
@@ -153,6 +163,7 @@ def oversight_page(report: OversightReport) -> str:
             )
             for table in pair
         ],
+        backtest=list(_backtest_tables(report)),
         drift=list(_drift_tables(report)),
         tenures=_tenure_table(report),
         versions=_breakdown("By version", "Version", by_version),

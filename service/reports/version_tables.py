@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from service.domain.deciding import sentences
-from service.domain.deciding.policy import LinePolicy
+from msgspec.structs import astuple
+
 from service.domain.deciding.scorecard import WeightedTerm
 from service.domain.schema.fields import Schema
-from service.domain.training.report import ApprovalReport, BinFigures, LineReport
+from service.domain.training.loan_sample import OutcomeData
+from service.domain.training.report import ApprovalReport, BinFigures, LineReport, RiskReport
 from service.domain.versions.version import ListedVersion, ModelVersion
 from service.learning.terms import plain
 from service.reports import wording
 from service.reports.group_tables import version_group_tables
+from service.reports.policy_table import policy_table
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
 
 _SIDES = ("", "Training", "Holdout", "Baseline")
@@ -28,10 +30,21 @@ def version_list(versions: Sequence[ListedVersion]) -> Table:
             count(item.data.rows),
             percent(item.metrics.approval.error_out if item.metrics.approval else None),
             decimal(item.metrics.line.r2_out if item.metrics.line else None),
+            decimal(item.metrics.risk.auc_out if item.metrics.risk else None),
         )
         for item in versions
     ]
-    headers = ("Version", "", "Made", "Note", "Warnings", "Records", "Holdout error", "Holdout R²")
+    headers = (
+        "Version",
+        "",
+        "Made",
+        "Note",
+        "Warnings",
+        "Records",
+        "Holdout error",
+        "Holdout R²",
+        "Risk AUC",
+    )
     return Table("Versions", headers, rows, text_columns=5)
 
 
@@ -45,6 +58,7 @@ def data_table(version: ModelVersion) -> Table:
         ("Holdout", f"{data.holdout_rows:,} records, {split}" if data.holdout_rows else "none"),
         *([("Pocket variant", version.options.pocket.variant)] if version.approval else []),
         ("Fingerprint", data.fingerprint),
+        *([("Fingerprint of the loans", data.outcomes.fingerprint)] if data.outcomes else []),
     ]
     return Table("Data", (), rows, method if version.approval else "", text_columns=2)
 
@@ -99,9 +113,53 @@ def line_tables(version: ModelVersion) -> Iterator[Table]:
     yield _deciles("Lines", report, ("Estimated", "Granted"), amount)
 
 
+def risk_tables(version: ModelVersion) -> Iterator[Table]:
+    if (found := version.metrics.risk) and (report := version.report.risk):
+        judged = found.holdout or found.training
+        rows = [
+            ["Loans", count(found.rows_in), count(found.rows_out), ""],
+            ["Defaults", count(found.defaults_in), count(found.defaults_out), ""],
+            ["Default rate", *map(percent, (found.default_rate_in, found.default_rate_out)), ""],
+            ["Predicted", *map(percent, (found.predicted_rate_in, found.predicted_rate_out)), ""],
+            ["AUC", *map(decimal, (found.auc_in, found.auc_out, 0.5))],
+            ["Gini", *map(decimal, (found.gini_in, found.gini_out, 0))],
+            ["KS", *map(decimal, (found.ks_in, found.ks_out, 0))],
+            [
+                "Brier score",
+                *map(decimal, (found.brier_in, found.brier_out, judged.baseline_brier)),
+            ],
+        ]
+        note = "The baseline gives everyone the training loans' default rate."
+        yield Table("Risk of default", _SIDES, rows, note)
+        yield _deciles("Risk", report, ("Predicted", "Defaulted"), percent)
+    if version.data.outcomes:
+        yield _coverage(version.data.outcomes, version.options.risk.months)
+
+
+def _coverage(data: OutcomeData, months: int | None) -> Table:
+    kinds = {
+        "Approved records": data.approved,
+        "Declined records": data.declined,
+        "Records with no decision": data.undecided,
+        "Granted by this service": data.by_service,
+    }
+    rows = [
+        (name, count(x.known), count(x.unknown)) for name, x in kinds.items() if any(astuple(x))
+    ]
+    notes = [
+        f"A default counts if it came within {months} months."
+        if months
+        else "Every outcome counts."
+    ]
+    notes += [f"{data.left_out_as_young:,} loans were too young."] * bool(data.left_out_as_young)
+    notes += [f"The loans from {data.holdout_from} are held out."] * bool(data.holdout_from)
+    notes.append("No outcome was invented for those that have none.")
+    return Table("Whose outcomes are known", ("", "Known", "Not known"), rows, " ".join(notes))
+
+
 def _deciles(
     title: str,
-    report: ApprovalReport | LineReport,
+    report: ApprovalReport | LineReport | RiskReport,
     names: tuple[str, str],
     show: Callable[[float], str],
 ) -> Table:
@@ -117,6 +175,7 @@ def field_tables(version: ModelVersion) -> dict[str, Table]:
     headers = ["Bin", "Records"]
     headers += ["Approval rate", "Effect on score"] if version.approval else []
     headers += ["Mean line", "Effect on line"] if version.line else []
+    headers += ["Loans", "Default rate", "Effect on log-odds"] if version.risk else []
 
     def row(found: BinFigures) -> list[str]:
         cells = [found.bin, count(found.count)]
@@ -125,6 +184,12 @@ def field_tables(version: ModelVersion) -> dict[str, Table]:
         if version.line:
             cells.append(rough_money(found.mean_line, schema.currency))
             cells.append(rough_money(found.line_effect, schema.currency, "+"))
+        if version.risk:
+            cells += [
+                count(found.loans),
+                percent(found.default_rate),
+                decimal(found.risk_effect, "+"),
+            ]
         return cells
 
     return {
@@ -149,7 +214,11 @@ def _term_row(term: WeightedTerm) -> tuple[str, ...]:
 
 
 def term_tables(version: ModelVersion) -> Iterator[Table]:
-    for model, title in ((version.approval, "approval score"), (version.line, "line estimate")):
+    for model, title in (
+        (version.approval, "approval score"),
+        (version.line, "line estimate"),
+        (version.risk, "log-odds of default"),
+    ):
         if model:
             note = f"The {title} is the sum of weight times value, where x is the field."
             headers = ("Term", "Value", "If missing", "Weight")
@@ -157,46 +226,12 @@ def term_tables(version: ModelVersion) -> Iterator[Table]:
             yield Table(f"Terms of the {title}", headers, rows, note, text_columns=2)
 
 
-def policy_table(version: ModelVersion) -> Table:
-    policy, schema = version.policy, Schema(version.schema)
-    rows = [
-        (
-            f"Rule {rule.id}",
-            f"{rule.then.capitalize()} if "
-            + sentences.within_a_sentence(sentences.of_rule(rule, schema))
-            + (f": “{rule.reason}”" if rule.reason else ""),
-        )
-        for rule in policy.rules or ()
-    ]
-    if not version.approval:
-        by_score = "There is no approval model, so whatever no rule declines is referred"
-    elif band := policy.refer_between:
-        by_score = f"Refer from a probability of {band[0]:g} to {band[1]:g}"
-    elif policy.cutoff is not None:
-        by_score = f"Approve from a probability of {policy.cutoff:g}"
-    else:
-        by_score = "Approve above 0"
-    rows.append(("Score", by_score))
-    rows.append(("Unfamiliar applicants", (policy.unfamiliar or "refer").capitalize()))
-    if version.line:
-        line = policy.line or LinePolicy()
-        for title, amount in (
-            ("Smallest line", line.min),
-            ("Largest line", line.max or version.line.largest),
-            ("Rounded down to", line.round_to),
-        ):
-            rows += [] if amount is None else [(title, wording.money(amount, schema.currency))]
-        if line.caps:
-            each = (f"{cap.times:g} × {schema.columns[cap.field].label}" for cap in line.caps)
-            rows.append(("Capped at", ", and ".join(each)))
-    return Table("Policy", (), rows, text_columns=2)
-
-
 def all_tables(version: ModelVersion) -> list[Table]:
     return [
         data_table(version),
         *approval_tables(version),
         *line_tables(version),
+        *risk_tables(version),
         *field_tables(version).values(),
         *term_tables(version),
         policy_table(version),

@@ -26,6 +26,11 @@ def percent(share: float | None, sign: str = "") -> str:
     return NOTHING if share is None else f"{share:{sign}z.1%}"
 
 
+def rate(share: float | None) -> str:
+    """An interest rate, with all the digits that the lender gave it."""
+    return NOTHING if share is None else f"{share * 100:.10g}%"
+
+
 def decimal(number: float | None, sign: str = "") -> str:
     return NOTHING if number is None else f"{number:{sign}z,.3f}"
 
@@ -80,6 +85,16 @@ def headline(version: ModelVersion) -> list[str]:
         where = "holdout" if line.holdout else "training records"
         r2 = (line.holdout or line.training).r2
         sentences.append(f"Credit line R² on the {where}: {decimal(r2)}.")
+    if risk := version.metrics.risk:
+        where, judged = (
+            "holdout" if risk.holdout else "training loans",
+            risk.holdout or risk.training,
+        )
+        sentences.append(
+            f"Default risk AUC on the {where}: {decimal(judged.auc)}, with "
+            f"{percent(judged.predicted_rate)} predicted and "
+            f"{percent(judged.default_rate)} observed."
+        )
     return sentences
 
 

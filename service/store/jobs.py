@@ -10,7 +10,7 @@ from service.domain import clock
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.checks import Json
-from service.domain.jobs import Attempt, ImportJob, Job, JobCount, TrainingJob
+from service.domain.jobs import Attempt, Job, JobCount, TrainingJob
 from service.domain.training.options import TrainingOptions
 from service.store.database import Connection
 from service.store.paging import Page, named_rows, newest_first, page_of
@@ -33,11 +33,15 @@ def _jobs(connection: Connection, query: sa.Executable) -> list[Job]:
 
 
 def add(
-    connection: Connection, job_id: str, caller: Caller, options: TrainingOptions | ImportOptions
+    connection: Connection,
+    job_id: str,
+    caller: Caller,
+    kind: type[Job],
+    options: TrainingOptions | ImportOptions,
 ) -> Job:
     added = jobs.insert().values(
         id=job_id,
-        kind=TrainingJob.kind if isinstance(options, TrainingOptions) else ImportJob.kind,
+        kind=kind.kind,
         options=options,
         key_id=caller.key_id,
         created_by=caller.name,
@@ -65,7 +69,7 @@ def counts(connection: Connection) -> list[JobCount]:
 
 
 def is_import_open(connection: Connection) -> bool:
-    return bool(connection.scalar(sa.select(sa.exists().where(_OPEN, _c.kind == "import"))))
+    return bool(connection.scalar(sa.select(sa.exists().where(_OPEN, _c.kind != TrainingJob.kind))))
 
 
 def next_due(connection: Connection) -> str | None:

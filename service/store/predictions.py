@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from service.domain.book.records import canonical
+from service.domain.book.outcomes import Answered
+from service.domain.book.records import canonical, named_identity
 from service.domain.checks import Json
 from service.domain.deciding.decision import Decision, Verdict
 from service.domain.deciding.prediction import (
@@ -26,7 +27,8 @@ from service.store.bulk import among, insert_rows
 from service.store.database import Connection
 from service.store.paging import fetch
 from service.store.reviews import COLUMNS as REVIEW_COLUMNS
-from service.store.tables import predictions, reviews, versions
+from service.store.staging import OUTCOMES
+from service.store.tables import outcomes, predictions, reviews, versions
 
 _c = predictions.c
 COLUMNS = tuple(column.name for column in _c)
@@ -50,11 +52,18 @@ _SUPERSEDED_BY = (
 _WAITS = (_c.queued == sa.true()) & ~sa.exists().where(_IS_LATER)
 _RULED = sa.select(reviews.c.decision).where(reviews.c.prediction_id == _c.id).scalar_subquery()
 
+_HAS_OUTCOME = (outcomes.c.prediction_id == _c.id) & OUTCOMES.visible
+_STANDS = _c.input.is_not(None) & (_c.external_id.is_(None) | _SUPERSEDED_BY.is_(None))
 _HEAD = ("id", "created_at", "model_version", "external_id", "subject_id", "input", "superseded_by")
 _REVIEW = tuple(str(column.name) for column in REVIEW_COLUMNS)
 _SELECT = sa.select(
-    _c.answer, *(_c[name] for name in _HEAD[:-1]), _SUPERSEDED_BY, *REVIEW_COLUMNS
-).select_from(_WITH_REVIEWS)
+    _c.answer,
+    *(_c[name] for name in _HEAD[:-1]),
+    _SUPERSEDED_BY,
+    *REVIEW_COLUMNS,
+    outcomes.c.as_of,
+    outcomes.c.defaulted,
+).select_from(_WITH_REVIEWS.outerjoin(outcomes, _HAS_OUTCOME))
 
 # A prediction's columns in the table's order, as the driver takes them. The id is first.
 Row = tuple[object, ...]
@@ -93,8 +102,10 @@ def _recorded(row: Sequence[Any]) -> RecordedPrediction | None:
     if (answer := row[0]) is None:
         return None
     answer.update(zip(_HEAD, row[1:], strict=False), recorded=True, review=None, final=None)
-    if (reviewed := row[1 + len(_HEAD) :])[0]:
+    *reviewed, as_of, defaulted = row[1 + len(_HEAD) :]
+    if reviewed[0]:
         answer["review"] = dict(zip(_REVIEW, map(canonical, reviewed), strict=True))
+    answer["outcome"] = None if defaulted is None else {"defaulted": defaulted, "as_of": as_of}
     item = msgspec.convert(answer, RecordedPrediction)
     return replace(item, final=final_of(item, item.created_at, item.review))
 
@@ -180,12 +191,11 @@ def versions_used(connection: Connection) -> Sequence[int]:
 
 
 def tallies(connection: Connection, since: str | None, until: str | None) -> list[Tally]:
-    stands = _c.input.is_not(None) & (_c.external_id.is_(None) | _SUPERSEDED_BY.is_(None))
     kinds = (
         _c.model_version,
         _c.decision,
         reviews.c.decision.label("ruled"),
-        stands.label("stands"),
+        _STANDS.label("stands"),
     )
     rows = sa.select(*kinds).select_from(_WITH_REVIEWS).where(*_within(since, until))
     # Without the offset, SQLite merges the two queries, and sorts every applicant's input too.
@@ -201,6 +211,41 @@ def queue_length(connection: Connection) -> int:
 def belonging_to(connection: Connection, name: str, values: Sequence[str]) -> list[Ownership]:
     query = sa.select(_c.id, _c.external_id, _c.subject_id, _c.created_at)
     return fetch(connection, query.where(among(connection, _c[name], values)), Ownership)
+
+
+def of_applications(
+    connection: Connection, external_ids: Sequence[str]
+) -> dict[str, list[Answered]]:
+    """By the identity that each application would have as a record."""
+    query = sa.select(_c.external_id, _c.id, _c.created_at)
+    found: dict[str, list[Answered]] = {}
+    for row in connection.execute(query.where(among(connection, _c.external_id, external_ids))):
+        found.setdefault(named_identity(row[0]), []).append(Answered(row[1], row[2]))
+    return found
+
+
+def granted_without_outcome(connection: Connection, filters: PredictionFilters) -> int:
+    """The final approvals that stand, of applications that have no outcome."""
+    known = sa.exists().where(outcomes.c.identity == "id:" + _c.external_id, OUTCOMES.visible)
+    granted = sa.func.coalesce(reviews.c.decision, _c.decision) == "approve"
+    query = sa.select(sa.func.count()).select_from(_WITH_REVIEWS)
+    return (
+        connection.scalar(query.where(granted, _STANDS, ~known, *of_version_and_period(filters)))
+        or 0
+    )
+
+
+def of_version_and_period(filters: PredictionFilters) -> list[sa.ColumnElement[bool]]:
+    """For the period and the version."""
+    of_version = [_c.model_version == filters.version] if filters.version else []
+    return of_version + _within(filters.since, filters.until)
+
+
+def delete_made_by(connection: Connection, key_id: str) -> None:
+    """Only for the demo's synthetic decisions. A real one is never deleted."""
+    own = sa.select(_c.id).where(_c.key_id == key_id)
+    connection.execute(reviews.delete().where(reviews.c.prediction_id.in_(own)))
+    connection.execute(predictions.delete().where(_c.key_id == key_id))
 
 
 def erase(connection: Connection, ids: Sequence[str]) -> int:

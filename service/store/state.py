@@ -19,6 +19,7 @@ class State(Struct, frozen=True):
     published_import: int
     needs_sweep: bool
     last_record_id: int
+    last_outcome_id: int
     sends_events: bool
     alarms: tuple[Alarm, ...]
 

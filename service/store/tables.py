@@ -33,6 +33,17 @@ def _index_of_present(name: str, column: str, *others: str) -> sa.Index:
     return sa.Index(name, column, *others, sqlite_where=present, postgresql_where=present)
 
 
+def _staging_columns() -> list[sa.Column[Any]]:
+    """A row is visible from when import `added_in` is published until import `replaced_in` is."""
+    return [
+        sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("added_in", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("replaced_in", sa.Integer),
+        _required("identity", KEY),
+        _required("stored_at"),
+    ]
+
+
 # One row. Every change other than a prediction locks it, so such changes happen one at a time.
 state = sa.Table(
     "state",
@@ -51,6 +62,7 @@ state = sa.Table(
     _required("sends_events", sa.Boolean),
     # Those that stood at the trainer's last check.
     _required("alarms", JsonText),
+    _required("last_outcome_id", sa.BigInteger),
 )
 
 schemas = sa.Table(
@@ -81,15 +93,10 @@ promotions = sa.Table(
     _required("at"),
 )
 
-# A row is visible from when import `added_in` is published until import `replaced_in` is.
 applicants = sa.Table(
     "applicants",
     metadata,
-    sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
-    sa.Column("added_in", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("replaced_in", sa.Integer),
-    _required("identity", KEY),
-    _required("stored_at"),
+    *_staging_columns(),
     sa.Column("external_id", sa.Text),
     sa.Column("subject_id", KEY),
     sa.Column("decided_at", sa.Text),
@@ -98,6 +105,20 @@ applicants = sa.Table(
     _required("fields"),
     sa.Index("applicants_by_identity", "identity"),
     _index_of_present("applicants_by_subject", "subject_id"),
+)
+
+# An outcome has the identity that its application has, or would have, as a historical record.
+# It is kept apart from the record, so that replacing that cannot lose it.
+outcomes = sa.Table(
+    "outcomes",
+    metadata,
+    *_staging_columns(),
+    _required("defaulted", sa.Boolean),
+    sa.Column("as_of", sa.Text),
+    sa.Column("prediction_id", KEY),
+    _required("from_book", sa.Boolean),
+    sa.Index("outcomes_by_identity", "identity"),
+    _index_of_present("outcomes_by_prediction", "prediction_id"),
 )
 
 # Ids start with the time, so they also order and date the rows. Erasure empties `input`,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from service.domain.access import Caller
 from service.domain.deciding.decider import Decider
 from service.domain.errors import Conflict
+from service.domain.oversight.monitoring import Alarm
 from service.domain.schema.applicants import ApplicantReader
 from service.domain.versions.version import ModelVersion
 from service.store import keys, schemas, state, versions
@@ -56,8 +57,8 @@ class Cache:
         return self._snapshot().state.live_version
 
     @property
-    def standing_alarms(self) -> int:
-        return len(self._snapshot().state.alarms)
+    def standing_alarms(self) -> tuple[Alarm, ...]:
+        return self._snapshot().state.alarms
 
     def number(self, version: int | None) -> int:
         """The given version, or else the live one."""

@@ -1,25 +1,43 @@
-"""A synthetic book and a version trained on it, for a first look."""
+"""A synthetic book, a version trained on it and two years of its loans, for a first look."""
 
+import math
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
 from msgspec.structs import asdict
 
 from service.domain.access import Caller
+from service.domain.book.outcomes import Outcome
 from service.domain.book.records import SYNTHETIC_PREFIX, content_of, named_identity
-from service.domain.book.synthetic import synthetic_records
+from service.domain.book.synthetic import months_to_default, synthetic_records
+from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Conflict
+from service.domain.ids import new_ids
 from service.domain.schema.document import DEFAULT_SCHEMA
+from service.domain.schema.matrix import matrix_of
+from service.domain.structs import recast
 from service.domain.training.options import training_options
-from service.store import applicants, audit, keys, schemas, state
+from service.store import applicants, audit, keys, predictions, schemas, state
+from service.store.staging import OUTCOMES, RECORDS
 from service.workflows.access.keys import revoke_key
 from service.workflows.book.records import put
 from service.workflows.installation import Installation
 from service.workflows.versions.retrain import retrain
 
 KEY = {"name": "demo", "role": "officer"}
+# In place of a key's id, on the decisions that the demo makes up.
+_MADE_UP = "demo"
+_PAST_APPLICATIONS, _DAYS_TO_A_MONTH = 2400, 30
+# They end before monitoring's default window, which is left to the user's own requests.
+_DAYS_AGO = 730, 40
 
 
 def install(installation: Installation, caller: Caller) -> None:
     """Does nothing the second time, and never touches a lender's own book."""
-    records = {named_identity(row["external_id"]): content_of(row) for row in synthetic_records()}
+    rows = {named_identity(row["external_id"]): row for row in synthetic_records()}
+    records = {identity: content_of(row) for identity, row in rows.items()}
+    fates = zip(rows, months_to_default([*rows.values()]), strict=True)
+    defaults = {name: math.isfinite(months) for name, months in fates if rows[name]["approved"]}
     with installation.database.write() as connection:
         live = state.lock(connection).live_version
         if live and installation.cache.version(live).data.synthetic_rows:
@@ -29,14 +47,49 @@ def install(installation: Installation, caller: Caller) -> None:
             raise Conflict(
                 "not_empty", "This database has a book of its own, so the demo was not added."
             )
-        audit.add(connection, caller, "demo_added", **asdict(put(connection, records)))
-    retrain(installation, caller, training_options({"promote": True, "note": "Synthetic demo"}))
+        audit.add(connection, caller, "demo_added", **asdict(put(connection, records, defaults)))
+    options = training_options({"promote": True, "note": "Synthetic demo"})
+    _add_past_loans(installation, retrain(installation, caller, options).model_version)
+
+
+def _add_past_loans(installation: Installation, version: int) -> None:
+    """As if the version had been deciding for two years, so that there is a back-test."""
+    asked = [
+        {name: row[name] for name in DEFAULT_SCHEMA.fields}
+        | {"external_id": f"{SYNTHETIC_PREFIX}LOAN-{number:04}"}
+        for number, row in enumerate(synthetic_records(_PAST_APPLICATIONS, seed=1), 1)
+    ]
+    decider, now = installation.cache.decider(version), datetime.now(UTC)
+    decisions = decider.decide(matrix_of(decider.schema, asked))
+    ages = np.linspace(*_DAYS_AGO, len(asked)).tolist()
+    rows, outcomes = [], {}
+    for applicant, decision, days, months in zip(
+        asked, decisions, ages, months_to_default(asked, seed=1), strict=True
+    ):
+        decided, name = now - timedelta(days), applicant["external_id"]
+        [identity], moment = new_ids(1, int(decided.timestamp()) * 10**9)
+        made = {"id": identity, "external_id": name, "model_version": version, "created_at": moment}
+        prediction = recast(decision, Prediction, **made, recorded=True)
+        rows.append(predictions.row_of(prediction, decision, applicant, _MADE_UP))
+        if decision.decision == "approve":
+            known_on = decided + timedelta(min(months * _DAYS_TO_A_MONTH, days))
+            defaulted = months * _DAYS_TO_A_MONTH < days
+            outcomes[named_identity(name)] = Outcome(
+                defaulted, f"{known_on.date()}", identity, False
+            )
+    with installation.database.write() as connection:
+        state.lock(connection)
+        predictions.delete_made_by(connection, _MADE_UP)
+        predictions.add(connection, rows)
+        OUTCOMES.put(connection, outcomes, {}, staged=False)
 
 
 def remove(installation: Installation, caller: Caller) -> int:
     with installation.database.write() as connection:
         state.lock(connection)
-        removed = applicants.delete_named(connection, SYNTHETIC_PREFIX)
+        removed = RECORDS.delete_named(connection, SYNTHETIC_PREFIX)
+        OUTCOMES.delete_named(connection, SYNTHETIC_PREFIX)
+        predictions.delete_made_by(connection, _MADE_UP)
         audit.add(connection, caller, "demo_removed", records=removed)
         open_keys = [key for key in keys.every(connection) if not key.revoked_at]
     for key in open_keys:

@@ -1,9 +1,9 @@
 """The historical records as arrays."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import orjson
@@ -17,7 +17,7 @@ from service.learning.arrays import Floats, Ints, Mask
 
 @dataclass(frozen=True)
 class Book:
-    """Labelled records, in an order that depends only on their identities."""
+    """Records, in an order that depends only on their identities."""
 
     ids: NDArray[np.int64]
     values: Floats
@@ -32,18 +32,42 @@ class Book:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, rows: Mask | Ints | slice) -> "Book":
-        return Book(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def take(self, rows: Mask | Ints | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def newest(self, most: int) -> "Book":
+    def where(self, rows: Mask) -> Self:
+        """Makes no copy if it keeps every row."""
+        return self if rows.all() else self.take(rows)
+
+    @property
+    def is_labelled(self) -> Mask:
+        """Whether a record says what the officer did."""
+        return ~(np.isnan(self.approved) & np.isnan(self.lines))
+
+    def newest(self, most: int) -> Self:
         return self.take(np.sort(np.argsort(self.ids)[-most:]))
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, *more: Floats) -> str:
         hashed = hashlib.sha256()
-        for array in (self.values, self.approved, self.lines, self.draw):
+        for array in (self.values, self.approved, self.lines, self.draw, *more):
             hashed.update(np.where(np.isnan(array), np.inf, array).data)
         hashed.update(self.decided_at.tobytes())
         return "sha256:" + hashed.hexdigest()
+
+
+@dataclass(frozen=True)
+class Loans(Book):
+    """The applications that have an outcome. One that only the service knows has the id 0."""
+
+    outcome_ids: NDArray[np.int64]
+    defaulted: Mask
+    # The day of the default, or the last on which the loan was known to be sound.
+    known_on: NDArray[np.datetime64]
+
+
+AnyBook = TypeVar("AnyBook", bound=Book)
+Page = Sequence[Sequence[Any]]
+_Columns = tuple[NDArray[Any], ...]
 
 
 def _hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
@@ -51,17 +75,38 @@ def _hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
     return np.frombuffer(digests, dtype=">u8").astype(np.uint64)
 
 
-def read_book(schema: Schema, pages: Iterable[Sequence[Sequence[object]]]) -> Book:
+def read_book(schema: Schema, pages: Iterable[Page]) -> Book:
     """Each row of a page is a record's id, its identity and then its `Content`."""
-    parts = [_columns(schema, page) for page in pages] or [_columns(schema, [])]
+    return _read(Book, _columns, schema, pages)
+
+
+def read_loans(schema: Schema, pages: Iterable[Page]) -> Loans:
+    """Each row is as for a book, and then has the outcome's id, `defaulted` and its day."""
+    return _read(Loans, _loan_columns, schema, pages)
+
+
+def _read(
+    kind: type[AnyBook],
+    columns_of: Callable[[Schema, Page], _Columns],
+    schema: Schema,
+    pages: Iterable[Page],
+) -> AnyBook:
+    parts = [columns_of(schema, page) for page in pages] or [columns_of(schema, [])]
     order, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     parts.clear()
-    book = Book(*columns)
-    order = np.argsort(order)
-    return book.take(order[~(np.isnan(book.approved) & np.isnan(book.lines))[order]])
+    return kind(*columns).take(np.argsort(order))
 
 
-def _columns(schema: Schema, page: Sequence[Sequence[Any]]) -> tuple[NDArray[Any], ...]:
+def _loan_columns(schema: Schema, page: Page) -> _Columns:
+    return (
+        *_columns(schema, [row[:-3] for row in page]),
+        np.array([row[-3] for row in page], np.int64),
+        np.array([row[-2] for row in page], bool),
+        np.array([row[-1] for row in page], "datetime64[D]"),
+    )
+
+
+def _columns(schema: Schema, page: Page) -> _Columns:
     columns: list[Sequence[Any]] = list(zip(*page, strict=True)) or [()] * 8
     ids, identities, external_ids, subjects, moments, labels, granted, texts = columns
     approved, lines = np.array(labels, float), np.array(granted, float)

@@ -7,7 +7,7 @@ import orjson
 from msgspec import Struct
 
 from service.domain.checks import Json
-from service.domain.schema.fields import RECORD_NAMES
+from service.domain.schema.fields import BOOK_NAMES, RECORD_NAMES
 
 # The demo's records carry ids that start this way.
 SYNTHETIC_PREFIX = "SYNTHETIC-DEMO-"
@@ -28,6 +28,8 @@ class StoredRecord(NamedTuple):
     identity: str
     stored_at: str
     content: Content
+    # From its outcome, if it has one.
+    defaulted: bool | None
 
 
 class RecordCounts(Struct, frozen=True):
@@ -51,7 +53,7 @@ def content_of(record: Json) -> Content:
     values = {
         name: canonical(value)
         for name, value in record.items()
-        if value is not None and name not in RECORD_NAMES
+        if value is not None and name not in BOOK_NAMES
     }
     return Content(
         record.get("external_id"),
@@ -70,6 +72,10 @@ def flat(content: Content) -> Json:
 
 def named_identity(external_id: str) -> str:
     return "id:" + external_id
+
+
+def external_id_in(identity: str) -> str | None:
+    return identity.removeprefix("id:") if identity.startswith("id:") else None
 
 
 def digest(content: Content) -> str:

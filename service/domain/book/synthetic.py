@@ -1,5 +1,6 @@
-"""A synthetic book for the default schema, decided by an invented officer."""
+"""A synthetic book for the default schema, decided by an invented officer, and its defaults."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -42,3 +43,14 @@ def synthetic_records(count: int = 3000, seed: int = 0) -> list[Json]:
         }
         for i in range(count)
     ]
+
+
+def months_to_default(records: Sequence[Json], seed: int = 0) -> list[float]:
+    """Infinite for a loan that stays sound. The invented officer underrates debt."""
+    rng, count = np.random.default_rng([seed, 1]), len(records)
+    income, residence, job, debt = (
+        np.array([x[name] for x in records]) for name in SAMPLE_APPLICANT
+    )
+    risk = -3.2 + 5.5 * debt / income + 0.8 * (residence < 1) - 0.1 * np.minimum(job, 8)
+    defaults = risk + rng.logistic(0, 1, count) > 0
+    return list(np.where(defaults, rng.uniform(2, 11.5, count), np.inf).tolist())

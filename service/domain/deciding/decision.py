@@ -8,11 +8,13 @@ from service.domain.notices import Notice
 from service.domain.structs import Amount
 
 Verdict = Literal["approve", "refer", "decline"]
+# The kinds of reason that blame one field for what a model said.
+FROM_A_MODEL = ("score", "risk")
 
 
 class Reason(Struct, frozen=True):
     code: str
-    kind: Literal["score", "rule", "policy", "officer"]
+    kind: Literal["score", "risk", "rule", "policy", "officer"]
     field: str | None
     text: str
 
@@ -27,6 +29,8 @@ class SignalParts(Struct, frozen=True):
 class Contributions(Struct, frozen=True):
     approval: SignalParts | None
     line: SignalParts | None
+    # In log-odds of default.
+    risk: SignalParts | None
 
 
 class TurningPoint(Struct, frozen=True):
@@ -48,6 +52,9 @@ class Decision(Struct, frozen=True):
     line_estimate: float | None
     reasons: tuple[Reason, ...]
     warnings: tuple[Notice, ...]
+    default_probability: float | None = None
+    grade: str | None = None
+    interest_rate: Amount | None = None
     contributions: Contributions | UnsetType = UNSET
     would_change: tuple[TurningPoint, ...] | UnsetType = UNSET
     # For a decline, `would_change` in words, or that no one field would.

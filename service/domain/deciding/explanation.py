@@ -10,6 +10,7 @@ from service.domain.book.records import canonical
 from service.domain.deciding import sentences
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.decision import Contributions, Decision, TurningPoint
+from service.domain.deciding.scorecard import MODELS
 from service.domain.deciding.turning import Declined, FieldSearch
 from service.domain.schema.fields import Field, Schema
 from service.domain.schema.matrix import derive
@@ -24,9 +25,10 @@ _MOST_IN_WORDS = 4
 
 
 def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) -> list[Explained]:
-    approval, nothing = decider.approval, [None] * len(values)
-    on_score = approval.signal.contributions(values) if approval else nothing
-    on_line = decider.line.contributions(values) if decider.line else nothing
+    by_model = (
+        signal.contributions(values) if signal else [None] * len(values)
+        for signal in map(decider.signals.get, MODELS)
+    )
     turns: list[list[TurningPoint]] = [[] for _ in decisions]
     if declined := [row for row, x in enumerate(decisions) if x.decision == "decline"]:
         for at, turn in _turning_points(decider, values[declined]):
@@ -34,13 +36,13 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
     return [
         replace(
             decision,
-            contributions=Contributions(score, line),
+            contributions=Contributions(*parts),
             would_change=tuple(own),
             would_change_text=_in_words(own, decision, decider.schema)
             if decision.decision == "decline"
             else None,
         )
-        for decision, score, line, own in zip(decisions, on_score, on_line, turns, strict=True)
+        for decision, own, *parts in zip(decisions, turns, *by_model, strict=True)
     ]
 
 

@@ -31,13 +31,17 @@ class Lever:
     def __init__(
         self, name: str, schema: Schema, terms: Sequence[WeightedTerm], also: Iterable[str] = ()
     ) -> None:
-        """`terms` are the score's. `also` names more columns to carry along."""
+        """`terms` are those of one model or more. `also` names more columns to carry along."""
         self.field, self.moved = schema.columns[name], moving_with(name, schema)
         self.schema = schema.only([*self.moved, *also])
         self.column = self.schema.position[name]
         self._columns = [schema.position[kept] for kept in self.schema.columns]
+        self.signal = self.part_of(terms)
+
+    def part_of(self, terms: Sequence[WeightedTerm]) -> Signal:
+        """The part of a signal that moves with the field."""
         nothing = WeightedTerm(name="intercept", field=None, kind="intercept", weight=0)
-        self.signal = Signal([nothing, *(x for x in terms if x.field in self.moved)], self.schema)
+        return Signal([nothing, *(x for x in terms if x.field in self.moved)], self.schema)
 
     def narrowed(self, values: Floats) -> Floats:
         return values[:, self._columns]

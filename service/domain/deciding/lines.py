@@ -9,7 +9,7 @@ import numpy as np
 from service.domain.deciding import sentences
 from service.domain.deciding.decision import Reason
 from service.domain.deciding.exact import Quantity, as_written, too_close
-from service.domain.deciding.policy import Cap, LinePolicy
+from service.domain.deciding.policy import Cap, Grade, LinePolicy
 from service.domain.deciding.rules import Objection, missing_for_policy
 from service.domain.deciding.scorecard import Scorecard
 from service.domain.schema.fields import Field, Schema
@@ -65,31 +65,36 @@ class LineLimits:
             self._step = step or Fraction(1, self._units_in_one)
         self._units_in_a_step = (self._step * self._units_in_one).as_integer_ratio()
         self._least_units = math.ceil(floor * self._units_in_one)
-        if policy.max:
-            most_units = math.floor(as_written(policy.max) * self._units_in_one)
+        for most in filter(
+            None, [policy.max, *(x.max_line for x in scorecard.policy.grades or ())]
+        ):
+            most_units = math.floor(as_written(most) * self._units_in_one)
             self._least_units = min(self._least_units, most_units)
         self.least = self._least_units / self._units_in_one
         largest = scorecard.line.largest if scorecard.line else math.inf
         self._most = policy.max or max(largest, self.least)
         self.caps = Caps(policy.caps or (), schema, self.least)
 
-    def amounts(self, estimates: Floats, values: Floats) -> list[Amount]:
+    def amounts(self, estimates: Floats, values: Floats, grades: Sequence[Grade]) -> list[Amount]:
         """Where a cap is under the floor, `caps` declines and the amount is not used."""
-        amounts = np.minimum(estimates, self._most)
+        ceilings = np.full(len(estimates), self._most, float)
+        if grades:
+            ceilings = np.minimum(ceilings, [grade.max_line or np.inf for grade in grades])
+        amounts = np.minimum(estimates, ceilings)
         for cap in self.caps.quantities:
             amounts = np.fmin(amounts, cap.roughly(values))
         step = float(self._step)
         quotients = amounts / step
         steps = list(map(int, quotients.tolist()))
         for row in too_close(quotients, np.rint(quotients), slack=10**-_PLACES / step):
-            steps[row] = self._exactly(estimates[row], values[row]) // self._step
+            steps[row] = self._exactly(estimates[row], ceilings[row], values[row]) // self._step
         (times, over), least = self._units_in_a_step, self._least_units
         units = [count * times // over for count in steps]
         return self._as_amounts([count if count > least else least for count in units])
 
-    def _exactly(self, estimate: float, row: Floats) -> Fraction:
+    def _exactly(self, estimate: float, ceiling: float, row: Floats) -> Fraction:
         caps = (x for x in self.caps.quantities if not math.isnan(x.roughly(row[None])[0]))
-        bounds = (as_written(self._most), *(cap.exactly(row) for cap in caps))
+        bounds = (as_written(ceiling), *(cap.exactly(row) for cap in caps))
         return min(as_written(round(float(estimate), _PLACES)), *bounds)
 
     def _as_amounts(self, units: list[int]) -> list[Amount]:
@@ -100,12 +105,13 @@ class LineLimits:
         units = math.floor(as_written(round(amount, _PLACES)) * self._units_in_one)
         return self._as_amounts([units])[0]
 
-    def broken_by(self, amount: Amount, applicant: Floats) -> tuple[str, ...]:
+    def broken_by(self, amount: Amount, applicant: Floats, grade: Grade | None) -> tuple[str, ...]:
         """The policy's keys that a line breaks. `applicant` is a matrix of one row."""
         limit = np.array([float(amount)])
         broken = {
             "min": amount < self.least,
             "max": amount > self._most,
             "caps": any(cap.against(applicant, limit)[0] < amount for cap in self.caps.quantities),
+            "grades": amount > ((grade and grade.max_line) or math.inf),
         }
         return tuple(key for key, is_broken in broken.items() if is_broken)

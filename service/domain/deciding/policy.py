@@ -37,9 +37,39 @@ class LinePolicy(Struct, frozen=True, omit_defaults=True):
     caps: tuple[Cap, ...] | None = None
 
 
+class RiskPolicy(Struct, frozen=True, omit_defaults=True):
+    """Its thresholds are probabilities of default."""
+
+    refer_above: Amount | None = None
+    decline_above: Amount | None = None
+    replaces_approval: bool | None = None
+
+    @property
+    def strictest(self) -> Amount | None:
+        """The largest probability that approves. None where risk decides nothing."""
+        return self.decline_above if self.refer_above is None else self.refer_above
+
+
+class Grade(Struct, frozen=True, omit_defaults=True):
+    name: str
+    up_to: Amount | None = None
+    max_line: Amount | None = None
+    interest_rate: Amount | None = None
+
+
 class Policy(Struct, frozen=True, omit_defaults=True):
     rules: tuple[Rule, ...] | None = None
     cutoff: Amount | None = None
     refer_between: tuple[Amount, Amount] | None = None
     unfamiliar: Literal["refer", "score"] | None = None
     line: LinePolicy | None = None
+    risk: RiskPolicy | None = None
+    grades: tuple[Grade, ...] | None = None
+
+    @property
+    def keys_that_need_risk(self) -> list[str]:
+        has_threshold = self.risk is not None and self.risk.strictest is not None
+        return ["risk"] * has_threshold + ["grades"] * bool(self.grades)
+
+    def grade_named(self, name: str | None) -> Grade | None:
+        return next((grade for grade in self.grades or () if grade.name == name), None)

@@ -1,13 +1,14 @@
 """What makes a lending policy valid."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from marshmallow import fields, validate
 
 from service.domain import limits
 from service.domain.checks import (
+    Flag,
     Items,
     Number,
     Shape,
@@ -19,7 +20,7 @@ from service.domain.checks import (
     shown,
     suggestion,
 )
-from service.domain.deciding.policy import Condition, LinePolicy, Policy, Rule
+from service.domain.deciding.policy import Condition, Grade, LinePolicy, Policy, RiskPolicy, Rule
 from service.domain.deciding.rules import OPERATORS, ConditionTest
 from service.domain.schema.fields import Schema
 
@@ -52,12 +53,29 @@ class LineShape(Shape):
     caps = Items(fields.Nested(CapShape), 20)
 
 
+class RiskShape(Shape):
+    refer_above = Number(validate=_PROBABILITY)
+    decline_above = Number(validate=_PROBABILITY)
+    replaces_approval = Flag()
+
+
+class GradeShape(Shape):
+    name = Text(required=True)
+    up_to = Number(validate=_PROBABILITY)
+    max_line = Number(validate=_POSITIVE)
+    interest_rate = Number(
+        validate=validate.Range(0, 10, error="Must be a fraction from 0 to 10: 0.129 for 12.9%.")
+    )
+
+
 class PolicyShape(Shape):
     rules = Items(fields.Nested(RuleShape), limits.RULES)
     cutoff = Number(validate=_PROBABILITY)
     refer_between = Items(Number(validate=_PROBABILITY), 2, least=2)
     unfamiliar = choice("refer", "score")
     line = fields.Nested(LineShape)
+    risk = fields.Nested(RiskShape)
+    grades = Items(fields.Nested(GradeShape), limits.GRADES)
 
 
 def parse_policy(given: object, schema: Schema) -> Policy:
@@ -90,12 +108,43 @@ def _faults(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
             yield f"line.caps.{index}", fault
         elif not schema.columns[cap.field].is_numeric:
             yield f"line.caps.{index}", f"{cap.field} is not a number."
+    yield from _risk_faults(policy.risk or RiskPolicy())
+    yield from _grade_faults(policy.grades or (), line)
     uses = Counter(rule.id for rule in rules)
     for index, rule in enumerate(rules):
         faults = [fault for condition in rule.when if (fault := _misfit(condition, schema))]
         if uses[rule.id] > 1:
             faults.append(f"Another rule has the id {shown(rule.id)}.")
         yield from ((f"rules.{index}", fault) for fault in faults or _never_holds(rule, schema))
+
+
+def _risk_faults(risk: RiskPolicy) -> Iterator[tuple[str, str]]:
+    if risk.decline_above is not None and (risk.refer_above or 0) > risk.decline_above:
+        yield "risk.refer_above", "Is above risk.decline_above."
+    if risk.replaces_approval and risk.strictest is None:
+        yield "risk.replaces_approval", "Needs a threshold, or it would approve everyone."
+
+
+def _grade_faults(grades: Sequence[Grade], line: LinePolicy) -> Iterator[tuple[str, str]]:
+    for index, grade in enumerate(grades):
+        place, earlier = f"grades.{index}", grades[:index]
+        if any(other.name == grade.name for other in earlier):
+            yield place, f"Another grade has the name {shown(grade.name)}."
+        if (grade.up_to is None) != (index == len(grades) - 1):
+            yield place, "Each grade needs up_to, except the last, which takes all the rest."
+        elif grade.up_to is not None and any(
+            x.up_to is not None and x.up_to >= grade.up_to for x in earlier
+        ):
+            yield place, "Its up_to must be above that of the grade before it."
+        for key, amount in (("min", line.min), ("round_to", line.round_to)):
+            if amount and grade.max_line and amount > grade.max_line:
+                yield place, f"Its max_line is below line.{key}."
+
+
+def check_has_risk_model(policy: Policy, has_one: bool) -> None:
+    if not has_one and (keys := policy.keys_that_need_risk):
+        fault = "Needs a risk model, and this version has none. Import outcomes, and train again."
+        raise invalid({key: [fault] for key in keys}, "invalid_policy")
 
 
 def _unreadable(name: str, schema: Schema) -> str | None:

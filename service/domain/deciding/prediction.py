@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from service.domain.book.outcomes import LoanOutcome
 from service.domain.checks import Json
 from service.domain.deciding.decision import Decision, Verdict
 from service.domain.deciding.review import Final, FinalVerdict, Review
@@ -28,6 +29,7 @@ class RecordedPrediction(Prediction, frozen=True, kw_only=True):
     final: Final | None
     # The later prediction for the same application that counts in this one's place.
     superseded_by: str | None
+    outcome: LoanOutcome | None
 
     @property
     def standing(self) -> Final | None:

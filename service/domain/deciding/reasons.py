@@ -1,46 +1,50 @@
 """The fields that cost an applicant the most points, each in words that are true of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
 from service.domain.deciding import sentences
 from service.domain.deciding.decision import Reason
 from service.domain.deciding.levers import Lever
-from service.domain.deciding.scorecard import ApprovalModel
+from service.domain.deciding.scorecard import Reference, WeightedTerm
 from service.domain.deciding.signal import Signal
 from service.domain.schema.bins import Profile
 from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats, Ints
 
-MOST_FROM_THE_SCORE = 4
+MOST_FROM_THE_MODELS = 4
 # Parts of a score that are closer than this differ only by rounding.
 _ROUNDING = 1e-9
 # Beside a number's way (1, -1 or 0) and a category's code, the third kind of wording.
 _MISSING = -2
 
 
-def score_reason(field: Field, text: str) -> Reason:
-    return Reason(f"score_{field.name}", "score", field.name, text)
+def field_reason(kind: Literal["score", "risk"], field: Field, text: str) -> Reason:
+    return Reason(f"{kind}_{field.name}", kind, field.name, text)
 
 
-class ScoreReasons:
+class FieldReasons:
     """Ranks fields by how far they fall short of applicants just above the cut-off."""
 
     def __init__(
         self,
-        model: ApprovalModel,
-        signal: Signal,
+        kind: Literal["score", "risk"],
+        terms: Sequence[WeightedTerm],
+        references: Sequence[Reference],
         cutoff: float,
         schema: Schema,
         profile: Mapping[str, Profile],
     ) -> None:
-        self._signal, self._profile, names = signal, profile, signal.fields
-        above = next((x for x in model.references if x.from_score > cutoff), model.references[-1])
+        """The terms give a score in which higher is better."""
+        self._kind, self._signal, self._profile = kind, Signal(terms, schema), profile
+        self.fields = names = self._signal.fields
+        above = next((x for x in references if x.from_score > cutoff), references[-1])
         self._reference = np.array([above.fields[name] for name in names], float)
         self._columns = np.array([schema.position[name] for name in names], np.intp)
-        self._levers = [Lever(name, schema, model.terms) for name in names]
+        self._levers = [Lever(name, schema, terms) for name in names]
         self._is_numeric = np.array([lever.field.is_numeric for lever in self._levers], bool)
         marks = [x.landmarks(x.field.name, profile[x.field.name]) for x in self._levers]
         # A curve to a row. The shorter ones are padded with NaN, which no comparison meets.
@@ -60,7 +64,7 @@ class ScoreReasons:
     def __call__(self, values: Floats, products: Floats) -> list[tuple[Reason, ...]]:
         parts = self._signal.parts(products)
         leads = parts - self._reference
-        worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_SCORE]
+        worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_MODELS]
         counts = (leads < -_ROUNDING).sum(axis=1).tolist()
         wordings = self._wordings(values, parts, worst).tolist()
         return [
@@ -97,7 +101,7 @@ class ScoreReasons:
             text = field.reason
         else:
             text = sentences.of_number(field, wording)
-        return score_reason(field, text)
+        return field_reason(self._kind, field, text)
 
     def _way_meant(self, lever: Lever, sentence: str) -> int:
         """Which way the lender's own sentence tells an applicant to move. 0 if that is in doubt."""

@@ -9,7 +9,7 @@ from service.domain.schema.matrix import matrix_of
 from service.domain.structs import recast
 
 # Another processor may round a logarithm or a sum differently in the last bits. A line is exact.
-_SIGNALS = ("approval_score", "approval_probability", "line_estimate")
+_SIGNALS = ("approval_score", "approval_probability", "line_estimate", "default_probability")
 
 
 class Replay(Struct, frozen=True):

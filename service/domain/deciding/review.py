@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from service.domain.deciding.decision import Decision, Reason
+from service.domain.deciding.decision import FROM_A_MODEL, Decision, Reason
 from service.domain.structs import Amount
 
 FinalVerdict = Literal["approve", "decline"]
@@ -23,7 +23,7 @@ class Ruling(Struct, frozen=True):
     officer: str
     created_at: str
     reasons: tuple[Reason, ...] = ()
-    # The policy's line bounds that it breaks: min, max or caps.
+    # The policy's line bounds that it breaks: min, max, caps or grades.
     outside_policy: tuple[str, ...] = ()
 
 
@@ -42,7 +42,7 @@ class Final(Struct, frozen=True):
 
 def reasons_by_default(answer: Decision) -> tuple[Reason, ...]:
     """For an officer's decline that states none. The referral band is no reason to give."""
-    return tuple(x for x in answer.reasons if x.kind in ("score", "rule")) or (_UNSTATED,)
+    return tuple(x for x in answer.reasons if x.kind in (*FROM_A_MODEL, "rule")) or (_UNSTATED,)
 
 
 def final_of(answer: Decision, answered_at: str, review: Ruling | None) -> Final | None:

@@ -24,7 +24,7 @@ from service.domain.deciding import sentences
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.decision import Reason
 from service.domain.deciding.prediction import RecordedPrediction
-from service.domain.deciding.reasons import score_reason
+from service.domain.deciding.reasons import field_reason
 from service.domain.deciding.review import FinalVerdict, Ruling, reasons_by_default
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import Amount
@@ -71,16 +71,14 @@ def parse_review(body: object) -> GivenReview:
 
 
 def reasons_on_offer(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
-    """By code: the prediction's own, and then one for each field that may decide."""
-    approval, applicant = decider.approval, matrix_of(decider.schema, [prediction.input])
-    scored = set(approval.signal.fields if approval else ())
-    others = []
+    """By code: the prediction's own, then the models', and then any field that may decide."""
+    applicant = matrix_of(decider.schema, [prediction.input])
+    models = [model.reasons for model in (decider.approval, decider.risk) if model]
+    others = [reasons.about(name, applicant) for reasons in models for name in reasons.fields]
     for field in decider.schema.columns.values():
-        if approval and field.name in scored:
-            others.append(approval.reasons.about(field.name, applicant))
-        elif field.use != "monitor":
+        if field.use != "monitor":
             text = field.reason or f"{sentences.subject(field)} not in line with our requirements"
-            others.append(score_reason(field, text))
+            others.append(field_reason("score", field, text))
     offered: dict[str, Reason] = {}
     for reason in (*prediction.reasons, *others):
         offered.setdefault(reason.code, reason)
@@ -122,7 +120,8 @@ def held_to_policy(
         if not ruling.credit_line:
             return ()
         applicant = matrix_of(decider.schema, [prediction.input])
-        return decider.limits.broken_by(ruling.credit_line, applicant)
+        grade = decider.scorecard.policy.grade_named(prediction.grade)
+        return decider.limits.broken_by(ruling.credit_line, applicant, grade)
 
     history = tuple(replace(ruling, outside_policy=broken(ruling)) for ruling in review.history)
     return replace(

@@ -1,6 +1,6 @@
-"""All that decides: the fields, the two models and the policy."""
+"""All that decides: the fields, the models and the policy."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -9,6 +9,9 @@ from service.domain.notices import Notice
 from service.domain.schema.bins import Profile
 from service.domain.schema.document import SchemaDocument
 from service.learning.terms import Kind
+
+ModelName = Literal["approval", "line", "risk"]
+MODELS: tuple[ModelName, ...] = get_args(ModelName)
 
 
 class WeightedTerm(Struct, frozen=True, kw_only=True):
@@ -71,6 +74,25 @@ class ApprovalModel(LinearModel, frozen=True):
     trace: tuple[TracePoint, ...]
 
 
+class Borrowers(Struct, frozen=True):
+    """What the loans that a risk model learned from were like."""
+
+    profile: dict[str, Profile]
+    # By numeric field, the least and the most that still count as like theirs.
+    ranges: dict[str, tuple[float, float]]
+    # Hardly any had a lower approval score, though many applicants did. None if that is not so.
+    least_approval_score: float | None
+
+
+class RiskModel(LinearModel, frozen=True):
+    """Its signal is the log-odds of default."""
+
+    seed_weights: dict[str, float]
+    # The riskiest first. Each is of the training loans just below its `from_score`.
+    references: tuple[Reference, ...]
+    borrowers: Borrowers
+
+
 class Scorecard(Struct, frozen=True, kw_only=True):
     schema: SchemaDocument
     policy: Policy
@@ -80,3 +102,10 @@ class Scorecard(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...]
     # The decimal places of the currency's smallest unit. Format 1 has none.
     currency_digits: int | None = None
+    risk: RiskModel | None = None
+
+    @property
+    def models(self) -> dict[ModelName, LinearModel]:
+        """Those that it has."""
+        every = zip(MODELS, (self.approval, self.line, self.risk), strict=True)
+        return {name: model for name, model in every if model}

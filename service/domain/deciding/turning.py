@@ -1,7 +1,7 @@
 """The nearest value of one field that would alone have turned a decline."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from service.domain.deciding.levers import Lever, around, moving_with
 from service.domain.deciding.lines import Caps
 from service.domain.deciding.policy import LinePolicy
 from service.domain.deciding.rules import RuleTest
+from service.domain.deciding.signal import Signal
 from service.learning.arrays import Floats, Ints, Mask, row_blocks
 
 _LARGEST_COUNT = 1000
@@ -21,11 +22,16 @@ _POINTS_AT_ONCE = 65_536
 _POINTS_TO_A_STRIDE = 512
 
 
+def _side_by_side(signals: Sequence[Signal], values: Floats) -> Floats:
+    return np.array([signal(values) for signal in signals]).reshape(len(signals), len(values)).T
+
+
 class Declined(NamedTuple):
     """Some declined applicants, and what stands against them."""
 
     values: Floats
-    scores: Floats
+    # A column for each of the decider's judges.
+    signals: Floats
     # For each rule or cap that declines anyone: the fields that it reads, and those rows.
     obstacles: list[tuple[set[str], Mask]]
     doubted_fields: dict[int, set[str | None]]
@@ -43,8 +49,8 @@ class Declined(NamedTuple):
             for rows, objection in decider.limits.caps.objections(values)
             if decider.line and objection.verdict == "decline" and rows.any()
         ]
-        scores = decider.approval.signal(values) if decider.approval else np.zeros(len(values))
-        return cls(values, scores, obstacles, decider.doubted_fields(values))
+        signals = _side_by_side([judge.signal for judge in decider.judges], values)
+        return cls(values, signals, obstacles, decider.doubted_fields(values))
 
 
 class FieldSearch:
@@ -60,9 +66,10 @@ class FieldSearch:
         line = (card.line and card.policy.line) or LinePolicy()
         caps = tuple(cap for cap in line.caps or () if cap.field in moved)
         read = [test.field for rule in rules for test in rule.when]
-        terms = card.approval.terms if card.approval else ()
+        terms = [term for judge in decider.judges for term in judge.terms]
         self._lever = lever = Lever(name, decider.schema, terms, also=read)
-        self._approval = decider.approval
+        self._judges = decider.judges
+        self._parts = [lever.part_of(judge.terms) for judge in decider.judges]
         self._profile, self._seen = card.profile, card.profile[name]
         tests = [RuleTest(rule, lever.schema) for rule in rules]
         least = decider.limits.least
@@ -99,8 +106,8 @@ class FieldSearch:
             if not fields & moved:
                 can_turn &= ~stopped
         narrow = lever.narrowed(declined.values)
-        rests = declined.scores - lever.signal(narrow)
-        # The score cannot decline an applicant who stays unfamiliar in another field.
+        rests = declined.signals - _side_by_side(self._parts, narrow)
+        # A model cannot decline an applicant who stays unfamiliar in another field.
         rests[[row for row, fields in declined.doubted_fields.items() if fields - moved]] = np.nan
         hopeful, width = can_turn.nonzero()[0], self._candidates(narrow[:1]).shape[1]
         for block in row_blocks(len(hopeful), max(_POINTS_AT_ONCE // max(width, 1), 1)):
@@ -110,12 +117,12 @@ class FieldSearch:
             yield rows[~np.isnan(found)], found[~np.isnan(found)]
 
     def _passes(self, narrow: Floats, rests: Floats, points: Floats) -> Mask:
-        """`rests` is each applicant's score from the fields that stay."""
+        """`rests` holds each applicant's signals from the fields that stay."""
         moved = self._lever.moved_to(narrow, points)
         declined = np.zeros(len(moved), bool)
-        if self._approval:
-            scores = self._lever.signal(moved) + np.repeat(rests, points.shape[1])
-            declined |= self._approval.declines(scores) & ~np.isnan(scores)
+        for judge, part, rest in zip(self._judges, self._parts, rests.T, strict=True):
+            signals = part(moved) + np.repeat(rest, points.shape[1])
+            declined |= judge.declines(signals) & ~np.isnan(signals)
         for objector in self._objectors:
             for rows, objection in objector.objections(moved):
                 if objection.verdict == "decline":
@@ -144,6 +151,21 @@ class FieldSearch:
             found.append(self._giving(name, around(np.array(own_limits, float)), narrow))
         bounds = max(field.min, -limits.NUMBER), min(field.max, limits.NUMBER)
         return np.asarray(np.nan_to_num(np.hstack(found), posinf=0, neginf=0).clip(*bounds))
+
+    def _with_crossings(self, narrow: Floats, rests: Floats, points: Floats) -> Floats:
+        """Where two models pull opposite ways, all that passes can lie between two points."""
+        if sum(bool(part.terms) for part in self._parts) < 2:
+            return points
+        found = [points := np.sort(points, axis=1)]
+        moved = self._lever.moved_to(narrow, points)
+        for judge, part, rest in zip(self._judges, self._parts, rests.T, strict=True):
+            excess = part(moved).reshape(points.shape) + rest[:, None] - judge.edge
+            before, after = excess[:, :-1], excess[:, 1:]
+            shares = np.divide(
+                before, before - after, np.zeros_like(after), where=before * after < 0
+            )
+            found.append(points[:, :-1] + shares * np.diff(points, axis=1))
+        return np.hstack(found)
 
     def _giving(self, name: str, wanted: Floats, narrow: Floats) -> Floats:
         """For each applicant, the field's values that give a moved field the `wanted` ones."""
@@ -174,7 +196,8 @@ class FieldSearch:
         # An applicant who left the field out starts from its middle.
         given = narrow[:, self._lever.column]
         starts = np.where(np.isnan(given), cuts[len(cuts) // 2] if cuts else 0, given) * scale
-        tried = np.hstack([self._candidates(narrow) * scale, starts[:, None]])
+        candidates = self._with_crossings(narrow, rests, self._candidates(narrow))
+        tried = np.hstack([candidates * scale, starts[:, None]])
         tried = np.hstack([np.floor(tried), np.ceil(tried)])
         passes, moves = self._passes(narrow, rests, value_at(tried)), tried - starts[:, None]
 

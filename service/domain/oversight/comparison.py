@@ -1,4 +1,4 @@
-"""Two versions on the same applicants: which agrees more with the officers, and who flips."""
+"""Two versions on the same applicants: their errors, who flips, and how those repaid."""
 
 import math
 from collections import Counter
@@ -8,13 +8,17 @@ from typing import Generic, TypeVar, get_args
 import numpy as np
 from msgspec import Struct
 
+from service.domain.book.arrays import Book, Loans
 from service.domain.deciding.decision import Decision, Verdict
 from service.learning import metrics
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, Mask
 
 _MOST_EXAMPLES = 20
 _VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
+_MOVES = {f"{x}_to_{y}": (x, y) for x in _VERDICTS for y in _VERDICTS if x != y}
+# Version a's decisions, and b's.
+Sides = tuple[list[Decision], list[Decision]]
 Figures = TypeVar("Figures")
 
 
@@ -37,6 +41,11 @@ class LineAgreement(Struct, frozen=True):
     r2: float | None
 
 
+class RiskAgreement(Struct, frozen=True):
+    brier: Estimate
+    auc: float | None
+
+
 class Paired(Struct, Generic[Figures], frozen=True):
     """The difference is b's loss minus a's. Taking it row by row narrows its interval."""
 
@@ -49,6 +58,7 @@ class Paired(Struct, Generic[Figures], frozen=True):
 class Agreement(Struct, frozen=True):
     approval: Paired[ApprovalAgreement] | None
     line: Paired[LineAgreement] | None
+    risk: Paired[RiskAgreement] | None
 
 
 class Flip(Struct, frozen=True):
@@ -77,6 +87,26 @@ class Flips(Struct, frozen=True):
     total_line: TotalLine
 
 
+class Repaid(Struct, frozen=True):
+    loans: int
+    defaults: int
+    default_rate: float | None
+    # Of the recorded lines.
+    total_line: float
+    defaulted_line: float
+
+
+class Repayment(Struct, frozen=True):
+    """How the loans that neither version learned from turned out."""
+
+    loans: int
+    # Those that each version would approve.
+    a: Repaid
+    b: Repaid
+    # By move, such as approve_to_decline.
+    flips: dict[str, Repaid]
+
+
 def _estimate(amounts: Floats) -> Estimate:
     centre = float(amounts.mean())
     margin = 1.96 * float(amounts.std()) / math.sqrt(max(len(amounts) - 1, 1))
@@ -91,6 +121,13 @@ def _on_approval(scores: Floats, approved: Floats) -> tuple[Floats, ApprovalAgre
 def _on_line(estimates: Floats, lines: Floats) -> tuple[Floats, LineAgreement]:
     losses, (rmse, _, r2) = np.abs(estimates - lines), metrics.regression_errors(estimates, lines)
     return losses, LineAgreement(_estimate(losses), rmse, r2)
+
+
+def _on_risk(probabilities: Floats, defaulted: Floats) -> tuple[Floats, RiskAgreement]:
+    losses = (probabilities - defaulted) ** 2
+    return losses, RiskAgreement(
+        _estimate(losses), metrics.ranking(probabilities, defaulted > 0)[0]
+    )
 
 
 def _paired(
@@ -108,11 +145,28 @@ def _paired(
     return Paired(int(known.sum()), a[1] if a else None, b[1] if b else None, difference)
 
 
-def agreement(a: list[Decision], b: list[Decision], approved: Floats, lines: Floats) -> Agreement:
+def agreement(on_records: Sides, book: Book, on_loans: Sides, loans: Loans) -> Agreement:
+    scores = [[x.approval_score for x in side] for side in on_records]
+    estimates = [[x.line_estimate for x in side] for side in on_records]
+    risks = [[x.default_probability for x in side] for side in on_loans]
     return Agreement(
-        _paired([[x.approval_score for x in side] for side in (a, b)], approved, _on_approval),
-        _paired([[x.line_estimate for x in side] for side in (a, b)], lines, _on_line),
+        _paired(scores, book.approved, _on_approval),
+        _paired(estimates, book.lines, _on_line),
+        _paired(risks, loans.defaulted.astype(float), _on_risk),
     )
+
+
+def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
+    def repaid(rows: Mask) -> Repaid:
+        bad, lines = loans.defaulted[rows], np.nan_to_num(loans.lines[rows])
+        sums = float(lines.sum()), float(lines[bad].sum())
+        return Repaid(len(bad), int(bad.sum()), metrics.mean(bad), *sums)
+
+    if not len(loans):
+        return None
+    a, b = (np.array([x.decision for x in side]) for side in on_loans)
+    moves = {name: repaid((a == x) & (b == y)) for name, (x, y) in _MOVES.items()}
+    return Repayment(len(loans), repaid(a == "approve"), repaid(b == "approve"), moves)
 
 
 def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> Flips:
@@ -129,7 +183,7 @@ def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> Fli
     return Flips(
         len(ids),
         VerdictCounts(*verdicts),
-        {f"{x}_to_{y}": counts[x, y] for x in _VERDICTS for y in _VERDICTS if x != y},
+        {name: counts[move] for name, move in _MOVES.items()},
         tuple(moves[:_MOST_EXAMPLES]),
         TotalLine(before, after, after - before),
     )

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.deciding.decider import Decider
+from service.domain.deciding.scorecard import MODELS
 from service.domain.schema.bins import Profile, histogram
 from service.domain.schema.fields import Field
 from service.learning.arrays import Floats
@@ -32,6 +33,7 @@ class Drift(Struct, frozen=True):
     inputs: dict[str, Stability]
     score: Stability | None
     line_estimate: Stability | None
+    default_probability: Stability | None
 
 
 def stability(trained: Sequence[int], live: Sequence[int], unseen: int = 0) -> Stability:
@@ -90,14 +92,9 @@ class DriftMeter:
             name: _FieldCounts(self.schema.columns[name], seen)
             for name, seen in card.profile.items()
         }
-        score = decider.approval.signal if decider.approval else None
         self._signals = {
-            name: (signal, model.profile, np.zeros(len(model.profile.counts), int))
-            for name, signal, model in (
-                ("score", score, card.approval),
-                ("line", decider.line, card.line),
-            )
-            if signal and model
+            name: (decider.signals[name], x.profile, np.zeros(len(x.profile.counts), int))
+            for name, x in card.models.items()
         }
 
     def add(self, values: Floats) -> None:
@@ -113,4 +110,4 @@ class DriftMeter:
             name: stability(seen.counts, counts.tolist())
             for name, (_, seen, counts) in self._signals.items()
         }
-        return Drift(self._requests, inputs, signals.get("score"), signals.get("line"))
+        return Drift(self._requests, inputs, *map(signals.get, MODELS))

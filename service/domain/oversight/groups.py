@@ -12,7 +12,7 @@ from service.domain.deciding.decider import Decider
 from service.domain.schema.bins import bin_means, bin_of, field_cuts, labels_of
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
-from service.learning.arrays import Floats, Ints
+from service.learning.arrays import Floats, Ints, Mask
 from service.learning.candidates import present
 from service.learning.cut_points import roundest_between
 from service.learning.terms import plain
@@ -56,7 +56,7 @@ def groups_under(decider: Decider, values: Floats) -> Groups:
         return {}
     decisions = decider.decide(values)
     approved = np.array([x.decision == "approve" for x in decisions], float)
-    if not decider.approval:
+    if not decider.judges:
         # Such a version approves no one, but its proposed lines can still be compared.
         approved[:] = np.nan
     return group_report(
@@ -71,6 +71,23 @@ def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats
         name: _figures(schema.fields[name], values[:, schema.position[name]], approved, granted)
         for name in schema.monitored
     }
+
+
+def worst_impact_ratios(
+    schema: Schema, values: Floats, approvals: Sequence[Mask]
+) -> list[float | None]:
+    """For each set of approvals, the least ratio of any group that is large enough."""
+    ratios: list[list[float]] = [[] for _ in approvals]
+    for name in schema.monitored:
+        column = values[:, schema.position[name]]
+        cuts, labels, lower, upper = _grouping(schema.fields[name], column)
+        bins = bin_of(column, [*lower, *cuts, *upper])
+        for found, approved in zip(ratios, approvals, strict=True):
+            rates = _rates(bins, approved.astype(float), [False] * len(labels))
+            large = [x.share for x in rates if x and x.applicants >= LEAST_GROUP]
+            if len(large) > 1 and (yardsticks := _yardsticks(rates)):
+                found.append(min(large) / max(x.share for x in yardsticks))
+    return [min(found, default=None) for found in ratios]
 
 
 def _figures(

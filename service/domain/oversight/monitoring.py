@@ -125,6 +125,9 @@ def drift_alarms(drift: Drift) -> Iterator[Alarm]:
     if drift.score and drift.score.alarm:
         detail = f"The score has drifted from training (PSI {drift.score.psi:.2f})."
         yield Alarm("score_drift", None, detail)
+    if (risk := drift.default_probability) and risk.alarm:
+        detail = f"The probability of default has drifted from training (PSI {risk.psi:.2f})."
+        yield Alarm("risk_drift", None, detail)
 
 
 def group_alarms(by_model: Groups, final: Groups) -> Iterator[Alarm]:

@@ -38,6 +38,7 @@ class RecordShape(ApplicantShape):
     decided_at = Moment(allow_none=True)
     approved = Flag(allow_none=True)
     credit_line = Number(allow_none=True, validate=validate.Range(min=0))
+    defaulted = Flag(allow_none=True)
 
 
 def _check(field: Field, value: object) -> None:

@@ -13,7 +13,9 @@ from service.learning.terms import Input, Term, plain
 
 IDS = ("external_id", "subject_id")
 RECORD_NAMES = (*IDS, "decided_at", "approved", "credit_line")
-RESERVED = (*RECORD_NAMES, "id", "intercept", "meta", "defaulted")
+# A record may also carry its outcome, which is stored apart from it.
+BOOK_NAMES = (*RECORD_NAMES, "defaulted")
+RESERVED = (*BOOK_NAMES, "id", "intercept", "meta")
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
 
 _THRESHOLD = re.compile(r"(<=|>=|<|>) *(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")

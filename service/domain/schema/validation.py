@@ -21,7 +21,7 @@ from service.domain.checks import (
     suggestion,
 )
 from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument
-from service.domain.schema.fields import RECORD_NAMES, RESERVED, Field, Schema, parse_feature
+from service.domain.schema.fields import BOOK_NAMES, RESERVED, Field, Schema, parse_feature
 
 
 def _known_feature(text: str) -> None:
@@ -90,7 +90,7 @@ def _faults(schema: Schema) -> Iterator[tuple[str, list[str]]]:
         yield name, [*_name_faults(name), *_derived_faults(schema.derived[name], derived, schema)]
     if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
         yield "features", [f"A schema has at most {limits.DECLARED_FEATURES} features."]
-    strays = set(schema.headers.values()) - {None, *schema.fields, *RECORD_NAMES}
+    strays = set(schema.headers.values()) - {None, *schema.fields, *BOOK_NAMES}
     yield "columns", [f"{shown(name)} is no field." for name in strays]
 
 

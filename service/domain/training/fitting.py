@@ -6,25 +6,33 @@ from typing import Generic, NamedTuple, TypeVar, final
 import numpy as np
 
 from service.domain.book.arrays import Book
+from service.domain.deciding.judges import probabilities_of
+from service.domain.deciding.risk import upside_down
 from service.domain.deciding.scorecard import (
     ApprovalModel,
     Calibration,
     LinearModel,
     LineModel,
     Reference,
+    RiskModel,
     TracePoint,
 )
 from service.domain.deciding.signal import Signal, by_name, weighted_terms
+from service.domain.oversight.cutoffs import kept_at_each_threshold
 from service.domain.schema.bins import signal_profile
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
+from service.domain.training.borrowers import borrowers_of
+from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import (
     ApprovalMetrics,
     LineMetrics,
+    RiskMetrics,
     approval_figures,
     error_interval,
     in_and_out,
     line_figures,
+    risk_figures,
 )
 from service.domain.training.options import TrainingOptions
 from service.domain.training.report import (
@@ -32,13 +40,14 @@ from service.domain.training.report import (
     Effects,
     LineReport,
     MeasuredOn,
+    RiskReport,
     confusion,
     deciles,
 )
 from service.learning.arrays import Floats, Mask, sigmoid
 from service.learning.calibration import calibrate
 from service.learning.metrics import mean
-from service.learning.models import Classifier, fit_approval, fit_line
+from service.learning.models import Classifier, fit_approval, fit_line, fit_risk
 from service.learning.terms import Input, Term
 
 _Model = TypeVar("_Model")
@@ -53,12 +62,13 @@ class Fitted(Generic[_Model, _Metrics, _Report]):
     metrics: _Metrics
     report: _Report
     effects: Effects
-    # On every row: how much more officers gave than the model does. NaN where they gave no label.
+    # On every row: how much better its label is than the model expects. NaN where it has none.
     residuals: Floats
 
 
 FittedApproval = Fitted[ApprovalModel, ApprovalMetrics, ApprovalReport]
 FittedLine = Fitted[LineModel, LineMetrics, LineReport]
+FittedRisk = Fitted[RiskModel, RiskMetrics, RiskReport]
 
 
 class _Rows(NamedTuple):
@@ -182,6 +192,51 @@ def fitted_approval(
         ),
         effects,
         book.approved - probabilities,
+    )
+
+
+def fitted_risk(
+    schema: Schema, sample: LoanSample, applicants: Book, scores: Signal | None
+) -> FittedRisk:
+    """`applicants` are the training records, and `scores` is the approval model."""
+    loans, holdout, trained = sample.loans, sample.holdout, ~sample.holdout
+    bad = loans.defaulted
+    fit = fit_risk(_values(schema, loans, trained), bad[trained], _inputs(schema))
+    seed, weights = fit.weights
+    # Early defaults come without the sound loans of their age. As in a case-control study,
+    # that inflates the odds by one factor, and leaves the other weights right.
+    rows = _Rows(trained & ~sample.is_early_default, holdout)
+    weights[0] += np.log(bad[rows.training].sum() / bad[trained].sum())
+    model, _, parts, effects = _measure(fit.terms, weights, schema, loans, trained, holdout)
+    signal = Signal(model.terms, schema)
+    # As a decision sums them, so that the cut-off table agrees with it to the last bit.
+    signals = signal(loans.values)
+    probabilities, rate = probabilities_of(signals), float(bad[rows.training].mean())
+    inside, outside = (
+        risk_figures(probabilities[side], bad[side], rate) if side.any() else None for side in rows
+    )
+    assert inside
+    measured_on, shown = rows.to_report_on()
+    merits = {name: -part for name, part in parts.items()}
+    return Fitted(
+        recast(
+            model,
+            RiskModel,
+            # Drift is measured on all who apply, and not only on those who get a loan.
+            profile=signal_profile(signal(applicants.values)),
+            seed_weights=by_name(fit.terms, seed),
+            references=upside_down(_references(-signals[trained], merits)),
+            borrowers=borrowers_of(schema, loans.values[trained], applicants.values, scores),
+        ),
+        RiskMetrics(**in_and_out(inside, outside)),
+        RiskReport(
+            measured_on,
+            deciles(probabilities[shown], bad[shown].astype(float)),
+            kept_at_each_threshold(schema, loans.take(shown), probabilities[shown]),
+            int(np.isnan(loans.lines[shown]).sum()),
+        ),
+        effects,
+        probabilities - bad,
     )
 
 

@@ -1,4 +1,4 @@
-"""How well a version's models agree with the officers, on the training rows and the holdout."""
+"""How well a version's models agree with their labels, on the training rows and the holdout."""
 
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,7 +34,21 @@ class LineFigures(NamedTuple):
     baseline_r2: float | None
 
 
-_Figures = TypeVar("_Figures", ApprovalFigures, LineFigures)
+class RiskFigures(NamedTuple):
+    """On one set of loans. The baseline gives everyone the training loans' default rate."""
+
+    rows: int
+    defaults: int
+    default_rate: float
+    predicted_rate: float
+    auc: float | None
+    gini: float | None
+    ks: float | None
+    brier: float
+    baseline_brier: float
+
+
+_Figures = TypeVar("_Figures", ApprovalFigures, LineFigures, RiskFigures)
 
 
 class ErrorInterval(Struct, frozen=True):
@@ -109,9 +123,42 @@ class LineMetrics(Struct, frozen=True):
         return found if self.rows_out else None
 
 
+class RiskMetrics(Struct, frozen=True):
+    """`_in` is on the training loans. `_out` is on the holdout, and null if there is none."""
+
+    rows_in: int
+    rows_out: int | None
+    defaults_in: int
+    defaults_out: int | None
+    default_rate_in: float
+    default_rate_out: float | None
+    predicted_rate_in: float
+    predicted_rate_out: float | None
+    auc_in: float | None
+    auc_out: float | None
+    gini_in: float | None
+    gini_out: float | None
+    ks_in: float | None
+    ks_out: float | None
+    brier_in: float
+    brier_out: float | None
+    baseline_brier_in: float
+    baseline_brier_out: float | None
+
+    @property
+    def training(self) -> RiskFigures:
+        return RiskFigures._make(getattr(self, f"{x}_in") for x in RiskFigures._fields)
+
+    @property
+    def holdout(self) -> RiskFigures | None:
+        found = RiskFigures._make(getattr(self, f"{x}_out") for x in RiskFigures._fields)
+        return found if self.rows_out else None
+
+
 class Metrics(Struct, frozen=True):
     approval: ApprovalMetrics | None
     line: LineMetrics | None
+    risk: RiskMetrics | None = None
 
 
 def in_and_out(training: _Figures, holdout: _Figures | None) -> dict[str, Any]:
@@ -133,6 +180,21 @@ def approval_figures(
         ks=ks,
         brier=float(np.mean((probabilities - approved) ** 2)),
         baseline_brier=float(np.mean((approval_rate - approved) ** 2)),
+    )
+
+
+def risk_figures(probabilities: Floats, defaulted: Mask, default_rate: float) -> RiskFigures:
+    auc, ks = metrics.ranking(probabilities, defaulted)
+    return RiskFigures(
+        rows=len(defaulted),
+        defaults=int(defaulted.sum()),
+        default_rate=float(defaulted.mean()),
+        predicted_rate=float(probabilities.mean()),
+        auc=auc,
+        gini=None if auc is None else 2 * auc - 1,
+        ks=ks,
+        brier=float(np.mean((probabilities - defaulted) ** 2)),
+        baseline_brier=float(np.mean((default_rate - defaulted) ** 2)),
     )
 
 

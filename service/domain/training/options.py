@@ -19,6 +19,11 @@ class PocketOptions(Struct, frozen=True):
     iterations: int
 
 
+class RiskOptions(Struct, frozen=True):
+    # How soon after the decision a default must come to count. None counts every outcome.
+    months: int | None = None
+
+
 class TrainingOptions(Struct, frozen=True):
     holdout: Amount
     split: Literal["hash", "latest"]
@@ -26,12 +31,17 @@ class TrainingOptions(Struct, frozen=True):
     promote: bool
     note: str
     pocket: PocketOptions
+    risk: RiskOptions = RiskOptions()
 
 
 class PocketShape(Shape):
     variant = choice(*VARIANTS, load_default="margin")
     start = choice("regression", "zero", load_default="regression")
     iterations = Whole(load_default=1000, validate=validate.Range(0, limits.ITERATIONS))
+
+
+class HorizonShape(Shape):
+    months = Whole(allow_none=True, validate=validate.Range(1, 600))
 
 
 class RetrainShape(Shape):
@@ -41,6 +51,7 @@ class RetrainShape(Shape):
     promote = Flag(load_default=False)
     note = note(load_default="")
     pocket = fields.Nested(PocketShape, load_default=lambda: PocketShape().load({}))
+    risk = fields.Nested(HorizonShape)
 
 
 def training_options(given: object) -> TrainingOptions:

@@ -6,6 +6,7 @@ from service.domain.book.arrays import Book
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.lines import currency_digits
 from service.domain.deciding.policy import Policy
+from service.domain.deciding.policy_validation import check_has_risk_model
 from service.domain.oversight.groups import groups_under
 from service.domain.schema.fields import Schema
 from service.domain.training.train import TrainedScorecard
@@ -14,11 +15,12 @@ MOST_GROUP_RECORDS = 50_000
 
 
 def records_for_groups(weights: TrainedScorecard, book: Book) -> Book:
-    real = book.take(~book.synthetic) if book.synthetic.any() else book
-    return (book if weights.data.synthetic_rows else real).newest(MOST_GROUP_RECORDS)
+    counted = book if weights.data.synthetic_rows else book.where(~book.synthetic)
+    return counted.newest(MOST_GROUP_RECORDS)
 
 
 def under_policy(weights: TrainedScorecard, policy: Policy, book: Book) -> TrainedScorecard:
+    check_has_risk_model(policy, bool(weights.risk))
     digits = currency_digits(Schema(weights.schema).currency)
     scorecard = replace(weights, policy=policy, currency_digits=digits)
     records = records_for_groups(weights, book)

@@ -1,12 +1,13 @@
 """The tables that a version reports about itself, measured with the weights that it serves."""
 
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
 
-from service.domain.book.arrays import Book
+from service.domain.book.arrays import Book, Loans
+from service.domain.oversight.cutoffs import Kept
 from service.domain.oversight.groups import Groups
 from service.domain.schema.bins import Profile, bin_means, bin_of, labels_of
 from service.domain.schema.fields import Schema
@@ -42,6 +43,14 @@ class ApprovalReport(Struct, frozen=True):
     calibration: tuple[Decile, ...]
 
 
+class RiskReport(Struct, frozen=True):
+    measured_on: MeasuredOn
+    calibration: tuple[Decile, ...]
+    # The cut-off table before any price is put on it.
+    cutoffs: tuple[Kept, ...]
+    loans_without_line: int
+
+
 class BinFigures(Struct, frozen=True):
     bin: str
     count: int
@@ -49,6 +58,10 @@ class BinFigures(Struct, frozen=True):
     mean_line: float | None
     approval_effect: float | None
     line_effect: float | None
+    # Of the loans that the risk model learned from. Null if there is no such model.
+    loans: int | None = None
+    default_rate: float | None = None
+    risk_effect: float | None = None
 
 
 class Report(Struct, frozen=True):
@@ -60,6 +73,7 @@ class Report(Struct, frozen=True):
     # Format 1 gave the groups by the raw score, and has neither of these.
     groups_after_policy: bool = False
     group_rows: int | None = None
+    risk: RiskReport | None = None
 
 
 def deciles(predicted: Floats, observed: Floats) -> tuple[Decile, ...]:
@@ -81,15 +95,22 @@ def field_tables(
     profile: Mapping[str, Profile],
     on_score: Effects | None,
     on_line: Effects | None,
+    loans: Loans,
+    on_risk: Effects | None,
 ) -> dict[str, tuple[BinFigures, ...]]:
-    """The effects are None for a model that the version lacks."""
+    """The effects are None for a model that the version lacks. `on_risk` is of `loans`."""
     tables, no_effect, no_model = {}, np.zeros(len(training)), np.full(len(training), np.nan)
     for name in schema.scored:
         cuts, counts = profile[name].cuts, profile[name].counts
         bins = bin_of(training.values[:, schema.position[name]], cuts)
         amounts = [training.approved, training.lines]
         amounts += [no_model if x is None else x.get(name, no_effect) for x in (on_score, on_line)]
-        means = (bin_means(bins, column, len(counts)) for column in amounts)
+        means: list[Sequence[Any]] = [bin_means(bins, column, len(counts)) for column in amounts]
+        if on_risk is not None:
+            bins = bin_of(loans.values[:, schema.position[name]], cuts)
+            amounts = [loans.defaulted.astype(float), on_risk.get(name, np.zeros(len(loans)))]
+            means.append(np.bincount(bins, minlength=len(counts)).tolist())
+            means += [bin_means(bins, column, len(counts)) for column in amounts]
         rows = zip(labels_of(schema.columns[name], cuts), counts, *means, strict=True)
         tables[name] = tuple(BinFigures(*row) for row in rows if row[1])
     return tables

@@ -1,24 +1,27 @@
 """From a book to all that a version holds, apart from its number and who made it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
 
-from service.domain.book.arrays import Book
+from service.domain.book.arrays import Book, Loans, read_loans
 from service.domain.deciding.policy import Policy
 from service.domain.deciding.scorecard import Scorecard
+from service.domain.deciding.signal import Signal
 from service.domain.errors import Invalid
-from service.domain.notices import CAVEAT, Notice, warning
+from service.domain.notices import CAVEAT, RISK_CAVEAT, Notice, warning
 from service.domain.schema.bins import field_cuts, profile_of
 from service.domain.schema.fields import Schema
-from service.domain.training.fitting import fitted_approval, fitted_line
+from service.domain.training.fitting import fitted_approval, fitted_line, fitted_risk
 from service.domain.training.holdout import held_out, holdout_start
+from service.domain.training.loan_sample import OutcomeData, loan_sample, outcome_data
 from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
 from service.domain.training.report import Report, field_tables
+from service.domain.training.risk_warnings import about_outcomes, about_risk, why_no_risk_model
 from service.domain.training.warnings import (
     about_approval,
     about_directions,
@@ -45,6 +48,8 @@ class TrainingData(Struct, frozen=True):
     fingerprint: str
     # The database whose record ids these are.
     installation: str
+    # Null if no outcome was stored.
+    outcomes: OutcomeData | None = None
 
 
 class TrainedScorecard(Scorecard, frozen=True, kw_only=True):
@@ -58,29 +63,45 @@ def train(
     schema: Schema,
     book: Book,
     options: TrainingOptions,
+    loans: Loans | None = None,
     *,
+    needs_risk_for: Sequence[str] = (),
+    unreported: int = 0,
     installation: str = "",
     versions_compared: int = 1,
     progress: Callable[[float], None] = lambda share: None,
 ) -> TrainedScorecard:
-    """The result has an empty policy and no group figures, until `under_policy` gives it both."""
-    book, warnings = _real_or_synthetic(schema, book)
-    if len(book) < LEAST_RECORDS:
+    """The result has an empty policy and no group figures, until `under_policy` gives it both.
+
+    `needs_risk_for` names the keys of that policy that could not do without a risk model.
+    """
+    book, loans, warnings = _real_or_synthetic(schema, book, loans or read_loans(schema, []))
+    sample = loan_sample(loans, options)
+    outcomes = outcome_data(book, loans, sample, unreported) if len(loans) else None
+    no_risk = why_no_risk_model(sample)
+    if no_risk and needs_risk_for:
         raise Invalid(
-            "too_few_records",
-            f"Training needs at least {LEAST_RECORDS} records with approved or a credit_line, "
-            f"and there are {len(book)}. Import past applications first.",
+            "policy_misfit",
+            f"The policy in force has {' and '.join(needs_risk_for)}, and this training would give "
+            f"no risk model for that. {no_risk.detail} Import outcomes, or set and promote a "
+            "policy that needs none.",
         )
-    start = holdout_start(book, options)
+    book = book.where(book.is_labelled)
+    start = holdout_start(book, options) if len(book) >= LEAST_RECORDS else None
     holdout = held_out(book, options, start)
     no_approval, no_line = _why_no_approval_model(book, holdout), _why_no_line_model(book, holdout)
-    if no_approval and no_line:
-        raise Invalid("nothing_to_learn", f"{no_approval} {no_line}")
+    if no_approval and no_line and no_risk:
+        raise _nothing_to_learn(book, f"{no_approval} {no_line}", no_risk.detail * bool(outcomes))
     if no_approval and not np.isnan(book.approved).all():
         warnings.append(warning("no_approval_model", no_approval))
     if no_line and not np.isnan(book.lines).all():
         warnings.append(warning("no_line_model", no_line))
-
+    last_record_id = int(book.ids.max(initial=0))
+    if no_approval and no_line:
+        # The loans are then all that the version knows of applicants.
+        book, holdout, start = sample.loans, sample.holdout, sample.holdout_from
+        start = start or holdout_start(book, options)
+    training = book.take(~holdout)
     try:
         # The two models are independent, and NumPy lets them run side by side.
         with ThreadPoolExecutor(1) as pool:
@@ -88,13 +109,14 @@ def train(
             approval = None
             if not no_approval:
                 approval = fitted_approval(schema, book, holdout, options, versions_compared)
-                progress(0.6)
+                progress(0.5)
             line = line_to_come.result() if line_to_come else None
+        scores = approval and Signal(approval.model.terms, schema)
+        risk = None if no_risk else fitted_risk(schema, sample, training, scores)
     except UnusableField as error:
         raise Invalid("unusable_field", str(error)) from None
     progress(0.8)
 
-    training = book.take(~holdout)
     # From here on the work goes column by column.
     training = replace(training, values=np.asfortranarray(training.values))
     profile = {
@@ -106,13 +128,23 @@ def train(
     fits = {"approvals": approval, "credit lines": line}
     residuals = {learned: fit.residuals[~holdout] for learned, fit in fits.items() if fit}
     warnings += about_directions(schema, training, residuals)
+    warnings += [*about_fields(schema, training), *about_outsized_lines(book)]
+    warnings += [no_risk] if no_risk and outcomes else ()
+    warnings += about_outcomes(sample, options.risk.months)
+    borrowers = sample.loans.where(~sample.holdout)
+    if risk:
+        warnings += about_risk(schema, sample, risk.metrics)
+        repayments = {"repayments": risk.residuals[~sample.holdout]}
+        warnings += about_directions(schema, borrowers, repayments)
+    effects = approval and approval.effects, line and line.effects
     return TrainedScorecard(
         schema=schema.document,
         policy=Policy(),
         approval=approval and approval.model,
         line=line and line.model,
+        risk=risk and risk.model,
         profile=profile,
-        warnings=(*warnings, *about_fields(schema, training), *about_outsized_lines(book)),
+        warnings=tuple(warnings),
         options=options,
         data=TrainingData(
             rows=len(book),
@@ -120,33 +152,48 @@ def train(
             holdout_rows=int(holdout.sum()),
             synthetic_rows=int(book.synthetic.sum()),
             holdout_from=start,
-            last_record_id=int(book.ids.max()),
+            last_record_id=last_record_id,
             fingerprint=book.fingerprint(),
             installation=installation,
+            outcomes=outcomes,
         ),
-        metrics=Metrics(approval and approval.metrics, line and line.metrics),
+        metrics=Metrics(
+            approval and approval.metrics, line and line.metrics, risk and risk.metrics
+        ),
         report=Report(
-            CAVEAT,
+            CAVEAT if approval or line else RISK_CAVEAT,
             approval and approval.report,
             line and line.report,
-            field_tables(
-                schema, training, profile, approval and approval.effects, line and line.effects
-            ),
+            field_tables(schema, training, profile, *effects, borrowers, risk and risk.effects),
             groups={},
+            risk=risk and risk.report,
         ),
     )
 
 
-def _real_or_synthetic(schema: Schema, book: Book) -> tuple[Book, list[Notice]]:
-    """The demo's records count only until there are enough real ones."""
+def _nothing_to_learn(book: Book, of_officers: str, of_outcomes: str) -> Invalid:
+    if len(book) >= LEAST_RECORDS:
+        return Invalid("nothing_to_learn", f"{of_officers} {of_outcomes}".strip())
+    return Invalid(
+        "too_few_records",
+        f"Training needs at least {LEAST_RECORDS} records with approved or a credit_line, and "
+        f"there are {len(book)}. {of_outcomes or 'Import past applications first.'}",
+    )
+
+
+def _real_or_synthetic(
+    schema: Schema, book: Book, loans: Loans
+) -> tuple[Book, Loans, list[Notice]]:
+    """The demo's records and loans count only until there are enough real ones."""
     if not (synthetic := int(book.synthetic.sum())):
-        return book, []
-    if len(book) - synthetic >= enough_rows(schema):
+        return book, loans.where(~loans.synthetic), []
+    real = (book.is_labelled & ~book.synthetic).sum(), (~loans.synthetic).sum()
+    if max(real) >= enough_rows(schema):
         detail = f"The demo's {synthetic} synthetic records were left out."
-        return book.take(~book.synthetic), [warning("demo_records_ignored", detail)]
-    return book, [
-        warning("demo_model", "Trained on the demo's synthetic records. Do not lend on it.")
-    ]
+        ignored = warning("demo_records_ignored", detail)
+        return book.where(~book.synthetic), loans.where(~loans.synthetic), [ignored]
+    detail = "Trained on the demo's synthetic records. Do not lend on it."
+    return book, loans, [warning("demo_model", detail)]
 
 
 def _why_no_approval_model(book: Book, holdout: Mask) -> str | None:

@@ -4,17 +4,25 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from service.domain.book.arrays import Book
+from service.domain.book.arrays import AnyBook, Book
+from service.domain.deciding.scorecard import Scorecard
 from service.domain.notices import Notice, warning
 from service.domain.schema.fields import Schema
-from service.domain.training.metrics import ApprovalFigures, ApprovalMetrics, LineMetrics
+from service.domain.training.metrics import (
+    ApprovalFigures,
+    ApprovalMetrics,
+    LineMetrics,
+    RiskFigures,
+)
 from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
 from service.learning.leaks import lone_balanced_error, lone_r2
 from service.learning.terms import plain
 
 # These keep a first version from going live by itself.
-BLOCKING = frozenset({"leak", "too_few_rows", "no_better_than_baseline"})
+_BLOCKING = frozenset({"leak", "too_few_rows", "too_few_defaults", "no_better_than_baseline"})
+# The field of a warning that is about the risk model as a whole.
+OF_RISK = "defaulted"
 
 _LEAK_ERROR = 0.05
 _LEAK_R2 = 0.995
@@ -27,12 +35,23 @@ _FAR_LINE = 10
 _MOST_NAMED_LINES = 10
 
 
+def blocking_codes(scorecard: Scorecard) -> list[str]:
+    """A weak risk model does no harm beside other models, until the policy uses it."""
+    risk_counts = scorecard.policy.keys_that_need_risk or list(scorecard.models) == ["risk"]
+    codes = {x.code for x in scorecard.warnings if risk_counts or x.field != OF_RISK}
+    return sorted(codes & _BLOCKING)
+
+
+def sample_of(book: AnyBook) -> AnyBook:
+    return book.take(slice(None, None, -(-len(book) // _MOST_ROWS_TO_SCAN)))
+
+
 def enough_rows(schema: Schema) -> int:
     return max(50, 5 * len(schema.scored))
 
 
 def about_fields(schema: Schema, training: Book) -> Iterator[Notice]:
-    sample = training.take(slice(None, None, -(-len(training) // _MOST_ROWS_TO_SCAN)))
+    sample = sample_of(training)
     positions = [schema.position[name] for name in schema.scored]
     inputs = [schema.inputs[index] for index in positions]
     for index, first in duplicate_inputs(sample.values[:, positions], inputs).items():
@@ -148,23 +167,29 @@ def about_approval(schema: Schema, metrics: ApprovalMetrics) -> Iterator[Notice]
         yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
     held = outside is not None and outside.auc is not None
     judged = outside if outside and held else inside
-    if not _beats_one_answer(judged):
-        found = (
-            f"the approval model's AUC is {judged.auc:.3f} and its Brier score {judged.brier:.4g}"
-        )
-        yield _no_better(held, found, f"0.5 and {judged.baseline_brier:.4g}")
+    yield from against_baseline("approval", judged, judged.baseline_error, held)
     if outside:
         chance = 2 * np.sqrt(outside.error * (1 - outside.error) / outside.rows)
         if outside.error - inside.error > max(0.03, chance):
             yield _overfitting("approval model's error", inside.error, outside.error)
 
 
-def _beats_one_answer(figures: ApprovalFigures) -> bool:
-    """Not by the error: where declines are rare, a good ranking errs as often as approving all."""
-    rarer = max(min(figures.baseline_error, 1 - figures.baseline_error) * figures.rows, 1)
+def against_baseline(
+    model: str,
+    figures: ApprovalFigures | RiskFigures,
+    share_of_a_class: float,
+    held: bool,
+    field: str | None = None,
+) -> Iterator[Notice]:
+    """Not by the error: where one class is rare, a good ranking errs as often as ignoring it."""
+    rarer = max(min(share_of_a_class, 1 - share_of_a_class) * figures.rows, 1)
     spread_by_chance = np.sqrt((figures.rows + 1) / (12 * rarer * (figures.rows - rarer)))
     ranks = (figures.auc or 0) > min(0.5 + 1.645 * spread_by_chance, 0.7)
-    return bool(ranks or figures.brier < 0.97 * figures.baseline_brier)
+    if not (ranks or figures.brier < 0.97 * figures.baseline_brier):
+        found = (
+            f"the {model} model's AUC is {figures.auc:.3f} and its Brier score {figures.brier:.4g}"
+        )
+        yield _no_better(held, found, f"0.5 and {figures.baseline_brier:.4g}", field)
 
 
 def about_line(schema: Schema, metrics: LineMetrics) -> Iterator[Notice]:
@@ -190,11 +215,12 @@ def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[Notice]:
         )
 
 
-def _no_better(held: bool, found: str, baseline: str) -> Notice:
+def _no_better(held: bool, found: str, baseline: str, field: str | None = None) -> Notice:
     return warning(
         "no_better_than_baseline",
         f"On the {'holdout' if held else 'training records'}, {found}, "
         f"against {baseline} for giving everyone the same answer.",
+        field,
     )
 
 

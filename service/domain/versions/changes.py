@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, field
 
 from service.domain.checks import listed
-from service.domain.deciding.policy import LinePolicy, Policy
-from service.domain.deciding.scorecard import LinearModel, Scorecard
+from service.domain.deciding.policy import LinePolicy, Policy, RiskPolicy
+from service.domain.deciding.scorecard import MODELS, LinearModel, Scorecard
 from service.domain.notices import Notice, warning
-from service.domain.oversight.comparison import Agreement, Flips
+from service.domain.oversight.comparison import Agreement, Flips, Repayment
 from service.domain.oversight.groups import Groups
 from service.domain.schema.document import DerivedSpec, FieldSpec
 from service.domain.schema.fields import Schema
@@ -69,6 +69,8 @@ class Comparison(Struct, frozen=True):
     groups: GroupsCompared
     # The applicants that `groups` counts: stored records or, with none, recent requests.
     group_rows: int
+    # Null if no such loan has an outcome.
+    repayment: Repayment | None
 
 
 def _differences(
@@ -118,6 +120,9 @@ def _safeguards(policy: Policy) -> dict[str, object]:
     found |= {"line.min": line.min, "line.max": line.max, "line.round_to": line.round_to}
     for cap in line.caps or ():
         found[f"the cap on {cap.field}"] = {x for x in line.caps or () if x.field == cap.field}
+    risk = policy.risk or RiskPolicy()
+    found |= {"risk.refer_above": risk.refer_above, "risk.decline_above": risk.decline_above}
+    found |= {f"grade {grade.name}": grade for grade in policy.grades or ()}
     return {name: setting for name, setting in found.items() if setting is not None}
 
 
@@ -134,8 +139,8 @@ def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[No
 
 def changes_with_weights(before: Scorecard, after: Scorecard) -> ChangesWithWeights:
     found = changes(before, after)
-    weights = {
-        "approval": _differences(_weights(before.approval), _weights(after.approval)),
-        "line": _differences(_weights(before.line), _weights(after.line)),
+    weights: dict[str, dict[str, Change[float]]] = {
+        name: _differences(_weights(before.models.get(name)), _weights(after.models.get(name)))
+        for name in MODELS
     }
     return ChangesWithWeights(found.fields, found.policy, weights)

@@ -10,13 +10,13 @@ from service.domain.book.records import canonical
 from service.domain.checks import Json
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.explanation import explain
-from service.domain.deciding.policy_validation import parse_policy
+from service.domain.deciding.policy_validation import check_has_risk_model, parse_policy
 from service.domain.errors import Invalid
 from service.domain.oversight.drift import DriftMeter
 from service.domain.schema.validation import parse_schema
 from service.domain.versions.version import ModelVersion, VersionSummary
 
-FORMAT = 2
+FORMAT = 3
 
 
 class VersionFile(ModelVersion, frozen=True):
@@ -69,6 +69,7 @@ def from_file(version: object) -> ModelVersion:
         parse_policy(version["policy"], parse_schema(version["schema"]))
         # Deciding once shows that the parts fit together.
         decider = Decider(found := read_version(version))
+        check_has_risk_model(found.policy, bool(found.risk))
         nobody = np.full((1, len(decider.schema.columns)), np.nan)
         explain(decider, nobody, decider.decide(nobody))
         DriftMeter(decider).add(nobody)

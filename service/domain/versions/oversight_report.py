@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from service.domain.oversight.backtest import Backtest
 from service.domain.oversight.drift import Drift
 from service.domain.oversight.groups import Groups
 from service.domain.oversight.monitoring import Alarm
@@ -30,6 +31,9 @@ class OversightReport(NamedTuple):
     group_alarms: tuple[Alarm, ...]
     # By the versions that answered with the same weights.
     drift: dict[tuple[int, ...], Drift]
+    backtest: Backtest
+    # Of the decisions before the period, since outcomes take longer than most periods last.
+    earlier_backtest: Backtest | None
     tenures: list[Tenure]
     versions: dict[int, VersionSummary]
 

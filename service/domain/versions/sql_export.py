@@ -1,4 +1,4 @@
-"""A version's two signals as one SELECT that both SQLite and PostgreSQL run."""
+"""A version's signals as one SELECT that both SQLite and PostgreSQL run."""
 
 import math
 
@@ -78,12 +78,22 @@ def _sum(signal: Signal | None, schema: Schema) -> str:
 
 
 def to_sql(decider: Decider) -> str:
-    schema, score = decider.schema, decider.approval.signal if decider.approval else None
+    schema, signals = decider.schema, decider.signals
     inputs = [f'{_value(schema.columns[name], schema)} AS "{name}"' for name in schema.scored]
-    return (
-        f"SELECT\n  external_id,\n  {_sum(score, schema)} AS approval_score,\n"
-        f"  {_sum(decider.line, schema)} AS line_estimate\n"
-        "FROM (\n  SELECT\n    "
+    sums = {"approval_score": signals.get("approval"), "line_estimate": signals.get("line")}
+    sums |= {"default_log_odds": signals["risk"]} if "risk" in signals else {}
+    query = (
+        "SELECT\n  "
+        + ",\n  ".join(["external_id", *(f"{_sum(x, schema)} AS {n}" for n, x in sums.items())])
+        + "\nFROM (\n  SELECT\n    "
         + ",\n    ".join(["external_id", *inputs])
         + "\n  FROM applicants\n) AS inputs\n"
+    )
+    if "risk" not in signals:
+        return query
+    # PostgreSQL refuses an exponent that would overflow or underflow.
+    exponent = _clipped("-default_log_odds", -700, 700)
+    return (
+        "SELECT external_id, approval_score, line_estimate,\n"
+        f"  1 / (1 + EXP({exponent})) AS default_probability\nFROM (\n{query}) AS signals\n"
     )

@@ -1,30 +1,23 @@
-"""A file of historical records: all of it, or none."""
+"""A file of historical records or of outcomes: all of it, or none."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions, ImportResult
-from service.domain.book.records import (
-    Content,
-    content_identity,
-    digest,
-    fields_text,
-    named_identity,
-)
 from service.domain.errors import Conflict, Unavailable
-from service.domain.schema.fields import RECORD_NAMES, Schema
-from service.files.headers import IDENTITY_COLUMN
-from service.files.reader import Reader, Rows
-from service.store import applicants, audit, schemas, state
+from service.domain.jobs import ImportJob
+from service.domain.schema.fields import Schema
+from service.store import audit, schemas, state
 from service.store.database import Database
 from service.store.idempotency import Retry
-from service.workflows.book.records import difference
+from service.store.staging import OUTCOMES, RECORDS
+from service.workflows.book.imported_files import FILES, ImportedFile, Item
 from service.workflows.installation import Installation
 from service.workflows.once import earlier, once
 from service.workflows.watcher import UNWATCHED, Watcher
@@ -34,69 +27,45 @@ _CELLS_TO_A_TRANSACTION = 60_000
 _SWEPT_AT_ONCE = 5_000
 
 
-class _Import:
-    def __init__(
-        self, path: Path, schema: Schema, options: ImportOptions, watcher: Watcher
-    ) -> None:
-        self._reader = Reader(path, schema, options)
-        self._fields, self._options, self._watcher = sorted(schema.fields), options, watcher
-        self._seen: set[str] = set()
-        self._occurrences: Counter[str] = Counter()
-        self.counts = Counter(created=0, updated=0, unchanged=0)
+def _batches(file: ImportedFile[Item], watcher: Watcher) -> Iterator[list[Item]]:
+    items: list[Item] = []
+    cells = 0
+    for rows in file.reader:
+        items += file.items(rows)
+        cells += len(rows.numbers) * (len(rows.values) + 5)
+        if cells >= _CELLS_TO_A_TRANSACTION:
+            yield items
+            items, cells = [], 0
+        watcher.progress(min(rows.numbers[-1] / max(file.reader.table.last_row, 1), 1))
+    yield items
 
-    def chunks(self) -> Iterator[dict[str, Content]]:
-        """Past the first bad row it only checks, so that one message can name every fault."""
-        faults, skips = self._reader.faults, self._options.skip_invalid
-        records: dict[str, Content] = {}
-        cells = 0
-        for rows in self._reader:
-            records |= self._identified(rows)
-            cells += len(rows.numbers) * (len(rows.values) + 5)
-            if cells >= _CELLS_TO_A_TRANSACTION:
-                if skips or not faults.bad_rows:
-                    yield records
-                records, cells = {}, 0
-            self._watcher.progress(min(rows.numbers[-1] / max(self._reader.table.last_row, 1), 1))
-        if faults.bad_rows and not skips:
-            raise faults.refusal(
-                "Nothing was imported. Correct the file, or leave such rows out with "
-                "--skip-invalid (over HTTP, skip_invalid=true)."
-            )
-        yield records
 
-    def _identified(self, rows: Rows) -> dict[str, Content]:
-        absent = [None] * len(rows.numbers)
-        *heads, lines = (rows.values.get(name, absent) for name in RECORD_NAMES)
-        amounts = [None if line is None else float(line) for line in lines]
-        contents = map(Content, *heads, amounts, map(fields_text, rows.as_objects(self._fields)))
-        exported = rows.values.get(IDENTITY_COLUMN, absent)
-        records = {}
-        for number, content, identity in zip(rows.numbers, contents, exported, strict=True):
-            if content.external_id is not None:
-                identity = named_identity(content.external_id)
-            elif identity is None:
-                own = digest(content)
-                self._occurrences[own] += 1
-                identity = content_identity(own, self._occurrences[own])
-            if identity in self._seen:
-                column = "external_id" if content.external_id else IDENTITY_COLUMN
-                cause = "An earlier row has this id too."
-                self._reader.faults.add(number, column, content.external_id or identity, cause)
-                self._reader.faults.bad_rows += 1
-            else:
-                self._seen.add(identity)
-                records[identity] = content
-        return records
+def _go_through(
+    database: Database,
+    file: ImportedFile[Any],
+    watcher: Watcher,
+    confirm_lock: Callable[[], None] | None = None,
+) -> None:
+    """Stages the rows if it has the book's lock.
 
-    @property
-    def result(self) -> ImportResult:
-        faults = self._reader.faults
-        return ImportResult(
-            **self.counts,
-            rejected=faults.bad_rows,
-            errors=faults.by_column(),
-            notes=tuple(self._reader.notes),
-            dry_run=bool(self._options.dry_run),
+    Past the first bad row it only checks, so that one message can name every fault.
+    """
+    faults, skips = file.reader.faults, file.options.skip_invalid
+    for items in _batches(file, watcher):
+        if confirm_lock and (skips or not faults.bad_rows):
+            # Short transactions leave room for predictions, which share SQLite's one writer.
+            with database.write() as connection:
+                state.lock(connection)
+                confirm_lock()
+                file.take(connection, items, stage=True)
+                state.update(connection, needs_sweep=True)
+        else:
+            with database.read() as connection:
+                file.take(connection, items, stage=False)
+    if faults.bad_rows and not skips:
+        raise faults.refusal(
+            "Nothing was imported. Correct the file, or leave such rows out with "
+            "--skip-invalid (over HTTP, skip_invalid=true)."
         )
 
 
@@ -106,15 +75,14 @@ def preview(
     schema: Schema | None,
     options: ImportOptions,
     watcher: Watcher = UNWATCHED,
+    kind: type[ImportJob] = ImportJob,
 ) -> ImportResult:
     """What an import would do, under the given schema or else the current one."""
     with installation.database.read() as connection:
         schema = schema or schemas.current(connection)
-    run = _Import(path, schema, replace(options, dry_run=True), watcher)
-    for records in run.chunks():
-        with installation.database.read() as connection:
-            run.counts.update(asdict(difference(connection, records).counts))
-    return run.result
+    file = FILES[kind](path, schema, replace(options, dry_run=True))
+    _go_through(installation.database, file, watcher)
+    return file.result
 
 
 def import_file(
@@ -124,10 +92,11 @@ def import_file(
     options: ImportOptions,
     watcher: Watcher = UNWATCHED,
     retry: Retry | None = None,
+    kind: type[ImportJob] = ImportJob,
 ) -> ImportResult:
     database = installation.database
     if options.dry_run:
-        result = preview(installation, path, None, options, watcher)
+        result = preview(installation, path, None, options, watcher, kind)
         with database.write() as connection:
             watcher.finish(connection, result)
         return result
@@ -137,35 +106,23 @@ def import_file(
             if first := earlier(connection, retry, ImportResult, time.time()):
                 return first
             schema = schemas.current(connection)
-        run = _Import(path, schema, options, watcher)
+        file = FILES[kind](path, schema, options)
         try:
-            # Short transactions leave room for predictions, which share SQLite's one writer.
-            for records in run.chunks():
-                with database.write() as connection:
-                    state.lock(connection)
-                    confirm_lock()
-                    found = difference(connection, records)
-                    if found.replaced:
-                        applicants.mark_replaced(connection, list(found.replaced.values()))
-                    applicants.insert(connection, found.changed, found.replaced, staged=True)
-                    state.update(connection, needs_sweep=True)
-                run.counts.update(asdict(found.counts))
+            _go_through(database, file, watcher, confirm_lock)
             with database.write() as connection:
-                number = state.lock(connection).published_import + 1
+                number, result = state.lock(connection).published_import + 1, file.result
                 confirm_lock()
-                replaced_any = run.counts["updated"] > 0
-                state.update(connection, published_import=number, needs_sweep=replaced_any)
-                rejected = run.result.rejected
-                audit.add(connection, caller, "records_imported", **run.counts, rejected=rejected)
-                watcher.finish(
-                    connection, once(connection, retry, ImportResult, lambda: run.result)
+                state.update(connection, published_import=number, needs_sweep=file.has_replaced)
+                audit.add(
+                    connection, caller, file.audited_as, **file.counts, rejected=result.rejected
                 )
+                watcher.finish(connection, once(connection, retry, ImportResult, lambda: result))
         finally:
             # If the database is away, the trainer or the next import sweeps instead.
             with suppress(Unavailable):
                 confirm_lock()
                 sweep(database)
-    return run.result
+    return result
 
 
 def sweep_if_idle(database: Database) -> None:
@@ -183,9 +140,10 @@ def sweep(database: Database) -> None:
         current = state.read(connection)
     if not current.needs_sweep:
         return
-    for start in range(1, current.last_record_id + 1, _SWEPT_AT_ONCE):
-        with database.write() as connection:
-            state.lock(connection)
-            applicants.sweep(connection, range(start, start + _SWEPT_AT_ONCE))
+    for table, last_id in ((RECORDS, current.last_record_id), (OUTCOMES, current.last_outcome_id)):
+        for start in range(1, last_id + 1, _SWEPT_AT_ONCE):
+            with database.write() as connection:
+                state.lock(connection)
+                table.sweep(connection, range(start, start + _SWEPT_AT_ONCE))
     with database.write() as connection:
         state.update(connection, needs_sweep=False)

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from service.domain import limits
+from service.domain import clock, limits
 from service.domain.access import Caller
+from service.domain.book.outcomes import Claim, RecordDates
 from service.domain.book.records import (
     Content,
     RecordCounts,
@@ -15,54 +15,70 @@ from service.domain.book.records import (
     content_identity,
     content_of,
     digest,
+    external_id_in,
     flat,
     named_identity,
 )
-from service.domain.checks import invalid, shown
+from service.domain.checks import Json, invalid, shown
 from service.domain.errors import Conflict, Erased, NotFound, TooLarge
 from service.domain.schema.applicants import RecordShape, load_rows, shape_of
 from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.domain.structs import recast
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
-from service.store import applicants, audit, schemas, state
+from service.store import applicants, audit, outcomes, schemas, state
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
+from service.store.staging import OUTCOMES, RECORDS
+from service.workflows.book.outcomes import OutcomeChanges, Source
 from service.workflows.installation import Installation
 from service.workflows.once import earlier, once
 
 
-class Difference(NamedTuple):
-    """What storing some records would change."""
+class RecordChanges:
+    """What storing some records, and the outcomes that they carry, would change."""
 
-    changed: dict[str, Content]
-    # The ids of the changed records that are stored already, by identity.
-    replaced: dict[str, int]
-    unchanged: int
+    def __init__(
+        self,
+        connection: Connection,
+        records: Mapping[str, Content],
+        defaults: Mapping[str, bool],
+        source: Source = "record",
+    ) -> None:
+        self._connection, self._rows, self._ids = connection, dict(records), {}
+        stored = applicants.by_identity(connection, list(records))
+        for identity, record in stored.items():
+            if record.content == records[identity]:
+                del self._rows[identity]
+            else:
+                self._ids[identity] = record.id
+        now = clock.now()
+        dates = {
+            x: RecordDates(records[x].decided_at, now if x in self._rows else stored[x].stored_at)
+            for x in defaults
+        }
+        self.outcomes = OutcomeChanges(connection, list(defaults), dates)
+        for identity, defaulted in defaults.items():
+            self.outcomes.take(Claim(identity, defaulted, None), source)
+        updated = len(self._ids.keys() | (self.outcomes.changed & stored.keys()))
+        self.counts = RecordCounts(len(records) - len(stored), updated, len(stored) - updated)
 
-    @property
-    def counts(self) -> RecordCounts:
-        created = len(self.changed) - len(self.replaced)
-        return RecordCounts(created, len(self.replaced), self.unchanged)
+    def store(self, staged: bool) -> bool:
+        """Returns whether anything stored was replaced."""
+        RECORDS.put(self._connection, self._rows, self._ids, staged)
+        return self.outcomes.store(staged) or bool(self._ids)
 
 
-def difference(connection: Connection, records: Mapping[str, Content]) -> Difference:
-    stored = applicants.by_identity(connection, list(records))
-    changed, replaced = dict(records), {}
-    for identity, record in stored.items():
-        if record.content == records[identity]:
-            del changed[identity]
-        else:
-            replaced[identity] = record.id
-    return Difference(changed, replaced, len(records) - len(changed))
-
-
-def put(connection: Connection, records: Mapping[str, Content]) -> RecordCounts:
-    found = difference(connection, records)
-    applicants.delete(connection, list(found.changed))
-    applicants.insert(connection, found.changed, found.replaced, staged=False)
-    return found.counts
+def put(
+    connection: Connection,
+    records: Mapping[str, Content],
+    defaults: Mapping[str, bool] | None = None,
+) -> RecordCounts:
+    """A record that `defaults` does not name keeps the outcome that it has."""
+    changes = RecordChanges(connection, records, defaults or {})
+    changes.store(staged=False)
+    return changes.counts
 
 
 def _existing(connection: Connection, record_id: int) -> StoredRecord:
@@ -86,13 +102,16 @@ def add(
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
 
-    def checked(schema: Schema) -> list[Content]:
-        return [content_of(row) for row in load_rows(shape_of(RecordShape, schema), rows, single)]
+    def checked(schema: Schema) -> list[Json]:
+        return load_rows(shape_of(RecordShape, schema), rows, single)
 
     def change() -> _Added:
         is_same = (latest := schemas.current(connection)).document == schema.document
-        records = _identified(connection, contents if is_same else checked(latest))
-        counts = put(connection, records)
+        records = _identified(
+            connection, contents if is_same else [*map(content_of, checked(latest))]
+        )
+        carried = zip(records, (row.get("defaulted") for row in loaded), strict=True)
+        counts = put(connection, records, {name: x for name, x in carried if x is not None})
         stored = applicants.by_identity(connection, list(records))
         audit.add(connection, caller, "records_added", **asdict(counts))
         return recast(counts, _Added, ids=[stored[identity].id for identity in records])
@@ -102,7 +121,7 @@ def add(
         if added := earlier(connection, retry, _Added, time.time()):
             return _as_stored(connection, added)
         schema = schemas.current(connection)
-    contents = checked(schema)
+    contents = list(map(content_of, loaded := checked(schema)))
     with installation.database.write() as connection:
         return _as_stored(connection, once(connection, retry, _Added, change))
 
@@ -167,20 +186,31 @@ def correct(
             if content.external_id is None:
                 raise invalid({"external_id": ["Can be changed, but not removed."]})
             identity = named_identity(content.external_id)
-            if applicants.by_identity(connection, [identity]):
-                raise Conflict(
-                    "id_in_use", f"Another record has the id {shown(content.external_id)}."
-                )
-        applicants.delete(connection, [record.identity, identity])
-        applicants.insert(connection, {identity: content}, {identity: record_id}, staged=False)
+            _rename(connection, record.identity, identity)
+        RECORDS.put(connection, {identity: content}, {identity: record_id}, staged=False)
+        if changes.get("defaulted") is not None:
+            put(connection, {identity: content}, {identity: changes["defaulted"]})
+        elif "defaulted" in changes:
+            OUTCOMES.delete(connection, [identity])
         audit.add(connection, caller, "record_corrected", record_id=record_id, fields=list(changes))
         return _existing(connection, record_id)
+
+
+def _rename(connection: Connection, identity: str, renamed: str) -> None:
+    name = shown(external_id_in(renamed))
+    if applicants.by_identity(connection, [renamed]):
+        raise Conflict("id_in_use", f"Another record has the id {name}.")
+    if len(outcomes.by_identity(connection, [identity, renamed])) == 2:
+        raise Conflict("id_in_use", f"Both this record and {name} have an outcome. Delete one.")
+    RECORDS.delete(connection, [identity])
+    outcomes.follow_record(connection, identity, renamed)
 
 
 def delete(installation: Installation, caller: Caller, record_id: int) -> None:
     with installation.database.write() as connection:
         state.lock(connection)
-        applicants.delete(connection, [_existing(connection, record_id).identity])
+        RECORDS.delete(connection, [identity := _existing(connection, record_id).identity])
+        outcomes.delete_with_record(connection, identity)
         audit.add(connection, caller, "record_deleted", record_id=record_id)
     installation.database.flush_log()
 
@@ -190,7 +220,7 @@ def export(installation: Installation, **ids: str) -> Iterator[str]:
         names = [*RECORD_NAMES, *schemas.current(connection).fields]
 
     def pages() -> Iterator[Sequence[Sequence[object]]]:
-        yield [[*names, IDENTITY_COLUMN]]
+        yield [[*names, IDENTITY_COLUMN, "defaulted"]]
         cursor = 0
         while True:
             with installation.database.read() as connection:
@@ -199,8 +229,12 @@ def export(installation: Installation, **ids: str) -> Iterator[str]:
                 return
             cursor = found[-1].id
             yield [
-                [*map(flat(content).get, names), None if content.external_id else identity]
-                for _, identity, _, content in found
+                [
+                    *map(flat(content).get, names),
+                    None if content.external_id else identity,
+                    defaulted,
+                ]
+                for _, identity, _, content, defaulted in found
             ]
 
     return csv_text(pages())

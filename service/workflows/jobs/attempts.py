@@ -40,12 +40,13 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
             raise Conflict("job_lost", "Another trainer has taken this job over.")
         events.add(connection, JobFinished(job.id, job.kind, "succeeded"))
 
+    watcher = Watcher(progress, finish)
     try:
         if isinstance(job, TrainingJob):
-            retrain(installation, caller, job.options, Watcher(progress, finish))
+            retrain(installation, caller, job.options, watcher)
         else:
             with uploaded_file(installation, job.id) as path:
-                import_file(installation, caller, path, job.options, Watcher(progress, finish))
+                import_file(installation, caller, path, job.options, watcher, kind=type(job))
     except Unavailable:
         raise
     except Problem as problem:

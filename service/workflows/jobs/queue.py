@@ -24,18 +24,24 @@ def queue_retrain(
     installation: Installation, caller: Caller, options: TrainingOptions, retry: Retry | None = None
 ) -> TrainingJob:
     def change() -> TrainingJob:
-        return recast(jobs.add(connection, ids.new_id(), caller, options), TrainingJob)
+        return recast(jobs.add(connection, ids.new_id(), caller, TrainingJob, options), TrainingJob)
 
     with installation.database.write() as connection:
         return once(connection, retry, TrainingJob, change)
 
 
 def queue_import(
-    installation: Installation, caller: Caller, upload_id: str, options: ImportOptions
+    installation: Installation,
+    caller: Caller,
+    upload_id: str,
+    options: ImportOptions,
+    kind: type[ImportJob],
 ) -> Job:
     """The job takes the upload's id, so queueing it twice makes one job."""
     with installation.database.write() as connection:
-        return jobs.read(connection, upload_id) or jobs.add(connection, upload_id, caller, options)
+        return jobs.read(connection, upload_id) or jobs.add(
+            connection, upload_id, caller, kind, options
+        )
 
 
 def queue_file(
@@ -44,16 +50,17 @@ def queue_file(
     path: Path,
     options: ImportOptions,
     retry: Retry | None,
+    kind: type[ImportJob],
 ) -> ImportJob:
     def change() -> ImportJob:
-        return recast(jobs.add(connection, upload_id, caller, options), ImportJob)
+        return recast(jobs.add(connection, upload_id, caller, kind, options), kind)
 
     with installation.database.read() as connection:
-        if job := earlier(connection, retry, ImportJob, time.time()):
+        if job := earlier(connection, retry, kind, time.time()):
             return job
     upload_id = keep_upload(installation, path)
     with installation.database.write() as connection:
-        return once(connection, retry, ImportJob, change)
+        return once(connection, retry, kind, change)
 
 
 def read(installation: Installation, job_id: str) -> Job:

@@ -1,20 +1,22 @@
 """What would change if one version took the place of another."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from service.domain.book.arrays import Book, read_book
+from service.domain.book.arrays import AnyBook, Book, Loans, read_book, read_loans
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.notices import CAVEAT
-from service.domain.oversight.comparison import agreement, flips
+from service.domain.oversight.comparison import agreement, flips, repayment
 from service.domain.oversight.groups import groups_under
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
-from service.domain.training.holdout import held_out
 from service.domain.training.policy_effect import records_for_groups
+from service.domain.training.unseen import unseen_loans, unseen_records
 from service.domain.versions.changes import Comparison, GroupsCompared, changes_with_weights
 from service.domain.versions.version import ModelVersion
 from service.learning.arrays import Floats
-from service.store import applicants, state
+from service.store import applicants, loans, state
+from service.store.database import Connection
 from service.workflows.installation import Installation
 from service.workflows.scoring import decisions
 
@@ -25,38 +27,60 @@ MOST_REQUESTS = 5_000
 def compare(installation: Installation, first: int | None, second: int | None) -> Comparison:
     before, after = map(installation.cache.version, (first, second))
     a, b = (installation.cache.decider(version.version) for version in (before, after))
-    books, samples = zip(*(_books(installation, x) for x in (before, after)), strict=True)
-    ids, *rows = np.intersect1d(books[0].ids, books[1].ids, return_indices=True)
-    book_a, book_b = (book.take(own[-MOST_RECORDS:]) for book, own in zip(books, rows, strict=True))
+    with installation.database.snapshot() as connection:
+        (book_a, loans_a, sample_a), (book_b, loans_b, sample_b) = (
+            _unseen(connection, version, of_risk=bool(before.risk or after.risk))
+            for version in (before, after)
+        )
+    book_a, book_b = _shared(book_a, book_b, book_a.ids, book_b.ids)
+    loans_a, loans_b = _shared(loans_a, loans_b, loans_a.outcome_ids, loans_b.outcome_ids)
     on_records = a.decide(book_a.values), b.decide(book_b.values)
+    on_loans = a.decide(loans_a.values), b.decide(loans_b.values)
+    judged = loans_b if after.risk else loans_a
     requests = decisions.search(installation, PredictionFilters(), MOST_REQUESTS).items
     inputs = [request.input for request in requests]
     asked_a, asked_b = matrix_of(a.schema, inputs), matrix_of(b.schema, inputs)
     on_requests = a.decide(asked_a), b.decide(asked_b)
     # An installation that only serves an imported version has requests, but no records.
-    grouped_a, grouped_b = samples if all(map(len, samples)) else (asked_a, asked_b)
+    grouped_a, grouped_b = (
+        (sample_a, sample_b) if len(sample_a) and len(sample_b) else (asked_a, asked_b)
+    )
     return Comparison(
         a=before.version,
         b=after.version,
         currency=b.schema.currency,
         caveat=CAVEAT,
-        metrics=agreement(*on_records, book_a.approved, book_a.lines),
-        records=flips(*on_records, ids[-MOST_RECORDS:].tolist()),
+        metrics=agreement(on_records, book_a, on_loans, judged),
+        records=flips(*on_records, book_a.ids.tolist()),
         requests=flips(*on_requests, [request.id for request in requests]),
         changes=changes_with_weights(before, after),
         groups=GroupsCompared(groups_under(a, grouped_a), groups_under(b, grouped_b)),
         group_rows=len(grouped_b),
+        repayment=repayment(on_loans, judged),
     )
 
 
-def _books(installation: Installation, version: ModelVersion) -> tuple[Book, Floats]:
-    """The stored records that a version did not train on, and those for its group figures."""
-    data = version.data
-    with installation.database.read() as connection:
-        trained_here = data.installation == state.read(connection).installation
-        book = read_book(Schema(version.schema), applicants.pages(connection))
-    unseen = held_out(book, version.options, data.holdout_from)
-    if trained_here:
-        unseen |= book.ids > data.last_record_id
-    unseen = unseen if data.synthetic_rows else unseen & ~book.synthetic
-    return book.take(unseen), records_for_groups(version, book).values
+def _shared(
+    a: AnyBook, b: AnyBook, ids_a: NDArray[np.int64], ids_b: NDArray[np.int64]
+) -> tuple[AnyBook, AnyBook]:
+    """The newest rows that both have, in one order."""
+    _, in_a, in_b = np.intersect1d(ids_a, ids_b, return_indices=True)
+    return a.take(in_a[-MOST_RECORDS:]), b.take(in_b[-MOST_RECORDS:])
+
+
+def _unseen(
+    connection: Connection, version: ModelVersion, of_risk: bool
+) -> tuple[Book, Loans, Floats]:
+    """The records and the loans that a version did not learn from, and the rows for its groups."""
+    schema = Schema(version.schema)
+    trained_here = version.data.installation == state.read(connection).installation
+    book = read_book(schema, applicants.pages(connection))
+    known = read_loans(schema, loans.pages(connection))
+    records = unseen_records(
+        version, book if of_risk else book.where(book.is_labelled), known, trained_here
+    )
+    return (
+        records,
+        unseen_loans(version, known, trained_here),
+        records_for_groups(version, book).values,
+    )

@@ -11,10 +11,11 @@ from service.domain.access import Caller
 from service.domain.book.records import StoredRecord, named_identity
 from service.domain.checks import Flag, Shape, Text, load
 from service.domain.errors import Conflict, Invalid
-from service.store import applicants, audit, jobs, predictions
+from service.store import applicants, audit, jobs, outcomes, predictions
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.predictions import Ownership
+from service.store.staging import RECORDS
 from service.workflows.book.imports import sweep
 from service.workflows.installation import Installation
 from service.workflows.once import once
@@ -32,6 +33,7 @@ class Erasure(Struct, frozen=True):
     records: int
     predictions: int
     reviews: int
+    outcomes: int = 0
 
 
 def erase(
@@ -55,9 +57,12 @@ def erase(
                 "and must be kept. To erase them anyway, give --force "
                 '(over HTTP, "force": true).',
             )
-        applicants.delete(connection, [record.identity for record in records])
-        reviews = predictions.erase(connection, [prediction.id for prediction in answered])
-        erased = Erasure(len(records), len(answered), reviews)
+        identities, ids = [x.identity for x in records], [x.id for x in answered]
+        RECORDS.delete(connection, identities)
+        reviews = predictions.erase(connection, ids)
+        erased = Erasure(
+            len(records), len(ids), reviews, outcomes.erase(connection, identities, ids)
+        )
         by = "subject_id" if subject_id else "external_id"
         audit.add(
             connection, caller, "erased", by=by, within_retention=bool(retained), **asdict(erased)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
+from dateutil.relativedelta import relativedelta
 from msgspec.structs import replace
 
 from service.domain import clock, limits
@@ -23,10 +24,14 @@ from service.domain.schema.matrix import matrix_of
 from service.learning.arrays import row_blocks
 from service.store import events, predictions, schemas, state, versions
 from service.store.database import Connection
+from service.workflows.book import outcomes
 from service.workflows.installation import Installation
+from service.workflows.oversight.repayment import read_backtest
 
 DEFAULT_DAYS = 30
 MOST_REQUESTS = 20_000
+# How far back the trainer's check goes for defaults, which come long after their decisions.
+BACKTEST_MONTHS = 36
 
 
 class PeriodShape(Shape):
@@ -111,6 +116,14 @@ def _pages(connection: Connection, ids: list[str]) -> Iterator[list[RecordedPred
 def check_alarms(installation: Installation) -> list[AlarmRaised]:
     """Announces and returns the alarms that did not stand at the last check."""
     found = monitor(installation)
+    if outcomes.count(installation):
+        since = (
+            clock.stamp(datetime.now(UTC) - relativedelta(months=BACKTEST_MONTHS))[:8]
+            + "01T00:00:00Z"
+        )
+        found = replace(
+            found, alarms=found.alarms + read_backtest(installation, since=since).alarms
+        )
     with installation.database.write() as connection:
         for alarm in (new := newly_raised(found, state.lock(connection).alarms)):
             events.add(connection, alarm)

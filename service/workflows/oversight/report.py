@@ -6,6 +6,7 @@ from functools import lru_cache
 from service.domain import clock, limits
 from service.domain.checks import Json, invalid
 from service.domain.deciding.decider import Decider
+from service.domain.deciding.prediction import PredictionFilters
 from service.domain.deciding.review_validation import held_to_policy
 from service.domain.oversight.drift import DriftMeter
 from service.domain.oversight.groups import monitored_in
@@ -18,6 +19,7 @@ from service.domain.versions.version import lineages
 from service.store import predictions, schemas, versions
 from service.workflows.installation import Installation
 from service.workflows.oversight.monitoring import default_start
+from service.workflows.oversight.repayment import backtest_of
 
 
 def oversight_report(
@@ -52,6 +54,8 @@ def oversight_report(
                 if first not in drift:
                     drift[first] = DriftMeter(decider_of(first))
                 drift[first].add(matrix_of(drift[first].schema, applicants))
+        repaid = backtest_of(connection, PredictionFilters(since=since, until=until))
+        repaid_before = backtest_of(connection, PredictionFilters(until=since)) if since else None
     groups, final_groups = by_model.report(), final.report()
     return OversightReport(
         since=since,
@@ -67,6 +71,8 @@ def oversight_report(
             tuple(n for n in sorted(counts.by_version) if first_of[n] == first): meter.report()
             for first, meter in drift.items()
         },
+        backtest=repaid,
+        earlier_backtest=repaid_before,
         tenures=live_then,
         versions={summary.version: summary for summary in summaries},
     )

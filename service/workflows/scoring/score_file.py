@@ -10,6 +10,7 @@ from service.domain.book.imports import ReadOptions
 from service.domain.deciding.prediction import Prediction
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import IDS, Schema
+from service.files.headers import APPLICANTS
 from service.files.reader import Reader, Rows
 from service.workflows.book import schema as schemas
 from service.workflows.installation import Installation
@@ -33,12 +34,12 @@ class ScoredFile:
         headers = (current.columns or {}) | (own.columns or {})
         schema = Schema(SchemaDocument(fields=extra | own.fields, columns=headers))
         self._names = [*IDS, *schema.fields]
-        checking = Reader(path, schema, options, outcomes=False)
+        checking = Reader(path, schema, options, APPLICANTS)
         self.rows = sum(len(rows.numbers) for rows in checking)
         if checking.faults.bad_rows:
             raise checking.faults.refusal("Nothing was scored. Correct the file.")
         self.notes, self.table = checking.notes, checking.table
-        self._reader = Reader(path, schema, options, outcomes=False)
+        self._reader = Reader(path, schema, options, APPLICANTS)
 
     def decide(
         self, caller: Caller, watcher: Watcher, explain: bool, record: bool

@@ -9,7 +9,7 @@ from service.domain.events import VersionLive
 from service.domain.notices import Notice
 from service.domain.schema.fields import Schema
 from service.domain.training.train import TrainedScorecard
-from service.domain.training.warnings import BLOCKING
+from service.domain.training.warnings import blocking_codes
 from service.domain.versions.changes import Switch, changes, newly_required, policy_warnings
 from service.domain.versions.version import ModelVersion, NewVersion, Promotion
 from service.store import audit, events, state, versions
@@ -71,7 +71,7 @@ def promote_if_due(
     if not wanted:
         if state.read(connection).live_version:
             return NewVersion(version.version, False, None)
-        if codes := sorted({warning.code for warning in version.warnings} & BLOCKING):
+        if codes := blocking_codes(version):
             return NewVersion(version.version, False, f"It has the warning {listed(codes)}.")
     try:
         _promote(connection, caller, version, force=False)

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from service.domain.access import Caller
-from service.domain.book.arrays import read_book
+from service.domain.book.arrays import read_book, read_loans
 from service.domain.deciding.policy import Policy
+from service.domain.deciding.prediction import PredictionFilters
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
 from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
 from service.domain.versions.version import TrainingResult
-from service.store import applicants, schemas, state, versions
+from service.store import applicants, loans, predictions, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
@@ -28,13 +29,17 @@ def retrain(
     options: TrainingOptions,
     watcher: Watcher = UNWATCHED,
 ) -> TrainingResult:
-    with installation.database.read() as connection:
+    with installation.database.snapshot() as connection:
         current = state.read(connection)
         schema = schemas.read(connection, current.schema_id)
         # A policy that does not fit should fail the job before the long work, not after it.
         carried = _carried_policy(connection, schema)
         compared = 1 + _measured_alike(connection, options)
         book = read_book(schema, _pages(connection, current.last_record_id, watcher))
+        known = read_loans(schema, loans.pages(connection))
+        unreported = len(known) and predictions.granted_without_outcome(
+            connection, PredictionFilters()
+        )
 
     def progress(share: float) -> None:
         watcher.progress(_SHARE_FOR_READING + (1 - _SHARE_FOR_READING) * share)
@@ -43,6 +48,9 @@ def retrain(
         schema,
         book,
         options,
+        known,
+        needs_risk_for=carried.keys_that_need_risk,
+        unreported=unreported,
         installation=current.installation,
         versions_compared=compared,
         progress=progress,

@@ -1,0 +1,108 @@
+"""What each threshold on the risk of default would have kept, and earned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from marshmallow import validate
+from msgspec import Struct
+
+from service.domain.book.arrays import Loans
+from service.domain.checks import Number, Shape
+from service.domain.oversight.groups import worst_impact_ratios
+from service.domain.schema.fields import Schema
+from service.learning.arrays import Floats
+
+# Round numbers, closest together where lenders set them.
+_THOUSANDTHS = (*range(1, 10), *range(10, 300, 10), *range(300, 500, 20), *range(500, 1001, 50))
+_THRESHOLDS = [number / 1000 for number in _THOUSANDTHS]
+
+
+class EconomicsShape(Shape):
+    margin = Number(
+        load_default=0.1,
+        validate=validate.Range(0, 5, error="Must be a fraction from 0 to 5: 0.1 for 10%."),
+        metadata={"description": "What a sound loan earns, as a share of its line."},
+    )
+    loss_rate = Number(
+        load_default=0.7,
+        validate=validate.Range(0, 1, error="Must be a fraction from 0 to 1: 0.7 for 70%."),
+        metadata={"description": "What a default loses, as a share of its line."},
+    )
+
+
+class Kept(Struct, frozen=True):
+    """The loans whose probability of default is at most a threshold."""
+
+    decline_above: float
+    loans: int
+    defaults: int
+    predicted_default_rate: float
+    sound_line: float
+    defaulted_line: float
+    worst_impact_ratio: float | None
+
+
+class Cutoff(Struct, frozen=True):
+    decline_above: float
+    loans: int
+    defaults: int
+    approval_rate: float
+    default_rate: float
+    predicted_default_rate: float
+    total_line: float
+    profit: float
+    # The least adverse impact ratio of any monitored group that is large enough to tell.
+    worst_impact_ratio: float | None
+
+
+class Cutoffs(Struct, frozen=True):
+    model_version: int
+    currency: str
+    margin: float
+    loss_rate: float
+    in_sample: bool
+    loans: int
+    # Each of these counts with a line of 1.
+    loans_without_line: int
+    items: tuple[Cutoff, ...]
+    best: Cutoff
+
+
+def kept_at_each_threshold(schema: Schema, loans: Loans, probabilities: Floats) -> tuple[Kept, ...]:
+    """Leaves out a threshold that keeps no more than the one before it. The last keeps all."""
+    counts = np.searchsorted(np.sort(probabilities), _THRESHOLDS, side="right")
+    thresholds = np.array(_THRESHOLDS)[np.diff(counts, prepend=0) > 0].tolist()
+    masks = [probabilities <= threshold for threshold in thresholds]
+    lines, ratios = (
+        np.nan_to_num(loans.lines, nan=1),
+        worst_impact_ratios(schema, loans.values, masks),
+    )
+    return tuple(
+        Kept(
+            threshold,
+            int(kept.sum()),
+            int(loans.defaulted[kept].sum()),
+            float(probabilities[kept].mean()),
+            float(lines[kept & ~loans.defaulted].sum()),
+            float(lines[kept & loans.defaulted].sum()),
+            ratio,
+        )
+        for threshold, kept, ratio in zip(thresholds, masks, ratios, strict=True)
+    )
+
+
+def priced(table: Sequence[Kept], margin: float, loss_rate: float) -> tuple[Cutoff, ...]:
+    return tuple(
+        Cutoff(
+            decline_above=kept.decline_above,
+            loans=kept.loans,
+            defaults=kept.defaults,
+            approval_rate=kept.loans / table[-1].loans,
+            default_rate=kept.defaults / kept.loans,
+            predicted_default_rate=kept.predicted_default_rate,
+            total_line=kept.sound_line + kept.defaulted_line,
+            profit=margin * kept.sound_line - loss_rate * kept.defaulted_line,
+            worst_impact_ratio=kept.worst_impact_ratio,
+        )
+        for kept in table
+    )

@@ -1,0 +1,41 @@
+"""What the loans with known outcomes were like, so that a decision can flag anyone else."""
+
+import numpy as np
+
+from service.domain.deciding.scorecard import Borrowers
+from service.domain.deciding.signal import Signal
+from service.domain.schema.bins import field_cuts, profile_of
+from service.domain.schema.fields import Schema
+from service.learning.arrays import Floats
+from service.learning.candidates import present
+
+# The approval score marks a limit if this few loans lie below it, and this many applicants.
+_FEW_LOANS, _MANY_APPLICANTS = 0.005, 0.05
+
+
+def _range(column: Floats) -> tuple[float, float]:
+    """Each end is widened by the distance to the tenth value from it.
+
+    A long tail thus leaves room for newcomers, and a limit that officers kept to leaves none.
+    """
+    ordered = np.sort(column)
+    tenth = min(10, len(ordered) - 1)
+    return float(2 * ordered[0] - ordered[tenth]), float(2 * ordered[-1] - ordered[-1 - tenth])
+
+
+def borrowers_of(
+    schema: Schema, loans: Floats, applicants: Floats, scores: Signal | None
+) -> Borrowers:
+    profile, ranges, least_score = {}, {}, None
+    for name in schema.scored:
+        field, column = schema.columns[name], np.ascontiguousarray(loans[:, schema.position[name]])
+        profile[name] = profile_of(column, field_cuts(field, column))
+        if field.is_numeric and len(known := present(column)):
+            ranges[name] = _range(known)
+    if scores:
+        # Officers decline on several fields together, which no one field's range shows.
+        lowest = float(np.quantile(scores(loans), _FEW_LOANS, method="lower"))
+        # Many can share that score, and its last bits must not part them.
+        lowest -= 1e-9
+        least_score = lowest if (scores(applicants) < lowest).mean() >= _MANY_APPLICANTS else None
+    return Borrowers(profile, ranges, least_score)

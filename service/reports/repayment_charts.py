@@ -1,0 +1,61 @@
+"""The cut-off table and the back-test, as charts."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from markupsafe import Markup
+
+from service.domain.oversight.backtest import Backtest
+from service.domain.oversight.cutoffs import Cutoffs
+from service.learning.terms import plain
+from service.reports.charts import Axis, Link, Series, line_chart, share_axis
+
+
+def cutoff_charts(found: Cutoffs, address_of: Callable[[float], str] | None) -> Iterator[Markup]:
+    """`address_of` gives the page that a click on a threshold leads to."""
+    items, best, kept = found.items, found.best, share_axis("Loans kept")
+    links = [
+        Link(address_of(x.decline_above), f"Decline above {plain(x.decline_above)}")
+        for x in items
+        if address_of
+    ]
+    unit = "lines" if found.loans_without_line == found.loans else found.currency
+    profits = [
+        Series("Each cut-off", [(x.approval_rate, x.profit) for x in items], "first dots", links),
+        Series(
+            "Most profit",
+            [(best.approval_rate, best.profit)],
+            "second",
+            links[items.index(best) :][:1],
+        ),
+    ]
+    yield line_chart("Profit", kept, Axis(f"Profit, {unit}"), profits)
+    rates = [
+        Series("Predicted", [(x.approval_rate, x.predicted_default_rate) for x in items], "second"),
+        Series("Observed", [(x.approval_rate, x.default_rate) for x in items], "first dots", links),
+    ]
+    yield line_chart("Defaults among the loans kept", kept, share_axis("Default rate"), rates)
+
+
+def backtest_chart(found: Backtest) -> Markup | None:
+    """A month that is too young has no observed rate on it, since that would look safe."""
+
+    def series(name: str, key: str, style: str, with_young: bool = False) -> Series:
+        points = [
+            (float(np.datetime64(month.month).astype(int)), rate)
+            for month in found.by_month
+            if (rate := getattr(month, key)) is not None and (with_young or not month.too_young)
+        ]
+        return Series(name, points, style)
+
+    lines = [
+        series("95% interval", "observed_high", "guide dashed"),
+        series("", "observed_low", "guide dashed"),
+        series("Predicted", "predicted_rate", "second", with_young=True),
+        series("Observed, once old enough", "observed_rate", "first dots"),
+    ]
+    if len(found.by_month) < 2 or not lines[-1].points:
+        return None
+    months = Axis("Month of decision", lambda x: str(np.datetime64(round(x), "M")), least_step=1)
+    drawn = [line for line in lines if line.points]
+    return line_chart("Predicted against observed", months, share_axis("Default rate"), drawn)

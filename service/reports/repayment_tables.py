@@ -1,0 +1,92 @@
+"""The cut-off table and the back-test, as tables."""
+
+from collections.abc import Iterator, Mapping
+
+from service.domain.notices import RISK_CAVEAT
+from service.domain.oversight.backtest import Backtest, BacktestFigures
+from service.domain.oversight.cutoffs import Cutoffs
+from service.learning.terms import plain
+from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
+
+
+def _amount(found: Cutoffs, amount: float) -> str:
+    """With no recorded lines, an amount is a number of lines and in no currency."""
+    if found.loans_without_line == found.loans:
+        return f"{amount:z,.1f}"
+    return rough_money(amount, found.currency)
+
+
+def cutoff_table(found: Cutoffs) -> Table:
+    rows = [
+        (
+            plain(x.decline_above),
+            "most profit" * (x is found.best),
+            *map(percent, (x.approval_rate, x.default_rate, x.predicted_default_rate)),
+            *(_amount(found, amount) for amount in (x.total_line, x.profit)),
+            decimal(x.worst_impact_ratio),
+        )
+        for x in found.items
+    ]
+    headers = ["Decline above", "", "Approval rate", "Default rate", "Predicted"]
+    headers += ["Total line", "Profit", "Worst impact ratio"]
+    which = "training loans, which flatter the model" if found.in_sample else "held-out loans"
+    note = (
+        f"On {found.loans:,} {which}. A sound loan earns {found.margin:g} times its line, and a "
+        f"default loses {found.loss_rate:g} times it. The approval rate is the share of these "
+        "loans that is kept."
+    )
+    if found.loans_without_line:
+        note += f" {found.loans_without_line:,} have no recorded line, and count with a line of 1."
+    title = f"Cut-offs of version {found.model_version}"
+    return Table(title, headers, rows, f"{note} {RISK_CAVEAT}", text_columns=2)
+
+
+def best_cutoff(found: Cutoffs) -> str:
+    best, everyone = found.best, found.items[-1]
+    if best.profit <= 0:
+        return "At this margin and loss rate, no cut-off makes a profit."
+    if best is everyone:
+        return f"Keeping every loan earns most: {_amount(found, best.profit)}."
+    return (
+        f"Declining above {plain(best.decline_above)} earns most: {_amount(found, best.profit)}, "
+        f"against {_amount(found, everyone.profit)} for keeping every loan. "
+        f"It keeps {percent(best.approval_rate)} of them."
+    )
+
+
+def _backtest_table(title: str, groups: Mapping[str, BacktestFigures], note: str = "") -> Table:
+    rows = [
+        (
+            name,
+            "alarm" if x.alarm else "too young to tell" * x.too_young,
+            count(x.loans),
+            count(x.defaults),
+            percent(x.predicted_rate),
+            percent(x.observed_rate),
+            f"{percent(x.observed_low)} to {percent(x.observed_high)}" if x.loans else NOTHING,
+            decimal(x.auc),
+            count(x.young_loans),
+        )
+        for name, x in groups.items()
+    ]
+    headers = ("", "", "Loans", "Defaults", "Predicted", "Observed", "95% interval", "AUC", "Young")
+    return Table(title, headers, rows, note, text_columns=2)
+
+
+def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table]:
+    notes = [
+        "A young loan may still default, so it can raise an alarm but never counts as safe."
+        if found.by_version
+        else "No recorded decision has an outcome."
+    ]
+    if found.without_probability:
+        notes.append(f"Loans decided with no risk model: {found.without_probability:,}.")
+    if found.without_outcome:
+        notes.append(f"Approvals with no outcome, which are left out: {found.without_outcome:,}.")
+    by_version = {f"Version {x.model_version}": x for x in found.by_version}
+    whole = {"All loans": found} if by_version else {}
+    yield _backtest_table(title, whole | by_version, " ".join(notes))
+    if found.by_grade:
+        yield _backtest_table(f"{title} by grade", {x.grade: x for x in found.by_grade})
+    if found.by_month:
+        yield _backtest_table(f"{title} by month of decision", {x.month: x for x in found.by_month})

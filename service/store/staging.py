@@ -1,0 +1,78 @@
+"""Tables that an import fills: records and outcomes.
+
+An import stages rows in short transactions under the next import number, and publishes them all
+by raising `state.published_import`. Callers that write must hold the lock on `state`.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+
+from service.domain import clock
+from service.domain.book.records import named_identity
+from service.store import state, tables
+from service.store.bulk import among, insert_rows
+from service.store.database import Connection
+
+_PUBLISHED = sa.select(tables.state.c.published_import).scalar_subquery()
+_STAGING = ("id", "added_in", "identity", "stored_at")
+
+
+class StagedTable:
+    def __init__(self, table: sa.Table, counter: str) -> None:
+        """`counter` is the column of `state` that holds the table's last id."""
+        self._table, self._c, self._counter = table, table.c, counter
+        self.content = [x for x in table.c if x.name not in (*_STAGING, "replaced_in")]
+        self.visible = (table.c.added_in <= _PUBLISHED) & (
+            table.c.replaced_in.is_(None) | (table.c.replaced_in > _PUBLISHED)
+        )
+
+    def starting_with(self, prefix: str) -> sa.ColumnElement[bool]:
+        return (self._c.identity >= prefix) & (self._c.identity < prefix + "~")
+
+    def put(
+        self,
+        connection: Connection,
+        contents: Mapping[str, Sequence[object]],
+        ids: Mapping[str, int],
+        staged: bool,
+    ) -> None:
+        """A row replaces the one that `ids` has for its identity, and otherwise gets a new id."""
+        if not contents:
+            return
+        if not staged:
+            self.delete(connection, list(contents))
+        elif ids:
+            replaced = among(connection, self._c.id, list(ids.values())) & self.visible
+            marked = self._table.update().values(replaced_in=_PUBLISHED + 1)
+            connection.execute(marked.where(replaced))
+        current, now = state.read(connection), clock.now()
+        last_id, added_in = getattr(current, self._counter), current.published_import + staged
+        rows = [
+            (ids.get(identity) or (last_id := last_id + 1), added_in, identity, now, *content)
+            for identity, content in contents.items()
+        ]
+        insert_rows(connection, self._table, [*_STAGING, *(x.name for x in self.content)], rows)
+        state.update(connection, **{self._counter: last_id})
+
+    def delete(
+        self, connection: Connection, identities: Sequence[str], *only: sa.ColumnElement[bool]
+    ) -> int:
+        """Staged rows go too, so a change made during an import comes after it."""
+        named = among(connection, self._c.identity, identities)
+        return connection.execute(self._table.delete().where(named, *only)).rowcount
+
+    def delete_named(self, connection: Connection, prefix: str) -> int:
+        rows = self._table.delete().where(self.starting_with(named_identity(prefix)))
+        return connection.execute(rows).rowcount
+
+    def sweep(self, connection: Connection, ids: range) -> None:
+        """Drop rows that an import replaced, and undo all that an unpublished one staged."""
+        within = self._c.id.between(ids.start, ids.stop - 1)
+        connection.execute(self._table.delete().where(within, ~self.visible))
+        marked = self._table.update().where(within, self._c.replaced_in.is_not(None))
+        connection.execute(marked.values(replaced_in=None))
+
+
+RECORDS = StagedTable(tables.applicants, "last_record_id")
+OUTCOMES = StagedTable(tables.outcomes, "last_outcome_id")

@@ -1,0 +1,72 @@
+"""What outcomes say of a version: its cut-off table, and the back-test of its decisions."""
+
+from service.domain.checks import Moment, invalid, version_number
+from service.domain.deciding.prediction import PredictionFilters
+from service.domain.errors import Conflict
+from service.domain.oversight.backtest import Backtest, backtest
+from service.domain.oversight.cutoffs import Cutoffs, priced
+from service.domain.schema.fields import Schema
+from service.domain.training.options import HorizonShape
+from service.store import loans, predictions, state, versions
+from service.store.database import Connection
+from service.workflows.installation import Installation
+
+
+class BacktestShape(HorizonShape):
+    version = version_number()
+    since = Moment(metadata={"description": "Of the decisions. With neither bound, all of them."})
+    until = Moment()
+
+
+def cutoffs(
+    installation: Installation, number: int | None, margin: float, loss_rate: float
+) -> Cutoffs:
+    version = installation.cache.version(number)
+    if not (report := version.report.risk):
+        raise Conflict(
+            "no_risk_model",
+            f"Version {version.version} has no risk model. Import outcomes, and train again.",
+        )
+    items = priced(report.cutoffs, margin, loss_rate)
+    return Cutoffs(
+        model_version=version.version,
+        currency=Schema(version.schema).currency,
+        margin=margin,
+        loss_rate=loss_rate,
+        in_sample=report.measured_on == "training",
+        loans=items[-1].loans,
+        loans_without_line=report.loans_without_line,
+        items=items,
+        best=max(items, key=lambda item: item.profit),
+    )
+
+
+def read_backtest(
+    installation: Installation,
+    version: int | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    months: int | None = None,
+) -> Backtest:
+    if since and until and since >= until:
+        raise invalid({"until": ["Must be later than since. The moment itself is left out."]})
+    if version:
+        installation.cache.version(version)
+    filters = PredictionFilters(version=version, since=since, until=until)
+    with installation.database.snapshot() as connection:
+        return backtest_of(connection, filters, months)
+
+
+def backtest_of(
+    connection: Connection, filters: PredictionFilters, months: int | None = None
+) -> Backtest:
+    """`months` overrules the horizons that the versions were trained with."""
+    summaries = {summary.version: summary for summary in versions.every_summary(connection)}
+    # The demo's loans must not hide among those of a real version.
+    shown = summaries.get(filters.version or state.read(connection).live_version or 0)
+    with_synthetic = bool(shown and shown.data.synthetic_rows)
+    return backtest(
+        loans.decided(connection, filters, with_synthetic),
+        lambda number: months or summaries[number].options.risk.months,
+        predictions.granted_without_outcome(connection, filters),
+    )
