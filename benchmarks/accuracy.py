@@ -1,9 +1,10 @@
-"""Five folds by row index on the six public books, for Creditline's defaults and its peers."""
+"""Five folds by row index on the public books, for Creditline's defaults and its peers."""
 
 import time
 import warnings
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,24 +14,23 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import print_table, public_book
-from service.domain.book.arrays import Book, read_book
-from service.domain.book.records import content_of
+from service.domain.deciding.judges import probabilities_of
 from service.domain.deciding.signal import Signal
-from service.domain.schema.fields import Schema
 from service.domain.schema.validation import parse_schema
 from service.domain.training.options import training_options
 from service.domain.training.train import train
-from tests.support.books import records_of
+from tests.support.books import arrays, with_outcomes
 
 BOOKS = {
     "approval": ("amex", "crx", "german", "hmda"),
     "line": ("german", "taiwan", "lending_club"),
+    "risk": ("amex", "club2011", "hmeq", "taiwan"),
 }
 
 
@@ -57,9 +57,9 @@ def boosting(frame: pd.DataFrame, classify: bool) -> Any:
     return kind(random_state=0)
 
 
-def ebm(frame: pd.DataFrame, classify: bool) -> Any:
+def ebm(frame: pd.DataFrame, classify: bool, pairs: bool = False) -> Any:
     kind = ExplainableBoostingClassifier if classify else ExplainableBoostingRegressor
-    return kind(interactions=0, outer_bags=2, random_state=0)
+    return kind(outer_bags=2, random_state=0, **({} if pairs else {"interactions": 0}))
 
 
 PEERS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {
@@ -70,60 +70,84 @@ PEERS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {
 }
 
 
-def load(name: str) -> tuple[Schema, Book, pd.DataFrame]:
-    """The same rows as Creditline's book and as the peers' frame."""
-    schema, records = parse_schema(public_book(name)[1]), records_of(name)
-    rows = [(n, f"id:{row['external_id']}", *content_of(row)) for n, row in enumerate(records)]
-    book = read_book(schema, [rows])
-    frame = pd.DataFrame(records)[schema.scored]
-    kinds = {n: "category" if schema.fields[n].type == "category" else float for n in frame}
-    return schema, book, frame.astype(kinds)
+class Result(NamedTuple):
+    figure: float
+    # The median time to train on a fold.
+    seconds: float
+    predicted_over_observed: float
 
 
-def measure(name: str, model: str) -> dict[str, tuple[float, float]]:
-    """For each learner, the pooled figure and the median seconds to train."""
-    schema, book, frame = load(name)
-    classify, labels = model == "approval", np.full(len(frame), np.nan)
-    labels[book.ids] = book.approved if classify else book.lines
-    folds, known = np.arange(len(frame)) % 5, ~np.isnan(labels)
+def measure(name: str, model: str) -> dict[str, Result]:
+    """For each learner, with the five folds' predictions pooled."""
+    document, records = public_book(name)[1], with_outcomes(name)
+    schema, frame = parse_schema(document), pd.DataFrame(records)
+    book, loans = arrays(document, records)
+    labels = np.full(len(frame), np.nan)
+    if model == "risk":
+        labels[loans.ids - 1] = loans.defaulted
+    else:
+        labels[book.ids - 1] = book.approved if model == "approval" else book.lines
+    kinds = {n: "category" if schema.fields[n].type == "category" else float for n in schema.scored}
+    frame = frame[schema.scored].astype(kinds)
+    folds, known, classify = np.arange(len(frame)) % 5, ~np.isnan(labels), model != "line"
     # optbinning takes whole amounts for classes.
     target = labels.astype(int) if classify else labels + 1e-6
-    guesses = {learner: np.zeros(len(frame)) for learner in ("Creditline", *PEERS)}
+    peers = PEERS | ({"EBM with pairs": partial(ebm, pairs=True)} if model == "risk" else {})
+    guesses = {learner: np.zeros(len(frame)) for learner in ("Creditline", *peers)}
     seconds: dict[str, list[float]] = {learner: [] for learner in guesses}
     for fold in range(5):
-        training, held = book.take(book.ids % 5 != fold), book.take(book.ids % 5 == fold)
+        is_held = folds == fold
+        training, held = book.take(~is_held[book.ids - 1]), book.take(is_held[book.ids - 1])
+        repaid = loans.take(~is_held[loans.ids - 1] & (model == "risk"))
         with threadpool_limits(1):
             started = time.perf_counter()
-            version = train(schema, training, training_options({"holdout": 0}))
+            version = train(schema, training, training_options({"holdout": 0}), repaid)
             seconds["Creditline"].append(time.perf_counter() - started)
         signals = Signal(getattr(version, model).terms, schema)(held.values)
-        guesses["Creditline"][held.ids] = signals > 0 if classify else signals
-        rows = known & (folds != fold)
-        for learner, make in PEERS.items():
+        readings = {"approval": signals > 0, "line": signals, "risk": probabilities_of(signals)}
+        guesses["Creditline"][held.ids - 1] = readings[model]
+        for learner, make in peers.items():
             started = time.perf_counter()
-            fitted = make(frame, classify).fit(frame[rows], target[rows])
+            fitted = make(frame, classify).fit(frame[known & ~is_held], target[known & ~is_held])
             seconds[learner].append(time.perf_counter() - started)
-            guesses[learner][folds == fold] = fitted.predict(frame[folds == fold])
+            asked = frame[is_held]
+            guesses[learner][is_held] = (
+                fitted.predict_proba(asked)[:, 1] if model == "risk" else fitted.predict(asked)
+            )
     return {
-        learner: (
-            100 * np.mean(found != labels) if classify else r2_score(labels[known], found[known]),
+        learner: Result(
+            FIGURES[model][2](labels[known], found[known]),
             float(np.median(seconds[learner])),
+            found[known].mean() / labels[known].mean(),
         )
         for learner, found in guesses.items()
     }
 
 
+# For each model: the table's title, its decimal places, and the figure from labels and guesses.
+FIGURES: dict[str, tuple[str, int, Callable[[Any, Any], float]]] = {
+    "approval": ("Approval error, %", 2, lambda labels, found: 100 * np.mean(found != labels)),
+    "line": ("Line R²", 4, r2_score),
+    "risk": ("Default AUC", 4, roc_auc_score),
+}
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
-    for model, title, digits in (("approval", "Approval error, %", 2), ("line", "Line R²", 4)):
+    for model, (title, digits, _) in FIGURES.items():
         results = [measure(name, model) for name in BOOKS[model]]
-        timed = 0 if model == "approval" else 1
+        timed = 1 if model == "line" else 0
         rows = []
         for learner in results[0]:
-            figures = [result[learner][0] for result in results]
+            figures = [result[learner].figure for result in results]
             shown = [f"{figure:.{digits}f}" for figure in (*figures, np.mean(figures))]
-            rows.append([learner, *shown, f"{results[timed][learner][1]:.2f}"])
+            rows.append([learner, *shown, f"{results[timed][learner].seconds:.2f}"])
         print_table([title, *BOOKS[model], "mean", f"Seconds on {BOOKS[model][timed]}"], rows)
+    rows = [
+        [learner, *(f"{result[learner].predicted_over_observed:.3f}" for result in results)]
+        for learner in results[0]
+    ]
+    print_table(["Predicted ÷ observed default rate", *BOOKS["risk"]], rows)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.common import creditline, empty_database, print_table, synthetic_book
 from tests.support.load import Load
 from tests.support.server import CREDITLINE, Server, environment
@@ -30,6 +33,15 @@ def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
     return time.perf_counter() - started, int(peak) / 1024
 
 
+def outcomes_of(book: Path) -> Path:
+    """A synthetic outcome for each row of a book. The risk of default falls with its first field."""
+    frame, path = pd.read_csv(book, usecols=["external_id", "x0"]), book.with_name("outcomes.csv")
+    noise = np.random.default_rng(1).logistic(size=len(frame))
+    frame["defaulted"], frame["as_of"] = noise - frame.pop("x0") > 1, "2025-06-30"
+    frame.to_csv(path, index=False)
+    return path
+
+
 def one_round(
     kind: str, whole: Path, tenth: Path, schema: object
 ) -> dict[str, tuple[float, float]]:
@@ -44,6 +56,10 @@ def one_round(
             "Retrain": timed(url, CREDITLINE, "train"),
             "`read_sql` + two boosted models": timed(url, *PEER, url, "boosted"),
             "`read_sql` + two linear models": timed(url, *PEER, url, "linear"),
+            "Import an outcome for each": timed(
+                url, CREDITLINE, "outcomes", "import", outcomes_of(whole)
+            ),
+            "Retrain, with the risk model": timed(url, CREDITLINE, "train"),
         }
 
 

@@ -50,6 +50,7 @@ def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) ->
         responses["200"]["content"] |= {"text/csv": {}, "text/plain": {}}
     refusal = {problems.MEDIA_TYPE: {"schema": schema_of(problems.ProblemDocument)}}
     responses["4XX"] = {"description": "Refused, with the cause", "content": refusal}
+    responses["414"] = {"description": "The address is too long", "content": {"text/plain": {}}}
     responses["503"] = {"description": "The database is away", "content": refusal}
     operation: Json = {
         "operationId": route.view.__name__ + "_of_version" * ("/versions/" in route.path),

@@ -9,6 +9,7 @@ from tests.support import books
 from tests.support.api import ADMIN_KEY, APPLICANT, WEAK
 
 INFER = "/v2/models/creditline/infer"
+OF_RISK = ("default_probability", "grade", "interest_rate")
 
 
 def tensors(shape, wrap=lambda x: x):
@@ -35,7 +36,7 @@ def test_both_shapes_decide_and_record_as_a_batch_does(live):
         assert (reply["id"], reply["model_version"], list(found)) == (
             "mine",
             "1",
-            list(expected[0]),
+            [name for name in expected[0] if name not in OF_RISK],
         )
         for name in ("decision", "credit_line", "approval_score"):
             assert found[name] == [answer[name] for answer in expected]

@@ -20,6 +20,7 @@ SECTIONS = (
     "Versions",
     "Policy",
     "Monitoring",
+    "Repayment",
     "Audit",
 )
 SCRIPT = "<script>alert(1)</script>"
@@ -117,7 +118,7 @@ def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path
     console.tour("empty")
     console.open("Overview")
     console.press("Upload a file", "link")
-    console.page.locator("[type=file]").set_input_files(tmp_path / "book.csv")
+    console.page.locator("[type=file]").first.set_input_files(tmp_path / "book.csv")
     console.press("Check the file")
     console.shows(f"row 1504: {SCRIPT}", "upload")
     console.press("Import")
@@ -230,3 +231,50 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     assert server.predict()["model_version"] == 1
     console.page.goto(f"{server.url}/docs")
     expect(console.page.locator("#docs")).to_contain_text("Decide on one applicant")
+
+
+def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, tmp_path):
+    server = serve(new_database("sqlite"), "--demo")
+    server.predict(APPLICANT | {"external_id": "A-1"})
+    console.sign_in(server)
+    console.open("Repayment")
+    console.shows("too young to tell", "backtest")
+    console.press("Import outcomes", "link")
+    (tmp_path / "outcomes.csv").write_text("Loan;Defaulted\nA-1;no\nnobody;yes\n")
+    console.page.get_by_label("how loans turned out").set_input_files(tmp_path / "outcomes.csv")
+    console.press("Check the outcomes")
+    console.fill({"Header of the application's id": "Loan"})
+    console.press("Check again")
+    console.shows("row 3: nobody", "outcomes")
+    console.page.get_by_label("Leave out the bad rows").check()
+    console.press("Import")
+    console.shows("1 created", "outcomes-imported")
+    console.open("Decisions")
+    console.press("A-1", "link")
+    console.shows("The loan was sound")
+    console.fill({"Outcome": "yes"})
+    console.press("Record the outcome")
+    console.shows("The loan defaulted", "outcome")
+
+    console.open("Repayment")
+    console.press("Choose a cut-off", "link")
+    console.fill({"A sound loan earns, of its line": 0.15})
+    console.press("Show")
+    console.shows("earns 0.15 times", "cutoffs")
+    console.press("0.2", "link")
+    console.fill({"Grade": "A", "Largest line": 5000, "Interest rate": 0.129})
+    console.shows("Nothing is saved yet", "risk-policy")
+    console.press("Save and see the effect")
+    console.shows("from approve to decline", "risk-comparison")
+    console.press("Promote version 2")
+    console.shows("History")
+    assert server.get("/v1/policy") == {
+        "risk": {"decline_above": 0.2},
+        "grades": [{"name": "A", "max_line": 5000, "interest_rate": 0.129}],
+    }
+    console.page.goto(f"{server.url}/versions/2")
+    console.shows("Whose outcomes are known", "risk-version")
+    console.open("Try")
+    console.fill({name.replace("_", " ").capitalize(): x for name, x in APPLICANT.items()})
+    console.press("Decide")
+    console.shows("12.9%", "risk-answer")

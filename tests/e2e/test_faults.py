@@ -219,6 +219,7 @@ def test_an_import_hides_until_done_never_stops_scoring_and_leaves_nothing_if_ki
 
 def test_a_backup_taken_under_load_restores(serve, new_database, tmp_path):
     server, copy = serve(url := new_database("sqlite")).with_small_book(), tmp_path / "copy.db"
+    server.report("R0-1", True)
     with Load().on(server) as load:
         before = dict(load.answered)
         subprocess.run([CREDITLINE, "backup", copy], env=environment(url), check=True)
@@ -226,3 +227,4 @@ def test_a_backup_taken_under_load_restores(serve, new_database, tmp_path):
     restored = serve(f"sqlite:///{copy}")
     load.check_nothing_is_lost_or_doubled(restored)
     assert restored.stored() == server.stored()
+    assert restored.outcomes() == {"R0-1": (True, None)}

@@ -30,6 +30,8 @@ def check_same_decisions(api, predictions, version):
             ]
         for name in ("approval_score", "approval_probability", "line_estimate"):
             assert answer[name] == pytest.approx(stored[name], rel=1e-11)
+        for name in ("default_probability", "grade", "interest_rate"):
+            assert answer[name] == pytest.approx(stored.get(name), rel=1e-11)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -60,6 +62,10 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
     check_same_decisions(server, expected["predictions"], "2")
     method = "Logistic regression by Newton" if folder.name == "format-1" else "A perceptron"
     assert method in server.get("/v1/models/2/card")
+    assert {name: list(x) for name, x in server.outcomes().items()} == expected.get("outcomes", {})
+    assert (
+        server.report(predictions[0]["external_id"], True)["prediction_id"] == predictions[0]["id"]
+    )
     assert server.post("/v1/admin/rollback")["live_version"] == 1
     assert server.retrain()["model_version"] == 3
 

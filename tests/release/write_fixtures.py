@@ -33,6 +33,11 @@ SCHEMA = {
 }
 POLICY = rule(("current_debt", ">", 30_000), name="debt") | {
     "refer_between": [0.1, 0.9],
+    "risk": {"refer_above": 0.3, "decline_above": 0.6},
+    "grades": [
+        {"name": "A", "up_to": 0.2, "interest_rate": 0.129},
+        {"name": "B", "max_line": 4000},
+    ],
     "line": {"min": 500, "caps": [{"field": "annual_income", "times": 0.12}]},
 }
 ONCE = {"Idempotency-Key": "once"}
@@ -42,6 +47,7 @@ def fill(api):
     records = [
         row
         | {"home": "own" if n % 3 else "rent", "insured": n % 2 == 0}
+        | {"defaulted": (row["current_debt"] > 15_000) != (n % 9 == 0) if row["approved"] else None}
         | ({} if n % 11 else {"years_in_job": -999, "external_id": None})
         for n, row in enumerate(books.small_book(100))
     ]
@@ -59,6 +65,8 @@ def fill(api):
     api.post(review, {"decision": "approve", "credit_line": 5_000_000})
     reasons = [{"code": "score_annual_income"}, {"text": "Employment not verified"}]
     api.put(review, {"decision": "decline", "note": "Corrigé", "reasons": reasons})
+    api.report("N2", True)
+    api.report("R0-1", False, "2025-06-30")
 
 
 def write(folder, url):
@@ -68,6 +76,7 @@ def write(folder, url):
     expected = {
         "policy": api.get("/v1/policy"),
         "records": api.stored(),
+        "outcomes": api.outcomes(),
         "predictions": api.everything("/v1/predictions"),
         "webhooks_waiting": int(re.search(r"webhooks_waiting (\d+)", api.get("/metrics"))[1]),
     }

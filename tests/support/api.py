@@ -67,6 +67,17 @@ class Api:
     def upload(self, content, query="", status=200, **details):
         return self.post(f"/v1/applicants/import?{query}", None, status, content=content, **details)
 
+    def upload_outcomes(self, content, query="", status=200, **details):
+        return self.post(f"/v1/outcomes/import?{query}", None, status, content=content, **details)
+
+    def report(self, name, defaulted, as_of=None, status=201, **details):
+        outcome = {"external_id": name, "defaulted": defaulted, "as_of": as_of}
+        return self.post("/v1/outcomes", outcome, status, **details)
+
+    def outcomes(self):
+        listed = self.everything("/v1/outcomes")
+        return {x["external_id"]: (x["defaulted"], x["as_of"]) for x in listed}
+
     def everything(self, path, **filters):
         page = self.get(path, params=filters | {"limit": 1000})
         items = page["items"]
@@ -109,6 +120,11 @@ class Api:
     def with_small_book(self):
         self.post("/v1/applicants", books.small_book(), 201)
         self.retrain()
+        return self
+
+    def with_repaid_book(self):
+        self.post("/v1/applicants", books.repaid_book(), 201)
+        self.retrain(promote=True)
         return self
 
     def with_book(self, name):

@@ -1,21 +1,23 @@
 """The public credit books, synthetic ones, and training on either with no database."""
 
+import csv
 import json
+import math
 import os
 from pathlib import Path
 
 import msgspec
 import pytest
 
-from service.domain.book.arrays import read_book
+from service.domain.book.arrays import read_book, read_loans
 from service.domain.book.imports import ReadOptions
 from service.domain.book.records import content_of
-from service.domain.book.synthetic import synthetic_records
+from service.domain.book.synthetic import months_to_default, synthetic_records
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.explanation import explain
 from service.domain.deciding.policy import Policy
 from service.domain.schema import document
-from service.domain.schema.fields import RECORD_NAMES
+from service.domain.schema.fields import BOOK_NAMES
 from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json
@@ -29,6 +31,7 @@ from service.files.reader import Reader
 DEFAULT_SCHEMA = as_json(document.DEFAULT_SCHEMA)
 NO_DATA = "needs the public data: set CREDITLINE_TEST_DATA"
 NAMES = ("amex", "crx", "german", "hmda", "lending_club", "taiwan")
+WITH_OUTCOMES = ("amex", "club2011", "hmeq", "taiwan")
 
 
 def shared(*parts):
@@ -46,11 +49,21 @@ def schema_of(name):
 def records_of(name):
     schema = parse_schema(schema_of(name))
     chunks = Reader(csv_path(name), schema, ReadOptions())
-    return [row for rows in chunks for row in rows.as_objects([*RECORD_NAMES, *schema.fields])]
+    return [row for rows in chunks for row in rows.as_objects([*BOOK_NAMES, *schema.fields])]
+
+
+def with_outcomes(name):
+    """A book's records, with `defaulted` from the file beside it where it has one."""
+    records, known = records_of(name), {}
+    if (path := csv_path(f"{name}.outcomes")).exists():
+        known = {row[0]: row[1] == "true" for row in csv.reader(path.read_text().splitlines())}
+    return [
+        row | {"defaulted": known.get(row["external_id"], row.get("defaulted"))} for row in records
+    ]
 
 
 def as_applicant(record):
-    return {k: v for k, v in record.items() if k not in ("approved", "credit_line", "decided_at")}
+    return {k: v for k, v in record.items() if k not in BOOK_NAMES[2:]}
 
 
 def small_book(count=400, seed=0):
@@ -59,23 +72,39 @@ def small_book(count=400, seed=0):
     return [row | {"external_id": f"R{seed}-{index}"} for index, row in enumerate(rows)]
 
 
-def _book(schema, records):
+def repaid_book(count=1500, seed=0):
+    """As `small_book`, with the outcome of each approved loan."""
+    rows = small_book(count, seed)
+    return [
+        row | {"defaulted": math.isfinite(months) if row["approved"] else None}
+        for row, months in zip(rows, months_to_default(rows, seed), strict=True)
+    ]
+
+
+def arrays(schema, records):
+    """The book and its loans, with ids from 1. A record's `as_of` dates its outcome."""
     rows = [
         (index + 1, f"id:{record.get('external_id', index)}", *content_of(record))
         for index, record in enumerate(records)
     ]
-    return read_book(parse_schema(schema), [rows])
+    loans = [
+        (*row, row[0], record["defaulted"], record.get("as_of"))
+        for row, record in zip(rows, records, strict=True)
+        if record.get("defaulted") is not None
+    ]
+    return read_book(parse_schema(schema), [rows]), read_loans(parse_schema(schema), [loans])
 
 
 def held_out_records(name):
-    records = records_of(name)
-    book = _book(schema_of(name), records)
+    records = with_outcomes(name)
+    book, _ = arrays(schema_of(name), records)
     return [records[number - 1] for number in book.ids[held_out(book, training_options({}), None)]]
 
 
 def trained(schema, records, policy=None, **options):
     """A version as the API would give it."""
-    weights = train(parse_schema(schema), book := _book(schema, records), training_options(options))
+    book, loans = arrays(schema, records)
+    weights = train(parse_schema(schema), book, training_options(options), loans)
     scorecard = under_policy(weights, msgspec.convert(policy or {}, Policy), book)
     made = {"created_at": "2026-01-01T00:00:00Z", "created_by": "someone", "note": ""}
     made |= {"format": FORMAT, "version": 1, "origin": "training", "based_on": None}

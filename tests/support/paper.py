@@ -65,6 +65,26 @@ def is_unfamiliar(version, values):
     return False
 
 
+def is_unlike_borrowers(version, values, score):
+    borrowers, fields = version["risk"]["borrowers"], version["schema"]["fields"]
+    for name, seen in borrowers["profile"].items():
+        if (x := values[name]) is None:
+            is_odd = not seen["counts"][-1]
+        elif name in borrowers["ranges"]:
+            low, high = borrowers["ranges"][name]
+            is_odd = not low <= x <= high
+        else:
+            is_odd = not seen["counts"][fields[name].get("values", [False, True]).index(x)]
+        if is_odd:
+            return True
+    least = borrowers["least_approval_score"]
+    return least is not None and score < least
+
+
+def _furthest_short(lead):
+    return [name for name in sorted(lead, key=lead.get) if lead[name] < -1e-9][:4]
+
+
 def score_reasons(version, values):
     model, policy = version["approval"], version["policy"]
     bar, cutoff = policy.get("refer_between", [0, policy.get("cutoff")])[1], 0
@@ -74,24 +94,52 @@ def score_reasons(version, values):
     bands = model["references"]
     reference = next((band for band in bands if band["from_score"] > cutoff), bands[-1])["fields"]
     own = parts(model, values)
-    lead = {name: own[name] - reference[name] for name in reference}
-    return [name for name in sorted(lead, key=lead.get) if lead[name] < -1e-9][:4]
+    return _furthest_short({name: own[name] - reference[name] for name in reference})
+
+
+def risk_reasons(version, values):
+    model, limits = version["risk"], version["policy"]["risk"]
+    bar = limits.get("refer_above", limits.get("decline_above"))
+    bands, cutoff = model["references"], math.log(bar / (1 - bar))
+    reference = next((band for band in bands if band["from_score"] < cutoff), bands[-1])["fields"]
+    own = parts(model, values)
+    return _furthest_short({name: reference[name] - own[name] for name in reference})
+
+
+def strictest(verdicts):
+    return next(name for name in ("decline", "refer", "approve") if name in verdicts)
+
+
+def by_approval(policy, score, probability):
+    if band := policy.get("refer_between"):
+        return (
+            "decline" if probability < band[0] else "approve" if probability > band[1] else "refer"
+        )
+    passes = probability >= policy["cutoff"] if "cutoff" in policy else score > 0
+    return "approve" if passes else "decline"
+
+
+def by_risk(limits, risk):
+    if risk > limits.get("decline_above", 1):
+        return "decline"
+    return "refer" if risk > limits.get("refer_above", 1) else "approve"
 
 
 def decide(version, applicant):
-    """For a version with both models."""
+    """For a version with an approval model and a line model, and perhaps a risk model."""
     policy, values = version["policy"], values_of(version["schema"], applicant)
     score, estimate = (sum(parts(version[name], values).values()) for name in ("approval", "line"))
     calibration = version["approval"]["calibration"]
     probability = 1 / (1 + math.exp(-calibration["slope"] * score - calibration["offset"]))
-    if band := policy.get("refer_between"):
-        verdict = (
-            "decline" if probability < band[0] else "approve" if probability > band[1] else "refer"
-        )
-    else:
-        passes = probability >= policy["cutoff"] if "cutoff" in policy else score > 0
-        verdict = "approve" if passes else "decline"
-    unfamiliar = policy.get("unfamiliar", "refer") == "refer" and is_unfamiliar(version, values)
+    verdict, is_odd = by_approval(policy, score, probability), is_unfamiliar(version, values)
+    risk, grade = None, {}
+    if version.get("risk"):
+        risk = 1 / (1 + math.exp(-sum(parts(version["risk"], values).values())))
+        grade = next((x for x in policy.get("grades", []) if risk <= x.get("up_to", 1)), {})
+        if (limits := policy.get("risk", {})).get("replaces_approval"):
+            verdict, is_odd = "approve", is_odd or is_unlike_borrowers(version, values, score)
+        verdict = strictest({verdict, by_risk(limits, risk)})
+    unfamiliar = policy.get("unfamiliar", "refer") == "refer" and is_odd
     outcomes = {"refer" if unfamiliar else verdict}
     for rule in policy.get("rules", []):
         known = [test for test in rule["when"] if values[test["field"]] is not None]
@@ -100,7 +148,7 @@ def decide(version, applicant):
     terms = policy.get("line", {})
     unit, least = Fraction(1, 10 ** version["currency_digits"]), exact(terms.get("min", 0))
     most = exact(terms.get("max", max(version["line"]["largest"], least)))
-    line = min(max(Fraction(f"{estimate:.9f}"), least), most)
+    line = min(max(Fraction(f"{estimate:.9f}"), least), most, exact(grade.get("max_line", most)))
     for cap in terms.get("caps", []):
         if values[cap["field"]] is None:
             outcomes.add("refer")
@@ -112,11 +160,14 @@ def decide(version, applicant):
     line = float(max(line // step * step // unit * unit, least))
     if line == 0:
         outcomes.add("refer")
-    decision = next(name for name in ("decline", "refer", "approve") if name in outcomes)
+    decision = strictest(outcomes)
     return {
         "decision": decision,
         "credit_line": None if decision == "decline" else line,
         "approval_score": score,
         "approval_probability": probability,
         "line_estimate": estimate,
+        "default_probability": risk,
+        "grade": grade.get("name"),
+        "interest_rate": grade.get("interest_rate"),
     }

@@ -70,5 +70,8 @@ def broken(released, today, corrected=(), place=""):
     elif isinstance(released, list) and len(released) == len(today):
         for index, pair in enumerate(zip(released, today, strict=True)):
             yield from broken(*pair, corrected, f"{place}/{index}")
+    elif isinstance(released, str) and released.startswith('{"'):
+        # A tensor carries an object as JSON text.
+        yield from broken(json.loads(released), json.loads(today), corrected, place)
     elif released != today:
         yield f"{place}: {released!r} became {today!r}"

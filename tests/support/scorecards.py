@@ -8,9 +8,11 @@ from service.domain.deciding.lines import currency_digits
 from service.domain.deciding.policy_validation import parse_policy
 from service.domain.deciding.scorecard import (
     ApprovalModel,
+    Borrowers,
     Calibration,
     LineModel,
     Reference,
+    RiskModel,
     Scorecard,
 )
 from service.domain.deciding.signal import weighted_terms
@@ -20,10 +22,21 @@ from service.domain.schema.validation import parse_schema
 
 
 class ByHand:
-    """The score is `start` plus the weighted terms. Reasons compare each field with `reference`."""
+    """The score is `start` plus the weighted terms. Reasons compare each field with `reference`.
+
+    `risk` holds the weighted terms of the log-odds of default, which start from 0.
+    """
 
     def __init__(
-        self, schema, policy=None, weights=None, start=1, estimate=1000, reference=0, seen=(-10, 10)
+        self,
+        schema,
+        policy=None,
+        weights=None,
+        start=1,
+        estimate=1000,
+        reference=0,
+        seen=(-10, 10),
+        risk=None,
     ):
         self.schema, weights = parse_schema(schema), weights or {}
         terms = weighted_terms(list(weights), np.array([start, *weights.values()], float))
@@ -37,12 +50,22 @@ class ByHand:
         }
         spread, calibration = Profile((), (100, 0), *seen), Calibration(1, 0)
         line_terms = weighted_terms([], np.array([estimate], float))
+        risk_model = None
+        if risk is not None:
+            even = {term.field: 0.0 for term in risk}
+            risk_terms = weighted_terms(list(risk), np.array([0, *risk.values()], float))
+            ranges = {name: seen for name, x in self.schema.columns.items() if x.is_numeric}
+            borrowers = Borrowers(profile, ranges, None)
+            risk_model = RiskModel(
+                {}, risk_terms, even, spread, {}, (Reference(0, even),), borrowers
+            )
         self.decider = Decider(
             Scorecard(
                 schema=self.schema.document,
                 policy=parse_policy(policy or {}, self.schema),
                 approval=ApprovalModel({}, terms, zeros, spread, {}, calibration, references, ()),
                 line=LineModel({}, line_terms, {}, spread, largest=1e13),
+                risk=risk_model,
                 profile=profile,
                 warnings=(),
                 currency_digits=currency_digits(self.schema.currency),

@@ -30,7 +30,7 @@ class Contributions(Struct, frozen=True):
     approval: SignalParts | None
     line: SignalParts | None
     # In log-odds of default.
-    risk: SignalParts | None
+    risk: SignalParts | None = None
 
 
 class TurningPoint(Struct, frozen=True):

@@ -125,6 +125,6 @@ def test_a_line_at_a_bound_breaks_none():
     scorecard = ByHand(SCHEMA, {"line": {"min": 500, "max": 9000}})
     applicant = matrix_of(scorecard.schema, [{"income": 1, "debt": 1}])
     broken = [
-        scorecard.decider.limits.broken_by(x, applicant) for x in (499.99, 500, 9000, 9000.01)
+        scorecard.decider.limits.broken_by(x, applicant, None) for x in (499.99, 500, 9000, 9000.01)
     ]
     assert broken == [("min",), (), (), ("max",)]

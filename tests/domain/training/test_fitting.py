@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, confusion_matrix, r2_score
 
 from service.domain.errors import Invalid
-from service.domain.training.warnings import BLOCKING
+from service.domain.training.warnings import blocking_codes
 from service.domain.versions.formats import read_version
 from service.reports.card import model_card
 from tests.support import books
@@ -17,7 +17,7 @@ def with_field(name, **spec):
 @pytest.mark.parametrize("name", books.NAMES)
 def test_no_public_book_raises_a_blocking_warning_and_each_model_is_short(name):
     version = trained(books.schema_of(name), books.records_of(name))
-    assert not codes(version["warnings"]) & BLOCKING
+    assert blocking_codes(read_version(version)) == []
     assert all(
         len(version[model]["terms"]) < 120 for model in ("approval", "line") if version[model]
     )

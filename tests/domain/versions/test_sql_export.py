@@ -23,7 +23,7 @@ def awkward_book():
             "order": [*names, None][(n % 3) + 2 * row["approved"]],
             "years_in_job": int(row["years_in_job"]),
         }
-        for n, row in enumerate(books.small_book())
+        for n, row in enumerate(books.repaid_book())
     ]
     return {
         "fields": fields,
@@ -31,10 +31,10 @@ def awkward_book():
     }, records
 
 
-@pytest.mark.parametrize("name", [*books.NAMES, "awkward"])
+@pytest.mark.parametrize("name", [*books.NAMES, "hmeq", "awkward"])
 def test_the_sql_agrees_with_the_service_on_both_databases(name, new_database):
     schema, records = (
-        awkward_book() if name == "awkward" else (books.schema_of(name), books.records_of(name))
+        awkward_book() if name == "awkward" else (books.schema_of(name), books.with_outcomes(name))
     )
     version = books.trained(schema, records)
     records = [*records[:3000], {"external_id": "all missing"}]
@@ -60,7 +60,8 @@ def test_the_sql_agrees_with_the_service_on_both_databases(name, new_database):
                 {row[0]: row[1:] for row in cursor},
             )
         database.close()
-        assert names == ["external_id", "approval_score", "line_estimate"]
+        assert names[:3] == ["external_id", "approval_score", "line_estimate"]
+        assert names[3:] == ["default_probability"] * (name in (*books.WITH_OUTCOMES, "awkward"))
         for index, signal in enumerate(names[1:]):
             computed = [found[row["external_id"]][index] for row in records]
             assert computed == pytest.approx([answer[signal] for answer in answers], abs=1e-9)

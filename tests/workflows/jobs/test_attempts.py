@@ -3,6 +3,7 @@ import pytest
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.errors import NotFound, Unavailable
+from service.domain.jobs import ImportJob
 from service.store import jobs, tables
 from service.workflows.jobs import attempts, queue, uploads
 from tests.support.api import APPLICANT
@@ -92,7 +93,9 @@ def test_an_upload_is_queued_once_and_kept_until_its_job_ends_or_an_hour_passes(
     (path := tmp_path / "book.csv").write_text(BOOK)
     used, abandoned = (uploads.keep_upload(api.installation, path) for _ in range(2))
     for _ in range(2):
-        queue.queue_import(api.installation, Caller("id", "me", "admin"), used, ImportOptions())
+        queue.queue_import(
+            api.installation, Caller("id", "me", "admin"), used, ImportOptions(), ImportJob
+        )
     assert (is_kept(used), is_kept(abandoned), len(api.everything("/v1/jobs"))) == (True, True, 1)
     later(3601)
     assert (is_kept(used), is_kept(abandoned)) == (True, False)

@@ -21,7 +21,7 @@ def test_erasure_reaches_every_table_and_respects_retention(live):
         live.post("/v1/admin/erase", {"subject_id": "PERSON-X"}, 409)["code"] == "retention_period"
     )
     erased = live.post("/v1/admin/erase", {"subject_id": "PERSON-X", "force": True})
-    assert erased == {"records": 2, "predictions": 2, "reviews": 1}
+    assert erased == {"records": 2, "predictions": 2, "reviews": 1, "outcomes": 0}
     left = live.dump().encode()
     if (database := live.installation.database).is_sqlite:
         left += b"".join(file.read_bytes() for file in Path(database.url.database).parent.iterdir())
@@ -49,7 +49,7 @@ def test_erasing_a_person_spares_another_under_the_same_application_id(live):
     live.post("/v1/applicants", shared | {"subject_id": "BOB"}, 201)
     live.batch([shared, shared | {"subject_id": "BOB"}, shared | {"subject_id": "ALICE"}])
     erased = live.post("/v1/admin/erase", {"subject_id": "ALICE", "force": True})
-    assert erased == {"records": 0, "predictions": 1, "reviews": 0}
+    assert erased == {"records": 0, "predictions": 1, "reviews": 0, "outcomes": 0}
 
 
 def test_an_erasure_waits_for_an_import_that_would_undo_it(api):
