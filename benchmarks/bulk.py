@@ -34,7 +34,7 @@ def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
 
 
 def outcomes_of(book: Path) -> Path:
-    """A synthetic outcome for each row of a book. The risk of default falls with its first field."""
+    """A synthetic outcome for each row of a book. Its first field lowers the risk."""
     frame, path = pd.read_csv(book, usecols=["external_id", "x0"]), book.with_name("outcomes.csv")
     noise = np.random.default_rng(1).logistic(size=len(frame))
     frame["defaulted"], frame["as_of"] = noise - frame.pop("x0") > 1, "2025-06-30"

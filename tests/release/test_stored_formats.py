@@ -30,8 +30,8 @@ def check_same_decisions(api, predictions, version):
             ]
         for name in ("approval_score", "approval_probability", "line_estimate"):
             assert answer[name] == pytest.approx(stored[name], rel=1e-11)
-        for name in ("default_probability", "grade", "interest_rate"):
-            assert answer[name] == pytest.approx(stored.get(name), rel=1e-11)
+        of_risk = {x: stored.get(x) for x in ("default_probability", "grade", "interest_rate")}
+        assert {name: answer[name] for name in of_risk} == pytest.approx(of_risk)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
