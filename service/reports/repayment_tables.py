@@ -54,6 +54,16 @@ def best_cutoff(found: Cutoffs) -> str:
     )
 
 
+def _observed(x: BacktestFigures) -> tuple[str, str]:
+    """The rate and its interval. Those of young loans are only a floor, and must read as one."""
+    if not x.loans:
+        return NOTHING, NOTHING
+    rate, low = percent(x.observed_rate), percent(x.observed_low)
+    if x.too_young:
+        return f"{rate} so far", f"{low} or more"
+    return rate, f"{low} to {percent(x.observed_high)}"
+
+
 def _backtest_table(title: str, groups: Mapping[str, BacktestFigures], note: str = "") -> Table:
     rows = [
         (
@@ -62,8 +72,7 @@ def _backtest_table(title: str, groups: Mapping[str, BacktestFigures], note: str
             count(x.loans),
             count(x.defaults),
             percent(x.predicted_rate),
-            percent(x.observed_rate),
-            f"{percent(x.observed_low)} to {percent(x.observed_high)}" if x.loans else NOTHING,
+            *_observed(x),
             decimal(x.auc),
             count(x.young_loans),
         )

@@ -62,7 +62,8 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
     check_same_decisions(server, expected["predictions"], "2")
     method = "Logistic regression by Newton" if folder.name == "format-1" else "A perceptron"
     assert method in server.get("/v1/models/2/card")
-    assert {name: list(x) for name, x in server.outcomes().items()} == expected.get("outcomes", {})
+    outcomes = expected.get("outcomes", []), server.everything("/v1/outcomes")
+    assert list(broken(*outcomes, [r"/(prediction_id|stored_at)$"])) == []
     assert (
         server.report(predictions[0]["external_id"], True)["prediction_id"] == predictions[0]["id"]
     )

@@ -76,7 +76,7 @@ def write(folder, url):
     expected = {
         "policy": api.get("/v1/policy"),
         "records": api.stored(),
-        "outcomes": api.outcomes(),
+        "outcomes": api.everything("/v1/outcomes"),
         "predictions": api.everything("/v1/predictions"),
         "webhooks_waiting": int(re.search(r"webhooks_waiting (\d+)", api.get("/metrics"))[1]),
     }

@@ -48,7 +48,7 @@ class BacktestFigures(Struct, frozen=True):
     # Under a horizon in months these are not among `loans`. With none they are.
     young_loans: int
     young_defaults: int
-    # Over a tenth of the loans are young, so the group's rate is not known yet.
+    # Over a tenth of `loans` are young, or all were left out, so the rate is not known yet.
     too_young: bool
     alarm: bool
 
@@ -130,7 +130,7 @@ def _figures(loans: _Loans, name: str, alarms: list[Alarm]) -> BacktestFigures:
         auc=metrics.ranking(counted.probabilities, counted.is_bad)[0] if is_scored else None,
         young_loans=int(loans.is_young.sum()),
         young_defaults=int((loans.is_young & loans.is_bad).sum()),
-        too_young=bool(loans.is_young.sum() > len(loans.is_young) / 10),
+        too_young=bool(counted.is_young.sum() > size / 10 if size else loans.is_young.any()),
         alarm=bool(alarm),
     )
 

@@ -70,6 +70,7 @@ def test_young_loans_can_make_a_month_look_bad_but_never_safe(months):
     ]
     if months:
         assert (found.loans, found.observed_rate) == (400, 0.1)
+        assert not found.too_young
         assert found.by_month[1].observed_rate is None
 
 
