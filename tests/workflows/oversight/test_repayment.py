@@ -95,6 +95,6 @@ def test_more_defaults_than_predicted_reach_the_report_and_the_alarms(api):
     assert [alarm.code for alarm in check_alarms(api.installation)] == ["more_defaults"]
     assert check_alarms(api.installation) == []
     row = tables_of(api.get("/v1/report"))["Back-test"]["All loans"]
-    assert (row["Loans"], row["Observed"]) == ("200", "100.0% so far")
+    assert (row["Loans"], row["Observed"]) == ("200", "100.0%")
     assert api.get("/v1/backtest?until=2020-01-01")["loans"] == 0
     api.get("/v1/backtest?version=9", 404)
