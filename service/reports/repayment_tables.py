@@ -88,10 +88,13 @@ def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table
         if found.by_version
         else "No recorded decision has an outcome."
     ]
-    if found.without_probability:
-        notes.append(f"Loans decided with no risk model: {found.without_probability:,}.")
-    if found.without_outcome:
-        notes.append(f"Approvals with no outcome, which are left out: {found.without_outcome:,}.")
+    counts = {
+        "Loans decided with no risk model": found.without_probability,
+        "Approvals with no outcome, which are left out": found.without_outcome,
+        "Counted as loans, though not finally approved": found.not_granted,
+        "Defaults after the months that count, taken as good loans": found.late_defaults,
+    }
+    notes += [f"{label}: {number:,}." for label, number in counts.items() if number]
     by_version = {f"Version {x.model_version}": x for x in found.by_version}
     whole = {"All loans": found} if by_version else {}
     yield _backtest_table(title, whole | by_version, " ".join(notes))

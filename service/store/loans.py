@@ -24,6 +24,7 @@ _KNOWN_ON = sa.func.coalesce(
 )
 _OUTCOME = (_o.id, _o.defaulted, _KNOWN_ON)
 _ANSWER = sa.type_coerce(_p.answer, sa.Text)
+_TOLD = sa.func.coalesce(reviews.c.decision, _p.decision)
 _FORECAST = msgspec.json.Decoder(Forecast)
 
 
@@ -41,10 +42,9 @@ def pages(connection: Connection) -> Iterator[Page]:
     ).select_from(
         outcomes.join(applicants, _IS_ITS_RECORD).outerjoin(predictions, _IS_ITS_PREDICTION)
     )
-    told = sa.func.coalesce(reviews.c.decision, _p.decision)
     of_predictions = sa.select(
         *(sa.literal(0), _o.identity, _p.external_id, _p.subject_id, _p.created_at),
-        *(sa.case((told != "refer", told == "approve")), reviews.c.credit_line),
+        *(sa.case((_TOLD != "refer", _TOLD == "approve")), reviews.c.credit_line),
         *(sa.type_coerce(_p.input, sa.Text), *_OUTCOME, _ANSWER),
     ).select_from(outcomes.join(predictions, _IS_ITS_PREDICTION).outerjoin(reviews))
     for query in (of_records, of_predictions.where(~sa.exists().where(_IS_ITS_RECORD))):
@@ -64,12 +64,17 @@ def decided(
     connection: Connection, filters: PredictionFilters, with_synthetic: bool
 ) -> Iterator[DecidedLoan]:
     """The recorded predictions of a period and a version that have outcomes."""
-    query = sa.select(_p.model_version, _p.created_at, _o.defaulted, _KNOWN_ON, _ANSWER)
-    query = query.select_from(outcomes.join(predictions, _IS_ITS_PREDICTION))
+    query = sa.select(_p.model_version, _p.created_at, _o.defaulted, _KNOWN_ON, _ANSWER, _TOLD)
+    query = query.select_from(outcomes.join(predictions, _IS_ITS_PREDICTION).outerjoin(reviews))
     if not with_synthetic:
         query = query.where(~OUTCOMES.starting_with(named_identity(SYNTHETIC_PREFIX)))
     for page in _paged(connection, query.where(*of_version_and_period(filters))):
-        for version, created_at, defaulted, known_on, answer in page:
+        for version, created_at, defaulted, known_on, answer, told in page:
             yield DecidedLoan(
-                version, created_at[:10], defaulted, known_on, _FORECAST.decode(answer)
+                version,
+                created_at[:10],
+                defaulted,
+                known_on,
+                _FORECAST.decode(answer),
+                told == "approve",
             )

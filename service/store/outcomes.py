@@ -20,8 +20,8 @@ _RECORD_ID = (
 _LISTED = sa.select(
     _c.id, _c.identity, _c.defaulted, _c.as_of, _RECORD_ID, _c.prediction_id, _c.stored_at
 ).where(OUTCOMES.visible)
-# One that belongs to a prediction too stays with that, whatever becomes of the record.
-_ONLY_A_RECORDS = _c.prediction_id.is_(None)
+# One that was reported for a prediction stays with that, whatever becomes of the record.
+_ONLY_A_RECORDS = _c.prediction_id.is_(None) | _c.from_book
 
 
 def _listed(connection: Connection, query: sa.Executable) -> dict[str, ListedOutcome]:
@@ -70,7 +70,7 @@ def record_dates(connection: Connection, identities: Sequence[str]) -> dict[str,
 
 def follow_record(connection: Connection, identity: str, renamed: str) -> None:
     moved = outcomes.update().where(_c.identity == identity, _ONLY_A_RECORDS)
-    connection.execute(moved.values(identity=renamed))
+    connection.execute(moved.values(identity=renamed, prediction_id=None))
 
 
 def delete_with_record(connection: Connection, identity: str) -> None:

@@ -40,10 +40,18 @@ def install(installation: Installation, caller: Caller) -> None:
     defaults = {name: math.isfinite(months) for name, months in fates if rows[name]["approved"]}
     with installation.database.write() as connection:
         live = state.lock(connection).live_version
-        if live and installation.cache.version(live).data.synthetic_rows:
+        is_demo = live and installation.cache.version(live).data.synthetic_rows
+        stored, is_own = (
+            applicants.count(connection),
+            schemas.current(connection).document != DEFAULT_SCHEMA,
+        )
+        if is_demo and (stored or is_own):
             return
-        others = applicants.count(connection) - len(applicants.by_identity(connection, [*records]))
-        if live or others or schemas.current(connection).document != DEFAULT_SCHEMA:
+        if (
+            (live and not is_demo)
+            or is_own
+            or stored > len(applicants.by_identity(connection, [*records]))
+        ):
             raise Conflict(
                 "not_empty", "This database has a book of its own, so the demo was not added."
             )

@@ -220,3 +220,13 @@ def test_the_report_and_the_card_say_what_the_variant_is(trained, option, words)
     trained(f"train {option}")
     assert words in trained("models show 2").stdout
     assert words in html.unescape(trained("models card 2").stdout).partition("<h2>Method")[2]
+
+
+def test_the_demo_shows_repayment_and_comes_back_after_it_was_removed(command):
+    for _ in range(2):
+        command("demo")
+        assert command.json("backtest --months 12")["defaults"] > 50
+        assert command.json("models cutoffs live --margin 0.2")["margin"] == 0.2
+        command("demo --remove")
+        assert command.json("backtest")["loans"] == 0
+        assert command("export outcomes").stdout.count("\n") == 1

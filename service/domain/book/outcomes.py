@@ -81,11 +81,12 @@ class Loan(NamedTuple):
 
 
 def loan_of(
-    record: RecordDates | None, answers: list[Answered], stored: Outcome | None
+    record: RecordDates | None, answers: list[Answered], stored: Outcome | None, as_of: str | None
 ) -> Loan | None:
     """None if nothing has this id. Scoring a loan again does not move its outcome."""
     linked = [answer for answer in answers if stored and answer.id == stored.prediction_id]
-    answer = max(linked or answers, default=None)
+    in_time = [answer for answer in answers if as_of and answer.created_at[:10] <= as_of]
+    answer = max(linked or in_time or answers, default=None)
     if record and answer and not linked and not _led_to(answer, record):
         answer = None
     if not (record or answer):
@@ -121,5 +122,18 @@ def is_outdated(given: Outcome, stored: Outcome) -> bool:
 def what_stands(given: Outcome, stored: Outcome) -> Outcome:
     """Saying the same again with no date does not take the stored date away."""
     is_news = given.defaulted != stored.defaulted or given.as_of not in (None, stored.as_of)
-    standing = given if is_news and not is_outdated(given, stored) else stored
-    return standing._replace(prediction_id=given.prediction_id)
+    if is_news and not is_outdated(given, stored):
+        return given
+    from_book = stored.from_book and given.from_book
+    return stored._replace(prediction_id=given.prediction_id, from_book=from_book)
+
+
+def surprise_in(given: Outcome, stored: Outcome) -> str | None:
+    """What a lender who gives this outcome may not expect, as the label of a count."""
+    if is_outdated(given, stored):
+        return "Outcomes that changed nothing, because the stored one has a later as_of"
+    if stored.defaulted and not given.defaulted:
+        return "Loans that had defaulted, and now count as sound"
+    if stored.defaulted and given.as_of and stored.as_of and given.as_of > stored.as_of:
+        return "Defaults that moved to a later day, which is taken for the day of the default"
+    return None

@@ -34,6 +34,8 @@ class DecidedLoan(NamedTuple):
     defaulted: bool
     known_on: str | None
     forecast: Forecast
+    # Whether the final decision was an approval.
+    is_granted: bool = True
 
 
 class BacktestFigures(Struct, frozen=True):
@@ -74,6 +76,10 @@ class Backtest(BacktestFigures, frozen=True):
     without_probability: int
     # The final approvals that have no outcome. If those are the sound ones, the rate is too high.
     without_outcome: int
+    # The outcomes of applications that were not finally approved. They are among `loans`.
+    not_granted: int
+    # Those that came after the horizon, and so count as good loans.
+    late_defaults: int
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,7 @@ class _Loans:
     is_bad: Mask
     is_young: Mask
     counts: Mask
+    is_granted: Mask
 
     def take(self, rows: Mask | Ints) -> "_Loans":
         return _Loans(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -97,11 +104,12 @@ class _Loans:
 
     def alarm(self, name: str) -> Alarm | None:
         """A young loan may still default. So it can show that a group is worse, never better."""
-        mature = self.take(~self.is_young)
-        tests = (mature, (1, -1)), (self, (1,))
-        for loans, ways in tests:
+        # Where none of the others defaulted, they never had a loan, and must not dilute the rate.
+        real = self if self.is_bad[~self.is_granted].any() else self.take(self.is_granted)
+        mature = real.take(~real.is_young)
+        for loans, ways in ((mature, (1, -1)), (real, (1,))):
             if (way := loans.gap()) in ways:
-                which = " that have run their time" * bool(loans is mature and self.is_young.any())
+                which = " that have run their time" * bool(loans is mature and real.is_young.any())
                 detail = (
                     f"{name[0].upper() + name[1:]}: {loans.is_bad.mean():.1%} of "
                     f"{len(loans.is_bad):,} loans{which} defaulted, against "
@@ -145,19 +153,19 @@ def backtest(
     """`months_of` gives a version's horizon, or None if every outcome counts."""
     wholes, chances, dates = array("q"), array("d"), bytearray()
     grade_numbers: dict[str | None, int] = {None: 0}
-    for version, decided_on, defaulted, known_on, forecast in decided:
+    for version, decided_on, defaulted, known_on, forecast, is_granted in decided:
         grade = grade_numbers.setdefault(forecast.grade, len(grade_numbers))
-        wholes.extend((version, grade, months_of(version) or 0, defaulted))
+        wholes.extend((version, grade, months_of(version) or 0, defaulted, is_granted))
         chances.append(np.nan if (x := forecast.default_probability) is None else x)
         dates += (decided_on + (known_on or "NaT").ljust(10, "\0")).encode()
-    versions, grades, horizons, defaults = np.array(wholes, np.intp).reshape(-1, 4).T
+    versions, grades, horizons, defaults, granted = np.array(wholes, np.intp).reshape(-1, 5).T
     days, known = np.frombuffer(dates, "S10").astype("datetime64[D]").reshape(-1, 2).T
     has_horizon = horizons > 0
     is_late, is_young = maturity(
         days, known, defaults > 0, np.where(has_horizon, horizons, USUAL_MONTHS)
     )
     is_bad = (defaults > 0) & ~(has_horizon & is_late)
-    loans = _Loans(np.array(chances), is_bad, is_young, ~(has_horizon & is_young))
+    loans = _Loans(np.array(chances), is_bad, is_young, ~(has_horizon & is_young), granted > 0)
 
     alarms: list[Alarm] = []
     whole = _figures(loans, "all loans", alarms)
@@ -191,4 +199,6 @@ def backtest(
         alarms=tuple(alarms),
         without_probability=int(np.isnan(loans.probabilities).sum()),
         without_outcome=without_outcome,
+        not_granted=int((granted == 0).sum()),
+        late_defaults=int((has_horizon & is_late).sum()),
     )

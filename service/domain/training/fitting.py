@@ -205,9 +205,9 @@ def fitted_risk(
     seed, weights = fit.weights
     # Early defaults come without the sound loans of their age. As in a case-control study,
     # that inflates the odds by one factor, and leaves the other weights right.
-    rows = _Rows(trained & ~sample.is_early_default, holdout)
+    rows = _Rows(sample.is_measured_in, holdout)
     weights[0] += np.log(bad[rows.training].sum() / bad[trained].sum())
-    model, _, parts, effects = _measure(fit.terms, weights, schema, loans, trained, holdout)
+    model, _, parts, effects = _measure(fit.terms, weights, schema, loans, trained, ~rows.training)
     signal = Signal(model.terms, schema)
     # As a decision sums them, so that the cut-off table agrees with it to the last bit.
     signals = signal(loans.values)

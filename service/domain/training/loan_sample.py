@@ -51,6 +51,13 @@ class LoanSample(NamedTuple):
     young: int
     left_out_as_young: int
     left_out_as_declined: int
+    # Those that came after the horizon, and so count as good loans.
+    late_defaults: int
+
+    @property
+    def is_measured_in(self) -> Mask:
+        """The training loans whose rate of default is known."""
+        return ~self.holdout & ~self.is_early_default
 
 
 def _may_be_loans(loans: Loans) -> Mask:
@@ -82,6 +89,7 @@ def loan_sample(loans: Loans, options: TrainingOptions) -> LoanSample:
         young=int(is_waiting.sum()),
         left_out_as_young=len(real) - len(counted),
         left_out_as_declined=len(loans) - len(real),
+        late_defaults=int(is_late.sum()) if months else 0,
     )
 
 

@@ -20,7 +20,7 @@ _LEAK_ERROR, _LEAK_SHARE = 0.1, 0.25
 def why_no_risk_model(sample: LoanSample) -> Notice | None:
     if not (len(sample.loans) or sample.left_out_as_young or sample.left_out_as_declined):
         return warning("no_risk_model", "No outcomes are stored.", OF_RISK)
-    bad = sample.loans.defaulted[~sample.holdout & ~sample.is_early_default]
+    bad = sample.loans.defaulted[sample.is_measured_in]
     if min(bad.sum(), (~bad).sum()) >= LEAST_OF_AN_OUTCOME:
         return None
     detail = (
@@ -45,6 +45,12 @@ def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[Notice]:
             '--risk-months (over HTTP, "risk": {"months": N}).'
         )
         yield warning("young_outcomes", detail, OF_RISK)
+    if sample.late_defaults > loans.defaulted.sum():
+        detail = (
+            f"{sample.late_defaults:,} defaults, which is most of them, came after {months} months "
+            "and count as good loans. Check that as_of is the day of each default."
+        )
+        yield warning("late_defaults", detail, OF_RISK)
     if months and (undated := (np.isnat(loans.decided_at) | np.isnat(loans.known_on)).sum()):
         detail = (
             f"{undated:,} loans lack decided_at, or the as_of of their default. They count as "

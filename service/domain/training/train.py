@@ -131,10 +131,10 @@ def train(
     warnings += [*about_fields(schema, training), *about_outsized_lines(book)]
     warnings += [no_risk] if no_risk and outcomes else ()
     warnings += about_outcomes(sample, options.risk.months)
-    borrowers = sample.loans.where(~sample.holdout)
+    borrowers = sample.loans.where(sample.is_measured_in)
     if risk:
         warnings += about_risk(schema, sample, risk.metrics)
-        repayments = {"repayments": risk.residuals[~sample.holdout]}
+        repayments = {"repayments": risk.residuals[sample.is_measured_in]}
         warnings += about_directions(schema, borrowers, repayments)
     effects = approval and approval.effects, line and line.effects
     return TrainedScorecard(
@@ -177,7 +177,7 @@ def _nothing_to_learn(book: Book, of_officers: str, of_outcomes: str) -> Invalid
     return Invalid(
         "too_few_records",
         f"Training needs at least {LEAST_RECORDS} records with approved or a credit_line, and "
-        f"there are {len(book)}. {of_outcomes or 'Import past applications first.'}",
+        f"there are {len(book)}. {of_outcomes or 'Import past applications or outcomes first.'}",
     )
 
 

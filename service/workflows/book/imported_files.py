@@ -25,7 +25,7 @@ from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.files.headers import IDENTITY_COLUMN
 from service.files.reader import Reader, Rows, outcome_reader
 from service.store.database import Connection
-from service.workflows.book.outcomes import OutcomeChanges, notes_on_outdated
+from service.workflows.book.outcomes import OutcomeChanges, notes_on
 from service.workflows.book.records import RecordChanges
 
 Item = TypeVar("Item")
@@ -39,8 +39,7 @@ class ImportedFile(ABC, Generic[Item]):
         self.options = options
         self.counts = Counter(created=0, updated=0, unchanged=0)
         self.has_replaced = False
-        # The rows whose outcome a stored one overrules.
-        self._overruled = 0
+        self._surprises: Counter[str] = Counter()
 
     @abstractmethod
     def items(self, rows: Rows) -> Iterator[Item]:
@@ -50,9 +49,6 @@ class ImportedFile(ABC, Generic[Item]):
     def take(self, connection: Connection, items: list[Item], stage: bool) -> None:
         """Checks them against what is stored, counts them and, if asked to, stages them."""
 
-    @abstractmethod
-    def _notes(self) -> tuple[str, ...]: ...
-
     @property
     def result(self) -> ImportResult:
         faults = self.reader.faults
@@ -60,7 +56,7 @@ class ImportedFile(ABC, Generic[Item]):
             **self.counts,
             rejected=faults.bad_rows,
             errors=faults.by_column(),
-            notes=(*self.reader.notes, *self._notes()),
+            notes=(*self.reader.notes, *notes_on(self._surprises)),
             dry_run=bool(self.options.dry_run),
         )
 
@@ -105,14 +101,7 @@ class BookFile(ImportedFile[_Record]):
         changes = RecordChanges(connection, records, defaults, "book file")
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts))
-        self._overruled += changes.outcomes.overruled
-
-    def _notes(self) -> tuple[str, ...]:
-        note = (
-            f"Rows whose defaulted differs from an outcome that was reported on its own, which "
-            f"stands: {self._overruled:,}. To replace those, import this file as outcomes."
-        )
-        return (note,) if self._overruled else ()
+        self._surprises += changes.outcomes.surprises
 
 
 class _NumberedClaim(NamedTuple):
@@ -171,10 +160,7 @@ class OutcomesFile(ImportedFile[_NumberedClaim]):
                 changes.take(claim, "outcome")
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts(valid)))
-        self._overruled += changes.overruled
-
-    def _notes(self) -> tuple[str, ...]:
-        return notes_on_outdated(self._overruled)
+        self._surprises += changes.surprises
 
 
 FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {

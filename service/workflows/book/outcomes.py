@@ -1,6 +1,7 @@
 """Outcomes: storing them from any source, and one or a few at a time."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -11,12 +12,13 @@ from service.domain.access import Caller
 from service.domain.book.outcomes import (
     Claim,
     ListedOutcome,
+    Loan,
     Outcome,
     OutcomeShape,
     RecordDates,
     fault_of,
-    is_outdated,
     loan_of,
+    surprise_in,
     what_stands,
 )
 from service.domain.book.records import RecordCounts, external_id_in, named_identity
@@ -37,6 +39,10 @@ from service.workflows.once import earlier, once
 
 # A book's file is often imported again as it was, so it may not undo what was reported since.
 Source = Literal["outcome", "record", "book file"]
+_REPORT_STANDS = (
+    "Rows whose defaulted is not taken, because another outcome was reported on its own "
+    "(to replace that, import this file as outcomes)"
+)
 
 
 class OutcomeChanges:
@@ -51,33 +57,37 @@ class OutcomeChanges:
         """`records` are those that are being stored along with their outcomes."""
         self._connection = connection
         self._stored = outcomes.by_identity(connection, identities)
-        records = outcomes.record_dates(connection, identities) if records is None else records
+        self._records = (
+            outcomes.record_dates(connection, identities) if records is None else records
+        )
         names = list(filter(None, map(external_id_in, identities)))
-        answers = predictions.of_applications(connection, names)
-        self._loans = {
-            identity: loan_of(records.get(identity), answers.get(identity, []), self._old(identity))
-            for identity in identities
-        }
+        self._answers = predictions.of_applications(connection, names)
         self._rows: dict[str, Outcome] = {}
         self.changed: set[str] = set()
-        # The claims that a stored outcome overrules.
-        self.overruled = 0
+        self.surprises: Counter[str] = Counter()
 
     def _old(self, identity: str) -> Outcome | None:
         return stored.content if (stored := self._stored.get(identity)) else None
 
+    def _loan(self, claim: Claim) -> Loan | None:
+        name = claim.identity
+        return loan_of(
+            self._records.get(name), self._answers.get(name, []), self._old(name), claim.as_of
+        )
+
     def fault(self, claim: Claim) -> tuple[str, str] | None:
-        return fault_of(claim, self._loans[claim.identity])
+        return fault_of(claim, self._loan(claim))
 
     def take(self, claim: Claim, source: Source) -> None:
-        identity, loan, old = claim.identity, self._loans[claim.identity], self._old(claim.identity)
+        identity, loan, old = claim.identity, self._loan(claim), self._old(claim.identity)
         assert loan
         new = Outcome(claim.defaulted, claim.as_of, loan.prediction_id, source != "outcome")
         if old and source == "book file" and not old.from_book:
-            self.overruled += new.defaulted != old.defaulted
+            self.surprises[_REPORT_STANDS] += new.defaulted != old.defaulted
             return
         if old:
-            self.overruled += is_outdated(new, old)
+            if surprise := surprise_in(new, old):
+                self.surprises[surprise] += 1
             new = what_stands(new, old)
         if not old or (new.defaulted, new.as_of) != (old.defaulted, old.as_of):
             self.changed.add(identity)
@@ -97,9 +107,8 @@ class OutcomeChanges:
         return bool(ids)
 
 
-def notes_on_outdated(count: int) -> tuple[str, ...]:
-    note = f"Outcomes that changed nothing, because the stored one has a later as_of: {count:,}."
-    return (note,) if count else ()
+def notes_on(surprises: Counter[str]) -> tuple[str, ...]:
+    return tuple(f"{label}: {count:,}." for label, count in surprises.items() if count)
 
 
 class AddedOutcomes(RecordCounts, frozen=True):
@@ -142,7 +151,7 @@ def add(
         counts, stored = changes.counts(len(claims)), outcomes.by_identity(connection, identities)
         audit.add(connection, caller, "outcomes_added", **asdict(counts))
         ids = [stored[identity].id for identity in identities]
-        return recast(counts, _Added, notes=notes_on_outdated(changes.overruled), ids=ids)
+        return recast(counts, _Added, notes=notes_on(changes.surprises), ids=ids)
 
     database = installation.database
     with database.read() as connection:

@@ -55,6 +55,7 @@ def test_a_reason_of_risk_is_true_and_a_threshold_includes_its_edge():
     [reason] = answer({"risk": {"decline_above": 0.5}}, debt=1e-6).reasons
     assert (reason.kind, reason.field, reason.text) == ("risk", "debt", "Debt is too high")
     assert said({"risk": {"decline_above": 0.5}}) == ("approve",)
+    assert said({"risk": {"refer_above": 0.4, "decline_above": 0.5}}) == ("refer", "refer_risk")
     assert said({"risk": {"decline_above": 0.1}}) == ("decline", "above_risk_cutoff")
 
 

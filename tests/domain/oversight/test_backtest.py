@@ -77,6 +77,7 @@ def test_young_loans_can_make_a_month_look_bad_but_never_safe(months):
 def test_under_a_horizon_a_later_default_is_a_good_loan():
     late = [DecidedLoan(1, "2024-01-01", True, "2025-01-02", Forecast(None, 0.1))]
     assert [run(late, months=x).defaults for x in (None, 12, 13)] == [1, 0, 1]
+    assert run(late, months=12).late_defaults == 1
 
 
 def test_loans_that_had_no_forecast_do_not_blur_those_that_had():
@@ -86,3 +87,9 @@ def test_loans_that_had_no_forecast_do_not_blur_those_that_had():
         (0.5, None),
         (0.1, pytest.approx(0.1)),
     ]
+
+
+def test_a_filler_outcome_for_the_declined_cannot_hide_an_alarm():
+    declined = [loan._replace(is_granted=False) for loan in cohort("2024-01", 100, 0, risk=0.4)]
+    found = run(cohort("2024-01", 100, 45), declined)
+    assert (found.loans, found.not_granted, found.alarms[0].code) == (200, 100, "more_defaults")

@@ -138,6 +138,13 @@ def test_young_loans_understate_the_risk_unless_a_horizon_leaves_them_out():
     assert risks(naive, records).mean() < 0.9 * rate
     assert "--risk-months" in naive["warnings"][0]["detail"]
     assert risks(patient, records).mean() == pytest.approx(rate, rel=0.02)
+    bins = patient["report"]["fields"]["x"]
+    assert sum(x["loans"] * x["default_rate"] for x in bins) / sum(
+        x["loans"] for x in bins
+    ) == pytest.approx(rate)
+    assert ("late_defaults", "defaulted") in warned(
+        books.trained(SCHEMA, dated(records), risk={"months": 2})
+    )
     assert warned(naive) == warned(patient) == {("young_outcomes", "defaulted")}
 
 

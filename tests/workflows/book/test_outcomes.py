@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from service.domain import clock
@@ -95,7 +97,29 @@ def test_importing_a_book_again_never_loses_an_outcome(api):
     api.post("/v1/applicants", APPLICANT | {"external_id": "B"}, 201)
     assert api.outcomes() == expected
     assert counts(api.upload(f"{BOOK},defaulted\nC,3,3,3,3,yes")) == (0, 1, 0)
+    api.report("C", True)
+    api.upload(with_outcomes)
     assert api.outcomes()["C"] == (True, None)
+
+
+def test_an_import_says_how_many_defaults_it_undid_or_moved(stored):
+    header = "external_id,defaulted,as_of\n"
+    stored.upload_outcomes(header + "".join(f"{name},yes,2025-06-30\n" for name in "ABC"))
+    notes = stored.upload_outcomes(f"{header}A,yes,2025-07-31\nB,no,\nC,no,2025-05-31")["notes"]
+    assert [note.split(",")[0] for note in notes if note.endswith(": 1.")] == [
+        "Defaults that moved to a later day",
+        "Loans that had defaulted",
+        "Outcomes that changed nothing",
+    ]
+
+
+def test_a_loan_that_is_scored_again_after_its_default_keeps_its_first_decision(live, monkeypatch):
+    now = time.time_ns()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: now - 9 * 86_400 * 10**9)
+        first = live.predict(APPLICANT | {"external_id": "N"})
+    live.predict(APPLICANT | {"external_id": "N"})
+    assert live.report("N", True, first["created_at"][:10])["prediction_id"] == first["id"]
 
 
 def test_a_book_without_ids_gains_its_outcomes_and_both_exports_come_back(api):
