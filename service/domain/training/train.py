@@ -177,7 +177,7 @@ def _nothing_to_learn(book: Book, of_officers: str, of_outcomes: str) -> Invalid
     return Invalid(
         "too_few_records",
         f"Training needs at least {LEAST_RECORDS} records with approved or a credit_line, and "
-        f"there are {len(book)}. {of_outcomes or 'Import past applications or outcomes first.'}",
+        f"there are {len(book)}. {of_outcomes or 'Import past applications first.'}",
     )
 
 
