@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
-from service.api.uploads import IMPORT_HEADERS, import_upload
-from service.domain.book.imports import ImportResult, ImportShape
+from service.api.uploads import IMPORT_HEADERS, BookImportQuery, import_upload
+from service.domain.book.imports import ImportResult
 from service.domain.book.records import RecordCounts, StoredRecord, flat
 from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.checks import Text, choice
@@ -95,14 +95,14 @@ def add_records(call: Call) -> Reply:
     "POST",
     "/v1/applicants/import",
     "admin",
-    query=ImportShape,
+    query=BookImportQuery,
     takes_file=True,
     headers=IMPORT_HEADERS,
     replies={200: ImportResult, 202: ImportJob},
 )
 def import_records(call: Call) -> Reply | ImportResult:
     """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
-    return import_upload(call, ImportJob)
+    return import_upload(call, BookImportQuery, ImportJob)
 
 
 @routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: RecordPage})

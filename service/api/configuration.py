@@ -2,23 +2,29 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, convert
 
 from service.api.call import RETRY_HEADER, Call
 from service.api.queries import ExpectedLive
 from service.api.routes import Routes
 from service.api.uploads import upload
-from service.domain.book.imports import FormatShape
+from service.domain.book.imports import ProposalOptions, ProposalShape
 from service.domain.deciding.policy import Policy
 from service.domain.deciding.policy_validation import PolicyShape
+from service.domain.notices import Notice
 from service.domain.schema.document import DEFAULT_SCHEMA, SchemaDocument
 from service.domain.schema.validation import parse_schema
-from service.domain.structs import as_json
-from service.files.inference import Proposal, infer_schema
-from service.workflows.book import schema
+from service.domain.structs import as_json, recast
+from service.files.proposal.propose import Proposal
+from service.workflows.book import proposals, schema
 from service.workflows.versions import policy
 
 routes = Routes("configuration")
+
+
+class SavedSchema(SchemaDocument, frozen=True):
+    # Left out if there are none.
+    warnings: tuple[Notice, ...] = ()
 
 
 @routes.on("GET", "/v1/schema", "read")
@@ -33,17 +39,18 @@ def read_schema(call: Call) -> SchemaDocument:
     "admin",
     body=Annotated[SchemaDocument, Meta(examples=[as_json(DEFAULT_SCHEMA)])],
 )
-def set_schema(call: Call) -> SchemaDocument:
+def set_schema(call: Call) -> SavedSchema:
     """Replace the schema, unless stored values contradict the new one."""
-    schema.change(call.installation, call.caller, new := parse_schema(call.json()))
-    return new.document
+    before, new = schema.of_stored_book(call.installation), parse_schema(call.json())
+    schema.change(call.installation, call.caller, new)
+    return recast(new.document, SavedSchema, warnings=schema.currency_warnings(before, new))
 
 
-@routes.on("POST", "/v1/schema/infer", "admin", query=FormatShape, takes_file=True)
+@routes.on("POST", "/v1/schema/infer", "admin", query=ProposalShape, takes_file=True)
 def propose_schema(call: Call) -> Proposal:
-    """Propose a schema for a file. Nothing is changed."""
-    with upload(call, FormatShape) as (path, options):
-        return infer_schema(path, options)
+    """Propose a schema for a file, extending the stored book's. Nothing is changed."""
+    with upload(call, ProposalShape) as (path, given):
+        return proposals.propose(call.installation, path, convert(given, ProposalOptions))
 
 
 @routes.on("GET", "/v1/policy", "read")

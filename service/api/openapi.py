@@ -48,6 +48,8 @@ def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) ->
     }
     if "format" in route.query().fields:
         responses["200"]["content"] |= {"text/csv": {}, "text/plain": {}}
+    if "rejects" in route.query().fields:
+        responses["200"]["content"] |= {"text/csv": {}}
     refusal = {problems.MEDIA_TYPE: {"schema": schema_of(problems.ProblemDocument)}}
     responses["4XX"] = {"description": "Refused, with the cause", "content": refusal}
     responses["414"] = {"description": "The address is too long", "content": {"text/plain": {}}}

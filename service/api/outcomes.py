@@ -5,8 +5,8 @@ from msgspec import Struct
 from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
-from service.api.uploads import IMPORT_HEADERS, import_upload
-from service.domain.book.imports import ImportResult, ImportShape
+from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
+from service.domain.book.imports import ImportResult
 from service.domain.book.outcomes import ListedOutcome
 from service.domain.checks import Text, choice
 from service.domain.jobs import OutcomesJob
@@ -54,14 +54,14 @@ def add_outcomes(call: Call) -> Reply:
     "POST",
     "/v1/outcomes/import",
     "admin",
-    query=ImportShape,
+    query=ImportQuery,
     takes_file=True,
     headers=IMPORT_HEADERS,
     replies={200: ImportResult, 202: OutcomesJob},
 )
 def import_outcomes(call: Call) -> Reply | ImportResult:
     """Import a file of outcomes, in any format that a book may have: all of it, or none."""
-    return import_upload(call, OutcomesJob)
+    return import_upload(call, ImportQuery, OutcomesJob)
 
 
 @routes.on("GET", "/v1/outcomes", "read", query=OutcomeQuery, replies={200: OutcomePage})

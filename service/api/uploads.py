@@ -10,15 +10,15 @@ import msgspec
 from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
-from service.api.call import RETRY_HEADER, Call, Reply, json_reply
+from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.routes import parameters, query_pairs
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ImportResult, ImportShape
-from service.domain.checks import Shape, listed, shown
+from service.domain.checks import Flag, Json, Shape, listed, shown
 from service.domain.errors import Malformed, WrongMediaType
 from service.domain.jobs import ImportJob
 from service.store.idempotency import Retry
-from service.workflows.book.imports import import_file
+from service.workflows.book.imports import import_file, rejects
 from service.workflows.jobs.queue import queue_file
 
 IMPORT_HEADERS = RETRY_HEADER | {"Prefer": "respond-async makes the import a job."}
@@ -45,8 +45,16 @@ _OTHER_NAMES = (
 )
 
 
+class ImportQuery(ImportShape):
+    rejects = Flag(metadata={"description": "Import nothing, and give the invalid rows as CSV."})
+
+
+class BookImportQuery(ImportQuery):
+    merge = Flag(metadata={"description": "Columns that the file lacks keep their stored values."})
+
+
 @contextmanager
-def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, ImportOptions]]:
+def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
     """The file in a raw or multipart body, and the options in the query and the form."""
     if call.media_type not in (*FILE_TYPES, FORM, *_OTHER_NAMES):
         detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {shown(call.media_type)}."
@@ -65,7 +73,7 @@ def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, ImportOptions
             files["file"].save(path)
             files["file"].close()
             pairs += form.items(multi=True)
-        yield path, msgspec.convert(parameters(shape, pairs), ImportOptions)
+        yield path, parameters(shape, pairs)
 
 
 def _retry_of_upload(call: Call, path: Path, options: ImportOptions, as_job: bool) -> Retry | None:
@@ -77,10 +85,13 @@ def _retry_of_upload(call: Call, path: Path, options: ImportOptions, as_job: boo
     return call.retry("imports", digest, msgspec.to_builtins(options), as_job)
 
 
-def import_upload(call: Call, kind: type[ImportJob]) -> Reply | ImportResult:
+def import_upload(call: Call, shape: type[Shape], kind: type[ImportJob]) -> Reply | ImportResult:
     installation, caller = call.installation, call.caller
     as_job = "respond-async" in call.headers.get("prefer", "").lower()
-    with upload(call, ImportShape) as (path, options):
+    with upload(call, shape) as (path, given):
+        options = msgspec.convert(given, ImportOptions)
+        if given.get("rejects"):
+            return csv_reply([rejects(installation, path, None, options, kind)], "rejects")
         retry = _retry_of_upload(call, path, options, as_job)
         if not as_job:
             return import_file(installation, caller, path, options, retry=retry, kind=kind)

@@ -1,6 +1,7 @@
-"""Commands that take a lender's book to a model: schema, import, export and train."""
+"""Commands that take a lender's book to a model: import, export and train."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,16 @@ from msgspec.structs import asdict
 from service.cli import inputs
 from service.cli.inputs import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
-from service.domain.book.imports import ImportOptions, ReadOptions
+from service.domain.book.imports import ImportOptions
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.jobs import ImportJob, OutcomesJob
-from service.domain.schema.validation import parse_schema
-from service.domain.structs import as_json
+from service.domain.notices import Notice
 from service.domain.training.options import VARIANTS, training_options
 from service.domain.versions.version import NewVersion
 from service.files.faults import describe
-from service.files.formats import read_document
-from service.files.inference import infer_schema
 from service.reports import wording
-from service.workflows.book import outcomes, records, schema
+from service.workflows.book import outcomes, records
+from service.workflows.book.imported_files import ImportedFile
 from service.workflows.book.imports import import_file
 from service.workflows.installation import Installation
 from service.workflows.scoring import decisions
@@ -30,65 +29,47 @@ from service.workflows.versions import catalog
 from service.workflows.versions.retrain import retrain
 
 
-@click.group("schema")
-def schema_group() -> None:
-    """The fields of an applicant."""
+class _WouldErase(Exception):
+    def __init__(self, warnings: Sequence[Notice]) -> None:
+        self.warnings = warnings
 
 
-@schema_group.command("show")
-@json_option
-def show_schema() -> None:
-    """Print the schema."""
-    show(schema.current(installation()).document)
+def _import(
+    kind: type[ImportJob], file: Path, rejects: Path | None, asks: bool = False, **given: Any
+) -> None:
+    def review(checked: ImportedFile[Any]) -> None:
+        result = checked.result
+        would_store = not options.dry_run and (options.skip_invalid or not result.rejected)
+        if asks and would_store and result.warnings:
+            # The book is not kept locked while a person thinks.
+            raise _WouldErase(result.warnings)
+        inputs.write_rejects(rejects, checked.reader)
 
-
-@schema_group.command("set")
-@file_argument
-@json_option
-def set_schema(file: Path) -> None:
-    """Replace the schema with the JSON in FILE."""
-    opened, new = installation(), parse_schema(read_document(file))
-    cautions = schema.cautions(opened, new)
-    schema.change(opened, operator(), new)
-    remark(*cautions)
-    show(new.document, f"The schema is set. It has {len(new.fields)} fields.")
-
-
-@schema_group.command()
-@file_argument
-@click.option("--apply", is_flag=True, help="Also set the proposed schema.")
-@inputs.format_options
-@json_option
-def infer(file: Path, apply: bool, **options: Any) -> None:
-    """Propose a schema for the table in FILE."""
-    proposal, cautions = infer_schema(file, ReadOptions(**options)), []
-    if apply:
-        new = parse_schema(as_json(proposal.schema))
-        cautions = schema.cautions(installation(), new)
-        schema.change(installation(), operator(), new)
-    show(proposal.schema)
-    advice = "Save it to edit and use `creditline schema set`, or run this again with --apply."
-    remark(
-        *proposal.notes,
-        *cautions,
-        "The schema is set." if apply else f"This is a proposal. {advice}",
-    )
-
-
-def _import(kind: type[ImportJob], file: Path, options: ImportOptions) -> None:
-    with progress_bar("Importing") as watcher:
-        result = import_file(installation(), operator(), file, options, watcher, kind=kind)
-    remark(*result.notes, *describe(result.errors))
-    show(result, wording.import_counts(result) + " Nothing was stored." * result.dry_run)
+    inputs.check_is_another_file(rejects, file)
+    options = ImportOptions(**given)
+    try:
+        with progress_bar("Importing") as watcher:
+            result = import_file(
+                installation(), operator(), file, options, watcher, kind=kind, review=review
+            )
+    except _WouldErase as stopped:
+        remark(*warning_lines(stopped.warnings))
+        click.confirm("Erase them?", abort=True, err=True)
+        _import(kind, file, rejects, **given)
+    else:
+        remark(*result.notes, *describe(result.errors), *warning_lines(result.warnings))
+        show(result, wording.import_counts(result) + " Nothing was stored." * result.dry_run)
 
 
 @click.command("import")
 @file_argument
+@click.option("--merge", is_flag=True, help="Keep stored values in the columns that FILE lacks.")
+@click.option("--yes", is_flag=True, help="Do not ask before stored values are erased.")
 @inputs.import_options
 @json_option
-def import_records(file: Path, **options: Any) -> None:
+def import_records(file: Path, yes: bool, **options: Any) -> None:
     """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
-    _import(ImportJob, file, ImportOptions(**options))
+    _import(ImportJob, file, asks=not yes and sys.stdin.isatty(), **options)
 
 
 @click.group("outcomes")
@@ -102,7 +83,7 @@ def outcomes_group() -> None:
 @json_option
 def import_outcomes(file: Path, **options: Any) -> None:
     """Import a table with the columns external_id, defaulted and perhaps as_of."""
-    _import(OutcomesJob, file, ImportOptions(**options))
+    _import(OutcomesJob, file, **options)
 
 
 _EXPORTS: dict[str, Callable[[Installation], Iterator[str]]] = {
@@ -155,4 +136,4 @@ def whether_live(result: NewVersion) -> str:
     return " ".join(filter(None, ["It is not live.", why, how]))
 
 
-COMMANDS = (schema_group, import_records, outcomes_group, export, train)
+COMMANDS = (import_records, outcomes_group, export, train)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from service import __version__
-from service.cli import book, keys, models, oversight, predict, running
+from service.cli import book, keys, models, oversight, predict, running, schema
 from service.cli.terminal import json_option, printable
 from service.domain.errors import Problem, Unavailable
 
@@ -37,6 +37,6 @@ def creditline() -> None:
     """
 
 
-for module in (running, book, models, predict, oversight, keys):
+for module in (running, schema, book, models, predict, oversight, keys):
     for command in module.COMMANDS:
         creditline.add_command(command)

@@ -12,8 +12,12 @@ from typing import Any, BinaryIO
 
 import click
 
+from service.cli.terminal import remark
 from service.domain.access import Caller
 from service.domain.checks import Json
+from service.domain.errors import Invalid
+from service.files.reader import Reader
+from service.files.rejects import rejects_text
 from service.settings import read_settings
 from service.workflows.installation import Installation, open_installation
 from service.workflows.versions.catalog import version_named
@@ -72,6 +76,21 @@ def destination(path: Path | None) -> Iterator[BinaryIO]:
             yield file
 
 
+def check_is_another_file(output: Path | None, file: Path) -> None:
+    if output and output.exists() and output.samefile(file):
+        raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
+
+
+def write_rejects(path: Path | None, reader: Reader) -> None:
+    if path:
+        with destination(path) as file:
+            file.writelines(part.encode() for part in rejects_text(reader))
+        if reader.faults.bad_rows:
+            remark(f"Wrote the invalid rows to {path}.")
+    elif reader.faults.has_unnamed_rows:
+        remark("To list every invalid row, give --rejects FILE.")
+
+
 def _together(*options: Decorator) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
@@ -81,20 +100,28 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
+encoding_option = click.option("--encoding", help="The file's encoding, such as windows-1250.")
 format_options = _together(
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first."),
     click.option("--percent", type=click.Choice(["fraction", "points"]), help="12% as 0.12 or 12."),
     click.option("--sheet", help="The workbook's sheet to read."),
+    encoding_option,
 )
 reading_options = _together(
     click.option("--map", multiple=True, metavar="COLUMN=FIELD", help="Read a column as a field."),
     click.option("--ignore-unknown", is_flag=True, help="Skip columns that the schema lacks."),
     format_options,
 )
+rejects_option = click.option(
+    "--rejects",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write every invalid row, with its cause, to this CSV file.",
+)
 import_options = _together(
     click.option("--dry-run", is_flag=True, help="Check and count, but store nothing."),
     click.option("--skip-invalid", is_flag=True, help="Leave bad rows out, and import the rest."),
+    rejects_option,
     reading_options,
 )
 

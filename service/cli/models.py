@@ -8,6 +8,7 @@ import click
 from service.cli.book import whether_live
 from service.cli.inputs import (
     destination,
+    encoding_option,
     file_argument,
     given,
     installation,
@@ -140,10 +141,11 @@ def export(version: int | None, form: str, output: Path | None) -> None:
 
 @models_group.command("import")
 @file_argument
+@encoding_option
 @json_option
-def import_version(file: Path) -> None:
+def import_version(file: Path, encoding: str | None) -> None:
     """Add a version that another installation exported."""
-    result = transfer.import_version(installation(), operator(), read_document(file))
+    result = transfer.import_version(installation(), operator(), read_document(file, encoding))
     show(result, f"Imported as version {result.model_version}.", whether_live(result))
 
 
@@ -174,10 +176,11 @@ def show_policy() -> None:
 @policy_group.command("set")
 @file_argument
 @_expect_live_option
+@encoding_option
 @json_option
-def set_policy(file: Path, expect_live: int | None) -> None:
+def set_policy(file: Path, expect_live: int | None, encoding: str | None) -> None:
     """Make a version of the live weights with the policy in FILE."""
-    result = policy.change(installation(), operator(), read_document(file), expect_live)
+    result = policy.change(installation(), operator(), read_document(file, encoding), expect_live)
     if number := result.model_version:
         advice = f"Compare it first: creditline models compare live {number}"
         show(result, f"Made version {number}. It is not live. {advice}")

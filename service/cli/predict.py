@@ -1,6 +1,7 @@
 """The command that scores a file."""
 
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ _ADDED = (*ANSWER_COLUMNS, "id")
 @inputs.output_option
 @click.option("--no-record", is_flag=True, help="A what-if: keep no record of the decisions.")
 @click.option("--explain", is_flag=True, help="Add contributions, and what would turn a decline.")
+@inputs.rejects_option
 @inputs.reading_options
 @json_option
 def predict(
@@ -45,16 +47,19 @@ def predict(
     output: Path | None,
     no_record: bool,
     explain: bool,
+    rejects: Path | None,
     **options: Any,
 ) -> None:
     """Decide on each applicant in FILE (- is stdin), and write the rows with their decisions."""
     suffix = output.suffix.lower() if output else ""
     if suffix in (".xlsx", ".xls"):
         raise Invalid("bad_output", "The output is CSV or JSON. Name it .csv, which Excel opens.")
-    if output and output.exists() and output.samefile(file):
-        raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
+    for written in (output, rejects):
+        inputs.check_is_another_file(written, file)
     opened = installation()
-    scored = ScoredFile(opened, file, ReadOptions(**options), version)
+    scored = ScoredFile(
+        opened, file, ReadOptions(**options), version, partial(inputs.write_rejects, rejects)
+    )
     remark(*scored.notes)
     if version and not no_record and not opened.cache.was_live(version):
         remark(

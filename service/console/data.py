@@ -10,26 +10,27 @@ from msgspec.structs import replace
 
 from service.console.pages import Page, filled, go, installation, needs, numbers, render
 from service.domain import limits
-from service.domain.book.imports import ImportOptions, ImportShape
-from service.domain.checks import Json, load_as, parse_json
+from service.domain.book.imports import ImportOptions, ImportShape, ProposalOptions, ProposalShape
+from service.domain.checks import Json, load, load_as, parse_json
 from service.domain.errors import Invalid, Problem, Unavailable
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Schema
 from service.domain.schema.validation import parse_schema
-from service.domain.structs import as_json
+from service.domain.structs import as_json, recast
 from service.domain.training.options import training_options
 from service.files.headers import OUTCOMES
-from service.files.inference import infer_schema
 from service.files.reader import fits
 from service.reports import wording
 from service.reports.book_tables import fault_table, schema_table
-from service.workflows.book import outcomes, records, schema
-from service.workflows.book.imports import preview
+from service.workflows.book import outcomes, proposals, records, schema
+from service.workflows.book.imports import preview, rejects
 from service.workflows.jobs import queue, uploads
 from service.workflows.versions import catalog
 
 pages = flask.Blueprint("data", __name__)
+
+_PROPOSING = ("approved", "defaulted", "line", "id", "currency", "fresh")
 
 
 @pages.get("/data")
@@ -71,12 +72,17 @@ def check_outcomes(upload_id: str) -> Page:
 def _check(upload_id: str, kind: type[ImportJob]) -> Page:
     opened, step, is_book = installation(), request.form.get("step"), kind is ImportJob
     switches = dict.fromkeys(filled("ignore_unknown", "skip_invalid"), True)
-    asked = filled("decimal", "date_order", "percent", "sheet") | switches
-    columns = filled(*OUTCOMES.names)
+    asked = filled("decimal", "date_order", "percent", "sheet", "encoding") | switches
+    columns = {} if is_book else filled(*OUTCOMES.names)
     mapping = {"map": [f"{header}={name}" for name, header in columns.items()]}
     options = load_as(ImportOptions, ImportShape(), asked | mapping)
+    options = replace(options, merge=(is_book and "merge" in request.form) or None)
     chosen = current = schema.current(opened)
-    page: Json = {"options": asked | columns, "notes": [], "text": request.form.get("schema", "")}
+    page: Json = {
+        "options": filled(*asked, *columns, *_PROPOSING, "merge"),
+        "notes": [],
+        "text": request.form.get("schema", ""),
+    }
     page["is_book"] = is_book
     with uploads.uploaded_file(opened, upload_id) as path:
         try:
@@ -87,8 +93,14 @@ def _check(upload_id: str, kind: type[ImportJob]) -> Page:
                 page["text"] = json.format(json.encode(chosen.document)).decode()
                 title = "Proposed schema" if page["is_new"] else "Current schema"
                 page["fields"] = schema_table(chosen, title)
+            if step == "rejects":
+                text = rejects(opened, path, chosen, options, kind)
+                download = {"Content-Disposition": 'attachment; filename="rejects.csv"'}
+                return flask.Response(text, headers=download, mimetype="text/csv")
             result = preview(opened, path, chosen, replace(options, skip_invalid=True), kind=kind)
             page |= {"result": result, "counts": wording.import_counts(result)}
+            # A proposal has said some of this already.
+            page["notes"] += [note for note in result.notes if note not in page["notes"]]
             page["faults"] = fault_table(result.errors)
             if step == "import":
                 if result.rejected and not options.skip_invalid:
@@ -114,7 +126,9 @@ def _chosen_schema(
             return parse_schema(parse_json(page["text"]))
         if current.document != DEFAULT_SCHEMA or fits(path, current, options):
             return current
-    proposal = infer_schema(path, options)
+    stated = filled(*_PROPOSING) | {"fresh": "fresh" in request.form}
+    declared = load(ProposalShape(), stated)
+    proposal = proposals.propose(installation(), path, recast(options, ProposalOptions, **declared))
     page["notes"] += proposal.notes
     return parse_schema(as_json(proposal.schema))
 
@@ -136,4 +150,5 @@ def job(job_id: str) -> Page:
         summary = wording.headline(catalog.read(installation(), found.model_version))
     elif isinstance(found, ImportJob) and found.result:
         summary = [wording.import_counts(found.result), *found.result.notes]
+        summary += [notice.detail for notice in found.result.warnings]
     return render("job.html", job=found, summary=summary)

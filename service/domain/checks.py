@@ -1,8 +1,12 @@
 """Strict marshmallow fields, and the wording of their failures."""
 
 import difflib
+import json
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -28,6 +32,11 @@ def shown(value: object) -> str:
         return "a list" if isinstance(value, list) else "an object"
     text = ascii(value) if _CONTROL_CHARACTER.search(str(value)) else orjson.dumps(value).decode()
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def folded(text: str) -> str:
+    """For comparing texts, whatever their case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def listed(values: Iterable[str], most: int = 20) -> str:
@@ -188,6 +197,23 @@ def load_as(
 
 def parse_json(data: bytes | str) -> Any:
     try:
-        return orjson.loads(data)
+        document = orjson.loads(data)
     except orjson.JSONDecodeError as error:
         raise Malformed("bad_json", f"Not valid JSON: {error}.") from None
+    refuse_repeated_keys(data, document)
+    return document
+
+
+def refuse_repeated_keys(data: bytes | str, document: object, where: str = "An object") -> None:
+    """orjson keeps a repeated key's last value. Only then does writing it back lose a colon."""
+
+    def check(pairs: list[tuple[str, object]]) -> None:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise Malformed("bad_json", f"{where} has the key {shown(key)} twice.")
+
+    raw = data.encode() if isinstance(data, str) else data
+    # Nesting too deep for these two is refused by whatever reads the document.
+    with suppress(orjson.JSONEncodeError, RecursionError):
+        if raw.count(b":") != orjson.dumps(document).count(b":") or b"\\u003" in raw:
+            json.loads(raw, object_pairs_hook=check)

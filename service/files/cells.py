@@ -1,51 +1,99 @@
 """Cells that hold text, a category or a yes or no, and the spellings of "no value"."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from service.domain.book.records import canonical
-from service.domain.checks import shown, text_fault
+from service.domain.checks import folded, listed, shown, text_fault
 from service.domain.schema.fields import Field
+from service.domain.schema.vocabulary import as_name, words
 
-_NO_VALUE = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "none"}
-_NO_VALUE |= {"nil", "-", "--", "–", "—", "?", ".", "\\n", "missing", "(blank)", "unknown"}
-TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
-TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False)
-VERDICTS = TRUTHS | dict.fromkeys(("approve", "approved", "accept", "accepted", "granted"), True)
-VERDICTS |= dict.fromkeys(("decline", "declined", "reject", "rejected", "denied", "refused"), False)
+# In a column of words, each of these can be an answer of its own.
+DOUBTFUL_WORDS = frozenset({"none", "nil", "unknown", "missing", "na"})
+_NO_VALUE = {"", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "(blank)"}
+_NO_VALUE |= {"-", "--", "–", "—", "?", ".", "\\n", *DOUBTFUL_WORDS}
+# As #DIV/0!, #NAME? and #¡VALOR!, or the hashes of a column that was too narrow.
+_ERROR_CELL = re.compile(r"#¡?¿?[A-Z][A-Z/0 ]{1,20}[!?]|#{3,}")
+UNCALCULATED = "#NOT CALCULATED!"
+_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
+# A spreadsheet, like any float, keeps 15 digits.
+_LEAST_INEXACT = 1e15
 # No spelling of "no value" has a digit.
-_PLAIN_IDS = re.compile(r"(?:(?=[^\n]*\d)\w[\w./-]{0,100}\n)*+")
+_PLAIN_IDS = re.compile(r"(?:(?=[^\n]*\d)(?!\d\.)\w[\w./-]{0,100}\n)*+")
 
 
 class BadCell(Exception):
     """Says why, without the value, so that cells with one cause can be counted together."""
 
 
-def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
 def is_no_value(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and cell.strip().lower() in _NO_VALUE)
 
 
+def is_error_cell(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_ERROR_CELL.fullmatch(cell.strip()))
+
+
+def refuse_error_cell(cell: Any) -> None:
+    if cell == UNCALCULATED:
+        raise BadCell("Is a formula with no stored value. Open the workbook, and save it again.")
+    if is_error_cell(cell):
+        raise BadCell("Holds a spreadsheet's error, not a value.")
+
+
 def guarded(text: str) -> str:
     """Text that neither a spreadsheet nor our own reader will take for anything else."""
-    risky = text.lstrip("'")[:1] in ("=", "+", "-", "@") or text != text.strip()
-    return "'" + text if risky or is_no_value(text.lstrip("'")) else text
+    bare = text.lstrip("'")
+    risky = bare[:1] in ("=", "+", "-", "@") or text != text.strip()
+    misread = is_no_value(bare) or _ERROR_CELL.fullmatch(bare) or _ROUNDED_ID.fullmatch(bare)
+    return "'" + text if text and (risky or misread) else text
 
 
-def _text(cell: Any) -> str:
+def text_of(cell: Any) -> str:
     if not isinstance(cell, str):
         if isinstance(cell, list | dict):
             raise BadCell("Must be a single value.")
-        return str(canonical(cell))
+        return "" if cell is None else str(canonical(cell))
     if cell.startswith("'") and guarded(cell[1:]) == cell:
         return cell[1:]
     # Exports write ="00123" to stop Excel from dropping the zeros.
     return match[1] if (match := re.fullmatch(r'="([^"]*)"', cell.strip())) else cell.strip()
+
+
+def without_decimals(text: str) -> str:
+    """A spreadsheet turns the code "1" into 1.0."""
+    return re.sub(r"(?<=\d)[.,]0{1,2}$", "", text)
+
+
+@cache
+def _spellings(yes: str, no: str) -> dict[str, bool]:
+    return {
+        as_name(entry).replace("_", " "): truth
+        for meaning, truth in ((yes, True), (no, False))
+        for entry in words(meaning).entries
+    }
+
+
+def _meaning(text: str, yes: str, no: str) -> bool | None:
+    # `Yes?` and `<1` must not pass for yes.
+    if not re.fullmatch(r"[\w\s]{1,40}", text := folded(text)):
+        return None
+    return _spellings(yes, no).get(as_name(text).replace("_", " "))
+
+
+def truth_of(text: str) -> bool | None:
+    return {"1": True, "0": False}.get(without_decimals(text), _meaning(text, "yes", "no"))
+
+
+def verdict_of(text: str) -> bool | None:
+    truth = truth_of(text)
+    return _meaning(text, "approved", "declined") if truth is None else truth
 
 
 def are_plain_ids(cells: Sequence[Any]) -> bool:
@@ -60,18 +108,45 @@ def are_plain_ids(cells: Sequence[Any]) -> bool:
 def read_id(cell: Any) -> str | None:
     if is_no_value(cell):
         return None
-    if fault := text_fault(text := _text(cell)):
+    refuse_error_cell(cell)
+    is_inexact = type(cell) is float and abs(cell) >= _LEAST_INEXACT
+    if is_inexact or (isinstance(cell, str) and _ROUNDED_ID.fullmatch(cell.strip())):
+        raise BadCell(
+            "A spreadsheet, or its being a number, has rounded this id. Export the ids as text."
+        )
+    if fault := text_fault(text := text_of(cell)):
         raise BadCell(fault)
     return text
 
 
-def flag_reader(spellings: dict[str, bool], usual: str) -> Callable[[Any], bool | None]:
+def flag_reader(meaning: Callable[[str], bool | None], usual: str) -> Callable[[Any], bool | None]:
     def read(cell: Any) -> bool | None:
         if is_no_value(cell):
             return None
-        if (truth := spellings.get(folded(_text(cell)))) is None:
+        if (truth := meaning(text_of(cell))) is None:
+            refuse_error_cell(cell)
             raise BadCell(f"Must be yes or no, {usual}, or 1 or 0.")
         return truth
+
+    return read
+
+
+def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable[[Any], object]:
+    meanings = {folded(cell): canonical(value) for cell, value in values.items()}
+    refusal = f"Must be one of {listed(map(shown, values))}, which the schema's columns list."
+
+    def read(cell: Any) -> object:
+        text = folded(text_of(cell))
+        for spelling in (text, without_decimals(text)):
+            if spelling in meanings:
+                # A version can be stricter than today's schema, which may have given the map.
+                if field and (value := meanings[spelling]) is not None and field.fault(value):
+                    raise BadCell(f"Becomes {shown(value)}, which {field.name} cannot hold.")
+                return meanings[spelling]
+        if is_no_value(text) and text not in DOUBTFUL_WORDS - {"na"}:
+            return None
+        refuse_error_cell(cell)
+        raise BadCell(refusal)
 
     return read
 
@@ -85,23 +160,24 @@ def category_reader(field: Field) -> Callable[[Any], str | None]:
     for value in field.values:
         alike.setdefault(folded(value), []).append(value)
     # A spreadsheet turns the category "yes" into TRUE, and "1" into 1.0.
-    truths = {TRUTHS.get(folded(value)): value for value in field.values}
+    truths = {truth_of(value): value for value in field.values}
     is_flag = None not in truths and len(truths) == len(field.values)
     refusal = without_value(field.fault(None) or "")
 
     def read(cell: Any) -> str | None:
-        text = "" if cell is None else _text(cell)
+        text = text_of(cell)
         if text in field.codes:
             return text
-        matches = alike.get(folded(text)) or alike.get(re.sub(r"(?<=\d)[.,]0{1,2}$", "", text), [])
+        matches = alike.get(folded(text)) or alike.get(without_decimals(text), [])
         if len(matches) > 1:
             raise BadCell(f"Could be any of {', '.join(map(shown, matches))}.")
         if matches:
             return matches[0]
         if is_no_value(text):
             return None
-        if is_flag and folded(text) in TRUTHS and TRUTHS[folded(text)] in truths:
-            return truths[TRUTHS[folded(text)]]
+        if is_flag and truth_of(text) in truths:
+            return truths[truth_of(text)]
+        refuse_error_cell(cell)
         raise BadCell(refusal)
 
     return read

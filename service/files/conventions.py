@@ -8,16 +8,25 @@ from typing import Any, NamedTuple
 from service.domain.checks import shown
 from service.domain.errors import Invalid
 from service.files.dates import date_readings
-from service.files.numbers import decimal_readings
+from service.files.numbers import written
 from service.files.table import Table
 
 
 class Convention(NamedTuple):
     readings: Callable[[str], dict[str, str]]
     option: str
+    # The choice that a cell's own unit suggests, if any.
+    likely: Callable[[str], str | None] = lambda cell: None
 
 
-DECIMAL_MARK = Convention(decimal_readings, "decimal")
+def decimal_mark(currency: str | None) -> Convention:
+    return Convention(
+        lambda cell: written(cell, currency).readings,
+        "decimal",
+        lambda cell: written(cell, currency).likely,
+    )
+
+
 DATE_ORDER = Convention(date_readings, "date-order")
 _ENOUGH_VOTES = 100
 
@@ -67,6 +76,8 @@ class Conventions:
         votes = sum(self._survey.values(), Counter[str]())
         if len(votes) == 1:
             return votes
+        if likely := self._convention.likely(doubtful):
+            return Counter([likely])
         option, header = self._convention.option, self._table.headers[column]
         choices = " or ".join(
             f"--{option} {choice} to read it as "

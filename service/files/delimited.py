@@ -11,6 +11,7 @@ from typing import TextIO
 from service.domain import limits
 from service.domain.errors import Invalid
 from service.files.headers import ROWS_SEARCHED, header_row
+from service.files.strays import no_header, require_header
 from service.files.table import Row, Table, too_large
 from service.files.text import TextFile
 
@@ -53,6 +54,18 @@ def _opening_rows(lines: list[str], separator: str) -> list[list[str]]:
     return rows
 
 
+def _spaced_header(
+    lines: list[str], expected: Collection[str], to_beat: tuple[int, int]
+) -> tuple[int, tuple[int, int]] | None:
+    """Titles and labels have spaces too, so most rows must have a cell for each header."""
+    rows = _opening_rows([line.strip() for line in lines], " ")
+    start, score = header_row(rows, expected)
+    if score <= to_beat or re.search(r"[,;\t|]", "".join(rows[start])):
+        return None
+    filled = [len(row) >= len(rows[start]) for row in rows[start + 1 :] if row]
+    return (start, score) if 2 * sum(filled) > len(filled) else None
+
+
 def read_delimited(file: TextFile, expected: Collection[str]) -> Table:
     with file.opened() as text:
         lines = list(islice(iter(partial(text.readline, limits.ROW_CHARACTERS), ""), ROWS_SEARCHED))
@@ -62,13 +75,17 @@ def read_delimited(file: TextFile, expected: Collection[str]) -> Table:
     samples = {mark: _opening_rows(lines, mark) for mark in (stated[1] if stated else ",;\t|")}
     found = {mark: header_row(rows, expected) for mark, rows in samples.items()}
     separator = max(found, key=lambda mark: found[mark][1])
-    start, (_, words) = found[separator]
+    start, score = found[separator]
+    if not stated and (spaced := _spaced_header(lines, expected, score)):
+        separator, (start, score) = " ", spaced
 
     def rows(skip: int = start + 1) -> Iterator[Row]:
         with file.opened() as text:
             yield from islice(_rows(text, separator), skip, None)
 
     header = next(rows(start), None)
-    if not words or not header:
-        raise Invalid("no_header", "The file has no header row that names its columns.")
-    return Table("csv", [cell.strip() for cell in header[1]], rows, file.count_lines())
+    if not score[1] or not header:
+        raise no_header()
+    headers, last_row = [cell.strip() for cell in header[1]], file.count_lines()
+    require_header(headers, _opening_rows(lines, separator)[start + 1 :], expected)
+    return Table("csv", headers, rows, last_row, has_empty_cells=separator != " ")

@@ -1,6 +1,9 @@
 """A file's bad cells, grouped by column and cause so that thousands make a short message."""
 
-from collections import Counter
+from array import array
+from collections.abc import Iterator, Sequence
+from heapq import merge
+from itertools import groupby, repeat
 
 from service.domain.book.imports import BadCells, CellExample
 from service.domain.checks import shown
@@ -14,11 +17,11 @@ class Faults:
     def __init__(self) -> None:
         self.bad_rows = 0
         # Both by column and cause.
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._rows: dict[tuple[str, str], array[int]] = {}
         self._examples: dict[tuple[str, str], list[CellExample]] = {}
 
     def add(self, row: int, column: str, value: object, cause: str) -> None:
-        self._counts[column, cause] += 1
+        self._rows.setdefault((column, cause), array("I")).append(row)
         if len(examples := self._examples.setdefault((column, cause), [])) < _EXAMPLES:
             examples.append(
                 CellExample(row, value[:60] if isinstance(value, str) else shown(value))
@@ -31,17 +34,30 @@ class Faults:
 
     def by_column(self) -> dict[str, list[BadCells]]:
         columns: dict[str, list[BadCells]] = {}
-        for (column, cause), count in list(self._counts.items())[:_MOST_GROUPS]:
-            group = BadCells(cause, count, tuple(self._examples[column, cause]))
+        for (column, cause), rows in list(self._rows.items())[:_MOST_GROUPS]:
+            group = BadCells(cause, len(rows), tuple(self._examples[column, cause]))
             columns.setdefault(column, []).append(group)
         return columns
 
-    def refusal(self, advice: str) -> Invalid:
+    @property
+    def has_unnamed_rows(self) -> bool:
+        """Whether `by_column` leaves some out."""
+        return len(self._rows) > _MOST_GROUPS or any(
+            len(x) > _EXAMPLES for x in self._rows.values()
+        )
+
+    def by_row(self) -> Iterator[tuple[int, str]]:
+        """Every bad row in the file's order, with all its causes."""
+        groups = (zip(sorted(rows), repeat(": ".join(key))) for key, rows in self._rows.items())
+        for row, found in groupby(merge(*groups), lambda pair: pair[0]):
+            yield row, " ".join(cause for _, cause in found)
+
+    def refusal(self, advice: str, notes: Sequence[str] = ()) -> Invalid:
         lines = describe(self.by_column())
-        if len(self._counts) > _MOST_GROUPS:
-            lines.append(f"There are {len(self._counts) - _MOST_GROUPS} more kinds of fault.")
+        if len(self._rows) > _MOST_GROUPS:
+            lines.append(f"There are {len(self._rows) - _MOST_GROUPS} more kinds of fault.")
         count = "1 row is" if self.bad_rows == 1 else f"{self.bad_rows:,} rows are"
-        detail = "\n".join([f"{count} invalid. {advice}", *lines])
+        detail = "\n".join([f"{count} invalid. {advice}", *lines, *notes])
         return Invalid("invalid_rows", detail, self.by_column())
 
 

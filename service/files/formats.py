@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from service.domain import limits
+from service.domain.book.imports import ReadOptions
 from service.domain.checks import parse_json
 from service.domain.errors import Invalid
 from service.files.delimited import read_delimited
@@ -14,27 +15,28 @@ from service.files.text import TextFile
 from service.files.workbook import read_workbook
 
 
-def open_table(path: Path, expected: Collection[str] = (), sheet: str | None = None) -> Table:
+def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> Table:
     check_size(path.stat().st_size, limits.FILE_BYTES)
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"PK\x03\x04":
-        return read_workbook(path, expected, sheet)
+        return read_workbook(path, expected, options.sheet)
     if signature == b"\xd0\xcf\x11\xe0":
         raise Invalid(
             "unreadable_file",
             "This workbook is an old xls, or has a password. Save it as plain xlsx.",
         )
-    text = TextFile(path)
+    text = TextFile(path, options.encoding)
     opening = "".join(text.read(4096).split())
     if not opening:
         raise Invalid("empty_file", "The file is empty.")
-    if opening.startswith(("{", "[{", "[]", "[[")):
-        return read_json(text)
-    return read_delimited(text, expected)
+    is_json = opening.startswith(("{", "[{", "[]", "[["))
+    table = read_json(text) if is_json else read_delimited(text, expected)
+    table.notes.extend(text.notes)
+    return table
 
 
-def read_document(path: Path) -> Any:
+def read_document(path: Path, encoding: str | None) -> Any:
     """A JSON file that a person may have edited: a schema, a policy or a version."""
     check_size(path.stat().st_size, limits.JSON_FILE_BYTES)
-    return parse_json(TextFile(path).read())
+    return parse_json(TextFile(path, encoding).read())

@@ -1,16 +1,19 @@
 """Finding a table's header row, and the field that each header means."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from service.domain.checks import listed, shown, suggestion
 from service.domain.errors import Invalid
+from service.domain.schema.document import ValueMap
 from service.domain.schema.fields import BOOK_NAMES, IDS, Schema
+from service.domain.schema.vocabulary import as_name
 
 # An export's column for the identity of a record that has no external_id.
 IDENTITY_COLUMN = "_identity"
+# These open each row of a file of rejects, which can be corrected and imported as it is.
+REJECT_COLUMNS = ("_row", "_cause")
 ROWS_SEARCHED = 50
 
 
@@ -23,10 +26,13 @@ class Layout(NamedTuple):
     unread: tuple[str, ...] = ()
     # For the message about a file with other columns.
     strangers: str = "The schema does not know these columns"
-    advice: str = "For a new book, make a schema with `creditline schema infer`."
+    advice: str = "To add them to the schema, or for a new book, run `creditline schema infer`."
+    # Whether the file may lack required fields, because stored records have them.
+    is_partial: bool = False
 
 
 BOOK = Layout(BOOK_NAMES)
+PART_OF_BOOK = Layout(BOOK_NAMES, is_partial=True)
 APPLICANTS = Layout(BOOK_NAMES, unread=(*BOOK_NAMES[len(IDS) :], IDENTITY_COLUMN))
 OUTCOMES = Layout(
     ("external_id", "defaulted", "as_of"),
@@ -34,15 +40,6 @@ OUTCOMES = Layout(
     strangers="These columns are no part of an outcome",
     advice="An outcome has external_id, defaulted and perhaps as_of.",
 )
-
-
-def as_name(header: str) -> str:
-    """`Annual Income ($)` and `annualIncome` both give annual_income."""
-    letters = "".join(
-        c for c in unicodedata.normalize("NFKD", header) if not unicodedata.combining(c)
-    )
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", letters).casefold()
-    return re.sub(r"[\W_]+", "_", words).strip("_")
 
 
 def squashed(header: str) -> str:
@@ -91,9 +88,12 @@ def match_headers(
     if any(squashed(x) == "defaulted" and name not in headers for x, name in labels.items()):
         # A lender's field with this label keeps the column that it has always been read from.
         names.remove("defaulted")
-    exact: dict[str, str | None] = {name: name for name in (*names, IDENTITY_COLUMN)} | stated
+    own: dict[str, str | None] = {name: name for name in (*names, IDENTITY_COLUMN)}
+    # An export has the service's own names, whatever they mean in the lender's files.
+    exact = stated | own | dict(mapping) if IDENTITY_COLUMN in headers else own | stated
     loose = {squashed(header): name for header, name in (labels | exact).items()}
     loose = {key: name for key, name in loose.items() if key and name != IDENTITY_COLUMN}
+    exact = dict.fromkeys(REJECT_COLUMNS) | exact
     found: dict[str, int] = {}
     unknown = []
     for index, header in enumerate(headers):
@@ -109,3 +109,13 @@ def match_headers(
         elif target is not None:
             unknown.append(index)
     return found, unknown
+
+
+def value_map_of(header: str, name: str, schema: Schema) -> ValueMap | None:
+    """The map that translates this column on its way to that field."""
+    if header in schema.headers:
+        found = schema.value_maps.get(header)
+    else:
+        alike = (x for key, x in schema.value_maps.items() if squashed(key) == squashed(header))
+        found = next(alike, None) if squashed(header) else None
+    return found if found and found.field == name else None

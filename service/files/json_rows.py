@@ -7,22 +7,25 @@ from typing import Any
 import orjson
 
 from service.domain import limits
-from service.domain.checks import parse_json
+from service.domain.checks import parse_json, refuse_repeated_keys
 from service.domain.errors import Invalid, Malformed
 from service.files.table import Row, Table, check_cells, check_size, too_large
 from service.files.text import TextFile
 
-_Objects = Callable[[], Iterator[tuple[int, Any]]]
+_Objects = Iterator[tuple[int, Any]]
 
 
-def _lines(file: TextFile) -> Iterator[tuple[int, Any]]:
+def _lines(file: TextFile, is_checked: bool) -> _Objects:
     with file.opened() as text:
         for number, line in enumerate(iter(partial(text.readline, limits.ROW_CHARACTERS), ""), 1):
             if len(line) == limits.ROW_CHARACTERS:
                 raise too_large(f"Row {number}", limits.ROW_CHARACTERS, "characters")
             try:
                 if line.strip():
-                    yield number, orjson.loads(line)
+                    item = orjson.loads(line)
+                    if not is_checked:
+                        refuse_repeated_keys(line, item, f"Row {number}")
+                    yield number, item
             except orjson.JSONDecodeError as error:
                 raise Malformed(
                     "bad_json", f"Row {number} is not valid JSON: {error.msg}."
@@ -37,21 +40,20 @@ def _is_json_lines(file: TextFile) -> bool:
 def read_json(file: TextFile) -> Table:
     if _is_json_lines(file):
         file.count_lines()
-        return _table("jsonl", partial(_lines, file))
+        return _table("jsonl", _lines(file, False), partial(_lines, file, True))
     check_size(file.path.stat().st_size, limits.JSON_FILE_BYTES, "A JSON file, unlike JSON Lines,")
     document = parse_json(file.read())
     if isinstance(document, dict):
         wrapped = [document.get(key) for key in ("applicants", "outcomes", "items")]
         document = next((items for items in wrapped if isinstance(items, list)), document)
-    if isinstance(document, dict):
-        return _table("object", lambda: enumerate([document], 1))
-    return _table("json", lambda: enumerate(document, 1))
+    kind, items = ("object", [document]) if isinstance(document, dict) else ("json", document)
+    return _table(kind, enumerate(items, 1), lambda: enumerate(items, 1))
 
 
-def _table(kind: str, objects: _Objects) -> Table:
+def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> Table:
     keys: dict[str, Any] = {}
     last = 0
-    for last, item in objects():
+    for last, item in first_pass:
         if not isinstance(item, dict):
             raise Invalid("not_an_object", f"Row {last} is not a JSON object.")
         keys |= item

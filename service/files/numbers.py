@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from service.files.cells import BadCell, is_no_value
+from service.files.cells import BadCell, is_no_value, refuse_error_cell
+from service.files.currencies import currencies_written, currency, is_money
 from service.learning.arrays import Floats
 
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫₦₱¢]|[A-Z]{3}|kr\.?|zł)"
+# Whatever stands beside the digits. Whether it is a currency is settled afterwards.
+_UNIT = r"[^-+0-9.,'() ][^-+0-9,'()]{0,7}?"
 _DECORATED = re.compile(
-    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-(])? ?"
-    r"(?P<digits>[0-9.,][0-9.,' ]*?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
-    rf" ?(?P<after>%|{_CURRENCY})? ?(?P<close>[-)])?"
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_UNIT}(?<! ))? ?(?P<inner>[-+(])? ?"
+    r"(?P<digits>(?:[0-9]|(?<![^\W\d])(?<!/)[.,])[0-9.,' ]*?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
+    rf" ?(?P<after>{_UNIT})? ?(?P<close>[-)])?"
 )
 # Excel's Accounting format shows zero as a dash beside the currency sign.
-_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
+_ACCOUNTING_ZERO = re.compile(rf"({_UNIT}) *-|- *({_UNIT})")
 _PLAINER = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-", "–": "-"})
 _GRAMMARS = {
     mark: re.compile(
@@ -28,6 +30,7 @@ _GRAMMARS = {
     for mark, decimal, group in (("point", ".", ","), ("comma", ",", r"\."))
 }
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789-")
+_LONGEST_NUMBER = 100
 _NOT_A_NUMBER = "Must be a number."
 
 
@@ -35,36 +38,62 @@ class Written(NamedTuple):
     """The value under each decimal mark that makes sense of the text, and its % or currency."""
 
     readings: dict[str, str]
-    unit: str
+    unit: str = ""
+    # The mark to go by if nothing in the file settles it.
+    likely: str | None = None
 
 
-def written(cell: str) -> Written:
-    text = cell.translate(_PLAINER).strip().removeprefix("'")
+_NO_NUMBER = Written({})
+
+
+def _parts(cell: str) -> Written:
+    text = re.sub("  +", " ", cell.translate(_PLAINER).strip().removeprefix("'"))
     if zero := _ACCOUNTING_ZERO.fullmatch(text):
         return Written(dict.fromkeys(_GRAMMARS, "0"), zero[1] or zero[2])
-    match = _DECORATED.fullmatch(re.sub("  +", " ", text))
+    match = _DECORATED.fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
     if not match or not re.search("[0-9]", match["digits"]):
-        return Written({}, "")
+        return _NO_NUMBER
     signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "close"))
-    if signs not in ("", "+", "-", "()"):
-        return Written({}, "")
-    sign, unit = "-" * (signs in ("-", "()")), match["after"] or match["before"] or ""
+    before, after = match["before"] or "", match["after"] or ""
+    # R5 can be rand, but 5K is no kwacha. Of $5 USD, the code says more.
+    is_shorthand = len(after) == 1 and after.isalpha()
+    is_mixed = (
+        before and after and not (is_money(after) and currency(after.upper()).is_written(before))
+    )
+    if signs not in ("", "+", "-", "()") or is_shorthand or is_mixed or before == "%":
+        return _NO_NUMBER
     readings = {
-        mark: f"{sign}{re.sub('[^0-9]', '', parts['whole'])}.{parts['fraction'] or 0}"
-        + (match["exponent"] or "")
+        mark: f"{'-' * (signs in ('-', '()'))}{re.sub('[^0-9]', '', parts['whole'])}"
+        f".{parts['fraction'] or 0}{match['exponent'] or ''}"
         for mark, grammar in _GRAMMARS.items()
         if (parts := grammar.fullmatch(match["digits"]))
     }
-    if unit and len(set(readings.values())) == 2:
-        # Amounts of money do not have three decimals, so $1,200 is 1200. A rate such as 4.125% can.
-        pick = min if unit == "%" else max
+    return Written(readings, after or before)
+
+
+def written(cell: str, code: str | None) -> Written:
+    """`code` is the book's currency. With None, any will do.
+
+    A number in another unit has no readings, but keeps that unit.
+    """
+    readings, unit, _ = found = _parts(cell)
+    if not unit or not readings:
+        return found
+    pick = min
+    if unit != "%":
+        # With no currency to expect, RM0012 is a code and no amount of ringgit.
+        if not code and not re.fullmatch(r"[A-Za-z]{1,2}\d+|[A-Za-z]+0\d+", cell):
+            code = next(iter(currencies_written(unit)), None)
+        if not code or not (money := currency(code)).is_written(unit):
+            return Written({}, unit)
+        if money.places >= 3:
+            return Written(readings, unit, money.home_mark)
+        pick = max
+    if len(set(readings.values())) == 2:
+        # Dollars do not have three decimals, so $1,200 is 1200. A rate such as 4.125% can.
         mark = pick(readings, key=lambda mark: abs(float(readings[mark])))
         readings = {mark: readings[mark]}
     return Written(readings, unit)
-
-
-def decimal_readings(cell: str) -> dict[str, str]:
-    return written(cell).readings
 
 
 def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
@@ -94,26 +123,28 @@ def _parsed(cells: Sequence[str]) -> list[float | None]:
 class NumberColumn:
     """Reads one column's cells, and refuses a mix of units that it would have to guess at."""
 
-    def __init__(self, percent_as: str) -> None:
+    def __init__(self, percent_as: str, currency_code: str) -> None:
         self.mark: str | None = None
         self.is_percent: bool | None = None
         self._percent_as = percent_as
-        self._currency = ""
+        self._currency = currency_code
 
     def read(self, cell: Any) -> float | None:
         if type(cell) in (int, float):
             return float(cell)
         if is_no_value(cell):
             return None
-        readings, unit = written(cell) if type(cell) is str else Written({}, "")
+        readings, unit, _ = written(cell, self._currency) if type(cell) is str else _NO_NUMBER
         if not readings:
+            refuse_error_cell(cell)
+            if is_money(unit) and not currency(self._currency).is_written(unit):
+                raise BadCell(
+                    f"Is in {unit}, another currency than the schema's {self._currency}. "
+                    "Nothing is converted."
+                )
             raise BadCell(_NOT_A_NUMBER)
         if (text := readings.get(self.mark or next(iter(readings)))) is None:
             raise BadCell(f"Does not fit the rest of the column, which has a decimal {self.mark}.")
-        if unit and unit != "%":
-            self._currency = self._currency or unit
-            if unit != self._currency:
-                raise BadCell(f"Is in another currency than the {self._currency} above it.")
         if float(text) and self._percent_as == "fraction":
             self.note_percent(unit == "%")
             if unit == "%":

@@ -1,27 +1,20 @@
 """The one reader behind import and predict: a file's rows, as a schema's values."""
 
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress, repeat, zip_longest
 from operator import is_
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from service.domain import limits
 from service.domain.book.imports import ReadOptions
 from service.domain.checks import Json, listed, shown, suggestion
 from service.domain.errors import Invalid
-from service.domain.schema.document import FieldSpec, SchemaDocument
-from service.domain.schema.fields import IDS, Field, Schema
-from service.files import cells as readers
-from service.files.cells import BadCell
-from service.files.conventions import DATE_ORDER, DECIMAL_MARK, Conventions
-from service.files.dates import read_date
+from service.domain.schema.document import SchemaDocument
+from service.domain.schema.fields import Schema
+from service.files.cells import is_blank
+from service.files.column_values import ColumnValues
+from service.files.currencies import currency, signs_in
 from service.files.faults import Faults
 from service.files.formats import open_table
 from service.files.headers import (
@@ -32,12 +25,13 @@ from service.files.headers import (
     expected_headers,
     match_headers,
 )
-from service.files.numbers import NumberColumn, plain_column
-from service.files.table import is_blank
-from service.learning.arrays import Floats
 
-_LINE = Field.of("credit_line", FieldSpec("number", min=0, required=False))
-_REQUIRED = "Is required, but has no value."
+REQUIRED = "Is required, but has no value."
+_NO_HEADER = "Has a value, but no header. Check for a separator inside a value."
+_SHIFTED = "The row has too few cells. Between spaces, write NA for no value."
+
+# A row's index in its chunk, a column's place, and the cause.
+_Fault = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
@@ -72,12 +66,6 @@ def _mapping(pairs: Sequence[str]) -> dict[str, str]:
     return {header.strip(): name.strip() for header, _, name in (p.rpartition("=") for p in pairs)}
 
 
-def _read_identity(cell: Any) -> str | None:
-    if not is_blank(cell) and not re.fullmatch(r"(row|review):[0-9a-f:-]{1,60}", str(cell)):
-        raise BadCell("Must be as the export wrote it, or empty.")
-    return cell or None
-
-
 class Reader:
     """Iterating gives the valid rows, and adds the others to `faults`."""
 
@@ -85,37 +73,36 @@ class Reader:
         self, path: Path, schema: Schema, options: ReadOptions, layout: Layout = BOOK
     ) -> None:
         mapping = _mapping(options.map)
-        self.table = table = open_table(
-            path, expected_headers(schema, layout, mapping), options.sheet
-        )
+        self.table = table = open_table(path, expected_headers(schema, layout, mapping), options)
         self.faults, self._layout = Faults(), layout
         matched, unknown = match_headers(table.headers, schema, layout, mapping)
-        self._columns = {name: at for name, at in matched.items() if name not in layout.unread}
-        self._fields = schema.fields | {"credit_line": _LINE}
+        # The place of each name that the file has a column for.
+        self.places = {name: at for name, at in matched.items() if name not in layout.unread}
         self._required = {name for name, field in schema.fields.items() if field.required}
+        if layout.is_partial:
+            self._required &= self.places.keys()
         # An export names a record that has no id by its identity.
-        excused = {"external_id"} if IDENTITY_COLUMN in self._columns else set()
+        excused = {"external_id"} if IDENTITY_COLUMN in self.places else set()
         self._required |= set(layout.required) - excused
         named = [table.headers[index] for index in unknown if table.headers[index]]
         self._ignored = named if options.ignore_unknown else []
         self._must_be_blank = [] if options.ignore_unknown else unknown
         self._refuse_misfit([*schema.fields, *layout.names], [] if self._ignored else named)
-        self._numbers = {
-            name: NumberColumn(options.percent or "fraction")
-            for name in self._columns
-            if name in self._fields and self._fields[name].is_numeric
-        }
-        numeric = [self._columns[name] for name in self._numbers]
-        dated = [at for name, at in self._columns.items() if self._is_date(name)]
-        self._marks = Conventions(table, DECIMAL_MARK, numeric, options.decimal)
-        self._orders = Conventions(table, DATE_ORDER, dated, options.date_order)
-        self._short_rows = 0
+        self._refuse_other_currency(schema.currency)
+        self._values = ColumnValues(table, schema, self.places, options)
+        self._short_rows = self._waiting_rows = 0
 
-    def _is_date(self, name: str) -> bool:
-        return name in ("decided_at", "as_of") and name not in self._fields
+    def _refuse_other_currency(self, code: str) -> None:
+        for header in map(self.table.headers.__getitem__, self.places.values()):
+            if (signs := signs_in(header)) and not any(map(currency(code).is_written, signs)):
+                detail = (
+                    f"Column {shown(header)} is in {signs[0]}, another currency than the "
+                    f"schema's {code}. Nothing is converted."
+                )
+                raise Invalid("other_currency", detail, {header: [detail]})
 
     def _refuse_misfit(self, names: list[str], unknown: list[str]) -> None:
-        absent = [name for name in names if name not in self._columns]
+        absent = [name for name in names if name not in self.places]
         needed = [name for name in absent if name in self._required]
         errors = {
             header: ["Unknown column." + suggestion(header, absent)] for header in unknown[:50]
@@ -135,7 +122,9 @@ class Reader:
             )
         if needed:
             parts.append(f"The file has no column for these required fields: {listed(needed)}.")
-        if not self._columns and not parts:
+            if self._layout is BOOK and "external_id" in self.places:
+                parts.append("To change only its columns in stored records, give --merge.")
+        if not self.places and not parts:
             parts.append("The file has none of the schema's fields.")
         if parts and self.table.headers:
             raise Invalid("columns_do_not_match", " ".join(parts), errors)
@@ -146,133 +135,73 @@ class Reader:
         notes = (
             [f"Ignored the columns {listed(map(shown, self._ignored))}."] if self._ignored else []
         )
-        if percents := [name for name, column in self._numbers.items() if column.is_percent]:
-            notes.append(
-                f"Read percentages as fractions (12% as 0.12) in {listed(percents)}. "
-                "For 12, give --percent points."
-            )
+        notes += self._values.notes
         if self._short_rows:
             notes.append(f"{self._short_rows:,} rows end early. Their last cells count as empty.")
-        return [*notes, *self.table.notes]
+        if self._waiting_rows:
+            notes.append(f"Rows left out because they give no outcome yet: {self._waiting_rows:,}.")
+        return [*self.table.notes, *notes, *self.table.skipped]
+
+    def refusal(self, advice: str) -> Invalid:
+        # A wrong encoding can be the cause.
+        return self.faults.refusal(advice, self.table.notes)
 
     def __iter__(self) -> Iterator[Rows]:
         headers = self.table.headers
-        unread = [
-            at for at, name in enumerate(headers) if name and at not in self._columns.values()
-        ]
+        unread = [at for at, name in enumerate(headers) if name and at not in self.places.values()]
         for numbers, rows in self.table.chunks():
             columns: list[Sequence[Any]] = list(zip_longest(*rows, fillvalue=""))
             columns += [("",) * len(rows)] * (len(headers) - len(columns))
-            last = max(self._columns.values(), default=0)
-            self._short_rows += sum(length <= last for length in map(len, rows))
-            found: list[tuple[int, int, str]] = []
-            for at in (*self._must_be_blank, *range(len(headers), len(columns))):
-                cause = "Has a value, but no header. Check for a separator inside a value."
-                found += [
-                    (i, at, cause) for i, cell in enumerate(columns[at]) if not is_blank(cell)
-                ]
-            values = {}
-            for name, at in self._columns.items():
-                values[name], causes = self._read(name, columns[at])
+            found, waiting, values = self._misshapen(rows, columns), set[int](), {}
+            for name, at in self.places.items():
+                values[name], causes = self._values.read(name, columns[at])
+                if name in self._required and None in values[name]:
+                    gaps = [i for i, x in enumerate(values[name]) if x is None and i not in causes]
+                    if name == "defaulted" and self._values.is_translated(name):
+                        # The schema says that this value, such as Current, is no outcome.
+                        waiting = {i for i in gaps if not is_blank(columns[at][i])}
+                    causes |= {i: REQUIRED for i in gaps if i not in waiting}
                 found += [(index, at, cause) for index, cause in causes.items()]
-            if found:
-                keep = [True] * len(rows)
-                for index, at, cause in sorted(found):
-                    keep[index] = False
-                    header = (
-                        headers[at] if at < len(headers) and headers[at] else f"column {at + 1}"
-                    )
-                    self.faults.add(numbers[index], header, columns[at][index], cause)
-                self.faults.bad_rows += keep.count(False)
+            if found or waiting:
+                bad = self._note_faults(found, numbers, columns)
+                self._waiting_rows += len(waiting - bad)
+                keep = [i not in bad and i not in waiting for i in range(len(rows))]
                 numbers, rows = list(compress(numbers, keep)), list(compress(rows, keep))
                 values = {name: list(compress(column, keep)) for name, column in values.items()}
             if numbers:
                 yield Rows(numbers, rows, values, unread, self._required)
 
-    def _read(self, name: str, cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
-        """The column's values, and the cause for each bad cell by its index."""
-        field = self._fields.get(name)
-        if field and field.is_numeric:
-            return self._read_numbers(field, cells)
-        if name in IDS and readers.are_plain_ids(cells):
-            return list(cells), {}
-        values, causes = _each(self._cell_reader(name, cells), cells)
-        if name in self._required and None in values:
-            causes = {i: _REQUIRED for i, value in enumerate(values) if value is None} | causes
-        return values, causes
+    def _misshapen(self, rows: list[list[Any]], columns: list[Sequence[Any]]) -> list[_Fault]:
+        found = [
+            (index, at, _NO_HEADER)
+            for at in (*self._must_be_blank, *range(len(self.table.headers), len(columns)))
+            for index, cell in enumerate(columns[at])
+            if not is_blank(cell)
+        ]
+        if self.table.has_empty_cells:
+            last = max(self.places.values(), default=0)
+            self._short_rows += sum(length <= last for length in map(len, rows))
+            return found
+        last = max(at for at, header in enumerate(self.table.headers) if header)
+        return found + [(i, last, _SHIFTED) for i, x in enumerate(columns[last]) if is_blank(x)]
 
-    def _cell_reader(self, name: str, cells: Sequence[Any]) -> Callable[[Any], Any]:
-        if name in IDS:
-            return readers.read_id
-        if name == IDENTITY_COLUMN:
-            return _read_identity
-        if self._is_date(name):
-            return partial(read_date, order=self._orders.settle(self._columns[name], cells))
-        if name == "approved":
-            return readers.flag_reader(readers.VERDICTS, "approved or declined")
-        if name == "defaulted" or self._fields[name].type == "boolean":
-            return readers.flag_reader(readers.TRUTHS, "true or false")
-        return readers.category_reader(self._fields[name])
-
-    def _read_numbers(self, field: Field, cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
-        column, numbers = self._numbers[field.name], None
-        causes: dict[int, str] = {}
-        if not column.is_percent:
-            numbers = plain_column(cells, column.mark)
-        if numbers is None and column.mark is None:
-            column.mark = self._marks.settle(self._columns[field.name], cells)
-            numbers = None if column.is_percent else plain_column(cells, column.mark)
-        if numbers is None:
-            values, causes = _each(column.read, cells)
-            numbers = np.array(values, float)
-        elif np.any(np.abs(numbers) > 0):
-            with suppress(BadCell):
-                column.note_percent(False)
-        suspect = (numbers < field.min) | (numbers > field.max) | (np.abs(numbers) > limits.NUMBER)
-        if field.type == "integer":
-            suspect |= numbers > np.floor(numbers)
-        for index in np.flatnonzero(suspect).tolist():
-            if fault := field.fault(float(numbers[index])):
-                causes[index], numbers[index] = readers.without_value(fault), np.nan
-        if field.required:
-            causes = dict.fromkeys(np.isnan(numbers).nonzero()[0].tolist(), _REQUIRED) | causes
-        return _canonical(numbers), causes
-
-
-def _canonical(numbers: Floats) -> list[Any]:
-    whole, gaps = numbers == np.floor(numbers), np.isnan(numbers)
-    if whole.all():
-        return list(numbers.astype(np.int64).tolist())
-    values = numbers.astype(object)
-    values[whole] = numbers[whole].astype(np.int64)
-    values[gaps] = None
-    return list(values.tolist())
-
-
-def _each(read: Callable[[Any], Any], cells: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
-    values: list[Any] = []
-    causes: dict[int, str] = {}
-    seen: dict[str, Any] = {}
-    for cell in cells:
-        is_text = type(cell) is str
-        if is_text and cell in seen:
-            values.append(seen[cell])
-            continue
-        try:
-            value = read(cell)
-        except BadCell as fault:
-            causes[len(values)], value = str(fault), None
-        else:
-            if is_text:
-                seen[cell] = value
-        values.append(value)
-    return values, causes
+    def _note_faults(
+        self, found: list[_Fault], numbers: list[int], columns: list[Sequence[Any]]
+    ) -> set[int]:
+        """Returns the indexes of the bad rows."""
+        headers = self.table.headers
+        for index, at, cause in sorted(found):
+            header = headers[at] if at < len(headers) and headers[at] else f"column {at + 1}"
+            self.faults.add(numbers[index], header, columns[at][index], cause)
+        self.faults.bad_rows += len(bad := {index for index, _, _ in found})
+        return bad
 
 
 def outcome_reader(path: Path, schema: Schema, options: ReadOptions) -> Reader:
-    """The headers that the book's schema gives the id and the outcome hold here too."""
-    headers = {x: name for x, name in schema.headers.items() if name in OUTCOMES.required}
-    return Reader(path, Schema(SchemaDocument(fields={}, columns=dict(headers))), options, OUTCOMES)
+    """What the book's schema says of the id and the outcome holds here too."""
+    stated = schema.document.columns or {}
+    columns = {x: stated[x] for x, name in schema.headers.items() if name in OUTCOMES.required}
+    return Reader(path, Schema(SchemaDocument(fields={}, columns=columns)), options, OUTCOMES)
 
 
 def fits(path: Path, schema: Schema, options: ReadOptions) -> bool:

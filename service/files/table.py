@@ -1,13 +1,16 @@
 """What every format is read into: headers, and rows under the file's own numbers."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 from service.domain import limits
+from service.domain.checks import listed, shown
 from service.domain.errors import TooLarge
+from service.files.cells import is_blank
 from service.files.headers import IDENTITY_COLUMN
+from service.files.strays import holds_totals, holds_units, is_remark, total_label
 
 # A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
 Row = tuple[int, list[Any], int]
@@ -17,6 +20,7 @@ Chunk = tuple[list[int], list[list[Any]]]
 _CHUNK_ROWS = 1_000
 _CHUNK_CELLS = 12_000
 _CHUNK_CHARACTERS = 4_000_000
+_MOST_NAMED = 5
 
 
 def too_large(what: str, limit: int, unit: str) -> TooLarge:
@@ -35,17 +39,6 @@ def check_cells(number: int, cells: Iterable[Any]) -> int:
     return sum(lengths)
 
 
-def is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def _is_total(cells: list[Any]) -> bool:
-    """A label such as Total, and then only figures."""
-    label, *rest = (str(cell).strip() for cell in cells if not is_blank(cell))
-    is_labelled = re.fullmatch(r"(?i)((grand )?totals?|sum):?", label)
-    return bool(is_labelled) and all(re.search(r"\d", cell) for cell in rest)
-
-
 @dataclass(frozen=True)
 class Table:
     format: str
@@ -54,30 +47,67 @@ class Table:
     rows: Callable[[], Iterator[Row]]
     # For progress. In a text file this counts lines.
     last_row: int
-    # What `chunks` left out that a user would want to know of.
-    notes: set[str] = field(default_factory=set)
+    # How the file was opened, where a user would want to know.
+    notes: list[str] = field(default_factory=list)
+    # Between spaces an empty cell leaves no trace, so the cells of a short row may have shifted.
+    has_empty_cells: bool = True
+    # What each row holds that `chunks` left out, by its number.
+    _skipped: dict[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.headers) > limits.FILE_COLUMNS:
             raise too_large("The header", limits.FILE_COLUMNS, "columns")
 
+    @property
+    def skipped(self) -> list[str]:
+        rows = sorted(self._skipped.items())
+        notes = [f"Left out row {n:,}, which holds {what}." for n, what in rows[:_MOST_NAMED]]
+        if more := [f"{n:,}" for n, _ in rows[_MOST_NAMED:]]:
+            notes.append(f"Left out more such rows: {listed(more)}.")
+        return notes
+
     def chunks(self) -> Iterator[Chunk]:
-        """Rows in batches of bounded size, without blank rows, repeated headers and totals."""
+        """The records, in batches of bounded size."""
         numbers: list[int] = []
         rows: list[list[Any]] = []
         most, size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.headers), 1)), 0
-        for number, cells, characters in self.rows():
-            if all(map(is_blank, cells)) or cells == self.headers:
-                continue
+        is_report = self.format in ("csv", "xlsx") and IDENTITY_COLUMN not in self.headers
+        for number, cells, characters in self._records(is_report):
             if len(rows) == most or size > _CHUNK_CHARACTERS:
                 yield numbers, rows
                 numbers, rows, size = [], [], 0
             numbers.append(number)
             rows.append(cells)
             size += characters
-        may_have_totals = self.format in ("csv", "xlsx") and IDENTITY_COLUMN not in self.headers
-        if rows and may_have_totals and _is_total(rows[-1]):
+        while is_report and rows and holds_totals(rows[-1], self._width, is_last=True):
             rows.pop()
-            self.notes.add(f"Left out row {numbers.pop():,}, which holds totals.")
+            self._skipped[numbers.pop()] = "totals"
         if rows:
             yield numbers, rows
+
+    @property
+    def _width(self) -> int:
+        return sum(map(bool, self.headers))
+
+    def _records(self, is_report: bool) -> Iterator[Row]:
+        """Without blank rows and repeated headers, nor a report's units, totals and remarks."""
+        rows, width = self.rows(), self._width
+        opening = list(islice((row for row in rows if not all(map(is_blank, row[1]))), 2))
+        if is_report and len(opening) == 2 and holds_units(opening[0][1], opening[1][1]):
+            self._skipped[opening.pop(0)[0]] = "units"
+        may_be_total = total_label("total").match
+        start = next((at for at, header in enumerate(self.headers) if header), 0)
+        for row in chain(opening, rows):
+            number, cells, _ = row
+            filled = filterfalse(is_blank, cells)
+            if (first := next(filled, None)) is None or cells == self.headers:
+                continue
+            if is_report and type(first) is str:
+                if may_be_total(first) and holds_totals(cells, width, is_last=False):
+                    self._skipped[number] = "totals"
+                    continue
+                is_alone = next(filled, None) is None and width > 1
+                if is_alone and first in cells[: start + 1] and is_remark(first):
+                    self._skipped[number] = f"only the remark {shown(first.strip())}"
+                    continue
+            yield row

@@ -1,48 +1,79 @@
 """From bytes to text."""
 
+import codecs
 import io
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-import charset_normalizer
+import chardet
 
 from service.domain import limits
+from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
 from service.files.table import too_large
 
-_UNREADABLE = "This is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8."
+# One code page only: a few names are too little to tell Windows-1252 from its neighbours.
+_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_OPTION = "--encoding (over HTTP, encoding=)"
+# Python has codecs under these names, but no file is saved in them.
+_NO_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 
 
 def _sample(path: Path) -> bytes:
     """The first stretch that is not plain ASCII, since a whole file may not fit in memory."""
     with path.open("rb") as file:
         blocks = iter(partial(file.read, 1 << 16), b"")
-        block = next((block for block in blocks if not block.isascii()), b"")
-        return block if b"\0" in block else block + file.readline(1 << 20)
+        return next((block + file.read(1 << 16) for block in blocks if not block.isascii()), b"")
+
+
+def _codec(name: str) -> str:
+    with suppress(LookupError, ValueError):
+        if "a".encode(name) and (codec := codecs.lookup(name).name) not in _NO_CHARACTER_SETS:
+            return codec
+    detail = f"{shown(name)} is no encoding. Give one such as utf-8, windows-1250 or shift_jis."
+    raise Invalid("unknown_encoding", detail)
 
 
 class TextFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        matches = charset_normalizer.from_bytes(
-            _sample(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
-        )
-        # Windows text is hardly ever valid UTF-8 by chance, however likely its letters look.
-        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-        if match is None:
-            raise Invalid("unreadable_file", _UNREADABLE)
-        self._encoding = {"utf_8": "utf-8-sig"}.get(match.encoding, match.encoding)
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self.path, self._stated = path, encoding
+        self._sample = b"" if encoding else _sample(path)
+        name = encoding or chardet.detect(self._sample, include_encodings=_DETECTED)["encoding"]
+        if not name:
+            raise self._unreadable()
+        self._encoding = _codec(name)
+
+    def _unreadable(self) -> Invalid:
+        tried = self._stated or "UTF-8, UTF-16 or Windows-1252"
+        detail = f"This is not text in {tried}. Save it as CSV in UTF-8, or give its {_OPTION}."
+        return Invalid("unreadable_file", detail)
+
+    @property
+    def notes(self) -> list[str]:
+        """Any bytes make some text in a code page, so only a person can tell if it is right."""
+        if self._stated or self._encoding != "cp1252":
+            return []
+        found = re.findall(r'[^ \t\r\n,;|"]{1,40}', self._sample.decode("cp1252", "replace"))
+        odd = dict.fromkeys(word for word in found if not word.isascii())
+        examples = sorted(odd, key=lambda word: -sum(not c.isascii() for c in word))[:3]
+        return [
+            f"Read the text as Windows-1252, which gives {listed(map(shown, examples))}. "
+            f"If that is misspelt, give the file's {_OPTION}, such as windows-1250."
+        ]
 
     @contextmanager
     def opened(self, newline: str | None = "") -> Iterator[TextIO]:
         try:
             with self.path.open(encoding=self._encoding, newline=newline) as text:
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
                 yield text
         except UnicodeError:
-            raise Invalid("unreadable_file", _UNREADABLE) from None
+            raise self._unreadable() from None
 
     def read(self, characters: int = -1) -> str:
         with self.opened() as text:
@@ -53,7 +84,7 @@ class TextFile:
         with self.opened(newline=None) as text:
             for block in iter(partial(text.read, io.DEFAULT_BUFFER_SIZE * 64), ""):
                 if "\0" in block[:100] and not lines:
-                    raise Invalid("unreadable_file", _UNREADABLE)
+                    raise self._unreadable()
                 lines += block.count("\n")
                 if lines > limits.FILE_ROWS + 1:
                     raise too_large("The file", limits.FILE_ROWS, "rows")

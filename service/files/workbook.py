@@ -4,16 +4,21 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from service.domain import limits
 from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
+from service.files.cells import is_blank
 from service.files.headers import ROWS_SEARCHED, header_row
+from service.files.sheet_flaws import Flaws, column_number, flaws_of
+from service.files.strays import require_header
 from service.files.table import Row, Table, check_cells, check_size, too_large
 
 _FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,4})(\d{1,10})["'][^<>]*(?<!/)>""")
@@ -27,8 +32,7 @@ def _check_extent(part: IO[bytes]) -> None:
         tail = block[-1000:]
         rows = max([rows, *map(int, {row for _, row in cells})])
         for letters in {letters for letters, _ in cells}:
-            place = enumerate(reversed(letters.upper()))
-            columns = max(columns, sum((letter - 64) * 26**power for power, letter in place))
+            columns = max(columns, column_number(letters.decode()))
         if columns > limits.FILE_COLUMNS:
             raise too_large("A sheet", limits.FILE_COLUMNS, "columns")
         if rows * columns > limits.WORKBOOK_CELLS:
@@ -54,11 +58,29 @@ def _sheets(path: Path, wanted: str | None) -> dict[str, list[list[Any]]]:
         }
 
 
-def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> Table:
+@contextmanager
+def _damage_reported() -> Iterator[None]:
+    of_archive = (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError)
     try:
-        sheets = _sheets(path, sheet)
-    except (zipfile.BadZipFile, zlib.error, CalamineError, KeyError, EOFError, RuntimeError):
+        yield
+    except (*of_archive, CalamineError, ParseError, ValueError, StopIteration):
         raise Invalid("unreadable_file", "This is no whole xlsx workbook. Save it again.") from None
+
+
+def _mark_flaws(cells: list[list[Any]], flaws: Flaws, width: int) -> None:
+    """The parser gives a flawed cell as empty, and leaves it out at the sheet's edge."""
+    if (last := max(flaws.cells, default=0)) * width > limits.WORKBOOK_CELLS:
+        raise too_large(f"A sheet of {last:,} rows", limits.WORKBOOK_CELLS, "cells")
+    cells += [[""] * width for _ in range(last - len(cells))]
+    for number, marks in flaws.cells.items():
+        for column, text in marks.items():
+            if 0 < column <= width and number > 0:
+                cells[number - 1][column - 1] = text
+
+
+def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> Table:
+    with _damage_reported():
+        sheets = _sheets(path, sheet)
     found = {name: header_row(rows[:ROWS_SEARCHED], expected) for name, rows in sheets.items()}
     best = max((score for _, score in found.values()), default=(0, 0))
     if not best[1]:
@@ -73,9 +95,20 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> T
             "Choose one with --sheet (over HTTP, sheet=).",
         )
     cells, (start, _) = sheets[names[0]], found[names[0]]
+    headers = [str(cell).strip() for cell in cells[start]]
+    require_header(headers, cells[start + 1 : ROWS_SEARCHED], expected)
+    with _damage_reported(), zipfile.ZipFile(path) as archive:
+        flaws = flaws_of(archive, names[0])
+    _mark_flaws(cells, flaws, len(headers))
+    hidden = [
+        f"{number:,}"
+        for number in flaws.hidden_rows
+        if start + 1 < number <= len(cells) and not all(map(is_blank, cells[number - 1]))
+    ]
+    note = f"These rows are hidden, and were read like the others: {listed(hidden, 5)}."
 
     def rows() -> Iterator[Row]:
         for number, row in enumerate(cells[start + 1 :], start + 2):
             yield number, row, check_cells(number, row)
 
-    return Table("xlsx", [str(cell).strip() for cell in cells[start]], rows, len(cells))
+    return Table("xlsx", headers, rows, len(cells), [note] * bool(hidden))

@@ -1,4 +1,6 @@
-"""How much of the answer one field gives away by itself."""
+"""How much of the answer one field, or a few, give away."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -38,6 +40,15 @@ def lone_r2(column: Floats, lines: Floats, is_category: bool) -> float:
         return float(1 - np.mean(left**2) / (lines.var() + 1e-300))
     x, y = column[known] - column[known].mean(), lines[known] - lines[known].mean()
     return float((x @ y) ** 2 / (x @ x) / (lines.var() * len(lines) + 1e-300))
+
+
+def joint_r2(columns: Sequence[Floats], lines: Floats) -> float:
+    """The share of the lines' variance that a weighted sum of these columns explains."""
+    if np.ptp(lines) == 0:
+        return 0.0
+    design = np.column_stack([*columns, np.ones(len(lines))])
+    left = lines - design @ np.linalg.lstsq(design, lines)[0]
+    return float(1 - np.mean(left**2) / lines.var())
 
 
 def share_given_away(column: Floats, defaulted: Mask, is_category: bool) -> float:

@@ -14,8 +14,8 @@ def _details(field: Field) -> str:
         parts.append(f"{field.operation} of {' and '.join(field.operands)}")
     if field.features != ("auto",):
         parts.append("features " + ", ".join(field.features))
-    if field.missing_codes:
-        parts.append(f"{', '.join(map(str, field.missing_codes))} means missing")
+    if codes := [*map(str, field.missing_codes), *field.missing_words]:
+        parts.append(f"{', '.join(codes)} means missing")
     if field.is_monitored and field.use != "monitor":
         parts.append("monitored")
     if field.group_starts:

@@ -5,7 +5,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.domain.book.records import Content, StoredRecord, content_identity, named_identity
+from service.domain.book.records import (
+    UNNAMED_PREFIX,
+    Content,
+    StoredRecord,
+    content_identity,
+    named_identity,
+)
 from service.store.bulk import among
 from service.store.database import Connection
 from service.store.staging import OUTCOMES, RECORDS
@@ -82,6 +88,21 @@ def last_occurrence(connection: Connection, digest: str) -> int:
     prefix = content_identity(digest, 0).removesuffix("0")
     found = connection.scalars(sa.select(_c.identity).where(RECORDS.starting_with(prefix)))
     return max((int(identity.removeprefix(prefix)) for identity in found), default=0)
+
+
+def unnamed(connection: Connection) -> Iterator[tuple[str, Content]]:
+    """The records that are known by their content, oldest first."""
+    query = sa.select(_c.identity, *RECORDS.content).order_by(_c.id)
+    query = query.where(RECORDS.visible, RECORDS.starting_with(UNNAMED_PREFIX))
+    for identity, *content in connection.execute(query.execution_options(yield_per=500)):
+        yield identity, Content(*content)
+
+
+def lengths_of_ids(connection: Connection, prefix: str) -> list[int]:
+    """Of the stored ids that start this way."""
+    query = sa.select(sa.func.length(_c.external_id)).distinct()
+    starting = RECORDS.starting_with(named_identity(prefix))
+    return list(connection.scalars(query.where(RECORDS.visible, starting)))
 
 
 def any_not_named(connection: Connection, prefix: str) -> bool:

@@ -21,9 +21,9 @@ def current(connection: Connection) -> Schema:
     return read(connection, state.read(connection).schema_id)
 
 
-def names_ever_used(connection: Connection) -> set[str]:
+def names_ever_set(connection: Connection) -> set[str]:
     documents = connection.scalars(sa.select(schemas.c.document))
-    return {*DEFAULT_SCHEMA.fields, *(name for stored in documents for name in stored["fields"])}
+    return {name for stored in documents for name in stored["fields"]}
 
 
 def make_current(connection: Connection, document: SchemaDocument) -> None:

@@ -42,10 +42,8 @@ class StagedTable:
             return
         if not staged:
             self.delete(connection, list(contents))
-        elif ids:
-            replaced = among(connection, self._c.id, list(ids.values())) & self.visible
-            marked = self._table.update().values(replaced_in=_PUBLISHED + 1)
-            connection.execute(marked.where(replaced))
+        else:
+            self.retire(connection, list(ids.values()))
         current, now = state.read(connection), clock.now()
         last_id, added_in = getattr(current, self._counter), current.published_import + staged
         rows = [
@@ -54,6 +52,12 @@ class StagedTable:
         ]
         insert_rows(connection, self._table, [*_STAGING, *(x.name for x in self.content)], rows)
         state.update(connection, **{self._counter: last_id})
+
+    def retire(self, connection: Connection, ids: Sequence[int]) -> None:
+        """These rows go when the import is published."""
+        if ids:
+            marked = self._table.update().values(replaced_in=_PUBLISHED + 1)
+            connection.execute(marked.where(among(connection, self._c.id, ids), self.visible))
 
     def delete(
         self, connection: Connection, identities: Sequence[str], *only: sa.ColumnElement[bool]

@@ -1,5 +1,7 @@
 """One process's handle on a database."""
 
+from pathlib import Path
+
 from service.settings import Settings
 from service.store import state
 from service.store.database import Database
@@ -12,6 +14,12 @@ class Installation:
         self.settings = settings
         self.database = Database(settings.database_url)
         self.cache = Cache(self.database)
+
+
+def has_database(settings: Settings) -> bool:
+    """False for an SQLite file that opening it would create."""
+    database = Database(settings.database_url)
+    return not database.is_sqlite or Path(str(database.url.database)).exists()
 
 
 def open_installation(settings: Settings) -> Installation:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from service.domain import limits
 from service.domain.book.records import RecordCounts
 from service.domain.checks import Flag, Shape, Text, choice
+from service.domain.notices import Notice
 
 
 class FormatShape(Shape):
@@ -15,6 +16,16 @@ class FormatShape(Shape):
     date_order = choice("dmy", "mdy")
     percent = choice("fraction", "points")
     sheet = Text()
+    encoding = Text()
+
+
+class ProposalShape(FormatShape):
+    approved = Text(most=limits.NOTE_CHARACTERS)
+    defaulted = Text(most=limits.NOTE_CHARACTERS)
+    line = Text()
+    id = Text()
+    currency = Text()
+    fresh = Flag()
 
 
 class ImportShape(FormatShape):
@@ -34,11 +45,24 @@ class ReadOptions(Struct, frozen=True, omit_defaults=True):
     # Each is COLUMN=FIELD.
     map: tuple[str, ...] = ()
     ignore_unknown: bool | None = None
+    encoding: str | None = None
+
+
+class ProposalOptions(ReadOptions, frozen=True):
+    # These two are COLUMN, or COLUMN=VALUE,... with the values that mean yes.
+    approved: str | None = None
+    defaulted: str | None = None
+    line: str | None = None
+    id: str | None = None
+    currency: str | None = None
+    # Start from nothing, even though a book is stored.
+    fresh: bool | None = None
 
 
 class ImportOptions(ReadOptions, frozen=True):
     dry_run: bool | None = None
     skip_invalid: bool | None = None
+    merge: bool | None = None
 
 
 class CellExample(Struct, frozen=True):
@@ -59,3 +83,4 @@ class ImportResult(RecordCounts, frozen=True):
     errors: dict[str, list[BadCells]]
     notes: tuple[str, ...]
     dry_run: bool
+    warnings: tuple[Notice, ...] = ()

@@ -1,5 +1,6 @@
 """A historical record as it is stored, and how it is recognised when it comes again."""
 
+from collections.abc import Collection
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from service.domain.schema.fields import BOOK_NAMES, RECORD_NAMES
 
 # The demo's records carry ids that start this way.
 SYNTHETIC_PREFIX = "SYNTHETIC-DEMO-"
+UNNAMED_PREFIX = "row:"
 
 
 class Content(NamedTuple):
@@ -70,6 +72,16 @@ def flat(content: Content) -> Json:
     return record | dict(orjson.loads(content.fields))
 
 
+def given_values(content: Content) -> Json:
+    return {name: value for name, value in flat(content).items() if value is not None}
+
+
+def merged(stored: Content, row: Content, columns: Collection[str]) -> Content:
+    """The row's values in its file's columns, and the stored ones elsewhere."""
+    kept = {name: value for name, value in flat(stored).items() if name not in columns}
+    return content_of(kept | given_values(row))
+
+
 def named_identity(external_id: str) -> str:
     return "id:" + external_id
 
@@ -87,4 +99,8 @@ def digest(content: Content) -> str:
 
 def content_identity(content_digest: str, occurrence: int) -> str:
     """The identity of a record with no id: its content, and how often that came before."""
-    return f"row:{content_digest}:{occurrence}"
+    return f"{UNNAMED_PREFIX}{content_digest}:{occurrence}"
+
+
+def digest_in(identity: str) -> str:
+    return identity.split(":")[1]

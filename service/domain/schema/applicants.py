@@ -1,7 +1,7 @@
 """Checking applicants and historical records against a schema."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from math import nan
 from typing import Any
 
@@ -41,8 +41,16 @@ class RecordShape(ApplicantShape):
     defaulted = Flag(allow_none=True)
 
 
-def _check(field: Field, value: object) -> None:
-    refuse(field.fault(value))
+class _Value(fields.Raw):
+    def __init__(self, field: Field, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._field = field
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._field.is_missing_word(value):
+            return None
+        refuse(self._field.fault(value))
+        return value
 
 
 def shape_of(base: type[Shape], schema: Schema, extra: Sequence[Field] = ()) -> marshmallow.Schema:
@@ -50,10 +58,10 @@ def shape_of(base: type[Shape], schema: Schema, extra: Sequence[Field] = ()) -> 
     required = {name for name, field in schema.fields.items() if field.required}
     return base.from_dict(
         {
-            field.name: fields.Raw(
+            field.name: _Value(
+                field,
                 required=field.name in required,
                 allow_none=field.name not in required,
-                validate=partial(_check, field),
                 error_messages={"required": "Is required.", "null": "Is required, but null."},
             )
             for field in (*schema.fields.values(), *extra)

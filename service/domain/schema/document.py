@@ -24,7 +24,7 @@ class FieldSpec(_Spec, frozen=True):
     min: Amount | None = None
     max: Amount | None = None
     values: tuple[str, ...] | None = None
-    missing_codes: tuple[Amount, ...] | None = None
+    missing_codes: tuple[Amount | str, ...] | None = None
     monitor: bool | None = None
     groups: tuple[Amount, ...] | None = None
 
@@ -34,6 +34,13 @@ class DerivedSpec(_Spec, frozen=True):
     product: tuple[str, str] | None = None
 
 
+class ValueMap(Struct, frozen=True):
+    """A column whose cells are translated on their way to a field. None is no value."""
+
+    field: str
+    values: dict[str, bool | Amount | str | None]
+
+
 class SchemaDocument(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The fields of an applicant."""
 
@@ -41,7 +48,7 @@ class SchemaDocument(Struct, frozen=True, omit_defaults=True, kw_only=True):
     fields: dict[str, FieldSpec]
     derived: dict[str, DerivedSpec] | None = None
     # The field that each header of a file means. None skips the column.
-    columns: dict[str, str | None] | None = None
+    columns: dict[str, str | ValueMap | None] | None = None
 
 
 DEFAULT_SCHEMA = SchemaDocument(

@@ -7,8 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from service.domain.checks import listed, number_fault, shown
-from service.domain.schema.document import DerivedSpec, FieldSpec, FieldType, SchemaDocument, Use
+from service.domain.checks import folded, listed, number_fault, shown
+from service.domain.schema.document import (
+    DerivedSpec,
+    FieldSpec,
+    FieldType,
+    SchemaDocument,
+    Use,
+    ValueMap,
+)
 from service.learning.terms import Input, Term, plain
 
 IDS = ("external_id", "subject_id")
@@ -47,6 +54,8 @@ class Field:
     max: float
     values: tuple[str, ...]
     missing_codes: tuple[float, ...]
+    # The codes that are text. Unlike a number, such a code is stored as no value.
+    missing_words: tuple[str, ...]
     is_monitored: bool
     # The values at which a monitored number starts a new group.
     group_starts: tuple[float, ...]
@@ -61,10 +70,12 @@ class Field:
             given = spec
         else:
             operation, operands = ("ratio", spec.ratio) if spec.ratio else ("product", spec.product)
+        codes = given.missing_codes or ()
+        missing_words = tuple(code for code in codes if isinstance(code, str))
         return cls(
             name=name,
             type=given.type,
-            required=given.required is not False and spec.use != "monitor",
+            required=given.required is not False and spec.use != "monitor" and not missing_words,
             use=spec.use or "score",
             label=spec.label or name.replace("_", " ").capitalize(),
             reason=spec.reason,
@@ -73,7 +84,8 @@ class Field:
             min=-math.inf if given.min is None else given.min,
             max=math.inf if given.max is None else given.max,
             values=given.values or (),
-            missing_codes=given.missing_codes or (),
+            missing_codes=tuple(code for code in codes if not isinstance(code, str)),
+            missing_words=missing_words,
             is_monitored=spec.use == "monitor" or bool(given.monitor),
             group_starts=given.groups or (),
             operation=operation,
@@ -92,6 +104,9 @@ class Field:
 
     def value_of(self, code: float) -> str | bool:
         return self.values[int(code)] if self.type == "category" else bool(code)
+
+    def is_missing_word(self, value: object) -> bool:
+        return type(value) is str and any(folded(value) == folded(x) for x in self.missing_words)
 
     def fault(self, value: Any) -> str | None:
         """Why a value that is present cannot be one of this field's."""
@@ -112,6 +127,9 @@ class Field:
         return number_fault(value, whole=self.type == "integer")
 
 
+CREDIT_LINE = Field.of("credit_line", FieldSpec("number", min=0, required=False))
+
+
 class Schema:
     """A schema with its defaults filled in. A matrix has a column for each of `columns`."""
 
@@ -120,7 +138,12 @@ class Schema:
         self.currency = document.currency or "USD"
         self.fields = {name: Field.of(name, spec) for name, spec in document.fields.items()}
         self.derived = {n: Field.of(n, spec) for n, spec in (document.derived or {}).items()}
-        self.headers = document.columns or {}
+        stated = document.columns or {}
+        self.value_maps = {header: x for header, x in stated.items() if isinstance(x, ValueMap)}
+        # The field that each header means.
+        self.headers = {
+            header: x.field if isinstance(x, ValueMap) else x for header, x in stated.items()
+        }
         self.columns = self.fields | self.derived
         self.position = {name: index for index, name in enumerate(self.columns)}
         self.scored = [name for name, field in self.columns.items() if field.use == "score"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 from marshmallow import ValidationError, fields, validate
@@ -15,13 +16,24 @@ from service.domain.checks import (
     Shape,
     Text,
     choice,
+    folded,
     invalid,
     load,
+    number_fault,
+    refuse,
     shown,
     suggestion,
+    text_fault,
 )
-from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument
-from service.domain.schema.fields import BOOK_NAMES, RESERVED, Field, Schema, parse_feature
+from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument, ValueMap
+from service.domain.schema.fields import (
+    BOOK_NAMES,
+    CREDIT_LINE,
+    RESERVED,
+    Field,
+    Schema,
+    parse_feature,
+)
 
 
 def _known_feature(text: str) -> None:
@@ -30,6 +42,33 @@ def _known_feature(text: str) -> None:
             f"{shown(text)} is no feature. Use auto, linear, log, ^2 to ^10, "
             "or a threshold such as < 1."
         )
+
+
+class _MissingCode(fields.Raw):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse(text_fault(value) if type(value) is str else number_fault(value))
+        return value
+
+
+class _ValueMapShape(Shape):
+    field = Text(required=True)
+    values = fields.Dict(
+        Text(0),
+        fields.Raw(allow_none=True),
+        required=True,
+        validate=validate.Length(
+            1, limits.CATEGORY_VALUES, error="Must hold {min} to {max} items."
+        ),
+    )
+
+
+class _ColumnMeaning(Text):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(value, dict):
+            return super()._deserialize(value, *args, **kwargs)
+        if any(isinstance(x, list | dict) for x in _ValueMapShape().load(value)["values"].values()):
+            raise ValidationError("Each value must become a single value, or null.")
+        return value
 
 
 class _CommonShape(Shape):
@@ -46,7 +85,7 @@ class FieldShape(_CommonShape):
     min = Number()
     max = Number()
     values = Items(Text(), limits.CATEGORY_VALUES, least=1)
-    missing_codes = Items(Number(), 50)
+    missing_codes = Items(_MissingCode(), 50)
     monitor = Flag()
     groups = Items(Number(), 50, least=1)
 
@@ -62,7 +101,7 @@ class _Outline(Shape):
     declared = fields.Dict(data_key="fields", required=True)
     derived = fields.Dict(load_default=dict)
     columns = fields.Dict(
-        Text(), Text(allow_none=True), validate=validate.Length(max=limits.FILE_COLUMNS)
+        Text(0), _ColumnMeaning(allow_none=True), validate=validate.Length(max=limits.FILE_COLUMNS)
     )
 
 
@@ -91,7 +130,27 @@ def _faults(schema: Schema) -> Iterator[tuple[str, list[str]]]:
     if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
         yield "features", [f"A schema has at most {limits.DECLARED_FEATURES} features."]
     strays = set(schema.headers.values()) - {None, *schema.fields, *BOOK_NAMES}
-    yield "columns", [f"{shown(name)} is no field." for name in strays]
+    misfits = [
+        f"{shown(header)}: {fault}"
+        for header, value_map in schema.value_maps.items()
+        if value_map.field not in strays
+        for fault in _value_map_faults(value_map, schema)
+    ]
+    yield "columns", [*(f"{shown(name)} is no field." for name in strays), *misfits]
+
+
+def _value_map_faults(value_map: ValueMap, schema: Schema) -> Iterator[str]:
+    flags = {name: Field.of(name, FieldSpec("boolean")) for name in ("approved", "defaulted")}
+    field = (flags | {"credit_line": CREDIT_LINE} | schema.fields).get(value_map.field)
+    if not field:
+        yield f"{value_map.field} takes no values."
+        return
+    meanings: dict[str, object] = {}
+    for cell, value in value_map.values.items():
+        if value is not None and (fault := field.fault(value)):
+            yield f"What {shown(cell)} becomes does not fit {field.name}. {fault}"
+        if meanings.setdefault(folded(cell), value) != value:
+            yield f"{shown(cell)} has two meanings, since case and spaces do not count."
 
 
 def _name_faults(name: str) -> Iterator[str]:
@@ -106,12 +165,18 @@ def _name_faults(name: str) -> Iterator[str]:
 
 def _field_faults(field: Field, spec: FieldSpec) -> Iterator[str]:
     misplaced = {
-        "category": ("min", "max", "features", "missing_codes", "groups", "direction"),
-        "boolean": ("min", "max", "features", "missing_codes", "groups", "values"),
+        "category": ("min", "max", "features", "groups", "direction"),
+        "boolean": ("min", "max", "features", "groups", "values"),
     }.get(field.type, ("values",))
     for key in misplaced:
         if getattr(spec, key) is not None:
             yield f"A {field.type} field takes no {key}."
+    if field.missing_codes and not field.is_numeric:
+        yield f"A {field.type} field takes no missing_codes that are numbers."
+    if field.missing_words and spec.required:
+        yield "A field with text among its missing_codes cannot be required."
+    if any(map(field.is_missing_word, field.values)):
+        yield "One of its values is also a missing code."
     if field.type == "category" and not field.values:
         yield "A category needs its values."
     if len(set(field.values)) < len(field.values):

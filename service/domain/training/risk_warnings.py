@@ -7,14 +7,12 @@ import numpy as np
 from service.domain.book.maturity import USUAL_MONTHS
 from service.domain.notices import Notice, warning
 from service.domain.schema.fields import Schema
+from service.domain.training import leaks
 from service.domain.training.loan_sample import LEAST_OF_AN_OUTCOME, LoanSample
 from service.domain.training.metrics import RiskMetrics
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
-from service.learning.leaks import lone_balanced_error, share_given_away
 
 _DEFAULTS_TO_A_FIELD, _LEAST_DEFAULTS = 10, 50
-# No honest field comes near either: a bureau's score alone errs on a quarter or more.
-_LEAK_ERROR, _LEAK_SHARE = 0.1, 0.25
 
 
 def why_no_risk_model(sample: LoanSample) -> Notice | None:
@@ -84,19 +82,8 @@ def about_risk(schema: Schema, sample: LoanSample, metrics: RiskMetrics) -> Iter
         yield warning("one_class_holdout", detail, OF_RISK)
     yield from against_baseline("risk", judged, judged.default_rate, judged is outside, OF_RISK)
     training = sample_of(sample.loans.where(~sample.holdout))
-    for name in schema.scored if 0 < training.defaulted.mean() < 1 else ():
-        arguments = (
-            training.values[:, schema.position[name]],
-            training.defaulted,
-            schema.columns[name].type == "category",
-        )
-        if (error := lone_balanced_error(*arguments)) <= _LEAK_ERROR:
-            found = f"{name} alone tells defaults from sound loans {1 - error:.1%} of the time."
-        elif inside.default_rate < 0.6 and (share := share_given_away(*arguments)) >= _LEAK_SHARE:
-            found = (
-                f"{share:.0%} of the defaults have values of {name} that hardly any sound loan has."
-            )
-        else:
-            continue
-        advice = "If it is known only after the decision, take it out of the schema."
-        yield warning("leak", f"{found} {advice}", name)
+    for name in schema.scored:
+        column, field = training.values[:, schema.position[name]], schema.columns[name]
+        defaulted = training.defaulted.astype(float)
+        if found := leaks.of_defaults(name, column, defaulted, field.type == "category"):
+            yield warning("leak", f"{found}. {leaks.ADVICE}", name)

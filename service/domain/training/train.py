@@ -17,6 +17,7 @@ from service.domain.schema.bins import field_cuts, profile_of
 from service.domain.schema.fields import Schema
 from service.domain.training.fitting import fitted_approval, fitted_line, fitted_risk
 from service.domain.training.holdout import held_out, holdout_start
+from service.domain.training.leaks import of_several_fields
 from service.domain.training.loan_sample import OutcomeData, loan_sample, outcome_data
 from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
@@ -86,12 +87,15 @@ def train(
             f"no risk model for that. {no_risk.detail} Import outcomes, or set and promote a "
             "policy that needs none.",
         )
-    book = book.where(book.is_labelled)
+    has_records, book = bool(len(book)), book.where(book.is_labelled)
     start = holdout_start(book, options) if len(book) >= LEAST_RECORDS else None
     holdout = held_out(book, options, start)
     no_approval, no_line = _why_no_approval_model(book, holdout), _why_no_line_model(book, holdout)
     if no_approval and no_line and no_risk:
-        raise _nothing_to_learn(book, f"{no_approval} {no_line}", no_risk.detail * bool(outcomes))
+        of_outcomes = no_risk.detail if outcomes else ""
+        if has_records and not (len(book) or outcomes):
+            of_outcomes = "To say which column is the target, see `creditline schema infer --help`."
+        raise _nothing_to_learn(book, f"{no_approval} {no_line}", of_outcomes)
     if no_approval and not np.isnan(book.approved).all():
         warnings.append(warning("no_approval_model", no_approval))
     if no_line and not np.isnan(book.lines).all():
@@ -136,6 +140,13 @@ def train(
         warnings += about_risk(schema, sample, risk.metrics)
         repayments = {"repayments": risk.residuals[sample.is_measured_in]}
         warnings += about_directions(schema, borrowers, repayments)
+    named = {str(notice.field) for notice in warnings if notice.code == "leak"}
+    for target, fit, labels in (
+        ("approved", approval, training.approved),
+        ("credit_line", line, training.lines),
+        ("defaulted", risk, borrowers.defaulted.astype(float)),
+    ):
+        warnings += of_several_fields(schema, target, fit.effects, labels, named) if fit else ()
     effects = approval and approval.effects, line and line.effects
     return TrainedScorecard(
         schema=schema.document,

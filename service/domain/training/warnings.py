@@ -8,6 +8,7 @@ from service.domain.book.arrays import AnyBook, Book
 from service.domain.deciding.scorecard import Scorecard
 from service.domain.notices import Notice, warning
 from service.domain.schema.fields import Schema
+from service.domain.training import leaks
 from service.domain.training.metrics import (
     ApprovalFigures,
     ApprovalMetrics,
@@ -16,7 +17,6 @@ from service.domain.training.metrics import (
 )
 from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
-from service.learning.leaks import lone_balanced_error, lone_r2
 from service.learning.terms import plain
 
 # These keep a first version from going live by itself.
@@ -24,8 +24,6 @@ _BLOCKING = frozenset({"leak", "too_few_rows", "too_few_defaults", "no_better_th
 # The field of a warning that is about the risk model as a whole.
 OF_RISK = "defaulted"
 
-_LEAK_ERROR = 0.05
-_LEAK_R2 = 0.995
 _LEAST_OF_A_CLASS = 10
 # A value is suspect this far from the median, in widths of the middle 90% of the values.
 _HEAVY_TAIL = 100
@@ -144,18 +142,10 @@ def _odd_spread(name: str, column: Floats) -> Iterator[Notice]:
 
 
 def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[Notice]:
-    advice = "If it is known only after the decision, take it out of the schema."
-    labelled, granted = ~np.isnan(sample.approved), ~np.isnan(sample.lines)
-    approved = sample.approved[labelled] > 0
-    if min(approved.sum(), (~approved).sum()) >= _LEAST_OF_A_CLASS:
-        error = lone_balanced_error(sample.values[labelled, index], approved, is_category)
-        if error <= _LEAK_ERROR:
-            detail = f"{name} alone tells approvals from declines {1 - error:.1%} of the time."
-            yield warning("leak", f"{detail} {advice}", name)
-    if granted.sum() >= 2 * _LEAST_OF_A_CLASS:
-        r2 = lone_r2(sample.values[granted, index], sample.lines[granted], is_category)
-        if r2 >= _LEAK_R2:
-            yield warning("leak", f"{name} alone explains {r2:.1%} of the lines. {advice}", name)
+    column = sample.values[:, index]
+    for test, labels in ((leaks.of_decisions, sample.approved), (leaks.of_lines, sample.lines)):
+        if found := test(name, column, labels, is_category):
+            yield warning("leak", f"{found}. {leaks.ADVICE}", name)
 
 
 def about_approval(schema: Schema, metrics: ApprovalMetrics) -> Iterator[Notice]:

@@ -1,5 +1,6 @@
 """A file of historical records or of outcomes: all of it, or none."""
 
+import io
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,13 +12,16 @@ from msgspec.structs import replace
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.errors import Conflict, Unavailable
-from service.domain.jobs import ImportJob
+from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.fields import Schema
+from service.files.rejects import rejects_text
 from service.store import audit, schemas, state
 from service.store.database import Database
 from service.store.idempotency import Retry
 from service.store.staging import OUTCOMES, RECORDS
-from service.workflows.book.imported_files import FILES, ImportedFile, Item
+from service.workflows.book.book_file import BookFile
+from service.workflows.book.imported_files import ImportedFile, Item
+from service.workflows.book.outcomes_file import OutcomesFile
 from service.workflows.installation import Installation
 from service.workflows.once import earlier, once
 from service.workflows.watcher import UNWATCHED, Watcher
@@ -25,6 +29,13 @@ from service.workflows.watcher import UNWATCHED, Watcher
 _WAIT_FOR_ANOTHER_IMPORT_SECONDS = 600
 _CELLS_TO_A_TRANSACTION = 60_000
 _SWEPT_AT_ONCE = 5_000
+_FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
+    ImportJob: BookFile,
+    OutcomesJob: OutcomesFile,
+}
+
+# Sees a file once every row is checked, and before any is published. It may raise to stop that.
+Review = Callable[[ImportedFile[Any]], None]
 
 
 def _batches(file: ImportedFile[Item], watcher: Watcher) -> Iterator[list[Item]]:
@@ -44,6 +55,7 @@ def _go_through(
     database: Database,
     file: ImportedFile[Any],
     watcher: Watcher,
+    review: Review | None,
     confirm_lock: Callable[[], None] | None = None,
 ) -> None:
     """Stages the rows if it has the book's lock.
@@ -51,6 +63,8 @@ def _go_through(
     Past the first bad row it only checks, so that one message can name every fault.
     """
     faults, skips = file.reader.faults, file.options.skip_invalid
+    with database.read() as connection:
+        file.prepare(connection)
     for items in _batches(file, watcher):
         if confirm_lock and (skips or not faults.bad_rows):
             # Short transactions leave room for predictions, which share SQLite's one writer.
@@ -62,8 +76,10 @@ def _go_through(
         else:
             with database.read() as connection:
                 file.take(connection, items, stage=False)
+    if review:
+        review(file)
     if faults.bad_rows and not skips:
-        raise faults.refusal(
+        raise file.reader.refusal(
             "Nothing was imported. Correct the file, or leave such rows out with "
             "--skip-invalid (over HTTP, skip_invalid=true)."
         )
@@ -76,13 +92,33 @@ def preview(
     options: ImportOptions,
     watcher: Watcher = UNWATCHED,
     kind: type[ImportJob] = ImportJob,
+    review: Review | None = None,
 ) -> ImportResult:
     """What an import would do, under the given schema or else the current one."""
     with installation.database.read() as connection:
         schema = schema or schemas.current(connection)
-    file = FILES[kind](path, schema, replace(options, dry_run=True))
-    _go_through(installation.database, file, watcher)
+    file = _FILES[kind](path, schema, replace(options, dry_run=True))
+    _go_through(installation.database, file, watcher, review)
     return file.result
+
+
+def rejects(
+    installation: Installation,
+    path: Path,
+    schema: Schema | None,
+    options: ImportOptions,
+    kind: type[ImportJob],
+) -> str:
+    """The rows that an import would find invalid, as CSV."""
+    text = io.StringIO()
+
+    def write(file: ImportedFile[Any]) -> None:
+        text.writelines(rejects_text(file.reader))
+
+    preview(
+        installation, path, schema, replace(options, skip_invalid=True), kind=kind, review=write
+    )
+    return text.getvalue()
 
 
 def import_file(
@@ -93,10 +129,11 @@ def import_file(
     watcher: Watcher = UNWATCHED,
     retry: Retry | None = None,
     kind: type[ImportJob] = ImportJob,
+    review: Review | None = None,
 ) -> ImportResult:
     database = installation.database
     if options.dry_run:
-        result = preview(installation, path, None, options, watcher, kind)
+        result = preview(installation, path, None, options, watcher, kind, review)
         with database.write() as connection:
             watcher.finish(connection, result)
         return result
@@ -106,9 +143,9 @@ def import_file(
             if first := earlier(connection, retry, ImportResult, time.time()):
                 return first
             schema = schemas.current(connection)
-        file = FILES[kind](path, schema, options)
+        file = _FILES[kind](path, schema, options)
         try:
-            _go_through(database, file, watcher, confirm_lock)
+            _go_through(database, file, watcher, review, confirm_lock)
             with database.write() as connection:
                 number, result = state.lock(connection).published_import + 1, file.result
                 confirm_lock()

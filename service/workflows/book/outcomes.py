@@ -63,6 +63,7 @@ class OutcomeChanges:
         names = list(filter(None, map(external_id_in, identities)))
         self._answers = predictions.of_applications(connection, names)
         self._rows: dict[str, Outcome] = {}
+        self._withdrawn: list[int] = []
         self.changed: set[str] = set()
         self.surprises: Counter[str] = Counter()
 
@@ -96,6 +97,12 @@ class OutcomeChanges:
         if new != old or (ages and self._stored[identity].stored_at < clock.today()):
             self._rows[identity] = new
 
+    def withdraw(self, identity: str) -> None:
+        """An import clears the outcome that a book gave. One that was reported stands."""
+        if (stored := self._stored.get(identity)) and stored.content.from_book:
+            self._withdrawn.append(stored.id)
+            self.changed.add(identity)
+
     def counts(self, claims: int) -> RecordCounts:
         updated = len(self.changed & self._stored.keys())
         return RecordCounts(len(self.changed) - updated, updated, claims - len(self.changed))
@@ -104,7 +111,8 @@ class OutcomeChanges:
         """Returns whether any stored outcome was replaced."""
         ids = {name: self._stored[name].id for name in self._rows if name in self._stored}
         OUTCOMES.put(self._connection, self._rows, ids, staged)
-        return bool(ids)
+        OUTCOMES.retire(self._connection, self._withdrawn)
+        return bool(ids or self._withdrawn)
 
 
 def notes_on(surprises: Counter[str]) -> tuple[str, ...]:

@@ -43,11 +43,12 @@ class RecordChanges:
         self,
         connection: Connection,
         records: Mapping[str, Content],
-        defaults: Mapping[str, bool],
+        stored: Mapping[str, StoredRecord],
+        defaults: Mapping[str, bool | None],
         source: Source = "record",
     ) -> None:
+        """`stored` has those of the records that exist. A default of None clears the outcome."""
         self._connection, self._rows, self._ids = connection, dict(records), {}
-        stored = applicants.by_identity(connection, list(records))
         for identity, record in stored.items():
             if record.content == records[identity]:
                 del self._rows[identity]
@@ -60,7 +61,10 @@ class RecordChanges:
         }
         self.outcomes = OutcomeChanges(connection, list(defaults), dates)
         for identity, defaulted in defaults.items():
-            self.outcomes.take(Claim(identity, defaulted, None), source)
+            if defaulted is None:
+                self.outcomes.withdraw(identity)
+            else:
+                self.outcomes.take(Claim(identity, defaulted, None), source)
         updated = len(self._ids.keys() | (self.outcomes.changed & stored.keys()))
         self.counts = RecordCounts(len(records) - len(stored), updated, len(stored) - updated)
 
@@ -76,7 +80,8 @@ def put(
     defaults: Mapping[str, bool] | None = None,
 ) -> RecordCounts:
     """A record that `defaults` does not name keeps the outcome that it has."""
-    changes = RecordChanges(connection, records, defaults or {})
+    stored = applicants.by_identity(connection, list(records))
+    changes = RecordChanges(connection, records, stored, defaults or {})
     changes.store(staged=False)
     return changes.counts
 

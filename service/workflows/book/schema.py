@@ -8,6 +8,8 @@ from service.domain.access import Caller
 from service.domain.book.records import SYNTHETIC_PREFIX
 from service.domain.checks import Json, listed, shown
 from service.domain.errors import Conflict
+from service.domain.notices import Notice, warning
+from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Field, Schema
 from service.store import applicants, audit, schemas, state
 from service.store.database import Connection
@@ -20,15 +22,28 @@ def current(installation: Installation) -> Schema:
         return schemas.current(connection)
 
 
+def of_stored_book(installation: Installation) -> Schema | None:
+    """The current schema, unless the book is empty or only the demo's."""
+    with installation.database.read() as connection:
+        is_there = applicants.any_not_named(connection, SYNTHETIC_PREFIX)
+        return schemas.current(connection) if is_there else None
+
+
+def currency_warnings(before: Schema | None, schema: Schema) -> tuple[Notice, ...]:
+    if not before or before.currency == schema.currency:
+        return ()
+    detail = (
+        f"Stored amounts are in {before.currency}, and are not converted. Training will take "
+        f"them for {schema.currency}, and so will the policy's limits."
+    )
+    return (warning("currency_changed", detail),)
+
+
 def cautions(installation: Installation, schema: Schema) -> list[str]:
     """Signs that this schema is for another book than the one that is stored."""
-    with installation.database.read() as connection:
-        before = schemas.current(connection)
-        if not applicants.any_not_named(connection, SYNTHETIC_PREFIX):
-            return []
-    signs = []
-    if schema.currency != before.currency:
-        signs.append(f"Stored amounts are in {before.currency}, and are not converted.")
+    if not (before := of_stored_book(installation)):
+        return []
+    signs = [notice.detail for notice in currency_warnings(before, schema)]
     if dropped := [name for name in before.fields if name not in schema.fields]:
         signs.append(f"Stored records have {listed(dropped)}, which this schema leaves out.")
     advice = "Training still uses the stored records. Give another book a database of its own."
@@ -41,7 +56,7 @@ def change(installation: Installation, caller: Caller, schema: Schema) -> None:
         with database.read() as connection:
             before, last_change = schemas.current(connection), audit.last_id(connection)
             # A field that was removed and now returns still has its old values.
-            used = schemas.names_ever_used(connection)
+            used = {*DEFAULT_SCHEMA.fields, *schemas.names_ever_set(connection)}
             altered = [
                 field
                 for name, field in schema.fields.items()

@@ -1,6 +1,6 @@
 """Decide on every applicant in a file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,8 +23,14 @@ class ScoredFile:
     """Checks the whole file when it is made, so that a bad row means nothing is recorded."""
 
     def __init__(
-        self, installation: Installation, path: Path, options: ReadOptions, version: int | None
+        self,
+        installation: Installation,
+        path: Path,
+        options: ReadOptions,
+        version: int | None,
+        review: Callable[[Reader], None],
     ) -> None:
+        """`review` sees the reader once every row is checked."""
         # One version answers the whole file, even if another is promoted meanwhile.
         self._version = installation.cache.number(version)
         self._installation = installation
@@ -32,12 +38,15 @@ class ScoredFile:
         current = schemas.current(installation).document
         extra = {name: replace(spec, required=False) for name, spec in current.fields.items()}
         headers = (current.columns or {}) | (own.columns or {})
-        schema = Schema(SchemaDocument(fields=extra | own.fields, columns=headers))
+        schema = Schema(
+            SchemaDocument(currency=own.currency, fields=extra | own.fields, columns=headers)
+        )
         self._names = [*IDS, *schema.fields]
         checking = Reader(path, schema, options, APPLICANTS)
         self.rows = sum(len(rows.numbers) for rows in checking)
+        review(checking)
         if checking.faults.bad_rows:
-            raise checking.faults.refusal("Nothing was scored. Correct the file.")
+            raise checking.refusal("Nothing was scored. Correct the file.")
         self.notes, self.table = checking.notes, checking.table
         self._reader = Reader(path, schema, options, APPLICANTS)
 

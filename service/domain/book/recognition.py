@@ -1,0 +1,66 @@
+"""Finding a file's rows among stored records that have no id, when the columns have changed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from hashlib import blake2b
+
+import orjson
+
+from service.domain.book.records import Content, digest, digest_in, given_values
+
+# Each call goes through the records again, giving their identities and contents.
+Records = Callable[[], Iterable[tuple[str, Content]]]
+
+
+def _key(content: Content, names: list[str]) -> bytes:
+    values = given_values(content)
+    return blake2b(orjson.dumps([values.get(name) for name in names]), digest_size=12).digest()
+
+
+def stored_identities(stored: Records, rows: Records, columns: Collection[str]) -> dict[str, str]:
+    """The stored record that a row is, by the identity that its own content would give it.
+
+    Rows are compared with records on the columns that both have.
+    """
+    shapes: set[frozenset[str]] = set()
+    has_changed = False
+    for identity, content in stored():
+        shapes.add(frozenset(given_values(content)))
+        has_changed = has_changed or digest_in(identity) != digest(content)
+    in_some = frozenset[str]().union(*shapes)
+    if not shapes or (in_some == set(columns) and len(shapes) == 1 and not has_changed):
+        return {}
+    found: dict[str, str] = {}
+    # Older records lack a column that came later, so the second try is without such columns.
+    for names in dict.fromkeys((in_some, in_some.intersection(*shapes))):
+        shared = sorted(names.intersection(columns))
+        if 2 * len(shared) > min(len(in_some), len(columns)):
+            found |= _matches(stored, rows, shared, found)
+    return found
+
+
+def _matches(
+    stored: Records, rows: Records, names: list[str], earlier: dict[str, str]
+) -> dict[str, str]:
+    keys = {identity: _key(content, names) for identity, content in rows()}
+    taken, contents, records = set(earlier.values()), set(), 0
+    free: dict[bytes, list[str]] = defaultdict(list)
+    for identity, content in stored():
+        records += 1
+        contents.add(hash(content))
+        alike = free[_key(content, names)]
+        if identity in keys:
+            taken.add(identity)
+        elif identity not in taken:
+            alike.append(identity)
+    for alike in free.values():
+        alike.reverse()
+    found = {
+        identity: free[key].pop()
+        for identity, key in keys.items()
+        if identity not in taken and identity not in earlier and free.get(key)
+    }
+    # On fewer columns two applicants can agree by chance. Most of a file cannot.
+    is_same_book = 2 * (len(found) + len(taken)) >= min(len(keys), records)
+    tells_apart = len(free) / len(contents)
+    return found if tells_apart == 1 or (tells_apart > 0.5 and is_same_book) else {}

@@ -1,0 +1,121 @@
+"""What the values of a column say of the decision, or of the repayment."""
+
+import shlex
+from collections.abc import Iterable
+
+import numpy as np
+
+from service.domain.checks import folded, listed, shown
+from service.domain.errors import Invalid
+from service.domain.schema.vocabulary import words
+from service.files.cells import DOUBTFUL_WORDS, truth_of, verdict_of, without_decimals
+from service.files.proposal.survey import FEW_VALUES, Column
+from service.learning.arrays import Floats
+
+# What each value means. None is neither, and a value that is absent is not understood.
+Labels = dict[str, bool | None]
+
+_WORDS: dict[str, dict[str, bool | None]] = {
+    "approved": {"approved": True, "declined": False, "undecided": None},
+    "defaulted": {"bad_loan": True, "good_loan": False, "running_loan": None},
+}
+_MOST_LABELS = 200
+
+
+def _few_values(column: Column) -> list[str]:
+    return list(column.spellings) if len(column.spellings) <= FEW_VALUES else []
+
+
+def truths(column: Column, inverted: bool = False) -> Labels:
+    values = _few_values(column)
+    found = {value: truth_of(value) for value in values}
+    letters = {folded(value): value for value in values if len(value) == 1 and value.isalpha()}
+    if len(letters) == 2 and "n" in letters:
+        found |= {x: True for x in letters.values() if words("initial_of_yes").are(x)}
+    # F and N both mean no, but not in the same column.
+    if len({found[letter] for letter in letters.values()}) < len(letters):
+        return {}
+    return {value: truth != inverted for value, truth in found.items() if truth is not None}
+
+
+def worded(column: Column, name: str) -> Labels:
+    """The values, such as Rejected or Charged Off, that need no header to be understood."""
+    return {
+        value: label
+        for value in _few_values(column)
+        for meaning, label in _WORDS[name].items()
+        # A detail in brackets, as in `Late (31-120 days)`, changes nothing.
+        if words(meaning).are(value.partition("(")[0])
+    }
+
+
+def covers(labels: Labels, column: Column) -> bool:
+    """A few other words make bad rows. Another number makes it a column of another kind."""
+    known = sum(column.spellings[value] for value in labels)
+    is_enough = known >= (1 if column.is_numeric else 0.9) * column.spellings.total()
+    return is_enough and set(labels.values()) - {None} != set()
+
+
+def with_gaps(labels: Labels, column: Column) -> Labels:
+    """A value map must list the words that elsewhere pass for no value."""
+    gaps = {folded(word): word for word in column.gaps if folded(word) in DOUBTFUL_WORDS}
+    listed_already = set(map(folded, labels))
+    return labels | {word: None for key, word in gaps.items() if key not in listed_already}
+
+
+def needs_map(labels: Labels, name: str) -> bool:
+    as_read = verdict_of if name == "approved" else truth_of
+    return any(label is None or as_read(value) != label for value, label in labels.items())
+
+
+def sampled(labels: Labels, column: Column) -> Floats:
+    """1, 0 or NaN for each sampled row."""
+    meanings = {folded(value): label for value, label in labels.items()}
+    return np.array([meanings.get(folded(text)) for text in column.sampled_texts], float)
+
+
+def stated(column: Column, name: str, yes_values: str) -> Labels:
+    """From `--approved COLUMN=VALUE,...`. The other values mean no."""
+    values = [*column.spellings, *filter(None, column.gaps)]
+    if len(values) > _MOST_LABELS:
+        detail = f"--{name}: {shown(column.header)} has too many values to mean yes or no."
+        raise Invalid("bad_option", detail)
+
+    def key(text: str) -> str:
+        return without_decimals(folded(text))
+
+    known = set(map(key, values))
+    yes = {key(yes_values)} if key(yes_values) in known else set(map(key, yes_values.split(",")))
+    if unknown := sorted(yes - known):
+        raise Invalid(
+            "bad_option",
+            f"--{name}: {shown(column.header)} never holds {shown(unknown[0])}. "
+            f"Its values are {listed(map(shown, column.spellings))}.",
+        )
+    labels: Labels = {
+        value: key(value) in yes
+        for value in values
+        if value in column.spellings or key(value) in yes
+    }
+    # An application that is pending or withdrawn was not declined.
+    undecided = [x for x in labels if name == "approved" and words("undecided").are(x)]
+    return labels | {value: None for value in undecided if not labels[value]}
+
+
+def option(name: str, column: Column, yes_values: Iterable[str] = ()) -> str:
+    """As it is typed in a shell."""
+    return f"--{name} {shlex.quote('='.join(filter(None, [column.header, ','.join(yes_values)])))}"
+
+
+def likely_options(column: Column, names: Iterable[str]) -> list[str]:
+    """How to declare the column, going by its words and else by defaults being the rarer."""
+    counts = column.spellings.most_common()
+    shares = listed((f"{shown(x)} in {count / column.filled:.0%}" for x, count in counts), 6)
+    lines = [f"It holds {shares}."]
+    for name in names:
+        by_words = [value for value, label in worded(column, name).items() if label]
+        values = by_words or [counts[0 if name == "approved" else -1][0]]
+        lines.append(
+            f"If {listed(map(shown, values))} means {name}: {option(name, column, values)}"
+        )
+    return lines

@@ -1,0 +1,258 @@
+"""A schema for a file, with one line on each column: its role, and why."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from service.domain import limits
+from service.domain.book.imports import ProposalOptions
+from service.domain.checks import listed, shown, text_fault
+from service.domain.errors import Invalid
+from service.domain.schema.document import SchemaDocument, ValueMap
+from service.domain.schema.fields import BOOK_NAMES, RESERVED, Schema
+from service.domain.schema.vocabulary import as_name, is_applicants_fact
+from service.files.currencies import currencies_written, signs_in
+from service.files.formats import open_table
+from service.files.headers import (
+    BOOK,
+    IDENTITY_COLUMN,
+    REJECT_COLUMNS,
+    expected_headers,
+    match_headers,
+    squashed,
+    value_map_of,
+)
+from service.files.proposal import extension
+from service.files.proposal.advice import is_loan_amount, on_likely_targets, on_missing_targets
+from service.files.proposal.grounds import gives_away, why_no_ground, why_unusable
+from service.files.proposal.labels import option
+from service.files.proposal.roles import (
+    BY_OPTION,
+    Role,
+    Roles,
+    recognised_roles,
+    share_of_declined_with,
+    stated_roles,
+)
+from service.files.proposal.specs import field_for
+from service.files.proposal.survey import Column, survey
+from service.files.proposal.traits import protected_trait
+
+_AS_STORED = "the current schema says so"
+_NOT_UNDERSTOOD = (
+    "but its header is not understood. Check that it is no protected trait, and that a new "
+    "applicant has it."
+)
+
+
+class Proposal(Struct, frozen=True):
+    schema: SchemaDocument
+    notes: list[str]
+
+
+class StoredBook(NamedTuple):
+    schema: Schema
+    # Fields that an earlier schema had, and that the lender took out.
+    removed: Collection[str]
+
+
+def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None) -> Proposal:
+    if options.currency and not re.fullmatch("[A-Z]{3}", options.currency):
+        raise Invalid("bad_option", "--currency must be a code such as USD.")
+    currency = options.currency or (stored.schema.currency if stored else None)
+    table = open_table(path, expected_headers(stored.schema, BOOK, {}) if stored else (), options)
+    draft = _Draft(survey(table, options.decimal, currency), stored, options)
+    currency, on_currency = (currency, []) if currency else _currency_shown(draft.amounts)
+    document = draft.document(currency)
+    notes = [*table.notes, *table.skipped, *draft.lines, *on_currency]
+    if not stored:
+        return Proposal(document, [*notes, *on_missing_targets(draft.free, draft.roles)])
+    notes += on_likely_targets(draft.new, draft.roles, must_find=False)
+    changes = [f"Change: {text}." for text in extension.changes(stored.schema.document, document)]
+    opening = "A book is stored, so this builds on its schema. To start anew, give --fresh."
+    return Proposal(document, [opening, *notes, *(changes or ["The file adds nothing to it."])])
+
+
+def _currency_shown(columns: list[Column]) -> tuple[str, list[str]]:
+    units = sum((column.units for column in columns), Counter[str]())
+    units += {sign: x.filled for x in columns for sign in signs_in(x.header)}
+    advice = "For another, give --currency."
+    for unit, _ in units.most_common():
+        if codes := currencies_written(unit):
+            others = f", which can also mean {listed(codes[1:])}" * (len(codes) > 1)
+            return codes[0], [f"Amounts are taken as {codes[0]}, from {unit}{others}. {advice}"]
+    return "USD", [f"The file shows no currency, so amounts are taken as USD. {advice}"]
+
+
+class _Draft:
+    """Starts from the stored schema, if any, and settles one column after another."""
+
+    def __init__(
+        self, surveyed: list[Column], stored: StoredBook | None, options: ProposalOptions
+    ) -> None:
+        self._stored = stored
+        self._base = base = stored.schema if stored else Schema(SchemaDocument(fields={}))
+        self._fields, self._meanings = dict(base.document.fields), dict(base.document.columns or {})
+        self._headers = [column.header for column in surveyed]
+        self._alike = Counter(map(squashed, self._headers))
+        own = (IDENTITY_COLUMN, *REJECT_COLUMNS)
+        columns = [x for x in surveyed if x.header not in own and (x.header or x.filled)]
+        usable = [x for x in columns if x.header and self._headers.count(x.header) == 1]
+        self._known = self._known_meanings(usable)
+        self.roles = self._roles(usable, options)
+        names = {role.column: name for name, role in self.roles.items()}
+        self.free = [column for column in columns if column not in names]
+        self.new = [column for column in self.free if column not in self._known]
+        # The columns whose signs tell the book's currency.
+        self.amounts = [x for x in columns if names.get(x) == "credit_line"]
+        self.lines = []
+        for column in columns:
+            if column in names:
+                line = self._give_role(column, names[column])
+            elif column in self._known:
+                line = self._keep(column, self._known[column])
+            elif column in usable:
+                line = self._add(column)
+            else:
+                why = "another column has the same header" if column.header else "it has no header"
+                line = self._leave_out(column, why)
+            subject = shown(column.header) if column.header else f"Column {column.position}"
+            self.lines.append(f"{subject} {line}")
+
+    def document(self, currency: str) -> SchemaDocument:
+        base = self._base.document
+        derived = {
+            name: spec
+            for name, spec in (base.derived or {}).items()
+            if self._fields.keys() >= set(self._base.derived[name].operands)
+        }
+        is_dropped = self._base.fields.keys() - self._fields.keys()
+        meanings = self._meanings | {
+            header: None
+            for header, name in self._base.headers.items()
+            if name in is_dropped and self._meanings[header] == (base.columns or {})[header]
+        }
+        return SchemaDocument(
+            currency=base.currency
+            if self._stored and currency == self._base.currency
+            else currency,
+            fields=self._fields,
+            derived=base.derived and derived,
+            columns=meanings or base.columns,
+        )
+
+    def _known_meanings(self, columns: list[Column]) -> dict[Column, str | None]:
+        if not self._stored:
+            return {}
+        found, unknown = match_headers([x.header for x in columns], self._base, BOOK, {})
+        names = {at: name for name, at in found.items()}
+        return {column: names.get(at) for at, column in enumerate(columns) if at not in unknown}
+
+    def _roles(self, columns: list[Column], options: ProposalOptions) -> Roles:
+        roles = stated_roles(columns, options)
+        stated = [role.column for role in roles.values()]
+        for column, name in self._known.items():
+            if name in BOOK_NAMES and name not in roles and column not in stated:
+                labels = None
+                if name in ("approved", "defaulted"):
+                    stored_map = value_map_of(column.header, name, self._base)
+                    labels = extension.labels_for(column, name, stored_map)
+                roles[name] = Role(column, _AS_STORED, labels)
+        return recognised_roles([x for x in columns if x not in self._known], roles)
+
+    def _set_meaning(self, column: Column, meaning: str | ValueMap | None) -> None:
+        header = column.header
+        is_evident = isinstance(meaning, str) and squashed(header) == squashed(meaning)
+        is_sole = self._alike[squashed(header)] == 1 and column not in self._known
+        # A header that no schema can hold is named when the proposal is tried on its file.
+        if not (is_evident and is_sole) and not text_fault(header, 0):
+            self._meanings[header] = meaning
+
+    def _give_role(self, column: Column, name: str) -> str:
+        role, meaning = self.roles[name], self.roles[name].meaning(name)
+        stored_map = value_map_of(column.header, name, self._base)
+        if role.why != _AS_STORED:
+            self._fields.pop(self._known.get(column) or "", None)
+            self._set_meaning(column, meaning)
+        elif stored_map and role.labels and role.labels != stored_map.values:
+            self._set_meaning(column, ValueMap(name, dict(role.labels)))
+        elif not stored_map and meaning != name:
+            self._set_meaning(column, meaning)
+        line = f"is taken as {name}: {role.why}."
+        if not role.labels:
+            return line
+        sides = [[x for x, label in role.labels.items() if label is y] for y in (True, False, None)]
+        yes, no, neither = (listed(map(shown, side), 6) for side in sides)
+        parts = {"Yes is": yes, "No is": no, "No value is": neither}
+        line += "".join(f" {what} {values}." for what, values in parts.items() if values)
+        is_guessed = role.why not in (_AS_STORED, BY_OPTION) and meaning != name and sides[0]
+        return f"{line} That is {option(name, column, sides[0])}." if is_guessed else line
+
+    def _keep(self, column: Column, name: str | None) -> str:
+        if name is None:
+            return f"is left out: {_AS_STORED}."
+        if name in BOOK_NAMES:
+            return self._leave_out(column, f"another column is now {name}")
+        field = self._base.fields[name]
+        is_translated = bool(value_map_of(column.header, name, self._base))
+        self._fields[name] = extension.widened(self._fields[name], field, column, is_translated)
+        use = {"score": "scored", "rules": "for rules only", "monitor": "set to monitor"}[field.use]
+        line = f"stays {name}, {use}: {_AS_STORED}."
+        codes = self._fields[name].missing_codes or ()
+        odd = [str(x) for x in column.missing_codes if field.is_numeric and x not in codes]
+        return line + f" If {listed(odd)} means no value, add it to missing_codes." * bool(odd)
+
+    def _leave_out(self, column: Column, why: str) -> str:
+        self._set_meaning(column, None)
+        return f"is left out: {why}."
+
+    def _name_for(self, column: Column) -> str:
+        name = re.sub(r"[^a-z0-9_]", "", as_name(column.header)).strip("_")
+        name = name[: limits.NAME_CHARACTERS - 12]
+        found = name if re.match("[a-z]", name) else f"field_{name or column.position}"
+        # Another column's header may be this very name, and would be read into it.
+        taken = {*self._fields, *self._base.derived, *RESERVED, *self._headers} - {column.header}
+        taken |= {*self._fields, *RESERVED}
+        numbered = (f"field_{name}_{n}" for n in range(column.position, 10_000))
+        return found if found not in taken else next(x for x in numbered if x not in taken)
+
+    def _add(self, column: Column) -> str:
+        name, trait = self._name_for(column), protected_trait(column)
+        if self._stored and name in self._stored.removed:
+            return self._leave_out(column, "it was taken out of an earlier schema")
+        if why := why_unusable(column) if trait else why_no_ground(column, self.roles):
+            return self._leave_out(column, why)
+        if len(self._fields) + len(self._base.derived) >= limits.FIELDS:
+            return self._leave_out(column, f"a schema has at most {limits.FIELDS} fields")
+        spec, remarks, labels = field_for(column)
+        has_label = column.header != name and not text_fault(column.header)
+        self._fields[name] = replace(
+            spec,
+            label=column.header if has_label else None,
+            use="monitor" if trait else None,
+            required=False if self._stored else spec.required,
+        )
+        self._set_meaning(column, ValueMap(name, dict(labels)) if labels else name)
+        self.amounts += [column] if column.is_numeric else []
+        role = f"is set to monitor, and is never scored: {trait}."
+        return " ".join([role if trait else self._why_scored(column, name), *remarks])
+
+    def _why_scored(self, column: Column, name: str) -> str:
+        if is_loan_amount(column):
+            why = "nothing shows that it was granted"
+            if share_of_declined_with(column, self.roles):
+                why = "declined rows have one too"
+            cap = f'"caps": [{{"field": "{name}", "times": 1}}]'
+            line = f"is scored as the amount asked for: {why}. "
+            line += f"To cap the line by it, put {cap} in the policy's line."
+        elif is_applicants_fact(column.header):
+            line = "is scored: it is a fact about the applicant."
+        else:
+            line = f"is scored, {_NOT_UNDERSTOOD}"
+        leak = gives_away(column, self.roles)
+        return f"{line} But {leak}. Check that it is not." if leak else line

@@ -1,0 +1,230 @@
+"""Which columns hold a record's own values: its ids, its date, and what there is to learn."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from service.domain.book.imports import ProposalOptions
+from service.domain.checks import listed, shown
+from service.domain.errors import Invalid
+from service.domain.schema.document import ValueMap
+from service.domain.schema.fields import BOOK_NAMES
+from service.domain.schema.vocabulary import says, words
+from service.files.headers import squashed
+from service.files.proposal import labels as labelling
+from service.files.proposal.labels import Labels, covers, truths, worded
+from service.files.proposal.survey import FEW_VALUES, Column
+from service.learning.arrays import Floats
+
+OPTIONS = {"external_id": "id", "approved": "approved", "defaulted": "defaulted"}
+OPTIONS |= {"credit_line": "line"}
+BY_OPTION = "the option says so"
+
+
+class Role(NamedTuple):
+    column: Column
+    why: str
+    # For `approved` and `defaulted`.
+    labels: Labels | None = None
+
+    def meaning(self, name: str) -> str | ValueMap:
+        if self.labels and labelling.needs_map(self.labels, name):
+            return ValueMap(name, dict(labelling.with_gaps(self.labels, self.column)))
+        return name
+
+    @property
+    def sample(self) -> Floats:
+        if self.labels is None:
+            return self.column.sample
+        return labelling.sampled(self.labels, self.column)
+
+
+Roles = dict[str, Role]
+
+
+def own_labels(column: Column, name: str) -> Labels:
+    """For a column in which yes means yes."""
+    return truths(column) | worded(column, name)
+
+
+def _named(columns: list[Column], text: str, option: str) -> tuple[Column, str]:
+    """The column, and the values after it. A header may have an `=` of its own."""
+    splits = [(text, ""), *((text[:at], text[at + 1 :]) for at, c in enumerate(text) if c == "=")]
+    for spelling in (str.strip, squashed):
+        for header, values in splits if option in ("approved", "defaulted") else splits[:1]:
+            # `squashed` drops an `=`, which would make a=b the header ab.
+            found = [x for x in columns if spelling(x.header) == spelling(header) != ""]
+            if len(found) == 1 and (spelling is str.strip or "=" not in header):
+                return found[0], values
+    headers = listed((shown(column.header) for column in columns), 50)
+    raise Invalid("bad_option", f"--{option}: {shown(text)} is no single column of {headers}.")
+
+
+def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
+    roles: Roles = {}
+    for name, option in OPTIONS.items():
+        if not (text := getattr(options, option)):
+            continue
+        column, yes_values = _named(columns, text, option)
+        if any(role.column is column for role in roles.values()):
+            detail = f"--{option}: another option names {shown(column.header)}, which has one role."
+            raise Invalid("bad_option", detail)
+        labels = None
+        if yes_values:
+            labels = labelling.stated(column, name, yes_values)
+        elif name in ("approved", "defaulted"):
+            labels = _plain_labels(column, name)
+        elif name == "credit_line" and not column.is_numeric:
+            raise Invalid("bad_option", f"--line: {shown(column.header)} holds no amounts.")
+        roles[name] = Role(column, BY_OPTION, labels)
+    return roles
+
+
+def _plain_labels(column: Column, name: str) -> Labels:
+    opposites = ("declined", "denial") if name == "approved" else ("repaid",)
+    is_opposite = any(says(column.header, meaning) for meaning in opposites)
+    labels = worded(column, name) if is_opposite else own_labels(column, name)
+    if not covers(labels, column):
+        values = listed(map(shown, column.spellings))
+        detail = (
+            f"Say which of {values} mean {name}, as in {labelling.option(name, column, ['VALUE'])}."
+        )
+        raise Invalid("bad_option", detail)
+    return labels
+
+
+def _external_ids(columns: list[Column], found: Roles) -> Iterator[Role]:
+    for column in columns:
+        header = column.header
+        is_of_application = says(header, "id", "application") and not words("id").are(header)
+        if (is_of_application or words("plain_id").are(header)) and column.seldom_repeats:
+            yield Role(column, "its header names the application, and its values differ")
+
+
+def _subject_ids(columns: list[Column], found: Roles) -> Iterator[Role]:
+    for column in columns:
+        if says(column.header, "id", "person") and not says(column.header, "id"):
+            yield Role(column, "its header names the person")
+
+
+def _dates(columns: list[Column], found: Roles) -> Iterator[Role]:
+    of_decision = words("approval", "approved")
+    for column in sorted(columns, key=lambda column: not of_decision.occur_in(column.header)):
+        is_named = says(column.header, "date", "approval", "approved")
+        if (is_named or says(column.header, "approval")) and column.holds_dates:
+            yield Role(column, "it holds the dates of the applications")
+
+
+def _only_with(labels: Labels, column: Column, others: list[Column]) -> bool:
+    """Whether some granted amount is filled where the labels say yes, and nowhere else."""
+    yes = labelling.sampled(labels, column) == 1
+    amounts = (x.sample > 0 for x in others if x.is_numeric and says(x.header, "line"))
+    return any(
+        not granted[~yes].any() and granted[yes].all() for granted in amounts if not yes.all()
+    )
+
+
+def _decisions(columns: list[Column], found: Roles) -> Iterator[Role]:
+    for column in columns:
+        if says(column.header, "approved", "approval") or says(column.header, "approval"):
+            yield Role(column, "its header names the decision", own_labels(column, "approved"))
+    for column in columns:
+        if says(column.header, "declined", "approval") or says(column.header, "denial"):
+            labels = truths(column, inverted=True) | worded(column, "approved")
+            yield Role(column, "its header names a refusal", labels)
+    for column in columns:
+        labels = own_labels(column, "approved")
+        # Under such a header, 1 is an approval in one lender's file and a default in the next.
+        is_telling = not column.is_numeric or _only_with(labels, column, columns)
+        if says(column.header, "target"):
+            yield Role(column, "its values are decisions", worded(column, "approved"))
+        elif says(column.header, "result") and is_telling:
+            yield Role(column, "its header and its values fit a decision", labels)
+
+
+def _outcomes(columns: list[Column], found: Roles) -> Iterator[Role]:
+    for column in columns:
+        if says(column.header, "default", "horizon"):
+            yield Role(column, "its header names a default", own_labels(column, "defaulted"))
+        elif says(column.header, "repaid"):
+            labels = truths(column, inverted=True) | worded(column, "defaulted")
+            yield Role(column, "its header names repayment", labels)
+    for column in columns:
+        if says(column.header, "result") or says(column.header, "target"):
+            role = Role(column, "its values say who repaid", worded(column, "defaulted"))
+            # Nobody defaults on a loan that was declined.
+            if (
+                "approved" not in found
+                or not (role.sample[found["approved"].sample == 0] == 1).any()
+            ):
+                yield role
+
+
+def share_of_declined_with(column: Column, found: Roles) -> float | None:
+    """Of the declined rows, those that have an amount here. None if no row is declined."""
+    if "approved" not in found or not (declined := found["approved"].sample == 0).any():
+        return None
+    return float(np.mean(column.sample[declined] > 0))
+
+
+def _lines(columns: list[Column], found: Roles) -> Iterator[Role]:
+    amounts = [x for x in columns if x.is_numeric and not covers(truths(x), x)]
+    for column in amounts:
+        if says(column.header, "line"):
+            yield Role(column, "its header names what was granted")
+    may_be_target = any(is_target_like(x) and len(x.spellings) <= FEW_VALUES for x in columns)
+    for column in (x for x in amounts if says(x.header, "loan_amount")):
+        share = share_of_declined_with(column, found)
+        if share is not None and share <= 0.05:
+            yield Role(column, "declined rows have no such amount")
+        elif share is None and "defaulted" not in found and not may_be_target:
+            yield Role(column, "no row is declined, so this is taken for the amount granted")
+
+
+def is_target_like(column: Column) -> bool:
+    """Whether its header or its values speak of this loan's decision or repayment."""
+    header = column.header
+    if words("earlier").occur_in(header):
+        return False
+    is_named = any(says(header, meaning) for meaning in ("result", "target", "repaid"))
+    has_word = words("approved", "approval", "declined", "denial", "default").occur_in(header)
+    return is_named or has_word or has_target_values(column)
+
+
+def has_target_values(column: Column) -> bool:
+    # A credit history can be good or bad too.
+    names = ("approved",) if words("fact").occur_in(column.header) else ("approved", "defaulted")
+    counts = (sum(map(column.spellings.__getitem__, worded(column, name))) for name in names)
+    return any(2 * count > column.filled for count in counts)
+
+
+_SEARCHES: Mapping[str, Callable[[list[Column], Roles], Iterator[Role]]] = {
+    "external_id": _external_ids,
+    "subject_id": _subject_ids,
+    "decided_at": _dates,
+    "approved": _decisions,
+    "defaulted": _outcomes,
+    "credit_line": _lines,
+}
+
+
+def recognised_roles(columns: list[Column], given: Roles) -> Roles:
+    """`given`, and for each other name its own column or else the first that fits."""
+    found = dict(given)
+
+    def free() -> list[Column]:
+        return [x for x in columns if all(role.column is not x for role in found.values())]
+
+    for name in BOOK_NAMES:
+        for column in free():
+            labels = own_labels(column, name) if name in ("approved", "defaulted") else None
+            # A lender's own "Defaulted" may count earlier defaults.
+            fits = name != "defaulted" or not column.filled or covers(labels or {}, column)
+            if name not in found and squashed(column.header) == squashed(name) and fits:
+                found[name] = Role(column, "that is its name", labels)
+    for name, search in _SEARCHES.items():
+        for role in search([column for column in free() if column.filled], found):
+            if name not in found and (role.labels is None or covers(role.labels, role.column)):
+                found[name] = role
+    return found

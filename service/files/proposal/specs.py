@@ -1,0 +1,92 @@
+"""A column as a field: its type, its values, and what counts as no value."""
+
+import re
+from typing import NamedTuple
+
+from service.domain.checks import folded, listed, shown, text_fault
+from service.domain.schema.document import FieldSpec
+from service.domain.schema.vocabulary import says, spoken, words
+from service.files.cells import DOUBTFUL_WORDS
+from service.files.proposal.labels import Labels, covers, needs_map, truths, with_gaps
+from service.files.proposal.survey import FEW_VALUES, Column
+
+
+class Proposed(NamedTuple):
+    spec: FieldSpec
+    # Sentences on the choices that a person should check.
+    remarks: list[str]
+    # For a yes or no that the reader would not know.
+    labels: Labels | None = None
+
+
+def is_count(header: str) -> bool:
+    first, _, rest = spoken(header).partition(" ")
+    return words("count").occur_in(header) or bool(rest and words("number_of").are(first))
+
+
+def is_boolean(column: Column) -> bool:
+    if column.is_numeric and (len(column.spellings) < 2 or is_count(column.header)):
+        return False
+    labels = truths(column)
+    # One slip makes a bad row, but `maybe` or `none` is a third answer.
+    others = [count for value, count in column.spellings.items() if value not in labels]
+    has_third = max(others, default=0) > 2 or "none" in map(folded, column.gaps)
+    return covers(labels, column) and not has_third
+
+
+def answers_among_gaps(column: Column) -> list[str]:
+    """`none` is an answer among words, and so is NA among codes such as EU."""
+    are_codes = all(re.fullmatch(r"[A-Z]{2,5}", value) for value in column.spellings)
+    found = {
+        folded(word): word
+        for word, _ in reversed(column.gaps.most_common())
+        if folded(word) in DOUBTFUL_WORDS and (folded(word) != "na" or (are_codes and word == "NA"))
+    }
+    return sorted(found.values())
+
+
+def gaps_beside(column: Column, values: tuple[str, ...]) -> list[str]:
+    """The spellings that are still read as no value when the field has these values."""
+    kept = {folded(value) for value in values if not text_fault(value)}
+    return [word for word in column.gaps if folded(word) not in kept]
+
+
+def _number(column: Column) -> Proposed:
+    header = column.header
+    codes: tuple[int | str, ...] = (*column.missing_codes, *column.missing_words)
+    is_residence = words("years").occur_in(header) and words("residence").occur_in(header)
+    has_floor = column.is_never_negative and not words("signed").occur_in(header)
+    spec = FieldSpec(
+        "integer" if column.whole and is_count(header) else "number",
+        required=False if codes or column.gaps else None,
+        min=0 if has_floor else None,
+        missing_codes=codes or None,
+        features=("< 1", "> 5") if is_residence and not words("earlier").occur_in(header) else None,
+    )
+    return Proposed(spec, [f"{listed(map(shown, codes))} seems to mean no value."] * bool(codes))
+
+
+def _stands_for_kinds(column: Column) -> bool:
+    """Purpose 4 is not twice purpose 2."""
+    is_named = words("code", "kind").occur_in(column.header) or says(column.header, "nominal")
+    is_few = column.whole and len(column.spellings) <= FEW_VALUES
+    return is_named and is_few and not is_count(column.header)
+
+
+def field_for(column: Column) -> Proposed:
+    if is_boolean(column):
+        labels = with_gaps(truths(column), column) if needs_map(truths(column), "") else None
+        found = Proposed(FieldSpec("boolean", False if column.gaps else None), [], labels)
+    elif column.is_numeric and not _stands_for_kinds(column):
+        found = _number(column)
+    else:
+        answers = answers_among_gaps(column)
+        values = tuple(sorted([*column.spellings, *answers]))
+        spec = FieldSpec("category", False if gaps_beside(column, values) else None, values=values)
+        remarks = [f"{listed(map(shown, answers))} is kept as a value."] * bool(answers)
+        if column.numeric and (words_too := list(column.not_numbers)):
+            remarks.append(f"It is a category, because {shown(words_too[0])} is no number.")
+        found = Proposed(spec, remarks)
+    if dropped := [x for x in gaps_beside(column, found.spec.values or ()) if x.isalpha()]:
+        found.remarks.append(f"{listed(map(shown, dropped))} is read as no value.")
+    return found

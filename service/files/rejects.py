@@ -1,0 +1,23 @@
+"""A file's invalid rows as CSV, to be corrected and imported in their turn."""
+
+from collections.abc import Iterator, Sequence
+
+from service.files.headers import REJECT_COLUMNS
+from service.files.reader import Reader
+from service.files.writer import as_written, csv_text
+
+
+def rejects_text(reader: Reader) -> Iterator[str]:
+    """The reader must have been through its file."""
+    headers = reader.table.headers
+    # A file of rejects can have rejects of its own.
+    own = len(REJECT_COLUMNS) * (tuple(headers[: len(REJECT_COLUMNS)]) == REJECT_COLUMNS)
+
+    def pages() -> Iterator[list[Sequence[object]]]:
+        yield [[*REJECT_COLUMNS, *map(as_written, headers[own:])]]
+        rows = reader.table.rows()
+        for bad, causes in reader.faults.by_row():
+            cells = next(cells for number, cells, _ in rows if number == bad)
+            yield [[bad, causes, *map(as_written, cells[own:])]]
+
+    return csv_text(pages())

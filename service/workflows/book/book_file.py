@@ -1,0 +1,159 @@
+"""What the rows of a book's file mean, and how they are stored."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from service.domain.book.imports import ImportOptions, ImportResult
+from service.domain.book.recognition import stored_identities
+from service.domain.book.records import (
+    SYNTHETIC_PREFIX,
+    Content,
+    StoredRecord,
+    content_identity,
+    digest,
+    fields_text,
+    given_values,
+    merged,
+    named_identity,
+)
+from service.domain.checks import listed, shown
+from service.domain.notices import Notice, warning
+from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK
+from service.files.reader import Reader, Rows
+from service.store import applicants
+from service.store.database import Connection
+from service.workflows.book.imported_files import ImportedFile
+from service.workflows.book.records import RecordChanges
+
+# A row's number, its identity, its content and its outcome.
+_Record = tuple[int, str, Content, bool | None]
+_RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
+
+
+class BookFile(ImportedFile[_Record]):
+    audited_as = "records_imported"
+
+    def __init__(self, path: Path, schema: Schema, options: ImportOptions) -> None:
+        super().__init__(path, schema, options)
+        self._path, self._schema, self._fields = path, schema, sorted(schema.fields)
+        self.reader = Reader(path, schema, options, PART_OF_BOOK if options.merge else BOOK)
+        self._columns = self.reader.places.keys() - {IDENTITY_COLUMN, "defaulted"}
+        self._lacking = [
+            n for n, x in schema.fields.items() if x.required and n not in self._columns
+        ]
+        self._seen: set[str] = set()
+        self._occurrences: Counter[str] = Counter()
+        self._known_as: dict[str, str] = {}
+        # Of the stored ids that start with a zero. None if no book is stored.
+        self._padded_lengths: list[int] | None = None
+        self._lookalikes: list[tuple[str, str]] = []
+        self._erased: Counter[str] = Counter()
+
+    def prepare(self, connection: Connection) -> None:
+        if not applicants.any_not_named(connection, SYNTHETIC_PREFIX):
+            return
+        if "external_id" in self.reader.places:
+            self._padded_lengths = applicants.lengths_of_ids(connection, "0")
+        elif IDENTITY_COLUMN not in self.reader.places:
+            self._known_as = stored_identities(
+                lambda: applicants.unnamed(connection), self._read_ahead, self._columns
+            )
+
+    def _read_ahead(self) -> Iterator[tuple[str, Content]]:
+        again = BookFile(self._path, self._schema, self.options)
+        return ((x[1], x[2]) for rows in again.reader for x in again.items(rows))
+
+    def items(self, rows: Rows) -> Iterator[_Record]:
+        *heads, lines = map(rows.column, RECORD_NAMES)
+        amounts = [None if line is None else float(line) for line in lines]
+        contents = map(Content, *heads, amounts, map(fields_text, rows.as_objects(self._fields)))
+        beside = map(rows.column, (IDENTITY_COLUMN, "defaulted"))
+        for number, content, identity, defaulted in zip(
+            rows.numbers, contents, *beside, strict=True
+        ):
+            if content.external_id is not None:
+                identity = named_identity(content.external_id)
+            elif identity is None:
+                own = digest(content)
+                self._occurrences[own] += 1
+                identity = content_identity(own, self._occurrences[own])
+                identity = self._known_as.get(identity, identity)
+            if identity in self._seen:
+                column = "external_id" if content.external_id else IDENTITY_COLUMN
+                cause = "An earlier row has this id too."
+                self.reader.faults.reject(number, column, content.external_id or identity, cause)
+            else:
+                self._seen.add(identity)
+                yield number, identity, content, defaulted
+
+    def take(self, connection: Connection, items: list[_Record], stage: bool) -> None:
+        stored = applicants.by_identity(connection, [item[1] for item in items])
+        if self._padded_lengths is not None:
+            new = [x.external_id for _, identity, x, _ in items if identity not in stored]
+            self._lookalikes += _lookalikes(connection, new, self._padded_lengths)
+        if self.options.merge:
+            items = list(self._merged(items, stored))
+        records = {identity: content for _, identity, content, _ in items}
+        clears = self.options.merge and "defaulted" in self.reader.places
+        defaults = {identity: x for _, identity, _, x in items if x is not None or clears}
+        for identity, record in () if self.options.merge else stored.items():
+            if record.content != records[identity]:
+                before, after = given_values(record.content), given_values(records[identity])
+                self._erased.update(name for name in before if name not in after)
+        changes = RecordChanges(connection, records, stored, defaults, "book file")
+        self.has_replaced |= stage and changes.store(staged=True)
+        self.counts.update(asdict(changes.counts))
+        self._surprises += changes.outcomes.surprises
+
+    def _merged(
+        self, items: list[_Record], stored: Mapping[str, StoredRecord]
+    ) -> Iterator[_Record]:
+        for number, identity, content, defaulted in items:
+            if record := stored.get(identity):
+                yield number, identity, merged(record.content, content, self._columns), defaulted
+            elif self._lacking:
+                cause = f"Is no stored record, and a new one needs {listed(self._lacking)}."
+                self.reader.faults.reject(number, "external_id", content.external_id or "", cause)
+            else:
+                yield number, identity, content, defaulted
+
+    @property
+    def result(self) -> ImportResult:
+        result = super().result
+        notes = [f"{_RECOGNISED}: {len(self._known_as):,}."] if self._known_as else []
+        if self._lookalikes:
+            given, stored = map(shown, self._lookalikes[0])
+            notes.append(
+                f"New ids that look like stored ids with leading zeros lost or added, as {given} "
+                f"does like {stored}: {len(self._lookalikes):,}. They count as other records. "
+                "A spreadsheet drops such zeros unless the column is text."
+            )
+        return replace(result, notes=(*result.notes, *notes), warnings=self._warnings())
+
+    def _warnings(self) -> tuple[Notice, ...]:
+        counts = listed(f"{name} in {count:,}" for name, count in self._erased.most_common())
+        detail = (
+            f"A row replaces its whole record, so this file erases stored values "
+            f"({self._erased.total():,} in all): {counts}. With --merge (over HTTP, merge=true), "
+            "the columns that a file lacks keep theirs."
+        )
+        return (warning("values_erased", detail),) if self._erased else ()
+
+
+def _lookalikes(
+    connection: Connection, new_ids: list[str | None], lengths: list[int]
+) -> list[tuple[str, str]]:
+    """Each new id with the stored one that differs from it only by leading zeros."""
+    given_for = {
+        named_identity(other): given
+        for given in new_ids
+        if given and given.isdigit()
+        for other in (given.lstrip("0").zfill(length) for length in (1, *lengths))
+        if other != given
+    }
+    found = applicants.by_identity(connection, list(given_for)) if given_for else {}
+    return [(given_for[name], str(record.content.external_id)) for name, record in found.items()]

@@ -1,0 +1,46 @@
+"""A schema for a file, tried on that file before it is offered."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from service.domain.book.imports import ImportOptions, ProposalOptions
+from service.domain.errors import Invalid
+from service.domain.schema.fields import Schema
+from service.domain.structs import recast
+from service.files.faults import describe
+from service.files.proposal.propose import Proposal, StoredBook, infer_schema
+from service.store import schemas
+from service.workflows.book.book_file import BookFile
+from service.workflows.book.schema import of_stored_book
+from service.workflows.installation import Installation
+
+
+def _stored_book(installation: Installation) -> StoredBook | None:
+    if not (schema := of_stored_book(installation)):
+        return None
+    with installation.database.read() as connection:
+        return StoredBook(schema, schemas.names_ever_set(connection) - schema.fields.keys())
+
+
+def propose(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
+    stored = _stored_book(installation) if installation and not options.fresh else None
+    proposal = infer_schema(path, options, stored)
+    trial = _obstacles(path, Schema(proposal.schema), recast(options, ImportOptions))
+    return replace(proposal, notes=[*proposal.notes, *trial])
+
+
+def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[str]:
+    try:
+        file = BookFile(path, schema, options)
+        for rows in file.reader:
+            list(file.items(rows))
+    except Invalid as problem:
+        return [f"The file will not import as it is. {problem.detail}"]
+    if not (bad := file.reader.faults.bad_rows):
+        return []
+    return [
+        f"The file will not import as it is. Invalid rows: {bad:,}. Correct these cells, or import "
+        "with --skip-invalid to leave their rows out. --rejects FILE lists them all.",
+        *describe(file.reader.faults.by_column()),
+    ]
