@@ -30,22 +30,22 @@ def _under(at: int, rows: Sequence[Sequence[Any]]) -> list[str]:
 def require_header(
     header: Sequence[str], below: Sequence[Sequence[Any]], expected: Collection[str]
 ) -> None:
-    """A header names a known column, or has a word above figures, or is unlike the rows below."""
-    if any(squashed(cell) in expected for cell in header if cell):
-        return
+    """A header has known names, and words above figures. A record is like the rows below it."""
     below = [row for row in below if list(row) != list(header)]
-    is_like_a_record = False
+    like_a_header = like_a_record = 0
     for at, cell in enumerate(header):
         if is_no_value(cell):
             continue
         values = _under(at, below)
-        if _is_figure(cell):
-            is_like_a_record |= not _YEAR.fullmatch(cell)
+        if squashed(cell) in expected and cell not in values:
+            like_a_header += 1
+        elif _is_figure(cell):
+            like_a_record += not _YEAR.fullmatch(cell)
         elif cell in values:
-            is_like_a_record = True
+            like_a_record += 1
         elif values and all(map(_is_figure, values)):
-            return
-    if is_like_a_record:
+            like_a_header += 1
+    if like_a_record > 2 * like_a_header:
         raise no_header()
 
 

@@ -88,7 +88,18 @@ FORMS = {
     "1 and 0": text(self_employed=[1, 0, 0], approved=["Approved", "Declined", "1"]),
     "category case": text(home=["OWN", " café RENT", "Own"]),
     "dollars": text(annual_income=["$1,234,567.50", "$1,000", "($2,500.25)"]),
-    "euros": text(separator=";", annual_income=["1.234.567,50 €", "1.000 €", "-2.500,25 €"]),
+    "signs last": text(separator=";", annual_income=["1.234.567,50 $", "1.000 USD", "-2.500,25 $"]),
+    "signs first": text(annual_income=["US$1234567.5", "$+1000", "usd -2500.25"]),
+    "spaces": text(separator=" ", rate=[0.125, "NA", 0.07]),
+    "a row of units": text().replace("\n", "\n,date,USD,%,,yes/no,\n", 1),
+    "footers": text() + "\n\nTotal amount funded: 42500\nPrinted on the first of April\n",
+    "a subtotal": text().replace("\n7,", "\nSubtotal,,1235567.5,,,,\n7,") + "(3 rows)\n",
+    "Spanish words": text(
+        self_employed=["Sí", "no", "NO"], approved=["Aprobado", "Rechazada", "si"]
+    ),
+    "German words": text(
+        self_employed=["WAHR", "nein", "Nein"], approved=["ja", "abgelehnt", "ja"]
+    ),
     "decimal commas": text(
         separator=";", annual_income=["1234567,5", "1.000", "-2500,25"], rate=["0,125", "", "0,07"]
     ),
@@ -171,6 +182,16 @@ def test_a_column_is_settled_by_the_rest_of_the_file(importer):
         (text().replace("1000", "1,000"), "separator inside a value"),
         (text(annual_income=["1,5", "2,5", "3.5"]), "Does not fit the rest of the column"),
         (text(annual_income=["$5", "€5", "$5"]), "another currency"),
+        (text(annual_income=["5 MIL", "3 YRS", "5K"]), "3 rows are invalid"),
+        (text(annual_income=["$5 EUR", "CA$5", "5 ALL"]), "3 rows are invalid"),
+        (text([*HEADER[:2], "Annual income (€)", *HEADER[3:]]), "is in €, another currency"),
+        (text(external_id=["9.91214E+15", "1E+15", "9,9E15"]), "3 rows are invalid"),
+        (text(external_id=["#REF!", "a", "b"]), "a spreadsheet's error"),
+        (workbook([HEADER, [1e16, *CELLS[0][1:]]]), "has rounded this id"),
+        (json.dumps([OBJECTS[0] | {"external_id": 10**20 + 1}]), "has rounded this id"),
+        (text().partition("\n")[2], "no header row"),
+        (workbook(CELLS), "no header row"),
+        (text(separator=" "), "too few cells"),
         (text([*HEADER[:-1], "Annual Income"]), "both mean annual_income"),
         ("annual_income,home,self_employed,external_id\n" + '1,own,no,"A\n2,own,no,B\n', "quote"),
     ],
@@ -206,7 +227,7 @@ row_values = st.tuples(
     ending=st.sampled_from(["\n", "\r\n"]),
     title=st.sampled_from(["", "Book of loans\n\n"]),
     style=st.sampled_from(
-        [("", ".", ""), (",", ".", "$"), (".", ",", ""), (" ", ",", "€"), ("'", ".", "")]
+        [("", ".", ""), (",", ".", "$"), (".", ",", ""), (" ", ",", "USD "), ("'", ".", "")]
     ),
     dates=st.sampled_from(["%Y-%m-%d", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d"]),
     case=st.sampled_from([str.lower, str.upper, str.title]),
@@ -249,6 +270,20 @@ def test_an_accounting_dash_is_zero(importer):
 def test_totals_are_left_out_aloud_and_an_application_named_total_stays(importer):
     assert "row 5, which holds totals" in importer.upload(FORMS["a row of totals"])["notes"][-1]
     assert importer.upload(text(external_id=["a", "b", "Total"]))["created"] == 3
+
+
+def test_units_and_footers_are_left_out_aloud(importer):
+    assert importer.upload(FORMS["a row of units"])["notes"] == [
+        "Left out row 2, which holds units."
+    ]
+    assert len(importer.upload(FORMS["footers"])["notes"]) == 2
+
+
+def test_a_firm_named_total_and_a_row_with_another_separator_are_not_taken_for_footers(new_api):
+    api = new_api()
+    api.put("/v1/schema", {"fields": {"income": {"type": "number"}, "debt": {"type": "number"}}})
+    assert api.upload("external_id,income,debt\nSum,1,2\nTotal Motors Ltd,3,4\n")["created"] == 2
+    api.upload("external_id,income,debt\nA,1,2\nThe Big Shop;3;4\n", status=422)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ DRIFT = r"/drift/(requests|.*/psi)$"
 OF_NEW_VERSIONS = r"/format$|/report/groups/.*/(approval_rate|mean_line|adverse_impact_ratio)$"
 # It held only the fields with a direction.
 WOULD_CHANGE = r"[/ ]would_change$"
+# A proposal's notes are for people too, and it dropped the fields of a stored book.
+PROPOSED = r"infer/content/notes$"
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(
@@ -26,7 +28,10 @@ def test_every_route_answers_the_same_calls_as_the_release_does(
     kind = "sqlite" if database_url.startswith("sqlite") else "postgresql"
     before = Tour(serve(database_url, program=released), masked=True).build().read()
     today = Tour(serve(new_database(kind)), masked=True).build().read()
-    assert list(broken(before.replies, today.replies, [REWORDED, DRIFT, OF_NEW_VERSIONS])) == []
+    assert (
+        list(broken(before.replies, today.replies, [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED]))
+        == []
+    )
     left_out = [
         (method, path)
         for path, methods in before.server.get("/openapi.json")["paths"].items()

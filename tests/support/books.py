@@ -38,6 +38,10 @@ def shared(*parts):
     return Path(os.environ.get("CREDITLINE_TEST_DATA") or pytest.skip(NO_DATA), *parts).resolve()
 
 
+def raw_path(name):
+    return csv_path("crx").parents[1] / "raw" / name
+
+
 def csv_path(name):
     return shared("books", f"{name}.csv")
 

@@ -19,6 +19,11 @@ def is_loan_amount(column: Column) -> bool:
     return is_named and column.is_numeric and len(column.spellings) > 1
 
 
+def _unlikeliness(column: Column) -> tuple[int, bool, int]:
+    """A target tends to have two values, a bare name such as Card, and the last place."""
+    return len(column.spellings), not says(column.header, "neutral"), -column.position
+
+
 def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iterator[str]:
     """`free` are the columns that have no role."""
     few = [x for x in free if x.header and 1 < len(x.spellings) <= FEW_VALUES]
@@ -27,8 +32,7 @@ def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iter
         likely = [x for x in few if len(x.spellings) <= 5 and not is_applicants_fact(x.header)]
     found = {name: role for name, role in roles.items() if name in _LABELS}
     likely = [x for x in likely if not (protected_trait(x) or gives_away(x, found))]
-    # A target tends to have two values, and to be the last column.
-    for column in sorted(reversed(likely), key=lambda x: len(x.spellings))[:_MOST_NAMED]:
+    for column in sorted(likely, key=_unlikeliness)[:_MOST_NAMED]:
         spoken_of = [name for name in _LABELS if worded(column, name)] or _LABELS
         if wanted := [name for name in spoken_of if name not in roles]:
             shares, *options = likely_options(column, wanted)
@@ -45,7 +49,8 @@ def on_missing_targets(free: list[Column], roles: Roles) -> Iterator[str]:
     yield from on_likely_targets(free, roles, must_find=roles.keys().isdisjoint(_LABELS))
     if "credit_line" not in roles:
         amounts = [x for x in free if x.is_numeric and len(x.spellings) > 2]
-        likely = [x for x in amounts if is_loan_amount(x) or words("line").occur_in(x.header)]
+        likely = list(filter(is_loan_amount, amounts))
+        likely += [x for x in amounts if words("line").occur_in(x.header) and x not in likely]
         if not likely and roles.keys().isdisjoint(_LABELS):
             likely = [x for x in reversed(amounts) if not is_applicants_fact(x.header)]
         options = " or ".join(option("line", x) for x in likely[:_MOST_NAMED]) or "--line COLUMN"

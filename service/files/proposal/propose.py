@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +87,18 @@ def _currency_shown(columns: list[Column]) -> tuple[str, list[str]]:
             others = f", which can also mean {listed(codes[1:])}" * (len(codes) > 1)
             return codes[0], [f"Amounts are taken as {codes[0]}, from {unit}{others}. {advice}"]
     return "USD", [f"The file shows no currency, so amounts are taken as USD. {advice}"]
+
+
+def _meanings_of(role: Role, name: str) -> Iterator[str]:
+    labels = role.labels or {}
+    titles = ("Approved", "Declined") if name == "approved" else ("Defaulted", "Sound")
+    sides = [[value for value in labels if labels[value] is x] for x in (True, False, None)]
+    for title, values in zip((*titles, "Neither"), sides, strict=True):
+        if values:
+            yield f"{title}: {listed(map(shown, values), 6)}."
+    is_guessed = role.why not in (_AS_STORED, BY_OPTION) and role.meaning(name) != name
+    if is_guessed and sides[0] and not sides[2]:
+        yield f"That is {option(name, role.column, sides[0])}."
 
 
 class _Draft:
@@ -183,15 +195,7 @@ class _Draft:
             self._set_meaning(column, ValueMap(name, dict(role.labels)))
         elif not stored_map and meaning != name:
             self._set_meaning(column, meaning)
-        line = f"is taken as {name}: {role.why}."
-        if not role.labels:
-            return line
-        sides = [[x for x, label in role.labels.items() if label is y] for y in (True, False, None)]
-        yes, no, neither = (listed(map(shown, side), 6) for side in sides)
-        parts = {"Yes is": yes, "No is": no, "No value is": neither}
-        line += "".join(f" {what} {values}." for what, values in parts.items() if values)
-        is_guessed = role.why not in (_AS_STORED, BY_OPTION) and meaning != name and sides[0]
-        return f"{line} That is {option(name, column, sides[0])}." if is_guessed else line
+        return " ".join([f"is taken as {name}: {role.why}.", *_meanings_of(role, name)])
 
     def _keep(self, column: Column, name: str | None) -> str:
         if name is None:

@@ -1,3 +1,4 @@
+import re
 from copy import deepcopy
 
 import numpy as np
@@ -67,3 +68,38 @@ def test_many_mistyped_lines_do_not_hide_each_other(rows, typos, times):
     ]
     assert sum("of record" in detail for detail in found) == min(typos, 10)
     assert typos <= 10 or found[-1].endswith(f": {typos - 10}.")
+
+
+def with_parts(first, second, target):
+    """Two more fields, which say little alone and give the target together."""
+    rng, book = np.random.default_rng(3), small_book(1500)
+    for row in book:
+        row["defaulted"] = bool(rng.random() < 0.3) if row["approved"] else None
+        whole = row["credit_line"] or 0 if target == "credit_line" else 9000 * bool(row[target])
+        row[first] = float(rng.uniform(0, 40_000))
+        row[second] = whole - row[first]
+    schema = deepcopy(DEFAULT_SCHEMA)
+    schema["fields"] |= {
+        name: {"type": "number", "features": ["linear"]} for name in (first, second)
+    }
+    return schema, book
+
+
+@pytest.mark.parametrize("target", ["credit_line", "approved", "defaulted"])
+def test_fields_that_give_the_target_together_are_named_and_keep_a_version_back(new_api, target):
+    api = new_api()
+    schema, book = with_parts("part_a", "part_b", target)
+    api.put("/v1/schema", schema)
+    api.post("/v1/applicants", book, 201)
+    result = api.retrain()["result"]
+    word = {"credit_line": "lines", "approved": "approvals", "defaulted": "defaults"}[target]
+    [detail] = [
+        x["detail"] for x in result["warnings"] if x["code"] == "leak" and word in x["detail"]
+    ]
+    assert set(re.findall(r"\w+_\w+", detail)) == {"part_a", "part_b"}
+    assert not result["promoted"]
+
+
+def test_a_formula_over_what_applicants_state_is_named_and_is_no_leak():
+    found = trained(*with_parts("savings", "other_income", "credit_line"))["warnings"]
+    assert {"leak", "follows_a_formula"} & set(codes(found)) == {"follows_a_formula"}

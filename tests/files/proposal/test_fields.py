@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from tests.support.tables import AMOUNTS, APPROVED, DEFAULTED, ROWS, drawn, either
+
+PROTECTED = """white black applicant_age custage DAYS_BIRTH CODE_GENDER is_female MaritalStatus
+sexo edad estado_civil raza nacionalidad idade gênero raça cor âge sexe situation_familiale
+nationalité Alter Geschlecht Familienstand Staatsangehörigkeit Konfession Schwerbehinderung"""
+LATER = """amount_disbursed DisbursementGross balance principal_paid total_pymnt ChgOffPrinGr
+recoveries int_rate loan_grade monto_desembolsado saldo_devedor Restschuld approved_by_score"""
+LABELS = """rownames Unnamed:_0 FranchiseCode NAICS ZIP postal_code código_postal PLZ home_phone
+account_no"""
+FACTS = """account_age average_balance black_listed previous_defaults cb_person_default_on_file
+credit_card_balance number_of_dependents total_credit_limit years_in_city ingresos Einkommen"""
+
+
+def proposed(propose, headers):
+    random = np.random.default_rng(0)
+    columns = {header: random.integers(1, 9000, ROWS) for header in headers.split()}
+    return propose({"id": range(ROWS), "approved": APPROVED} | columns)
+
+
+def test_protected_traits_are_monitored_in_each_language(propose):
+    fields = proposed(propose, PROTECTED).fields
+    assert [name for name, spec in fields.items() if spec.get("use") != "monitor"] == ["income"]
+    assert len(fields) == len(PROTECTED.split()) + 1
+
+
+@pytest.mark.parametrize(
+    "values",
+    [("M", "F"), ("Mujer", "Hombre"), ("White", "Black", "Other"), ("ledig", "verheiratet")],
+)
+def test_values_betray_a_trait_whatever_the_header(propose, values):
+    assert propose({"v1": drawn(*values)}).fields["v1"]["use"] == "monitor"
+
+
+@pytest.mark.parametrize("headers", [LATER, LABELS], ids=["later events", "ids and codes"])
+def test_what_is_no_ground_is_left_out_with_a_reason(propose, headers):
+    found = proposed(propose, headers)
+    assert list(found.fields) == ["income"]
+    assert all(" is left out: " in found.line_on(header) for header in headers.split())
+
+
+def test_facts_that_sound_like_those_are_scored(propose):
+    fields = proposed(propose, FACTS).fields
+    assert [spec.get("use") for spec in fields.values()] == [None] * (len(FACTS.split()) + 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "why"),
+    [
+        (range(7, ROWS + 7), "counts up"),
+        (np.random.default_rng(0).integers(10**9, 10**10, ROWS), "looks like an id"),
+        (either(APPROVED, AMOUNTS, ""), "only approved rows have it"),
+        (either(APPROVED, AMOUNTS, 0), "only approved rows have it"),
+        (either(APPROVED, "", drawn("a", "b")), "only declined rows have it"),
+        (either(APPROVED, "k", "l"), "tells approvals from declines 100.0%"),
+        (DEFAULTED * 90 + AMOUNTS % 7, "tells defaults from sound loans"),
+        (AMOUNTS * 0.75, "explains 100.0% of the lines"),
+        (drawn("31/12/2020", "5 Jan 2021"), "holds dates"),
+    ],
+)
+def test_values_show_what_a_header_does_not(propose, values, why):
+    targets = {"approved": APPROVED, "default": DEFAULTED, "limit": AMOUNTS}
+    found = propose({"xx": values} | targets)
+    assert (list(found.fields), why in found.line_on("xx")) == (["income"], True)
+
+
+def test_a_bureaus_score_that_all_but_decides_is_kept_with_a_caution(propose):
+    found = propose({"fico": APPROVED * 200 + AMOUNTS % 97, "approved": APPROVED})
+    assert "is scored" in found.line_on("fico") and "100.0% of the time" in found.line_on("fico")
+
+
+def test_a_header_that_is_not_understood_is_said_to_be_so(propose):
+    found = propose({"wiek": drawn(20, 30, 40)})
+    assert ["not understood" in found.line_on(x) for x in ("wiek", "income")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("header", "values", "spec"),
+    [
+        ("dependents", drawn(0, 1, "3+"), {"type": "category", "values": ["0", "1", "3+"]}),
+        ("inquiries", drawn(0, 1), {"type": "integer", "min": 0}),
+        ("debt", drawn(-8000, 5, 900), {"type": "number"}),
+        ("purpose", drawn(1, 2, 9), {"type": "category", "values": ["1", "2", "9"]}),
+        ("guarantor", drawn("none", "parent"), {"type": "category", "values": ["none", "parent"]}),
+        ("region", drawn("NA", "EU"), {"type": "category", "values": ["EU", "NA"]}),
+        ("home", drawn("NA", "own", "Own"), {"type": "category", "required": False}),
+        ("owner", drawn("oui", "non"), {"type": "boolean"}),
+        ("plan", drawn("F", "N"), {"type": "category", "values": ["F", "N"]}),
+        (
+            "debt",
+            drawn(5, 70, "Exempt"),
+            {"required": False, "min": 0, "missing_codes": ["Exempt"]},
+        ),
+        ("debt", drawn(5, 70, 99999999, -1), {"min": 0, "missing_codes": [-1, 99999999]}),
+        ("years_at_address", drawn(0.5, 7), {"min": 0, "features": ["< 1", "> 5"]}),
+    ],
+)
+def test_a_column_gets_a_type_that_takes_all_its_values(propose, header, values, spec):
+    found = propose({header: values})
+    assert found.fields[header] | spec == found.fields[header]
+    assert ("min" in spec) == ("min" in found.fields[header])
+    assert not any("will not import" in note for note in found.notes)
+
+
+def test_slips_among_numbers_are_named_with_the_remedy_and_never_taken_for_codes(propose):
+    found = propose({"debt": ["12O00", "lots", "#REF!", *AMOUNTS[3:]]})
+    assert found.fields["debt"] == {"type": "number", "min": 0}
+    said = " ".join(found.notes[-3:])
+    assert all(
+        x in said for x in ('row 2 has "12O00", row 3 has "lots"', "#REF!", "--skip-invalid")
+    )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "currency"),
+    [("{} €", "EUR"), ("R$ {}", "BRL"), ("{} zł", "PLN"), ("KWD {}", "KWD"), ("{} MIL", "USD")],
+)
+def test_the_currency_comes_from_the_cells_and_a_unit_is_none(propose, pattern, currency):
+    found = propose({"debt": [pattern.format(x) for x in AMOUNTS]})
+    assert (found.currency, "debt" in found.fields) == (currency, "MIL" not in pattern)

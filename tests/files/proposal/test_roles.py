@@ -1,0 +1,139 @@
+import shlex
+
+import pytest
+
+from service.domain.errors import Invalid
+from tests.support.tables import AMOUNTS, APPROVED, DEFAULTED, ROWS, drawn, either
+
+YES_NO = either(APPROVED, "Y", "N")
+
+
+@pytest.mark.parametrize(
+    ("header", "name", "yes", "no", "is_mapped"),
+    [
+        ("Loan_Status", "approved", "Y", "N", False),
+        ("Resultado", "approved", "Aprobado", "Rechazado", False),
+        ("aprovado", "approved", "S", "N", True),
+        ("Décision", "approved", "Accordé", "Refusé", False),
+        ("Genehmigt", "approved", "ja", "nein", False),
+        ("deny", "approved", "no", "yes", True),
+        ("BAD", "defaulted", "1", "0", False),
+        ("default.payment.next.month", "defaulted", "1", "0", False),
+        ("not.fully.paid", "defaulted", "1", "0", False),
+        ("repaid", "defaulted", "0", "1", True),
+        ("Risk", "defaulted", "bad", "good", True),
+        ("MIS_Status", "defaulted", "CHGOFF", "P I F", True),
+        ("inadimplente", "defaulted", "sim", "não", False),
+        ("Kreditausfall", "defaulted", "J", "N", True),
+    ],
+)
+def test_targets_are_recognised_the_right_way_round(propose, header, name, yes, no, is_mapped):
+    meaning = {"field": name, "values": {yes: True, no: False}} if is_mapped else name
+    assert propose({header: either(APPROVED, yes, no)}).columns == {header: meaning}
+
+
+def test_what_is_undecided_or_still_running_is_no_value(propose):
+    found = propose({"Decision": drawn("Approved", "Denied", "Withdrawn", "unknown")})
+    values = {"Approved": True, "Denied": False, "Withdrawn": None, "unknown": None}
+    assert found.columns["Decision"]["values"] == values
+    found = propose({"Status": drawn("Charged Off", "Fully Paid", "Current", "Late (16-30 days)")})
+    assert sorted(map(str, found.columns["Status"]["values"].values())) == [
+        "False",
+        "None",
+        "None",
+        "True",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "yes", "no"),
+    [
+        ("loan_status", "1", "0"),
+        ("action_taken", "1", "3"),
+        ("TARGET", "yes", "no"),
+        ("My card", "a", "b"),
+    ],
+)
+def test_a_doubtful_target_is_offered_with_an_option_that_works(propose, header, yes, no):
+    columns = {"owner": drawn("yes", "no"), header: either(APPROVED, yes, no)}
+    found = propose(columns)
+    assert all(x is None or x in found.fields for x in found.columns.values())
+    _, value = shlex.split(next(x for x in found.notes if "--approved" in x).partition(": ")[2])
+    assert value == f"{header}={yes}"
+    assert "is taken as approved" in propose(columns, approved=value).line_on(header)
+
+
+def test_ones_and_zeros_are_a_decision_where_only_the_ones_have_a_line(propose):
+    found = propose({"status": APPROVED * 1, "limit": either(APPROVED, AMOUNTS, "")})
+    assert found.columns == {"status": "approved", "limit": "credit_line"}
+
+
+def test_options_name_columns_and_the_values_that_mean_yes(propose):
+    columns = {
+        "a=b": drawn("1", "2", "3.0", "pending"),
+        "End": drawn("x, y", "z"),
+        "n": range(ROWS),
+    }
+    found = propose(
+        columns | {"L": AMOUNTS}, approved="a=b=1, 3", defaulted="end=X, Y", line="L", id="n"
+    )
+    assert found.columns == {
+        "a=b": {
+            "field": "approved",
+            "values": {"1": True, "2": False, "3.0": True, "pending": None},
+        },
+        "End": {"field": "defaulted", "values": {"x, y": True, "z": False}},
+        "n": "external_id",
+        "L": "credit_line",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"approved": "denied=no"}, 'no single column of "income", "deny"'),
+        ({"approved": "deny=nope"}, 'never holds "nope"'),
+        ({"approved": "deny"}, "--approved deny=VALUE"),
+        ({"line": "deny"}, "holds no amounts"),
+        ({"id": "deny", "approved": "deny=N"}, "has one role"),
+        ({"currency": "dollars"}, "a code such as USD"),
+    ],
+)
+def test_an_option_that_does_not_fit_says_why(propose, options, words):
+    with pytest.raises(Invalid, match=words):
+        propose({"deny": YES_NO}, **options)
+
+
+def test_an_amount_that_declined_rows_have_is_the_one_asked_for(propose):
+    found = propose("income,loan_amount,loan_status\n20000,40000,N\n35000,3500,Y\n")
+    assert (found.columns, list(found.fields)) == (
+        {"loan_status": "approved"},
+        ["income", "loan_amount"],
+    )
+    assert '"caps": [{"field": "loan_amount", "times": 1}]' in found.line_on("loan_amount")
+    granted = {"loan_amount": either(APPROVED, AMOUNTS, 0), "approved": YES_NO}
+    assert propose(granted).columns == {"loan_amount": "credit_line"}
+    assert propose({"loan_amount": AMOUNTS}).columns == {"loan_amount": "credit_line"}
+    assert "loan_amount" in propose({"loan_amount": AMOUNTS, "default": DEFAULTED}).fields
+
+
+def test_the_limit_is_the_line_beside_an_amount(propose):
+    found = propose({"Loan amount": AMOUNTS, "Credit limit": AMOUNTS[::-1]})
+    assert (found.columns, "loan_amount" in found.fields) == ({"Credit limit": "credit_line"}, True)
+
+
+def test_a_default_is_the_outcome_and_the_status_beside_it_is_left_out(propose):
+    found = propose("income,loan_status,default,credit_limit\n20000,Charged Off,1,2000\n")
+    assert found.columns == {
+        "loan_status": None,
+        "default": "defaulted",
+        "credit_limit": "credit_line",
+    }
+    assert not any("--approved" in note for note in found.notes)
+
+
+@pytest.mark.parametrize("header", ["LoanNr", "App #", "id", "Antragsnummer", "N° dossier"])
+def test_an_id_that_comes_twice_is_still_the_id_and_its_row_is_named(propose, header):
+    found = propose({header: [*range(500, 499 + ROWS), 500], "Customer ID": drawn("a", "b")})
+    assert found.columns == {header: "external_id", "Customer ID": "subject_id"}
+    assert found.notes[-1].endswith(f'this id too. (row {ROWS + 1} has "500")')

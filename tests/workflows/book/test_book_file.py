@@ -1,0 +1,124 @@
+"""What a file does to the records that are stored already."""
+
+import csv
+import io
+import os
+import pty
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.books import small_book
+from tests.support.server import CREDITLINE, environment
+
+OPTIONAL = {"type": "number", "required": False}
+SCHEMA = {"fields": {"income": {"type": "number"}, "debt": OPTIONAL}}
+BOOK = "external_id,income,debt,approved,credit_line,defaulted\n1,10,1,y,500,n\n2,20,2,y,900,y\n"
+
+
+@pytest.fixture
+def book(api):
+    api.put("/v1/schema", SCHEMA)
+    assert api.upload(BOOK)["warnings"] == []
+    return api
+
+
+def test_merging_keeps_absent_columns_and_an_empty_cell_clears_a_value(book):
+    before = book.stored()
+    result = book.upload("external_id,debt\n1,\n2,7\n", "merge=true")
+    assert (result["updated"], result["warnings"]) == (2, [])
+    del before[0]["debt"]
+    assert book.stored() == [before[0], before[1] | {"debt": 7}]
+    refusal = book.upload("external_id,debt\n2,8\n3,1\n", "merge=true", 422)["detail"]
+    assert 'a new one needs income. (row 3 has "3")' in refusal
+    book.upload("external_id,income\n2,\n", "merge=true", 422)
+    assert book.stored()[1]["debt"] == 7
+    book.report("1", True)
+    assert book.upload("external_id,defaulted\n1,\n2,\n", "merge=true")["updated"] == 1
+    assert list(book.outcomes()) == ["1"]
+
+
+def test_replacing_counts_what_it_erases(book):
+    [warning] = book.upload("external_id,income\n2,30\n3,40\n")["warnings"]
+    assert warning["code"] == "values_erased"
+    assert "(3 in all): approved in 1, credit_line in 1, debt in 1." in warning["detail"]
+    assert book.stored()[1] == {"external_id": "2", "income": 30, "defaulted": True}
+
+
+def test_a_terminal_is_asked_before_anything_is_erased(new_api, new_database, tmp_path):
+    api = new_api(url := new_database("sqlite"))
+    api.put("/v1/schema", SCHEMA)
+    api.upload(BOOK)
+    (path := tmp_path / "part.csv").write_text("external_id,income\n2,30\n")
+    for answer, status, income in ((b"n\n", 1, 20), (b"y\n", 0, 30)):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, answer)
+        run = subprocess.run(
+            [CREDITLINE, "import", path], env=environment(url), stdin=terminal, capture_output=True
+        )
+        os.close(keyboard), os.close(terminal)
+        assert (run.returncode, api.stored()[1]["income"]) == (status, income)
+        assert b"approved in 1" in run.stderr.partition(b"Erase them?")[0]
+
+
+def test_ids_that_lost_or_gained_zeros_are_pointed_out(book):
+    assert book.upload("external_id,income\n00041,1\n")["notes"] == []
+    [note] = book.upload("external_id,income\n41,1\n42,1\n002,1\n")["notes"]
+    assert ("leading zeros" in note, ": 2." in note) == (True, True)
+
+
+def table(rows, names):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, names, extrasaction="ignore")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def test_a_book_with_no_ids_is_recognised_as_its_columns_come_and_go(api):
+    rows = [row | {"defaulted": n % 5 == 0, "cars": n % 3} for n, row in enumerate(small_book(90))]
+    old, new = [*rows[:60], rows[0]], rows[60:]
+    fields = ["annual_income", "years_in_job", "current_debt", "cars"]
+    api.put("/v1/schema", {"fields": dict.fromkeys(fields, OPTIONAL)})
+    first = ["annual_income", "years_in_job", "current_debt", "approved"]
+    api.upload(table(old, first))
+    for names in ([*first, "defaulted"], first[1:], first[1:], first):
+        assert api.upload(table(old, names))["created"] == 0
+    assert api.upload(table(new, [*first, "cars"]))["created"] == 30
+    result = api.upload(table(old + new, [*first, "cars"]))
+    assert (result["created"], result["updated"], result["unchanged"]) == (0, 61, 30)
+    assert [x["cars"] for x in api.stored()] == [x["cars"] for x in old + new]
+
+
+def test_rows_that_agree_on_a_few_coarse_columns_are_not_taken_for_stored_ones(new_api):
+    api = new_api()
+    api.put("/v1/schema", {"fields": dict.fromkeys(["income", "cars"], OPTIONAL)})
+    rows = [{"income": n, "cars": n % 3, "approved": n % 2} for n in range(40)]
+    api.upload(table(rows, ["income", "cars", "approved"]))
+    assert api.upload(table(rows[:9], ["cars", "approved"]))["created"] == 9
+
+
+def test_every_invalid_row_can_be_had_corrected_and_imported(command, new_api):
+    header = "external_id;annual_income;years_in_residence;years_in_job;current_debt\n"
+    rows = [f"A{n};{'=lots' if n < 7 else 5};1;1,5;{-n if n == 6 else n}\n" for n in range(9)]
+    Path("book.csv").write_text(content := "".join([header, *rows, rows[8]]))
+    assert "give --rejects" in command.fails("import book.csv")
+    assert "overwrite the input" in command.fails("import book.csv --rejects book.csv")
+    command.fails("import book.csv --rejects bad.csv")
+    text = Path("bad.csv").read_bytes().decode()
+    assert new_api().upload(content, "rejects=true") == text
+    bad = list(csv.DictReader(io.StringIO(text)))
+    assert [int(row["_row"]) for row in bad] == [2, 3, 4, 5, 6, 7, 8, 11]
+    assert bad[6]["_cause"] == "annual_income: Must be a number. current_debt: Must be at least 0."
+    assert bad[0]["annual_income"] == "'=lots"
+    Path("bad.csv").write_text(text.replace("'=lots", "5").replace("-6", "6"))
+    assert command.json("import bad.csv")["created"] == 8
+
+
+def test_a_change_of_currency_warns_only_once_amounts_are_stored(new_api):
+    api = new_api()
+    assert "warnings" not in api.put("/v1/schema", SCHEMA | {"currency": "EUR"})
+    api.upload(BOOK)
+    [warning] = api.put("/v1/schema", SCHEMA | {"currency": "JPY"})["warnings"]
+    assert "in EUR, and are not converted" in warning["detail"]
