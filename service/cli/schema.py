@@ -9,7 +9,7 @@ from service.cli import inputs
 from service.cli.inputs import file_argument, installation, operator
 from service.cli.terminal import json_option, remark, show
 from service.domain.book.imports import ProposalOptions
-from service.domain.errors import Unavailable
+from service.domain.errors import Problem, Unavailable
 from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json
 from service.files.formats import read_document
@@ -62,9 +62,14 @@ def infer(file: Path, apply: bool, **options: Any) -> None:
     opened = installation() if apply else _installation_if_any()
     proposal, cautions = proposals.propose(opened, file, ProposalOptions(**options)), []
     if opened and apply:
-        new = parse_schema(as_json(proposal.schema))
-        cautions = schema.cautions(opened, new)
-        schema.change(opened, operator(), new)
+        try:
+            new = parse_schema(as_json(proposal.schema))
+            cautions = schema.cautions(opened, new)
+            schema.change(opened, operator(), new)
+        except Problem:
+            # They explain a schema that has no field left.
+            remark(*proposal.notes)
+            raise
     show(proposal.schema)
     advice = "Save it to edit and use `creditline schema set`, or run this again with --apply."
     remark(

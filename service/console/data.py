@@ -83,7 +83,10 @@ def _check(upload_id: str, kind: type[ImportJob]) -> Page:
         "notes": [],
         "text": request.form.get("schema", ""),
     }
-    page["is_book"] = is_book
+    page |= {"is_book": is_book, "declared": json.encode(filled(*_PROPOSING)).decode()}
+    if is_book and page["declared"] != request.form.get("declared", "{}"):
+        # The schema on the form knows nothing of what has just been said of the columns.
+        step = "propose"
     with uploads.uploaded_file(opened, upload_id) as path:
         try:
             if is_book:
@@ -128,7 +131,7 @@ def _chosen_schema(
             return current
     stated = filled(*_PROPOSING) | {"fresh": "fresh" in request.form}
     declared = load(ProposalShape(), stated)
-    proposal = proposals.propose(installation(), path, recast(options, ProposalOptions, **declared))
+    proposal = proposals.untried(installation(), path, recast(options, ProposalOptions, **declared))
     page["notes"] += proposal.notes
     return parse_schema(as_json(proposal.schema))
 

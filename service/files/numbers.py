@@ -21,6 +21,8 @@ _DECORATED = re.compile(
 # Excel's Accounting format shows zero as a dash beside the currency sign.
 _ACCOUNTING_ZERO = re.compile(rf"({_UNIT}) *-|- *({_UNIT})")
 _PLAINER = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-", "–": "-"})
+# The wide forms that an East Asian keyboard types.
+_PLAINER |= {0xFEE0 + code: chr(code) for code in range(ord("!"), ord("~"))}
 _GRAMMARS = {
     mark: re.compile(
         rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}"

@@ -12,6 +12,7 @@ from service.files.currencies import is_money
 from service.files.headers import squashed
 
 _FIGURE = re.compile(r"[^\w]{0,4}\d[\d.,'/: \xa0-]*[^\w]{0,3}")
+RULE_MARKS = "-–—=_+*`"
 _YEAR = re.compile(r"(19|20)\d\d(\.0)?")
 
 
@@ -55,7 +56,7 @@ def no_header() -> Invalid:
 
 def holds_units(cells: Sequence[Any], next_row: Sequence[Any]) -> bool:
     """Such as `,USD,years`, with figures under them."""
-    filled = _filled(cells)
+    filled = [text for text in _filled(cells) if not is_no_value(text)]
     if any(map(_is_figure, filled)):
         return False
     units = [
@@ -84,6 +85,11 @@ def holds_totals(cells: Sequence[Any], width: int, is_last: bool) -> bool:
         return False
     is_bare, has_gaps = not label[found.end() :].strip(": "), len(rest) + 1 < width
     return ":" in label or (is_bare and (has_gaps or is_last))
+
+
+def is_rule(cells: Sequence[Any]) -> bool:
+    """A line drawn across the table, or dashes where a row of units has none to give."""
+    return not "".join(_filled(cells)).strip(RULE_MARKS)
 
 
 def is_remark(cell: Any) -> bool:

@@ -10,7 +10,14 @@ from service.domain.checks import listed, shown
 from service.domain.errors import TooLarge
 from service.files.cells import is_blank
 from service.files.headers import IDENTITY_COLUMN
-from service.files.strays import holds_totals, holds_units, is_remark, total_label
+from service.files.strays import (
+    RULE_MARKS,
+    holds_totals,
+    holds_units,
+    is_remark,
+    is_rule,
+    total_label,
+)
 
 # A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
 Row = tuple[int, list[Any], int]
@@ -105,6 +112,9 @@ class Table:
             if is_report and type(first) is str:
                 if may_be_total(first) and holds_totals(cells, width, is_last=False):
                     self._skipped[number] = "totals"
+                    continue
+                if first[0] in RULE_MARKS and is_rule(cells):
+                    self._skipped[number] = "no values"
                     continue
                 is_alone = next(filled, None) is None and width > 1
                 if is_alone and first in cells[: start + 1] and is_remark(first):

@@ -76,7 +76,7 @@ class TextFile:
             raise self._unreadable() from None
 
     def read(self, characters: int = -1) -> str:
-        with self.opened() as text:
+        with self.opened(newline=None) as text:
             return text.read(characters)
 
     def count_lines(self) -> int:

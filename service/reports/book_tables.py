@@ -1,15 +1,19 @@
 """A schema, and a file's bad rows, as tables."""
 
+import math
+
 from service.domain.book.imports import BadCells
 from service.domain.checks import listed
 from service.domain.schema.fields import Field, Schema
-from service.reports.wording import Table, count
+from service.reports.wording import Table, count, value
 
 _USES = {"score": "scored", "rules": "rules only", "monitor": "monitored, never scored"}
 
 
 def _details(field: Field) -> str:
     parts = [listed(field.values, 8)] if field.values else []
+    bounds = (("at least", field.min), ("at most", field.max))
+    parts += [f"{words} {value(bound)}" for words, bound in bounds if math.isfinite(bound)]
     if field.operation:
         parts.append(f"{field.operation} of {' and '.join(field.operands)}")
     if field.features != ("auto",):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import books
+from tests.support import books, tables
 from tests.support.api import ADMIN_KEY, APPLICANT, WEAK
 
 SECTIONS = (
@@ -146,6 +146,39 @@ def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path
     download.value.save_as(tmp_path / "card.html")
     console.page.goto((tmp_path / "card.html").as_uri())
     console.shows("Limits", "card")
+
+
+def test_a_raw_file_is_declared_and_later_merged(console, serve, new_database, tmp_path):
+    def check(columns):
+        (tmp_path / "raw.csv").write_text(tables.as_csv(columns), "cp1250")
+        console.open("Data")
+        console.page.locator("[type=file]").first.set_input_files(tmp_path / "raw.csv")
+        console.press("Check the file")
+
+    server, ids = serve(new_database("sqlite")), [1, *range(1, tables.ROWS)]
+    first = {"id": ids, "income": tables.INCOMES, "Oddział": tables.drawn("Łódź", "Płock")}
+    console.sign_in(server)
+    check(first | {"Sexo": tables.drawn(1, 2), "action": tables.either(tables.APPROVED, 1, 3)})
+    console.shows("--approved action=1", "proposal")
+    console.page.get_by_text("Say what the columns are").click()
+    console.page.get_by_text("Say how to read the file").click()
+    console.fill({"The decision": "action=1", "Encoding": "windows-1250"})
+    # What was said of the columns gives a new proposal, which must be seen first.
+    console.press("Import")
+    console.shows("Płock, Łódź", "declared")
+    with console.page.expect_download() as download:
+        console.press("Download the bad rows")
+    assert "3,external_id: An earlier row" in download.value.path().read_text("utf-8")
+    console.page.get_by_label("Leave out the bad rows").check()
+    console.press("Import")
+    console.shows("119 created")
+    check({"id": [2], "income": [30_000]})
+    console.page.get_by_label("Merge").check()
+    console.press("Check again")
+    console.press("Import")
+    console.shows("1 updated")
+    [record] = server.everything("/v1/applicants", external_id="2")
+    assert (record["income"], record["approved"]) == (30_000, tables.APPROVED[2])
 
 
 def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_path):

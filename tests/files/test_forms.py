@@ -92,6 +92,8 @@ FORMS = {
     "signs first": text(annual_income=["US$1234567.5", "$+1000", "usd -2500.25"]),
     "spaces": text(separator=" ", rate=[0.125, "NA", 0.07]),
     "a row of units": text().replace("\n", "\n,date,USD,%,,yes/no,\n", 1),
+    "a row of dashes": text().replace("\n", "\n,,-,-,,,\n", 1) + "```\n",
+    "wide digits": text(annual_income=["１２３４５６７．５", "1000", "-2500.25"]),
     "footers": text() + "\n\nTotal amount funded: 42500\nPrinted on the first of April\n",
     "a subtotal": text().replace("\n7,", "\nSubtotal,,1235567.5,,,,\n7,") + "(3 rows)\n",
     "Spanish words": text(

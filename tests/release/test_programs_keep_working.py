@@ -18,8 +18,8 @@ DRIFT = r"/drift/(requests|.*/psi)$"
 OF_NEW_VERSIONS = r"/format$|/report/groups/.*/(approval_rate|mean_line|adverse_impact_ratio)$"
 # It held only the fields with a direction.
 WOULD_CHANGE = r"[/ ]would_change$"
-# A proposal's notes are for people too, and it dropped the fields of a stored book.
-PROPOSED = r"infer/content/notes$"
+# A proposal's notes are for people too, and it took no account of the stored book's schema.
+PROPOSED = r"infer/content/(notes|schema/currency|schema/fields/home/values)$"
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(
@@ -87,7 +87,9 @@ def test_commands_print_the_same_json_and_csv(released, serve, new_database, tmp
 
     def printed(program, line):
         command = [program, *line.split()]
-        text = subprocess.check_output(command, env=environment(url), cwd=tmp_path, text=True)
+        # With a book stored, a proposal now extends that book's schema.
+        settings = environment(new_database("sqlite") if "infer" in line else url)
+        text = subprocess.check_output(command, env=settings, cwd=tmp_path, text=True)
         if "--json" in line:
             return json.loads(re.sub(r'(?<="created_at":")[^"]+', "", text))
         return content_of("text/csv", text)

@@ -1,7 +1,7 @@
 """Finding a file's rows among stored records that have no id, when the columns have changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from hashlib import blake2b
 
 import orjson
@@ -11,8 +11,10 @@ from service.domain.book.records import Content, digest, digest_in, given_values
 # Each call goes through the records again, giving their identities and contents.
 Records = Callable[[], Iterable[tuple[str, Content]]]
 
+_OLDEST = 10
 
-def _key(content: Content, names: list[str]) -> bytes:
+
+def _key(content: Content, names: Sequence[str]) -> bytes:
     values = given_values(content)
     return blake2b(orjson.dumps([values.get(name) for name in names]), digest_size=12).digest()
 
@@ -22,25 +24,27 @@ def stored_identities(stored: Records, rows: Records, columns: Collection[str]) 
 
     Rows are compared with records on the columns that both have.
     """
-    shapes: set[frozenset[str]] = set()
+    in_some: set[str] = set()
+    in_oldest: set[str] = set()
     has_changed = False
-    for identity, content in stored():
-        shapes.add(frozenset(given_values(content)))
+    for count, (identity, content) in enumerate(stored()):
+        in_some.update(given_values(content))
+        in_oldest = set(in_some) if count < _OLDEST else in_oldest
         has_changed = has_changed or digest_in(identity) != digest(content)
-    in_some = frozenset[str]().union(*shapes)
-    if not shapes or (in_some == set(columns) and len(shapes) == 1 and not has_changed):
+    if in_some == in_oldest == set(columns) and not has_changed:
         return {}
     found: dict[str, str] = {}
     # Older records lack a column that came later, so the second try is without such columns.
-    for names in dict.fromkeys((in_some, in_some.intersection(*shapes))):
-        shared = sorted(names.intersection(columns))
+    for shared in dict.fromkeys(
+        tuple(sorted(x.intersection(columns))) for x in (in_some, in_oldest)
+    ):
         if 2 * len(shared) > min(len(in_some), len(columns)):
             found |= _matches(stored, rows, shared, found)
     return found
 
 
 def _matches(
-    stored: Records, rows: Records, names: list[str], earlier: dict[str, str]
+    stored: Records, rows: Records, names: Sequence[str], earlier: dict[str, str]
 ) -> dict[str, str]:
     keys = {identity: _key(content, names) for identity, content in rows()}
     taken, contents, records = set(earlier.values()), set(), 0

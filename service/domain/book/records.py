@@ -76,6 +76,15 @@ def given_values(content: Content) -> Json:
     return {name: value for name, value in flat(content).items() if value is not None}
 
 
+def erased_names(stored: Content, row: Content) -> list[str]:
+    """Those that have a value now, and would have none if the row replaced the record."""
+    own = zip(RECORD_NAMES, stored, row, strict=False)
+    names = [name for name, before, after in own if after is None and before is not None]
+    if stored.fields != row.fields:
+        names += sorted(orjson.loads(stored.fields).keys() - orjson.loads(row.fields).keys())
+    return names
+
+
 def merged(stored: Content, row: Content, columns: Collection[str]) -> Content:
     """The row's values in its file's columns, and the stored ones elsewhere."""
     kept = {name: value for name, value in flat(stored).items() if name not in columns}

@@ -128,7 +128,8 @@ class Column:
         if is_padded or (has_bands and len(self.spellings) <= FEW_VALUES):
             return False
         withheld = sum(self.not_numbers[text] for text in self.missing_words)
-        return self.numeric >= 0.8 * (self.filled - withheld) and self.numeric > 0
+        slips = self.filled - withheld - self.numeric
+        return slips < self.numeric and slips <= max(self.numeric / 4, _HABIT - 1)
 
     @property
     def seldom_repeats(self) -> bool:

@@ -14,8 +14,8 @@ from service.domain.book.records import (
     StoredRecord,
     content_identity,
     digest,
+    erased_names,
     fields_text,
-    given_values,
     merged,
     named_identity,
 )
@@ -25,7 +25,7 @@ from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK
 from service.files.reader import Reader, Rows
 from service.store import applicants
-from service.store.database import Connection
+from service.store.database import Connection, Database
 from service.workflows.book.imported_files import ImportedFile
 from service.workflows.book.records import RecordChanges
 
@@ -47,21 +47,28 @@ class BookFile(ImportedFile[_Record]):
         ]
         self._seen: set[str] = set()
         self._occurrences: Counter[str] = Counter()
+        self._has_looked = False
         self._known_as: dict[str, str] = {}
         # Of the stored ids that start with a zero. None if no book is stored.
         self._padded_lengths: list[int] | None = None
         self._lookalikes: list[tuple[str, str]] = []
         self._erased: Counter[str] = Counter()
 
-    def prepare(self, connection: Connection) -> None:
-        if not applicants.any_not_named(connection, SYNTHETIC_PREFIX):
+    def prepare(self, database: Database, items: list[_Record]) -> None:
+        if self._has_looked:
             return
-        if "external_id" in self.reader.places:
-            self._padded_lengths = applicants.lengths_of_ids(connection, "0")
-        elif IDENTITY_COLUMN not in self.reader.places:
-            self._known_as = stored_identities(
-                lambda: applicants.unnamed(connection), self._read_ahead, self._columns
-            )
+        with database.read() as connection:
+            if "external_id" in self.reader.places:
+                if applicants.any_not_named(connection, SYNTHETIC_PREFIX):
+                    self._padded_lengths = applicants.lengths_of_ids(connection, "0")
+            elif applicants.has_all(connection, [item[1] for item in items]):
+                # A file that comes again unchanged is spared the search below.
+                return
+            elif IDENTITY_COLUMN not in self.reader.places:
+                self._known_as = stored_identities(
+                    lambda: applicants.unnamed(connection), self._read_ahead, self._columns
+                )
+        self._has_looked = True
 
     def _read_ahead(self) -> Iterator[tuple[str, Content]]:
         again = BookFile(self._path, self._schema, self.options)
@@ -81,7 +88,6 @@ class BookFile(ImportedFile[_Record]):
                 own = digest(content)
                 self._occurrences[own] += 1
                 identity = content_identity(own, self._occurrences[own])
-                identity = self._known_as.get(identity, identity)
             if identity in self._seen:
                 column = "external_id" if content.external_id else IDENTITY_COLUMN
                 cause = "An earlier row has this id too."
@@ -91,6 +97,8 @@ class BookFile(ImportedFile[_Record]):
                 yield number, identity, content, defaulted
 
     def take(self, connection: Connection, items: list[_Record], stage: bool) -> None:
+        if self._known_as:
+            items = [(row, self._known_as.get(own, own), x, y) for row, own, x, y in items]
         stored = applicants.by_identity(connection, [item[1] for item in items])
         if self._padded_lengths is not None:
             new = [x.external_id for _, identity, x, _ in items if identity not in stored]
@@ -102,8 +110,8 @@ class BookFile(ImportedFile[_Record]):
         defaults = {identity: x for _, identity, _, x in items if x is not None or clears}
         for identity, record in () if self.options.merge else stored.items():
             if record.content != records[identity]:
-                before, after = given_values(record.content), given_values(records[identity])
-                self._erased.update(name for name in before if name not in after)
+                for name in erased_names(record.content, records[identity]):
+                    self._erased[name] += 1
         changes = RecordChanges(connection, records, stored, defaults, "book file")
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts))

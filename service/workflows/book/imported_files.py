@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.schema.fields import Schema
 from service.files.reader import Reader, Rows
-from service.store.database import Connection
+from service.store.database import Connection, Database
 from service.workflows.book.outcomes import notes_on
 
 Item = TypeVar("Item")
@@ -25,8 +25,8 @@ class ImportedFile(ABC, Generic[Item]):
         self.has_replaced = False
         self._surprises: Counter[str] = Counter()
 
-    def prepare(self, connection: Connection) -> None:
-        """Looks at what is stored, before the first row is taken."""
+    def prepare(self, database: Database, items: list[Item]) -> None:
+        """For slow reading before `take`, which may hold up other writers."""
 
     @abstractmethod
     def items(self, rows: Rows) -> Iterator[Item]:

@@ -63,9 +63,8 @@ def _go_through(
     Past the first bad row it only checks, so that one message can name every fault.
     """
     faults, skips = file.reader.faults, file.options.skip_invalid
-    with database.read() as connection:
-        file.prepare(connection)
     for items in _batches(file, watcher):
+        file.prepare(database, items)
         if confirm_lock and (skips or not faults.bad_rows):
             # Short transactions leave room for predictions, which share SQLite's one writer.
             with database.write() as connection:

@@ -23,9 +23,13 @@ def _stored_book(installation: Installation) -> StoredBook | None:
         return StoredBook(schema, schemas.names_ever_set(connection) - schema.fields.keys())
 
 
-def propose(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
+def untried(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
     stored = _stored_book(installation) if installation and not options.fresh else None
-    proposal = infer_schema(path, options, stored)
+    return infer_schema(path, options, stored)
+
+
+def propose(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
+    proposal = untried(installation, path, options)
     trial = _obstacles(path, Schema(proposal.schema), recast(options, ImportOptions))
     return replace(proposal, notes=[*proposal.notes, *trial])
 
@@ -42,5 +46,7 @@ def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[str]:
     return [
         f"The file will not import as it is. Invalid rows: {bad:,}. Correct these cells, or import "
         "with --skip-invalid to leave their rows out. --rejects FILE lists them all.",
+        "A word for no value can go in its field's missing_codes, and --approved or --defaulted "
+        "can name a target's values.",
         *describe(file.reader.faults.by_column()),
     ]

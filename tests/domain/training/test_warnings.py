@@ -92,7 +92,7 @@ def test_fields_that_give_the_target_together_are_named_and_keep_a_version_back(
     api.put("/v1/schema", schema)
     api.post("/v1/applicants", book, 201)
     result = api.retrain()["result"]
-    word = {"credit_line": "lines", "approved": "approvals", "defaulted": "defaults"}[target]
+    word = {"credit_line": "explain", "approved": "approvals", "defaulted": "defaults"}[target]
     [detail] = [
         x["detail"] for x in result["warnings"] if x["code"] == "leak" and word in x["detail"]
     ]
