@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count, repeat
 from typing import Any
 
 import orjson
@@ -12,7 +13,8 @@ from service.domain.errors import Invalid, Malformed
 from service.files.table import Row, Table, check_cells, check_size, too_large
 from service.files.text import TextFile
 
-_Objects = Iterator[tuple[int, Any]]
+# A row's number, its object, and its length in characters if that is known.
+_Objects = Iterator[tuple[int, Any, int | None]]
 
 
 def _lines(file: TextFile, is_checked: bool) -> _Objects:
@@ -23,9 +25,10 @@ def _lines(file: TextFile, is_checked: bool) -> _Objects:
             try:
                 if line.strip():
                     item = orjson.loads(line)
-                    if not is_checked:
+                    # With one colon to each key, no key can have come twice.
+                    if not is_checked and type(item) is dict and line.count(":") != len(item):
                         refuse_repeated_keys(line, item, f"Row {number}")
-                    yield number, item
+                    yield number, item, len(line)
             except orjson.JSONDecodeError as error:
                 raise Malformed(
                     "bad_json", f"Row {number} is not valid JSON: {error.msg}."
@@ -47,13 +50,17 @@ def read_json(file: TextFile) -> Table:
         wrapped = [document.get(key) for key in ("applicants", "outcomes", "items")]
         document = next((items for items in wrapped if isinstance(items, list)), document)
     kind, items = ("object", [document]) if isinstance(document, dict) else ("json", document)
-    return _table(kind, enumerate(items, 1), lambda: enumerate(items, 1))
+
+    def objects() -> _Objects:
+        return zip(count(1), items, repeat(None))
+
+    return _table(kind, objects(), objects)
 
 
 def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> Table:
     keys: dict[str, Any] = {}
     last = 0
-    for last, item in first_pass:
+    for last, item, _ in first_pass:
         if not isinstance(item, dict):
             raise Invalid("not_an_object", f"Row {last} is not a JSON object.")
         keys |= item
@@ -63,8 +70,10 @@ def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> 
             raise too_large("The file", limits.FILE_ROWS, "rows")
 
     def rows() -> Iterator[Row]:
-        for number, item in objects():
+        for number, item, length in objects():
             cells = list(map(item.get, keys))
-            yield number, cells, check_cells(number, cells)
+            if length is None or length > limits.CELL_CHARACTERS:
+                length = check_cells(number, cells)
+            yield number, cells, length
 
     return Table(kind, list(keys), rows, last)

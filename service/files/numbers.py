@@ -32,6 +32,7 @@ _GRAMMARS = {
     for mark, decimal, group in (("point", ".", ","), ("comma", ",", r"\."))
 }
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789-")
+_WITHOUT_GROUPING = str.maketrans("", "", ".,' ")
 _LONGEST_NUMBER = 100
 _NOT_A_NUMBER = "Must be a number."
 
@@ -49,14 +50,15 @@ _NO_NUMBER = Written({})
 
 
 def _parts(cell: str) -> Written:
-    text = re.sub("  +", " ", cell.translate(_PLAINER).strip().removeprefix("'"))
-    if zero := _ACCOUNTING_ZERO.fullmatch(text):
+    text = (cell if cell.isascii() else cell.translate(_PLAINER)).strip().removeprefix("'")
+    if "  " in text:
+        text = re.sub("  +", " ", text)
+    if "-" in text and (zero := _ACCOUNTING_ZERO.fullmatch(text)):
         return Written(dict.fromkeys(_GRAMMARS, "0"), zero[1] or zero[2])
-    match = _DECORATED.fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
-    if not match or not re.search("[0-9]", match["digits"]):
+    if len(text) > _LONGEST_NUMBER or not (match := _DECORATED.fullmatch(text)):
         return _NO_NUMBER
-    signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "close"))
-    before, after = match["before"] or "", match["after"] or ""
+    opening, sign, before, inner, digits, exponent, after, closing = match.groups("")
+    signs = opening + sign + inner + closing
     # R5 can be rand, but 5K is no kwacha. Of $5 USD, the code says more.
     is_shorthand = len(after) == 1 and after.isalpha()
     is_mixed = (
@@ -64,11 +66,11 @@ def _parts(cell: str) -> Written:
     )
     if signs not in ("", "+", "-", "()") or is_shorthand or is_mixed or before == "%":
         return _NO_NUMBER
+    minus = "-" * (signs in ("-", "()"))
     readings = {
-        mark: f"{'-' * (signs in ('-', '()'))}{re.sub('[^0-9]', '', parts['whole'])}"
-        f".{parts['fraction'] or 0}{match['exponent'] or ''}"
+        mark: f"{minus}{parts[1].translate(_WITHOUT_GROUPING)}.{parts[2] or 0}{exponent}"
         for mark, grammar in _GRAMMARS.items()
-        if (parts := grammar.fullmatch(match["digits"]))
+        if (parts := grammar.fullmatch(digits)) and (parts[1] or parts[2])
     }
     return Written(readings, after or before)
 

@@ -1,6 +1,5 @@
 """What the workbook's parser passes over: error cells, formulas with no value, hidden rows."""
 
-import re
 import zipfile
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +7,11 @@ from xml.etree import ElementTree
 
 from service.files.cells import UNCALCULATED
 
-_SIGNS = re.compile(rb"""t=["']e["']|[<:]f[ />]|hidden=["'](?:1|true)""")
+_SIGNS = [
+    sign.replace(b'"', quote)
+    for sign in (b'="e"', b"/f>", b":f>", b"<f ", b":f ", b'hidden="1', b'hidden="t')
+    for quote in (b'"', b"'")
+]
 _TRUE = ("1", "true")
 
 
@@ -37,7 +40,7 @@ def _has_signs(archive: zipfile.ZipFile, name: str) -> bool:
     with archive.open(name) as part:
         tail = b""
         for block in iter(partial(part.read, 1 << 20), b""):
-            if _SIGNS.search(tail + block):
+            if any(map((tail + block).__contains__, set(_SIGNS))):
                 return True
             tail = block[-20:]
     return False

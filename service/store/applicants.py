@@ -75,11 +75,6 @@ def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, 
     return {record.identity: record for record in _stored(connection, query)}
 
 
-def has_all(connection: Connection, identities: Sequence[str]) -> bool:
-    query = sa.select(sa.func.count()).where(among(connection, _c.identity, identities))
-    return connection.scalar(query.where(RECORDS.visible)) == len(identities)
-
-
 def by_id(connection: Connection, ids: Sequence[int]) -> dict[int, StoredRecord]:
     query = _SELECT.where(among(connection, _c.id, ids))
     return {record.id: record for record in _stored(connection, query)}

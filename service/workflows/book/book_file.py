@@ -25,8 +25,8 @@ from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK
 from service.files.reader import Reader, Rows
 from service.store import applicants
-from service.store.database import Connection, Database
-from service.workflows.book.imported_files import ImportedFile
+from service.store.database import Connection
+from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.records import RecordChanges
 
 # A row's number, its identity, its content and its outcome.
@@ -47,28 +47,22 @@ class BookFile(ImportedFile[_Record]):
         ]
         self._seen: set[str] = set()
         self._occurrences: Counter[str] = Counter()
-        self._has_looked = False
+        self._is_prepared = False
         self._known_as: dict[str, str] = {}
         # Of the stored ids that start with a zero. None if no book is stored.
         self._padded_lengths: list[int] | None = None
         self._lookalikes: list[tuple[str, str]] = []
         self._erased: Counter[str] = Counter()
 
-    def prepare(self, database: Database, items: list[_Record]) -> None:
-        if self._has_looked:
-            return
-        with database.read() as connection:
-            if "external_id" in self.reader.places:
-                if applicants.any_not_named(connection, SYNTHETIC_PREFIX):
-                    self._padded_lengths = applicants.lengths_of_ids(connection, "0")
-            elif applicants.has_all(connection, [item[1] for item in items]):
-                # A file that comes again unchanged is spared the search below.
-                return
-            elif IDENTITY_COLUMN not in self.reader.places:
-                self._known_as = stored_identities(
-                    lambda: applicants.unnamed(connection), self._read_ahead, self._columns
-                )
-        self._has_looked = True
+    def prepare(self, connection: Connection) -> None:
+        if "external_id" in self.reader.places:
+            if applicants.any_not_named(connection, SYNTHETIC_PREFIX):
+                self._padded_lengths = applicants.lengths_of_ids(connection, "0")
+        elif IDENTITY_COLUMN not in self.reader.places:
+            self._known_as = stored_identities(
+                lambda: applicants.unnamed(connection), self._read_ahead, self._columns
+            )
+        self._is_prepared = True
 
     def _read_ahead(self) -> Iterator[tuple[str, Content]]:
         again = BookFile(self._path, self._schema, self.options)
@@ -100,6 +94,9 @@ class BookFile(ImportedFile[_Record]):
         if self._known_as:
             items = [(row, self._known_as.get(own, own), x, y) for row, own, x, y in items]
         stored = applicants.by_identity(connection, [item[1] for item in items])
+        # A file that comes again with no new row is spared the search.
+        if len(stored) < len(items) and not self._is_prepared:
+            raise Unprepared
         if self._padded_lengths is not None:
             new = [x.external_id for _, identity, x, _ in items if identity not in stored]
             self._lookalikes += _lookalikes(connection, new, self._padded_lengths)

@@ -9,10 +9,14 @@ from typing import ClassVar, Generic, TypeVar
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.schema.fields import Schema
 from service.files.reader import Reader, Rows
-from service.store.database import Connection, Database
+from service.store.database import Connection
 from service.workflows.book.outcomes import notes_on
 
 Item = TypeVar("Item")
+
+
+class Unprepared(Exception):
+    """`take` did nothing, and wants `prepare` first."""
 
 
 class ImportedFile(ABC, Generic[Item]):
@@ -25,8 +29,8 @@ class ImportedFile(ABC, Generic[Item]):
         self.has_replaced = False
         self._surprises: Counter[str] = Counter()
 
-    def prepare(self, database: Database, items: list[Item]) -> None:
-        """For slow reading before `take`, which may hold up other writers."""
+    def prepare(self, connection: Connection) -> None:
+        """Slow reading, which must not hold up other writers. `take` asks for it."""
 
     @abstractmethod
     def items(self, rows: Rows) -> Iterator[Item]:

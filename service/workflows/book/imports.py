@@ -20,7 +20,7 @@ from service.store.database import Database
 from service.store.idempotency import Retry
 from service.store.staging import OUTCOMES, RECORDS
 from service.workflows.book.book_file import BookFile
-from service.workflows.book.imported_files import ImportedFile, Item
+from service.workflows.book.imported_files import ImportedFile, Item, Unprepared
 from service.workflows.book.outcomes_file import OutcomesFile
 from service.workflows.installation import Installation
 from service.workflows.once import earlier, once
@@ -63,8 +63,8 @@ def _go_through(
     Past the first bad row it only checks, so that one message can name every fault.
     """
     faults, skips = file.reader.faults, file.options.skip_invalid
-    for items in _batches(file, watcher):
-        file.prepare(database, items)
+
+    def take(items: list[Any]) -> None:
         if confirm_lock and (skips or not faults.bad_rows):
             # Short transactions leave room for predictions, which share SQLite's one writer.
             with database.write() as connection:
@@ -75,6 +75,14 @@ def _go_through(
         else:
             with database.read() as connection:
                 file.take(connection, items, stage=False)
+
+    for items in _batches(file, watcher):
+        try:
+            take(items)
+        except Unprepared:
+            with database.read() as connection:
+                file.prepare(connection)
+            take(items)
     if review:
         review(file)
     if faults.bad_rows and not skips:
