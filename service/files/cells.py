@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from service.domain.book.records import canonical
@@ -87,10 +87,12 @@ def _meaning(text: str, yes: str, no: str) -> bool | None:
     return _spellings(yes, no).get(as_name(text).replace("_", " "))
 
 
+@lru_cache(16)
 def truth_of(text: str) -> bool | None:
     return {"1": True, "0": False}.get(without_decimals(text), _meaning(text, "yes", "no"))
 
 
+@lru_cache(16)
 def verdict_of(text: str) -> bool | None:
     truth = truth_of(text)
     return _meaning(text, "approved", "declined") if truth is None else truth

@@ -17,7 +17,7 @@ from service.files.cells import DOUBTFUL_WORDS, BadCell, is_blank, text_of
 from service.files.conventions import DATE_ORDER, Conventions, decimal_mark
 from service.files.dates import read_date
 from service.files.headers import IDENTITY_COLUMN, value_map_of
-from service.files.numbers import NumberColumn, plain_column
+from service.files.numbers import NumberColumn, plain_column, typed_column
 from service.files.table import Table
 from service.learning.arrays import Floats
 
@@ -102,6 +102,8 @@ class ColumnValues:
         causes: dict[int, str] = {}
         if not column.is_percent:
             numbers = plain_column(cells, column.mark)
+        if numbers is None and (typed := typed_column(cells)) is not None:
+            return _within_bounds(field, typed, causes)
         if numbers is None and column.mark is None:
             column.mark = self._marks.settle(self._places[field.name], cells)
             numbers = None if column.is_percent else plain_column(cells, column.mark)
@@ -111,13 +113,17 @@ class ColumnValues:
         elif np.any(np.abs(numbers) > 0):
             with suppress(BadCell):
                 column.note_percent(False)
-        suspect = (numbers < field.min) | (numbers > field.max) | (np.abs(numbers) > limits.NUMBER)
-        if field.type == "integer":
-            suspect |= numbers > np.floor(numbers)
-        for index in np.flatnonzero(suspect).tolist():
-            if fault := field.fault(float(numbers[index])):
-                causes[index], numbers[index] = readers.without_value(fault), np.nan
-        return _canonical(numbers), causes
+        return _within_bounds(field, numbers, causes)
+
+
+def _within_bounds(field: Field, numbers: Floats, causes: dict[int, str]) -> Read:
+    suspect = (numbers < field.min) | (numbers > field.max) | (np.abs(numbers) > limits.NUMBER)
+    if field.type == "integer":
+        suspect |= numbers > np.floor(numbers)
+    for index in np.flatnonzero(suspect).tolist():
+        if fault := field.fault(float(numbers[index])):
+            causes[index], numbers[index] = readers.without_value(fault), np.nan
+    return _canonical(numbers), causes
 
 
 def _past_missing_words(field: Field | None, read: CellReader) -> CellReader:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +112,12 @@ def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
         return np.fromiter(_parsed(cells), float, len(cells))
     except (TypeError, ValueError):
         return None
+
+
+def typed_column(cells: Sequence[Any]) -> Floats | None:
+    """The quick way where the format has typed every filled cell as a number."""
+    values = [None if cell == "" else cell for cell in cells]
+    return np.array(values, float) if set(map(type, values)) <= {int, float, NoneType} else None
 
 
 def _parsed(cells: Sequence[str]) -> list[float | None]:
