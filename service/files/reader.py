@@ -1,5 +1,6 @@
 """The one reader behind import and predict: a file's rows, as a schema's values."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat, zip_longest
@@ -180,7 +181,9 @@ class Reader:
         ]
         if self.table.has_empty_cells:
             last = max(self.places.values(), default=0)
-            self._short_rows += sum(length <= last for length in map(len, rows))
+            self._short_rows += sum(
+                n for size, n in Counter(map(len, rows)).items() if size <= last
+            )
             return found
         last = max(at for at, header in enumerate(self.table.headers) if header)
         return found + [(i, last, _SHIFTED) for i, x in enumerate(columns[last]) if is_blank(x)]

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import filterfalse, islice
 from typing import Any
 
+from service.domain.checks import shown
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import words
 from service.files.cells import is_blank, is_no_value
@@ -12,7 +14,7 @@ from service.files.currencies import is_money
 from service.files.headers import squashed
 
 _FIGURE = re.compile(r"[^\w]{0,4}\d[\d.,'/: \xa0-]*[^\w]{0,3}")
-RULE_MARKS = "-–—=_+*`"
+_RULE_MARKS = "-–—=_+*`"
 _YEAR = re.compile(r"(19|20)\d\d(\.0)?")
 
 
@@ -72,7 +74,7 @@ def holds_units(cells: Sequence[Any], next_row: Sequence[Any]) -> bool:
 
 
 @cache
-def total_label(*meanings: str) -> re.Pattern[str]:
+def _total_label(*meanings: str) -> re.Pattern[str]:
     entries = "|".join(map(re.escape, words(*meanings).entries)).replace("\\ ", "[ -]?")
     return re.compile(rf"\s*(?:{entries})\b", re.IGNORECASE)
 
@@ -80,22 +82,40 @@ def total_label(*meanings: str) -> re.Pattern[str]:
 def holds_totals(cells: Sequence[Any], width: int, is_last: bool) -> bool:
     """A label such as Total, and then only figures. A firm may be called Total Motors."""
     label, *rest = _filled(cells)
-    found = (total_label("total", "summary") if is_last else total_label("total")).match(label)
+    found = (_total_label("total", "summary") if is_last else _total_label("total")).match(label)
     if not found or not all(re.search(r"\d", cell) for cell in rest):
         return False
     is_bare, has_gaps = not label[found.end() :].strip(": "), len(rest) + 1 < width
     return ":" in label or (is_bare and (has_gaps or is_last))
 
 
-def is_rule(cells: Sequence[Any]) -> bool:
+def _is_rule(cells: Sequence[Any]) -> bool:
     """A line drawn across the table, or dashes where a row of units has none to give."""
-    return not "".join(_filled(cells)).strip(RULE_MARKS)
+    return not "".join(_filled(cells)).strip(_RULE_MARKS)
 
 
-def is_remark(cell: Any) -> bool:
+def _is_remark(cell: Any) -> bool:
     """For a row's only cell: a sentence, or the count that a database prints."""
     text = str(cell).strip()
     is_prose = len(re.findall(r"[^\W\d_]{2,}", text)) >= 3 and text.count(" ") >= 2
     is_labelled = re.match(r"[^\W\d_][^:]*: |\(\d+ \w+\)$", text)
     # A row with another separator is one cell too, and must be refused.
     return bool(is_prose or is_labelled) and len(re.findall(r"[,;\t|]", text)) < 2
+
+
+@cache
+def plain_opening() -> re.Pattern[str]:
+    """A first cell that no stray row has: one word or figure, and no label of totals."""
+    return re.compile(rf"(?!{_total_label('total').pattern})[^\W_]\S*", re.IGNORECASE)
+
+
+def stray(first: str, cells: Sequence[Any], width: int, start: int) -> str | None:
+    """What a row holds if it is no record. `start` is the place of the first header."""
+    if _total_label("total").match(first) and holds_totals(cells, width, is_last=False):
+        return "totals"
+    if first[0] in _RULE_MARKS and _is_rule(cells):
+        return "no values"
+    is_alone = width > 1 and len(list(islice(filterfalse(is_blank, cells), 2))) == 1
+    if is_alone and first in cells[: start + 1] and _is_remark(first):
+        return f"only the remark {shown(first.strip())}"
+    return None

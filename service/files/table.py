@@ -6,18 +6,11 @@ from itertools import chain, filterfalse, islice
 from typing import Any
 
 from service.domain import limits
-from service.domain.checks import listed, shown
+from service.domain.checks import listed
 from service.domain.errors import TooLarge
 from service.files.cells import is_blank
 from service.files.headers import IDENTITY_COLUMN
-from service.files.strays import (
-    RULE_MARKS,
-    holds_totals,
-    holds_units,
-    is_remark,
-    is_rule,
-    total_label,
-)
+from service.files.strays import holds_totals, holds_units, plain_opening, stray
 
 # A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
 Row = tuple[int, list[Any], int]
@@ -102,22 +95,18 @@ class Table:
         opening = list(islice((row for row in rows if not all(map(is_blank, row[1]))), 2))
         if is_report and len(opening) == 2 and holds_units(opening[0][1], opening[1][1]):
             self._skipped[opening.pop(0)[0]] = "units"
-        may_be_total = total_label("total").match
         start = next((at for at, header in enumerate(self.headers) if header), 0)
+        is_plain = plain_opening().fullmatch
         for row in chain(opening, rows):
             number, cells, _ = row
-            filled = filterfalse(is_blank, cells)
-            if (first := next(filled, None)) is None or cells == self.headers:
+            if cells == self.headers:
                 continue
-            if is_report and type(first) is str:
-                if may_be_total(first) and holds_totals(cells, width, is_last=False):
-                    self._skipped[number] = "totals"
-                    continue
-                if first[0] in RULE_MARKS and is_rule(cells):
-                    self._skipped[number] = "no values"
-                    continue
-                is_alone = next(filled, None) is None and width > 1
-                if is_alone and first in cells[: start + 1] and is_remark(first):
-                    self._skipped[number] = f"only the remark {shown(first.strip())}"
-                    continue
-            yield row
+            # Nearly every row is known for a record by its first cell alone.
+            if cells and type(cells[0]) is str and is_plain(cells[0]):
+                yield row
+            elif (first := next(filterfalse(is_blank, cells), None)) is None:
+                continue
+            elif is_report and type(first) is str and (what := stray(first, cells, width, start)):
+                self._skipped[number] = what
+            else:
+                yield row
