@@ -21,7 +21,7 @@ _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
 # A spreadsheet, like any float, keeps 15 digits.
 _LEAST_INEXACT = 1e15
 # No spelling of "no value" has a digit.
-_PLAIN_IDS = re.compile(r"(?:(?=[^\n]*\d)(?!\d\.)\w[\w./-]{0,100}\n)*+")
+_PLAIN_IDS = re.compile(r"(?:(?=[^\n\d]*+\d)(?!\d\.)\w[\w./-]{0,100}+\n)*+")
 
 
 class BadCell(Exception):

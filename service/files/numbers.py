@@ -116,8 +116,10 @@ def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
 
 def typed_column(cells: Sequence[Any]) -> Floats | None:
     """The quick way where the format has typed every filled cell as a number."""
-    values = [None if cell == "" else cell for cell in cells]
-    return np.array(values, float) if set(map(type, values)) <= {int, float, NoneType} else None
+    if str in (types := set(map(type, cells))):
+        cells = [None if cell == "" else cell for cell in cells]
+        types = set(map(type, cells))
+    return np.array(cells, float) if types <= {int, float, NoneType} else None
 
 
 def _parsed(cells: Sequence[str]) -> list[float | None]:

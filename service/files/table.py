@@ -33,10 +33,10 @@ def check_size(size: int, limit: int, what: str = "The file") -> None:
 
 
 def check_cells(number: int, cells: Iterable[Any]) -> int:
-    lengths = [len(cell) for cell in cells if isinstance(cell, str)]
-    if max(lengths, default=0) > limits.CELL_CHARACTERS:
+    lengths = [len(cell) for cell in cells if type(cell) is str]
+    if (size := sum(lengths)) > limits.CELL_CHARACTERS and max(lengths) > limits.CELL_CHARACTERS:
         raise too_large(f"A cell in row {number}", limits.CELL_CHARACTERS, "characters")
-    return sum(lengths)
+    return size
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ def _parse(text: str) -> sa.URL:
 
 
 # Without these, SQLite's driver searches in vain for an adapter at each null and each boolean.
-sqlite3.register_adapter(type(None), lambda _: None)
+# An empty dict's `get` gives None like a lambda, without the cost of a call into Python.
+sqlite3.register_adapter(type(None), dict[None, None]().get)
 sqlite3.register_adapter(bool, int)
 
 
