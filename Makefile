@@ -8,7 +8,7 @@ demo: $(VENV)/has-service
 	CREDITLINE_DATABASE_URL=sqlite:///demo.db $(VENV)/bin/creditline serve --demo --port $(PORT)
 
 test: $(VENV)/has-test
-	$(VENV)/bin/pytest -n auto --maxprocesses 4
+	$(VENV)/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/has-lint
 	$(VENV)/bin/ruff check .

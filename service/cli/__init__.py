@@ -9,8 +9,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:
+    # Collect garbage less often: modules, batches and files make many objects, but little garbage.
+    gc.set_threshold(50_000)
     from service.cli.commands import creditline
 
-    # Collect garbage less often: batches and files make many objects, but no cycles.
-    gc.set_threshold(50_000)
     creditline(prog_name="creditline")
