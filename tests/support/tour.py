@@ -60,6 +60,14 @@ _DIFFERS_BETWEEN_RUNS = re.compile(
 )
 
 
+def _forget_where_failures_stopped(jobs):
+    """Progress is stored a few times a second, so a failed job's depends on the machine's speed."""
+    for job in jobs:
+        if job["status"] == "failed":
+            assert 0 <= job["progress"] <= 1
+            job["progress"] = "*"
+
+
 class Tour:
     def __init__(self, server, masked=False):
         self.server, self.replies, self.asked, self._masked = server, {}, set(), masked
@@ -73,10 +81,13 @@ class Tour:
         media_type = reply.headers.get("Content-Type", "")
         self.asked.add((method, path.partition("?")[0]))
         name = f"{len(self.replies)} {method} {self._shown(path)}"
+        content = reply.text and content_of(media_type, self._shown(reply.text))
+        if self._masked and path.startswith("/v1/jobs"):
+            _forget_where_failures_stopped(content.get("items", [content]))
         self.replies[name] = {
             "status": reply.status_code,
             "headers": {n: self._shown(reply.headers[n]) for n in _HEADERS if n in reply.headers},
-            "content": reply.text and content_of(media_type, self._shown(reply.text)),
+            "content": content,
         }
         return reply.json() if "json" in media_type and reply.text else None
 
