@@ -2,8 +2,12 @@
 
 import logging
 import os
+import stat
 import sys
+import threading
 import traceback
+from collections import deque
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,16 +17,35 @@ from structlog.typing import EventDict, FilteringBoundLogger
 
 log: FilteringBoundLogger = structlog.get_logger()
 
+_MOST_UNWRITTEN_LINES = 10_000
+
 
 class _Stderr:
-    """A line is one write, so those of different threads and processes never interleave."""
+    """A full disk or a stalled reader costs lines, and never holds up a decision."""
+
+    def __init__(self) -> None:
+        self._start_afresh()
+        os.register_at_fork(after_in_child=self._start_afresh)
+        mode = os.fstat(2).st_mode
+        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            os.set_blocking(2, False)
+
+    def _start_afresh(self) -> None:
+        # Reentrant, because a signal's handler may log.
+        self._unwritten, self._lock = deque[bytes](), threading.RLock()
 
     def msg(self, line: bytes) -> None:
-        # A full disk must not turn a stored decision into an error.
-        try:
-            os.write(2, line)
-        except OSError:
-            return
+        """A line is one write, so those of different processes do not interleave."""
+        with self._lock:
+            if len(self._unwritten) < _MOST_UNWRITTEN_LINES:
+                self._unwritten.append(line)
+            while self._unwritten:
+                rest = self._unwritten.popleft()
+                with suppress(OSError):
+                    rest = rest[os.write(2, rest) :]
+                if rest:
+                    self._unwritten.appendleft(rest)
+                    return
 
     info = warning = error = critical = debug = msg
 
@@ -33,10 +56,11 @@ def _rendered(logger: object, level: str, event: EventDict) -> bytes:
 
 
 def configure(level: str) -> None:
+    stderr = _Stderr()
     structlog.configure(
         processors=[_rendered],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=_Stderr,
+        logger_factory=lambda: stderr,
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(handlers=[LibraryLog()])

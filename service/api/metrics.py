@@ -1,40 +1,70 @@
 """Prometheus metrics. Under `serve` they are summed over all workers."""
 
-import os
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from itertools import accumulate
 
-from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
 
+from service.api.shared_counts import SharedCounts
 from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Unavailable
 from service.workflows import webhooks
 from service.workflows.installation import Installation
 from service.workflows.jobs import queue
 
-_LATENCY = Histogram(
-    "creditline_request_seconds",
-    "Time to answer a request.",
-    ["method", "route", "status"],
-    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
-)
-_DECISIONS = Counter(
-    "creditline_decisions", "Decisions answered.", ["model_version", "decision", "recorded"]
-)
+_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0)
+_BUCKETS = (*map(str, _BOUNDS), "+Inf")
+# In a request's row of counts, the sum of the seconds follows the buckets.
+_SUM = len(_BUCKETS)
 
-# Cached, because `labels` is slow for a call that every request makes.
-latency = cache(_LATENCY.labels)
-_decisions = cache(_DECISIONS.labels)
+_counts = SharedCounts()
+
+
+def share_among(workers: int) -> SharedCounts:
+    global _counts
+    _counts = SharedCounts(workers)
+    return _counts
+
+
+def count_request(method: str, route: str, status: int, seconds: float) -> None:
+    name = ("requests", method, route, str(status))
+    _counts.add(name, (bisect_left(_BOUNDS, seconds), 1), (_SUM, seconds))
 
 
 def count_decisions(answers: Sequence[Prediction]) -> None:
-    decisions = [answer.decision for answer in answers]
-    for decision in set(decisions):
-        recorded = "true" if answers[0].recorded else "false"
-        _decisions(answers[0].model_version, decision, recorded).inc(decisions.count(decision))
+    for decision, count in Counter([answer.decision for answer in answers]).items():
+        version, recorded = str(answers[0].model_version), str(answers[0].recorded).lower()
+        _counts.add(("decisions", version, decision, recorded), (0, count))
+
+
+class _Counted(Collector):
+    def collect(self) -> Iterator[Metric]:
+        requests = HistogramMetricFamily(
+            "creditline_request_seconds",
+            "Time to answer a request.",
+            labels=["method", "route", "status"],
+        )
+        decisions = CounterMetricFamily(
+            "creditline_decisions",
+            "Decisions answered.",
+            labels=["model_version", "decision", "recorded"],
+        )
+        for (kind, *labels), row in _counts.totals().items():
+            if kind == "requests":
+                buckets = list(zip(_BUCKETS, accumulate(row), strict=False))
+                requests.add_metric(labels, buckets, row[_SUM])
+            else:
+                decisions.add_metric(labels, row[0])
+        yield from (requests, decisions)
 
 
 class _FromDatabase(Collector):
@@ -63,9 +93,6 @@ class _FromDatabase(Collector):
 
 def exposition(installation: Installation) -> bytes:
     registry = CollectorRegistry()
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    else:
-        registry.register(REGISTRY)
+    registry.register(_Counted())
     registry.register(_FromDatabase(installation))
     return generate_latest(registry)

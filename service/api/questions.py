@@ -9,6 +9,7 @@ from service.domain.checks import Flag, Shape, version_number
 from service.domain.deciding.prediction import Prediction
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
+from service.workflows.scoring.retries import FirstAnswer
 
 Body = TypeVar("Body")
 
@@ -24,7 +25,8 @@ class Question(NamedTuple, Generic[Body]):
     word_reply: Callable[[list[Prediction]], Body]
 
     def reply(self, predictions: list[Prediction]) -> Body:
-        metrics.count_decisions(predictions)
+        if not isinstance(predictions, FirstAnswer):
+            metrics.count_decisions(predictions)
         return self.word_reply(predictions)
 
 

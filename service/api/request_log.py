@@ -24,7 +24,7 @@ class RequestLog:
     def close(self, status: int) -> list[tuple[str, str]]:
         """Counts and logs the request. Returns the headers that every reply carries."""
         seconds = time.perf_counter() - self._started
-        metrics.latency(self.method, self.route, status).observe(seconds)
+        metrics.count_request(self.method, self.route, status, seconds)
         log.info(
             "request",
             request_id=self.id,

@@ -5,6 +5,7 @@ That one statement guards the view, checks its query and writes its part of the 
 
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ import marshmallow
 from service.api.call import Call, Reply, json_reply
 from service.domain.checks import Json, Shape, invalid, load
 from service.domain.errors import Malformed, Unauthorized
+from service.store import waits
 from service.workflows.access.keys import authenticate
 
 # A route needs one of these two, or a permission that a role grants.
@@ -40,6 +42,11 @@ class Route:
     # By status: the type of the JSON, a tuple of alternatives, or None for anything else.
     # A route that states none answers 200 with the type that its view returns.
     replies: dict[int, object] = field(default_factory=dict)
+
+    @property
+    def is_urgent(self) -> bool:
+        """Decisions and health checks go first, and wait the least."""
+        return self.permission in ("score", NO_KEY)
 
     def admit(self, call: Call) -> None:
         """Checks the key and the query, and notes both on the call."""
@@ -70,8 +77,9 @@ class Routes(flask.Blueprint):
             route = Route(method, path, permission, view, **details)
 
             def guarded(**path_values: Any) -> flask.Response:
-                route.admit(call := _current_call())
-                result = view(call, **path_values)
+                with waits.in_all(waits.DECISION_SECONDS) if route.is_urgent else nullcontext():
+                    route.admit(call := _current_call())
+                    result = view(call, **path_values)
                 return response(result if isinstance(result, Reply) else json_reply(result))
 
             self.declared.append(route)

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 from werkzeug.formparser import FormDataParser
@@ -17,6 +16,7 @@ from service.domain.book.imports import ImportOptions, ImportResult, ImportShape
 from service.domain.checks import Flag, Json, Shape, listed, shown
 from service.domain.errors import Malformed, WrongMediaType
 from service.domain.jobs import ImportJob
+from service.files.scratch import scratch_file
 from service.store.idempotency import Retry
 from service.workflows.book.imports import import_file, rejects
 from service.workflows.jobs.queue import queue_file
@@ -59,8 +59,8 @@ def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
     if call.media_type not in (*FILE_TYPES, FORM, *_OTHER_NAMES):
         detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {shown(call.media_type)}."
         raise WrongMediaType("wrong_media_type", detail)
-    with TemporaryDirectory(prefix="creditline-") as folder:
-        path, pairs = Path(folder, "body"), query_pairs(call.query_string)
+    with scratch_file() as path:
+        pairs = query_pairs(call.query_string)
         with path.open("wb") as file:
             file.writelines(call.blocks(limits.FILE_BYTES))
         if call.media_type == FORM:

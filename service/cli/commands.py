@@ -15,7 +15,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Unavailable as problem:
-            advice = "Check CREDITLINE_DATABASE_URL."
+            is_away = problem.code == "database_unavailable"
+            advice = "Check CREDITLINE_DATABASE_URL." if is_away else problem.detail
             message = f"The database is unavailable ({problem.cause}). {advice}"
         except Problem as problem:
             message = problem.detail

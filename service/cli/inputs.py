@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, BinaryIO
 
 import click
@@ -18,6 +17,7 @@ from service.domain.checks import Json
 from service.domain.errors import Invalid
 from service.files.reader import Reader
 from service.files.rejects import rejects_text
+from service.files.scratch import scratch_file
 from service.settings import read_settings
 from service.workflows.installation import Installation, open_installation
 from service.workflows.versions.catalog import version_named
@@ -43,11 +43,10 @@ def _as_regular_file(ctx: click.Context, parameter: click.Parameter, path: Path)
     """The readers go over a file more than once, which a pipe does not allow."""
     if str(path) != "-" and path.is_file():
         return path
-    copy = ctx.with_resource(NamedTemporaryFile(prefix="creditline-"))  # noqa: SIM115
-    with click.open_file(path, "rb") as source:
-        shutil.copyfileobj(source, copy)
-    copy.flush()
-    return Path(copy.name)
+    copy = ctx.with_resource(scratch_file())
+    with click.open_file(path, "rb") as source, copy.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return copy
 
 
 file_argument = click.argument(

@@ -72,7 +72,7 @@ def predict(
     with inputs.destination(output) as sink, progress_bar("Scoring") as watcher:
         decided = scored.decide(operator(), watcher, explain, record=not no_record)
         if form in ("csv", "xlsx"):
-            sink.writelines(text.encode() for text in csv_text(_table(headers, decided)))
+            sink.writelines(csv_text(page).encode() for page in _table(headers, decided))
         elif form == "jsonl" or source == "object":
             sink.writelines(line + b"\n" for line in _objects(headers, decided))
         else:

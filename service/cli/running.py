@@ -1,10 +1,8 @@
 """Commands that run the service: serve, trainer, demo and backup."""
 
 import os
-import shutil
 import socket
-import tempfile
-from functools import partial
+import sys
 from pathlib import Path
 
 import click
@@ -21,7 +19,9 @@ from service.workflows.installation import Installation
 
 
 def _default_workers() -> int:
-    return min(os.cpu_count() or 1, 4)
+    """By the cores that this process may use, which a container can have fewer of."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return min(cores or 1, 4)
 
 
 @click.command()
@@ -50,16 +50,11 @@ def serve(host: str, port: int, workers: int | None, with_demo: bool, no_trainer
             remark(conflict.detail)
     click.echo(f"Creditline is at {url}")
 
-    # prometheus_client reads this when it is first imported.
-    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(
-        prefix="creditline-metrics-"
-    )
     from service import logs
     from service.server.serve import run
 
     logs.configure(opened.settings.log_level)
-    tidy = partial(shutil.rmtree, metrics, ignore_errors=True)
-    run(opened, listener, workers or _default_workers(), not no_trainer, tidy)
+    run(opened, listener, workers or _default_workers(), with_trainer=not no_trainer)
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """From a spreadsheet to a version: upload, check, import and retrain."""
 
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import flask
 from flask import g, request
@@ -20,7 +19,7 @@ from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json, recast
 from service.domain.training.options import training_options
 from service.files.headers import OUTCOMES
-from service.files.reader import fits
+from service.files.scratch import scratch_file
 from service.reports import wording
 from service.reports.book_tables import fault_table, schema_table
 from service.workflows.book import outcomes, proposals, records, schema
@@ -51,10 +50,10 @@ def book() -> Page:
 @pages.post("/data/uploads")
 @needs("admin", limits.FILE_BYTES)
 def upload() -> Page:
-    with NamedTemporaryFile(prefix="creditline-") as file:
-        request.files["file"].save(file.name)
+    with scratch_file() as path:
+        request.files["file"].save(path)
         page = "data.check_outcomes" if request.form.get("holds") == "outcomes" else "data.check"
-        return go(page, upload_id=uploads.keep_upload(installation(), Path(file.name)))
+        return go(page, upload_id=uploads.keep_upload(installation(), path))
 
 
 @pages.route("/data/uploads/<upload_id>", methods=["GET", "POST"])
@@ -127,7 +126,9 @@ def _chosen_schema(
     if step != "propose":
         if page["text"].strip():
             return parse_schema(parse_json(page["text"]))
-        if current.document != DEFAULT_SCHEMA or fits(path, current, options):
+        if current.document != DEFAULT_SCHEMA or proposals.fits_schema(
+            installation(), path, current, options
+        ):
             return current
     stated = filled(*_PROPOSING) | {"fresh": "fresh" in request.form}
     declared = load(ProposalShape(), stated)

@@ -9,6 +9,7 @@ from service.console.pages import Page, installation, needs, number, render
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Field
 from service.reports.model_charts import contribution_charts
+from service.store import waits
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
 from service.workflows.versions.catalog import version_named
@@ -47,7 +48,8 @@ def try_applicant() -> Page:
         g.caller, [applicant], version, explain=True, record=False, single=True
     )
     try:
-        [answer] = predict(opened, asked)
+        with waits.in_all(waits.DECISION_SECONDS):
+            [answer] = predict(opened, asked)
     except Invalid as problem:
         return render("try.html", problem.status, **page | {"errors": problem.errors})
     charts = list(contribution_charts(schema, answer))

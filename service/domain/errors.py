@@ -12,6 +12,11 @@ class Problem(Exception):
         self.detail = detail
         self.errors = errors or {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """How it travels from a helper process, with the words of its cause."""
+        cause = self.__cause__ and Exception(str(self.__cause__))
+        return type(self), (self.code, self.detail, self.errors), {"__cause__": cause}
+
 
 class Malformed(Problem):
     status = 400
@@ -41,12 +46,20 @@ class TooLarge(Problem):
     status = 413
 
 
+class AddressTooLong(Problem):
+    status = 414
+
+
 class WrongMediaType(Problem):
     status = 415
 
 
 class Invalid(Problem):
     status = 422
+
+
+class HeadersTooLarge(Problem):
+    status = 431
 
 
 class Unavailable(Problem):

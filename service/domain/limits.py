@@ -2,6 +2,9 @@
 
 MEGABYTE = 1024 * 1024
 
+ADDRESS_BYTES = 8_192
+HEADERS = 100
+HEADER_BYTES = 8_192
 APPLICANT_BYTES = 1 * MEGABYTE
 JSON_BYTES = 32 * MEGABYTE
 # The depth at which orjson stops. Deeper input is bad JSON.

@@ -20,4 +20,4 @@ def rejects_text(reader: Reader) -> Iterator[str]:
             cells = next(cells for number, cells, _ in rows if number == bad)
             yield [[bad, causes, *map(as_written, cells[own:])]]
 
-    return csv_text(pages())
+    return map(csv_text, pages())

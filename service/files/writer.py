@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import astuple
@@ -53,13 +53,12 @@ class _Verbatim(str):
     __slots__ = ()
 
 
-def csv_text(pages: Iterable[Iterable[Sequence[Any]]]) -> Iterator[str]:
-    for rows in pages:
-        text = io.StringIO()
-        csv.writer(text).writerows(
-            [value if type(value) is _Verbatim else _cell(value) for value in row] for row in rows
-        )
-        yield text.getvalue()
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [value if type(value) is _Verbatim else _cell(value) for value in row] for row in rows
+    )
+    return text.getvalue()
 
 
 def _texts(reasons: Sequence[Reason]) -> str | None:

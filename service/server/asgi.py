@@ -1,6 +1,7 @@
 """Flask on gunicorn's ASGI worker: a2wsgi, made safe against clients that stall or leave."""
 
 import asyncio
+import re
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, suppress
@@ -10,15 +11,32 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from a2wsgi import WSGIMiddleware
 
+from service.api.call import Reply
+from service.api.request_log import RequestLog
+
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
-# Threads start on demand. There are this many so that stalled clients cannot take them all.
+# Threads start on demand. Health checks, decisions and the rest each have this many, so that
+# stalled clients of one kind cannot take those of another.
 THREADS = 400
+_URGENT_PATHS = re.compile(
+    r"(?P<health>/health/\w+)$|(?P<decisions>/v1/predictions(/batch)?|/infer)$"
+)
 # The rest of a refused body is read for this long in all, and through a silence of this long.
 _DISCARD_SECONDS, _DISCARD_SILENCE_SECONDS = 30, 2
+
+
+async def send_reply(send: Send, reply: Reply, log: RequestLog) -> None:
+    """For a reply that does not come from Flask."""
+    assert isinstance(reply.content, bytes)
+    stated = [("Content-Type", reply.media_type), ("Content-Length", str(len(reply.content)))]
+    stated += [*reply.headers, *log.close(reply.status)]
+    encoded = [(name.lower().encode(), value.encode()) for name, value in stated]
+    await send({"type": "http.response.start", "status": reply.status, "headers": encoded})
+    await send({"type": "http.response.body", "body": reply.content})
 
 
 class _Client:
@@ -72,10 +90,15 @@ def on_threads(app: WSGIApplication) -> Application:
         with closing(reply):
             yield from takewhile(lambda chunk: not client.has_left, reply)
 
-    bridge: Any = WSGIMiddleware(until_client_leaves, THREADS)  # type: ignore[arg-type]
+    bridges: dict[str | None, Any] = {
+        kind: WSGIMiddleware(until_client_leaves, THREADS)  # type: ignore[arg-type]
+        for kind in (*_URGENT_PATHS.groupindex, None)
+    }
 
     async def serve(scope: Message, receive: Receive, send: Send) -> None:
         client = scope["creditline.client"] = _Client(scope, receive, send)
+        urgent = _URGENT_PATHS.search(scope["path"])
+        bridge = bridges[urgent.lastgroup if urgent else None]
         try:
             # gunicorn cancels a request whose client has left. Unshielded, that would leave the
             # request's thread waiting for good to hand over its next chunk.

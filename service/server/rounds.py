@@ -6,10 +6,13 @@ commit. Whatever is not taken here goes to Flask, which gives the same replies b
 
 import asyncio
 import io
+import time
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from itertools import product
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from service.api import inference_protocol, predictions
 from service.api.call import Call, json_reply
@@ -19,7 +22,8 @@ from service.api.request_log import RequestLog
 from service.domain import limits
 from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Problem, Unavailable
-from service.server.asgi import Application, Message, Receive, Send
+from service.server.asgi import Application, Message, Receive, Send, send_reply
+from service.store import waits
 from service.workflows.installation import Installation
 from service.workflows.scoring.predict import predict_many
 
@@ -38,11 +42,33 @@ _ROUTES = {
 _MOST_BYTES, _SMALL_BYTES = limits.MEGABYTE, 8192
 _MOST_SMALL_REQUESTS = 64
 _STANDSTILL_SECONDS = 0.005
+# A request with less time left than this is refused, and not begun only to be given up on.
+_LEAST_SECONDS = 2
+# By this long after its deadline, a round is stuck where it cannot notice, as in a hung disk.
+_STUCK_SECONDS = 0.5
 
 _Result = tuple[Question[Any], list[Prediction]] | Exception
 
 
-def _run_round(installation: Installation, calls: Sequence[Call]) -> list[_Result]:
+class _Waiter(NamedTuple):
+    call: Call
+    deadline: float
+    turn: asyncio.Future[_Result]
+
+
+_deadline_of = attrgetter("deadline")
+
+
+def _run_round(installation: Installation, calls: Sequence[Call], deadline: float) -> list[_Result]:
+    with waits.in_all(deadline - time.monotonic()):
+        return _answers(installation, calls)
+
+
+def _too_late() -> Unavailable:
+    return Unavailable("database_unavailable", "No decision could be made in time. Try again.")
+
+
+def _answers(installation: Installation, calls: Sequence[Call]) -> list[_Result]:
     read: list[Question[Any] | Exception] = []
     for call in calls:
         try:
@@ -70,14 +96,14 @@ class _Queue:
 
     def __init__(self, installation: Installation, round_size: int) -> None:
         self._installation, self._round_size = installation, round_size
-        self._waiting: list[tuple[Call, asyncio.Future[_Result]]] = []
+        self._waiting: list[_Waiter] = []
         self._running: asyncio.Task[None] | None = None
         # A round can wait for the database, so it stays off the loop that serves everyone.
         self._thread = futures.ThreadPoolExecutor(1)
 
     async def answer(self, call: Call) -> object:
         turn: asyncio.Future[_Result] = asyncio.Future()
-        self._waiting.append((call, turn))
+        self._waiting.append(_Waiter(call, time.monotonic() + waits.DECISION_SECONDS, turn))
         self._running = self._running or asyncio.create_task(self._run_rounds())
         if isinstance(result := await turn, Exception):
             raise result
@@ -89,25 +115,30 @@ class _Queue:
             # A request that has arrived needs a few turns of the loop to get here.
             for _ in range(3):
                 await asyncio.sleep(0)
-            taken = self._waiting[: self._round_size]
+            late = bisect(self._waiting, time.monotonic() + _LEAST_SECONDS, key=_deadline_of)
+            taken = self._waiting[: late or self._round_size]
             del self._waiting[: len(taken)]
-            work = self._thread.submit(_run_round, self._installation, [call for call, _ in taken])
             try:
-                # Two busy threads waste their time passing Python's lock to and fro, so the loop
-                # blocks here for a moment. If the round takes longer, the loop serves others
-                # meanwhile.
-                is_done = not futures.wait([work], _STANDSTILL_SECONDS).not_done
-                results = work.result() if is_done else await asyncio.wrap_future(work)
+                results = [_too_late()] * late if late else await self._results(taken)
             except Exception as error:
                 results = [error] * len(taken)
-            if outage := next((x for x in results if isinstance(x, Unavailable)), None):
-                # Those in the queue have waited for the database as long as this round has.
-                results += [outage] * len(self._waiting)
-                taken, self._waiting = taken + self._waiting, []
-            for (_, turn), result in zip(taken, results, strict=True):
-                if not turn.cancelled():
-                    turn.set_result(result)
+            for waiter, result in zip(taken, results, strict=True):
+                if not waiter.turn.cancelled():
+                    waiter.turn.set_result(result)
         self._running = None
+
+    async def _results(self, taken: list[_Waiter]) -> Sequence[_Result]:
+        calls, deadline = [waiter.call for waiter in taken], taken[0].deadline
+        work = self._thread.submit(_run_round, self._installation, calls, deadline)
+        # Two busy threads waste their time passing Python's lock to and fro, so the loop blocks
+        # here for a moment. If the round takes longer, the loop serves others meanwhile.
+        if futures.wait([work], _STANDSTILL_SECONDS).done:
+            return work.result()
+        try:
+            async with asyncio.timeout(deadline + _STUCK_SECONDS - time.monotonic()):
+                return await asyncio.wrap_future(work)
+        except TimeoutError:
+            raise _too_late() from None
 
 
 class Rounds:
@@ -153,9 +184,4 @@ class Rounds:
             reply = json_reply(await queue.answer(call))
         except Exception as error:
             reply = problem_reply(error, log.id, path)
-        assert isinstance(reply.content, bytes)
-        stated = [("Content-Type", reply.media_type), ("Content-Length", str(len(reply.content)))]
-        stated += [*reply.headers, *log.close(reply.status)]
-        encoded = [(name.lower().encode(), value.encode()) for name, value in stated]
-        await send({"type": "http.response.start", "status": reply.status, "headers": encoded})
-        return await send({"type": "http.response.body", "body": reply.content})
+        return await send_reply(send, reply, log)

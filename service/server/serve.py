@@ -2,11 +2,11 @@
 
 import gc
 import os
+import resource
 import signal
 import socket
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -14,15 +14,19 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
 
+from service.api import metrics
 from service.app import create_app
 from service.logs import LibraryLog
 from service.server.asgi import PromptExit, on_threads
+from service.server.heads import GUNICORN_LIMITS, with_limited_heads
+from service.server.helpers import HelperProcesses
 from service.server.rounds import Rounds
 from service.server.trainer import Trainer, in_child
 from service.workflows.installation import Installation
 
 GRACE_SECONDS = 30
 STALL_SECONDS = 30
+_IN_MEMORY = "/dev/shm"
 
 
 class _JsonLogger(Logger):  # type: ignore[misc]
@@ -42,7 +46,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         flask_app = on_threads(create_app(self._installation))
-        app = PromptExit(Rounds(self._installation, flask_app))
+        app = PromptExit(with_limited_heads(Rounds(self._installation, flask_app)))
         self.cfg.set("post_worker_init", lambda worker: app.watch(worker))
         self._installation.database.close()
         # Python's garbage collector writes to every object, which would copy the memory that
@@ -91,8 +95,22 @@ def run(
     listener: socket.socket,
     workers: int,
     with_trainer: bool,
-    on_exit: Callable[[], None],
 ) -> None:
+    # Each client takes an open file, and the usual limit of 1,024 is meant for a desktop.
+    with suppress(ValueError, OSError):
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # During a reload, old and new workers run side by side.
+    counts = metrics.share_among(2 * workers + 8)
+
+    def before_fork(arbiter: Any, worker: Any) -> None:
+        in_use = {other.sheet for other in arbiter.WORKERS.values()}
+        worker.sheet = min(set(range(counts.sheets)) - in_use, default=0)
+
+    def after_fork(arbiter: Any, worker: Any) -> None:
+        counts.write_to(worker.sheet)
+        installation.helpers = HelperProcesses(installation.settings)
+
     if sys.platform == "linux":
         # Connections inherit this. The kernel then drops a client that has stopped reading.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
@@ -113,7 +131,11 @@ def run(
         "preload_app": True,
         "control_socket_disable": True,
         "logger_class": _JsonLogger,
-        "on_exit": lambda arbiter: on_exit(),
+        "pre_fork": before_fork,
+        "post_fork": after_fork,
+        # A worker's heartbeat is a file, which a full disk must not keep it from making.
+        "worker_tmp_dir": _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None,
+        **GUNICORN_LIMITS,
     }
     app = _Application(installation, options)
     (_ArbiterWithTrainer(app, installation) if with_trainer else Arbiter(app)).run()

@@ -1,148 +1,163 @@
 """Connections, transactions and locks, with the differences between the two databases."""
 
-import fcntl
 import sqlite3
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from service.domain.errors import Conflict, Invalid, Unavailable
+from service.domain.errors import Conflict, Invalid, Problem, Unavailable
+from service.store import postgresql, sqlite, waits
+from service.store.waits import Wait
 
 Connection = sa.Connection
 
-# Waiting this long for a lock, or for a silent server, counts as an outage.
-_PATIENCE_SECONDS = 30
-_POSTGRESQL_OPTIONS = {
-    "connect_timeout": 5,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "tcp_user_timeout": _PATIENCE_SECONDS * 1000,
-}
+# Of one process. Work that is not urgent leaves the last few to decisions and health checks.
+CONNECTIONS, _KEPT_OPEN, _ONLY_FOR_THE_URGENT = 6, 4, 2
+# A connection from the pool may have gone silent, while a new one would work.
+_FIRST_TRY_SECONDS = 3
+# PostgreSQL's codes.
+_READ_ONLY, _NO_RIGHT, _UNTRANSLATABLE, _IDLE_TOO_LONG = "25006", "42501", "22P05", "25P03"
 
 
 def _parse(text: str) -> sa.URL:
-    advice = (
-        "CREDITLINE_DATABASE_URL must look like sqlite:///path.db or postgresql://user@host/db."
-    )
-    try:
+    with suppress(sa.exc.ArgumentError, ValueError):
+        if text.partition(":")[0].partition("+")[0] in ("postgres", "postgresql"):
+            postgresql.opening_seconds(url := postgresql.parse_url(text))
+            return url
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise Invalid("bad_setting", advice) from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise Invalid("bad_setting", advice)
-    return url.set(drivername="sqlite", database=str(Path(str(url.database)).resolve()))
-
-
-# Without these, SQLite's driver searches in vain for an adapter at each null and each boolean.
-# An empty dict's `get` gives None like a lambda, without the cost of a call into Python.
-sqlite3.register_adapter(type(None), dict[None, None]().get)
-sqlite3.register_adapter(bool, int)
-
-
-def _prepare_sqlite(connection: sqlite3.Connection, record: Any) -> None:
-    # The driver's own BEGIN comes too late to protect a read followed by a write.
-    connection.isolation_level = None
-    connection.executescript(
-        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
-        "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;"
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url.set(drivername="sqlite", database=str(Path(str(url.database)).resolve()))
+    raise Invalid(
+        "bad_setting",
+        "CREDITLINE_DATABASE_URL must look like sqlite:///path.db or postgresql://user@host/db.",
     )
 
 
-def _prepare_postgresql(connection: Any, record: Any) -> None:
-    connection.execute(
-        "SELECT set_config('synchronous_commit', 'on', false)"
-        " WHERE current_setting('synchronous_commit') = 'off'"
-    )
-    # PostgreSQL compiles queries that it thinks costly, and `bulk.among` makes ours look so.
-    # Compiling takes longer than running them.
-    connection.execute("SET jit = off")
-    connection.execute(
-        "SELECT set_config('lock_timeout', %s, false) WHERE current_setting('lock_timeout') = '0'",
-        [f"{_PATIENCE_SECONDS}s"],
-    )
-    connection.commit()
+@contextmanager
+def _one_of(places: threading.Semaphore) -> Iterator[None]:
+    with Wait(waits.OPENING_SECONDS) as wait:
+        if not places.acquire(timeout=wait.seconds):
+            raise TimeoutError("every connection is in use")
+    try:
+        yield
+    finally:
+        places.release()
 
 
 class Database:
+    """Every wait has a deadline, past which it raises `Unavailable`. See `waits`."""
+
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.drivername == "sqlite"
+        self._places = threading.Semaphore(CONNECTIONS)
+        self._ordinary_places = threading.Semaphore(CONNECTIONS - _ONLY_FOR_THE_URGENT)
+        self._connector, self._opening_seconds = (
+            postgresql.Connector(),
+            float(waits.OPENING_SECONDS),
+        )
         self.engine = sa.create_engine(
             self.url,
-            connect_args={"timeout": _PATIENCE_SECONDS} if self.is_sqlite else _POSTGRESQL_OPTIONS,
-            pool_size=4,
-            max_overflow=8,
-            pool_timeout=15,
+            pool_size=_KEPT_OPEN,
+            max_overflow=CONNECTIONS - _KEPT_OPEN,
             pool_use_lifo=True,
-            pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
         )
-        prepare = _prepare_sqlite if self.is_sqlite else _prepare_postgresql
-        sa.event.listen(self.engine, "connect", prepare)
+        if self.is_sqlite:
+            sa.event.listen(self.engine, "connect", sqlite.prepare)
+        else:
+            sa.event.listen(self.engine, "do_connect", self._connector.connect)
+            self._opening_seconds = postgresql.opening_seconds(self.url)
 
     def close(self) -> None:
         """Call before a fork. The next use opens new connections."""
         self.engine.dispose()
+        self._connector.forget()
 
     @contextmanager
-    def _outages_reported(self) -> Iterator[None]:
-        driver = self.engine.dialect.loaded_dbapi
+    def _failures_reported(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.TimeoutError, sa.exc.DBAPIError, driver.Error, OSError) as error:
+        except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error, OSError) as error:
             cause = getattr(error, "orig", error)
-            away = (driver.OperationalError, driver.InterfaceError, sa.exc.TimeoutError, OSError)
-            if not isinstance(cause, away) and type(cause) is not sqlite3.DatabaseError:
-                raise
-            raise Unavailable(
-                "database_unavailable", "The database cannot be reached or written. Try again."
-            ) from cause
+            if problem := self._problem_of(cause):
+                raise problem from cause
+            raise
+
+    def _problem_of(self, cause: BaseException) -> Problem | None:
+        driver, code = self.engine.dialect.loaded_dbapi, getattr(cause, "sqlstate", None)
+        if code == _UNTRANSLATABLE:
+            detail = "The database's encoding lacks a character. Restore a dump into a UTF-8 one."
+            return Conflict("database_encoding", detail)
+        if code == _NO_RIGHT:
+            detail = "The database's user lacks a right. Make it the owner of Creditline's tables."
+            return Unavailable("database_forbidden", detail)
+        if code == _READ_ONLY:
+            # After a failover, new connections may reach the new primary.
+            self.engine.dispose()
+        if (
+            code in (_READ_ONLY, _IDLE_TOO_LONG)
+            or isinstance(cause, driver.OperationalError | driver.InterfaceError | OSError)
+            or type(cause) is sqlite3.DatabaseError
+        ):
+            detail = "The database cannot be reached or written. Try again."
+            return Unavailable("database_unavailable", detail)
+        return None
 
     @contextmanager
-    def connect(self) -> Iterator[Connection]:
-        with self._outages_reported(), self.engine.connect() as connection:
-            yield connection
-
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
-        with self.connect() as connection:
+    def _transaction(self, begin: str | None, has_turn: bool = False) -> Iterator[Connection]:
+        with self._failures_reported(), ExitStack() as stack:
+            # Decisions wait for whoever has SQLite's turn to write.
+            is_urgent = waits.is_urgent() or has_turn
+            with waits.in_all(self._opening_seconds):
+                if not is_urgent:
+                    stack.enter_context(_one_of(self._ordinary_places))
+                stack.enter_context(_one_of(self._places))
+                connection = stack.enter_context(self.engine.connect())
+                if begin and not self.is_sqlite:
+                    _begin_or_reconnect(connection, begin)
             if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN")
+                with Wait(waits.LOCK_SECONDS) as wait:
+                    sqlite.wait_for_locks(connection.connection.driver_connection, wait.seconds)
+                    if begin:
+                        connection.exec_driver_sql(begin)
             yield connection
 
-    @contextmanager
-    def snapshot(self) -> Iterator[Connection]:
+    def _reading(self, isolation: str) -> AbstractContextManager[Connection]:
+        if self.is_sqlite:
+            return self._transaction("BEGIN")
+        return self._transaction(postgresql.begin(isolation))
+
+    def read(self) -> AbstractContextManager[Connection]:
+        return self._reading("READ COMMITTED")
+
+    def snapshot(self) -> AbstractContextManager[Connection]:
         """All its queries see the database as of one moment. On SQLite, so does any read."""
-        with self.read() as connection:
-            if not self.is_sqlite:
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            yield connection
+        return self._reading("REPEATABLE READ")
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends."""
-        with self.connect() as connection, ExitStack() as stack:
+        with ExitStack() as stack:
             if self.is_sqlite:
+                # The turn comes first, so that those who wait for it hold no connection.
                 stack.enter_context(self.turn_to_write())
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            try:
-                yield connection
-                connection.commit()
-            finally:
-                connection.rollback()
+                begin = "BEGIN IMMEDIATE"
+            else:
+                begin = postgresql.begin("READ COMMITTED", writes=True)
+            connection = stack.enter_context(self._transaction(begin, has_turn=self.is_sqlite))
+            yield connection
+            connection.commit()
 
     @contextmanager
     def turn_to_write(self) -> Iterator[None]:
-        """SQLite's own writers poll for the lock. A file lock wakes the next one at once."""
-        with open(f"{self.url.database}.write.lock", "ab", buffering=0) as file:  # noqa: PTH123
-            fcntl.flock(file, fcntl.LOCK_EX)
+        with self._failures_reported(), sqlite.turn_to_write(str(self.url.database)):
             yield
 
     @contextmanager
@@ -151,54 +166,67 @@ class Database:
 
         A crash frees it. Yields a check that fails once it is lost, as when PostgreSQL restarts.
         """
-        with self._outages_reported(), ExitStack() as stack:
-            if self.is_sqlite:
-                file = stack.enter_context(Path(f"{self.url.database}.book.lock").open("ab"))
+        wait = Wait(wait_seconds)
+        while True:
+            with self._book_lock_if_free() as confirm:
+                if confirm:
+                    yield confirm
+                    return
+            if wait.is_over:
+                raise Conflict("import_running", "An import is running. Try again after it.")
+            time.sleep(0.05)
 
-                def acquire() -> bool:
-                    try:
-                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    except BlockingIOError:
-                        return False
-                    return True
+    @contextmanager
+    def _book_lock_if_free(self) -> Iterator[Callable[[], None] | None]:
+        if self.is_sqlite:
+            path = f"{self.url.database}.book.lock"
+            with self._failures_reported(), sqlite.file_lock(path, Wait(0)) as is_held:
+                yield (lambda: None) if is_held else None
+            return
+        attempt = sa.select(sa.func.pg_try_advisory_xact_lock(lock_number("book")))
 
-            else:
-                connection = stack.enter_context(self.engine.connect())
-                connection.execution_options(isolation_level="AUTOCOMMIT").detach()
-                attempt = sa.select(sa.func.pg_try_advisory_lock(lock_number("book")))
+        def confirm() -> None:
+            with suppress(sa.exc.SQLAlchemyError):
+                if connection.scalar(attempt):
+                    return
+            raise Unavailable("database_unavailable", "The database restarted. Try again.")
 
-                def acquire() -> bool:
-                    return bool(connection.scalar(attempt))
+        # A transaction of its own holds the lock, since a pooler keeps nothing longer.
+        with self._transaction(postgresql.begin("READ COMMITTED", holds_lock=True)) as connection:
+            yield confirm if connection.scalar(attempt) else None
 
-            deadline = time.monotonic() + wait_seconds
-            while not acquire():
-                if time.monotonic() >= deadline:
-                    raise Conflict("import_running", "An import is running. Try again after it.")
-                time.sleep(0.05)
+    def use_write_ahead_log(self) -> None:
+        if self.is_sqlite:
+            with self._transaction(None) as connection:
+                if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
+                    with self.turn_to_write():
+                        connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
 
-            def confirm() -> None:
-                with suppress(sa.exc.SQLAlchemyError):
-                    if acquire():
-                        return
-                raise Unavailable("database_unavailable", "The database restarted. Try again.")
-
-            yield confirm
-
-    def flush_log(self, wait_milliseconds: int = 200) -> None:
+    def flush_log(self, wait_seconds: float = 0.2) -> None:
         """Move SQLite's log into the main file, so that erased values are in neither."""
         if self.is_sqlite:
-            with self.connect() as connection, self.turn_to_write():
+            with self.turn_to_write(), self._transaction(None, has_turn=True) as connection:
                 # A long reader blocks this, and predictions must not wait for one.
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait_milliseconds}")
+                sqlite.wait_for_locks(connection.connection.driver_connection, wait_seconds)
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000}")
 
     def copy_to(self, path: Path) -> None:
         """A consistent copy of a SQLite database that may be in use."""
-        with self.connect() as connection, closing(sqlite3.connect(path)) as copy:
+        with self._transaction(None) as connection, closing(sqlite3.connect(path)) as copy:
             source: Any = connection.connection.driver_connection
             source.backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")
+
+
+def _begin_or_reconnect(connection: Connection, begin: str) -> None:
+    try:
+        with waits.in_all(_FIRST_TRY_SECONDS):
+            connection.exec_driver_sql(begin)
+    except sa.exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        connection.rollback()
+        connection.exec_driver_sql(begin)
 
 
 def lock_number(name: str) -> int:

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from service.domain.checks import listed, shown
 from service.domain.errors import Conflict
+from service.store import tables
 from service.store.database import Connection, Database, lock_number
 
 _PACKAGED = Path(__file__).parents[1] / "_migrations"
@@ -12,41 +14,95 @@ SCRIPTS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "migr
 # A script's name starts with its revision, so an ordinary start need not load Alembic.
 REVISIONS = sorted(path.name.partition("_")[0] for path in SCRIPTS.glob("versions/*.py"))
 
+_OF_THE_FIRST_REVISION = {"state", "predictions", "alembic_version"}
+_ADDED_BY = {"events": "0002", "outcomes": "0003"}
+_RIGHTS = sa.text(
+    "SELECT current_user, current_schema(), current_setting('server_encoding'),"
+    " has_schema_privilege(current_schema(), 'CREATE')"
+)
 
-def _is_current(connection: Connection) -> bool:
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return False
+
+def _refusal(code: str, detail: str) -> Conflict:
+    return Conflict(code, f"{detail} The database was not changed.")
+
+
+def _table_names(connection: Connection) -> set[str]:
+    inspector = sa.inspect(connection)
+    return {*inspector.get_table_names(), *inspector.get_view_names()}
+
+
+def _revision(connection: Connection) -> str | None:
+    """None if Creditline has no tables here yet."""
+    if not _table_names(connection) >= _OF_THE_FIRST_REVISION:
+        return None
+    if "installation" not in {x["name"] for x in sa.inspect(connection).get_columns("state")}:
+        return None
     revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
     if revision is not None and revision not in REVISIONS:
-        raise Conflict(
+        raise _refusal(
             "newer_database",
             f"This database is at revision {revision}, written by a newer release; this one "
-            f"knows up to {REVISIONS[-1]}. Upgrade Creditline. The database was not changed.",
+            f"knows up to {REVISIONS[-1]}. Upgrade Creditline.",
         )
-    return revision == REVISIONS[-1]
+    return revision
+
+
+def _check_names_are_free(connection: Connection, revision: str | None) -> None:
+    needed = {name for name, added in _ADDED_BY.items() if added > (revision or "")}
+    needed |= set() if revision else {*tables.metadata.tables, "alembic_version"}
+    if taken := sorted(needed & _table_names(connection)):
+        advice = (
+            "Rename that, or move it." if revision else "Give Creditline a database of its own."
+        )
+        raise _refusal(
+            "foreign_tables",
+            f"This database has another program's {listed(taken)}, and Creditline needs that "
+            f"name for a table. {advice}",
+        )
+
+
+def _check_postgresql_suits(connection: Connection, revision: str | None) -> None:
+    user, schema, encoding, may_create = connection.execute(_RIGHTS).one()
+    if encoding != "UTF8" and not revision:
+        raise _refusal(
+            "database_encoding",
+            f"This database's encoding is {encoding}, which cannot hold every name. Make one with: "
+            "createdb --encoding=UTF8 --template=template0 NAME.",
+        )
+    if not may_create:
+        place = f"the schema {shown(schema)}" if schema else "any schema on its search_path"
+        raise _refusal(
+            "database_forbidden",
+            f"The user {shown(user)} may not create tables in {place}. Grant it USAGE and CREATE "
+            "there, or start Creditline once as the schema's owner.",
+        )
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    command.upgrade(settings, "head")
 
 
 def migrate(database: Database) -> bool:
     """Whether this process was the one to migrate."""
-    with database.read() as connection:
-        current = _is_current(connection)
-    if database.is_sqlite:
-        with database.connect() as connection:
-            if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
-                with database.turn_to_write():
-                    connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
-    if current:
+    with database.snapshot() as connection:
+        if (revision := _revision(connection)) != REVISIONS[-1] and database.is_sqlite:
+            # Even the choice of a log would change the file.
+            _check_names_are_free(connection, revision)
+    database.use_write_ahead_log()
+    if revision == REVISIONS[-1]:
         return False
-
-    from alembic import command, config
-
     with database.write() as connection:
         if not database.is_sqlite:
             connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_number("migrate"))))
-        if _is_current(connection):
+        if (revision := _revision(connection)) == REVISIONS[-1]:
             return False
-        settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-        command.upgrade(settings, "head")
+        _check_names_are_free(connection, revision)
+        if not database.is_sqlite:
+            _check_postgresql_suits(connection, revision)
+        _upgrade(connection)
     return True

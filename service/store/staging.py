@@ -59,10 +59,18 @@ class StagedTable:
             marked = self._table.update().values(replaced_in=_PUBLISHED + 1)
             connection.execute(marked.where(among(connection, self._c.id, ids), self.visible))
 
+    def any_staged(self, connection: Connection, identities: Sequence[str]) -> bool:
+        """Whether an import that is not published adds, replaces or withdraws one of these."""
+        if not identities:
+            return False
+        staged = (self._c.added_in > _PUBLISHED) | (self._c.replaced_in > _PUBLISHED)
+        named = among(connection, self._c.identity, identities)
+        return bool(connection.scalar(sa.select(sa.exists().where(named, staged))))
+
     def delete(
         self, connection: Connection, identities: Sequence[str], *only: sa.ColumnElement[bool]
     ) -> int:
-        """Staged rows go too, so a change made during an import comes after it."""
+        """Staged rows go too, so a deletion or a whole new row comes after the import."""
         named = among(connection, self._c.identity, identities)
         return connection.execute(self._table.delete().where(named, *only)).rowcount
 

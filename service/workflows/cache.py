@@ -45,7 +45,7 @@ class Cache:
         last, now = self._last, time.monotonic()
         if last and now < last.lapses:
             return last
-        with self._database.connect() as connection:
+        with self._database.read() as connection:
             current = state.read(connection)
         same_keys = last and last.state.key_revision == current.key_revision
         fresh = _Snapshot(now + _FRESH_SECONDS, current, last.callers if last and same_keys else {})
@@ -71,7 +71,7 @@ class Cache:
     def caller(self, secret_hash: str) -> Caller | None:
         callers = self._snapshot().callers
         if secret_hash not in callers:
-            with self._database.connect() as connection:
+            with self._database.read() as connection:
                 if not (key := keys.active(connection, secret_hash)):
                     return None
             callers[secret_hash] = Caller(key.id, key.name, key.role)
@@ -79,7 +79,7 @@ class Cache:
 
     def was_live(self, number: int) -> bool:
         if number not in self._ever_live:
-            with self._database.connect() as connection:
+            with self._database.read() as connection:
                 if versions.was_live(connection, number):
                     self._ever_live.add(number)
         return number in self._ever_live
@@ -94,13 +94,13 @@ class Cache:
         return self._decider(self.number(version))
 
     def _read_version(self, number: int) -> ModelVersion:
-        with self._database.connect() as connection:
+        with self._database.read() as connection:
             return versions.read(connection, number)
 
     def _new_decider(self, number: int) -> Decider:
         return Decider(self._version(number))
 
     def _new_reader(self, number: int, schema_id: int | None) -> ApplicantReader:
-        with self._database.connect() as connection:
+        with self._database.read() as connection:
             current = schemas.read(connection, schema_id)
         return ApplicantReader(self.decider(number).schema, current)

@@ -7,6 +7,7 @@ from service.store import state
 from service.store.database import Database
 from service.store.migrate import migrate
 from service.workflows.cache import Cache
+from service.workflows.lanes import Helpers
 
 
 class Installation:
@@ -14,6 +15,8 @@ class Installation:
         self.settings = settings
         self.database = Database(settings.database_url)
         self.cache = Cache(self.database)
+        # Only a server's worker has any.
+        self.helpers: Helpers | None = None
 
 
 def has_database(settings: Settings) -> bool:

@@ -187,7 +187,7 @@ def test_a_round_tries_a_database_that_is_away_only_once(new_api):
         api.installation.database.close()
         wait_for_caches()
         engine = api.installation.database.engine
-        sa.event.listen(engine, "do_connect", lambda *details: attempts.append(1))
+        sa.event.listen(engine, "do_connect", lambda *details: attempts.append(1), insert=True)
         large = (BATCH, {"applicants": [APPLICANT] * 500}, {})
         for asked in ((ONE, APPLICANT, key), (ONE, APPLICANT, {}), large):
             replies = in_one_round(api, [asked] * 5)

@@ -11,24 +11,24 @@ from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions, ImportResult
-from service.domain.errors import Conflict, Unavailable
+from service.domain.errors import Unavailable
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.fields import Schema
 from service.files.rejects import rejects_text
 from service.store import audit, schemas, state
 from service.store.database import Database
 from service.store.idempotency import Retry
-from service.store.staging import OUTCOMES, RECORDS
 from service.workflows.book.book_file import BookFile
 from service.workflows.book.imported_files import ImportedFile, Item, Unprepared
 from service.workflows.book.outcomes_file import OutcomesFile
+from service.workflows.book.staged_rows import sweep
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 from service.workflows.once import earlier, once
 from service.workflows.watcher import UNWATCHED, Watcher
 
 _WAIT_FOR_ANOTHER_IMPORT_SECONDS = 600
 _CELLS_TO_A_TRANSACTION = 60_000
-_SWEPT_AT_ONCE = 5_000
 _FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
     ImportJob: BookFile,
     OutcomesJob: OutcomesFile,
@@ -92,6 +92,7 @@ def _go_through(
         )
 
 
+@in_lane(Lane.FILES)
 def preview(
     installation: Installation,
     path: Path,
@@ -109,6 +110,7 @@ def preview(
     return file.result
 
 
+@in_lane(Lane.FILES)
 def rejects(
     installation: Installation,
     path: Path,
@@ -128,6 +130,7 @@ def rejects(
     return text.getvalue()
 
 
+@in_lane(Lane.FILES)
 def import_file(
     installation: Installation,
     caller: Caller,
@@ -167,27 +170,3 @@ def import_file(
                 confirm_lock()
                 sweep(database)
     return result
-
-
-def sweep_if_idle(database: Database) -> None:
-    """Clear up after an import that was killed."""
-    with database.read() as connection:
-        needed = state.read(connection).needs_sweep
-    if needed:
-        with suppress(Conflict), database.book_lock(0):
-            sweep(database)
-
-
-def sweep(database: Database) -> None:
-    """The caller holds the book's lock."""
-    with database.read() as connection:
-        current = state.read(connection)
-    if not current.needs_sweep:
-        return
-    for table, last_id in ((RECORDS, current.last_record_id), (OUTCOMES, current.last_outcome_id)):
-        for start in range(1, last_id + 1, _SWEPT_AT_ONCE):
-            with database.write() as connection:
-                state.lock(connection)
-                table.sweep(connection, range(start, start + _SWEPT_AT_ONCE))
-    with database.write() as connection:
-        state.update(connection, needs_sweep=False)

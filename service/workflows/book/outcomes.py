@@ -35,6 +35,7 @@ from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
 from service.store.staging import OUTCOMES
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 from service.workflows.once import earlier, once
 
 # A book's file is often imported again as it was, so it may not undo what was reported since.
@@ -201,19 +202,16 @@ def delete(installation: Installation, caller: Caller, outcome_id: int) -> None:
     installation.database.flush_log()
 
 
+@in_lane(Lane.EXPORTS)
 def export(installation: Installation, external_id: str | None = None) -> Iterator[str]:
-    def pages() -> Iterator[Sequence[Sequence[object]]]:
-        yield [["external_id", "defaulted", "as_of", IDENTITY_COLUMN]]
+    """As of one moment."""
+    with installation.database.snapshot() as connection:
+        yield csv_text([["external_id", "defaulted", "as_of", IDENTITY_COLUMN]])
         cursor = 0
-        while True:
-            with installation.database.read() as connection:
-                found = outcomes.after(connection, cursor, limits.PAGE_ROWS, external_id)
-            if not found:
-                return
+        while found := outcomes.after(connection, cursor, limits.PAGE_ROWS, external_id):
             cursor = max(item.id for item in found.values())
-            yield [
+            rows = (
                 [x.external_id, x.defaulted, x.as_of, None if x.external_id else identity]
                 for identity, x in found.items()
-            ]
-
-    return csv_text(pages())
+            )
+            yield csv_text(rows)

@@ -10,10 +10,12 @@ from service.domain.schema.fields import Schema
 from service.domain.structs import recast
 from service.files.faults import describe
 from service.files.proposal.propose import Proposal, StoredBook, infer_schema
+from service.files.reader import fits
 from service.store import schemas
 from service.workflows.book.book_file import BookFile
 from service.workflows.book.schema import of_stored_book
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 
 
 def _stored_book(installation: Installation) -> StoredBook | None:
@@ -23,11 +25,13 @@ def _stored_book(installation: Installation) -> StoredBook | None:
         return StoredBook(schema, schemas.names_ever_set(connection) - schema.fields.keys())
 
 
+@in_lane(Lane.FILES)
 def untried(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
     stored = _stored_book(installation) if installation and not options.fresh else None
     return infer_schema(path, options, stored)
 
 
+@in_lane(Lane.FILES)
 def propose(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
     proposal = untried(installation, path, options)
     trial = _obstacles(path, Schema(proposal.schema), recast(options, ImportOptions))
@@ -50,3 +54,11 @@ def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[str]:
         "can name a target's values.",
         *describe(file.reader.faults.by_column()),
     ]
+
+
+@in_lane(Lane.FILES)
+def fits_schema(
+    installation: Installation, path: Path, schema: Schema, options: ImportOptions
+) -> bool:
+    """Even a workbook's header cannot be had without reading all of it."""
+    return fits(path, schema, options)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import asdict
 
@@ -32,7 +33,9 @@ from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
 from service.store.staging import OUTCOMES, RECORDS
 from service.workflows.book.outcomes import OutcomeChanges, Source
+from service.workflows.book.staged_rows import require_settled, write_settled
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 from service.workflows.once import earlier, once
 
 
@@ -110,16 +113,21 @@ def add(
     def checked(schema: Schema) -> list[Json]:
         return load_rows(shape_of(RecordShape, schema), rows, single)
 
-    def change() -> _Added:
+    def change(connection: Connection) -> _Added:
         is_same = (latest := schemas.current(connection)).document == schema.document
         records = _identified(
             connection, contents if is_same else [*map(content_of, checked(latest))]
         )
         carried = zip(records, (row.get("defaulted") for row in loaded), strict=True)
-        counts = put(connection, records, {name: x for name, x in carried if x is not None})
+        defaults = {identity: x for identity, x in carried if x is not None}
+        require_settled(connection, outcomes=list(defaults))
+        counts = put(connection, records, defaults)
         stored = applicants.by_identity(connection, list(records))
         audit.add(connection, caller, "records_added", **asdict(counts))
         return recast(counts, _Added, ids=[stored[identity].id for identity in records])
+
+    def add_once(connection: Connection) -> tuple[list[StoredRecord], RecordCounts]:
+        return _as_stored(connection, once(connection, retry, _Added, partial(change, connection)))
 
     with installation.database.read() as connection:
         # The schema of the first request may have accepted what today's refuses.
@@ -127,8 +135,7 @@ def add(
             return _as_stored(connection, added)
         schema = schemas.current(connection)
     contents = list(map(content_of, loaded := checked(schema)))
-    with installation.database.write() as connection:
-        return _as_stored(connection, once(connection, retry, _Added, change))
+    return write_settled(installation.database, add_once)
 
 
 def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], RecordCounts]:
@@ -178,7 +185,7 @@ def page(
 def correct(
     installation: Installation, caller: Caller, record_id: int, body: object
 ) -> StoredRecord:
-    with installation.database.write() as connection:
+    def change(connection: Connection) -> StoredRecord:
         state.lock(connection)
         record = _existing(connection, record_id)
         shape = shape_of(RecordShape, schemas.current(connection))
@@ -191,6 +198,11 @@ def correct(
             if content.external_id is None:
                 raise invalid({"external_id": ["Can be changed, but not removed."]})
             identity = named_identity(content.external_id)
+        touched, is_renamed = [record.identity, identity], identity != record.identity
+        require_settled(
+            connection, touched, touched if is_renamed or "defaulted" in changes else ()
+        )
+        if is_renamed:
             _rename(connection, record.identity, identity)
         RECORDS.put(connection, {identity: content}, {identity: record_id}, staged=False)
         if changes.get("defaulted") is not None:
@@ -199,6 +211,8 @@ def correct(
             OUTCOMES.delete(connection, [identity])
         audit.add(connection, caller, "record_corrected", record_id=record_id, fields=list(changes))
         return _existing(connection, record_id)
+
+    return write_settled(installation.database, change)
 
 
 def _rename(connection: Connection, identity: str, renamed: str) -> None:
@@ -220,26 +234,17 @@ def delete(installation: Installation, caller: Caller, record_id: int) -> None:
     installation.database.flush_log()
 
 
+@in_lane(Lane.EXPORTS)
 def export(installation: Installation, **ids: str) -> Iterator[str]:
-    with installation.database.read() as connection:
+    """The book as of one moment, however long it takes to read."""
+    with installation.database.snapshot() as connection:
         names = [*RECORD_NAMES, *schemas.current(connection).fields]
-
-    def pages() -> Iterator[Sequence[Sequence[object]]]:
-        yield [[*names, IDENTITY_COLUMN, "defaulted"]]
+        yield csv_text([[*names, IDENTITY_COLUMN, "defaulted"]])
         cursor = 0
-        while True:
-            with installation.database.read() as connection:
-                found = applicants.after(connection, cursor, limits.PAGE_ROWS, **ids)
-            if not found:
-                return
+        while found := applicants.after(connection, cursor, limits.PAGE_ROWS, **ids):
             cursor = found[-1].id
-            yield [
-                [
-                    *map(flat(content).get, names),
-                    None if content.external_id else identity,
-                    defaulted,
-                ]
-                for _, identity, _, content, defaulted in found
-            ]
-
-    return csv_text(pages())
+            rows = (
+                [*map(flat(content).get, names), None if content.external_id else identity, outcome]
+                for _, identity, _, content, outcome in found
+            )
+            yield csv_text(rows)

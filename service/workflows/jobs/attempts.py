@@ -9,7 +9,8 @@ from service.domain.events import JobFinished
 from service.domain.jobs import Attempt, Failure, Job, JobResult, TrainingJob
 from service.store import events, idempotency, jobs
 from service.store.database import Connection
-from service.workflows.book.imports import import_file, sweep_if_idle
+from service.workflows.book.imports import import_file
+from service.workflows.book.staged_rows import sweep_if_idle
 from service.workflows.installation import Installation
 from service.workflows.jobs.uploads import uploaded_file
 from service.workflows.versions.retrain import retrain

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from service.domain import ids, limits
 from service.domain.errors import NotFound
+from service.files.scratch import scratch_file
 from service.store import jobs
 from service.workflows.installation import Installation
 
@@ -24,11 +24,15 @@ def keep_upload(installation: Installation, path: Path) -> str:
 
 @contextmanager
 def uploaded_file(installation: Installation, upload_id: str) -> Iterator[Path]:
-    with NamedTemporaryFile(prefix="creditline-") as file:
+    with scratch_file() as path:
         if re.match(ids.PATTERN, upload_id):
-            with installation.database.read() as connection:
-                file.writelines(jobs.file_parts(connection, upload_id))
-        if not file.tell():
+            with path.open("wb") as file:
+                file.writelines(_parts(installation, upload_id))
+        if not path.stat().st_size:
             raise NotFound("unknown_upload", "This upload is empty, or has expired. Send it again.")
-        file.flush()
-        yield Path(file.name)
+        yield path
+
+
+def _parts(installation: Installation, upload_id: str) -> Iterator[bytes]:
+    with installation.database.read() as connection:
+        yield from jobs.file_parts(connection, upload_id)

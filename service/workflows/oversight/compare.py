@@ -18,12 +18,14 @@ from service.learning.arrays import Floats
 from service.store import applicants, loans, state
 from service.store.database import Connection
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 from service.workflows.scoring import decisions
 
 MOST_RECORDS = 50_000
 MOST_REQUESTS = 5_000
 
 
+@in_lane(Lane.REPORTS)
 def compare(installation: Installation, first: int | None, second: int | None) -> Comparison:
     before, after = map(installation.cache.version, (first, second))
     a, b = (installation.cache.decider(version.version) for version in (before, after))

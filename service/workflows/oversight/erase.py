@@ -16,7 +16,7 @@ from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.predictions import Ownership
 from service.store.staging import RECORDS
-from service.workflows.book.imports import sweep
+from service.workflows.book.staged_rows import sweep
 from service.workflows.installation import Installation
 from service.workflows.once import once
 

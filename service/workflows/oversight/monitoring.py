@@ -26,6 +26,7 @@ from service.store import events, predictions, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.book import outcomes
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 from service.workflows.oversight.repayment import read_backtest
 
 DEFAULT_DAYS = 30
@@ -47,6 +48,7 @@ def default_start() -> str:
     return clock.stamp(datetime.now(UTC) - timedelta(days=DEFAULT_DAYS))
 
 
+@in_lane(Lane.MONITORING)
 def monitor(
     installation: Installation,
     since: str | None = None,

@@ -10,6 +10,7 @@ from service.domain.training.options import HorizonShape
 from service.store import loans, predictions, state, versions
 from service.store.database import Connection
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 
 
 class BacktestShape(HorizonShape):
@@ -41,6 +42,7 @@ def cutoffs(
     )
 
 
+@in_lane(Lane.REPORTS)
 def read_backtest(
     installation: Installation,
     version: int | None = None,

@@ -1,11 +1,9 @@
 """The oversight report's figures, from one pass over a period's predictions."""
 
 from collections import defaultdict
-from functools import lru_cache
 
 from service.domain import clock, limits
 from service.domain.checks import Json, invalid
-from service.domain.deciding.decider import Decider
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.deciding.review_validation import held_to_policy
 from service.domain.oversight.drift import DriftMeter
@@ -18,10 +16,13 @@ from service.domain.versions.oversight_report import OversightReport, tenures
 from service.domain.versions.version import lineages
 from service.store import predictions, schemas, versions
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 from service.workflows.oversight.monitoring import default_start
 from service.workflows.oversight.repayment import backtest_of
+from service.workflows.scoring.decisions import deciders
 
 
+@in_lane(Lane.REPORTS)
 def oversight_report(
     installation: Installation, since: str | None = None, until: str | None = None
 ) -> OversightReport:
@@ -30,8 +31,7 @@ def oversight_report(
     if not (since or until):
         since = default_start()
     with installation.database.snapshot() as connection:
-        # Through this connection, because the cache would wait for a second one.
-        decider_of = lru_cache(16)(lambda number: Decider(versions.read(connection, number)))
+        decider_of = deciders(connection)
         summaries = versions.every_summary(connection)
         history = versions.history(connection, limits.NUMBER, None).items[::-1]
         live_then, first_of = tenures(history, since, until), lineages(summaries)

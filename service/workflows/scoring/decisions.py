@@ -1,13 +1,15 @@
 """The record of decisions: search, read, export and replay."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from service.domain import ids, limits
 from service.domain.access import Caller
 from service.domain.checks import Flag, Moment, Shape, Text, choice, version_number
+from service.domain.deciding.decider import Decider
 from service.domain.deciding.explanation import BY_AN_OFFICER, explain
 from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
 from service.domain.deciding.replay import Replay, replay
@@ -19,6 +21,7 @@ from service.store import predictions, schemas, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
 from service.workflows.installation import Installation
+from service.workflows.lanes import Lane, in_lane
 
 
 class SearchShape(Shape):
@@ -88,20 +91,23 @@ def search(
     return Page([held_to_policy(x, installation.cache.decider) for x in found if x], page.next)
 
 
+@in_lane(Lane.EXPORTS)
 def export(installation: Installation, filters: PredictionFilters) -> Iterator[str]:
-    with installation.database.read() as connection:
-        answering = predictions.versions_used(connection)
+    """As of one moment."""
+    with installation.database.snapshot() as connection:
+        decider_of = deciders(connection)
         sources = [schemas.current(connection).document]
-        sources += [versions.read(connection, number).schema for number in answering]
-    names = list(dict.fromkeys(name for source in sources for name in source.fields))
-
-    def pages() -> Iterator[Sequence[Sequence[object]]]:
-        yield [recorded_columns(names)]
+        sources += [
+            versions.read(connection, n).schema for n in predictions.versions_used(connection)
+        ]
+        names = list(dict.fromkeys(name for source in sources for name in source.fields))
+        yield csv_text([recorded_columns(names)])
         cursor = None
-        while True:
-            page = search(installation, filters, limits.PAGE_ROWS, cursor)
-            yield [recorded_cells(item, names) for item in page.items]
-            if not (cursor := page.next):
-                return
+        while page := predictions.newest_ids(connection, filters, limits.PAGE_ROWS, cursor):
+            cursor, found = page[-1], filter(None, predictions.read_many(connection, page))
+            yield csv_text(recorded_cells(held_to_policy(x, decider_of), names) for x in found)
 
-    return csv_text(pages())
+
+def deciders(connection: Connection) -> Callable[[int], Decider]:
+    """By version. Read through this connection, because the cache would take a second one."""
+    return lru_cache(16)(lambda number: Decider(versions.read(connection, number)))

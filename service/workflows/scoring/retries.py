@@ -11,6 +11,10 @@ from service.workflows.scoring.decisions import erased
 from service.workflows.scoring.request import PredictionRequest
 
 
+class FirstAnswer(list[Prediction]):
+    """Predictions that a retry is given again."""
+
+
 def retry_of(request: PredictionRequest) -> Retry | None:
     if (key := request.idempotency_key) is None or not request.record:
         return None
@@ -19,9 +23,7 @@ def retry_of(request: PredictionRequest) -> Retry | None:
     return once.retry_of(request.caller, key, [request.applicants, options])
 
 
-def first_use(
-    connection: Connection, retry: Retry, now: float
-) -> list[Prediction] | Problem | None:
+def first_use(connection: Connection, retry: Retry, now: float) -> FirstAnswer | Problem | None:
     """The first answer under this key, or why it cannot be given again. None if there was none."""
     try:
         ids = once.earlier(connection, retry, list[str], now)
@@ -32,4 +34,4 @@ def first_use(
     found = predictions.read_many(connection, ids)
     if None in found:
         return erased()
-    return [recast(prediction, Prediction) for prediction in found if prediction]
+    return FirstAnswer(recast(prediction, Prediction) for prediction in found if prediction)

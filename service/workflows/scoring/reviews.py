@@ -1,5 +1,7 @@
 """An officer's review of a prediction, which also becomes a historical record."""
 
+from functools import partial
+
 from service.domain.access import Caller
 from service.domain.book.records import content_of, flat, named_identity
 from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
@@ -13,6 +15,7 @@ from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.reviews import Origin
 from service.workflows.book.records import put
+from service.workflows.book.staged_rows import require_settled, write_settled
 from service.workflows.installation import Installation
 from service.workflows.once import once
 from service.workflows.scoring import decisions
@@ -31,14 +34,17 @@ def record_review(
     given = parse_review(body)
     decider = installation.cache.decider(decisions.read(installation, prediction_id).model_version)
 
-    def change() -> str:
+    def change(connection: Connection) -> str:
         prediction = decisions.existing(connection, prediction_id)
         step(connection, caller, prediction, ruling_on(prediction, given, decider, caller.name))
         events.add(connection, PredictionReviewed(prediction_id))
         return prediction_id
 
-    with installation.database.write() as connection:
-        reviewed = decisions.existing(connection, once(connection, retry, str, change))
+    def review_once(connection: Connection) -> RecordedPrediction:
+        reviewed = once(connection, retry, str, partial(change, connection))
+        return decisions.existing(connection, reviewed)
+
+    reviewed = write_settled(installation.database, review_once)
     return held_to_policy(reviewed, installation.cache.decider)
 
 
@@ -70,6 +76,7 @@ def _correction(
     # The record may since have been edited or deleted, and that stands.
     record = origin.record_id and applicants.read(connection, origin.record_id)
     if record and _speaks_for_the_record(connection, prediction):
+        require_settled(connection, [record.identity])
         put(connection, {record.identity: content_of(flat(record.content) | _labels(ruling))})
     review = recast(ruling, Review, history=(*earlier.history, recast(earlier, Ruling)))
     reviews.put(connection, prediction.id, review, Origin(caller.key_id, origin.record_id))
@@ -90,6 +97,7 @@ def _labels(ruling: Ruling) -> dict[str, object]:
 def _store_as_record(connection: Connection, prediction: RecordedPrediction, ruling: Ruling) -> int:
     schema, name = schemas.current(connection), prediction.external_id
     identity = named_identity(name) if name else f"review:{prediction.id}"
+    require_settled(connection, [identity])
     record = {}
     # Requests often leave out who the person is, and erasure and monitoring need to know.
     if earlier := applicants.by_identity(connection, [identity]).get(identity):

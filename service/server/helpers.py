@@ -1,0 +1,114 @@
+"""A worker's helper processes, which do its heavy work: a few at a time, and at low priority."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Pipe
+from typing import Any, NamedTuple
+
+from service.domain.errors import Unavailable
+from service.server.helper_main import IDLE_SECONDS, End
+from service.settings import Settings
+from service.workflows.installation import Installation
+from service.workflows.lanes import Lane
+
+
+class _Terms(NamedTuple):
+    at_once: int
+    wait_seconds: float
+    niceness: int
+
+
+# An import takes turns with decisions to write, so slowing it down would slow them too.
+# It takes two connections and the others one each, which makes the helpers' six.
+_TERMS = {
+    Lane.MONITORING: _Terms(1, 30, 10),
+    Lane.REPORTS: _Terms(1, 30, 10),
+    Lane.EXPORTS: _Terms(2, 30, 10),
+    Lane.FILES: _Terms(1, 600, 0),
+}
+MOST_WAITING = 32
+_START = "from service.server.helper_main import main; main()"
+
+
+class _Helper:
+    def __init__(self, settings: Settings, niceness: int) -> None:
+        self.pipe, theirs = Pipe()
+        with theirs:
+            # A new program, because a fork of a process with threads can inherit a held lock.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(niceness)],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+            )
+        self.pipe.send(settings)
+        self.last_used = time.monotonic()
+
+    @property
+    def is_ready(self) -> bool:
+        is_about_to_leave = time.monotonic() > self.last_used + IDLE_SECONDS - 10
+        return self._process.poll() is None and not is_about_to_leave
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self.pipe.close()
+
+
+class _Crew:
+    """The helpers of one lane."""
+
+    def __init__(self, settings: Settings, terms: _Terms) -> None:
+        self._settings, self._terms, self._idle = settings, terms, list[_Helper]()
+        self._admitted = threading.Semaphore(terms.at_once + MOST_WAITING)
+        self._working = threading.Semaphore(terms.at_once)
+
+    @contextmanager
+    def helper(self) -> Iterator[_Helper]:
+        with _one_of(self._admitted, 0), _one_of(self._working, self._terms.wait_seconds):
+            helper = self._ready_one() or _Helper(self._settings, self._terms.niceness)
+            try:
+                yield helper
+            except BaseException:
+                # As when the client of an export has left.
+                helper.end()
+                raise
+            helper.last_used = time.monotonic()
+            self._idle.append(helper)
+
+    def _ready_one(self) -> _Helper | None:
+        with suppress(IndexError):
+            while not (helper := self._idle.pop()).is_ready:
+                helper.end()
+            return helper
+        return None
+
+
+@contextmanager
+def _one_of(places: threading.Semaphore, seconds: float) -> Iterator[None]:
+    if not places.acquire(timeout=seconds):
+        raise Unavailable("busy", "Too much work of this kind is under way. Try again shortly.")
+    try:
+        yield
+    finally:
+        places.release()
+
+
+class HelperProcesses:
+    def __init__(self, settings: Settings) -> None:
+        self._crews = {lane: _Crew(settings, terms) for lane, terms in _TERMS.items()}
+
+    def results(self, lane: Lane, work: Callable[[Installation], Any]) -> Iterator[Any]:
+        try:
+            with self._crews[lane].helper() as helper:
+                helper.pipe.send(work)
+                while not isinstance(message := helper.pipe.recv(), End):
+                    yield message
+        except (EOFError, OSError) as error:
+            detail = "The process that did this work was killed, as when memory runs out."
+            raise Unavailable("helper_died", detail) from error
+        if message.failure:
+            raise message.failure

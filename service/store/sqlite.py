@@ -1,0 +1,66 @@
+"""SQLite's settings, and the file locks that its users take turns by."""
+
+import fcntl
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from service.store import waits
+from service.store.waits import Wait
+
+# Without these, SQLite's driver searches in vain for an adapter at each null and each boolean.
+# An empty dict's `get` gives None like a lambda, without the cost of a call into Python.
+sqlite3.register_adapter(type(None), dict[None, None]().get)
+sqlite3.register_adapter(bool, int)
+
+
+def prepare(connection: sqlite3.Connection, record: Any) -> None:
+    # The driver's own BEGIN comes too late to protect a read followed by a write.
+    connection.isolation_level = None
+    with Wait(waits.LOCK_SECONDS) as wait:
+        wait_for_locks(connection, wait.seconds)
+        connection.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+            "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;"
+        )
+
+
+def wait_for_locks(connection: Any, seconds: float) -> None:
+    """For SQLite's own locks, as when another program is writing."""
+    connection.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+
+
+@contextmanager
+def file_lock(path: str, wait: Wait) -> Iterator[bool]:
+    """Whether it was got in time. flock has no deadline of its own, so this asks repeatedly."""
+    with Path(path).open("ab", buffering=0) as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if not wait.is_over:
+                    time.sleep(min(0.0001 + wait.so_far / 20, 0.02))
+                    continue
+                is_held = False
+            else:
+                is_held = True
+            break
+        yield is_held
+
+
+@contextmanager
+def turn_to_write(database: str) -> Iterator[None]:
+    """SQLite's own lock goes to whoever asks at the right moment, which is mostly its last holder.
+
+    Here the next in line holds a second lock, which the last holder cannot get past.
+    """
+    with ExitStack() as held:
+        with Wait(waits.LOCK_SECONDS) as wait, file_lock(f"{database}.next.lock", wait) as is_next:
+            if not (is_next and held.enter_context(file_lock(f"{database}.write.lock", wait))):
+                raise TimeoutError(
+                    f"another process kept the write lock for {wait.so_far:.0f} seconds"
+                )
+        yield

@@ -1,0 +1,61 @@
+"""How long a thread may wait for the database: each wait on its own, and all of them together."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+# For all the waits of a decision or a health check, which must end within ten seconds.
+DECISION_SECONDS = 9
+# For any other work: to get a connection, to get a lock, and for one statement.
+OPENING_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS = 8, 30, 600
+
+
+@dataclass(slots=True)
+class _Allowance:
+    seconds_left: float
+
+
+_allowances: ContextVar[tuple[_Allowance, ...]] = ContextVar("allowances", default=())
+
+
+@contextmanager
+def in_all(seconds: float) -> Iterator[None]:
+    """The block's waits share these seconds. Its own work, such as a large batch's, is free."""
+    token = _allowances.set((*_allowances.get(), _Allowance(seconds)))
+    try:
+        yield
+    finally:
+        _allowances.reset(token)
+
+
+def is_urgent() -> bool:
+    """Whether this thread is inside `in_all`."""
+    return bool(_allowances.get())
+
+
+def seconds_left(at_most: float) -> float:
+    return max(min([at_most, *(x.seconds_left for x in _allowances.get())]), 0)
+
+
+class Wait:
+    """One wait, of at most these seconds. Its time is taken from the thread's allowances."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self._started = seconds_left(seconds), time.monotonic()
+
+    @property
+    def so_far(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def is_over(self) -> bool:
+        return self.so_far >= self.seconds
+
+    def __enter__(self) -> "Wait":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        for allowance in _allowances.get():
+            allowance.seconds_left -= self.so_far

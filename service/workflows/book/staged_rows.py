@@ -1,0 +1,63 @@
+"""Rows that an import has staged: changes that would cross them, and clearing them away."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from service.domain.errors import Conflict
+from service.store import state
+from service.store.database import Connection, Database
+from service.store.staging import OUTCOMES, RECORDS
+
+Result = TypeVar("Result")
+
+_SWEPT_AT_ONCE = 5_000
+
+
+class _Staged(Exception):
+    pass
+
+
+def require_settled(
+    connection: Connection, records: Sequence[str] = (), outcomes: Sequence[str] = ()
+) -> None:
+    """Call it before a change that builds on what is stored under these identities.
+
+    Built on what an import is about to replace, the change would undo the import's.
+    """
+    if RECORDS.any_staged(connection, records) or OUTCOMES.any_staged(connection, outcomes):
+        raise _Staged
+
+
+def write_settled(database: Database, change: Callable[[Connection], Result]) -> Result:
+    """For a change that calls `require_settled`. It waits a moment for an import in its way."""
+    with suppress(_Staged), database.write() as connection:
+        return change(connection)
+    with database.book_lock():
+        sweep(database)
+        with database.write() as connection:
+            return change(connection)
+
+
+def sweep_if_idle(database: Database) -> None:
+    """Clear up after an import that was killed."""
+    with database.read() as connection:
+        needed = state.read(connection).needs_sweep
+    if needed:
+        with suppress(Conflict), database.book_lock(0):
+            sweep(database)
+
+
+def sweep(database: Database) -> None:
+    """The caller holds the book's lock."""
+    with database.read() as connection:
+        current = state.read(connection)
+    if not current.needs_sweep:
+        return
+    for table, last_id in ((RECORDS, current.last_record_id), (OUTCOMES, current.last_outcome_id)):
+        for start in range(1, last_id + 1, _SWEPT_AT_ONCE):
+            with database.write() as connection:
+                state.lock(connection)
+                table.sweep(connection, range(start, start + _SWEPT_AT_ONCE))
+    with database.write() as connection:
+        state.update(connection, needs_sweep=False)
