@@ -4,7 +4,7 @@ from typing import Annotated, TypedDict, cast
 
 from msgspec import Meta, Struct
 
-from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import CSV, RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, BookImportQuery, import_upload
@@ -98,14 +98,14 @@ def add_records(call: Call) -> Reply:
     query=BookImportQuery,
     takes_file=True,
     headers=IMPORT_HEADERS,
-    replies={200: ImportResult, 202: ImportJob},
+    replies={200: (ImportResult, CSV), 202: ImportJob},
 )
 def import_records(call: Call) -> Reply | ImportResult:
     """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
     return import_upload(call, BookImportQuery, ImportJob)
 
 
-@routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: RecordPage})
+@routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: (RecordPage, CSV)})
 def list_records(call: Call) -> Reply | RecordPage:
     """Historical records, in the order in which they were first stored."""
     ids = {name: call.query[name] for name in IDS if name in call.query}

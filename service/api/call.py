@@ -16,7 +16,8 @@ from service.store.idempotency import Retry
 from service.workflows.installation import Installation
 from service.workflows.once import retry_of
 
-JSON = "application/json"
+JSON, BYTES = "application/json", "application/octet-stream"
+CSV, HTML, TEXT = "text/csv", "text/html", "text/plain"
 RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
 _Subject = Literal["erasures", "imports", "outcomes", "records", "reviews", "versions"]
 _NOBODY = Caller("", "", "")
@@ -32,6 +33,10 @@ class Reply(NamedTuple):
 def json_reply(body: object, status: int = 200, location: str | None = None) -> Reply:
     headers = (("Location", location),) if location else ()
     return Reply(msgspec.json.encode(body), status, JSON, headers)
+
+
+def as_reply(result: object) -> Reply:
+    return result if isinstance(result, Reply) else json_reply(result)
 
 
 def csv_reply(text: Iterable[str], name: str) -> Reply:

@@ -1,17 +1,21 @@
-"""The Open Inference Protocol (KServe V2), over REST with JSON tensors."""
+"""The Open Inference Protocol (KServe V2), over REST."""
 
-from msgspec import Struct
+from functools import partial
+from typing import Any
+
+from msgspec import Struct, json
 
 from service import __version__
-from service.api import tensors
-from service.api.call import RETRY_HEADER, Call
+from service.api import binary_tensors, tensors
+from service.api.binary_tensors import HEAD_LENGTH
+from service.api.call import BYTES, RETRY_HEADER, Call, Reply
 from service.api.questions import PredictionQuery, Question, answer, request_of
 from service.api.routes import ANY_KEY, NO_KEY, Routes
 from service.domain import limits
-from service.domain.checks import load, parse_json
+from service.domain.checks import load
 from service.domain.deciding.prediction import Prediction
-from service.domain.errors import Malformed
 from service.domain.ids import new_id
+from service.domain.structs import recast
 from service.workflows.versions import catalog
 from service.workflows.versions.catalog import version_named
 
@@ -61,13 +65,19 @@ class Inference(Struct, frozen=True):
     outputs: list[tensors.Tensor]
 
 
-_INFER = {"query": PredictionQuery, "body": InferenceRequest, "headers": RETRY_HEADER}
+_INFER = {
+    "query": PredictionQuery,
+    "body": (InferenceRequest, BYTES),
+    "headers": RETRY_HEADER
+    | {HEAD_LENGTH: "With binary tensors, the size of the JSON before them."},
+    "replies": {200: (Inference, BYTES)},
+}
 
 
 @routes.on("GET", "/v2", NO_KEY)
 def server_metadata(call: Call) -> ServerMetadata:
     """The server's name and release."""
-    return ServerMetadata(NAME, __version__, extensions=[])
+    return ServerMetadata(NAME, __version__, extensions=["binary_tensor_data"])
 
 
 @routes.on("GET", "/v2/health/live", NO_KEY)
@@ -108,28 +118,32 @@ def model_metadata(call: Call, version: str = "live") -> ModelMetadata:
 
 @routes.on("POST", f"{_LIVE}/infer", "score", **_INFER)
 @routes.on("POST", f"{_PINNED}/infer", "score", **_INFER)
-def infer(call: Call, version: str = "live") -> Inference:
+def infer(call: Call, version: str = "live") -> Reply:
     """Decide on the applicants in these tensors, exactly as a batch does."""
     return answer(call, read_tensors(call, version))
 
 
-def read_tensors(call: Call, version: str = "live") -> Question[Inference]:
-    if "inference-header-content-length" in call.headers:
-        raise Malformed(
-            "bad_tensor", "Send tensors as JSON. In tritonclient, set binary_data=False."
-        )
+def read_tensors(call: Call, version: str = "live") -> Question[Reply]:
     # The protocol's clients state no media type.
-    request = parse_json(b"".join(call.blocks(limits.JSON_BYTES)))
-    applicants, wanted = tensors.read_request(request)
-    stated = request.get("parameters") or {}
+    body = b"".join(call.blocks(limits.JSON_BYTES))
+    request = tensors.read_request(body, call.headers.get(HEAD_LENGTH.lower()))
+    stated = request.parameters
     asked = load(PredictionQuery(), {"record": stated["record"]} if "record" in stated else {})
     if number := version_named(version):
         asked["version"] = number
+    return Question(request_of(call, request.applicants, **asked), partial(_reply, request))
 
-    def word_reply(answers: list[Prediction]) -> Inference:
-        reply_id = request.get("id") or answers[0].id or new_id()
-        return Inference(
-            NAME, str(answers[0].model_version), reply_id, tensors.outputs(answers, wanted)
-        )
 
-    return Question(request_of(call, applicants, **asked), word_reply)
+def _reply(request: tensors.TensorRequest, answers: list[Prediction]) -> Reply:
+    outputs: list[Any] = tensors.outputs(answers, request.wanted)
+    tails = []
+    for place, tensor in enumerate(outputs):
+        if request.wants_bytes(tensor.name):
+            tails.append(binary_tensors.encode(tensor.datatype, tensor.data))
+            size = {"binary_data_size": len(tails[-1])}
+            outputs[place] = recast(tensor, tensors.BinaryTensor, parameters=size)
+    reply_id = request.id or answers[0].id or new_id()
+    head = json.encode(Inference(NAME, str(answers[0].model_version), reply_id, outputs))
+    if not tails:
+        return Reply(head)
+    return Reply(b"".join([head, *tails]), 200, BYTES, ((HEAD_LENGTH, str(len(head))),))

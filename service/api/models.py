@@ -1,6 +1,6 @@
 """Versions, the jobs that make them, and which one is live."""
 
-from service.api.call import RETRY_HEADER, Call, Reply, json_reply
+from service.api.call import HTML, RETRY_HEADER, TEXT, Call, Reply, json_reply
 from service.api.queries import ExpectedLive, PagedById, PagedByNumber
 from service.api.routes import Routes
 from service.domain import limits
@@ -36,6 +36,7 @@ class ExportQuery(Shape):
     "/v1/admin/retrain",
     "admin",
     body=RetrainShape,
+    body_is_optional=True,
     headers=RETRY_HEADER,
     replies={202: TrainingJob},
 )
@@ -71,7 +72,11 @@ def read_version(call: Call, version: str) -> VersionDetail:
 
 
 @routes.on(
-    "GET", "/v1/models/<version>/export", "read", query=ExportQuery, replies={200: VersionFile}
+    "GET",
+    "/v1/models/<version>/export",
+    "read",
+    query=ExportQuery,
+    replies={200: (VersionFile, TEXT)},
 )
 def export_version(call: Call, version: str) -> Reply | Json:
     """A version as a file for another installation, or its signals as SQL."""
@@ -82,7 +87,7 @@ def export_version(call: Call, version: str) -> Reply | Json:
     return transfer.export_json(call.installation, number)
 
 
-@routes.on("GET", "/v1/models/<version>/card", "read", replies={200: None})
+@routes.on("GET", "/v1/models/<version>/card", "read", replies={200: HTML})
 def card(call: Call, version: str) -> Reply:
     """The version's model card, as one HTML page."""
     page = model_card(call.installation.cache.version(version_named(version)))
@@ -122,6 +127,7 @@ def import_version(call: Call) -> Reply:
     "admin",
     query=ExpectedLive,
     body=PromoteShape,
+    body_is_optional=True,
     headers=RETRY_HEADER,
 )
 def promote(call: Call, version: str) -> Switch:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
 import flask
 import msgspec
 
 from service import __version__
 from service.api import problems, uploads
-from service.api.call import JSON, json_reply
+from service.api.call import BYTES, JSON, json_reply
 from service.api.routes import ANY_KEY, NO_KEY, Route, Routes, response
 from service.domain.access import roles_with
 from service.domain.checks import Json, Shape
@@ -26,8 +26,18 @@ _PAGE = """<!doctype html>
 """
 _START = 'SwaggerUIBundle({url: "openapi.json", dom_id: "#docs", validatorUrl: null});'
 _COMPONENT = "#/components/schemas/{name}"
-_FILE = {"type": "string", "format": "binary"}
-_FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+_WITH_THE_LENDERS_FIELDS = ("Applicant", "NewRecord", "Record")
+_FILE: Json = {"type": "string", "format": "binary"}
+_FORM: Json = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+
+
+def _content(stated: object, schema_of: Callable[[object], object]) -> Json:
+    alternatives = stated if isinstance(stated, tuple) else (stated,)
+    schemas = [schema_of(kind) for kind in alternatives if not isinstance(kind, str)]
+    content: Json = {JSON: {"anyOf": schemas} if schemas[1:] else schemas[0]} if schemas else {}
+    for media_type in (kind for kind in alternatives if isinstance(kind, str)):
+        content[media_type] = _FILE if media_type == BYTES else {"type": "string"}
+    return {media_type: {"schema": schema} for media_type, schema in content.items()}
 
 
 def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) -> Json:
@@ -43,17 +53,15 @@ def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) ->
     replies = route.replies or {200: get_type_hints(route.view, include_extras=True)["return"]}
     responses: Json = {
         str(status): {"description": HTTPStatus(status).phrase}
-        | ({"content": {JSON: {"schema": schema_of(kind)}}} if kind else {})
+        | ({"content": _content(kind, schema_of)} if kind else {})
         for status, kind in replies.items()
     }
-    if "format" in route.query().fields:
-        responses["200"]["content"] |= {"text/csv": {}, "text/plain": {}}
-    if "rejects" in route.query().fields:
-        responses["200"]["content"] |= {"text/csv": {}}
-    refusal = {problems.MEDIA_TYPE: {"schema": schema_of(problems.ProblemDocument)}}
+    if route.path.startswith("/v2"):
+        refusal = _content(problems.InferenceError, schema_of)
+    else:
+        refusal = {problems.MEDIA_TYPE: {"schema": schema_of(problems.ProblemDocument)}}
     responses["4XX"] = {"description": "Refused, with the cause", "content": refusal}
-    responses["414"] = {"description": "The address is too long", "content": {"text/plain": {}}}
-    responses["503"] = {"description": "The database is away", "content": refusal}
+    responses["503"] = {"description": "The database is away, or too busy", "content": refusal}
     operation: Json = {
         "operationId": route.view.__name__ + "_of_version" * ("/versions/" in route.path),
         "summary": route.view.__doc__,
@@ -66,9 +74,11 @@ def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) ->
         operation |= {"security": [{"key": []}], "description": f"Roles: {roles}."}
     if route.takes_file:
         content = {media_type: {"schema": _FILE} for media_type in uploads.FILE_TYPES}
-        operation["requestBody"] = {"content": content | {uploads.FORM: {"schema": _FORM}}}
+        content |= {uploads.FORM: {"schema": _FORM}}
+        operation["requestBody"] = {"required": True, "content": content}
     elif route.body:
-        operation["requestBody"] = {"content": {JSON: {"schema": schema_of(route.body)}}}
+        content = _content(route.body, schema_of)
+        operation["requestBody"] = {"required": not route.body_is_optional, "content": content}
     return operation
 
 
@@ -85,8 +95,6 @@ def document(groups: Sequence[Routes]) -> Json:
         """apispec reads marshmallow's shapes itself, and msgspec describes the types."""
         if isinstance(kind, type) and issubclass(kind, Shape):
             return kind
-        if isinstance(kind, tuple):
-            return {"anyOf": list(map(schema_of, kind))}
         [schema], found = msgspec.json.schema_components([kind], ref_template=_COMPONENT)
         components.update(found)
         return schema
@@ -96,8 +104,19 @@ def document(groups: Sequence[Routes]) -> Json:
             operations = {route.method.lower(): _operation(route, group.name, schema_of)}
             spec.path(_PARAMETER.sub(r"{\2}", route.path), operations=operations)
     written = spec.to_dict()
-    written["components"]["schemas"] |= components
+    # Some generators drop the keys that a schema does not name, unless it says that it has more.
+    for name in _WITH_THE_LENDERS_FIELDS:
+        components[name]["additionalProperties"] = True
+    written["components"]["schemas"] |= _for_generators(components)
     return written
+
+
+def _for_generators(part: Any) -> Any:
+    """msgspec closes a tuple with `items: false`, which they refuse. `maxItems` says the same."""
+    if isinstance(part, dict):
+        kept = (name for name in part if name != "items" or part[name] is not False)
+        return {name: _for_generators(part[name]) for name in kept}
+    return list(map(_for_generators, part)) if isinstance(part, list) else part
 
 
 def documentation(groups: Sequence[Routes]) -> flask.Blueprint:

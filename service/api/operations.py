@@ -4,7 +4,7 @@ from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from service.api import metrics
-from service.api.call import Call, Reply
+from service.api.call import TEXT, Call, Reply
 from service.api.routes import NO_KEY, Routes
 
 routes = Routes("operations")
@@ -30,7 +30,7 @@ def ready(call: Call) -> Readiness:
     return Readiness("ready", call.installation.cache.live_version)
 
 
-@routes.on("GET", "/metrics", "read", replies={200: None})
+@routes.on("GET", "/metrics", "read", replies={200: TEXT})
 def prometheus(call: Call) -> Reply:
     """Latency, decisions and jobs, for Prometheus."""
     return Reply(metrics.exposition(call.installation), media_type=CONTENT_TYPE_LATEST)

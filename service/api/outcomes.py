@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import CSV, RETRY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
@@ -57,14 +57,14 @@ def add_outcomes(call: Call) -> Reply:
     query=ImportQuery,
     takes_file=True,
     headers=IMPORT_HEADERS,
-    replies={200: ImportResult, 202: OutcomesJob},
+    replies={200: (ImportResult, CSV), 202: OutcomesJob},
 )
 def import_outcomes(call: Call) -> Reply | ImportResult:
     """Import a file of outcomes, in any format that a book may have: all of it, or none."""
     return import_upload(call, ImportQuery, OutcomesJob)
 
 
-@routes.on("GET", "/v1/outcomes", "read", query=OutcomeQuery, replies={200: OutcomePage})
+@routes.on("GET", "/v1/outcomes", "read", query=OutcomeQuery, replies={200: (OutcomePage, CSV)})
 def list_outcomes(call: Call) -> Reply | OutcomePage:
     """Outcomes, in the order in which they were first stored."""
     query, name = call.query, call.query.get("external_id")

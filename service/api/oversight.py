@@ -1,6 +1,6 @@
 """Monitoring, the back-test, the oversight report, the audit log, erasure and keys."""
 
-from service.api.call import RETRY_HEADER, Call, Reply, json_reply
+from service.api.call import HTML, RETRY_HEADER, Call, Reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.domain.access import ApiKey, AuditEntry, IssuedKey
@@ -30,7 +30,7 @@ def backtest(call: Call) -> Backtest:
     return read_backtest(call.installation, **call.query)
 
 
-@routes.on("GET", "/v1/report", "read", query=PeriodShape, replies={200: None})
+@routes.on("GET", "/v1/report", "read", query=PeriodShape, replies={200: HTML})
 def report(call: Call) -> Reply:
     """The oversight report for a period, as one HTML page."""
     page = oversight_page(oversight_report(call.installation, **call.query))

@@ -5,7 +5,7 @@ from typing import Annotated, TypedDict
 import msgspec
 from msgspec import Meta, Struct
 
-from service.api.call import RETRY_HEADER, Call, Reply, csv_reply
+from service.api.call import CSV, RETRY_HEADER, Call, Reply, csv_reply
 from service.api.queries import PagedById
 from service.api.questions import PredictionQuery, Question, answer, request_of
 from service.api.routes import ANY_KEY, Routes
@@ -87,7 +87,11 @@ def predict_batch(call: Call) -> Predictions:
 
 
 @routes.on(
-    "GET", "/v1/predictions", ANY_KEY, query=SearchQuery, replies={200: Page[RecordedPrediction]}
+    "GET",
+    "/v1/predictions",
+    ANY_KEY,
+    query=SearchQuery,
+    replies={200: (Page[RecordedPrediction], CSV)},
 )
 def list_predictions(call: Call) -> Reply | Page[RecordedPrediction]:
     """Search the record of decisions, newest first. A score key finds only its own."""

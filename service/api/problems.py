@@ -1,16 +1,19 @@
 """Every failure as an RFC 9457 problem document."""
 
+import re
 from http import HTTPStatus
 
 from msgspec import UNSET, Struct, UnsetType, json
 from werkzeug.exceptions import MethodNotAllowed
 
-from service.api.call import Reply
+from service.api.call import JSON, Reply
 from service.domain.checks import Json
+from service.domain.structs import recast
 from service.failures import as_problem
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: (("WWW-Authenticate", "Bearer"),), 503: (("Retry-After", "2"),)}
+_MODEL_READY = re.compile(r"/v2/models/([^/]+)(?:/versions/[^/]+)?/ready")
 
 
 class ProblemDocument(Struct, frozen=True):
@@ -21,8 +24,15 @@ class ProblemDocument(Struct, frozen=True):
     detail: str
     # Keyed by field, row or column.
     errors: Json
-    # Under /v2, the detail again, where the inference protocol's clients look.
-    error: str | UnsetType = UNSET
+
+
+class InferenceError(ProblemDocument, frozen=True):
+    """Under /v2, with the keys that the inference protocol's clients look for."""
+
+    error: str
+    # In answer to whether a model is ready.
+    name: str | UnsetType = UNSET
+    ready: bool | UnsetType = UNSET
 
 
 def problem_reply(error: Exception, request_id: str, path: str) -> Reply:
@@ -35,9 +45,13 @@ def problem_reply(error: Exception, request_id: str, path: str) -> Reply:
         problem.code,
         detail,
         problem.errors,
-        detail if path.startswith("/v2") else UNSET,
     )
     headers = _HEADERS.get(status, ())
     if isinstance(error, MethodNotAllowed):
         headers = (("Allow", ", ".join(error.valid_methods or ())),)
-    return Reply(json.encode(body), status, MEDIA_TYPE, headers)
+    if not path.startswith("/v2"):
+        return Reply(json.encode(body), status, MEDIA_TYPE, headers)
+    model = _MODEL_READY.fullmatch(path)
+    readiness = {"name": model[1], "ready": False} if model else {}
+    stated = recast(body, InferenceError, error=detail, **readiness)
+    return Reply(json.encode(stated), status, JSON, headers)

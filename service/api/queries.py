@@ -1,9 +1,9 @@
 """Query parameters that several routes share."""
 
-from marshmallow import validate
+from marshmallow import post_load, validate
 
 from service.domain import ids, limits
-from service.domain.checks import Shape, Text, Whole
+from service.domain.checks import Json, Shape, Text, Whole
 
 
 class ExpectedLive(Shape):
@@ -16,14 +16,16 @@ class ExpectedLive(Shape):
 class _Paged(Shape):
     limit = Whole(load_default=100, validate=validate.Range(1, limits.PAGE_ROWS))
 
+    @post_load
+    def _from_the_start_by_default(self, query: Json, **details: object) -> Json:
+        return {"cursor": None} | query
+
 
 class PagedByNumber(_Paged):
-    cursor = Whole(load_default=None, allow_none=False, validate=validate.Range(0, 2**31 - 1))
+    cursor = Whole(validate=validate.Range(0, 2**31 - 1))
 
 
 class PagedById(_Paged):
     cursor = Text(
-        load_default=None,
-        allow_none=False,
-        validate=validate.Regexp(ids.PATTERN, error="Must be the `next` of an earlier page."),
+        validate=validate.Regexp(ids.PATTERN, error="Must be the `next` of an earlier page.")
     )

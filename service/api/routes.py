@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 import flask
 import marshmallow
 
-from service.api.call import Call, Reply, json_reply
+from service.api.call import Call, Reply, as_reply
 from service.domain.checks import Json, Shape, invalid, load
 from service.domain.errors import Malformed, Unauthorized
 from service.store import waits
@@ -35,11 +35,13 @@ class Route:
     permission: str
     view: View
     query: type[Shape] = Shape
-    # A JSON body: the marshmallow shape that checks it, or its type.
+    # The marshmallow shape that checks a JSON body, its type, the media type of any other body,
+    # or a tuple of alternatives.
     body: object = None
+    body_is_optional: bool = False
     takes_file: bool = False
     headers: dict[str, str] = field(default_factory=dict)
-    # By status: the type of the JSON, a tuple of alternatives, or None for anything else.
+    # By status, and stated as a body is. None stands for no content.
     # A route that states none answers 200 with the type that its view returns.
     replies: dict[int, object] = field(default_factory=dict)
 
@@ -80,7 +82,7 @@ class Routes(flask.Blueprint):
                 with waits.in_all(waits.DECISION_SECONDS) if route.is_urgent else nullcontext():
                     route.admit(call := _current_call())
                     result = view(call, **path_values)
-                return response(result if isinstance(result, Reply) else json_reply(result))
+                return response(as_reply(result))
 
             self.declared.append(route)
             endpoint = f"{view.__name__}_{len(self.declared)}"

@@ -1,19 +1,22 @@
 """Applicants from the inference protocol's tensors, and predictions to them."""
 
-from typing import Any
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from msgspec import Struct, json
 
+from service.api import binary_tensors
+from service.api.binary_tensors import bad_tensor
 from service.domain import limits
-from service.domain.checks import Json, listed, shown
+from service.domain.checks import Json, listed, parse_json, shown
 from service.domain.deciding.prediction import Prediction
-from service.domain.errors import Malformed, TooLarge
+from service.domain.errors import TooLarge
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
-_DATATYPES = ["BOOL", "BYTES", "FP16", "FP32", "FP64"]
-_DATATYPES += [f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (8, 16, 32, 64)]
+_DATATYPES = ["BYTES", *binary_tensors.NUMBER_TYPES]
 _OUTPUTS = {
     "id": "BYTES",
     "external_id": "BYTES",
@@ -32,6 +35,7 @@ _OUTPUTS = {
 _OF_RISK = {"default_probability": "FP64", "grade": "BYTES", "interest_rate": "FP64"}
 _EVERY_OUTPUT = _OUTPUTS | _OF_RISK
 _EXPLAINED = ("contributions", "would_change")
+_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN')
 
 
 class TensorMetadata(Struct, frozen=True):
@@ -44,6 +48,12 @@ class Tensor(TensorMetadata, frozen=True):
     data: list[Any]
 
 
+class BinaryTensor(TensorMetadata, frozen=True):
+    """Its bytes follow the JSON, and `parameters` has their count as `binary_data_size`."""
+
+    parameters: dict[str, int]
+
+
 def output_metadata(has_risk_model: bool) -> list[TensorMetadata]:
     outputs = _EVERY_OUTPUT if has_risk_model else _OUTPUTS
     return [TensorMetadata(name, kind, [-1]) for name, kind in outputs.items()]
@@ -53,50 +63,90 @@ def input_metadata(schema: Schema) -> list[TensorMetadata]:
     return [TensorMetadata(n, _DATATYPE_OF[field.type], [-1]) for n, field in schema.fields.items()]
 
 
-def _bad(detail: str) -> Malformed:
-    return Malformed("bad_tensor", detail)
+class TensorRequest(NamedTuple):
+    applicants: list[Json]
+    id: str | None
+    parameters: Json
+    # The outputs asked for by name, each with its own parameters. With none, all are given.
+    wanted: dict[str, Json]
+    is_binary: bool
+
+    def wants_bytes(self, output: str) -> bool:
+        """A request in plain JSON gets plain JSON, whatever it asks for. Programs rely on that."""
+        by_default = self.parameters.get("binary_data_output")
+        return self.is_binary and self.wanted.get(output, {}).get("binary_data", by_default) is True
 
 
-def read_request(request: Any) -> tuple[list[Json], list[str]]:
-    """The applicants, and the names of the outputs asked for."""
+def read_request(body: bytes, head_length: str | None) -> TensorRequest:
+    head, rest = binary_tensors.split(body, head_length or str(len(body)))
+    if b"NaN" in head:
+        # JSON has no NaN, but the protocol's clients write it all the same.
+        head = _TEXT_OR_NAN.sub(lambda found: found[1] or b"null", head)
+    request = parse_json(head)
     if not isinstance(request, dict) or not isinstance(request.get("inputs"), list):
-        raise _bad("The request must be an object with a list of inputs.")
+        raise bad_tensor("The request must be an object with a list of inputs.")
     for key, kind in (("id", str), ("parameters", dict), ("outputs", list)):
         if not isinstance(request.get(key), kind | None):
-            raise _bad(f"The request's {key} cannot be {shown(request[key])}.")
-    columns = dict(map(_column, request["inputs"]))
+            raise bad_tensor(f"The request's {key} cannot be {shown(request[key])}.")
+    if len(request["inputs"]) > limits.FILE_COLUMNS:
+        raise TooLarge("too_large", f"A request holds at most {limits.FILE_COLUMNS:,} inputs.")
+    columns = {}
+    for tensor in request["inputs"]:
+        column, rest = _column(tensor, rest)
+        columns[tensor["name"]] = column
+    if rest:
+        raise bad_tensor(f"The body's last {len(rest):,} bytes belong to no input.")
     if len(columns) != len(request["inputs"]) or len(set(map(len, columns.values()))) != 1:
-        raise _bad("Give one input for each field, all of the same length.")
-    wanted: list[Any] = [
-        x.get("name") if isinstance(x, dict) else x for x in request.get("outputs") or ()
-    ]
-    for name in wanted:
-        if not isinstance(name, str) or name not in _EVERY_OUTPUT:
-            raise _bad(
-                f"There is no output {shown(name)}. The outputs are {listed(_EVERY_OUTPUT)}."
-            )
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return rows, list(dict.fromkeys(wanted))
+        raise bad_tensor("Give one input for each field, all of the same length.")
+    return TensorRequest(
+        [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        request.get("id"),
+        request.get("parameters") or {},
+        dict(map(_wanted, request.get("outputs") or ())),
+        is_binary=bool(head_length),
+    )
 
 
-def _column(tensor: Any) -> tuple[str, list[Any]]:
+def _parameters_of(tensor: object) -> Json:
+    stated = tensor.get("parameters") if isinstance(tensor, dict) else None
+    return stated if isinstance(stated, dict) else {}
+
+
+def _wanted(output: object) -> tuple[str, Json]:
+    name = output.get("name") if isinstance(output, dict) else output
+    if not isinstance(name, str) or name not in _EVERY_OUTPUT:
+        raise bad_tensor(
+            f"There is no output {shown(name)}. The outputs are {listed(_EVERY_OUTPUT)}."
+        )
+    return name, _parameters_of(output)
+
+
+def _column(tensor: Any, rest: memoryview) -> tuple[list[Any], memoryview]:
+    """An input's values, and the bytes that are left for the inputs after it."""
     if not isinstance(tensor, dict) or not isinstance(tensor.get("name"), str):
-        raise _bad("Each input must be an object with a name.")
+        raise bad_tensor("Each input must be an object with a name.")
     name, shape, data = shown(tensor["name"]), tensor.get("shape"), tensor.get("data")
     if tensor.get("datatype") not in _DATATYPES:
-        raise _bad(f"Input {name} needs a datatype, one of {listed(_DATATYPES)}.")
+        raise bad_tensor(f"Input {name} needs a datatype, one of {listed(_DATATYPES)}.")
     if not (isinstance(shape, list) and shape and type(shape[0]) is int and shape[1:] in ([], [1])):
-        raise _bad(f"Input {name} must have the shape [n] or [n, 1].")
-    if not isinstance(data, list) or len(data) != shape[0] or not data:
-        raise _bad(f"Input {name} must have as many values as its shape says, and at least one.")
-    if len(data) > limits.BATCH_ROWS:
+        raise bad_tensor(f"Input {name} must have the shape [n] or [n, 1].")
+    if shape[0] > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"An input holds at most {limits.BATCH_ROWS:,} values.")
+    if data is None and (size := _parameters_of(tensor).get("binary_data_size")) is not None:
+        if type(size) is not int or not 0 <= size <= len(rest):
+            raise bad_tensor(f"The body has too few bytes for the binary_data_size of {name}.")
+        data = binary_tensors.decode(name, tensor["datatype"], shape[0], rest[:size])
+        rest = rest[size:]
+    if not isinstance(data, list) or len(data) != shape[0] or not data:
+        raise bad_tensor(
+            f"Input {name} must have as many values as its shape says, and at least one."
+        )
     if shape[1:] and all(type(row) is list and len(row) == 1 for row in data):
         data = [row[0] for row in data]
-    return tensor["name"], data
+    return data, rest
 
 
-def outputs(answers: list[Prediction], wanted: list[str]) -> list[Tensor]:
+def outputs(answers: list[Prediction], wanted: Iterable[str]) -> list[Tensor]:
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
     # Clients count outputs by place, so those of a risk model come last, and only with one.

@@ -6,7 +6,8 @@ from datetime import datetime
 
 from service.domain import clock
 
-PATTERN = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z"
+# The OpenAPI document quotes this, so it must mean the same in Python and in JavaScript.
+PATTERN = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$(?!\n)"
 
 
 def _start(milliseconds: int) -> str:

@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from service.api import inference_protocol, predictions
-from service.api.call import Call, json_reply
+from service.api.call import Call, as_reply
 from service.api.problems import problem_reply
 from service.api.questions import Question
 from service.api.request_log import RequestLog
@@ -181,7 +181,7 @@ class Rounds:
             self._installation, log, headers, query, io.BytesIO(body + message.get("body", b""))
         )
         try:
-            reply = json_reply(await queue.answer(call))
+            reply = as_reply(await queue.answer(call))
         except Exception as error:
             reply = problem_reply(error, log.id, path)
         return await send_reply(send, reply, log)

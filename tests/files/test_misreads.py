@@ -133,5 +133,5 @@ def test_a_word_that_a_category_lacks_is_dropped_aloud(read):
 
 def test_exported_text_comes_back_as_it_was_and_empty_text_is_an_empty_cell(read):
     ids = ["#REF!", "9.9E+15", "NA", "'", "=1"]
-    assert read("".join(csv_text([[["external_id"], *zip(ids)]])), "external_id") == (ids, "")
-    assert list(csv_text([[["a", "", "b"]]])) == ["a,,b\r\n"]
+    assert read(csv_text([["external_id"], *zip(ids)]), "external_id") == (ids, "")
+    assert csv_text([["a", "", "b"]]) == "a,,b\r\n"

@@ -42,7 +42,8 @@ class Api:
         reply = self.http.request(method, path, json=body, headers=headers, **details)
         assert reply.status_code == status, reply.text
         if status >= 400:
-            assert reply.headers["Content-Type"] == "application/problem+json"
+            kind = "json" if path.startswith("/v2") else "problem+json"
+            assert reply.headers["Content-Type"] == f"application/{kind}"
         is_json = "json" in reply.headers.get("Content-Type", "") and reply.content
         return json.loads(reply.text, parse_constant=_refuse_constant) if is_json else reply.text
 
