@@ -45,7 +45,7 @@ class TensorMetadata(Struct, frozen=True):
 
 
 class Tensor(TensorMetadata, frozen=True):
-    data: list[Any]
+    data: list[bool | float | str | list[bool | float | str | None] | None]
 
 
 class BinaryTensor(TensorMetadata, frozen=True):

@@ -10,6 +10,7 @@ JSON_BYTES = 32 * MEGABYTE
 # The depth at which orjson stops. Deeper input is bad JSON.
 JSON_DEPTH = 1_024
 BATCH_ROWS = 10_000
+BATCH_REASONS_BYTES = 512 * MEGABYTE
 PAGE_ROWS = 1_000
 
 FIELDS = 500

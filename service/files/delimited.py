@@ -12,7 +12,7 @@ from service.domain import limits
 from service.domain.errors import Invalid
 from service.files.headers import ROWS_SEARCHED, header_row
 from service.files.strays import no_header, require_header
-from service.files.table import Row, Table, too_large
+from service.files.table import LONGEST_LINE, Row, Table, check_row_length, too_large
 from service.files.text import TextFile
 
 csv.field_size_limit(limits.CELL_CHARACTERS)
@@ -23,10 +23,10 @@ def _rows(text: TextIO, separator: str) -> Iterator[Row]:
 
     def lines() -> Iterator[str]:
         nonlocal size, is_spent
-        for line in iter(partial(text.readline, limits.ROW_CHARACTERS + 1), ""):
+        for line in iter(partial(text.readline, LONGEST_LINE), ""):
             size += len(line)
             if size > limits.ROW_CHARACTERS:
-                raise too_large(f"Row {number + 1}", limits.ROW_CHARACTERS, "characters")
+                check_row_length(number + 1, size, line)
             # DOS programs end a file with this character.
             yield "" if line == "\x1a" else line
         is_spent = True
@@ -68,7 +68,7 @@ def _spaced_header(
 
 def read_delimited(file: TextFile, expected: Collection[str]) -> Table:
     with file.opened() as text:
-        lines = list(islice(iter(partial(text.readline, limits.ROW_CHARACTERS), ""), ROWS_SEARCHED))
+        lines = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), ROWS_SEARCHED))
     stated = re.match(r'"?sep=([^\r\n"])', lines[0], re.IGNORECASE) if lines else None
     if stated:
         lines[0] = "\n"

@@ -10,7 +10,15 @@ import orjson
 from service.domain import limits
 from service.domain.checks import parse_json, refuse_repeated_keys
 from service.domain.errors import Invalid, Malformed
-from service.files.table import Row, Table, check_cells, check_size, too_large
+from service.files.table import (
+    LONGEST_LINE,
+    Row,
+    Table,
+    check_cells,
+    check_row_length,
+    check_size,
+    too_large,
+)
 from service.files.text import TextFile
 
 # A row's number, its object, and its length in characters if that is known.
@@ -19,9 +27,9 @@ _Objects = Iterator[tuple[int, Any, int | None]]
 
 def _lines(file: TextFile, is_checked: bool) -> _Objects:
     with file.opened() as text:
-        for number, line in enumerate(iter(partial(text.readline, limits.ROW_CHARACTERS), ""), 1):
-            if len(line) == limits.ROW_CHARACTERS:
-                raise too_large(f"Row {number}", limits.ROW_CHARACTERS, "characters")
+        for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE), ""), 1):
+            if len(line) > limits.ROW_CHARACTERS:
+                check_row_length(number, len(line), line)
             try:
                 if line.strip():
                     item = orjson.loads(line)
@@ -36,7 +44,7 @@ def _lines(file: TextFile, is_checked: bool) -> _Objects:
 
 
 def _is_json_lines(file: TextFile) -> bool:
-    first, _, rest = file.read(limits.ROW_CHARACTERS).strip().partition("\n")
+    first, _, rest = file.read(2 * LONGEST_LINE).strip().partition("\n")
     return first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{")
 
 

@@ -22,6 +22,8 @@ _CHUNK_CELLS = 12_000
 _CHUNK_CHARACTERS = 4_000_000
 _MOST_NAMED = 5
 
+LONGEST_LINE = limits.ROW_CHARACTERS + len("\r\n")
+
 
 def too_large(what: str, limit: int, unit: str) -> TooLarge:
     return TooLarge("too_large", f"{what} is over the limit of {limit:,} {unit}.")
@@ -30,6 +32,12 @@ def too_large(what: str, limit: int, unit: str) -> TooLarge:
 def check_size(size: int, limit: int, what: str = "The file") -> None:
     if size > limit:
         raise too_large(what, limit // limits.MEGABYTE, "MB")
+
+
+def check_row_length(number: int, length: int, last_line: str) -> None:
+    """The line break that ends a row does not count."""
+    if length - last_line[-2:].count("\n") - last_line[-2:].count("\r") > limits.ROW_CHARACTERS:
+        raise too_large(f"Row {number}", limits.ROW_CHARACTERS, "characters")
 
 
 def check_cells(number: int, cells: Iterable[Any]) -> int:

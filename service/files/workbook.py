@@ -23,14 +23,42 @@ from service.files.table import Row, Table, check_cells, check_size, too_large
 
 _FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,4})(\d{1,10})["'][^<>]*(?<!/)>""")
 
+# A cell need not say where it is. It then follows the one before it.
+_UNPLACED_CELL = re.compile(rb"<(?:\w+:)?c(?:\s(?![^<>]*\br=)[^<>]*)?>")
+_ROW_START = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\br=["'](\d{1,10}))?""")
+
+
+class _UnplacedCells:
+    """How far down and across they reach."""
+
+    def __init__(self) -> None:
+        self.rows = self.columns = self._row = self._in_row = 0
+
+    def add(self, text: bytes) -> None:
+        if not _UNPLACED_CELL.search(text):
+            return
+        first, *rest = _ROW_START.split(text)
+        self._count(first)
+        for number, content in zip(rest[::2], rest[1::2], strict=True):
+            self._row, self._in_row = int(number or self._row + 1), 0
+            self._count(content)
+
+    def _count(self, content: bytes) -> None:
+        if count := len(_UNPLACED_CELL.findall(content)):
+            self._in_row += count
+            self.rows, self.columns = max(self.rows, self._row), max(self.columns, self._in_row)
+
 
 def _check_extent(part: IO[bytes]) -> None:
     """The parser allocates a sheet's whole rectangle, so one far cell could exhaust memory."""
     rows, columns, tail = 0, 0, b""
+    unplaced = _UnplacedCells()
     for block in iter(partial(part.read, 1 << 20), b""):
-        cells = _FILLED_CELL.findall(tail + block)
-        tail = block[-1000:]
-        rows = max([rows, *map(int, {row for _, row in cells})])
+        whole, _, begun = (tail + block).rpartition(b">")
+        cells, tail = _FILLED_CELL.findall(whole := whole + b">"), begun[-1000:]
+        unplaced.add(whole)
+        columns = max(columns, unplaced.columns)
+        rows = max([rows, unplaced.rows, *map(int, {row for _, row in cells})])
         for letters in {letters for letters, _ in cells}:
             columns = max(columns, column_number(letters.decode()))
         if columns > limits.FILE_COLUMNS:

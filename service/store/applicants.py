@@ -62,9 +62,13 @@ def count(
     return connection.scalar(query.where(RECORDS.visible, *_matching(external_id, subject_id))) or 0
 
 
-def pages(connection: Connection, newest: int | None = None) -> Iterator[Sequence[Sequence[Any]]]:
-    """Every record, or the `newest`, as of one moment: its id, its identity and its content."""
+def pages(
+    connection: Connection, newest: int | None = None, ids: Sequence[int] | None = None
+) -> Iterator[Sequence[Sequence[Any]]]:
+    """Every record, the `newest` or those with these ids: its id, identity and content."""
     query = sa.select(_c.id, _c.identity, *RECORDS.content).where(RECORDS.visible)
+    if ids is not None:
+        query = query.where(among(connection, _c.id, ids))
     if newest is not None:
         query = query.order_by(_c.id.desc()).limit(newest)
     yield from connection.execute(query.execution_options(yield_per=500)).partitions()

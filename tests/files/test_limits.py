@@ -1,4 +1,3 @@
-import resource
 import subprocess
 import zipfile
 
@@ -6,6 +5,7 @@ import openpyxl
 import pytest
 
 from service.domain import limits
+from tests.support.at_limits import cap, workbook_of
 from tests.support.server import CREDITLINE, environment
 
 HEADER = "annual_income,years_in_residence,years_in_job,current_debt\n"
@@ -31,6 +31,11 @@ def far_cell(path):
     book.save(path)
 
 
+def unplaced_cells(path):
+    cell = "<c><v>1</v></c>"
+    path.write_bytes(workbook_of(f"<row>{cell * 1000}</row>" + f"<row>{cell}</row>" * 100_000))
+
+
 CASES = {
     "file size": (sparse, "1,024 MB"),
     "rows": (
@@ -46,12 +51,8 @@ CASES = {
     "nesting": (lambda path: path.write_text("[" * 1_000_000), "Not valid JSON"),
     "unpacked size": (bomb, "256 MB"),
     "a far cell": (far_cell, "10,000,000 cells"),
+    "cells that do not say where they are": (unplaced_cells, "10,000,000 cells"),
 }
-
-
-def cap():
-    resource.setrlimit(resource.RLIMIT_DATA, (500 * limits.MEGABYTE,) * 2)
-    resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -59,7 +60,9 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(case, tmp_
     write, words = CASES[case]
     write(path := tmp_path / "file")
     command, settings = [CREDITLINE, "import", path], environment(new_database("sqlite"))
-    run = subprocess.run(command, env=settings, preexec_fn=cap, capture_output=True, text=True)
+    run = subprocess.run(
+        command, env=settings, preexec_fn=cap(500, seconds=15), capture_output=True, text=True
+    )
     path.unlink()
     assert (run.returncode, words in run.stderr, "Traceback" in run.stderr) == (1, True, False), (
         run.stderr

@@ -9,6 +9,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from tests.support.api import ADMIN_KEY, Api, eventually
 
 CREDITLINE = Path(sys.executable).with_name("creditline")
@@ -21,7 +23,9 @@ def environment(url, **settings):
 
 
 class Server(Api):
-    def __init__(self, url, folder, *arguments, program=CREDITLINE, **settings):
+    def __init__(self, url, folder, *arguments, program=CREDITLINE, limited=None, **settings):
+        """`limited` runs in the new process, before the program does."""
+        self.folder = folder
         self._out, self._log = folder / "stdout", folder / "stderr"
         with self._out.open("wb") as out, self._log.open("wb") as log:
             self.process = subprocess.Popen(
@@ -31,6 +35,7 @@ class Server(Api):
                 stdout=out,
                 stderr=log,
                 start_new_session=True,
+                preexec_fn=limited,
             )
 
     def __enter__(self):
@@ -63,6 +68,23 @@ class Server(Api):
     def workers(self):
         booted = (re.match(r"Booting worker with pid: (\d+)", line["event"]) for line in self.log)
         return [int(match[1]) for match in booted if match]
+
+    @property
+    def processes(self):
+        first = psutil.Process(self.process.pid)
+        return [first, *first.children(recursive=True)]
+
+    @property
+    def helpers(self):
+        return [x for pid in self.workers for x in psutil.Process(pid).children()]
+
+    def megabytes(self):
+        """The resident size of each process, by its id."""
+        sizes = {}
+        for process in self.processes:
+            with suppress(psutil.Error):
+                sizes[process.pid] = process.memory_info().rss / 2**20
+        return sizes
 
     def kill(self):
         with suppress(ProcessLookupError, PermissionError):

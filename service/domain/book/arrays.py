@@ -1,8 +1,8 @@
 """The historical records as arrays."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -67,6 +67,8 @@ class Loans(Book):
 
 AnyBook = TypeVar("AnyBook", bound=Book)
 Page = Sequence[Sequence[Any]]
+# Where a page's row has the fields, as JSON text.
+_FIELDS = 7
 _Columns = tuple[NDArray[Any], ...]
 
 
@@ -126,3 +128,21 @@ def _columns(schema: Schema, page: Page) -> _Columns:
         (draw >> np.uint64(11)) / 2.0**53,
         np.array([bool(name and name.startswith(SYNTHETIC_PREFIX)) for name in external_ids], bool),
     )
+
+
+def without_fields(pages: Iterable[Page]) -> Iterator[Page]:
+    """For choosing rows first, and reading only their fields with `with_fields`."""
+    for page in pages:
+        yield [(*row[:_FIELDS], "{}", *row[_FIELDS + 1 :]) for row in page]
+
+
+def with_fields(rows: AnyBook, schema: Schema, pages: Iterable[Page]) -> AnyBook:
+    """The pages hold these rows, and may hold others."""
+    ids, id_at = (rows.outcome_ids, -3) if isinstance(rows, Loans) else (rows.ids, 0)
+    places = {row_id: place for place, row_id in enumerate(ids.tolist())}
+    values = np.empty((len(rows), len(schema.columns)))
+    for page in pages if places else ():
+        wanted = [row for row in page if row[id_at] in places]
+        applicants = [orjson.loads(row[_FIELDS]) for row in wanted]
+        values[[places[row[id_at]] for row in wanted]] = matrix_of(schema, applicants)
+    return replace(rows, values=values)

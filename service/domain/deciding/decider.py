@@ -16,7 +16,7 @@ from service.domain.deciding.scorecard import Scorecard
 from service.domain.deciding.signal import BLOCK_ROWS, Signal
 from service.domain.schema.fields import Schema
 from service.domain.structs import Amount
-from service.learning.arrays import Floats, row_blocks
+from service.learning.arrays import Floats, Mask, row_blocks
 
 _ZERO_LINE = Reason("zero_line", "policy", None, "The credit line comes to zero")
 _REFERRALS = (IN_BAND, IN_RISK_BAND, NO_MODEL)
@@ -108,11 +108,14 @@ class Decider:
 
     def _objections(self, values: Floats) -> dict[int, list[Objection]]:
         found: dict[int, list[Objection]] = {}
+        # Several rules can object to the same missing value.
+        told: dict[Objection, Mask] = {}
         for objector in self._objectors:
             for rows, objection in objector.objections(values):
-                for row in rows.nonzero()[0].tolist():
-                    if objection not in found.setdefault(row, []):
-                        found[row].append(objection)
+                before = told.get(objection)
+                told[objection] = rows if before is None else rows | before
+                for row in (rows if before is None else rows & ~before).nonzero()[0].tolist():
+                    found.setdefault(row, []).append(objection)
         return found
 
 

@@ -3,7 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from service.domain.book.arrays import AnyBook, Book, Loans, read_book, read_loans
+from service.domain import limits
+from service.domain.book.arrays import (
+    AnyBook,
+    Book,
+    Loans,
+    read_book,
+    read_loans,
+    with_fields,
+    without_fields,
+)
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.notices import CAVEAT
 from service.domain.oversight.comparison import agreement, flips, repayment
@@ -14,12 +23,11 @@ from service.domain.training.policy_effect import records_for_groups
 from service.domain.training.unseen import unseen_loans, unseen_records
 from service.domain.versions.changes import Comparison, GroupsCompared, changes_with_weights
 from service.domain.versions.version import ModelVersion
-from service.learning.arrays import Floats
-from service.store import applicants, loans, state
+from service.learning.arrays import Floats, row_blocks
+from service.store import applicants, loans, predictions, state
 from service.store.database import Connection
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
-from service.workflows.scoring import decisions
 
 MOST_RECORDS = 50_000
 MOST_REQUESTS = 5_000
@@ -30,18 +38,32 @@ def compare(installation: Installation, first: int | None, second: int | None) -
     before, after = map(installation.cache.version, (first, second))
     a, b = (installation.cache.decider(version.version) for version in (before, after))
     with installation.database.snapshot() as connection:
-        (book_a, loans_a, sample_a), (book_b, loans_b, sample_b) = (
-            _unseen(connection, version, of_risk=bool(before.risk or after.risk))
+        # Rows are chosen without their fields, so that a large book takes little memory.
+        no_fields, home = a.schema.only([]), state.read(connection).installation
+        book = read_book(no_fields, without_fields(applicants.pages(connection)))
+        known = read_loans(no_fields, without_fields(loans.pages(connection)))
+        of_risk = bool(before.risk or after.risk)
+        (book_a, loans_a), (book_b, loans_b) = (
+            _unseen(version, book if of_risk else book.where(book.is_labelled), known, home)
             for version in (before, after)
         )
-    book_a, book_b = _shared(book_a, book_b, book_a.ids, book_b.ids)
-    loans_a, loans_b = _shared(loans_a, loans_b, loans_a.outcome_ids, loans_b.outcome_ids)
+        records = _shared(book_a, book_a.ids, book_b.ids)
+        loans_a, loans_b = (
+            with_fields(
+                _shared(own, own.outcome_ids, other.outcome_ids), x.schema, loans.pages(connection)
+            )
+            for own, other, x in ((loans_a, loans_b, a), (loans_b, loans_a, b))
+        )
+        book_a, book_b = (_read(connection, records, x.schema) for x in (a, b))
+        sample_a, sample_b = (
+            _read(connection, records_for_groups(version, book), x.schema).values
+            for version, x in ((before, a), (after, b))
+        )
+        requests = predictions.newest_ids(connection, PredictionFilters(), MOST_REQUESTS, None)
+        asked_a, asked_b = _inputs(connection, requests, [a.schema, b.schema])
     on_records = a.decide(book_a.values), b.decide(book_b.values)
     on_loans = a.decide(loans_a.values), b.decide(loans_b.values)
     judged = loans_b if after.risk else loans_a
-    requests = decisions.search(installation, PredictionFilters(), MOST_REQUESTS).items
-    inputs = [request.input for request in requests]
-    asked_a, asked_b = matrix_of(a.schema, inputs), matrix_of(b.schema, inputs)
     on_requests = a.decide(asked_a), b.decide(asked_b)
     # An installation that only serves an imported version has requests, but no records.
     grouped_a, grouped_b = (
@@ -54,7 +76,7 @@ def compare(installation: Installation, first: int | None, second: int | None) -
         caveat=CAVEAT,
         metrics=agreement(on_records, book_a, on_loans, judged),
         records=flips(*on_records, book_a.ids.tolist()),
-        requests=flips(*on_requests, [request.id for request in requests]),
+        requests=flips(*on_requests, requests),
         changes=changes_with_weights(before, after),
         groups=GroupsCompared(groups_under(a, grouped_a), groups_under(b, grouped_b)),
         group_rows=len(grouped_b),
@@ -62,27 +84,29 @@ def compare(installation: Installation, first: int | None, second: int | None) -
     )
 
 
-def _shared(
-    a: AnyBook, b: AnyBook, ids_a: NDArray[np.int64], ids_b: NDArray[np.int64]
-) -> tuple[AnyBook, AnyBook]:
-    """The newest rows that both have, in one order."""
-    _, in_a, in_b = np.intersect1d(ids_a, ids_b, return_indices=True)
-    return a.take(in_a[-MOST_RECORDS:]), b.take(in_b[-MOST_RECORDS:])
-
-
-def _unseen(
-    connection: Connection, version: ModelVersion, of_risk: bool
-) -> tuple[Book, Loans, Floats]:
-    """The records and the loans that a version did not learn from, and the rows for its groups."""
-    schema = Schema(version.schema)
-    trained_here = version.data.installation == state.read(connection).installation
-    book = read_book(schema, applicants.pages(connection))
-    known = read_loans(schema, loans.pages(connection))
-    records = unseen_records(
-        version, book if of_risk else book.where(book.is_labelled), known, trained_here
-    )
+def _unseen(version: ModelVersion, book: Book, known: Loans, home: str) -> tuple[Book, Loans]:
+    """The records and the loans that a version did not learn from."""
+    trained_here = version.data.installation == home
     return (
-        records,
+        unseen_records(version, book, known, trained_here),
         unseen_loans(version, known, trained_here),
-        records_for_groups(version, book).values,
     )
+
+
+def _shared(rows: AnyBook, ids: NDArray[np.int64], other_ids: NDArray[np.int64]) -> AnyBook:
+    """The newest rows that the other version has too, in the order of their ids."""
+    _, places, _ = np.intersect1d(ids, other_ids, return_indices=True)
+    return rows.take(places[-MOST_RECORDS:])
+
+
+def _read(connection: Connection, records: Book, schema: Schema) -> Book:
+    return with_fields(records, schema, applicants.pages(connection, ids=records.ids.tolist()))
+
+
+def _inputs(connection: Connection, ids: list[str], schemas: list[Schema]) -> list[Floats]:
+    matrices = [np.empty((len(ids), len(schema.columns))) for schema in schemas]
+    for block in row_blocks(len(ids), limits.PAGE_ROWS):
+        inputs = [x.input for x in predictions.read_many(connection, ids[block]) if x]
+        for schema, matrix in zip(schemas, matrices, strict=True):
+            matrix[block] = matrix_of(schema, inputs)
+    return matrices

@@ -2,12 +2,13 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 
+from msgspec import json
 from msgspec.structs import astuple
 
 from service.domain import clock, limits
@@ -127,9 +128,21 @@ def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
     for task in group:
         own = slice(start, start := start + len(task.request.applicants))
         found = decisions[own]
+        if decider.rules and len(found) > _LARGE_BATCH_ROWS:
+            _check_reasons_fit(found)
         _answer(
             task, number, explain(decider, values[own], found) if task.request.explain else found
         )
+
+
+def _check_reasons_fit(decisions: list[Decision]) -> None:
+    """Every rule that fires is a reason, so a small request can ask for gigabytes."""
+    counts = Counter(chain.from_iterable(decision.reasons for decision in decisions))
+    size = sum(len(json.encode(reason)) * count for reason, count in counts.items())
+    if size > limits.BATCH_REASONS_BYTES:
+        most = limits.BATCH_REASONS_BYTES // limits.MEGABYTE
+        detail = f"These applicants' reasons come to over {most} MB. Send them in smaller batches."
+        raise TooLarge("too_large", detail)
 
 
 def _answer(task: _Task, number: int, decisions: list[Decision]) -> None:

@@ -1,0 +1,74 @@
+"""Each stated limit at its value and just past it, on a real server with a cap on its memory."""
+
+import argparse
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.common import empty_database, print_table
+from service.domain import limits
+from tests.support.at_limits import CASES, cap
+from tests.support.server import Server
+
+CAP_MEGABYTES = 3_072
+
+
+@contextmanager
+def watched(server: Server) -> Iterator[list[float]]:
+    """The size of its largest process, ten times a second."""
+    sizes, stop = [0.0], threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(0.1):
+            sizes.extend(server.megabytes().values())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield sizes
+    finally:
+        stop.set()
+        watcher.join()
+
+
+def tried(kind: str, name: str) -> list[str]:
+    """At the limit the whole use is timed, and past it the refused request, by the server's log."""
+    use, limit = CASES[name].use, getattr(limits, name)
+    found = []
+    for size in (limit, limit + 1):
+        with (
+            empty_database(kind) as url,
+            TemporaryDirectory() as folder,
+            Server(url, Path(folder), "--workers=1", limited=cap(CAP_MEGABYTES)) as server,
+        ):
+            server.with_small_book()
+            with watched(server) as sizes:
+                started = time.perf_counter()
+                reply = use(server, size)
+                seconds = time.perf_counter() - started
+            if not (reply.is_success if size == limit else reply.is_client_error):
+                raise SystemExit(f"{name} at {size:,}: {reply.status_code} {reply.text[:300]}")
+            if size == limit:
+                found += [f"{seconds:.1f}", f"{max(sizes):,.0f}"]
+            else:
+                asked = reply.headers["X-Request-ID"]
+                [ms] = [line["ms"] for line in server.log if line.get("request_id") == asked]
+                found += [f"{ms / 1000:.2f}"]
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("limits", nargs="*", help="By default, those that the tests leave out.")
+    parser.add_argument("--database", choices=["SQLite", "PostgreSQL"], default="SQLite")
+    asked = parser.parse_args()
+    names = asked.limits or [name for name, case in CASES.items() if case.is_slow]
+    headers = ["Limit", "At it, s", "Largest process, MB", "Refused past it, s"]
+    print_table(headers, [[name, *tried(asked.database, name)] for name in names])
+
+
+if __name__ == "__main__":
+    main()
