@@ -15,6 +15,7 @@ USER 10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=5s --start-period=20s \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/ready')"]
+# http.client, because urllib would ask whatever http_proxy names.
+HEALTHCHECK --interval=10s --timeout=10s --start-period=20s \
+    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1:8000'); c.request('GET', '/health/ready'); exit(c.getresponse().status != 200)"]
 CMD ["creditline", "serve", "--host", "0.0.0.0"]

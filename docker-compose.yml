@@ -32,7 +32,7 @@ services:
       database:
         condition: service_healthy
     healthcheck:
-      test: ["CMD", "python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/ready')"]
+      test: ["CMD", "python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1:8000'); c.request('GET', '/health/ready'); exit(c.getresponse().status != 200)"]
       interval: 5s
       start_period: 20s
     stop_grace_period: 40s

@@ -12,7 +12,7 @@ from tests.support.api import ADMIN_KEY, InProcess
 from tests.support.command import Command
 from tests.support.postgres import Postgres, fresh_database
 from tests.support.receiver import Receiver
-from tests.support.server import Server
+from tests.support.server import NO_MOUNTS, Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -21,7 +21,8 @@ settings.load_profile("seeded")
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    excused = any(cause in str(report.longrepr) for cause in (books.NO_DATA, release.NO_HISTORY))
+    excuses = (books.NO_DATA, release.NO_HISTORY, NO_MOUNTS)
+    excused = any(cause in str(report.longrepr) for cause in excuses)
     if report.skipped and os.environ.get("CI") and not excused:
         report.outcome, report.longrepr = "failed", f"In CI a skip is a failure: {report.longrepr}"
     return report

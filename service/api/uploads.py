@@ -18,6 +18,7 @@ from service.domain.errors import Malformed, WrongMediaType
 from service.domain.jobs import ImportJob
 from service.files.scratch import scratch_file
 from service.store.idempotency import Retry
+from service.store.waits import Places
 from service.workflows.book.imports import import_file, rejects
 from service.workflows.jobs.queue import queue_file
 
@@ -43,6 +44,9 @@ _OTHER_NAMES = (
     "application/vnd.ms-excel",
     "application/x-www-form-urlencoded",
 )
+# Each takes room on the disk and open files, which decisions need too.
+_UPLOADS = Places(32, "busy", "Too many files are being sent. Try again shortly.")
+_WAIT_SECONDS = 30
 
 
 class ImportQuery(ImportShape):
@@ -59,7 +63,7 @@ def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
     if call.media_type not in (*FILE_TYPES, FORM, *_OTHER_NAMES):
         detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {shown(call.media_type)}."
         raise WrongMediaType("wrong_media_type", detail)
-    with scratch_file() as path:
+    with _UPLOADS.one(_WAIT_SECONDS), scratch_file() as path:
         pairs = query_pairs(call.query_string)
         with path.open("wb") as file:
             file.writelines(call.blocks(limits.FILE_BYTES))

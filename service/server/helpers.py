@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from service.domain.errors import Unavailable
 from service.server.helper_main import IDLE_SECONDS, End
 from service.settings import Settings
+from service.store.waits import Places
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane
 
@@ -31,6 +31,7 @@ _TERMS = {
     Lane.FILES: _Terms(1, 600, 0),
 }
 MOST_WAITING = 32
+_BUSY = ("busy", "Too much work of this kind is under way. Try again shortly.")
 _START = "from service.server.helper_main import main; main()"
 
 
@@ -61,15 +62,18 @@ class _Helper:
 class _Crew:
     """The helpers of one lane."""
 
-    def __init__(self, settings: Settings, terms: _Terms) -> None:
-        self._settings, self._terms, self._idle = settings, terms, list[_Helper]()
-        self._admitted = threading.Semaphore(terms.at_once + MOST_WAITING)
-        self._working = threading.Semaphore(terms.at_once)
+    def __init__(self, installation: Installation, terms: _Terms) -> None:
+        self._installation, self._terms, self._idle = installation, terms, list[_Helper]()
+        self._admitted = Places(terms.at_once + MOST_WAITING, *_BUSY)
+        self._working = Places(terms.at_once, *_BUSY)
 
     @contextmanager
     def helper(self) -> Iterator[_Helper]:
-        with _one_of(self._admitted, 0), _one_of(self._working, self._terms.wait_seconds):
-            helper = self._ready_one() or _Helper(self._settings, self._terms.niceness)
+        installation, terms = self._installation, self._terms
+        # Those who wait find out together that the database is away, and not one after another.
+        turn = self._working.one(terms.wait_seconds, lambda: installation.cache.live_version)
+        with self._admitted.one(0), turn:
+            helper = self._ready_one() or _Helper(installation.settings, terms.niceness)
             try:
                 yield helper
             except BaseException:
@@ -87,19 +91,9 @@ class _Crew:
         return None
 
 
-@contextmanager
-def _one_of(places: threading.Semaphore, seconds: float) -> Iterator[None]:
-    if not places.acquire(timeout=seconds):
-        raise Unavailable("busy", "Too much work of this kind is under way. Try again shortly.")
-    try:
-        yield
-    finally:
-        places.release()
-
-
 class HelperProcesses:
-    def __init__(self, settings: Settings) -> None:
-        self._crews = {lane: _Crew(settings, terms) for lane, terms in _TERMS.items()}
+    def __init__(self, installation: Installation) -> None:
+        self._crews = {lane: _Crew(installation, terms) for lane, terms in _TERMS.items()}
 
     def results(self, lane: Lane, work: Callable[[Installation], Any]) -> Iterator[Any]:
         try:

@@ -109,7 +109,7 @@ def run(
 
     def after_fork(arbiter: Any, worker: Any) -> None:
         counts.write_to(worker.sheet)
-        installation.helpers = HelperProcesses(installation.settings)
+        installation.helpers = HelperProcesses(installation)
 
     if sys.platform == "linux":
         # Connections inherit this. The kernel then drops a client that has stopped reading.

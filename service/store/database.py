@@ -1,7 +1,6 @@
 """Connections, transactions and locks, with the differences between the two databases."""
 
 import sqlite3
-import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,12 +12,13 @@ import sqlalchemy as sa
 
 from service.domain.errors import Conflict, Invalid, Problem, Unavailable
 from service.store import postgresql, sqlite, waits
-from service.store.waits import Wait
+from service.store.waits import Places, Wait
 
 Connection = sa.Connection
 
 # Of one process. Work that is not urgent leaves the last few to decisions and health checks.
 CONNECTIONS, _KEPT_OPEN, _ONLY_FOR_THE_URGENT = 6, 4, 2
+_ALL_IN_USE = ("database_unavailable", "Every connection to the database is in use. Try again.")
 # A connection from the pool may have gone silent, while a new one would work.
 _FIRST_TRY_SECONDS = 3
 # PostgreSQL's codes.
@@ -39,25 +39,14 @@ def _parse(text: str) -> sa.URL:
     )
 
 
-@contextmanager
-def _one_of(places: threading.Semaphore) -> Iterator[None]:
-    with Wait(waits.OPENING_SECONDS) as wait:
-        if not places.acquire(timeout=wait.seconds):
-            raise TimeoutError("every connection is in use")
-    try:
-        yield
-    finally:
-        places.release()
-
-
 class Database:
     """Every wait has a deadline, past which it raises `Unavailable`. See `waits`."""
 
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.drivername == "sqlite"
-        self._places = threading.Semaphore(CONNECTIONS)
-        self._ordinary_places = threading.Semaphore(CONNECTIONS - _ONLY_FOR_THE_URGENT)
+        self._places = Places(CONNECTIONS, *_ALL_IN_USE)
+        self._ordinary_places = Places(CONNECTIONS - _ONLY_FOR_THE_URGENT, *_ALL_IN_USE)
         self._connector, self._opening_seconds = (
             postgresql.Connector(),
             float(waits.OPENING_SECONDS),
@@ -117,8 +106,8 @@ class Database:
             is_urgent = waits.is_urgent() or has_turn
             with waits.in_all(self._opening_seconds):
                 if not is_urgent:
-                    stack.enter_context(_one_of(self._ordinary_places))
-                stack.enter_context(_one_of(self._places))
+                    stack.enter_context(self._ordinary_places.one(waits.OPENING_SECONDS))
+                stack.enter_context(self._places.one(waits.OPENING_SECONDS))
                 connection = stack.enter_context(self.engine.connect())
                 if begin and not self.is_sqlite:
                     _begin_or_reconnect(connection, begin)

@@ -1,10 +1,13 @@
 """How long a thread may wait for the database: each wait on its own, and all of them together."""
 
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+
+from service.domain.errors import Unavailable
 
 # For all the waits of a decision or a health check, which must end within ten seconds.
 DECISION_SECONDS = 9
@@ -59,3 +62,25 @@ class Wait:
     def __exit__(self, *failure: object) -> None:
         for allowance in _allowances.get():
             allowance.seconds_left -= self.so_far
+
+
+class Places:
+    """For so many threads at once. One that gets none in time is refused with this problem."""
+
+    def __init__(self, count: int, code: str, detail: str) -> None:
+        self._free, self._refusal = threading.Semaphore(count), (code, detail)
+
+    @contextmanager
+    def one(
+        self, wait_seconds: float, each_second: Callable[[], object] = object
+    ) -> Iterator[None]:
+        """`each_second` may end the wait by raising."""
+        with Wait(wait_seconds) as wait:
+            while not self._free.acquire(timeout=min(max(wait.seconds - wait.so_far, 0), 1)):
+                if wait.is_over:
+                    raise Unavailable(*self._refusal)
+                each_second()
+        try:
+            yield
+        finally:
+            self._free.release()

@@ -84,7 +84,72 @@ def test_nvidias_client_works_unchanged(serve, new_database):
             assert result.as_numpy(name).tolist() == [answer[name] for answer in expected]
     with pytest.raises(InferenceServerException, match="API key"):
         client.infer("creditline", inputs)
-    inputs[-1].set_data_from_numpy(data)
-    with pytest.raises(InferenceServerException, match="binary_data=False"):
-        client.infer("creditline", inputs, **keyed)
+    for tensor in inputs:
+        column = [[row[tensor.name()]] for row in applicants]
+        tensor.set_data_from_numpy(np.array(column, triton.triton_to_np_dtype(tensor.datatype())))
+    result = client.infer("creditline", inputs, "2", **keyed)
+    assert all("data" not in output for output in result.get_response()["outputs"])
+    assert [x.decode() for x in result.as_numpy("decision")] == [x["decision"] for x in expected]
+    assert json.loads(result.as_numpy("reasons")[0]) == expected[0]["reasons"]
+    lines = np.array([answer["credit_line"] for answer in expected], float)
+    assert np.array_equal(result.as_numpy("credit_line"), lines, equal_nan=True)
     client.close()
+
+
+def tensor_of(name, datatype, values, **details):
+    array = np.array(values, triton.triton_to_np_dtype(datatype))
+    return triton.InferInput(name, [len(values)], datatype).set_data_from_numpy(array, **details)
+
+
+def sent_by_nvidias_client(api, inputs, outputs=None, spoil=lambda body: body):
+    body, length = triton.InferenceServerClient.generate_request_body(inputs, outputs)
+    headers = {"Inference-Header-Content-Length": str(length)} if length else {}
+    return api.http.post(INFER, content=spoil(body), headers=headers)
+
+
+@pytest.mark.parametrize("is_binary", [True, False])
+def test_nan_is_a_missing_number_and_other_values_arrive_as_they_were_meant(new_api, is_binary):
+    api = new_api().with_small_book()
+    inputs = [
+        tensor_of("external_id", "BYTES", ['é "NaN"', "NaN"], binary_data=is_binary),
+        tensor_of("annual_income", "UINT32", [62000, 2**32 - 1], binary_data=False),
+        tensor_of("years_in_residence", "FP32", [0.4, 123456792]),
+        tensor_of("years_in_job", "FP16", [0.1, 2]),
+        tensor_of("current_debt", "INT64", [0, 9000]),
+        tensor_of("age", "FP64", [np.nan, 30.1], binary_data=is_binary),
+    ]
+    outputs = [triton.InferRequestedOutput("grade"), triton.InferRequestedOutput("id", False)]
+    reply = sent_by_nvidias_client(api, inputs, outputs)
+    length = int(reply.headers["Inference-Header-Content-Length"])
+    result = triton.InferenceServerClient.parse_response_body(reply.content, header_length=length)
+    assert result.as_numpy("grade").tolist() == [b"", b""]
+    stored = [api.get(f"/v1/predictions/{x}")["input"] for x in result.as_numpy("id")]
+    assert [list(x.values()) for x in stored] == [
+        ['é "NaN"', 62000, 0.4, 0.1, 0, None],
+        ["NaN", 2**32 - 1, 123456792, 2, 9000, 30.1],
+    ]
+
+
+def test_bytes_that_do_not_fit_their_tensors_are_refused(new_api):
+    api, numbers = new_api().with_small_book(), [tensor_of(n, "FP64", [1]) for n in APPLICANT]
+    named = [*numbers, tensor_of("external_id", "BYTES", ["abc"])]
+    for inputs, spoil, words in (
+        (numbers, lambda body: body[:-1], "too few bytes"),
+        (numbers, lambda body: body + b"x", "belong to no input"),
+        (numbers, lambda body: body[:10], "must be the size of the JSON"),
+        (numbers, lambda body: body.replace(b"FP64", b"FP32"), "needs 4 bytes, not 8"),
+        (named, lambda body: body[:-1] + b"\xff", "UTF-8"),
+        (named, lambda body: body[:-7] + b"\x09" + body[-6:], "each after its length"),
+        ([*numbers[1:], tensor_of("annual_income", "FP64", [np.inf])], bytes, "infinite"),
+        ([*numbers[1:], tensor_of("annual_income", "FP64", [np.nan])], bytes, "annual_income: "),
+    ):
+        reply = sent_by_nvidias_client(api, inputs, spoil=spoil)
+        assert (reply.is_client_error, words in reply.json()["error"]) == (True, True), reply.text
+    assert api.everything("/v1/predictions") == []
+
+
+def test_a_model_that_is_not_there_is_not_ready(new_api):
+    api = new_api()
+    for model, status in (("creditline", 409), ("creditline/versions/3", 404), ("other", 404)):
+        reply = api.get(f"/v2/models/{model}/ready", status)
+        assert (reply["name"], reply["ready"]) == (model.partition("/")[0], False)

@@ -5,10 +5,12 @@ import sys
 from pathlib import Path
 
 import jsonschema
+import openapi_spec_validator
 
 from tests.support.api import ADMIN_KEY, APPLICANT
 from tests.support.tour import Tour
 
+REQUIRED = {"required": True}
 OPEN = ("/health/live", "/health/ready", "/v2", "/v2/health/live", "/v2/health/ready")
 
 
@@ -92,3 +94,45 @@ def test_every_reply_has_the_keys_and_types_that_the_document_gives_it(new_api):
             jsonschema.Draft202012Validator(schema).validate(reply["content"])
             checked.add((method, path))
     assert len(checked) > 40
+
+
+def test_the_document_is_valid_and_says_what_is_required_and_what_is_not_json(new_api):
+    document = new_api().get("/openapi.json")
+    openapi_spec_validator.validate(document)
+    assert "\\Z" not in str(document)
+    operations = {(m, path): x for path, ms in document["paths"].items() for m, x in ms.items()}
+    optional = {
+        key for key, x in operations.items() if not x.get("requestBody", REQUIRED)["required"]
+    }
+    assert optional == {
+        ("post", "/v1/admin/retrain"),
+        ("post", "/v1/admin/models/{version}/promote"),
+    }
+    for path, other in (
+        ("/v1/predictions", "text/csv"),
+        ("/v1/models/{version}/export", "text/plain"),
+    ):
+        assert operations["get", path]["responses"]["200"]["content"][other]["schema"]
+
+
+GENERATED = """
+import sys
+from generated import AuthenticatedClient
+from generated.api.predictions import list_predictions, predict_one
+from generated.models import Applicant
+client = AuthenticatedClient(sys.argv[1], sys.argv[2], httpx_args={"trust_env": False})
+made = predict_one.sync(client=client, body=Applicant.from_dict(%r))
+print(made.decision, list_predictions.sync(client=client).items[0].id == made.id)
+"""
+
+
+def test_a_generated_client_makes_a_prediction(serve, new_database, tmp_path):
+    server = serve(new_database("sqlite")).with_small_book()
+    (tmp_path / "openapi.json").write_text(server.http.get("/openapi.json").text)
+    (tmp_path / "config.json").write_text('{"post_hooks": []}')
+    command = [Path(sys.executable).with_name("openapi-python-client"), "generate", "--meta=none"]
+    command += ["--path=openapi.json", "--config=config.json", "--output-path=generated"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "/components/schemas" not in run.stdout + run.stderr
+    command = [sys.executable, "-c", GENERATED % APPLICANT, server.url, ADMIN_KEY]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "approve True\n"

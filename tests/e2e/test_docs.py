@@ -68,7 +68,9 @@ def test_every_setting_limit_and_route_is_documented(new_api):
         field.name.upper() for field in dataclasses.fields(Settings)
     }
     assert re.findall(r"\| ([\d,]+(?: MB)?) \|", page.partition("## Limits")[2]) == [
-        f"{limit // limits.MEGABYTE:,} MB" if name.endswith("_BYTES") else f"{limit:,}"
+        f"{limit // limits.MEGABYTE:,} MB"
+        if name.endswith("_BYTES") and limit >= limits.MEGABYTE
+        else f"{limit:,}"
         for name, limit in vars(limits).items()
         if name.isupper() and name != "MEGABYTE"
     ]

@@ -6,6 +6,7 @@ import subprocess
 
 from tests.support import tour
 from tests.support.api import APPLICANT
+from tests.support.postgres import fresh_database
 from tests.support.release import broken, content_of
 from tests.support.server import CREDITLINE, environment
 from tests.support.tour import Tour
@@ -20,6 +21,8 @@ OF_NEW_VERSIONS = r"/format$|/report/groups/.*/(approval_rate|mean_line|adverse_
 WOULD_CHANGE = r"[/ ]would_change$"
 # A proposal's notes are for people too, and it took no account of the stored book's schema.
 PROPOSED = r"infer/content/(notes|schema/currency|schema/fields/home/values)$"
+# The inference protocol has its errors in plain JSON. Their keys are the release's.
+PROTOCOL = r"/v2/.*/infer/headers/Content-Type$"
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(
@@ -29,7 +32,13 @@ def test_every_route_answers_the_same_calls_as_the_release_does(
     before = Tour(serve(database_url, program=released), masked=True).build().read()
     today = Tour(serve(new_database(kind)), masked=True).build().read()
     assert (
-        list(broken(before.replies, today.replies, [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED]))
+        list(
+            broken(
+                before.replies,
+                today.replies,
+                [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL],
+            )
+        )
         == []
     )
     left_out = [
@@ -147,3 +156,14 @@ def test_what_the_release_got_wrong_shows_in_replay_and_its_reviews_are_whole(
     server.put(review, correction, 403, key=colleague)
     assert server.put(review, correction, key=author)["final"]["credit_line"] == 5000
     assert server.everything("/v1/applicants", external_id="B")[0]["credit_line"] == 5000
+
+
+def test_a_database_that_the_release_made_in_latin_1_still_opens(released, serve, postgres_url):
+    with fresh_database(postgres_url, "LATIN1") as url:
+        old = serve(url, program=released)
+        old.post("/v1/applicants", APPLICANT | {"external_id": "Müller"}, 201)
+        old.kill()
+        server = serve(url)
+        assert server.stored()[0]["external_id"] == "Müller"
+        refusal = server.post("/v1/applicants", APPLICANT | {"external_id": "Łukasz"}, 409)
+        assert refusal["code"] == "database_encoding"

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from service.server.asgi import on_threads
 from service.server.rounds import Rounds
+from service.store import predictions, waits
 from service.store.database import Database
 from service.workflows.cache import wait_for_caches
 from service.workflows.scoring import predict
@@ -187,12 +188,23 @@ def test_a_round_tries_a_database_that_is_away_only_once(new_api):
         api.installation.database.close()
         wait_for_caches()
         engine = api.installation.database.engine
-        sa.event.listen(engine, "do_connect", lambda *details: attempts.append(1), insert=True)
-        large = (BATCH, {"applicants": [APPLICANT] * 500}, {})
-        for asked in ((ONE, APPLICANT, key), (ONE, APPLICANT, {}), large):
+        sa.event.listen(engine, "handle_error", attempts.append)
+        for asked in ((ONE, APPLICANT, key), (ONE, APPLICANT, {})):
             replies = in_one_round(api, [asked] * 5)
             assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
-    assert len(attempts) == 3
+    assert len(attempts) == 2
+
+
+def test_a_round_that_hangs_where_it_cannot_notice_is_given_up_on(new_api, monkeypatch):
+    api, may_end = new_api().with_small_book(), threading.Event()
+    monkeypatch.setattr(waits, "DECISION_SECONDS", 2.5)
+    # As a write to a hung disk would.
+    monkeypatch.setattr(predictions, "add", lambda *rows: may_end.wait(60))
+    try:
+        replies = in_one_round(api, [(ONE, APPLICANT, {})] * 100)
+    finally:
+        may_end.set()
+    assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -66,4 +67,18 @@ def test_a_newer_releases_database_is_refused_untouched(api):
         migrate(database)
     with database.read() as connection:
         assert connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == "9999"
+    assert before == (database.is_sqlite and Path(database.url.database).read_bytes())
+
+
+@pytest.mark.parametrize("name", ["jobs", "alembic_version", "outcomes"])
+def test_another_programs_table_is_named_and_nothing_is_touched(database_url, name):
+    engine = sa.create_engine(Database(database_url).url, poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        connection.execute(sa.text(f"CREATE TABLE {name} (version_num text)"))
+        connection.execute(sa.text(f"INSERT INTO {name} VALUES ('0003')"))
+    with closing(Database(database_url)) as database:
+        before = database.is_sqlite and Path(database.url.database).read_bytes()
+        with pytest.raises(Conflict, match=f"another program's {name},.*database of its own"):
+            migrate(database)
+    assert sa.inspect(engine).get_table_names() == [name]
     assert before == (database.is_sqlite and Path(database.url.database).read_bytes())

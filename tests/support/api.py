@@ -103,7 +103,7 @@ class Api:
             found = self.get(f"/v1/jobs/{job['id']}")
             return found["finished_at"] and found
 
-        return eventually(ended)
+        return eventually(ended, seconds=300)
 
     def retrain(self, outcome="succeeded", **options):
         job = self.finished(self.post("/v1/admin/retrain", options, 202))

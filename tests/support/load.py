@@ -2,6 +2,8 @@
 
 import itertools
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
@@ -67,3 +69,31 @@ class Load:
         assert {
             (reply.status_code, reply.headers["Retry-After"]) for reply in self.failed.values()
         } == {(503, "2")}
+
+
+DECISIONS = [
+    ("POST", "/v1/predictions", APPLICANT),
+    ("POST", "/v1/predictions?explain=true", APPLICANT),
+    ("POST", "/v1/predictions/batch", {"applicants": [APPLICANT] * 200}),
+]
+OTHERS = [
+    ("GET", "/health/ready", None),
+    ("GET", "/v1/applicants", None),
+    ("GET", "/v1/applicants?format=csv", None),
+    ("GET", "/v1/monitoring", None),
+    ("GET", "/v1/models/1/compare/1", None),
+    ("PATCH", "/v1/applicants/1", {"approved": True}),
+    ("POST", "/v1/admin/keys", {"role": "read", "name": "new"}),
+]
+
+
+def all_at_once(api, requests, apart_seconds=0):
+    """Each is a method, a path and a body. Returns the replies."""
+
+    def send(index):
+        time.sleep(index * apart_seconds)
+        method, path, body = requests[index]
+        return api.http.request(method, path, json=body)
+
+    with ThreadPoolExecutor(len(requests)) as pool:
+        return list(pool.map(send, range(len(requests))))

@@ -6,9 +6,10 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 import sqlalchemy as sa
@@ -52,6 +53,20 @@ class Postgres:
         options = f"-p {self.port} -k {self.folder} -h 127.0.0.1"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
 
+    @contextmanager
+    def frozen(self):
+        first = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        first.suspend()
+        try:
+            for process in first.children():
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in (*first.children(), first):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
     def crash(self):
         self._run("pg_ctl", "stop", "-m", "immediate", check=False)
 
@@ -61,9 +76,20 @@ class Postgres:
 
 
 @contextmanager
-def fresh_database(server_url):
+def fresh_database(server_url, encoding=None):
     name = f"creditline_{secrets.token_hex(6)}"
+    other = f"ENCODING {encoding} LOCALE 'C' TEMPLATE template0"
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-        yield sa.make_url(server_url).set(database=name).render_as_string(hide_password=False)
+        connection.execute(f"CREATE DATABASE {name} {other if encoding else ''}")
+        yield with_url(server_url, database=name)
         connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def with_url(url, **changes):
+    return sa.make_url(url).set(**changes).render_as_string(hide_password=False)
+
+
+def run(url, statement):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None

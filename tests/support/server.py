@@ -14,6 +14,7 @@ import psutil
 from tests.support.api import ADMIN_KEY, Api, eventually
 
 CREDITLINE = Path(sys.executable).with_name("creditline")
+NO_MOUNTS = "needs the right to mount a small file system"
 
 
 def environment(url, **settings):
@@ -23,13 +24,21 @@ def environment(url, **settings):
 
 
 class Server(Api):
-    def __init__(self, url, folder, *arguments, program=CREDITLINE, limited=None, **settings):
+    def __init__(
+        self, url, folder, *arguments, program=CREDITLINE, workers=2, limited=None, **settings
+    ):
         """`limited` runs in the new process, before the program does."""
         self.folder = folder
         self._out, self._log = folder / "stdout", folder / "stderr"
         with self._out.open("wb") as out, self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [program, "serve", "--port=0", "--workers=2", *arguments],
+                [
+                    program,
+                    "serve",
+                    "--port=0",
+                    *[f"--workers={workers}"] * bool(workers),
+                    *arguments,
+                ],
                 env=environment(url, **settings) | {"TMPDIR": str(folder)},
                 cwd=folder,
                 stdout=out,
