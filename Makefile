@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: $(VENV)/has-service
 	CREDITLINE_DATABASE_URL=sqlite:///demo.db $(VENV)/bin/creditline serve --demo --port $(PORT)
 
 test: $(VENV)/has-test
 	$(VENV)/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# The service's own dependencies at their lower bounds. Those of the tests stay new.
+test-lowest:
+	$(PYTHON) -m venv $(VENV)/lowest
+	sed -n '/^dependencies/,/^]/s/^ *"\([a-z0-9-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest/pins
+	$(VENV)/lowest/bin/pip install --quiet --constraint $(VENV)/lowest/pins --editable '.[test]'
+	$(VENV)/lowest/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/has-lint
 	$(VENV)/bin/ruff check .

@@ -129,7 +129,7 @@ class Soak:
         return thread
 
     def weigh(self, seconds: float) -> float:
-        """The median size of the processes that stay: gunicorn's first, its workers, the trainer."""
+        """The median size of the processes that stay: gunicorn's own, and the trainer."""
         sizes, first = [], psutil.Process(self.server.process.pid)
         for _ in range(max(round(seconds), 1)):
             time.sleep(1)

@@ -14,6 +14,7 @@ from service.cli.commands import creditline
 from service.domain import limits
 from service.settings import Settings
 from tests.support.api import ADMIN_KEY
+from tests.support.postgres import Postgres, program, run, with_url
 from tests.support.server import CREDITLINE, environment
 
 ROOT = Path(__file__).parents[2]
@@ -85,3 +86,27 @@ def test_every_link_leads_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.+)", text_of(Path(target).name).lower(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+
+
+def test_the_backup_and_restore_under_compose(new_api, tmp_path):
+    """There is no container here, so what would run in the database's runs beside its socket."""
+    blocks = re.findall(r"```bash\n([^`]*db pg_[^`]*)```", text_of("operations.md"))
+    docker = 'docker() { if [ "$2 $3 $4" = "exec -T database" ]; then shift 4; "$@"; fi; }'
+    with Postgres() as postgres:
+        run(postgres.url, "CREATE ROLE creditline LOGIN SUPERUSER")
+        run(postgres.url, "CREATE DATABASE creditline OWNER creditline")
+        path = f"{program('pg_dump').parent}:{os.environ['PATH']}"
+        settings = {"PATH": path, "PGHOST": str(postgres.folder), "PGPORT": str(postgres.port)}
+
+        def follow(*steps):
+            script = "\n".join([docker, *steps])
+            subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=settings, check=True)
+
+        api = new_api(with_url(postgres.url, username="creditline", database="creditline"))
+        kept = api.with_small_book().predict()
+        follow(blocks[0])
+        api.predict()
+        api.installation.database.close()
+        follow(blocks[0].splitlines()[0], blocks[1])
+        assert [item["id"] for item in api.everything("/v1/predictions")] == [kept["id"]]
+        api.retrain(promote=True)

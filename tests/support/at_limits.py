@@ -230,7 +230,9 @@ def file_size(api, size):
 
 @case("FILE_ROWS", is_slow=True)
 def file_rows(api, rows):
-    return imported(api, b"\n".join([HEADER, *(b"%d,1,1,1" % n for n in range(rows))]) + b"\n")
+    return imported(
+        api, b"external_id,%b\n" % HEADER + b"".join(b"%07d,1,1,1,1\n" % n for n in range(rows))
+    )
 
 
 def with_remarks(remarks):

@@ -22,7 +22,7 @@ def free_port():
 
 def program(name):
     found = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}")) or [shutil.which(name)]
-    return found[-1] or pytest.skip("needs PostgreSQL's server programs")
+    return Path(found[-1] or pytest.skip("needs PostgreSQL's server programs"))
 
 
 class Postgres:
