@@ -10,7 +10,7 @@ demo: $(VENV)/has-service
 test: $(VENV)/has-test
 	$(VENV)/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
-# The service's own dependencies at their lower bounds. Those of the tests stay new.
+# The service's own dependencies at their lower bounds. The tools of the tests take what fits.
 test-lowest:
 	$(PYTHON) -m venv $(VENV)/lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\([a-z0-9-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest/pins

@@ -12,7 +12,7 @@ from service.domain.errors import Unavailable
 # For all the waits of a decision or a health check, which must end within ten seconds.
 DECISION_SECONDS = 9
 # For any other work: to get a connection, to get a lock, and for one statement.
-OPENING_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS = 8, 30, 600
+OPENING_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS = 7, 30, 600
 
 
 @dataclass(slots=True)
