@@ -106,18 +106,19 @@ class _WatchedConnection(psycopg.Connection[Any]):
         ready, probed = None, 0.0
         while True:
             try:
-                ready = yield steps.send(ready)
+                wanted = steps.send(ready)
             except StopIteration as done:
                 result: Result = done.value
                 return result
-            if not ready and wait.is_over:
+            if wait.is_over:
                 raise TimeoutError(f"no answer in {wait.so_far:.0f} seconds")
             # A wait that ends soon anyway needs no probe.
             is_long = wait.seconds > waits.DECISION_SECONDS
-            if not ready and is_long and wait.so_far > probed + _SUSPICION_SECONDS:
+            if is_long and wait.so_far > probed + _SUSPICION_SECONDS:
                 if not self._server_runs():
                     raise TimeoutError("the server has stopped answering")
                 probed = wait.so_far
+            ready = yield wanted
 
     def _server_runs(self) -> bool:
         try:
