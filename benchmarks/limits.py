@@ -62,10 +62,12 @@ def tried(kind: str, name: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("limits", nargs="*", help="By default, those that the tests leave out.")
+    parser.add_argument("limits", nargs="*", help="By default, the largest.")
     parser.add_argument("--database", choices=["SQLite", "PostgreSQL"], default="SQLite")
     asked = parser.parse_args()
-    names = asked.limits or [name for name, case in CASES.items() if case.is_slow]
+    names = asked.limits or [
+        name for name, case in CASES.items() if case.is_slow or name == "RULES"
+    ]
     headers = ["Limit", "At it, s", "Largest process, MB", "Refused past it, s"]
     print_table(headers, [[name, *tried(asked.database, name)] for name in names])
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import select
 import stat
 import sys
 import threading
@@ -26,9 +27,7 @@ class _Stderr:
     def __init__(self) -> None:
         self._start_afresh()
         os.register_at_fork(after_in_child=self._start_afresh)
-        mode = os.fstat(2).st_mode
-        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
-            os.set_blocking(2, False)
+        self._is_file = stat.S_ISREG(os.fstat(2).st_mode)
 
     def _start_afresh(self) -> None:
         # Reentrant, because a signal's handler may log.
@@ -42,7 +41,11 @@ class _Stderr:
             while self._unwritten:
                 rest = self._unwritten.popleft()
                 with suppress(OSError):
-                    rest = rest[os.write(2, rest) :]
+                    # Making stderr non-blocking would do so for every program that shares it.
+                    while rest and (self._is_file or select.select([], [2], [], 0)[1]):
+                        rest = rest[
+                            os.write(2, rest if self._is_file else rest[: select.PIPE_BUF]) :
+                        ]
                 if rest:
                     self._unwritten.appendleft(rest)
                     return

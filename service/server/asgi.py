@@ -22,8 +22,8 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 # Threads start on demand. Health checks, decisions and the rest each have this many, so that
 # stalled clients of one kind cannot take those of another.
 THREADS = 400
-_URGENT_PATHS = re.compile(
-    r"(?P<health>/health/\w+)$|(?P<decisions>/v1/predictions(/batch)?|/infer)$"
+_URGENT = re.compile(
+    r"(?P<health>\w+ .*/health/\w+)|(?P<decisions>POST .*(/v1/predictions(/batch)?|/infer))"
 )
 # The rest of a refused body is read for this long in all, and through a silence of this long.
 _DISCARD_SECONDS, _DISCARD_SILENCE_SECONDS = 30, 2
@@ -92,12 +92,12 @@ def on_threads(app: WSGIApplication) -> Application:
 
     bridges: dict[str | None, Any] = {
         kind: WSGIMiddleware(until_client_leaves, THREADS)  # type: ignore[arg-type]
-        for kind in (*_URGENT_PATHS.groupindex, None)
+        for kind in (*_URGENT.groupindex, None)
     }
 
     async def serve(scope: Message, receive: Receive, send: Send) -> None:
         client = scope["creditline.client"] = _Client(scope, receive, send)
-        urgent = _URGENT_PATHS.search(scope["path"])
+        urgent = _URGENT.fullmatch(f"{scope.get('method')} {scope['path']}")
         bridge = bridges[urgent.lastgroup if urgent else None]
         try:
             # gunicorn cancels a request whose client has left. Unshielded, that would leave the

@@ -70,9 +70,13 @@ class _Crew:
     @contextmanager
     def helper(self) -> Iterator[_Helper]:
         installation, terms = self._installation, self._terms
-        # Those who wait find out together that the database is away, and not one after another.
-        turn = self._working.one(terms.wait_seconds, lambda: installation.cache.live_version)
-        with self._admitted.one(0), turn:
+
+        def check_database() -> object:
+            """So that all find out together that it is away, and not each after a helper's start."""
+            return installation.cache.live_version
+
+        check_database()
+        with self._admitted.one(0), self._working.one(terms.wait_seconds, check_database):
             helper = self._ready_one() or _Helper(installation.settings, terms.niceness)
             try:
                 yield helper

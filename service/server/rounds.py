@@ -10,9 +10,10 @@ import time
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from concurrent import futures
+from dataclasses import dataclass
 from itertools import product
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from service.api import inference_protocol, predictions
 from service.api.call import Call, as_reply
@@ -50,18 +51,29 @@ _STUCK_SECONDS = 0.5
 _Result = tuple[Question[Any], list[Prediction]] | Exception
 
 
-class _Waiter(NamedTuple):
+@dataclass(slots=True)
+class _Waiter:
     call: Call
-    deadline: float
+    arrived: float
     turn: asyncio.Future[_Result]
+    # The seconds for which rounds ahead of it were computing. Only their waits are held against it.
+    excused: float = 0
+
+    @property
+    def deadline(self) -> float:
+        return self.arrived + self.excused + waits.DECISION_SECONDS
 
 
-_deadline_of = attrgetter("deadline")
-
-
-def _run_round(installation: Installation, calls: Sequence[Call], deadline: float) -> list[_Result]:
-    with waits.in_all(deadline - time.monotonic()):
-        return _answers(installation, calls)
+def _run_round(
+    installation: Installation, calls: Sequence[Call], deadline: float
+) -> tuple[list[_Result], float]:
+    """Also returns how long it waited for the database."""
+    with waits.in_all(seconds := deadline - time.monotonic()) as allowance:
+        try:
+            results = _answers(installation, calls)
+        except Exception as error:
+            results = [error] * len(calls)
+    return results, seconds - allowance.seconds_left
 
 
 def _too_late() -> Unavailable:
@@ -103,7 +115,7 @@ class _Queue:
 
     async def answer(self, call: Call) -> object:
         turn: asyncio.Future[_Result] = asyncio.Future()
-        self._waiting.append(_Waiter(call, time.monotonic() + waits.DECISION_SECONDS, turn))
+        self._waiting.append(_Waiter(call, time.monotonic(), turn))
         self._running = self._running or asyncio.create_task(self._run_rounds())
         if isinstance(result := await turn, Exception):
             raise result
@@ -115,30 +127,33 @@ class _Queue:
             # A request that has arrived needs a few turns of the loop to get here.
             for _ in range(3):
                 await asyncio.sleep(0)
-            late = bisect(self._waiting, time.monotonic() + _LEAST_SECONDS, key=_deadline_of)
+            latest = time.monotonic() + _LEAST_SECONDS
+            late = bisect(self._waiting, latest, key=attrgetter("deadline"))
             taken = self._waiting[: late or self._round_size]
             del self._waiting[: len(taken)]
-            try:
-                results = [_too_late()] * late if late else await self._results(taken)
-            except Exception as error:
-                results = [error] * len(taken)
+            results = [_too_late()] * late if late else await self._results(taken)
             for waiter, result in zip(taken, results, strict=True):
                 if not waiter.turn.cancelled():
                     waiter.turn.set_result(result)
         self._running = None
 
     async def _results(self, taken: list[_Waiter]) -> Sequence[_Result]:
-        calls, deadline = [waiter.call for waiter in taken], taken[0].deadline
+        calls, deadline, begun = [x.call for x in taken], taken[0].deadline, time.monotonic()
         work = self._thread.submit(_run_round, self._installation, calls, deadline)
         # Two busy threads waste their time passing Python's lock to and fro, so the loop blocks
         # here for a moment. If the round takes longer, the loop serves others meanwhile.
         if futures.wait([work], _STANDSTILL_SECONDS).done:
-            return work.result()
+            return work.result()[0]
+        # A large batch may simply be computing.
+        limit = deadline + _STUCK_SECONDS - begun if self._round_size > 1 else None
         try:
-            async with asyncio.timeout(deadline + _STUCK_SECONDS - time.monotonic()):
-                return await asyncio.wrap_future(work)
+            results, waited = await asyncio.wait_for(asyncio.wrap_future(work), limit)
         except TimeoutError:
-            raise _too_late() from None
+            return [_too_late()] * len(taken)
+        ended = time.monotonic()
+        for waiter in self._waiting:
+            waiter.excused += max(ended - max(begun, waiter.arrived) - waited, 0)
+        return results
 
 
 class Rounds:

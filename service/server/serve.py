@@ -83,6 +83,9 @@ class _ArbiterWithTrainer(Arbiter):  # type: ignore[misc]
         deadline = time.monotonic() + 5
         while self._trainer_lives() and time.monotonic() < deadline:
             time.sleep(0.02)
+        if self._trainer_lives():
+            # It is waiting for the database. Its job returns to the queue when the lease ends.
+            os.kill(self._trainer, signal.SIGKILL)
 
 
 def _close_after_http_1_0(worker: object, request: Any) -> None:

@@ -1,6 +1,7 @@
 """Connections, transactions and locks, with the differences between the two databases."""
 
 import sqlite3
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -51,6 +52,7 @@ class Database:
             postgresql.Connector(),
             float(waits.OPENING_SECONDS),
         )
+        self._asking_for_the_book = threading.Lock()
         self.engine = sa.create_engine(
             self.url,
             pool_size=_KEPT_OPEN,
@@ -116,7 +118,12 @@ class Database:
                     sqlite.wait_for_locks(connection.connection.driver_connection, wait.seconds)
                     if begin:
                         connection.exec_driver_sql(begin)
-            yield connection
+            try:
+                yield connection
+            except Unavailable:
+                # Another connection found the server gone. A rollback would wait for it again.
+                connection.invalidate()
+                raise
 
     def _reading(self, isolation: str) -> AbstractContextManager[Connection]:
         if self.is_sqlite:
@@ -131,12 +138,12 @@ class Database:
         return self._reading("REPEATABLE READ")
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends."""
+    def write(self, wait_seconds: float | None = None) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends. The seconds are for SQLite's turn."""
         with ExitStack() as stack:
             if self.is_sqlite:
                 # The turn comes first, so that those who wait for it hold no connection.
-                stack.enter_context(self.turn_to_write())
+                stack.enter_context(self.turn_to_write(wait_seconds))
                 begin = "BEGIN IMMEDIATE"
             else:
                 begin = postgresql.begin("READ COMMITTED", writes=True)
@@ -145,8 +152,9 @@ class Database:
             connection.commit()
 
     @contextmanager
-    def turn_to_write(self) -> Iterator[None]:
-        with self._failures_reported(), sqlite.turn_to_write(str(self.url.database)):
+    def turn_to_write(self, wait_seconds: float | None = None) -> Iterator[None]:
+        turn = sqlite.turn_to_write(str(self.url.database), wait_seconds or waits.LOCK_SECONDS)
+        with self._failures_reported(), turn:
             yield
 
     @contextmanager
@@ -156,14 +164,20 @@ class Database:
         A crash frees it. Yields a check that fails once it is lost, as when PostgreSQL restarts.
         """
         wait = Wait(wait_seconds)
-        while True:
-            with self._book_lock_if_free() as confirm:
-                if confirm:
-                    yield confirm
-                    return
-            if wait.is_over:
-                raise Conflict("import_running", "An import is running. Try again after it.")
-            time.sleep(0.05)
+        # One thread asks at a time, or the askers would take the connections that the holder needs.
+        if self._asking_for_the_book.acquire(timeout=wait.seconds):
+            try:
+                while True:
+                    with self._book_lock_if_free() as confirm:
+                        if confirm:
+                            yield confirm
+                            return
+                    if wait.is_over:
+                        break
+                    time.sleep(0.05)
+            finally:
+                self._asking_for_the_book.release()
+        raise Conflict("import_running", "An import is running. Try again after it.")
 
     @contextmanager
     def _book_lock_if_free(self) -> Iterator[Callable[[], None] | None]:

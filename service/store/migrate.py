@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from service.domain.checks import listed, shown
 from service.domain.errors import Conflict
-from service.store import tables
+from service.store import tables, waits
 from service.store.database import Connection, Database, lock_number
 
 _PACKAGED = Path(__file__).parents[1] / "_migrations"
@@ -95,7 +95,8 @@ def migrate(database: Database) -> bool:
     database.use_write_ahead_log()
     if revision == REVISIONS[-1]:
         return False
-    with database.write() as connection:
+    # Another process may be migrating, and that can take long.
+    with database.write(waits.STATEMENT_SECONDS) as connection:
         if not database.is_sqlite:
             connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_number("migrate"))))

@@ -52,11 +52,10 @@ def parse_url(text: str) -> sa.URL:
 
 
 def opening_seconds(url: sa.URL) -> float:
-    """A URL that asks for more patience gets it, for each of its hosts."""
-    timeout, hosts = url.query["connect_timeout"], url.normalized_query.get("host", ("",))
-    if timeout == _DEFAULTS["connect_timeout"]:
-        return waits.OPENING_SECONDS
-    return max(float(str(timeout)) * len(",".join(hosts).split(",")) + 1, waits.OPENING_SECONDS)
+    """Time to get past each silent host to the last, and no less than the URL asks for one."""
+    timeout = float(str(url.query["connect_timeout"]))
+    others = ",".join(url.normalized_query.get("host", ())).count(",")
+    return max(timeout * max(others, 1) + 2, waits.OPENING_SECONDS)
 
 
 def begin(isolation: str, *, writes: bool = False, holds_lock: bool = False) -> str:

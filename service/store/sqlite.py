@@ -52,13 +52,13 @@ def file_lock(path: str, wait: Wait) -> Iterator[bool]:
 
 
 @contextmanager
-def turn_to_write(database: str) -> Iterator[None]:
+def turn_to_write(database: str, seconds: float) -> Iterator[None]:
     """SQLite's own lock goes to whoever asks at the right moment, which is mostly its last holder.
 
     Here the next in line holds a second lock, which the last holder cannot get past.
     """
     with ExitStack() as held:
-        with Wait(waits.LOCK_SECONDS) as wait, file_lock(f"{database}.next.lock", wait) as is_next:
+        with Wait(seconds) as wait, file_lock(f"{database}.next.lock", wait) as is_next:
             if not (is_next and held.enter_context(file_lock(f"{database}.write.lock", wait))):
                 raise TimeoutError(
                     f"another process kept the write lock for {wait.so_far:.0f} seconds"

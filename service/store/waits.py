@@ -16,19 +16,19 @@ OPENING_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS = 7, 30, 600
 
 
 @dataclass(slots=True)
-class _Allowance:
+class Allowance:
     seconds_left: float
 
 
-_allowances: ContextVar[tuple[_Allowance, ...]] = ContextVar("allowances", default=())
+_allowances: ContextVar[tuple[Allowance, ...]] = ContextVar("allowances", default=())
 
 
 @contextmanager
-def in_all(seconds: float) -> Iterator[None]:
+def in_all(seconds: float) -> Iterator[Allowance]:
     """The block's waits share these seconds. Its own work, such as a large batch's, is free."""
-    token = _allowances.set((*_allowances.get(), _Allowance(seconds)))
+    token = _allowances.set((*_allowances.get(), allowance := Allowance(seconds)))
     try:
-        yield
+        yield allowance
     finally:
         _allowances.reset(token)
 

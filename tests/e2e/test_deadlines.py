@@ -18,7 +18,7 @@ from tests.support.middlemen import StallingProxy
 from tests.support.postgres import Postgres
 
 # The promise is ten. This leaves room for a busy machine, but none for one wait after another.
-SECONDS = 14
+SECONDS = 13
 
 
 def check_refused_in_time(replies):
@@ -39,11 +39,13 @@ def test_postgresql_is_frozen(serve):
             # This request is in the middle of a statement that may rightly take long.
             other.execute("LOCK TABLE audit")
             caught = pool.submit(server.http.get, "/v1/audit")
-            eventually(lambda: waiting_for_locks(other))
+            # And an import holds a second connection, for its lock.
+            importing = pool.submit(server.http.post, "/v1/applicants/import", json=[APPLICANT])
+            eventually(lambda: waiting_for_locks(other) == 2)
             with postgres.frozen():
                 wait_for_caches()
                 replies = all_at_once(server, (DECISIONS + OTHERS) * 6, apart_seconds=0.05)
-                check_refused_in_time([*replies, caught.result()])
+                check_refused_in_time([*replies, caught.result(), importing.result()])
                 server.get("/health/live")
             other.rollback()
             load.grows()

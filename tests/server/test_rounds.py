@@ -4,12 +4,14 @@ import asyncio
 import json
 import sys
 import threading
+import time
 from contextlib import closing
 
 import httpx
 import pytest
 import sqlalchemy as sa
 
+from service.domain.deciding.decider import Decider
 from service.server.asgi import on_threads
 from service.server.rounds import Rounds
 from service.store import predictions, waits
@@ -193,6 +195,16 @@ def test_a_round_tries_a_database_that_is_away_only_once(new_api):
             replies = in_one_round(api, [asked] * 5)
             assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
     assert len(attempts) == 2
+
+
+def test_batches_that_queue_behind_computing_are_all_answered(new_api, monkeypatch):
+    api, decide = new_api().with_small_book(), Decider.decide
+    monkeypatch.setattr(waits, "DECISION_SECONDS", 4)
+    monkeypatch.setattr(Decider, "decide", lambda *given: time.sleep(1) or decide(*given))
+    replies = in_one_round(
+        api, [(f"{BATCH}?record=false", {"applicants": [APPLICANT] * 200}, {})] * 4
+    )
+    assert {reply.status_code for reply in replies} == {200}
 
 
 def test_a_round_that_hangs_where_it_cannot_notice_is_given_up_on(new_api, monkeypatch):

@@ -128,3 +128,11 @@ def test_a_new_database_in_another_encoding_is_refused(
 def test_a_server_that_is_not_there_is_named_in_a_sentence(command, monkeypatch):
     monkeypatch.setenv("CREDITLINE_DATABASE_URL", f"postgresql://x@127.0.0.1:{free_port()}/x")
     assert "Connection refused" in command.fails("serve --port 0")
+
+
+def test_many_who_need_the_books_lock_at_once_all_get_it(new_api, url):
+    api = new_api(url).with_small_book()
+    posts = [
+        ("POST", "/v1/outcomes", {"external_id": f"R0-{n}", "defaulted": True}) for n in range(30)
+    ]
+    assert {reply.status_code for reply in all_at_once(api, posts)} == {201}

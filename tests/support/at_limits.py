@@ -163,7 +163,7 @@ def category(api, count):
     return with_fields(api, {"x": field}, lambda x: f"v{x.integers(count)}", rows=10_000)
 
 
-@case("RULES", is_slow=True)
+@case("RULES")
 def rules(api, count):
     reply = api.http.put("/v1/policy", json=firing_rules(count, "The income is above nothing"))
     if reply.is_success:

@@ -1,6 +1,7 @@
 """A file of historical records or of outcomes: all of it, or none."""
 
 import io
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -166,7 +167,8 @@ def import_file(
                 watcher.finish(connection, once(connection, retry, ImportResult, lambda: result))
         finally:
             # If the database is away, the trainer or the next import sweeps instead.
-            with suppress(Unavailable):
-                confirm_lock()
-                sweep(database)
+            if not isinstance(sys.exception(), Unavailable):
+                with suppress(Unavailable):
+                    confirm_lock()
+                    sweep(database)
     return result
