@@ -72,7 +72,7 @@ class _Crew:
         installation, terms = self._installation, self._terms
 
         def check_database() -> object:
-            """So that all find out together that it is away, and not each after a helper's start."""
+            """So that all learn together that it is away, and not each from a helper."""
             return installation.cache.live_version
 
         check_database()
