@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import replace
 
+from service.domain import limits
 from service.domain.book.outcomes import Answered
 from service.domain.book.records import canonical, named_identity
 from service.domain.checks import Json
@@ -23,6 +24,7 @@ from service.domain.deciding.prediction import (
 from service.domain.deciding.review import final_of
 from service.domain.ids import first_id_at
 from service.domain.oversight.monitoring import Tally
+from service.learning.arrays import row_blocks
 from service.store.bulk import among, insert_rows
 from service.store.database import Connection
 from service.store.paging import fetch
@@ -117,6 +119,12 @@ def read_many(
     query = _SELECT.where(among(connection, _c.id, ids), *_made_by(key_id))
     found = {row.id: _recorded(row) for row in connection.execute(query)}
     return [found[identity] for identity in ids if identity in found]
+
+
+def read_in_pages(connection: Connection, ids: Sequence[str]) -> Iterator[list[RecordedPrediction]]:
+    """In the order asked, without the erased."""
+    for block in row_blocks(len(ids), limits.PAGE_ROWS):
+        yield [item for item in read_many(connection, ids[block]) if item]
 
 
 def pages(

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from service.domain import limits
 from service.domain.book.arrays import (
     AnyBook,
     Book,
@@ -23,7 +22,7 @@ from service.domain.training.policy_effect import records_for_groups
 from service.domain.training.unseen import unseen_loans, unseen_records
 from service.domain.versions.changes import Comparison, GroupsCompared, changes_with_weights
 from service.domain.versions.version import ModelVersion
-from service.learning.arrays import Floats, row_blocks
+from service.learning.arrays import Floats
 from service.store import applicants, loans, predictions, state
 from service.store.database import Connection
 from service.workflows.installation import Installation
@@ -105,8 +104,9 @@ def _read(connection: Connection, records: Book, schema: Schema) -> Book:
 
 def _inputs(connection: Connection, ids: list[str], schemas: list[Schema]) -> list[Floats]:
     matrices = [np.empty((len(ids), len(schema.columns))) for schema in schemas]
-    for block in row_blocks(len(ids), limits.PAGE_ROWS):
-        inputs = [x.input for x in predictions.read_many(connection, ids[block]) if x]
+    end = 0
+    for page in predictions.read_in_pages(connection, ids):
+        inputs, block = [x.input for x in page], slice(end, end := end + len(page))
         for schema, matrix in zip(schemas, matrices, strict=True):
             matrix[block] = matrix_of(schema, inputs)
     return matrices

@@ -1,14 +1,14 @@
 """Drift, decision rates and rates by group, over a window of time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 from msgspec.structs import replace
 
-from service.domain import clock, limits
+from service.domain import clock
 from service.domain.checks import Moment, Shape, version_number
-from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
+from service.domain.deciding.prediction import PredictionFilters
 from service.domain.events import AlarmRaised
 from service.domain.oversight.drift import DriftMeter
 from service.domain.oversight.groups import monitored_in
@@ -21,7 +21,6 @@ from service.domain.oversight.monitoring import (
     rates_of,
 )
 from service.domain.schema.matrix import matrix_of
-from service.learning.arrays import row_blocks
 from service.store import events, predictions, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.book import outcomes
@@ -82,7 +81,9 @@ def monitor(
         for_groups = _newest(connection, window, [number])
         # Officers go on settling a version's referrals after another has taken its place.
         for_final = _newest(connection, window, [version]) if monitored.fields else set()
-        for page in _pages(connection, sorted(for_drift | for_groups | for_final)):
+        for page in predictions.read_in_pages(
+            connection, sorted(for_drift | for_groups | for_final)
+        ):
             inputs.add(matrix_of(decider.schema, [x.input for x in page if x.id in for_drift]))
             by_model.add([item for item in page if item.id in for_groups])
             final.add([item for item in page if item.id in for_final])
@@ -108,11 +109,6 @@ def _newest(
         )
         found = sorted([*found, *own])[-MOST_REQUESTS:]
     return set(found)
-
-
-def _pages(connection: Connection, ids: list[str]) -> Iterator[list[RecordedPrediction]]:
-    for block in row_blocks(len(ids), limits.PAGE_ROWS):
-        yield [item for item in predictions.read_many(connection, ids[block]) if item]
 
 
 def check_alarms(installation: Installation) -> list[AlarmRaised]:
