@@ -43,9 +43,8 @@ class _Stderr:
                 with suppress(OSError):
                     # Making stderr non-blocking would do so for every program that shares it.
                     while rest and (self._is_file or select.select([], [2], [], 0)[1]):
-                        rest = rest[
-                            os.write(2, rest if self._is_file else rest[: select.PIPE_BUF]) :
-                        ]
+                        written = os.write(2, rest if self._is_file else rest[: select.PIPE_BUF])
+                        rest = rest[written:]
                 if rest:
                     self._unwritten.appendleft(rest)
                     return
