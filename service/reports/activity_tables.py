@@ -32,6 +32,8 @@ def rate_table(report: Monitoring) -> Table:
         "An override is a review that reverses an approval or a decline. The last column counts "
         "each application once, and leaves out those that wait or were erased."
     )
+    if erased := sum(x.erased for x in report.rates):
+        note += f" Erased, and their reviews with them: {erased:,} of these decisions."
     return Table("Decision rates", headers, rows, note if rows else "No decisions in this window.")
 
 

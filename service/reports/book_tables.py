@@ -10,12 +10,15 @@ from service.reports.wording import Table, count, value
 _USES = {"score": "scored", "rules": "rules only", "monitor": "monitored, never scored"}
 
 
-def _details(field: Field) -> str:
-    parts = [listed(field.values, 8)] if field.values else []
+def _details(field: Field, most_values: int) -> str:
+    parts = [listed(field.values, most_values)] if field.values else []
     bounds = (("at least", field.min), ("at most", field.max))
     parts += [f"{words} {value(bound)}" for words, bound in bounds if math.isfinite(bound)]
     if field.operation:
-        parts.append(f"{field.operation} of {' and '.join(field.operands)}")
+        first, second = field.operands
+        is_ratio = field.operation == "ratio"
+        parts.append(f"{first} {'÷' if is_ratio else '×'} {second}")
+        parts.append("no value if either has none" + f", or if {second} is 0" * is_ratio)
     if field.features != ("auto",):
         parts.append("features " + ", ".join(field.features))
     if codes := [*map(str, field.missing_codes), *field.missing_words]:
@@ -29,13 +32,20 @@ def _details(field: Field) -> str:
     return "; ".join(parts)
 
 
-def schema_table(schema: Schema, title: str) -> Table:
+def schema_table(schema: Schema, title: str, most_values: int = 8) -> Table:
     rows = [
-        (name, field.type, "yes" if field.required else "no", _USES[field.use], _details(field))
+        (
+            name,
+            field.label,
+            "derived" if field.operation else field.type,
+            "yes" if field.required else "no",
+            _USES[field.use],
+            _details(field, most_values),
+        )
         for name, field in schema.columns.items()
     ]
-    headers = ("Field", "Type", "Required", "Use", "Details")
-    return Table(title, headers, rows, f"Amounts are in {schema.currency}.", text_columns=5)
+    headers = ("Field", "Label", "Type", "Required", "Use", "Details")
+    return Table(title, headers, rows, f"Amounts are in {schema.currency}.", text_columns=6)
 
 
 def fault_table(by_column: dict[str, list[BadCells]]) -> Table:

@@ -1,9 +1,11 @@
 """The model card: one page for a validator, which needs no other file and no network."""
 
+from service.domain import limits
 from service.domain.deciding.decider import Decider
 from service.domain.notices import RISK_CAVEAT
 from service.domain.versions.version import ModelVersion
 from service.reports import model_charts, version_tables, wording
+from service.reports.book_tables import schema_table
 from service.reports.group_tables import version_group_tables
 from service.reports.policy_table import policy_table
 from service.reports.standalone import standalone_page
@@ -22,6 +24,7 @@ def version_view(version: ModelVersion) -> dict[str, object]:
         "risk_caveat": RISK_CAVEAT,
         "risk_charts": list(model_charts.risk_charts(version)),
         "risk_figures": list(version_tables.risk_tables(version)),
+        "definitions": schema_table(decider.schema, "Fields", limits.CATEGORY_VALUES),
         "fields": [
             (table, list(model_charts.effect_charts(decider, name)))
             for name, table in version_tables.field_tables(version).items()

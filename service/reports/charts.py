@@ -1,4 +1,7 @@
-"""Line and bar charts as inline SVG. Styles come from classes, as the security policy demands."""
+"""Line and bar charts. Styles come from classes, as the security policy demands.
+
+Marks are placed by percentages and nothing is scaled, so text keeps its size on any screen.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,22 +9,23 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-_WIDTH, _HEIGHT = 440, 250
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 18, 10, 44
-_BAR_HEIGHT, _BAR_LABELS, _BAR_VALUES = 24, 160, 84
-
-
-def short(number: float) -> str:
-    for size, suffix in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
-        if abs(number) >= size and (number % (size / 100) == 0 or abs(number) >= 10_000):
-            return f"{number / size:.4g}{suffix}"
-    return f"{number + 0.0:,.5g}"
+# What fits under a plot on a phone.
+_MOST_TICK_CHARACTERS = 36
 
 
 class Axis(NamedTuple):
     label: str
-    show: Callable[[float], str] = short
+    show: Callable[[float], str] | None = None
     least_step: float = 0
+
+    def spelled(self, amounts: Sequence[float]) -> list[str]:
+        if self.show:
+            return list(map(self.show, amounts))
+        # Below 10,000 a number may be a year, so it gets neither a k nor a comma.
+        largest = max(map(abs, amounts))
+        units = ((1e9, 1e9, "bn"), (1e6, 1e6, "m"), (1e4, 1e3, "k"), (0, 1, ""))
+        size, suffix = next((size, suffix) for start, size, suffix in units if largest >= start)
+        return [f"{x / size:.8g}{suffix}" if x else "0" for x in amounts]
 
 
 def share_axis(label: str) -> Axis:
@@ -57,78 +61,100 @@ def _ticks(values: Sequence[float], axis: Axis) -> list[float]:
 def _tag(name: str, text: str = "", **attributes: float | str) -> Markup:
     spelled = Markup("").join(
         Markup(' {}="{}"').format(
-            key.strip("_").replace("_", "-"), value if isinstance(value, str) else round(value, 1)
+            key.strip("_").replace("_", "-"), value if isinstance(value, str) else round(value, 2)
         )
         for key, value in attributes.items()
     )
     return Markup("<{0}{1}>{2}</{0}>").format(name, spelled, text)
 
 
-def _figure(title: str, height: int, marks: list[Markup], legend: str = "") -> Markup:
-    size = f"0 0 {_WIDTH} {height}"
-    drawing = _tag("svg", Markup("").join(marks), viewBox=size, role="img", aria_label=title)
-    return _tag("figure", _tag("figcaption", title) + drawing + legend, class_="chart")
+def _joined(parts: Sequence[str]) -> Markup:
+    return Markup("").join(parts)
 
 
-def line_chart(title: str, x_axis: Axis, y_axis: Axis, series: Sequence[Series]) -> Markup:
+def _figure(title: str, body: Markup, note: str) -> Markup:
+    remark = _tag("p", note, class_="note") if note else ""
+    return _tag("figure", _tag("figcaption", title) + body + remark, class_="chart")
+
+
+def _percent(amount: float, start: float, end: float) -> float:
+    return round(100 * (amount - start) / (end - start), 2)
+
+
+def _grid(x_axis: Axis, x_ticks: list[float], y_axis: Axis, y_ticks: list[float]) -> list[Markup]:
+    marks = []
+    for tick, text in zip(y_ticks, y_axis.spelled(y_ticks), strict=True):
+        y, style = f"{_percent(tick, y_ticks[-1], y_ticks[0])}%", "grid" if tick else "zero"
+        marks.append(_tag("line", x2="100%", y1=y, y2=y, class_=style))
+        marks.append(_tag("text", text, x=-8, y=y, dy=4, text_anchor="end"))
+    texts = x_axis.spelled(x_ticks)
+    every = math.ceil(len(texts) * (max(map(len, texts)) + 1) / _MOST_TICK_CHARACTERS)
+    for index, (tick, text) in enumerate(zip(x_ticks, texts, strict=True)):
+        x = f"{_percent(tick, x_ticks[0], x_ticks[-1])}%"
+        marks.append(_tag("line", x1=x, x2=x, y2="100%", class_="grid"))
+        if index % every == 0:
+            marks.append(_tag("text", text, x=x, y="100%", dy=18, text_anchor="middle"))
+    return marks
+
+
+def line_chart(
+    title: str, x_axis: Axis, y_axis: Axis, series: Sequence[Series], note: str = ""
+) -> Markup:
     xs, ys = zip(*(point for line in series for point in line.points), strict=True)
     x_ticks, y_ticks = _ticks(xs, x_axis), _ticks(ys, y_axis)
-    right, floor = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
-
-    def across(x: float) -> float:
-        return _LEFT + (right - _LEFT) * (x - x_ticks[0]) / (x_ticks[-1] - x_ticks[0])
-
-    def up(y: float) -> float:
-        return floor - (floor - _TOP) * (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0])
-
-    marks = []
-    for y in y_ticks:
-        marks.append(
-            _tag("path", d=f"M{_LEFT} {up(y):.1f}H{right}", class_="grid" if y else "zero")
-        )
-        marks.append(_tag("text", y_axis.show(y), x=_LEFT - 8, y=up(y) + 4, text_anchor="end"))
-    for x in x_ticks:
-        marks.append(_tag("path", d=f"M{across(x):.1f} {_TOP}V{floor + 4}", class_="grid"))
-        marks.append(_tag("text", x_axis.show(x), x=across(x), y=floor + 18, text_anchor="middle"))
-    marks.append(_tag("text", x_axis.label, x=(_LEFT + right) / 2, y=_HEIGHT - 6, class_="axis"))
-    upright = f"translate(13 {(_TOP + floor) / 2}) rotate(-90)"
-    marks.append(_tag("text", y_axis.label, transform=upright, class_="axis"))
+    across, down = (x_ticks[0], x_ticks[-1]), (y_ticks[-1], y_ticks[0])
+    marks = _grid(x_axis, x_ticks, y_axis, y_ticks)
     for line in series:
-        placed = [(across(x), up(y)) for x, y in line.points]
-        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in placed)
-        marks.append(_tag("polyline", points=path, class_=line.style))
+        placed = [(_percent(x, *across), _percent(y, *down)) for x, y in line.points]
+        curve = _tag("polyline", points=" ".join(f"{x},{y}" for x, y in placed), class_=line.style)
+        marks.append(_tag("svg", curve, viewBox="0 0 100 100", preserveAspectRatio="none"))
         if "dots" in line.style or len(placed) == 1:
-            dots = [_tag("circle", cx=x, cy=y, r=3.5, class_=line.style) for x, y in placed]
+            dots = [
+                _tag("circle", cx=f"{x}%", cy=f"{y}%", r=3.5, class_=line.style) for x, y in placed
+            ]
             # A keyboard reaches the same links in the table, so it need not step through these.
             marks += [
                 _tag("a", _tag("title", link.title) + dot, href=link.address, tabindex="-1")
                 for dot, link in zip(dots, line.links, strict=False)
             ] or dots
-    keys = Markup("").join(_tag("li", line.name, class_=line.style) for line in series if line.name)
-    return _figure(title, _HEIGHT, marks, _tag("ul", keys, class_="legend") * (len(series) > 1))
+    role = "group" if any(line.links for line in series) else "img"
+    keys = [_tag("li", line.name, class_=line.style) for line in series if line.name]
+    body = [
+        _tag("p", y_axis.label, class_="axis"),
+        _tag("div", _tag("svg", _joined(marks), role=role, aria_label=title), class_="plot"),
+        _tag("p", x_axis.label, class_="axis across"),
+        _tag("ul", _joined(keys), class_="legend") if keys else "",
+    ]
+    return _figure(title, _joined(body), note)
 
 
 def bar_chart(
-    title: str, axis: Axis, bars: Sequence[tuple[str, float]], more_is_worse: bool = False
+    title: str,
+    axis: Axis,
+    bars: Sequence[tuple[str, float]],
+    more_is_worse: bool = False,
+    note: str = "",
 ) -> Markup:
-    amounts = [0, *(amount for _, amount in bars)]
-    scale = (_WIDTH - _BAR_LABELS - _BAR_VALUES) / (max(amounts) - min(amounts) or 1)
-    zero, floor = _BAR_LABELS - min(amounts) * scale, len(bars) * _BAR_HEIGHT + 4
-    marks = [_tag("path", d=f"M{zero:.1f} 0V{floor}", class_="zero")]
-    for row, (name, amount) in enumerate(bars):
-        top, cut = row * _BAR_HEIGHT + 6, name if len(name) <= 24 else name[:23] + "…"
-        label = _tag("title", name) + cut
-        marks += [
-            _tag("text", label, x=_BAR_LABELS - 8, y=top + 12, text_anchor="end"),
-            _tag(
-                "rect",
-                x=zero + min(amount, 0) * scale,
-                y=top,
-                width=abs(amount) * scale,
-                height=_BAR_HEIGHT - 8,
-                class_="gain" if (amount > 0) != more_is_worse else "loss",
-            ),
-            _tag("text", axis.show(amount), x=_WIDTH - 2, y=top + 12, text_anchor="end"),
+    amounts = [amount for _, amount in bars]
+    low, high = min(0, *amounts), max(0, *amounts)
+    ends = low, high if high > low else 1
+    zero, rows = _percent(0, *ends), []
+    for (name, amount), text in zip(bars, axis.spelled(amounts), strict=True):
+        tip = _percent(amount, *ends)
+        bar = _tag(
+            "rect",
+            x=f"{min(zero, tip)}%",
+            y=4,
+            width=f"{abs(tip - zero):.2f}%",
+            height=16,
+            class_="gain" if (amount > 0) != more_is_worse else "loss",
+        )
+        rule = _tag("line", x1=f"{zero}%", x2=f"{zero}%", y2="100%", class_="zero")
+        cells = [
+            _tag("th", name, scope="row"),
+            _tag("td", _tag("svg", rule + bar, aria_hidden="true")),
+            _tag("td", text, class_="figure"),
         ]
-    marks.append(_tag("text", axis.label, x=_WIDTH * 0.58, y=floor + 20, class_="axis"))
-    return _figure(title, floor + 28, marks)
+        rows.append(_tag("tr", _joined(cells)))
+    table = _tag("table", _tag("caption", axis.label, class_="axis") + _joined(rows), class_="bars")
+    return _figure(title, table, note)

@@ -47,9 +47,15 @@ def _flips(title: str, found: Flips, names: list[str], currency: str) -> Iterato
     rows = [
         [name.capitalize(), count(a[name]), count(b[name]), f"{b[name] - a[name]:+,}"] for name in a
     ]
-    total = found.total_line
-    granted = [rough_money(amount, currency) for amount in (total.a, total.b)]
-    rows.append(["Total line granted", *granted, rough_money(total.change, currency, "+")])
+    for name, total in (
+        ("Total line granted", found.total_line),
+        ("Total line proposed for referrals", found.referred_line),
+    ):
+        # A version that only refers, or that has no line model, has no such total.
+        if total.a or total.b:
+            amounts = [rough_money(amount or None, currency) for amount in (total.a, total.b)]
+            change = rough_money(total.change, currency, "+") if total.a and total.b else NOTHING
+            rows.append([name, *amounts, change])
     moves = [f"{n:,} from {move.replace('_', ' ')}" for move, n in found.flips.items() if n]
     note = f"Flips: {', '.join(moves)}." if moves else "No decision flips."
     yield Table(f"{title} ({found.rows:,})", ("", *names, "Change"), rows, note)

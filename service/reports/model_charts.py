@@ -20,27 +20,31 @@ from service.reports.wording import decimal, rough_money
 
 _MOST_BARS = 15
 _SIGNALS = {"approval": "approval score", "line": "credit line", "risk": "risk of default"}
+_REASON_KINDS = {"approval": "score", "risk": "risk"}
+_ON_BASELINES = (
+    "These bars compare with the average applicant, to show what moved the result. The reasons "
+    "compare with applicants who only just pass, to show what fell short. Their order may differ."
+)
 
 
-def _error_chart(trace: Sequence[TracePoint], start: str) -> Markup:
-    updates = [point.update for point in trace]
-    series = [
-        Series(name, [(x, y) for x, y in zip(updates, errors, strict=True) if y is not None], style)
-        for name, errors, style in (
-            ("Each update, in sample", [point.error_in for point in trace], "second"),
-            ("Each update, holdout", [point.error_out for point in trace], "second dashed"),
-            ("Pocket, in sample", [point.pocket_error_in for point in trace], "first"),
-            ("Pocket, holdout", [point.pocket_error_out for point in trace], "first dashed"),
-        )
-        if errors[0] is not None
-    ]
+def _error_charts(trace: Sequence[TracePoint], start: str) -> Iterator[Markup]:
+    """Apart, because the pocket often equals the latest update and would hide it."""
     axis = Axis(f"Update (0 is the {start} seed)", least_step=1)
-    return line_chart("Error at each update", axis, share_axis("Error"), series)
+    for title, errors in (
+        ("Error at each update", [(x.error_in, x.error_out) for x in trace]),
+        ("Error of the pocket's weights", [(x.pocket_error_in, x.pocket_error_out) for x in trace]),
+    ):
+        series = []
+        for side, (name, style) in enumerate((("In sample", "first"), ("Holdout", "second dashed"))):
+            found = zip(trace, (pair[side] for pair in errors), strict=True)
+            if points := [(x.update, error) for x, error in found if error is not None]:
+                series.append(Series(name, points, style))
+        yield line_chart(title, axis, share_axis("Error"), series)
 
 
 def fit_charts(version: ModelVersion) -> Iterator[Markup]:
     if version.approval and version.report.approval:
-        yield _error_chart(version.approval.trace, version.options.pocket.start)
+        yield from _error_charts(version.approval.trace, version.options.pocket.start)
         axes = share_axis("Probability of approval"), share_axis("Approved by officers")
         yield _against_labels("Calibration", version.report.approval, *axes)
     if version.report.line:
@@ -85,32 +89,42 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
     for model, signal in decider.signals.items():
         if name not in signal.fields or seen.min is None or seen.max is None:
             continue
-        title = f"Effect on the {_SIGNALS[model]}"
-        if field.is_numeric:
-            xs = _places(signal, field, seen.cuts, seen.min, seen.max)
-            curve = Series(
-                name, list(zip(xs.tolist(), _effects(signal, schema, name, xs), strict=True))
-            )
-            yield line_chart(title, Axis(field.label), Axis(axes[model].label), [curve])
-        else:
+        title, axis = f"Effect on the {_SIGNALS[model]}", axes[model]
+        [if_missing] = _effects(signal, schema, name, np.array([np.nan]))
+        may_be_missing = not field.required or bool(field.missing_codes)
+        if not field.is_numeric:
             codes = np.sort(np.argsort(seen.counts[:-1], kind="stable")[-_MOST_BARS:])
             labels = np.array(labels_of(field, []), object)[codes]
-            bars = zip(labels, _effects(signal, schema, name, codes.astype(float)), strict=True)
-            yield bar_chart(title, axes[model], list(bars), more_is_worse=model == "risk")
+            bars = [*zip(labels, _effects(signal, schema, name, codes.astype(float)), strict=True)]
+            bars += [("(no value)", if_missing)] * may_be_missing
+            rarer = len(field.values) - _MOST_BARS
+            note = f"The {rarer} rarest values are under Bins." if rarer > 0 else ""
+            yield bar_chart(title, axis, bars, model == "risk", note)
+            continue
+        note = f"With no value: {axis.spelled([if_missing])[0]}." if may_be_missing else ""
+        for subtitle, span in _spans(seen.cuts, seen.min, seen.max):
+            xs = _places(signal, field, *span)
+            points = list(zip(xs.tolist(), _effects(signal, schema, name, xs), strict=True))
+            across = Axis(field.label, least_step=field.type == "integer")
+            yield line_chart(title + subtitle, across, Axis(axis.label), [Series("", points)], note)
 
 
-def _places(
-    signal: Signal, field: Field, cuts: Sequence[float], least: float, most: float
-) -> Floats:
-    """Where to draw a curve: both sides of each step, and not far into a long tail."""
+def _spans(
+    cuts: Sequence[float], least: float, most: float
+) -> Iterator[tuple[str, tuple[float, float]]]:
+    """All that training saw and, if a long tail would squeeze the rest, that rest again."""
+    yield "", (least, most)
+    if len(cuts) > 2 and (bulk := cuts[-1] - cuts[0]) < (most - least) / 10:
+        yield ", for most applicants", (max(least, cuts[0] - bulk), min(most, cuts[-1] + bulk))
+
+
+def _places(signal: Signal, field: Field, low: float, high: float) -> Floats:
+    """Where to draw a curve: evenly, at each bend, and on both sides of each step."""
     terms = [term for term in signal.terms if term.field == field.name]
     steps = [term.threshold for term in terms if term.kind == "step"]
-    inner = [*cuts, *steps] or [least, most]
-    margin = (max(inner) - min(inner)) / 2 or most - least
-    low, high = max(least, min(inner) - margin), min(most, max(inner) + margin)
     corners = [*np.nextafter(steps, -np.inf), *np.nextafter(steps, np.inf)]
     corners += [end for term in terms for end in (term.low, term.high)]
-    return np.unique(np.clip([*np.linspace(low, high, 40), *corners], low, high))
+    return np.unique(np.clip([*np.linspace(low, high, 80), *corners], low, high))
 
 
 def _effects(signal: Signal, schema: Schema, name: str, xs: Floats) -> list[float]:
@@ -132,4 +146,6 @@ def contribution_charts(schema: Schema, decision: Decision) -> Iterator[Markup]:
             bars = [(schema.columns[name].label, parts[name]) for name in ranked[:_MOST_BARS]]
             if rest := ranked[_MOST_BARS:]:
                 bars.append((f"{len(rest)} other fields", sum(parts[name] for name in rest)))
-            yield bar_chart(title, _effect_axes(schema)[model], bars, more_is_worse=model == "risk")
+            has_reasons = any(x.kind == _REASON_KINDS.get(model) for x in decision.reasons)
+            note = _ON_BASELINES if has_reasons else ""
+            yield bar_chart(title, _effect_axes(schema)[model], bars, model == "risk", note)

@@ -12,7 +12,10 @@ STYLES = files("service.reports") / "static"
 
 @cache
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(loader=TEMPLATES, autoescape=True, trim_blocks=True)
+    environment = jinja2.Environment(loader=TEMPLATES, autoescape=True, trim_blocks=True)
+    # The console rewords advice to name its own controls. These pages have none.
+    environment.filters["reworded"] = str
+    return environment
 
 
 def standalone_page(template: str, **context: object) -> str:

@@ -25,6 +25,7 @@ def version_list(versions: Sequence[ListedVersion]) -> Table:
             str(item.version),
             "live" * item.live,
             wording.moment(item.created_at),
+            item.created_by,
             item.note,
             ", ".join(dict.fromkeys(warning.code for warning in item.warnings)),
             count(item.data.rows),
@@ -38,6 +39,7 @@ def version_list(versions: Sequence[ListedVersion]) -> Table:
         "Version",
         "",
         "Made",
+        "By",
         "Note",
         "Warnings",
         "Records",
@@ -45,7 +47,7 @@ def version_list(versions: Sequence[ListedVersion]) -> Table:
         "Holdout R²",
         "Risk AUC",
     )
-    return Table("Versions", headers, rows, text_columns=5)
+    return Table("Versions", headers, rows, text_columns=6)
 
 
 def data_table(version: ModelVersion) -> Table:

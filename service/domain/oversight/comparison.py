@@ -85,6 +85,8 @@ class Flips(Struct, frozen=True):
     flips: dict[str, int]
     examples: tuple[Flip, ...]
     total_line: TotalLine
+    # What is proposed for referrals, which an officer has yet to grant.
+    referred_line: TotalLine
 
 
 class Repaid(Struct, frozen=True):
@@ -177,13 +179,18 @@ def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> Fli
     ]
     counts = Counter((move.a, move.b) for move in moves)
     verdicts = ({v: sum(x.decision == v for x in side) for v in _VERDICTS} for side in (a, b))
-    before, after = (
-        math.fsum(x.credit_line or 0 for x in side if x.decision == "approve") for side in (a, b)
-    )
+
+    def lines_of(verdict: Verdict) -> TotalLine:
+        before, after = (
+            math.fsum(x.credit_line or 0 for x in side if x.decision == verdict) for side in (a, b)
+        )
+        return TotalLine(before, after, after - before)
+
     return Flips(
         len(ids),
         VerdictCounts(*verdicts),
         {name: counts[move] for name, move in _MOVES.items()},
         tuple(moves[:_MOST_EXAMPLES]),
-        TotalLine(before, after, after - before),
+        lines_of("approve"),
+        lines_of("refer"),
     )

@@ -26,6 +26,7 @@ class Tally(NamedTuple):
     reviewed_as: Verdict | None
     # Neither superseded nor erased.
     stands: bool
+    is_erased: bool
     decisions: int
 
 
@@ -41,6 +42,8 @@ class Rates(Struct, frozen=True):
     # The applications whose final decision stands, and the share of them that were approved.
     final_count: int
     final_approval_rate: float | None
+    # Of `count`. Their reviews went with them.
+    erased: int
 
 
 class Alarm(Notice, frozen=True):
@@ -90,9 +93,9 @@ class GroupMeter:
 def rates_of(tallies: Iterable[Tally]) -> Iterator[Rates]:
     """The newest version first."""
     by_version: dict[int, Counter[str]] = {}
-    for version, decision, reviewed_as, stands, count in tallies:
+    for version, decision, reviewed_as, stands, is_erased, count in tallies:
         counts = by_version.setdefault(version, Counter())
-        counts.update({"all": count, decision: count})
+        counts.update({"all": count, decision: count, "erased": count * is_erased})
         if stands:
             counts[f"finally {reviewed_as or decision}"] += count
         if reviewed_as:
@@ -112,6 +115,7 @@ def rates_of(tallies: Iterable[Tally]) -> Iterator[Rates]:
             override_rate=counts["overridden"] / total,
             final_count=settled,
             final_approval_rate=counts["finally approve"] / settled if settled else None,
+            erased=counts["erased"],
         )
 
 
