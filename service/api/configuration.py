@@ -17,6 +17,7 @@ from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json, recast
 from service.files.proposal.propose import Proposal
 from service.workflows.book import proposals, schema
+from service.workflows.guards import live_is
 from service.workflows.versions import policy
 
 routes = Routes("configuration")
@@ -63,4 +64,4 @@ def read_policy(call: Call) -> Policy:
 def set_policy(call: Call) -> policy.SavedPolicy:
     """Make a version of the live weights with this policy, to compare and promote."""
     retry = call.retry("versions", body := call.json())
-    return policy.change(call.installation, call.caller, body, **call.query, retry=retry)
+    return policy.change(call.installation, call.caller, body, live_is(**call.query), retry)

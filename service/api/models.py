@@ -13,6 +13,7 @@ from service.domain.versions.formats import VersionFile
 from service.domain.versions.version import ListedVersion, NewVersion, Promotion, VersionDetail
 from service.reports.card import model_card
 from service.store.paging import Page
+from service.workflows.guards import live_is
 from service.workflows.jobs import queue
 from service.workflows.oversight.compare import compare
 from service.workflows.oversight.repayment import cutoffs
@@ -136,7 +137,7 @@ def promote(call: Call, version: str) -> Switch:
     asked = load(PromoteShape(), call.json(optional=True))
     retry = call.retry("versions", version, asked)
     return promotions.promote(
-        call.installation, call.caller, number, **asked, **call.query, retry=retry
+        call.installation, call.caller, number, **asked, guard=live_is(**call.query), retry=retry
     )
 
 
@@ -147,7 +148,7 @@ def rollback(call: Call) -> Switch:
     if b'"expect_live"' in b"".join(call.blocks(limits.JSON_BYTES)):
         raise invalid({"expect_live": ["Goes in the query, as ?expect_live=N."]})
     retry = call.retry("versions")
-    return promotions.rollback(call.installation, call.caller, **call.query, retry=retry)
+    return promotions.rollback(call.installation, call.caller, live_is(**call.query), retry)
 
 
 @routes.on("GET", "/v1/promotions", "read", query=PagedByNumber)

@@ -26,6 +26,7 @@ from service.reports.activity_tables import history_table
 from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.repayment_tables import best_cutoff, cutoff_table
 from service.reports.version_tables import all_tables, version_list
+from service.workflows.guards import live_is
 from service.workflows.installation import Installation
 from service.workflows.oversight.compare import compare
 from service.workflows.oversight.repayment import cutoffs
@@ -77,12 +78,11 @@ def _show_switch(opened: Installation, result: Switch) -> None:
 @click.option("--keep-policy", is_flag=True, help="Promote its weights with the live policy.")
 @_expect_live_option
 @json_option
-def promote(version: int | None, **options: Any) -> None:
+def promote(version: int | None, force: bool, keep_policy: bool, expect_live: int | None) -> None:
     """Make a version live."""
-    opened = installation()
-    _show_switch(
-        opened, promotions.promote(opened, operator(), opened.cache.number(version), **options)
-    )
+    opened, guard = installation(), live_is(expect_live)
+    number = opened.cache.number(version)
+    _show_switch(opened, promotions.promote(opened, operator(), number, force, keep_policy, guard))
 
 
 @models_group.command()
@@ -91,7 +91,7 @@ def promote(version: int | None, **options: Any) -> None:
 def rollback(expect_live: int | None) -> None:
     """Go back to the version that was live before."""
     opened = installation()
-    _show_switch(opened, promotions.rollback(opened, operator(), expect_live))
+    _show_switch(opened, promotions.rollback(opened, operator(), live_is(expect_live)))
 
 
 @models_group.command()
@@ -180,7 +180,8 @@ def show_policy() -> None:
 @json_option
 def set_policy(file: Path, expect_live: int | None, encoding: str | None) -> None:
     """Make a version of the live weights with the policy in FILE."""
-    result = policy.change(installation(), operator(), read_document(file, encoding), expect_live)
+    document = read_document(file, encoding)
+    result = policy.change(installation(), operator(), document, live_is(expect_live))
     if number := result.model_version:
         advice = f"Compare it first: creditline models compare live {number}"
         show(result, f"Made version {number}. It is not live. {advice}")

@@ -56,3 +56,16 @@ class AuditEntry(Struct, frozen=True):
     key_id: str
     action: str
     detail: Json
+
+
+class AuditFilters(Struct, frozen=True):
+    actor: str | None = None
+    # With none, any action.
+    actions: tuple[str, ...] = ()
+    since: str | None = None
+    until: str | None = None
+    # Only the entries whose id is above this.
+    after: int = 0
+
+
+ALL_ENTRIES = AuditFilters()

@@ -1,9 +1,11 @@
 """Who did what, and when. A detail never holds an applicant's values or the lender's ids."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 
 from service.domain import clock
-from service.domain.access import AuditEntry, Caller
+from service.domain.access import AuditEntry, AuditFilters, Caller
 from service.store.database import Connection
 from service.store.paging import Page, fetch, newest_first, page_of
 from service.store.tables import audit
@@ -21,6 +23,24 @@ def last_id(connection: Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(audit.c.id))) or 0
 
 
-def page(connection: Connection, limit: int, cursor: int | None) -> Page[AuditEntry]:
-    query = newest_first(sa.select(audit), audit.c.id, limit, cursor)
+def page(
+    connection: Connection, limit: int, cursor: int | None, filters: AuditFilters
+) -> Page[AuditEntry]:
+    column = audit.c
+    conditions = [column.id > filters.after]
+    conditions += [column.actor == filters.actor] if filters.actor else []
+    conditions += [column.action.in_(filters.actions)] if filters.actions else []
+    conditions += [column.at >= filters.since] if filters.since else []
+    conditions += [column.at < filters.until] if filters.until else []
+    query = newest_first(sa.select(audit).where(*conditions), column.id, limit, cursor)
     return page_of(fetch(connection, query, AuditEntry), limit, lambda entry: entry.id)
+
+
+def last_id_of(connection: Connection, actions: Collection[str]) -> int:
+    query = sa.select(audit.c.id).where(audit.c.action.in_(actions))
+    return connection.scalar(query.order_by(audit.c.id.desc()).limit(1)) or 0
+
+
+def actors_and_actions(connection: Connection) -> tuple[list[str], list[str]]:
+    pairs = connection.execute(sa.select(audit.c.actor, audit.c.action).distinct()).all()
+    return sorted({actor for actor, _ in pairs}), sorted({action for _, action in pairs})

@@ -1,6 +1,7 @@
 """The record of decisions."""
 
 import heapq
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, get_args
@@ -149,12 +150,14 @@ def _within(since: str | None, until: str | None) -> list[sa.ColumnElement[bool]
 def newest_ids(
     connection: Connection, filters: PredictionFilters, limit: int, cursor: str | None
 ) -> list[str]:
-    """Each case reads an index, so the size of the table does not matter."""
+    """Most cases read an index. A final decision or a line is sought from the newest back."""
     query = sa.select(_c.id).where(_c.input.is_not(None), *_within(filters.since, filters.until))
     if cursor:
         query = query.where(_c.id < cursor)
     own_ids = ((_c.external_id, filters.external_id), (_c.subject_id, filters.subject_id))
     narrow = [column == wanted for column, wanted in own_ids if wanted]
+    if start := filters.id_begins:
+        narrow.append(_c.id.in_(sa.union(*(_beginning(x, start) for x in ("id", "external_id")))))
     if filters.awaiting_review:
         narrow.append(_WAITS)
     if moment := filters.reviewed_since:
@@ -164,6 +167,8 @@ def newest_ids(
         narrow += _made_by(filters.key_id) if narrow else [_c.key_id == filters.key_id]
     if filters.final_decision:
         query = query.where(sa.func.coalesce(_RULED, _c.decision) == filters.final_decision)
+    if filters.min_line is not None or filters.max_line is not None:
+        query = query.where(_granted_between(connection, filters.min_line, filters.max_line))
     query = query.where(*narrow).limit(limit)
     version, decision = filters.version, filters.decision
     if narrow or not (version or decision):
@@ -180,6 +185,28 @@ def newest_ids(
         for outcome in ([decision] if decision else get_args(Verdict))
     ]
     return list(islice(heapq.merge(*runs, reverse=True), limit))
+
+
+def _beginning(name: str, start: str) -> sa.Select[tuple[str]]:
+    """As a range, which reads the column's index."""
+    own = predictions.alias().c
+    return sa.select(own.id).where(own[name] >= start, own[name] < start + chr(sys.maxunicode))
+
+
+def _granted_between(
+    connection: Connection, least: float | None, most: float | None
+) -> sa.ColumnElement[bool]:
+    is_sqlite = connection.dialect.name == "sqlite"
+    answer = sa.type_coerce(_c.answer, sa.JSON) if is_sqlite else sa.cast(_c.answer, sa.JSON)
+    stated = sa.select(reviews.c.credit_line).where(reviews.c.prediction_id == _c.id)
+    line = sa.func.coalesce(stated.scalar_subquery(), answer["credit_line"].as_float())
+    is_granted = sa.func.coalesce(_RULED, _c.decision) == "approve"
+    return is_granted & line.between(least or 0, limits.NUMBER if most is None else most)
+
+
+def oldest_waiting(connection: Connection, limit: int, after: str | None) -> list[str]:
+    query = sa.select(_c.id).where(_WAITS, _c.id > (after or ""))
+    return list(connection.scalars(query.order_by(_c.id).limit(limit)))
 
 
 def _of_version(connection: Connection, query: Any, number: int) -> Any:
@@ -204,6 +231,7 @@ def tallies(connection: Connection, since: str | None, until: str | None) -> lis
         _c.decision,
         reviews.c.decision.label("ruled"),
         _STANDS.label("stands"),
+        _c.input.is_(None).label("is_erased"),
     )
     rows = sa.select(*kinds).select_from(_WITH_REVIEWS).where(*_within(since, until))
     # Without the offset, SQLite merges the two queries, and sorts every applicant's input too.

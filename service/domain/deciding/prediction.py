@@ -47,5 +47,10 @@ class PredictionFilters(Struct, frozen=True):
     until: str | None = None
     reviewed_since: str | None = None
     awaiting_review: bool = False
+    # How its own id, or its application's, begins.
+    id_begins: str | None = None
+    # Bounds on the line that was finally granted.
+    min_line: float | None = None
+    max_line: float | None = None
     # Only those that this API key made. No client sets this.
     key_id: str | None = None

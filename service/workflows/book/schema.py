@@ -1,5 +1,6 @@
 """Read and change the schema."""
 
+import time
 from collections import Counter
 
 import orjson
@@ -11,10 +12,13 @@ from service.domain.errors import Conflict
 from service.domain.notices import Notice, warning
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Field, Schema
-from service.store import applicants, audit, schemas, state
+from service.store import applicants, audit, schemas
 from service.store.database import Connection
+from service.store.idempotency import Retry
 from service.workflows.cache import wait_for_caches
+from service.workflows.guards import Guard, unguarded
 from service.workflows.installation import Installation
+from service.workflows.once import earlier, once
 
 
 def current(installation: Installation) -> Schema:
@@ -50,8 +54,30 @@ def cautions(installation: Installation, schema: Schema) -> list[str]:
     return [*signs, advice] if signs else []
 
 
-def change(installation: Installation, caller: Caller, schema: Schema) -> None:
+def change(
+    installation: Installation,
+    caller: Caller,
+    schema: Schema,
+    guard: Guard = unguarded,
+    retry: Retry | None = None,
+) -> None:
+    def save() -> bool:
+        guard(connection)
+        # The scan held no lock, so records may have changed since.
+        if audit.last_id(connection) != last_change:
+            _refuse_contradictions(connection, altered)
+        schemas.make_current(connection, schema.document)
+        added = [name for name in schema.columns if name not in before.columns]
+        removed = [name for name in before.columns if name not in schema.columns]
+        changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
+        audit.add(connection, caller, "schema_set", added=added, removed=removed, changed=changed)
+        return True
+
     database = installation.database
+    with database.read() as connection:
+        # A repeat must not wait for the book, which the import that followed may hold.
+        if earlier(connection, retry, bool, time.time()):
+            return
     with database.book_lock():
         with database.read() as connection:
             before, last_change = schemas.current(connection), audit.last_id(connection)
@@ -64,17 +90,7 @@ def change(installation: Installation, caller: Caller, schema: Schema) -> None:
             ]
             _refuse_contradictions(connection, altered)
         with database.write() as connection:
-            state.lock(connection)
-            # The scan above held no lock, so records may have changed since.
-            if audit.last_id(connection) != last_change:
-                _refuse_contradictions(connection, altered)
-            schemas.make_current(connection, schema.document)
-            added = [name for name in schema.columns if name not in before.columns]
-            removed = [name for name in before.columns if name not in schema.columns]
-            changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
-            audit.add(
-                connection, caller, "schema_set", added=added, removed=removed, changed=changed
-            )
+            once(connection, retry, bool, save)
     wait_for_caches()
 
 

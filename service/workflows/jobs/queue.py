@@ -11,7 +11,7 @@ from service.domain.errors import NotFound
 from service.domain.jobs import ImportJob, Job, JobCount, TrainingJob
 from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
-from service.store import jobs
+from service.store import jobs, state
 from service.store.idempotency import Retry
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
@@ -39,6 +39,7 @@ def queue_import(
 ) -> Job:
     """The job takes the upload's id, so queueing it twice makes one job."""
     with installation.database.write() as connection:
+        state.lock(connection)
         return jobs.read(connection, upload_id) or jobs.add(
             connection, upload_id, caller, kind, options
         )
@@ -63,10 +64,13 @@ def queue_file(
         return once(connection, retry, kind, change)
 
 
-def read(installation: Installation, job_id: str) -> Job:
+def find(installation: Installation, job_id: str) -> Job | None:
     with installation.database.read() as connection:
-        job = jobs.read(connection, job_id) if re.match(ids.PATTERN, job_id) else None
-    if not job:
+        return jobs.read(connection, job_id) if re.match(ids.PATTERN, job_id) else None
+
+
+def read(installation: Installation, job_id: str) -> Job:
+    if not (job := find(installation, job_id)):
         raise NotFound("unknown_job", "There is no job with this id.")
     if isinstance(job, TrainingJob) and job.result and job.result.promoted:
         # Whoever reads that a version went live must find it live on every worker.

@@ -15,6 +15,7 @@ from service.domain.deciding.prediction import PredictionFilters, RecordedPredic
 from service.domain.deciding.replay import Replay, replay
 from service.domain.deciding.review_validation import held_to_policy
 from service.domain.errors import Erased, NotFound
+from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
 from service.files.writer import csv_text, recorded_cells, recorded_columns
 from service.store import predictions, schemas, versions
@@ -85,14 +86,36 @@ def search(
     installation: Installation, filters: PredictionFilters, limit: int, cursor: str | None = None
 ) -> Page[RecordedPrediction]:
     """The newest first."""
+    return _page(
+        installation, limit, lambda x: predictions.newest_ids(x, filters, limit + 1, cursor)
+    )
+
+
+def waiting(
+    installation: Installation, limit: int, cursor: str | None = None
+) -> Page[RecordedPrediction]:
+    """The referrals that await an officer, the oldest first."""
+    return _page(installation, limit, lambda x: predictions.oldest_waiting(x, limit + 1, cursor))
+
+
+def _page(
+    installation: Installation, limit: int, ids_in: Callable[[Connection], list[str]]
+) -> Page[RecordedPrediction]:
     with installation.database.read() as connection:
-        page = page_of(predictions.newest_ids(connection, filters, limit + 1, cursor), limit, str)
+        page = page_of(ids_in(connection), limit, str)
         found = predictions.read_many(connection, page.items)
     return Page([held_to_policy(x, installation.cache.decider) for x in found if x], page.next)
 
 
+def queue_length(installation: Installation) -> int:
+    with installation.database.read() as connection:
+        return predictions.queue_length(connection)
+
+
 @in_lane(Lane.EXPORTS)
-def export(installation: Installation, filters: PredictionFilters) -> Iterator[str]:
+def export(
+    installation: Installation, filters: PredictionFilters, with_monitored: bool = True
+) -> Iterator[str]:
     """As of one moment."""
     with installation.database.snapshot() as connection:
         decider_of = deciders(connection)
@@ -101,6 +124,9 @@ def export(installation: Installation, filters: PredictionFilters) -> Iterator[s
             versions.read(connection, n).schema for n in predictions.versions_used(connection)
         ]
         names = list(dict.fromkeys(name for source in sources for name in source.fields))
+        if not with_monitored:
+            hidden = {name for source in sources for name in Schema(source).monitored}
+            names = [name for name in names if name not in hidden]
         yield csv_text([recorded_columns(names)])
         cursor = None
         while page := predictions.newest_ids(connection, filters, limits.PAGE_ROWS, cursor):

@@ -16,6 +16,7 @@ from service.store.idempotency import Retry
 from service.store.reviews import Origin
 from service.workflows.book.records import put
 from service.workflows.book.staged_rows import require_settled, write_settled
+from service.workflows.guards import Guard, unguarded
 from service.workflows.installation import Installation
 from service.workflows.once import once
 from service.workflows.scoring import decisions
@@ -29,12 +30,14 @@ def record_review(
     retry: Retry | None = None,
     *,
     corrects: bool = False,
+    guard: Guard = unguarded,
 ) -> RecordedPrediction:
     step = _correction if corrects else _first
     given = parse_review(body)
     decider = installation.cache.decider(decisions.read(installation, prediction_id).model_version)
 
     def change(connection: Connection) -> str:
+        guard(connection)
         prediction = decisions.existing(connection, prediction_id)
         step(connection, caller, prediction, ruling_on(prediction, given, decider, caller.name))
         events.add(connection, PredictionReviewed(prediction_id))
@@ -46,6 +49,31 @@ def record_review(
 
     reviewed = write_settled(installation.database, review_once)
     return held_to_policy(reviewed, installation.cache.decider)
+
+
+def rulings_are(prediction_id: str, expected: int) -> Guard:
+    """That nobody has reviewed or corrected it since it had that many rulings."""
+
+    def guard(connection: Connection) -> None:
+        review = decisions.existing(connection, prediction_id).review
+        if review and len(review.history) + 1 != expected:
+            verb = "approved" if review.decision == "approve" else "declined"
+            detail = (
+                f"{review.officer} has {verb} this since you opened it. Yours was not recorded."
+            )
+            raise Conflict("already_reviewed", detail)
+
+    return guard
+
+
+def may_correct(installation: Installation, caller: Caller, prediction_id: str) -> bool:
+    """For a prediction that has a review."""
+    with installation.database.read() as connection:
+        return _may_correct(caller, reviews.origin(connection, prediction_id))
+
+
+def _may_correct(caller: Caller, origin: Origin) -> bool:
+    return caller.may("admin") or origin.key_id == caller.key_id
 
 
 def _first(
@@ -71,7 +99,7 @@ def _correction(
     if not (earlier := prediction.review):
         raise Conflict("not_reviewed", "This prediction has no review to correct.")
     origin = reviews.origin(connection, prediction.id)
-    if not caller.may("admin") and origin.key_id != caller.key_id:
+    if not _may_correct(caller, origin):
         raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
     # The record may since have been edited or deleted, and that stands.
     record = origin.record_id and applicants.read(connection, origin.record_id)

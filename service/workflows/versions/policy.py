@@ -8,7 +8,7 @@ from service.domain.access import Caller
 from service.domain.book.arrays import read_book
 from service.domain.deciding.policy import Policy
 from service.domain.deciding.policy_validation import check_policy, parse_policy
-from service.domain.errors import Conflict, Invalid
+from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.training.policy_effect import MOST_GROUP_RECORDS, under_policy
 from service.domain.training.train import TrainedScorecard
@@ -16,6 +16,7 @@ from service.domain.versions.version import ModelVersion
 from service.store import applicants, audit, schemas, state, versions
 from service.store.database import Connection
 from service.store.idempotency import Retry
+from service.workflows.guards import Guard, unguarded
 from service.workflows.installation import Installation
 from service.workflows.once import once
 from service.workflows.versions import catalog
@@ -37,17 +38,6 @@ def in_force(connection: Connection) -> Policy:
 def read(installation: Installation) -> Policy:
     with installation.database.read() as connection:
         return in_force(connection)
-
-
-def check_live(connection: Connection, expected: int | None) -> None:
-    """0 expects that nothing is live. The caller holds the lock on the state."""
-    if expected is not None and (live := state.read(connection).live_version or 0) != expected:
-        found = f"Version {live} is live" if live else "No version is live"
-        raise Conflict(
-            "live_changed",
-            f"{found}, and not {f'version {expected}' if expected else 'none'} as expected. "
-            "Nothing was changed. See what changed since, then decide again.",
-        )
 
 
 class Drafts:
@@ -73,7 +63,7 @@ def change(
     installation: Installation,
     caller: Caller,
     document: object,
-    expect_live: int | None = None,
+    guard: Guard = unguarded,
     retry: Retry | None = None,
 ) -> SavedPolicy:
     drafts = Drafts()
@@ -82,7 +72,7 @@ def change(
         return drafts.of(connection, live, parse_policy(document, Schema(live.schema)))
 
     def save() -> SavedPolicy:
-        check_live(connection, expect_live)
+        guard(connection)
         if live := versions.live(connection):
             note = f"The weights of version {live.version} with a new policy"
             made = catalog.add(connection, caller, draft(live), "policy", note, live.version)

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from service.domain.access import Caller
 from service.domain.checks import listed
 from service.domain.errors import Conflict, Invalid
 from service.domain.events import VersionLive
-from service.domain.notices import Notice
 from service.domain.schema.fields import Schema
 from service.domain.training.train import TrainedScorecard
 from service.domain.training.warnings import blocking_codes
@@ -17,6 +18,7 @@ from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
+from service.workflows.guards import Guard, unguarded
 from service.workflows.installation import Installation
 from service.workflows.once import once
 from service.workflows.versions import catalog, policy
@@ -27,18 +29,23 @@ def history(installation: Installation, limit: int, cursor: int | None = None) -
         return versions.history(connection, limit, cursor)
 
 
+def _effect(connection: Connection, after: ModelVersion, action: str) -> Switch:
+    before, in_force = versions.live(connection), policy.in_force(connection)
+    previous = before.version if before else None
+    is_an_edit = action == "promote" and previous is not None and after.based_on == previous
+    warnings = policy_warnings(in_force, after.policy, is_an_edit)
+    return Switch(after.version, previous, changes(before, after, in_force), warnings)
+
+
 def _switch(
     connection: Connection, caller: Caller, number: int, action: str, rolls_back_to: int | None
 ) -> Switch:
-    before, after = versions.live(connection), versions.read(connection, number)
-    previous, in_force = before.version if before else None, policy.in_force(connection)
-    if previous != number:
+    switch = _effect(connection, versions.read(connection, number), action)
+    if (previous := switch.previous_version) != number:
         versions.make_live(connection, number, action, caller.name, rolls_back_to)
         audit.add(connection, caller, action, version=number, previous_version=previous)
         events.add(connection, VersionLive(number, previous))
-    is_an_edit = action == "promote" and previous is not None and after.based_on == previous
-    warnings = policy_warnings(in_force, after.policy, is_an_edit)
-    return Switch(number, previous, changes(before, after, in_force), warnings)
+    return switch
 
 
 def _promote(connection: Connection, caller: Caller, version: ModelVersion, force: bool) -> Switch:
@@ -55,13 +62,26 @@ def _promote(connection: Connection, caller: Caller, version: ModelVersion, forc
     return _switch(connection, caller, version.version, "promote", last.id if last else None)
 
 
-def unasked_drops(installation: Installation, number: int) -> tuple[Notice, ...]:
-    """What promoting a version would take from the policy, unless it is an edit of that policy."""
+def effect_of_promoting(installation: Installation, number: int) -> Switch:
+    """Changes nothing. What an edit of the live policy drops is meant, and gets no warning."""
     with installation.database.read() as connection:
-        version, live = versions.read(connection, number), state.read(connection).live_version
-        if live and version.based_on == live:
-            return ()
-        return policy_warnings(policy.in_force(connection), version.policy, is_an_edit=False)
+        switch = _effect(connection, version := versions.read(connection, number), "promote")
+    is_an_edit = switch.previous_version and version.based_on == switch.previous_version
+    return replace(switch, warnings=()) if is_an_edit else switch
+
+
+def effect_of_rollback(installation: Installation) -> Switch | None:
+    """Changes nothing. None if there is nothing to go back to."""
+    with installation.database.read() as connection:
+        to = _step_before(connection)
+        return (
+            _effect(connection, versions.read(connection, to.version), "rollback") if to else None
+        )
+
+
+def _step_before(connection: Connection) -> versions.Step | None:
+    last = versions.step(connection)
+    return versions.step(connection, last.rolls_back_to) if last and last.rolls_back_to else None
 
 
 def promote_if_due(
@@ -86,7 +106,7 @@ def promote(
     number: int,
     force: bool = False,
     keep_policy: bool = False,
-    expect_live: int | None = None,
+    guard: Guard = unguarded,
     retry: Retry | None = None,
 ) -> Switch:
     drafts = policy.Drafts()
@@ -98,7 +118,7 @@ def promote(
         return None if kept == version.policy else drafts.of(connection, version, kept)
 
     def change() -> Switch:
-        policy.check_live(connection, expect_live)
+        guard(connection)
         version = versions.read(connection, number)
         if keep_policy and (draft := with_live_policy(version)):
             note = f"The weights of version {number} with the policy in force"
@@ -117,17 +137,14 @@ def promote(
 def rollback(
     installation: Installation,
     caller: Caller,
-    expect_live: int | None = None,
+    guard: Guard = unguarded,
     retry: Retry | None = None,
 ) -> Switch:
     """Undo the last promotion that still stands, so that rolling back again goes further back."""
 
     def change() -> Switch:
-        policy.check_live(connection, expect_live)
-        last = versions.step(connection)
-        if not (
-            last and last.rolls_back_to and (to := versions.step(connection, last.rolls_back_to))
-        ):
+        guard(connection)
+        if not (to := _step_before(connection)):
             raise Conflict("nothing_to_roll_back", "No version was live before this one.")
         return _switch(connection, caller, to.version, "rollback", to.rolls_back_to)
 
