@@ -50,7 +50,8 @@ def create_app(installation: Installation) -> flask.Flask:
 
     @app.errorhandler(Exception)
     def as_problem_document(error: Exception) -> flask.Response:
-        return response(problem_reply(error, g.request_log.id, request.path))
+        page = console.page_for_a_lost_browser(error)
+        return page or response(problem_reply(error, g.request_log.id, request.path))
 
     @app.after_request
     def close_log(reply: flask.Response) -> flask.Response:

@@ -1,35 +1,52 @@
 """The console: pages rendered on the server, with no script."""
 
+from contextlib import suppress
+
 import flask
 import jinja2
+from flask import g, request
 
-from service.console import data, decisions, overview, policy, repayment, sign_in, trial, versions
-from service.console.pages import error_page
+from service.console import (
+    data,
+    decisions,
+    overview,
+    policy,
+    repayment,
+    reviews,
+    sign_in,
+    trial,
+    uploads,
+    versions,
+)
+from service.console.pages import error_page, secured, signed_in
+from service.console.words import reworded
+from service.domain.errors import Unavailable
 from service.reports import wording
 from service.reports.standalone import STYLES, TEMPLATES
 
-_POLICY = (
-    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
-    "base-uri 'none'; frame-ancestors 'none'"
+_SECTIONS = (
+    sign_in,
+    overview,
+    trial,
+    data,
+    uploads,
+    versions,
+    policy,
+    decisions,
+    reviews,
+    repayment,
 )
 
 
 def install(app: flask.Flask) -> None:
     console = flask.Blueprint("console", __name__, static_folder="static")
-    for module in (sign_in, overview, trial, data, versions, policy, decisions, repayment):
+    for module in _SECTIONS:
         console.register_blueprint(module.pages)
     console.add_url_rule(
         "/static/report.css", "style", lambda: flask.send_file(str(STYLES / "report.css"))
     )
     console.register_error_handler(Exception, error_page)
-
-    @console.after_request
-    def secure(reply: flask.Response) -> flask.Response:
-        reply.headers["Content-Security-Policy"] = _POLICY
-        reply.headers["Referrer-Policy"] = "same-origin"
-        reply.headers.setdefault("Cache-Control", "no-store")
-        return reply
-
+    console.after_request(secured)
     app.register_blueprint(console)
     app.jinja_loader = jinja2.ChoiceLoader([jinja2.PackageLoader(__name__), TEMPLATES])
     app.jinja_env.trim_blocks = True
@@ -40,5 +57,16 @@ def install(app: flask.Flask) -> None:
         wording.rate,
         wording.decimal,
         wording.value,
+        reworded,
     ):
         app.add_template_filter(show)
+
+
+def page_for_a_lost_browser(error: Exception) -> flask.Response | None:
+    """None unless a browser asked for an address that is neither a page nor the API's."""
+    is_browser = "text/html" in request.accept_mimetypes.values()
+    if request.url_rule or not is_browser or request.path.startswith(("/v1/", "/v2/")):
+        return None
+    with suppress(Unavailable):
+        g.caller = signed_in()
+    return secured(flask.make_response(error_page(error)))

@@ -1,10 +1,12 @@
 """How the service is doing: the overview, monitoring and the audit log."""
 
+from functools import partial
+
 import flask
 
-from service.console.pages import Page, filled, installation, needs, numbers, render
-from service.domain import limits
-from service.domain.checks import load
+from service.console.pages import ON_A_PAGE, Page, download, installation, needs, refusals, render
+from service.domain.access import AuditFilters
+from service.domain.checks import Text, Whole, load
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.oversight.backtest import ALARM_CODES
 from service.reports.activity_tables import audit_table, monitoring_tables
@@ -12,13 +14,19 @@ from service.reports.charts import Axis, bar_chart
 from service.reports.oversight_page import oversight_page
 from service.reports.wording import decimal
 from service.workflows.book import records
-from service.workflows.oversight.audit import audit_log
-from service.workflows.oversight.monitoring import PeriodShape, WindowShape, monitor
+from service.workflows.oversight.audit import actors_and_actions, audit_log
+from service.workflows.oversight.monitoring import DEFAULT_DAYS, PeriodShape, WindowShape, monitor
 from service.workflows.oversight.report import oversight_report
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
 
 pages = flask.Blueprint("overview", __name__)
+
+
+class _AuditShape(PeriodShape):
+    actor = Text()
+    action = Text()
+    cursor = Whole()
 
 
 @pages.get("/")
@@ -42,27 +50,52 @@ def home() -> Page:
     )
 
 
+_monitoring_page = partial(render, "monitoring.html", default_days=DEFAULT_DAYS)
+
+
 @pages.get("/monitoring")
 @needs("read")
 def monitoring() -> Page:
-    window = filled("since", "until") | numbers("version")
-    report, chart = monitor(installation(), **load(WindowShape(), window)), None
-    if report.drift and report.drift.requests and report.drift.inputs:
-        bars = [(name, found.psi or 0) for name, found in report.drift.inputs.items()]
-        bars = sorted(bars, key=lambda bar: -bar[1])[:12]
-        chart = bar_chart("The inputs that moved most", Axis("PSI against training", decimal), bars)
-    return render("monitoring.html", report=report, chart=chart, tables=monitoring_tables(report))
+    with refusals() as form:
+        window = form.texts("since", "until") | form.numbers("version")
+        form.check()
+        report, chart = monitor(installation(), **load(WindowShape(), window)), None
+        if report.drift and report.drift.requests and report.drift.inputs:
+            bars = [(name, found.psi or 0) for name, found in report.drift.inputs.items()]
+            bars = sorted(bars, key=lambda bar: -bar[1])[:12]
+            axis = Axis("PSI against training", decimal)
+            chart = bar_chart("The inputs that moved most", axis, bars)
+        tables = monitoring_tables(report)
+        return _monitoring_page(report=report, chart=chart, tables=tables)
+    return _monitoring_page()
 
 
 @pages.get("/report")
 @needs("read")
 def report() -> Page:
-    found = oversight_report(installation(), **load(PeriodShape(), filled("since", "until")))
-    return oversight_page(found), {"Content-Disposition": 'attachment; filename="oversight.html"'}
+    with refusals() as form:
+        period = load(PeriodShape(), form.texts("since", "until"))
+        found = oversight_report(installation(), **period)
+        return oversight_page(found), download("oversight.html")
+    return _monitoring_page()
 
 
 @pages.get("/audit")
 @needs("read")
 def audit() -> Page:
-    entries = audit_log(installation(), limits.PAGE_ROWS).items
-    return render("audit.html", table=audit_table(entries))
+    actors, actions = actors_and_actions(installation())
+    with refusals() as form:
+        chosen = form.texts("actor", "action", "since", "until")
+        asked = load(_AuditShape(), chosen | form.numbers("cursor"))
+        cursor, action = asked.pop("cursor", None), asked.pop("action", None)
+        filters = AuditFilters(**asked, actions=(action,) if action else ())
+        page = audit_log(installation(), ON_A_PAGE, cursor, filters)
+        return render(
+            "audit.html",
+            actors=actors,
+            actions=actions,
+            table=audit_table(page.items),
+            filters=chosen,
+            cursor=page.next,
+        )
+    return render("audit.html", actors=actors, actions=actions)

@@ -1,26 +1,38 @@
-"""What all pages share: who may see them, forms that other sites cannot send, and errors."""
+"""What all pages share: who may see them, forms that act once, and refusals that lose nothing."""
 
-import hashlib
-import hmac
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any
 
 import flask
 from flask import g, request
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
 
+from service.console import cookies
+from service.console.forms import Form
 from service.domain import limits
-from service.domain.checks import Json
-from service.domain.errors import Forbidden
+from service.domain.access import Caller
+from service.domain.errors import Forbidden, Problem
 from service.failures import as_problem
+from service.store.idempotency import Retry
 from service.workflows.access import sessions
+from service.workflows.guards import Guard, Subject, unchanged_since
 from service.workflows.installation import Installation
-
-COOKIE = "creditline_session"
+from service.workflows.once import retry_of
+from service.workflows.oversight.audit import last_watched_id
 
 Page = ResponseReturnValue
 View = Callable[..., Page]
+
+ON_A_PAGE = 50
+FORM_BYTES = 4 * limits.MEGABYTE
+_POLICY = (
+    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'"
+)
 
 
 def installation() -> Installation:
@@ -28,31 +40,32 @@ def installation() -> Installation:
     return found
 
 
-def form_token(cookie: str) -> str:
-    """Another site can make a browser send the cookie, but cannot read it to work this out."""
-    return hashlib.sha256(f"form:{cookie}".encode(errors="replace")).hexdigest()
+def signed_in() -> Caller | None:
+    session = cookies.read(cookies.SESSION)
+    return sessions.signed_in(installation(), session) if session else None
 
 
-def check_form(most_bytes: int) -> None:
-    request.max_content_length = most_bytes
-    request.max_form_memory_size = 4 * limits.MEGABYTE
-    cookie, token = request.cookies.get(COOKIE), request.form.get("form_token", "")
-    is_own = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
-    if not (cookie and is_own and hmac.compare_digest(token.encode(), form_token(cookie).encode())):
+def refuse_foreign_form(most_bytes: int = FORM_BYTES) -> None:
+    request.max_content_length, request.max_form_memory_size = most_bytes, FORM_BYTES
+    if not cookies.form_is_from_this_browser():
         raise Forbidden("foreign_form", "This form is stale, or came from another site. Reload it.")
 
 
-def needs(permission: str, most_bytes: int = 4 * limits.MEGABYTE) -> Callable[[View], View]:
+def needs(permission: str, most_bytes: int = FORM_BYTES) -> Callable[[View], View]:
     def guard(view: View) -> View:
         @wraps(view)
         def guarded(**values: Any) -> Page:
-            cookie = request.cookies.get(COOKIE)
-            g.caller = sessions.signed_in(installation(), cookie) if cookie else None
-            if not g.caller:
-                return go("sign_in.form")
-            g.caller.require(permission)
+            if not (caller := signed_in()):
+                return _to_sign_in()
+            g.caller = caller
+            caller.require(permission)
             if request.method == "POST":
-                check_form(most_bytes)
+                refuse_foreign_form(most_bytes)
+                if not cookies.form_is_from_this_session():
+                    return render("resume.html", 409, held=held_form(), address=own_address())
+            if caller.may("admin"):
+                # Read before the page's data, so that no change can slip between the two.
+                g.last_change = last_watched_id(installation())
             return view(**values)
 
         return guarded
@@ -60,37 +73,88 @@ def needs(permission: str, most_bytes: int = 4 * limits.MEGABYTE) -> Callable[[V
     return guard
 
 
+def own_address() -> str:
+    return request.script_root + request.full_path.removesuffix("?")
+
+
+def _to_sign_in() -> Page:
+    if request.method != "POST":
+        return go("sign_in.form", next=own_address() if request.full_path != "/?" else None)
+    if held := held_form():
+        return render("sign_in.html", 401, held=held, address=own_address())
+    return go("sign_in.form")
+
+
+def held_form() -> dict[str, str]:
+    """What this browser sent, to be sent again. A page cannot hold a file."""
+    if request.method == "POST" and request.mimetype != "multipart/form-data":
+        with suppress(Forbidden, HTTPException):
+            refuse_foreign_form()
+            return {n: x for n, x in request.form.items() if n not in ("form_token", "key")}
+    return {}
+
+
+def the_form() -> Form:
+    if "form" not in g:
+        g.form = Form(request.form if request.method == "POST" else request.args)
+    found: Form = g.form
+    return found
+
+
+@contextmanager
+def refusals() -> Iterator[Form]:
+    """A problem in here is noted on the form, and the view goes on to show its page again."""
+    try:
+        yield the_form()
+    except Problem as problem:
+        the_form().refuse(as_problem(problem, g.request_log.id))
+
+
+def retry() -> Retry | None:
+    """The same for both clicks of a double click, since each form that is drawn has its own id."""
+    sent = repr((request.path, sorted(request.form.items())))
+    return retry_of(g.caller, sent, None) if request.form.get("form_id") else None
+
+
+def unchanged(subject: Subject) -> Guard:
+    """That no admin has changed it since this form was first shown."""
+    seen = request.form.get("seen", 0, type=int)
+    return unchanged_since(seen if 0 <= seen <= g.last_change else 0, subject)
+
+
 def go(endpoint: str, **values: Any) -> Page:
     return flask.redirect(flask.url_for(f"console.{endpoint}", **values), 303)
 
 
-def render(template: str, status: int = 200, **context: Any) -> Page:
-    shared = {"viewer": g.get("caller"), "form_token": form_token(request.cookies.get(COOKIE, ""))}
-    return flask.render_template(template, **shared | context), status
+def download(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+def render(template: str, status: int | None = None, /, **context: Any) -> Page:
+    form = g.form if "form" in g else Form({})
+    shared = {
+        "viewer": g.get("caller"),
+        "form": form,
+        "form_token": cookies.form_token(),
+        "form_id": secrets.token_urlsafe(16),
+        "last_change": g.get("last_change", 0),
+    }
+    page = flask.render_template(template, **shared | context)
+    return page, status or (form.problem.status if form.problem else 200)
 
 
 def error_page(error: Exception) -> Page:
-    problem = as_problem(error, g.request_log.id)
-    return render("error.html", problem.status, problem=problem)
+    g.form = Form({})
+    g.form.problem = problem = as_problem(error, g.request_log.id)
+    held = held_form() if problem.status >= 500 else {}
+    return render("error.html", held=held, address=own_address())
 
 
-def filled(*names: str) -> Json:
-    """These parameters of the request, as far as they are not blank."""
-    return {name: text for name in names if (text := request.values.get(name, "").strip())}
-
-
-def numbers(*names: str) -> Json:
-    return {name: number(text) for name, text in filled(*names).items()}
-
-
-def expected_live() -> int | None:
-    """The version that was live when the form was shown."""
-    return request.form.get("expect_live", type=int)
-
-
-def number(text: str) -> float | str:
-    """Text that is no number stays text, for the workflow to refuse in its own words."""
-    try:
-        return int(text) if text.isdecimal() and len(text) < 16 else float(text)
-    except ValueError:
-        return text
+def secured(reply: flask.Response) -> flask.Response:
+    reply.headers["Content-Security-Policy"] = _POLICY
+    reply.headers["Referrer-Policy"] = "same-origin"
+    # A browser cannot go back to the answer to a form unless it may keep that.
+    caching = "private, no-cache" if request.method == "POST" else "no-store"
+    reply.headers.setdefault("Cache-Control", caching)
+    cookies.send(reply)
+    return reply

@@ -1,32 +1,32 @@
-"""The policy as a form, and the form as a policy."""
-
-import csv
-import io
-from contextlib import suppress
-from itertools import count, takewhile
-from typing import Any
+"""The policy editor, which makes drafts: versions with the live weights and a new policy."""
 
 import flask
 from flask import g, request
+from msgspec import json
 
+from service.console import policy_form
+from service.console.forms import Form
 from service.console.pages import (
+    ON_A_PAGE,
     Page,
-    expected_live,
-    filled,
     go,
     installation,
     needs,
-    number,
-    numbers,
+    refusals,
     render,
+    retry,
+    the_form,
+    unchanged,
 )
-from service.console.trial import typed
-from service.domain.checks import Json, sentences
-from service.domain.errors import Invalid
-from service.domain.schema.fields import Schema
+from service.console.rebasing import rebased
+from service.domain.checks import Json, load, parse_json
+from service.domain.deciding.policy_validation import PolicyShape
 from service.domain.structs import as_json
+from service.domain.versions.version import ModelVersion
 from service.workflows.book import schema
-from service.workflows.versions import policy
+from service.workflows.guards import KEPT_POLICY, LIVE_VERSION
+from service.workflows.versions import catalog, policy
+from service.workflows.versions.catalog import version_named
 
 pages = flask.Blueprint("policy", __name__)
 
@@ -34,77 +34,52 @@ pages = flask.Blueprint("policy", __name__)
 @pages.route("/policy", methods=["GET", "POST"])
 @needs("admin")
 def edit() -> Page:
-    opened = installation()
-    live = opened.cache.live_version
-    fields = opened.cache.decider(live).schema if live else schema.current(opened)
-    page: Json = {"live": live, "faults": [], "currency": fields.currency, "as_text": _as_text}
-    page["fields"] = [field for field in fields.columns.values() if field.use != "monitor"]
-    page["may_use_risk"] = not live or bool(opened.cache.version(live).risk)
+    opened, form = installation(), the_form()
+    recent = catalog.page(opened, ON_A_PAGE).items
+    live = catalog.live(opened)
+    fields = opened.cache.decider(live.version).schema if live else schema.current(opened)
+    in_force, page = as_json(policy.read(opened)), Json()
+    form.is_about(fields)
     if request.method != "POST":
-        shown = as_json(policy.read(opened))
-        if carried := numbers("decline_above"):
-            shown["risk"] = shown.get("risk", {}) | carried
-        return render("policy.html", 200, **page, policy=shown, carried=carried)
-    page["policy"] = _entered(fields)
-    if "more" in request.form:
-        return render("policy.html", 200, **page)
-    try:
-        made = policy.change(opened, g.caller, page["policy"], expected_live()).model_version
-    except Invalid as problem:
-        return render("policy.html", problem.status, **page | {"faults": sentences(problem.errors)})
-    return go("versions.comparison", a=live, b=made) if made else go("policy.edit", kept=1)
+        page = _start(form, in_force)
+    else:
+        with refusals():
+            mine = policy_form.entered(form, fields)
+            form.check()
+            if not form.text("more"):
+                return _save(mine, live)
+        if form.is_stale:
+            base = load(PolicyShape(), parse_json(form.text("base") or "{}"), "bad_form")
+            policy_form.show(form, rebased(base, mine, as_json(policy.read(opened))))
+    return render(
+        "policy.html",
+        **page,
+        live=live and live.version,
+        base=json.encode(in_force).decode(),
+        drafts=[x for x in recent if live and x.based_on == live.version],
+        fields=[field for field in fields.columns.values() if field.use != "monitor"],
+        may_use_risk=not live
+        or live.risk
+        or any(name.startswith(("risk.", "grades.")) for name in form.texts(*form.entered)),
+    )
 
 
-def _as_text(value: Any) -> str:
-    if not isinstance(value, list):
-        return ("yes" if value else "no") if isinstance(value, bool) else str(value)
-    text = io.StringIO()
-    csv.writer(text, lineterminator="").writerow(map(_as_text, value))
-    return text.getvalue()
+def _start(form: Form, in_force: Json) -> Json:
+    """Fills in the form, and returns what the page must say about that."""
+    shown, draft, cache = in_force, None, installation().cache
+    if name := form.text("draft"):
+        draft = cache.version(version_named(name))
+        # What has gone live since the draft was made must not be undone by it.
+        base = as_json(cache.version(draft.based_on).policy) if draft.based_on else in_force
+        shown = rebased(base, as_json(draft.policy), in_force)
+    # From a link, so it is no person's spelling.
+    if (threshold := request.args.get("decline_above", type=float)) is not None:
+        shown = shown | {"risk": shown.get("risk", {}) | {"decline_above": threshold}}
+    policy_form.show(form, shown)
+    return {"draft": draft, "threshold": threshold}
 
 
-def _rows(prefix: str, *keys: str) -> list[tuple[str, Json]]:
-    """The form's numbered rows, each with its prefix and what was filled in."""
-    prefixes = (f"{prefix}.{index}" for index in count())
-    present = takewhile(lambda row: f"{row}.{keys[0]}" in request.form, prefixes)
-    return [
-        (row, {key: text for key in keys if (text := request.form.get(f"{row}.{key}", "").strip())})
-        for row in present
-    ]
-
-
-def _condition(row: Json, fields: Schema) -> Json:
-    field = fields.columns.get(row["field"])
-    if not field or "value" not in row:
-        return row
-    if row.get("op", "").endswith("in"):
-        # What is no list stays text, which the policy's own check then refuses.
-        with suppress(csv.Error):
-            items = next(csv.reader([" ".join(row["value"].splitlines())], skipinitialspace=True))
-            return row | {"value": [typed(field, item) for item in items]}
-        return row
-    return row | {"value": typed(field, row["value"])}
-
-
-def _entered(fields: Schema) -> Json:
-    rules = []
-    for prefix, rule in _rows("rule", "id", "then", "reason"):
-        rows = _rows(f"{prefix}.when", "field", "op", "value")
-        if when := [_condition(row, fields) for _, row in rows if "field" in row]:
-            rules.append({"id": when[0]["field"], **rule, "when": when})
-    line = numbers("min", "max", "round_to")
-    caps = [row for _, row in _rows("cap", "field", "times") if "field" in row]
-    if caps:
-        line["caps"] = [cap | {"times": number(cap.get("times", ""))} for cap in caps]
-    band = list(numbers("refer_from", "refer_to").values())
-    given = numbers("risk.refer_above", "risk.decline_above")
-    risk = {name.removeprefix("risk."): x for name, x in given.items()}
-    risk |= dict.fromkeys(filled("replaces_approval"), True)
-    grades = [
-        {key: text if key == "name" else number(text) for key, text in row.items()}
-        for _, row in _rows("grade", "name", "up_to", "max_line", "interest_rate")
-        if row
-    ]
-    parts = {"rules": rules, "refer_between": band, "line": line, "risk": risk, "grades": grades}
-    entered: Json = {key: x for key, x in parts.items() if x} | numbers("cutoff")
-    return entered | ({"unfamiliar": "score"} if request.form.get("unfamiliar") == "score" else {})
+def _save(document: Json, live: ModelVersion | None) -> Page:
+    guard = unchanged(LIVE_VERSION if live else KEPT_POLICY)
+    made = policy.change(installation(), g.caller, document, guard, retry()).model_version
+    return go("versions.comparison", b=made) if made else go("policy.edit", kept="yes")

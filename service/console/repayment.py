@@ -3,8 +3,8 @@
 import flask
 from flask import g
 
-from service.console.pages import Page, filled, installation, needs, numbers, render
-from service.domain.checks import load
+from service.console.pages import Page, installation, needs, refusals, render
+from service.domain.checks import Json, load
 from service.domain.oversight.cutoffs import EconomicsShape
 from service.reports.repayment_charts import backtest_chart, cutoff_charts
 from service.reports.repayment_tables import backtest_tables, best_cutoff, cutoff_table
@@ -18,16 +18,16 @@ pages = flask.Blueprint("repayment", __name__)
 @pages.get("/repayment")
 @needs("read")
 def backtest() -> Page:
-    opened, asked = installation(), filled("since", "until") | numbers("version", "months")
-    found, live = read_backtest(opened, **load(BacktestShape(), asked)), opened.cache.live_version
-    return render(
-        "repayment.html",
-        outcomes=outcomes.count(opened),
-        with_risk=live and opened.cache.version(live).risk and live,
-        alarms=found.alarms,
-        chart=backtest_chart(found),
-        tables=list(backtest_tables(found)),
-    )
+    opened, live = installation(), installation().cache.live_version
+    page: Json = {"outcomes": outcomes.count(opened)}
+    page["with_risk"] = live and opened.cache.version(live).risk and live
+    with refusals() as form:
+        asked = form.texts("since", "until") | form.numbers("version", "months")
+        form.check()
+        found = read_backtest(opened, **load(BacktestShape(), asked))
+        page |= {"alarms": found.alarms, "chart": backtest_chart(found)}
+        page["tables"] = list(backtest_tables(found))
+    return render("repayment.html", **page)
 
 
 def _editor_at(threshold: float) -> str:
@@ -37,20 +37,18 @@ def _editor_at(threshold: float) -> str:
 @pages.get("/versions/<name>/cutoffs")
 @needs("read")
 def cutoff_page(name: str) -> Page:
-    opened, economics = installation(), load(EconomicsShape(), numbers("margin", "loss_rate"))
-    found, live = cutoffs(opened, version_named(name), **economics), opened.cache.live_version
+    opened, live = installation(), installation().cache.live_version
+    version = opened.cache.version(version_named(name))
     # The editor changes the policy on the live weights. On others a threshold means other things.
-    is_live = (
-        live and opened.cache.version(live).risk == opened.cache.version(found.model_version).risk
-    )
+    is_live = live and opened.cache.version(live).risk == version.risk
     address_of = _editor_at if is_live and g.caller.may("admin") else None
-    return render(
-        "cutoffs.html",
-        found=found,
-        live=live,
-        is_live=is_live,
-        summary=best_cutoff(found),
-        charts=list(cutoff_charts(found, address_of)),
-        table=cutoff_table(found),
-        links=[address_of(x.decline_above) for x in found.items if address_of],
-    )
+    page: Json = {"version": version, "live": live, "is_live": is_live}
+    with refusals() as form:
+        economics = form.numbers("margin", "loss_rate", shares=True)
+        form.check()
+        found = cutoffs(opened, version.version, **load(EconomicsShape(), economics))
+        form.suggest({"margin": found.margin, "loss_rate": found.loss_rate})
+        page |= {"found": found, "summary": best_cutoff(found), "table": cutoff_table(found)}
+        page["charts"] = list(cutoff_charts(found, address_of))
+        page["links"] = [address_of(x.decline_above) for x in found.items if address_of]
+    return render("cutoffs.html", **page)

@@ -1,53 +1,60 @@
 """Signing in with an API key, and out."""
 
-import secrets
+import re
 
 import flask
-from flask import request
+from flask import g, request
 
+from service.console import cookies
 from service.console.pages import (
-    COOKIE,
     Page,
-    check_form,
-    form_token,
     go,
+    held_form,
     installation,
-    needs,
+    refusals,
+    refuse_foreign_form,
     render,
+    signed_in,
 )
-from service.domain import limits
-from service.domain.errors import Forbidden, Unauthorized
 from service.workflows.access import sessions
 
 pages = flask.Blueprint("sign_in", __name__)
 
 
-def _with_cookie(page: Page, token: str) -> Page:
-    reply = flask.make_response(page)
-    secure = request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
-    reply.set_cookie(COOKIE, token, httponly=True, samesite="Lax", secure=secure)
-    return reply
+def _wanted() -> str:
+    """The page that was asked for. Browsers take // and /\\ for the start of another site."""
+    address = request.args.get("next", "")
+    is_here = re.fullmatch(r"/(?![/\\])[^\x00-\x1f\x7f]*", address)
+    return address if is_here else flask.url_for("console.overview.home")
 
 
 @pages.get("/sign-in")
 def form() -> Page:
-    cookie = request.cookies.get(COOKIE) or secrets.token_urlsafe(32)
-    return _with_cookie(render("sign_in.html", form_token=form_token(cookie)), cookie)
+    cookies.name_browser()
+    return render("sign_in.html", address=_wanted())
 
 
 @pages.post("/sign-in")
 def enter() -> Page:
-    check_form(limits.MEGABYTE)
-    key = request.form.get("key", "").strip()
-    try:
-        token = sessions.sign_in(installation(), key)
-    except (Unauthorized, Forbidden) as problem:
-        return render("sign_in.html", problem.status, problem=problem)
-    return _with_cookie(go("overview.home"), token)
+    held = held_form()
+    with refusals() as entered:
+        refuse_foreign_form()
+        earlier = cookies.read(cookies.SESSION)
+        cookies.give(
+            cookies.SESSION, sessions.sign_in(installation(), entered.text("key"), earlier)
+        )
+        if not held:
+            return flask.redirect(_wanted(), 303)
+        g.caller = signed_in()
+        return render("resume.html", held=held, address=_wanted())
+    return render("sign_in.html", held=held, address=_wanted())
 
 
 @pages.post("/sign-out")
-@needs("read")
 def leave() -> Page:
-    sessions.sign_out(installation(), request.cookies[COOKIE])
-    return go("sign_in.form")
+    refuse_foreign_form()
+    sessions.sign_out(installation(), cookies.read(cookies.SESSION))
+    reply = flask.make_response(go("sign_in.form"))
+    # The browser has kept the answers to forms, which may show an applicant.
+    reply.headers["Clear-Site-Data"] = '"cache"'
+    return reply

@@ -1,16 +1,32 @@
 """Versions: the list, one version, a comparison, promotion and rollback."""
 
+from collections.abc import Callable
+
 import flask
 from flask import g, request
 
-from service.console.pages import Page, expected_live, go, installation, needs, render
+from service.console.pages import (
+    ON_A_PAGE,
+    Page,
+    download,
+    go,
+    installation,
+    needs,
+    refusals,
+    render,
+    retry,
+    the_form,
+    unchanged,
+)
 from service.domain import limits
-from service.domain.checks import Json
 from service.domain.errors import Conflict
+from service.domain.versions.changes import Switch
 from service.reports.activity_tables import history_table
 from service.reports.card import model_card, version_view
-from service.reports.comparison_tables import comparison_tables
+from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.version_tables import version_list
+from service.store.database import Connection
+from service.workflows.guards import LIVE_VERSION, Guard
 from service.workflows.oversight.compare import compare
 from service.workflows.versions import catalog, promotions
 from service.workflows.versions.catalog import version_named
@@ -21,13 +37,17 @@ pages = flask.Blueprint("versions", __name__)
 @pages.get("/versions")
 @needs("read")
 def every() -> Page:
-    summaries = catalog.page(installation(), limits.PAGE_ROWS).items
-    history = history_table(promotions.history(installation(), 50).items)
+    return _listing()
+
+
+def _listing() -> Page:
+    opened = installation()
     return render(
         "versions.html",
-        table=version_list(summaries),
-        history=history,
-        live=installation().cache.live_version,
+        table=version_list(catalog.page(opened, limits.PAGE_ROWS).items),
+        history=history_table(promotions.history(opened, ON_A_PAGE).items),
+        live=opened.cache.live_version,
+        rollback=promotions.effect_of_rollback(opened),
     )
 
 
@@ -36,15 +56,14 @@ def every() -> Page:
 def one(name: str) -> Page:
     cache = installation().cache
     view = version_view(cache.version(version_named(name)))
-    return render("one_version.html", 200, **view, live=cache.live_version)
+    return render("one_version.html", **view, live=cache.live_version)
 
 
 @pages.get("/versions/<name>/card")
 @needs("read")
 def card(name: str) -> Page:
     version = installation().cache.version(version_named(name))
-    download = f'attachment; filename="model-card-{version.version}.html"'
-    return model_card(version), {"Content-Disposition": download}
+    return model_card(version), download(f"model-card-{version.version}.html")
 
 
 @pages.get("/compare")
@@ -52,31 +71,60 @@ def card(name: str) -> Page:
 def comparison() -> Page:
     a, b = (version_named(request.args.get(side, "live")) for side in "ab")
     found = compare(installation(), a, b)
-    sides = map(installation().cache.version, (found.a, found.b))
-    tables, live = list(comparison_tables(found, *sides)), installation().cache.live_version
-    return render("compare.html", a=found.a, b=found.b, tables=tables, live=live)
+    before, after = map(installation().cache.version, (found.a, found.b))
+    tables, live = list(comparison_tables(found, before, after)), installation().cache.live_version
+    return render("compare.html", a=found.a, b=after, tables=tables, live=live)
 
 
 @pages.post("/versions/<int:number>/promote")
 @needs("admin")
 def promote(number: int) -> Page:
-    opened, choice = installation(), request.form.get("policy")
-    page: Json = {"number": number, "live": opened.cache.live_version, "policy": choice}
-    if not choice and (dropped := promotions.unasked_drops(opened, number)):
-        return render("keep_policy.html", 409, **page, dropped=dropped)
-    try:
-        promotions.promote(
-            opened, g.caller, number, "force" in request.form, choice == "keep", expected_live()
+    def switch(guard: Guard) -> Switch:
+        keeps_policy = the_form().text("confirm") == "keep"
+        return promotions.promote(
+            installation(),
+            g.caller,
+            number,
+            # The guard has asked about the fields that become required.
+            force=True,
+            keep_policy=keeps_policy,
+            guard=guard,
+            retry=retry(),
         )
-    except Conflict as conflict:
-        if conflict.code != "newly_required_fields":
-            raise
-        return render("force.html", conflict.status, **page, fields=list(conflict.errors))
-    return go("versions.every")
+
+    return _once_confirmed(promotions.effect_of_promoting(installation(), number), switch)
 
 
 @pages.post("/rollback")
 @needs("admin")
 def rollback() -> Page:
-    promotions.rollback(installation(), g.caller, expected_live())
-    return go("versions.every")
+    return _once_confirmed(
+        promotions.effect_of_rollback(installation()),
+        lambda guard: promotions.rollback(installation(), g.caller, guard, retry()),
+    )
+
+
+def _once_confirmed(effect: Switch | None, switch: Callable[[Guard], Switch]) -> Page:
+    """Asks first if clients would be refused, or if part of the policy would go."""
+    form = the_form()
+    must_ask = effect and (effect.warnings or effect.changes.fields.newly_required)
+
+    # As a guard, the question does not come up for the second click of a double click.
+    def guard(connection: Connection) -> None:
+        unchanged(LIVE_VERSION)(connection)
+        if must_ask and not form.text("confirm"):
+            raise Conflict("unconfirmed", "Nothing has changed yet. Read this first, then choose.")
+
+    with refusals():
+        switch(guard)
+        return go("versions.every")
+    if not effect or not must_ask or form.is_stale:
+        return _listing()
+    cache, before = installation().cache, effect.previous_version
+    fields = cache.decider(effect.live_version).schema.fields
+    return render(
+        "switch.html",
+        effect=effect,
+        needed=[fields[name].label for name in effect.changes.fields.newly_required],
+        changes=before and change_table(cache.version(before), cache.version(effect.live_version)),
+    )

@@ -3,9 +3,11 @@
 import math
 
 from service.domain.book.imports import BadCells
-from service.domain.checks import listed
+from service.domain.checks import listed, shown
+from service.domain.limits import CATEGORY_VALUES
+from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
-from service.reports.wording import Table, count, value
+from service.reports.wording import NOTHING, Table, count, value
 
 _USES = {"score": "scored", "rules": "rules only", "monitor": "monitored, never scored"}
 
@@ -46,6 +48,38 @@ def schema_table(schema: Schema, title: str, most_values: int = 8) -> Table:
     ]
     headers = ("Field", "Label", "Type", "Required", "Use", "Details")
     return Table(title, headers, rows, f"Amounts are in {schema.currency}.", text_columns=6)
+
+
+def schema_changes(before: SchemaDocument, after: SchemaDocument) -> Table:
+    old, new = _described(before), _described(after)
+    rows = [
+        (name, old.get(name, NOTHING), new.get(name, NOTHING))
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+    note = "" if rows else "There are none."
+    return Table("Changes to the schema", ("", "Stored", "Would become"), rows, note, 3)
+
+
+def _described(document: SchemaDocument) -> dict[str, str]:
+    """All that a schema says, by what it speaks of."""
+    schema = Schema(document)
+    found = {"Currency": schema.currency}
+    for name, label, kind, required, *rest in schema_table(schema, "", CATEGORY_VALUES).rows:
+        reason = schema.columns[name].reason
+        parts = [
+            label,
+            kind,
+            "optional" * (required == "no"),
+            *rest,
+            reason and f"reason: {reason}",
+        ]
+        found[f"Field {name}"] = "; ".join(filter(None, parts))
+    for header, target in schema.headers.items():
+        mapped = schema.value_maps[header].values if header in schema.value_maps else {}
+        pairs = (f"{shown(cell)} is {value(x)}" for cell, x in mapped.items())
+        found[f"Column {shown(header)}"] = "; ".join([target or "skipped", *pairs])
+    return found
 
 
 def fault_table(by_column: dict[str, list[BadCells]]) -> Table:

@@ -35,7 +35,9 @@ def _error_charts(trace: Sequence[TracePoint], start: str) -> Iterator[Markup]:
         ("Error of the pocket's weights", [(x.pocket_error_in, x.pocket_error_out) for x in trace]),
     ):
         series = []
-        for side, (name, style) in enumerate((("In sample", "first"), ("Holdout", "second dashed"))):
+        for side, (name, style) in enumerate(
+            (("In sample", "first"), ("Holdout", "second dashed"))
+        ):
             found = zip(trace, (pair[side] for pair in errors), strict=True)
             if points := [(x.update, error) for x, error in found if error is not None]:
                 series.append(Series(name, points, style))

@@ -108,6 +108,15 @@ def ruling_on(
     )
 
 
+def bounds_broken(
+    line: Amount, prediction: RecordedPrediction, decider: Decider
+) -> tuple[str, ...]:
+    """The keys of the policy that would not allow this applicant that line."""
+    applicant = matrix_of(decider.schema, [prediction.input])
+    grade = decider.scorecard.policy.grade_named(prediction.grade)
+    return decider.limits.broken_by(line, applicant, grade)
+
+
 def held_to_policy(
     prediction: RecordedPrediction, decider_of: Callable[[int], Decider]
 ) -> RecordedPrediction:
@@ -117,11 +126,7 @@ def held_to_policy(
     decider = decider_of(prediction.model_version)
 
     def broken(ruling: Ruling) -> tuple[str, ...]:
-        if not ruling.credit_line:
-            return ()
-        applicant = matrix_of(decider.schema, [prediction.input])
-        grade = decider.scorecard.policy.grade_named(prediction.grade)
-        return decider.limits.broken_by(ruling.credit_line, applicant, grade)
+        return bounds_broken(ruling.credit_line, prediction, decider) if ruling.credit_line else ()
 
     history = tuple(replace(ruling, outside_policy=broken(ruling)) for ruling in review.history)
     return replace(

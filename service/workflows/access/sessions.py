@@ -10,10 +10,13 @@ from service.workflows.installation import Installation
 SESSION_HOURS = 12
 
 
-def sign_in(installation: Installation, secret: str) -> str:
+def sign_in(installation: Installation, secret: str, earlier: str) -> str:
+    """The browser's `earlier` token stays if it stands for this key, for its other tabs' sake."""
     authenticate(installation, secret).require("read", "The console")
     token = secrets.token_urlsafe(32)
     with installation.database.write() as connection:
+        if keys.session_secret_hash(connection, hashed(earlier)) == hashed(secret):
+            return earlier
         keys.add_session(connection, hashed(token), hashed(secret), SESSION_HOURS * 3600)
     return token
 

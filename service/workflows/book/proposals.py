@@ -9,6 +9,8 @@ from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
 from service.files.faults import describe
+from service.files.formats import open_table
+from service.files.headers import BOOK, expected_headers
 from service.files.proposal.propose import Proposal, StoredBook, infer_schema
 from service.files.reader import fits
 from service.store import schemas
@@ -62,3 +64,10 @@ def fits_schema(
 ) -> bool:
     """Even a workbook's header cannot be had without reading all of it."""
     return fits(path, schema, options)
+
+
+@in_lane(Lane.FILES)
+def headers_of(
+    installation: Installation, path: Path, schema: Schema, options: ImportOptions
+) -> list[str]:
+    return open_table(path, expected_headers(schema, BOOK, {}), options).headers

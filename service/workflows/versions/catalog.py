@@ -58,3 +58,9 @@ def page(installation: Installation, limit: int, cursor: int | None = None) -> P
 def read(installation: Installation, number: int | None) -> VersionDetail:
     version = installation.cache.version(number)
     return recast(version, VersionDetail, live=version.version == installation.cache.live_version)
+
+
+def live(installation: Installation) -> ModelVersion | None:
+    """From the database, since a worker's cache may be a moment behind."""
+    with installation.database.read() as connection:
+        return versions.live(connection)

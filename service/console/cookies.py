@@ -1,0 +1,58 @@
+"""The browser's two cookies, and the token that ties a form to them."""
+
+import hashlib
+import hmac
+import secrets
+
+import flask
+from flask import g, request
+
+SESSION = "creditline_session"
+# It outlasts a session, so that a form which was filled in under an old one is not lost.
+_BROWSER = "creditline_browser"
+
+
+def read(name: str) -> str:
+    """As it will be once this reply has arrived."""
+    value: str = g.get("new_cookies", {}).get(name) or request.cookies.get(name, "")
+    return value
+
+
+def give(name: str, value: str) -> None:
+    g.setdefault("new_cookies", {})[name] = value
+
+
+def name_browser() -> None:
+    give(_BROWSER, read(_BROWSER) or secrets.token_urlsafe(32))
+
+
+def send(reply: flask.Response) -> None:
+    secure = request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
+    for name, value in g.get("new_cookies", {}).items():
+        reply.set_cookie(name, value, httponly=True, samesite="Lax", secure=secure)
+
+
+def _digest(name: str) -> str:
+    """Another site can make a browser send a cookie, but cannot read it to work this out."""
+    return hashlib.sha256(f"form:{read(name)}".encode(errors="replace")).hexdigest()
+
+
+def form_token() -> str:
+    # Another site's POST arrives without cookies, and must not replace them.
+    if request.method == "GET" and not read(_BROWSER):
+        name_browser()
+    return f"{_digest(_BROWSER)}_{_digest(SESSION)}"
+
+
+def _halves_sent() -> list[bytes]:
+    return [x.encode(errors="replace") for x in request.form.get("form_token", "").partition("_")]
+
+
+def form_is_from_this_browser() -> bool:
+    is_own = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
+    matches = hmac.compare_digest(_halves_sent()[0], _digest(_BROWSER).encode())
+    return is_own and bool(read(_BROWSER)) and matches
+
+
+def form_is_from_this_session() -> bool:
+    return hmac.compare_digest(_halves_sent()[2], _digest(SESSION).encode())

@@ -1,0 +1,121 @@
+"""A schema as the rows of a table: one for each column of a file, and for each other field."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from service.console.typed import as_text
+from service.domain.checks import Json, shown
+from service.domain.schema.fields import BOOK_NAMES, Schema
+from service.domain.schema.vocabulary import as_name
+from service.domain.structs import as_json
+from service.files.cells import BadCell
+from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, match_headers, squashed
+
+DERIVED = ("ratio", "product")
+COMMON_CELLS = ("label", "use", "direction", "reason", "features")
+FIELD_CELLS = ("type", "min", "max", "values", "missing_codes", "groups", "required", "monitor")
+# A cell that a line of a value map could not hold as it is.
+_NEEDS_QUOTES = re.compile(r'\A\Z|\A[\s"]|\s\Z|[=\r\n]')
+
+
+class Row(NamedTuple):
+    # None for a field that no column is known for.
+    header: str | None
+    is_in_file: bool
+    # What its controls hold. `role` is field, alias, skip, one of DERIVED or BOOK_NAMES, or empty.
+    cells: dict[str, str]
+    # The schema's own words for all that, which stand unless a person changes the cell.
+    spec: Json
+    columns: Json
+
+
+def rows_of(schema: Schema, headers: Sequence[str]) -> list[Row]:
+    """The file's columns come first, and an empty row last."""
+    document = as_json(schema.document)
+    specs, unused = dict(document["fields"]), dict(document.get("columns", {}))
+
+    def row(header: str, meaning: Any, columns: Json, is_in_file: bool) -> Row:
+        name = meaning["field"] if isinstance(meaning, dict) else meaning
+        spec = specs.pop(name, {})
+        cells = _cells(_role(name, bool(spec)), spec)
+        cells["name"] = name if name and name not in BOOK_NAMES else as_name(header)
+        cells["map"] = _map_text(meaning["values"]) if isinstance(meaning, dict) else ""
+        return Row(header, is_in_file, cells, spec, columns)
+
+    rows = []
+    for header in dict.fromkeys(headers):
+        if header and header not in (IDENTITY_COLUMN, *REJECT_COLUMNS):
+            key = _entry_for(header, unused, headers)
+            columns = {} if key is None else {key: unused.pop(key)}
+            meaning = _implied(header, schema) if key is None else columns[key]
+            rows.append(row(header, meaning, columns, is_in_file=True))
+    rows += [row(key, x, {key: x}, is_in_file=False) for key, x in unused.items()]
+    for name, spec in (specs | document.get("derived", {})).items():
+        role = next((key for key in DERIVED if key in spec), "field")
+        rows.append(Row(None, False, _cells(role, spec) | {"name": name}, spec, {}))
+    return [*rows, Row(None, False, _cells("", {}), {}, {})]
+
+
+def _entry_for(header: str, columns: Json, headers: Sequence[str]) -> str | None:
+    """The entry of the schema's `columns` that speaks of this header, however it is spelt."""
+    if header in columns:
+        return header
+    alike = (key for key in columns if key not in headers and squashed(key) == squashed(header))
+    return next(alike, None) if squashed(header) else None
+
+
+def _implied(header: str, schema: Schema) -> str | None:
+    """The name that the importer takes a header for. Empty if it knows none, and None to skip."""
+    found, unknown = match_headers([header], schema, BOOK, {})
+    return next(iter(found), "" if unknown else None)
+
+
+def _role(name: str | None, has_own_field: bool) -> str:
+    if has_own_field:
+        return "field"
+    if name is None:
+        return "skip"
+    return name if name in ("", *BOOK_NAMES) else "alias"
+
+
+def _cells(role: str, spec: Json) -> dict[str, str]:
+    cells = {key: as_text(spec.get(key)) for key in (*COMMON_CELLS, *FIELD_CELLS)}
+    return cells | {
+        "role": role,
+        "name": "",
+        "header": "",
+        "map": "",
+        "type": spec.get("type", "number"),
+        "use": spec.get("use", "score"),
+        # Its tick says that the field may be left out.
+        "required": "on" * (spec.get("required") is False),
+        "monitor": "on" * bool(spec.get("monitor")),
+        "operands": as_text(spec.get(role) if role in DERIVED else None),
+    }
+
+
+def _map_text(values: Json) -> str:
+    def side(text: str) -> str:
+        return orjson.dumps(text).decode() if _NEEDS_QUOTES.search(text) else text
+
+    lines = (
+        f"{side(cell)} = {'' if x is None else side(as_text(x))}" for cell, x in values.items()
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def map_entries(text: str) -> Iterator[tuple[str, str]]:
+    """Each line's cell, and what it becomes."""
+
+    def side(written: str) -> str:
+        return str(orjson.loads(written)) if written.startswith('"') else written
+
+    for line in filter(str.strip, re.split(r"\r?\n", text)):
+        try:
+            [(cell, value)] = re.findall(r'\A\s*("(?:[^"\\]|\\.)*"\s*|[^="][^=]*)=(.*)', line)
+            yield side(cell.strip()), side(value.strip())
+        except ValueError:
+            raise BadCell(f"Write each line as cell = value, not {shown(line)}.") from None

@@ -1,0 +1,222 @@
+"""The table of fields as a form, and that form as a schema."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import Struct, json
+
+from service.console.field_rows import COMMON_CELLS, DERIVED, FIELD_CELLS, Row, map_entries, rows_of
+from service.console.forms import Form, paths_of
+from service.console.rebasing import rebased
+from service.console.typed import read_list, read_number, read_value
+from service.domain.checks import Json, parse_json, shown
+from service.domain.errors import Invalid, Malformed, Problem
+from service.domain.schema.document import FieldSpec, SchemaDocument
+from service.domain.schema.fields import Field, Schema
+from service.domain.schema.validation import parse_schema
+from service.domain.structs import as_json
+from service.files.cells import BadCell
+from service.files.headers import squashed
+
+_TYPES_OF_ROLES: Json = {"approved": "boolean", "defaulted": "boolean", "credit_line": "number"}
+
+
+class _Origin(Struct):
+    """What the table was drawn from. It travels with the form."""
+
+    schema: SchemaDocument
+    headers: list[str]
+    # The stored schema that the person knows of, and the one that they began to edit.
+    stored: SchemaDocument
+    unedited: SchemaDocument
+
+
+class FieldTable:
+    def __init__(self, form: Form, stored: Schema) -> None:
+        self._form, self._stored = form, stored.document
+        self._origin = _Origin(self._stored, [], self._stored, self._stored)
+        if sent := form.text("origin"):
+            try:
+                self._origin = json.decode(sent, type=_Origin)
+            except msgspec.DecodeError:
+                raise Malformed("bad_form", "This form is damaged. Reload it.") from None
+        self.rows = rows_of(Schema(self._origin.schema), self._origin.headers)
+        if not sent:
+            self._draw()
+
+    @property
+    def origin(self) -> str:
+        return json.encode(self._origin).decode()
+
+    def show(self, document: SchemaDocument, headers: Sequence[str] | None = None) -> None:
+        self._origin.schema = document
+        self._origin.headers = self._origin.headers if headers is None else list(headers)
+        self.rows = rows_of(Schema(document), self._origin.headers)
+        self._draw()
+
+    def _draw(self) -> None:
+        cells = {f"row.{i}.{k}": x for i, row in enumerate(self.rows) for k, x in row.cells.items()}
+        whole = {"book_currency": self._origin.schema.currency, "schema": ""}
+        self._form.replace(("row.", "book_currency", "schema"), cells | whole)
+
+    def take_proposal(self, proposed: SchemaDocument) -> None:
+        """What the person has corrected by hand stays corrected."""
+        self._carry_edits(self._origin.unedited, proposed)
+        self._origin.unedited = proposed
+
+    def catch_up(self, stored: Schema) -> None:
+        """With a schema that a colleague has saved."""
+        self._carry_edits(self._origin.stored, stored.document)
+        self._origin.stored = self._origin.unedited = stored.document
+
+    def _carry_edits(self, base: SchemaDocument, onto: SchemaDocument) -> None:
+        merged = rebased(*map(as_json, (base, self._origin.schema, onto)))
+        self.show(msgspec.convert({"fields": {}} | merged, SchemaDocument))
+
+    def read(self) -> Schema:
+        """Raises if it is no valid schema, with each fault on its control."""
+        if pasted := self._form.text("schema"):
+            try:
+                schema = parse_schema(parse_json(pasted))
+            except Problem as problem:
+                raise Invalid("invalid_schema", "", {"schema": [problem.detail]}) from None
+        else:
+            document = _Reading(self._form, self.rows, as_json(self._origin.schema)).document()
+            self._form.check()
+            try:
+                schema = parse_schema(document)
+            except Invalid as problem:
+                for path, message in paths_of(problem.errors):
+                    self._form.fault(self._control_for(path, message), message)
+                raise Invalid("invalid_schema", "") from None
+        self.show(schema.document)
+        return schema
+
+    def _control_for(self, path: str, message: str) -> str:
+        name, key, *_ = *path.split("."), "name"
+        if path == "currency":
+            return "book_currency"
+        for index, row in enumerate(self.rows):
+            sent = self._form.texts("name", "role", "header", under=f"row.{index}.")
+            if path == "columns":
+                headers = [*row.columns, row.header, sent.get("header")]
+                if any(message.startswith(f"{shown(header)}:") for header in headers):
+                    return f"row.{index}.map"
+                if sent.get("role") == "alias" and message.startswith(shown(sent.get("name"))):
+                    return f"row.{index}.name"
+            elif sent.get("name") == name and sent.get("role") in ("field", *DERIVED):
+                return f"row.{index}.{'operands' if key in DERIVED else key}"
+        return ""
+
+
+class _Reading:
+    """Only the cells that a person changed are read, so the rest stays exactly as it was."""
+
+    def __init__(self, form: Form, rows: list[Row], before: Json) -> None:
+        self._form, self._before = form, before
+        self._rows = {f"row.{index}.": row for index, row in enumerate(rows)}
+        form.currency = before.get("currency", "USD")
+
+    def _is_changed(self, at: str, *keys: str) -> bool:
+        def plain(text: str) -> str:
+            # A browser drops or rewrites the line breaks in a control.
+            return re.sub(r"[\r\n]", "", text).strip()
+
+        return any(plain(self._form.text(at + k)) != plain(self._rows[at].cells[k]) for k in keys)
+
+    def document(self) -> Json:
+        form, sections = self._form, {"fields": Json(), "derived": Json(), "columns": Json()}
+        for at in self._rows:
+            role, name = form.text(f"{at}role"), form.text(f"{at}name")
+            if role in ("field", "alias", *DERIVED) and not name:
+                form.fault(f"{at}name", "Fill this in.")
+            elif not role and self._is_changed(at, "header"):
+                form.fault(f"{at}role", "Choose a role for this header.")
+            elif role in ("field", *DERIVED):
+                if name in sections["fields"] or name in sections["derived"]:
+                    advice = "To read this column into that field, choose “Another row's field”."
+                    form.fault(f"{at}name", f"Another row has this name. {advice}")
+                sections["fields" if role == "field" else "derived"][name] = self._spec(at, role)
+        for at in self._rows:
+            sections["columns"] |= self._columns(at, sections["fields"])
+        document: Json = (
+            {"currency": text} if (text := form.text("book_currency").upper()) else Json()
+        )
+        for key, found in sections.items():
+            if found or key in self._before:
+                # The rows follow the file's order, and the schema keeps its own.
+                document[key] = {
+                    x: found[x] for x in self._before.get(key, {}) if x in found
+                } | found
+        return document
+
+    def _spec(self, at: str, role: str) -> Json:
+        keys = (*COMMON_CELLS, *(FIELD_CELLS if role == "field" else ()))
+        spec = {key: x for key, x in self._rows[at].spec.items() if key in keys}
+        spec |= {key: self._value(at, key) for key in keys if self._is_changed(at, key)}
+        if role == "field":
+            spec["type"] = self._form.text(f"{at}type")
+        else:
+            spec[role] = self._form.read(f"{at}operands", read_list) or []
+        return {key: value for key, value in spec.items() if value is not None}
+
+    def _value(self, at: str, key: str) -> object:
+        form, number = self._form, partial(read_number, currency=self._form.currency)
+
+        def code(text: str) -> object:
+            return number(text) if is_numeric and re.fullmatch(r"[-+.,0-9]+", text) else text
+
+        is_numeric = form.text(f"{at}type") in ("number", "integer")
+        readers: dict[str, Any] = {
+            "min": number,
+            "max": number,
+            "values": read_list,
+            "features": read_list,
+            "missing_codes": lambda text: list(map(code, read_list(text, is_numeric))),
+            "groups": lambda text: list(map(number, read_list(text, of_numbers=True))),
+            "required": lambda _: False,
+            "monitor": lambda _: True,
+        }
+        return form.read(at + key, readers.get(key, str))
+
+    def _columns(self, at: str, fields: Json) -> Json:
+        form, row = self._form, self._rows[at]
+        if not self._is_changed(at, "role", "name", "header", "map", "label", "type"):
+            return row.columns
+        role = form.text(f"{at}role")
+        name = form.text(f"{at}name") if role in ("field", "alias") else role
+        header = row.header if row.header is not None else form.text(f"{at}header")
+        if role in ("", "skip", *DERIVED):
+            is_skipped = role == "skip" or (row.is_in_file and bool(row.cells["role"]))
+            meaning = None
+            if not is_skipped:
+                return {}
+        else:
+            kind = _TYPES_OF_ROLES.get(name) or fields.get(name, {}).get("type", "category")
+            target = Field.of(name, FieldSpec(kind))
+            values = form.read(f"{at}map", partial(self._value_map, target))
+            meaning = {"field": name, "values": values} if values else name
+        if (
+            role == "field"
+            and meaning == name
+            and not row.columns
+            and squashed(header or name) == squashed(name)
+        ):
+            return {}
+        if row.header is None and not header and role != "field":
+            form.fault(f"{at}header", "Give the header of the column that this is about.")
+        return dict.fromkeys(row.columns or [header or name], meaning)
+
+    def _value_map(self, target: Field, text: str) -> Json:
+        values = {}
+        for cell, value in map_entries(text):
+            if cell in values:
+                raise BadCell(f"{shown(cell)} has two lines.")
+            try:
+                values[cell] = read_value(value, target, self._form.currency) if value else None
+            except BadCell as fault:
+                raise BadCell(f"What {shown(cell)} becomes: {fault}") from None
+        return values

@@ -1,0 +1,174 @@
+"""What a person entered on a page, how it was read, and what is wrong with it."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from service.console.typed import as_text, read_number, read_value
+from service.console.words import reworded, with_labels
+from service.domain.checks import Json
+from service.domain.errors import Invalid, Problem
+from service.domain.schema.fields import Field, Schema
+from service.files.cells import BadCell
+
+Value = TypeVar("Value")
+
+
+class Control(NamedTuple):
+    value: str
+    fault: str
+    # The value that was understood, where that is not plainly what was typed.
+    reading: str
+    # The first one with a fault takes the focus, which also scrolls it into view.
+    has_focus: bool
+
+
+class ListedFault(NamedTuple):
+    # None for a fault that belongs to no control on the page.
+    control: str | None
+    text: str
+
+
+class Form:
+    """A control is named by its value's path in the API, so a workflow's errors find it."""
+
+    def __init__(self, entered: Mapping[str, str]) -> None:
+        self.entered = dict(entered)
+        self.problem: Problem | None = None
+        self._faults: dict[str, list[str]] = {}
+        self._readings: dict[str, str] = {}
+        self._placed: list[ListedFault] = []
+        self._labels: dict[str, str] = {}
+        self.currency = "USD"
+
+    def is_about(self, schema: Schema) -> None:
+        self.currency = schema.currency
+        self._labels = {name: field.label for name, field in schema.columns.items()}
+
+    def suggest(self, values: Mapping[str, object]) -> None:
+        """Fills in controls, unless the person has sent them."""
+        if self.entered.keys().isdisjoint(values):
+            self.entered |= {name: as_text(value) for name, value in values.items()}
+
+    def replace(self, prefixes: tuple[str, ...], values: Mapping[str, object]) -> None:
+        """Fills in the controls whose names start so, whatever was sent."""
+        self.entered = {n: x for n, x in self.entered.items() if not n.startswith(prefixes)}
+        self._readings = {n: x for n, x in self._readings.items() if not n.startswith(prefixes)}
+        self.suggest(values)
+
+    def text(self, name: str) -> str:
+        return self.entered.get(name, "").strip()
+
+    def texts(self, *names: str, under: str = "") -> Json:
+        """Those that are not blank."""
+        return {name: text for name in names if (text := self.text(under + name))}
+
+    def ticks(self, *names: str, under: str = "") -> Json:
+        return dict.fromkeys(self.texts(*names, under=under), True)
+
+    def read(self, name: str, reader: Callable[[str], Value]) -> Value | None:
+        """None if it is blank or has a fault, so `check` before acting on it."""
+        try:
+            return reader(text) if (text := self.text(name)) else None
+        except BadCell as fault:
+            self.fault(name, str(fault))
+            return None
+
+    def numbers(self, *names: str, under: str = "", shares: bool = False) -> Json:
+        reader = partial(read_number, currency=self.currency, is_share=shares)
+        found = {name: self._read_aloud(under + name, reader) for name in names}
+        return {name: number for name, number in found.items() if number is not None}
+
+    def value(self, name: str, field: Field) -> Any:
+        return self._read_aloud(name, partial(read_value, field=field, currency=self.currency))
+
+    def _read_aloud(self, name: str, reader: Callable[[str], Value]) -> Value | None:
+        value = self.read(name, reader)
+        if type(value) in (int, float) and not re.fullmatch(
+            r"-?[0-9]+(\.[0-9]+)?", self.text(name)
+        ):
+            self._readings[name] = f"Read as {as_text(value)}"
+        return value
+
+    def rows(self, path: str, preset: Collection[str] = ()) -> list[str]:
+        """Drops a list's empty and removed rows, and gives the path of each that is left.
+
+        A choice in `preset` is always made, so it does not show that a row is in use.
+        """
+        kept = [
+            cells
+            for cells in self._take_rows(path)
+            if not cells.get("remove")
+            and any(x.strip() for key, x in cells.items() if key.split(".")[-1] not in preset)
+        ]
+        for index, cells in enumerate(kept):
+            self.entered |= {f"{path}.{index}.{key}": text for key, text in cells.items()}
+        return [f"{path}.{index}" for index in range(len(kept))]
+
+    def _take_rows(self, path: str) -> list[dict[str, str]]:
+        rows: dict[str, dict[str, str]] = {}
+        for name in [name for name in self.entered if name.startswith(f"{path}.")]:
+            index, _, key = name.removeprefix(f"{path}.").partition(".")
+            rows.setdefault(index, {})[key] = self.entered.pop(name)
+        return list(rows.values())
+
+    def rows_to_show(self, path: str, least: int = 1) -> list[str]:
+        """Those that are filled in, and an empty one."""
+        own = (
+            name.removeprefix(f"{path}.") for name in self.entered if name.startswith(f"{path}.")
+        )
+        count = len({name.partition(".")[0] for name in own})
+        return [f"{path}.{index}" for index in range(max(count + 1, least))]
+
+    def fault(self, name: str, message: str) -> None:
+        self._faults.setdefault(name, []).append(message)
+
+    def check(self) -> None:
+        if self._faults:
+            raise Invalid("invalid_form", "")
+
+    def refuse(self, problem: Problem) -> None:
+        self.problem = problem
+        # The errors of a file are keyed by its columns, and not by what was entered.
+        if problem.code.startswith("invalid_") and problem.code != "invalid_rows":
+            for name, message in paths_of(problem.errors):
+                self.fault(name, message)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the person is being told of a colleague's change."""
+        return bool(self.problem and self.problem.code in ("changed_meanwhile", "already_reviewed"))
+
+    def kept(self, name: str, fresh: object) -> object:
+        """For a hidden control that says what the person saw. It lasts until they are told."""
+        return fresh if self.is_stale else self.entered.get(name, fresh)
+
+    def control(self, name: str, label: str, with_parts: bool = True) -> Control:
+        """A template calls this as it draws the control, which then owns its faults."""
+        own = [x for x in self._faults if x == name or (with_parts and x.startswith(f"{name}."))]
+        fault = self._worded([message for key in own for message in self._faults.pop(key)])
+        if fault:
+            self._placed.append(ListedFault(name, f"{label}: {fault}"))
+        has_focus = bool(fault) and len(self._placed) == 1
+        return Control(self.entered.get(name, ""), fault, self._readings.get(name, ""), has_focus)
+
+    def summary(self) -> list[ListedFault]:
+        """Call it once the controls are drawn."""
+        strays = [
+            ListedFault(None, self._worded([f"{name}: {x}" if name else x for x in messages]))
+            for name, messages in self._faults.items()
+        ]
+        return [*self._placed, *strays]
+
+    def _worded(self, messages: list[str]) -> str:
+        return " ".join(with_labels(reworded(x), self._labels) for x in dict.fromkeys(messages))
+
+
+def paths_of(errors: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Each message of a problem's nested errors, under the dotted path of its value."""
+    if isinstance(errors, dict):
+        for key, inner in errors.items():
+            yield from paths_of(inner, path if key == "_schema" else f"{path}.{key}".lstrip("."))
+    else:
+        yield from ((path, message) for message in errors)

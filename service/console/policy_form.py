@@ -1,0 +1,82 @@
+"""The policy as a form, and the form as a policy."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from service.console.forms import Form
+from service.console.typed import read_list, read_value
+from service.domain import limits
+from service.domain.checks import Json, invalid
+from service.domain.deciding.policy_validation import PolicyShape
+from service.domain.schema.fields import Schema
+
+_MOST_CONTROLS = 100 * limits.RULES
+
+
+def show(form: Form, policy: Json) -> None:
+    form.replace(tuple(PolicyShape().fields), dict(_controls(policy)))
+
+
+def _controls(value: Any, path: str = "") -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict | list) and not path.endswith(".value"):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _controls(inner, f"{path}.{key}".lstrip("."))
+    elif value is not False or path.endswith(".value"):
+        yield path, "==" if value == "=" and path.endswith(".op") else value
+
+
+def entered(form: Form, schema: Schema) -> Json:
+    """A half-filled row stays in, so that the policy's own check refuses it."""
+    if len(form.entered) > _MOST_CONTROLS:
+        raise invalid({"rules": [f"A policy has at most {limits.RULES} rules."]})
+    caps = [
+        form.texts("field", under=f"{row}.") | form.numbers("times", under=f"{row}.", shares=True)
+        for row in form.rows("line.caps")
+    ]
+    risk = form.numbers("refer_above", "decline_above", under="risk.", shares=True)
+    parts = {
+        "rules": [_rule(form, row, schema) for row in form.rows("rules", preset=("op", "then"))],
+        "refer_between": _band(form),
+        "unfamiliar": form.text("unfamiliar"),
+        "line": form.numbers("min", "max", "round_to", under="line.") | _present({"caps": caps}),
+        "risk": risk | form.ticks("replaces_approval", under="risk."),
+        "grades": [_grade(form, f"{row}.") for row in form.rows("grades")],
+    }
+    return _present(parts) | form.numbers("cutoff", shares=True)
+
+
+def _present(parts: Json) -> Json:
+    return {key: part for key, part in parts.items() if part}
+
+
+def _band(form: Form) -> list[float]:
+    ends = form.texts("0", "1", under="refer_between.")
+    for missing in {"0", "1"} - ends.keys() if ends else ():
+        form.fault(f"refer_between.{missing}", "Give both ends of the band, or neither.")
+    return list(form.numbers("0", "1", under="refer_between.", shares=True).values())
+
+
+def _grade(form: Form, row: str) -> Json:
+    grade = form.texts("name", under=row) | form.numbers("max_line", under=row)
+    return grade | form.numbers("up_to", "interest_rate", under=row, shares=True)
+
+
+def _rule(form: Form, row: str, schema: Schema) -> Json:
+    when = [_condition(form, f"{x}.", schema) for x in form.rows(f"{row}.when", preset=("op",))]
+    if not when:
+        form.fault(f"{row}.when.0.field", "Choose a field, or tick “Remove this rule”.")
+    default_id = when[0].get("field", row) if when else row
+    return {"id": default_id, "when": when} | form.texts("id", "then", "reason", under=f"{row}.")
+
+
+def _condition(form: Form, row: str, schema: Schema) -> Json:
+    condition, control = form.texts("field", "op", "value", under=row), f"{row}value"
+    if not (field := schema.columns.get(condition.get("field", ""))) or "value" not in condition:
+        return condition
+    if not condition.get("op", "").endswith("in"):
+        return condition | {"value": form.value(control, field)}
+
+    def values(text: str) -> list[Any]:
+        return [read_value(x, field, schema.currency) for x in read_list(text, field.is_numeric)]
+
+    return condition | {"value": form.read(control, values)}

@@ -1,0 +1,173 @@
+"""One decision's page, on which an officer reviews it and an admin records its outcome."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import flask
+from flask import g, request
+
+from service.console.forms import Form
+from service.console.pages import Page, go, installation, needs, refusals, render, retry, the_form
+from service.domain.checks import Json
+from service.domain.deciding.decision import FROM_A_MODEL
+from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.deciding.review_validation import bounds_broken, parse_review
+from service.domain.errors import Erased, NotFound
+from service.domain.schema.fields import Schema
+from service.reports import wording
+from service.reports.model_charts import contribution_charts
+from service.workflows.book import outcomes, schema
+from service.workflows.scoring import decisions, reviews
+
+pages = flask.Blueprint("reviews", __name__)
+
+_BOUNDS = {
+    "min": "under the smallest line",
+    "max": "over the largest line",
+    "caps": "over a cap",
+    "grades": "over its grade's largest line",
+}
+# A line further than this factor from the proposed one may be a slip of the finger.
+_FAR = 2
+_ID_LABELS = {"external_id": "Application id", "subject_id": "Person id"}
+
+
+def just_settled() -> RecordedPrediction | None:
+    """The referral that the officer has come from."""
+    if settled := request.args.get("settled"):
+        with suppress(NotFound, Erased):
+            return decisions.read(installation(), settled)
+    return None
+
+
+def _applicant_table(found: RecordedPrediction, own: Schema) -> wording.Table:
+    current = schema.current(installation())
+    hidden = {*own.monitored, *current.monitored} if g.caller.may("review") else set()
+    labels = _ID_LABELS | {n: x.label for n, x in (current.fields | own.fields).items()}
+    names = [name for name in dict.fromkeys([*own.fields, *found.input]) if name not in hidden]
+    rows = [(labels.get(name, name), wording.value(found.input.get(name))) for name in names]
+    note = "Monitored traits are hidden from those who review." if hidden else ""
+    return wording.Table("Applicant", (), rows, note, text_columns=2)
+
+
+def _next_waiting(after: str) -> str | None:
+    """Officers who each go on from their own place are less likely to meet."""
+    for cursor in (after, None):
+        if found := [x.id for x in decisions.waiting(installation(), 1, cursor).items]:
+            return found[0] if found[0] != after else None
+    return None
+
+
+def _decision_page(
+    prediction_id: str, remarks: Sequence[str] = (), doubt: Json | None = None
+) -> Page:
+    opened, form = installation(), the_form()
+    found = decisions.explained(opened, prediction_id)
+    own, review = opened.cache.decider(found.model_version).schema, found.review
+    given = review.reasons if review else ()
+    if review:
+        form.suggest(
+            {"decision": review.decision, "credit_line": review.credit_line, "note": review.note}
+            | {"reasons": "; ".join(x.text for x in given if x.code == "officer")}
+            | {f"reason.{x.code}": True for x in given}
+        )
+    offered = {x.code: x for x in (*given, *found.reasons) if x.kind in (*FROM_A_MODEL, "rule")}
+    waits = not (found.final or found.superseded_by)
+    return render(
+        "decision.html",
+        answer=found,
+        schema=own,
+        offered=offered.values(),
+        applicant=_applicant_table(found, own),
+        charts=list(contribution_charts(own, found)),
+        replay=decisions.replayed(opened, prediction_id),
+        remarks=remarks,
+        doubt=doubt,
+        rulings=form.kept("rulings", len(review.history) + 1 if review else 0),
+        bounds=_BOUNDS,
+        may_record=not review or reviews.may_correct(opened, g.caller, prediction_id),
+        waiting=decisions.queue_length(opened) if waits else 0,
+        next_id=_next_waiting(prediction_id) if waits else None,
+        settled=just_settled(),
+    )
+
+
+@pages.get("/decisions/<prediction_id>")
+@needs("read")
+def one(prediction_id: str) -> Page:
+    return _decision_page(prediction_id)
+
+
+def _verdict(form: Form, found: RecordedPrediction) -> Json:
+    verdict = form.texts("decision", "note")
+    if verdict.get("decision") == "approve":
+        has_line_model = found.line_estimate is not None
+        if has_line_model and not (found.credit_line or form.text("credit_line")):
+            form.fault("credit_line", "No line was proposed, so give one.")
+        verdict |= form.numbers("credit_line")
+    elif verdict.get("decision") == "decline":
+        ticked = [x.removeprefix("reason.") for x in form.entered if x.startswith("reason.")]
+        verdict["reasons"] = [{"code": code} for code in ticked]
+        verdict["reasons"] += [{"text": text} for text in form.texts("reasons").values()]
+        if not verdict["reasons"]:
+            form.fault("reasons", "A decline needs a reason. Tick one, or write one here.")
+    else:
+        form.fault("decision", "Choose one.")
+    form.check()
+    return verdict
+
+
+def _doubts_about(line: float, found: RecordedPrediction) -> list[str]:
+    decider = installation().cache.decider(found.model_version)
+    doubts = [_BOUNDS[key] for key in bounds_broken(line, found, decider)]
+    if (proposed := found.credit_line) and not proposed / _FAR <= line <= proposed * _FAR:
+        doubts.append(f"far from the proposed {wording.money(proposed, found.currency)}")
+    return [] if found.review and found.review.credit_line == line else doubts
+
+
+@pages.post("/decisions/<prediction_id>/review")
+@needs("review")
+def review(prediction_id: str) -> Page:
+    opened, doubt = installation(), None
+    found, rulings = decisions.read(opened, prediction_id), request.form.get("rulings", 0, type=int)
+    with refusals() as form:
+        form.is_about(opened.cache.decider(found.model_version).schema)
+        verdict = _verdict(form, found)
+        if (line := parse_review(verdict).credit_line) and (doubts := _doubts_about(line, found)):
+            # The tick is named after the amount, so it confirms no other.
+            doubt = {"control": f"confirm.{line}", "amount": wording.money(line, found.currency)}
+            if not form.text(doubt["control"]):
+                advice = "Change it, or tick this box and record it again."
+                form.fault(doubt["control"], f"It is {' and '.join(doubts)}. {advice}")
+        form.check()
+        guard = reviews.rulings_are(prediction_id, rulings)
+        reviews.record_review(
+            opened, g.caller, prediction_id, verdict, retry(), corrects=rulings > 0, guard=guard
+        )
+        if rulings or found.decision != "refer":
+            return go("reviews.one", prediction_id=prediction_id)
+        if following := _next_waiting(prediction_id):
+            return go("reviews.one", prediction_id=following, settled=prediction_id)
+        return go("decisions.queue", settled=prediction_id)
+    return _decision_page(prediction_id, doubt=doubt)
+
+
+@pages.post("/decisions/<prediction_id>/outcome")
+@needs("admin")
+def outcome(prediction_id: str) -> Page:
+    remarks, found = [], decisions.read(installation(), prediction_id)
+    with refusals() as form:
+        if not form.text("defaulted"):
+            form.fault("defaulted", "Choose one.")
+        form.check()
+        stated = form.texts("as_of") | {"external_id": found.external_id}
+        stated["defaulted"] = {"yes": True, "no": False}.get(form.text("defaulted"))
+        added = outcomes.add(installation(), g.caller, [stated], True, retry())
+        remarks = list(added.notes)
+        if added.items[0].prediction_id != prediction_id:
+            remarks.append(
+                "The outcome went to the record, or the other decision, that has this id."
+            )
+        if not remarks:
+            return go("reviews.one", prediction_id=prediction_id)
+    return _decision_page(prediction_id, remarks)

@@ -1,0 +1,104 @@
+"""Workflows word their advice for the command line and the API. This names controls instead."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+
+# The controls of the page that checks a file, by the option that each stands for.
+COLUMN_CONTROLS = {
+    "approved": "The decision",
+    "defaulted": "Whether the loan defaulted",
+    "line": "The credit line granted",
+    "id": "The application's id",
+}
+_OF_A_COLUMN = "|".join(COLUMN_CONTROLS)
+_SHELL_WORD = r"""(?:'[^']*'|"'")+|[\w@%+=:,./-]*[\w@%+=/-]"""
+
+_Wording = str | Callable[[re.Match[str]], str]
+
+
+def _entry(found: re.Match[str]) -> str:
+    return f"“{shlex.split(found[2])[0]}” under “{COLUMN_CONTROLS[found[1]]}”"
+
+
+# In this order, so that a whole sentence goes before the option in it.
+_ADVICE: dict[str, _Wording] = {
+    r" \(over HTTP, [^)]*\)": "",
+    r"Name each with --map COLUMN=FIELD, or skip them with --ignore-unknown": (
+        "Say below what each one is, or tick “Skip all other columns”"
+    ),
+    r"To add them to the schema, or for a new book, run `creditline schema infer`": (
+        "“Propose a schema from the file” adds them as fields"
+    ),
+    r"see `creditline schema infer --help`": "upload the file again and give that column its role",
+    r"To name a target, give --approved \S+ or --defaulted [\w=]+": (
+        "To name a target, fill in “The decision” or “Whether the loan defaulted”"
+    ),
+    r"give --line COLUMN": "name it under “The credit line granted”",
+    rf"--({_OF_A_COLUMN}):": lambda found: f"“{COLUMN_CONTROLS[found[1]]}”:",
+    rf"--({_OF_A_COLUMN}) ({_SHELL_WORD})": _entry,
+    r"the option says so": "you said so",
+    r"another option names": "another box names",
+    r"--currency must": "“Currency code” must",
+    r"give --currency": "fill in “Currency code”",
+    r"give --fresh": "tick “Do not build on the stored book's schema”",
+    r"give --merge": "tick “Merge”",
+    r"With --merge": "With “Merge” ticked",
+    r"leave such rows out with --skip-invalid": "tick “Leave out the bad rows”",
+    r"give --percent points": "set “Percentages” to “12% is 12”",
+    r"Give --decimal": "Set “Decimal mark” to --decimal",
+    r"--decimal (point|comma)": lambda found: f"“{found[1].capitalize()}”",
+    r"Give --date-order": "Set “Dates” to --date-order",
+    r"--date-order dmy": "“Day first”",
+    r"--date-order mdy": "“Month first”",
+    r"with --sheet": "under “Sheet”",
+    r"--encoding": "“Encoding”",
+    r"give --risk-months": "fill in “Months in which a default counts” when you train",
+    r"give --force": "tick “Erase even what must still be kept”",
+    r"promote with --force": "promote it from its page",
+    r'put "caps": \[.*?\] in the policy\'s line': "add a cap of 1 times this field to the policy",
+    r'Only a field with "use": "rules" takes monitor': "“Also monitor it” is for “Rules only”",
+    r'Another rule has the id (?=")': "Another rule has the reason code ",
+    r"Missing data for required field": "Fill this in",
+    r"Give either external_id or subject_id": "Give either an application's id or a person's",
+    r" \(\d+ more under errors\.\)": "",
+}
+# The API's keys. These are left alone between quotation marks, where a user's own text stands.
+_KEYS = {
+    "Give either cutoff or refer_between": "Give either this or a band in which to refer",
+    "Its min is above its max": "Its least value is above its greatest",
+    "Set min to 0": "Set its least value to 0",
+    "need a min of": "need a least value of",
+    "takes no min": "takes no least value",
+    "takes no max": "takes no greatest value",
+    "line.min": "the smallest line",
+    "line.max": "the largest line",
+    "line.round_to": "the step that lines are rounded to",
+    "risk.refer_above": "the risk above which to refer",
+    "risk.decline_above": "the risk above which to decline",
+    "refer_between": "the band in which to refer",
+    "cutoff": "the cut-off",
+    "up_to": "“Risk up to”",
+    "max_line": "largest line",
+    "missing_codes": "codes for no value",
+}
+_QUOTED = r'"(?:[^"\\]|\\.)*"|“[^”]*”'
+
+
+def reworded(text: str) -> str:
+    for pattern, wording in _ADVICE.items():
+        text = re.sub(pattern, wording, text)
+    return _replaced_outside_quotes(text, _KEYS)
+
+
+def with_labels(text: str, labels: Mapping[str, str]) -> str:
+    """A name that is a plain word may be the sentence's own, unless it opens it."""
+    names = (name for name in labels if not name.isalpha() or text.startswith(name))
+    return _replaced_outside_quotes(text, {name: labels[name] for name in names})
+
+
+def _replaced_outside_quotes(text: str, wordings: Mapping[str, str]) -> str:
+    if not (present := [re.escape(key) for key in wordings if key in text]):
+        return text
+    pattern = rf"{_QUOTED}|\b(?:{'|'.join(present)})\b"
+    return re.sub(pattern, lambda found: wordings.get(found[0], found[0]), text)
