@@ -7,11 +7,11 @@ PORT ?= 8000
 demo: $(VENV)/has-service
 	CREDITLINE_DATABASE_URL=sqlite:///demo.db $(VENV)/bin/creditline serve --demo --port $(PORT)
 
-test: $(VENV)/has-test
+test: $(VENV)/has-test node_modules/axe-core
 	$(VENV)/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 # The service's own dependencies at their lower bounds. The tools of the tests take what fits.
-test-lowest:
+test-lowest: node_modules/axe-core
 	$(PYTHON) -m venv $(VENV)/lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\([a-z0-9-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest/pins
 	$(VENV)/lowest/bin/pip install --quiet --constraint $(VENV)/lowest/pins --editable '.[test]'
@@ -27,6 +27,10 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-bench
 	$(PYTHON) -m venv $(VENV)/mlserver
 	$(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 uvloop==0.21.0
+
+# Without npm, the browser tests skip.
+node_modules/axe-core:
+	-npm install --silent --no-save --no-package-lock --prefix . axe-core@4
 
 $(VENV)/has-service: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -9,6 +9,7 @@ from service.settings import Settings
 from service.workflows.installation import open_installation
 from tests.support import books, release
 from tests.support.api import ADMIN_KEY, InProcess
+from tests.support.browser import chromium
 from tests.support.command import Command
 from tests.support.postgres import Postgres, fresh_database
 from tests.support.receiver import Receiver
@@ -88,6 +89,17 @@ def serve(new_database, tmp_path_factory):
             return stack.enter_context(Server(url, folder, *arguments, **details))
 
         yield start
+
+
+@pytest.fixture
+def new_console():
+    with chromium() as opener:
+        yield opener
+
+
+@pytest.fixture
+def console(new_console):
+    return new_console()
 
 
 @pytest.fixture

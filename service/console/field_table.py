@@ -102,7 +102,7 @@ class FieldTable:
         for index, row in enumerate(self.rows):
             sent = self._form.texts("name", "role", "header", under=f"row.{index}.")
             if path == "columns":
-                headers = [*row.columns, row.header, sent.get("header")]
+                headers = [*row.columns, row.header, sent.get("header", sent.get("name"))]
                 if any(message.startswith(f"{shown(header)}:") for header in headers):
                     return f"row.{index}.map"
                 if sent.get("role") == "alias" and message.startswith(shown(sent.get("name"))):
@@ -195,8 +195,8 @@ class _Reading:
             if not is_skipped:
                 return {}
         else:
-            kind = _TYPES_OF_ROLES.get(name) or fields.get(name, {}).get("type", "category")
-            target = Field.of(name, FieldSpec(kind))
+            spec = fields.get(name, {"type": _TYPES_OF_ROLES.get(name, "category")})
+            target = Field.of(name, FieldSpec(spec["type"], values=spec.get("values")))
             values = form.read(f"{at}map", partial(self._value_map, target))
             meaning = {"field": name, "values": values} if values else name
         if (

@@ -4,7 +4,7 @@ import csv
 import io
 from typing import Any
 
-from service.domain.checks import folded
+from service.domain.checks import folded, number_fault
 from service.domain.schema.fields import Field
 from service.files.cells import BadCell, is_no_value, truth_of
 from service.files.numbers import NumberColumn, written
@@ -26,10 +26,12 @@ def read_number(text: str, currency: str, is_share: bool = False) -> int | float
         either = " or ".join(as_text(x) + "%" * (unit == "%") for x in candidates)
         raise BadCell(f"Can be read in two ways. Write {either}.")
     number = column.read(text) or 0.0
+    if fault := number_fault(number):
+        raise BadCell(fault)
     if unit == "%" and number and not is_share:
         either = f"{as_text(number)} or {as_text(candidates[0])}"
         raise BadCell(f"Write it without %, on the scale of your records: {either}.")
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return int(number) if number.is_integer() else number
 
 
 def read_value(text: str, field: Field, currency: str) -> Any:

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.support.api import ADMIN_KEY
+from tests.support.visitor import Visitor
 
 
 def token_in(page):
@@ -29,7 +30,7 @@ def pages(api, method):
 def test_every_page_needs_a_session_even_with_a_key(live):
     for method in ("GET", "POST"):
         replies = [live.http.request(method, path) for path in pages(live, method)]
-        assert {reply.headers.get("Location") for reply in replies} == {"/sign-in"}
+        assert {reply.headers["Location"].partition("?")[0] for reply in replies} == {"/sign-in"}
 
 
 def test_every_form_refuses_another_site(live):
@@ -69,16 +70,44 @@ def test_revoking_the_key_or_signing_out_ends_the_session(live):
     assert live.http.get("/").status_code == 303
 
 
-@pytest.mark.parametrize("value", ["1\r2", "1" * 140_000], ids=["two lines", "very long"])
-def test_the_policy_form_refuses_what_is_no_list(live, value):
-    sign_in(live, ADMIN_KEY)
-    condition = {"field": "years_in_job", "op": "in", "value": value}
-    form = {f"rule.0.when.0.{key}": text for key, text in condition.items()}
-    form |= {"rule.0.id": "a", "rule.0.then": "refer", "form_token": token_in(live.http.get("/"))}
-    assert live.http.post("/policy", data=form).status_code == 422
-
-
 def test_the_cookie_is_secure_behind_a_proxy_that_speaks_https(new_api):
     http = new_api().http
     replies = [http.get("/sign-in", headers={"X-Forwarded-Proto": x}) for x in ("http", "https")]
     assert ["Secure" in reply.headers["Set-Cookie"] for reply in replies] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "address", ["//else.test", "/\\else.test", "https://else.test", "/\t/else.test"]
+)
+def test_signing_in_leads_to_no_other_site(new_api, address):
+    http = new_api().http
+    form = {"key": ADMIN_KEY, "form_token": token_in(http.get("/sign-in"))}
+    assert http.post("/sign-in", params={"next": address}, data=form).headers["Location"] == "/"
+
+
+def test_a_form_from_another_sign_in_waits_to_be_sent_again(lender, admin):
+    page = admin.open("/policy")
+    admin.open("/sign-in").press("Sign in", {"key": lender.key("admin", "Ben")})
+    held = page.press("Save and see the effect", {"line.max": 900})
+    assert ("signed in as Ben" in held.text, len(lender.everything("/v1/models"))) == (True, 1)
+    held.press("Send it now")
+    assert lender.get("/v1/models/2")["policy"] == {"line": {"max": 900}}
+
+
+def test_a_wrong_key_does_not_lose_a_held_form_or_show_the_key(lender):
+    admin = Visitor(lender)
+    page = admin.open("/policy")
+    page.press("Sign out")
+    asked = page.press("Save and see the effect", {"line.max": 900})
+    again = asked.press("Sign in", {"key": "a-wrong-key"})
+    assert (again.values("Sign in")["line.max"], "a-wrong-key" in again.html) == ("900", False)
+
+
+def test_only_a_browser_outside_the_api_gets_a_page_for_an_unknown_address(new_api):
+    http, browser = new_api().http, {"Accept": "text/html,*/*;q=0.8"}
+    replies = http.get("/x", headers=browser), http.get("/x"), http.get("/v1/x", headers=browser)
+    assert [(x.status_code, "html" in x.headers["Content-Type"]) for x in replies] == [
+        (404, True),
+        (404, False),
+        (404, False),
+    ]

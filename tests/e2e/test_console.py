@@ -1,85 +1,13 @@
-"""The console's journeys, in Chromium. CREDITLINE_TEST_SCREENSHOTS names a folder for pictures."""
+"""The console's journeys, in Chromium."""
 
-import os
 import re
-import shutil
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import books, tables
-from tests.support.api import ADMIN_KEY, APPLICANT, WEAK
+from tests.support.api import APPLICANT, WEAK
 
-SECTIONS = (
-    "Overview",
-    "Try",
-    "Decisions",
-    "Referrals",
-    "Data",
-    "Versions",
-    "Policy",
-    "Monitoring",
-    "Repayment",
-    "Audit",
-)
 SCRIPT = "<script>alert(1)</script>"
-
-
-class Console:
-    def __init__(self, page):
-        self.page, self.complaints = page, []
-        page.on("dialog", lambda dialog: self.complaints.append(dialog.message))
-        page.on("console", lambda said: "Policy" in said.text and self.complaints.append(said.text))
-        page.on("response", lambda reply: reply.status >= 500 and self.complaints.append(reply.url))
-
-    def sign_in(self, server, key=ADMIN_KEY):
-        self.page.goto(server.url)
-        self.page.get_by_label("API key").fill(key)
-        self.page.keyboard.press("Enter")
-        self.page.wait_for_load_state()
-
-    def open(self, section):
-        self.page.get_by_role("navigation").get_by_role("link", name=section).click()
-
-    def press(self, name, role="button"):
-        self.page.get_by_role(role, name=name, exact=True).first.click()
-
-    def fill(self, values):
-        for label, value in values.items():
-            control = self.page.get_by_label(label, exact=True).last
-            (
-                control.select_option
-                if control.evaluate("e => e.tagName") == "SELECT"
-                else control.fill
-            )(str(value))
-
-    def shows(self, text, picture=None):
-        expect(self.page.locator("main")).to_contain_text(text, timeout=30_000)
-        self.page.wait_for_load_state()
-        for width in (390, 1280) if picture else ():
-            self.page.set_viewport_size({"width": width, "height": 800})
-            assert self.page.evaluate("document.documentElement.scrollWidth") <= width, picture
-            if folder := os.environ.get("CREDITLINE_TEST_SCREENSHOTS"):
-                self.page.screenshot(path=Path(folder, f"{picture}-{width}.png"), full_page=True)
-
-    def tour(self, state):
-        for section in SECTIONS:
-            self.open(section)
-            expect(self.page.locator("[aria-current]")).to_have_text(section)
-            self.shows("", f"{state}-{section.lower()}")
-
-
-@pytest.fixture
-def console():
-    program = (
-        shutil.which("google-chrome") or shutil.which("chromium") or pytest.skip("needs Chromium")
-    )
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        yield (opened := Console(browser.new_page()))
-        browser.close()
-    assert opened.complaints == []
 
 
 def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path):
@@ -125,7 +53,12 @@ def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path
     console.shows("Nothing was imported")
     console.page.get_by_label("Leave out the bad rows").check()
     console.press("Import")
-    console.shows("1,500 created", "imported")
+    console.shows("Import has finished", "imported")
+    console.page.go_back()
+    console.shows("Nothing was imported")
+    console.press("Import")
+    console.shows("1,500 created")
+    assert len(server.everything("/v1/admin/jobs")) == 1
     console.press("Train a version")
     console.shows("Version 1 went live", "trained")
     console.press("Try an applicant", "link")
@@ -151,15 +84,13 @@ def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path
 def test_a_raw_file_is_declared_and_later_merged(console, serve, new_database, tmp_path):
     def check(columns):
         (tmp_path / "raw.csv").write_text(tables.as_csv(columns), "cp1250")
-        console.open("Data")
-        console.page.locator("[type=file]").first.set_input_files(tmp_path / "raw.csv")
-        console.press("Check the file")
+        console.upload(tmp_path / "raw.csv")
 
     server, ids = serve(new_database("sqlite")), [1, *range(1, tables.ROWS)]
     first = {"id": ids, "income": tables.INCOMES, "Oddział": tables.drawn("Łódź", "Płock")}
     console.sign_in(server)
     check(first | {"Sexo": tables.drawn(1, 2), "action": tables.either(tables.APPROVED, 1, 3)})
-    console.shows("--approved action=1", "proposal")
+    console.shows("“action=1” under “The decision”", "proposal")
     console.page.get_by_text("Say what the columns are").click()
     console.page.get_by_text("Say how to read the file").click()
     console.fill({"The decision": "action=1", "Encoding": "windows-1250"})
@@ -171,11 +102,12 @@ def test_a_raw_file_is_declared_and_later_merged(console, serve, new_database, t
     assert "3,external_id: An earlier row" in download.value.path().read_text("utf-8")
     console.page.get_by_label("Leave out the bad rows").check()
     console.press("Import")
+    console.shows("Import has finished")
     console.shows("119 created")
     check({"id": [2], "income": [30_000]})
-    console.page.get_by_label("Merge").check()
-    console.press("Check again")
+    console.shows("keep what the file has no column for: the decision", "merge")
     console.press("Import")
+    console.shows("Import has finished")
     console.shows("1 updated")
     [record] = server.everything("/v1/applicants", external_id="2")
     assert (record["income"], record["approved"]) == (30_000, tables.APPROVED[2])
@@ -218,18 +150,23 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     server.batch([*later, WEAK | {"external_id": SCRIPT}, APPLICANT])
     console.tour("full")
     console.open("Decisions")
-    console.fill({"Application id": SCRIPT})
+    console.fill({"Id, or its beginning": SCRIPT[:9]})
     console.press("Search")
     console.press(SCRIPT, "link")
     console.shows("it matches the record", "decision")
     console.shows("Too much debt")
     console.open("Referrals")
-    console.page.locator("tbody a").first.click()
+    console.press("Start reviewing", "link")
+    console.shows("in the queue", "referral")
     console.fill({"Final decision": "approve", "Note": SCRIPT})
     console.press("Record the decision")
+    console.page.get_by_role("status").get_by_role("link").click()
     console.shows("Final decision by admin", "reviewed")
     assert server.get("/v1/applicants")["total"] == 401
     console.fill({"Line if approved, in USD": 5_000_000})
+    console.press("Record the correction")
+    console.shows("It is over the largest line and far from", "doubt")
+    console.page.get_by_label("all the same").check()
     console.press("Record the correction")
     console.shows("outside the policy: over the largest line")
     console.fill({"Final decision": "decline", "Reason if declined, in your own words": SCRIPT})
@@ -243,7 +180,7 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     console.open("Decisions")
     console.fill({"Final decision": "decline", "Model's answer": "refer"})
     console.press("Search")
-    expect(console.page.locator("tbody tr")).to_have_text([re.compile(r"Declined\s+admin")])
+    expect(console.page.locator("tbody tr")).to_have_text([re.compile(r"Declined\s+–\s+admin")])
     console.open("Monitoring")
     with console.page.expect_download() as download:
         console.press("Oversight report")
@@ -252,16 +189,14 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     console.shows("Which version was live", "report")
     console.page.goto(f"{server.url}/versions/1")
     console.press("Promote version 1")
-    console.shows("drops rule current_debt", "keep-policy")
+    console.shows("drops rule current_debt, the band in which to refer", "keep-policy")
     console.press("Keep the policy in force")
     console.shows("with the policy in force")
-    server.post("/v1/admin/rollback")
-    console.press("Roll back")
-    console.shows("Version 2 is live, and not version 3 as expected")
-    console.open("Versions")
-    console.press("Roll back")
+    console.press("Roll back to version 2")
     console.shows("rollback")
-    assert server.predict()["model_version"] == 1
+    assert server.predict()["model_version"] == 2
+    console.page.goto(f"{server.url}/nowhere")
+    console.shows("Not found", "not-found")
     console.page.goto(f"{server.url}/docs")
     expect(console.page.locator("#docs")).to_contain_text("Decide on one applicant")
 

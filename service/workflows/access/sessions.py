@@ -10,7 +10,7 @@ from service.workflows.installation import Installation
 SESSION_HOURS = 12
 
 
-def sign_in(installation: Installation, secret: str, earlier: str) -> str:
+def sign_in(installation: Installation, secret: str, earlier: str = "") -> str:
     """The browser's `earlier` token stays if it stands for this key, for its other tabs' sake."""
     authenticate(installation, secret).require("read", "The console")
     token = secrets.token_urlsafe(32)

@@ -1,0 +1,14 @@
+import pytest
+
+from tests.support.visitor import Visitor
+
+
+@pytest.fixture
+def lender(new_api):
+    """On SQLite alone, for what does not depend on the database."""
+    return new_api().with_small_book()
+
+
+@pytest.fixture
+def admin(lender):
+    return Visitor(lender)

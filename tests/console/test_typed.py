@@ -1,0 +1,109 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import service
+from service.console.rebasing import rebased
+from service.console.typed import as_text, read_list, read_number
+from service.console.words import reworded, with_labels
+from service.files.cells import BadCell
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("64.000,00 €", 64000),
+        ("€4.500", 4500),
+        ("4,5", 4.5),
+        ("1,234,567", 1234567),
+        ("0.125", 0.125),
+        ("(12)", -12),
+        ("６４", 64),
+        ("0", 0),
+    ],
+)
+def test_a_number_is_read_as_the_importer_reads_it(text, number):
+    assert read_number(text, "EUR") == number
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("31.000", "Write 31 or 31000"),
+        ("50,000", "Write 50 or 50000"),
+        ("1.125", "Write 1.1250 or 1125"),
+        ("35%", "0.35 or 35"),
+        ("64k", "Must be a number"),
+        ("n/a", "Must be a number"),
+        ("inf", "Must be a number"),
+        ("1e999", "Must lie within"),
+        ("$5", "another currency"),
+    ],
+)
+def test_a_doubtful_number_is_refused(text, fault):
+    with pytest.raises(BadCell, match=fault):
+        read_number(text, "EUR")
+
+
+def test_a_share_may_be_a_percentage():
+    assert [read_number(x, "USD", is_share=True) for x in ("12,9%", "4.125%")] == [0.129, 0.04125]
+
+
+@given(st.floats(-1e15, 1e15) | st.integers(-(10**6), 10**6).map(lambda n: n / 1000))
+def test_a_number_that_a_control_shows_reads_back_the_same(number):
+    assert read_number(as_text(number), "KWD") == number
+
+
+@given(st.lists(st.text(' ;,"ab', min_size=1).map(str.strip).filter(bool), min_size=1))
+def test_a_list_that_a_control_shows_reads_back_the_same(items):
+    assert read_list(as_text(items)) == items
+
+
+def test_edits_are_carried_onto_a_colleagues():
+    a, b, c = ({"id": name, "then": "refer"} for name in "abc")
+    base = {"rules": [a, b], "cutoff": 0.5, "unfamiliar": "score"}
+    mine = {"rules": [a | {"then": "decline"}, b], "cutoff": 0.6, "line": {"max": 9}}
+    theirs = base | {"rules": [a, c], "cutoff": 0.7, "line": {"min": 1}}
+    assert rebased(base, mine, theirs) == {
+        "rules": [mine["rules"][0], c],
+        "cutoff": 0.6,
+        "line": {"min": 1, "max": 9},
+    }
+
+
+def _messages(folder):
+    for path in (Path(service.__file__).parent / folder).rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        skipped = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            if isinstance(node, ast.JoinedStr):
+                skipped.update(node.values)
+                yield "".join(x.value if isinstance(x, ast.Constant) else "X" for x in node.values)
+            elif isinstance(node, ast.Constant) and node not in skipped:
+                yield str(node.value)
+
+
+def test_no_message_that_can_reach_a_page_keeps_a_flag():
+    messages = [text for x in ("domain", "files", "workflows") for text in _messages(x)]
+    # The console previews a file itself, so it never shows the notes of a trial import.
+    shown = [x for x in messages if not x.startswith(("The file will not", "A word for no value"))]
+    flag = re.compile("--[a-z]|`creditline")
+    assert any(map(flag.search, shown))
+    assert list(filter(flag.search, map(reworded, shown))) == []
+
+
+def test_a_users_own_text_is_not_reworded():
+    text = 'The column "max_line" is above line.max.'
+    assert reworded(text) == 'The column "max_line" is above the largest line.'
+    assert (
+        with_labels('x_1 is not "x_1", nor a value', {"x_1": "Debt", "value": "Worth"})
+        == 'Debt is not "x_1", nor a value'
+    )
+    assert (
+        reworded("That is --approved 'Officer'\"'\"'s call=Yes'.")
+        == "That is “Officer's call=Yes” under “The decision”."
+    )

@@ -1,0 +1,129 @@
+"""The console in Chromium. CREDITLINE_TEST_SCREENSHOTS names a folder for pictures."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.api import ADMIN_KEY
+
+SECTIONS = (
+    "Overview",
+    "Try",
+    "Decisions",
+    "Referrals",
+    "Data",
+    "Versions",
+    "Policy",
+    "Monitoring",
+    "Repayment",
+    "Audit",
+)
+PHONE, DESKTOP = 390, 1280
+_AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
+_SERIOUS_FAULTS = """async () =>
+    (await axe.run({resultTypes: ["violations"], preload: false})).violations
+    .filter(fault => ["serious", "critical"].includes(fault.impact))
+    .map(fault => `${fault.id}: ${fault.nodes[0].html}`)"""
+
+
+class Console:
+    def __init__(self, page):
+        self.page, self.complaints = page, []
+        page.on("dialog", lambda dialog: self.complaints.append(dialog.message))
+        page.on("console", lambda said: "Policy" in said.text and self.complaints.append(said.text))
+        page.on("response", lambda reply: reply.status >= 500 and self.complaints.append(reply.url))
+
+    def sign_in(self, server, key=ADMIN_KEY):
+        self.page.goto(server.url)
+        self.enter_key(key)
+
+    def enter_key(self, key=ADMIN_KEY):
+        self.page.get_by_label("API key").fill(key)
+        self.press("Sign in")
+
+    def open(self, section):
+        self.page.get_by_role("navigation").get_by_role("link", name=section).click()
+
+    def press(self, name, role="button"):
+        self.page.get_by_role(role, name=name, exact=True).first.click()
+
+    def press_twice(self, name):
+        """The second click comes while the reply to the first is on its way."""
+        button, posts = self.page.get_by_role("button", name=name, exact=True).first, []
+        self.page.wait_for_load_state()
+        button.scroll_into_view_if_needed()
+        box = button.bounding_box()
+        self.page.on("request", lambda sent: sent.method == "POST" and posts.append(sent))
+        network = self.page.context.new_cdp_session(self.page)
+        slow = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
+        network.send("Network.enable")
+        network.send("Network.emulateNetworkConditions", slow | {"latency": 1500})
+        with self.page.expect_navigation(wait_until="commit"):
+            for _ in range(2):
+                with self.page.expect_request(lambda sent: sent.method == "POST"):
+                    self.page.mouse.click(box["x"] + 8, box["y"] + 8)
+                self.page.wait_for_timeout(150)
+            network.send("Network.emulateNetworkConditions", slow | {"latency": 0})
+        network.detach()
+        assert len(posts) == 2
+
+    def control(self, label):
+        return self.page.get_by_label(label, exact=True).last
+
+    def fill(self, values):
+        """Key by key, since a browser may drop what is typed but not what is pasted."""
+        for label, value in values.items():
+            control = self.control(label)
+            if control.evaluate("e => e.tagName") == "SELECT":
+                control.select_option(str(value))
+            else:
+                control.clear()
+                control.press_sequentially(str(value))
+
+    def upload(self, path):
+        self.open("Data")
+        self.page.locator("[type=file]").first.set_input_files(path)
+        self.press("Check the file")
+
+    def shows(self, text, picture=None):
+        """With a picture's name, it also checks the page's width and accessibility."""
+        expect(self.page.locator("main")).to_contain_text(text, timeout=30_000)
+        self.page.wait_for_load_state()
+        for width in (PHONE, DESKTOP) if picture else ():
+            self.page.set_viewport_size({"width": width, "height": 800})
+            assert self.page.evaluate("document.documentElement.scrollWidth") <= width, picture
+            if folder := os.environ.get("CREDITLINE_TEST_SCREENSHOTS"):
+                self.page.screenshot(path=Path(folder, f"{picture}-{width}.png"), full_page=True)
+        if picture:
+            self.page.evaluate(_AXE.read_text("utf-8"))
+            assert self.page.evaluate(_SERIOUS_FAULTS) == [], picture
+
+    def tour(self, state):
+        for section in SECTIONS:
+            self.open(section)
+            expect(self.page.locator("[aria-current]")).to_have_text(section)
+            self.shows("", f"{state}-{section.lower()}")
+
+
+@contextmanager
+def chromium():
+    """Gives a function that opens a browser of its own, or another tab beside a console."""
+    program = shutil.which("google-chrome") or shutil.which("chromium")
+    if not (program and _AXE.exists()):
+        pytest.skip("needs Chromium, and axe-core from `make test`")
+    opened = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+
+        def new_console(beside=None):
+            context = beside.page.context if beside else browser.new_context()
+            opened.append(Console(context.new_page()))
+            return opened[-1]
+
+        yield new_console
+        browser.close()
+    assert [complaint for console in opened for complaint in console.complaints] == []

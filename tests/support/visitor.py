@@ -1,0 +1,90 @@
+"""The console without a browser: its pages as text, and its forms as a browser would send them."""
+
+import html
+import re
+from html.parser import HTMLParser
+
+import httpx
+
+from tests.support.api import ADMIN_KEY
+
+
+class _Forms(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.by_button, self._form, self._open, self._text = {}, None, None, ""
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        name, kind = given.get("name"), given.get("type")
+        if tag == "form":
+            self._form = given, {}
+        elif tag == "input" and kind != "file" and (kind != "checkbox" or "checked" in given):
+            value = given.get("value", "on")
+            self._form[1][name] = value if kind == "hidden" else re.sub("[\r\n]", "", value)
+        elif tag in ("select", "textarea", "button"):
+            self._open, self._text = given, ""
+        elif tag == "option" and ("selected" in given or self._open["name"] not in self._form[1]):
+            self._form[1][self._open["name"]] = given["value"]
+
+    def handle_data(self, text):
+        self._text += text
+
+    def handle_endtag(self, tag):
+        if tag == "textarea":
+            self._form[1][self._open["name"]] = self._text.replace("\n", "\r\n")
+        elif tag == "button":
+            self.by_button.setdefault(self._text, (*self._form, self._open))
+
+
+class Shown:
+    def __init__(self, http, reply):
+        self._http, self.status, self.url, self.html = (
+            http,
+            reply.status_code,
+            reply.url,
+            reply.text,
+        )
+        main = self.html.partition('<main id="main">')[2]
+        self.text = " ".join(html.unescape(re.sub("<[^>]+>", " ", main)).split())
+        remarks = re.findall(r'class="fault[^"]*" id="([^"]+?)(?:\.remark)?"[^>]*>([^<]*)', main)
+        self.faults = {name: html.unescape(text) for name, text in remarks}
+        parser = _Forms()
+        parser.feed(self.html)
+        self._forms = parser.by_button
+
+    def values(self, button):
+        return self._forms[button][1]
+
+    def press(self, button, values=()):
+        form, controls, pressed = self._forms[button]
+        for name in dict(values):
+            assert f'name="{name}"' in self.html, name
+        sent = controls | {name: str(value) for name, value in dict(values).items()}
+        sent |= {pressed["name"]: pressed["value"]} if "name" in pressed else {}
+        address = self.url.join(pressed.get("formaction") or form.get("action") or str(self.url))
+        if form.get("method") == "post":
+            return Shown(self._http, self._http.post(address, data=sent))
+        return Shown(self._http, self._http.get(address, params=sent))
+
+    def follow(self, words):
+        address = html.unescape(re.search(rf'href="([^"]*)">{re.escape(words)}', self.html)[1])
+        return Shown(self._http, self._http.get(address))
+
+
+class Visitor:
+    def __init__(self, api, key=ADMIN_KEY):
+        transport = httpx.WSGITransport(api.app)
+        self.http = httpx.Client(
+            transport=transport, base_url=api.http.base_url, follow_redirects=True
+        )
+        self.open("/").press("Sign in", {"key": key})
+
+    def open(self, path):
+        return Shown(self.http, self.http.get(path))
+
+    def upload(self, text):
+        token = self.open("/data").values("Check the file")
+        return Shown(
+            self.http, self.http.post("/data/uploads", data=token, files={"file": text.encode()})
+        )
