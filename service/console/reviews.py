@@ -137,8 +137,8 @@ def review(prediction_id: str) -> Page:
             # The tick is named after the amount, so it confirms no other.
             doubt = {"control": f"confirm.{line}", "amount": wording.money(line, found.currency)}
             if not form.text(doubt["control"]):
-                advice = "Change it, or tick this box and record it again."
-                form.fault(doubt["control"], f"It is {' and '.join(doubts)}. {advice}")
+                advice = "Change it, or tick the box and record it again."
+                form.fault(doubt["control"], f"This line is {' and '.join(doubts)}. {advice}")
         form.check()
         guard = reviews.rulings_are(prediction_id, rulings)
         reviews.record_review(

@@ -15,6 +15,8 @@ IDENTITY_COLUMN = "_identity"
 # These open each row of a file of rejects, which can be corrected and imported as it is.
 REJECT_COLUMNS = ("_row", "_cause")
 ROWS_SEARCHED = 50
+# A row of data can hold these names too, so alone they mark no header.
+_ALSO_VALUES = {"approved", "defaulted"}
 
 
 class Layout(NamedTuple):
@@ -63,9 +65,8 @@ def header_row(
         words = [
             cell[:200] for cell in row if isinstance(cell, str) and re.search(r"[^\W\d_]", cell)
         ]
-        return len({squashed(word) for word in words} & set(expected)) if expected else 0, len(
-            words
-        )
+        known = {squashed(word) for word in words} & set(expected) if expected else set()
+        return 0 if known <= _ALSO_VALUES else len(known), len(words)
 
     scores = [score(row) for row in rows] or [(0, 0)]
     return scores.index(max(scores)), max(scores)

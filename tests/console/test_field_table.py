@@ -153,6 +153,6 @@ def test_a_corrected_schema_outlasts_proposals_and_corrections_merge(api):
 def test_advice_on_a_file_names_the_controls(admin):
     page = admin.upload("external_id,annual_income\n1,31.000\n")
     assert (
-        "Set “Decimal mark” to “Point” to read it as 31 or “Comma” to read it as 31000."
+        "Set “Decimal mark” to “Point” to read it as 31.000 or “Comma” to read it as 31000."
         in page.text
     )

@@ -58,7 +58,7 @@ def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path
     console.shows("Nothing was imported")
     console.press("Import")
     console.shows("1,500 created")
-    assert len(server.everything("/v1/admin/jobs")) == 1
+    assert len(server.everything("/v1/jobs")) == 1
     console.press("Train a version")
     console.shows("Version 1 went live", "trained")
     console.press("Try an applicant", "link")
@@ -96,7 +96,7 @@ def test_a_raw_file_is_declared_and_later_merged(console, serve, new_database, t
     console.fill({"The decision": "action=1", "Encoding": "windows-1250"})
     # What was said of the columns gives a new proposal, which must be seen first.
     console.press("Import")
-    console.shows("Płock, Łódź", "declared")
+    console.shows("Płock; Łódź", "declared")
     with console.page.expect_download() as download:
         console.press("Download the bad rows")
     assert "3,external_id: An earlier row" in download.value.path().read_text("utf-8")
@@ -165,7 +165,7 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     assert server.get("/v1/applicants")["total"] == 401
     console.fill({"Line if approved, in USD": 5_000_000})
     console.press("Record the correction")
-    console.shows("It is over the largest line and far from", "doubt")
+    console.shows("This line is over the largest line and far from", "doubt")
     console.page.get_by_label("all the same").check()
     console.press("Record the correction")
     console.shows("outside the policy: over the largest line")

@@ -11,7 +11,7 @@ REFER_ALL = {"refer_between": [0, 1]}
 
 def test_typed_numbers_are_read_aloud_or_refused_in_view(console, serve, new_database):
     server = serve(new_database("sqlite"))
-    server.put("/v1/admin/schema", books.DEFAULT_SCHEMA | {"currency": "EUR"})
+    server.put("/v1/schema", books.DEFAULT_SCHEMA | {"currency": "EUR"})
     server.with_small_book()
     console.sign_in(server)
     console.open("Try")

@@ -62,7 +62,7 @@ class Console:
         slow = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
         network.send("Network.enable")
         network.send("Network.emulateNetworkConditions", slow | {"latency": 1500})
-        with self.page.expect_navigation(wait_until="commit"):
+        with self.page.expect_event("framenavigated"):
             for _ in range(2):
                 with self.page.expect_request(lambda sent: sent.method == "POST"):
                     self.page.mouse.click(box["x"] + 8, box["y"] + 8)

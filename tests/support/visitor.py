@@ -57,6 +57,7 @@ class Shown:
         return self._forms[button][1]
 
     def press(self, button, values=()):
+        assert button in self._forms, self.text
         form, controls, pressed = self._forms[button]
         for name in dict(values):
             assert f'name="{name}"' in self.html, name
