@@ -63,8 +63,7 @@ def fields() -> Page:
                     schema.change(opened, g.caller, chosen, unchanged(SCHEMA), retry())
                 return go("data.book", saved="yes")
         if form.is_stale:
-            table.catch_up(schema.current(opened))
-            changes, cautions = None, ""
+            changes, cautions = table.catch_up(schema.current(opened)), ""
     return render("fields.html", table=table, changes=changes, cautions=cautions)
 
 

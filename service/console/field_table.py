@@ -20,6 +20,8 @@ from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json
 from service.files.cells import BadCell
 from service.files.headers import squashed
+from service.reports.book_tables import schema_changes
+from service.reports.wording import Table
 
 _TYPES_OF_ROLES: Json = {"approved": "boolean", "defaulted": "boolean", "credit_line": "number"}
 
@@ -67,10 +69,11 @@ class FieldTable:
         self._carry_edits(self._origin.unedited, proposed)
         self._origin.unedited = proposed
 
-    def catch_up(self, stored: Schema) -> None:
-        """With a schema that a colleague has saved."""
+    def catch_up(self, stored: Schema) -> Table:
+        """With a schema that a colleague has saved. Returns what saving would now change."""
         self._carry_edits(self._origin.stored, stored.document)
         self._origin.stored = self._origin.unedited = stored.document
+        return schema_changes(stored.document, self._origin.schema)
 
     def _carry_edits(self, base: SchemaDocument, onto: SchemaDocument) -> None:
         merged = rebased(*map(as_json, (base, self._origin.schema, onto)))

@@ -23,6 +23,7 @@ from service.domain.checks import Json, load, parse_json
 from service.domain.deciding.policy_validation import PolicyShape
 from service.domain.structs import as_json
 from service.domain.versions.version import ModelVersion
+from service.reports.comparison_tables import change_table
 from service.workflows.book import schema
 from service.workflows.guards import KEPT_POLICY, LIVE_VERSION
 from service.workflows.versions import catalog, policy
@@ -51,6 +52,8 @@ def edit() -> Page:
         if form.is_stale:
             base = load(PolicyShape(), parse_json(form.text("base") or "{}"), "bad_form")
             policy_form.show(form, rebased(base, mine, as_json(policy.read(opened))))
+            if live and (was_live := request.form.get("live", type=int)):
+                page["their_changes"] = change_table(opened.cache.version(was_live), live)
     return render(
         "policy.html",
         **page,

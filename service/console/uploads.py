@@ -159,8 +159,7 @@ def _check_book(check: _Check) -> Page:
         if elsewhere := check.run(chosen, options, ImportJob):
             return elsewhere
     if form.is_stale:
-        table.catch_up(schema.current(opened))
-        page = {"declared": page["declared"]}
+        page = {"declared": page["declared"], "changes": table.catch_up(schema.current(opened))}
     return render("upload.html", **page, table=table, column_controls=COLUMN_CONTROLS)
 
 

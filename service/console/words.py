@@ -73,7 +73,7 @@ _KEYS = {
     "takes no max": "takes no greatest value",
     "line.min": "the smallest line",
     "line.max": "the largest line",
-    "line.round_to": "the step that lines are rounded to",
+    "line.round_to": "the rounding step",
     "risk.refer_above": "the risk above which to refer",
     "risk.decline_above": "the risk above which to decline",
     "refer_between": "the band in which to refer",

@@ -76,6 +76,7 @@ def test_a_page_stays_stale_through_its_own_faults(lender, admin):
     lender.set_policy({"rules": [RULE]})
     told = page.press(SAVE, {"line.max": "9k"}).press(SAVE, {"line.max": "9000"})
     assert (told.status, told.values(SAVE)["rules.0.id"]) == (409, "debt")
+    assert "Rule debt – Decline if current debt is over 35000" in told.text
 
 
 def test_a_promotion_there_and_back_is_still_told(lender, admin):
