@@ -20,7 +20,7 @@ from service.domain.training.options import training_options
 from service.reports import wording
 from service.reports.book_tables import schema_changes, schema_table
 from service.workflows.book import outcomes, records, schema
-from service.workflows.guards import SCHEMA
+from service.workflows.guards import SCHEMA, while_no_import_waits
 from service.workflows.jobs import queue
 from service.workflows.oversight.erase import Erasure, erase
 from service.workflows.versions import catalog
@@ -60,7 +60,8 @@ def fields() -> Page:
             changes = schema_changes(current.document, chosen.document)
             if form.text("step") == "save" and cautions in ("", form.text("cautioned")):
                 if chosen.document != current.document:
-                    schema.change(opened, g.caller, chosen, unchanged(SCHEMA), retry())
+                    guard = while_no_import_waits(unchanged(SCHEMA))
+                    schema.change(opened, g.caller, chosen, guard, retry())
                 return go("data.book", saved="yes")
         if form.is_stale:
             changes, cautions = table.catch_up(schema.current(opened)), ""

@@ -25,6 +25,15 @@ from service.reports.wording import Table
 
 _TYPES_OF_ROLES: Json = {"approved": "boolean", "defaulted": "boolean", "credit_line": "number"}
 
+# The schema's checks key some faults by the field alone. Their words say which cell to correct.
+_WORDS_OF_CELLS = {
+    "operands": r"no numeric field|would get around",
+    "min": r"\bmin\b",
+    "direction": r"\bdirection\b",
+    **{key: rf"\b{key}\b" for key in ("max", "missing_codes", "values", "features", "groups")},
+    "monitor": r"takes monitor",
+}
+
 
 class _Origin(Struct):
     """What the table was drawn from. It travels with the form."""
@@ -64,19 +73,20 @@ class FieldTable:
         whole = {"book_currency": self._origin.schema.currency, "schema": ""}
         self._form.replace(("row.", "book_currency", "schema"), cells | whole)
 
-    def take_proposal(self, proposed: SchemaDocument) -> None:
-        """What the person has corrected by hand stays corrected."""
-        self._carry_edits(self._origin.unedited, proposed)
+    def take_proposal(self, proposed: SchemaDocument, outranks_edits: bool) -> None:
+        """What the person has corrected by hand stays, unless they have since said otherwise."""
+        sides = (proposed, self._origin.schema)
+        self._merge(self._origin.unedited, *(sides if outranks_edits else reversed(sides)))
         self._origin.unedited = proposed
 
     def catch_up(self, stored: Schema) -> Table:
         """With a schema that a colleague has saved. Returns what saving would now change."""
-        self._carry_edits(self._origin.stored, stored.document)
+        self._merge(self._origin.stored, self._origin.schema, stored.document)
         self._origin.stored = self._origin.unedited = stored.document
         return schema_changes(stored.document, self._origin.schema)
 
-    def _carry_edits(self, base: SchemaDocument, onto: SchemaDocument) -> None:
-        merged = rebased(*map(as_json, (base, self._origin.schema, onto)))
+    def _merge(self, *base_winner_and_other: SchemaDocument) -> None:
+        merged = rebased(*map(as_json, base_winner_and_other))
         self.show(msgspec.convert({"fields": {}} | merged, SchemaDocument))
 
     def read(self) -> Schema:
@@ -99,7 +109,8 @@ class FieldTable:
         return schema
 
     def _control_for(self, path: str, message: str) -> str:
-        name, key, *_ = *path.split("."), "name"
+        spoken_of = (key for key, words in _WORDS_OF_CELLS.items() if re.search(words, message))
+        name, key, *_ = *path.split("."), *spoken_of, "name"
         if path == "currency":
             return "book_currency"
         for index, row in enumerate(self.rows):

@@ -1,6 +1,7 @@
 """The policy as a form, and the form as a policy."""
 
 from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any
 
 from service.console.forms import Form
@@ -35,7 +36,7 @@ def entered(form: Form, schema: Schema) -> Json:
     ]
     risk = form.numbers("refer_above", "decline_above", under="risk.", shares=True)
     parts = {
-        "rules": [_rule(form, row, schema) for row in form.rows("rules", preset=("op", "then"))],
+        "rules": _rules(form, schema),
         "refer_between": _band(form),
         "unfamiliar": form.text("unfamiliar"),
         "line": form.numbers("min", "max", "round_to", under="line.") | _present({"caps": caps}),
@@ -61,12 +62,24 @@ def _grade(form: Form, row: str) -> Json:
     return grade | form.numbers("up_to", "interest_rate", under=row, shares=True)
 
 
+def _rules(form: Form, schema: Schema) -> list[Json]:
+    """One that was given no reason code is named after its first field."""
+    rules = [_rule(form, row, schema) for row in form.rows("rules", preset=("op", "then"))]
+    taken = {rule.get("id") for rule in rules}
+    for rule in rules:
+        if "id" not in rule:
+            stem = rule["when"][0].get("field", "rule") if rule["when"] else "rule"
+            names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+            rule["id"] = next(name for name in names if name not in taken)
+            taken.add(rule["id"])
+    return rules
+
+
 def _rule(form: Form, row: str, schema: Schema) -> Json:
     when = [_condition(form, f"{x}.", schema) for x in form.rows(f"{row}.when", preset=("op",))]
     if not when:
         form.fault(f"{row}.when.0.field", "Choose a field, or tick “Remove this rule”.")
-    default_id = when[0].get("field", row) if when else row
-    return {"id": default_id, "when": when} | form.texts("id", "then", "reason", under=f"{row}.")
+    return {"when": when} | form.texts("id", "then", "reason", under=f"{row}.")
 
 
 def _condition(form: Form, row: str, schema: Schema) -> Json:

@@ -6,7 +6,7 @@ from service.domain.checks import Json
 
 _ABSENT: Any = object()
 # The items of a policy's lists are told apart by these.
-_NAMED_BY = {"rules": "id", "caps": "field"}
+_NAMED_BY = {"rules": "id", "caps": "field", "grades": "name"}
 
 
 def rebased(base: Json, mine: Json, theirs: Json) -> Json:
@@ -40,5 +40,10 @@ def _of_both(key: str, before: Any, own: Any, other: Any) -> Any:
     if key in _NAMED_BY and all(isinstance(side, list) for side in lists):
         named = [{item.get(_NAMED_BY[key]): item for item in items} for items in lists]
         if list(map(len, named)) == list(map(len, lists)):
-            return list(_merged(*named).values()) or _ABSENT
+            merged = _merged(*named)
+            # Two new items may share a name by chance, and neither replaces the other.
+            rivals = [
+                x for name, x in named[2].items() if name not in named[0] and merged[name] != x
+            ]
+            return [*rivals, *merged.values()] or _ABSENT
     return own

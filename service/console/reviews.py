@@ -58,6 +58,11 @@ def _next_waiting(after: str) -> str | None:
     return None
 
 
+def _own_words(found: RecordedPrediction) -> str:
+    given = found.review.reasons if found.review else ()
+    return "; ".join(reason.text for reason in given if reason.code == "officer")
+
+
 def _decision_page(
     prediction_id: str, remarks: Sequence[str] = (), doubt: Json | None = None
 ) -> Page:
@@ -68,7 +73,7 @@ def _decision_page(
     if review:
         form.suggest(
             {"decision": review.decision, "credit_line": review.credit_line, "note": review.note}
-            | {"reasons": "; ".join(x.text for x in given if x.code == "officer")}
+            | {"reasons": _own_words(found)}
             | {f"reason.{x.code}": True for x in given}
         )
     offered = {x.code: x for x in (*given, *found.reasons) if x.kind in (*FROM_A_MODEL, "rule")}
@@ -84,6 +89,7 @@ def _decision_page(
         remarks=remarks,
         doubt=doubt,
         rulings=form.kept("rulings", len(review.history) + 1 if review else 0),
+        outcome=form.kept("outcome", decisions.outcome_stamp(found)),
         bounds=_BOUNDS,
         may_record=not review or reviews.may_correct(opened, g.caller, prediction_id),
         waiting=decisions.queue_length(opened) if waits else 0,
@@ -104,6 +110,8 @@ def _verdict(form: Form, found: RecordedPrediction) -> Json:
         has_line_model = found.line_estimate is not None
         if has_line_model and not (found.credit_line or form.text("credit_line")):
             form.fault("credit_line", "No line was proposed, so give one.")
+        if form.text("reasons") not in ("", _own_words(found)):
+            form.fault("reasons", "An approval has no reason. Clear this, or move it to the note.")
         verdict |= form.numbers("credit_line")
     elif verdict.get("decision") == "decline":
         ticked = [x.removeprefix("reason.") for x in form.entered if x.startswith("reason.")]
@@ -162,7 +170,8 @@ def outcome(prediction_id: str) -> Page:
         form.check()
         stated = form.texts("as_of") | {"external_id": found.external_id}
         stated["defaulted"] = {"yes": True, "no": False}.get(form.text("defaulted"))
-        added = outcomes.add(installation(), g.caller, [stated], True, retry())
+        guard = decisions.outcome_is(prediction_id, form.text("outcome"))
+        added = outcomes.add(installation(), g.caller, [stated], True, retry(), guard)
         remarks = list(added.notes)
         if added.items[0].prediction_id != prediction_id:
             remarks.append(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from typing import Any
 
 from service.domain.checks import folded, number_fault
@@ -49,8 +50,8 @@ def read_value(text: str, field: Field, currency: str) -> Any:
 
 
 def read_list(text: str, of_numbers: bool = False) -> list[str]:
-    if of_numbers and "," in text:
-        raise BadCell("Separate the numbers with semicolons, and write them without commas.")
+    if of_numbers and re.search(r",|\d[^\S\r\n]+\d", text):
+        raise BadCell("Separate the numbers with semicolons, and put no comma or space in them.")
     try:
         [items] = csv.reader([text], delimiter=_SEPARATOR, skipinitialspace=True, strict=True)
     except csv.Error:

@@ -31,13 +31,14 @@ from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
-from service.files.headers import BOOK, OUTCOMES, match_headers
+from service.files.headers import BOOK, OUTCOMES, match_headers, value_map_of
+from service.files.proposal.roles import OPTIONS
 from service.files.scratch import scratch_file
 from service.reports import wording
 from service.reports.book_tables import fault_table, schema_changes
 from service.workflows.book import proposals, schema
 from service.workflows.book.imports import preview, rejects
-from service.workflows.guards import SCHEMA
+from service.workflows.guards import SCHEMA, while_no_import_waits
 from service.workflows.jobs import queue, uploads
 
 pages = flask.Blueprint("uploads", __name__)
@@ -107,7 +108,8 @@ class _Check:
             form.fault("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
         form.check()
         if chosen.document != self.current.document:
-            schema.change(opened, g.caller, chosen, unchanged(SCHEMA), retry())
+            guard = while_no_import_waits(unchanged(SCHEMA))
+            schema.change(opened, g.caller, chosen, guard, retry())
         queue.queue_import(opened, g.caller, self.upload_id, options, kind)
         return go("data.job", job_id=self.upload_id)
 
@@ -131,11 +133,10 @@ def _check_book(check: _Check) -> Page:
     table, has_book = FieldTable(form, check.current), bool(schema.of_stored_book(opened))
     if request.method == "GET":
         form.suggest({"merge": "on" * has_book})
-    declared = form.texts(*COLUMN_CONTROLS, "currency") | form.ticks("fresh")
     page["declared"] = form.text("declared") or "{}"
     with refusals():
         options = replace(_options(form), merge=bool(form.text("merge")) or None)
-        chosen = table.read()
+        chosen, declared = table.read(), _declared(form)
         is_stock = not has_book and chosen.document == DEFAULT_SCHEMA
         if (
             form.text("step") == "propose"
@@ -143,11 +144,7 @@ def _check_book(check: _Check) -> Page:
             # Only the stock schema gives way unasked.
             or (is_stock and not proposals.fits_schema(opened, check.path, chosen, options))
         ):
-            wanted = recast(options, ProposalOptions, **load(ProposalShape(), declared))
-            proposal = proposals.untried(opened, check.path, wanted)
-            page |= {"notes": list(proposal.notes), "declared": json.encode(declared).decode()}
-            table.take_proposal(proposal.schema)
-            chosen = table.read()
+            chosen = _propose(check, table, options)
         headers = proposals.headers_of(opened, check.path, chosen, options)
         table.show(chosen.document, headers)
         page["cautions"] = schema.cautions(opened, chosen)
@@ -161,6 +158,40 @@ def _check_book(check: _Check) -> Page:
     if form.is_stale:
         page = {"declared": page["declared"], "changes": table.catch_up(schema.current(opened))}
     return render("upload.html", **page, table=table, column_controls=COLUMN_CONTROLS)
+
+
+def _declared(form: Form) -> Json:
+    return form.texts(*COLUMN_CONTROLS, "currency") | form.ticks("fresh")
+
+
+def _propose(check: _Check, table: FieldTable, options: ImportOptions) -> Schema:
+    opened, form, page = installation(), the_form(), check.page
+    declared = _declared(form)
+    wanted = recast(options, ProposalOptions, **load(ProposalShape(), declared))
+    proposal = proposals.untried(opened, check.path, wanted)
+    table.take_proposal(proposal.schema, json.encode(declared).decode() != page["declared"])
+    chosen = table.read()
+    if chosen.document != proposal.schema:
+        page["notes"].append("Your corrections in the table are kept, and outrank these notes.")
+        headers = proposals.headers_of(opened, check.path, chosen, options)
+        said, found = (_declarable(x, headers) for x in (Schema(proposal.schema), chosen))
+        for control in declared.keys() & said.keys():
+            if said[control] != found.get(control):
+                form.fault(control, "The table says otherwise. Clear this, or change the table.")
+        form.check()
+    page["notes"] += proposal.notes
+    page["declared"] = json.encode(declared).decode()
+    return chosen
+
+
+def _declarable(chosen: Schema, headers: list[str]) -> Json:
+    """What a schema has for each box of “Say what the columns are”."""
+    places, _ = match_headers(headers, chosen, BOOK, {})
+    return {"currency": chosen.currency} | {
+        option: (places[name], value_map_of(headers[places[name]], name, chosen))
+        for name, option in OPTIONS.items()
+        if name in places
+    }
 
 
 def _not_in_file(headers: list[str], chosen: Schema) -> str:

@@ -92,7 +92,10 @@ def promote(number: int) -> Page:
             retry=retry(),
         )
 
-    return _once_confirmed(promotions.effect_of_promoting(installation(), number), switch)
+    effect = promotions.effect_of_promoting(installation(), number)
+    based_on = installation().cache.version(number).based_on
+    is_an_edit = bool(based_on) and based_on == effect.previous_version
+    return _once_confirmed(effect, switch, is_an_edit)
 
 
 @pages.post("/rollback")
@@ -104,10 +107,12 @@ def rollback() -> Page:
     )
 
 
-def _once_confirmed(effect: Switch | None, switch: Callable[[Guard], Switch]) -> Page:
-    """Asks first if clients would be refused, or if part of the policy would go."""
-    form = the_form()
-    must_ask = effect and (effect.warnings or effect.changes.fields.newly_required)
+def _once_confirmed(
+    effect: Switch | None, switch: Callable[[Guard], Switch], is_an_edit: bool = False
+) -> Page:
+    """Asks first if clients would be refused, or if the policy would change but by an edit."""
+    form, alters_policy = the_form(), effect and effect.changes.policy and not is_an_edit
+    must_ask = effect and (alters_policy or effect.changes.fields.newly_required)
 
     # As a guard, the question does not come up for the second click of a double click.
     def guard(connection: Connection) -> None:
@@ -125,6 +130,8 @@ def _once_confirmed(effect: Switch | None, switch: Callable[[Guard], Switch]) ->
     return render(
         "switch.html",
         effect=effect,
+        alters_policy=alters_policy,
+        is_a_draft=cache.version(effect.live_version).based_on,
         needed=[fields[name].label for name in effect.changes.fields.newly_required],
         changes=before and change_table(cache.version(before), cache.version(effect.live_version)),
     )

@@ -135,7 +135,7 @@ def flag_reader(meaning: Callable[[str], bool | None], usual: str) -> Callable[[
 
 def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable[[Any], object]:
     meanings = {folded(cell): canonical(value) for cell, value in values.items()}
-    refusal = f"Must be one of {listed(map(shown, values))}, which the schema's columns list."
+    refusal = f"Must be one of {listed(map(shown, values))}, which this column's value map lists."
 
     def read(cell: Any) -> object:
         text = folded(text_of(cell))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from service.domain.access import AuditEntry, AuditFilters
 from service.domain.errors import Conflict
-from service.store import audit, state
+from service.store import audit, jobs, state
 from service.store.database import Connection
 
 # It raises to stop the change. A repeat of a change that was made is answered without it.
@@ -60,6 +60,17 @@ def unchanged_since(audit_id: int, subject: Subject) -> Guard:
             )
 
     return guard
+
+
+def while_no_import_waits(guard: Guard) -> Guard:
+    """A queued import reads the schema when it starts, and must find the one it was checked by."""
+
+    def both(connection: Connection) -> None:
+        guard(connection)
+        if jobs.is_import_open(connection):
+            raise Conflict("import_running", "An import has yet to end. Try again after it.")
+
+    return both
 
 
 def _told(entry: AuditEntry) -> str:

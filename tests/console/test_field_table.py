@@ -91,8 +91,10 @@ def test_fields_are_added_and_removed_without_json(lender, admin):
     ("cells", "control", "fault"),
     [
         ({"max": "1.000"}, "max", "Write 1 or 1000"),
-        ({"max": "-1"}, "name", "least value is above its greatest"),
+        ({"max": "-1"}, "min", "least value is above its greatest"),
         ({"features": "cubic"}, "features", "is no feature"),
+        ({"type": "category", "min": ""}, "values", "needs its values"),
+        ({"role": "ratio", "operands": "age, years_in_job"}, "operands", "Name two"),
         ({"map": "high"}, "map", "cell = value"),
         ({"map": "none = -5"}, "map", "Must be at least 0"),
         ({"name": "age"}, None, "Another row has this name"),
@@ -156,3 +158,29 @@ def test_advice_on_a_file_names_the_controls(admin):
         "Set “Decimal mark” to “Point” to read it as 31.000 or “Comma” to read it as 31000."
         in page.text
     )
+
+
+def test_what_is_said_of_a_column_and_the_table_never_differ_in_silence(new_api):
+    api, risk = new_api(), tables.either(tables.DEFAULTED, 0, 1)
+    page = Visitor(api).upload(tables.as_csv({"income": tables.INCOMES, "rating": risk}))
+    assert "Your corrections" not in page.text
+    page = page.press("Check again", {"row.1.role": "defaulted"})
+    page = page.press("Check again", {"defaulted": "rating=0"})
+    clash = page.press("Propose a schema from the file", {"row.1.role": "skip"})
+    assert list(clash.faults) == ["defaulted"]
+    imported(api, page)
+    assert sum(x["defaulted"] for x in api.everything("/v1/outcomes")) == tables.DEFAULTED.sum()
+
+
+def test_the_fields_stay_as_they_are_while_an_import_waits(lender, admin):
+    admin.upload("external_id,age\nR0-1,40\n").press("Import")
+    page = edited(admin.open("/data/fields"), SAVE, "age", label="Years")
+    assert ("An import has yet to end" in page.text, lender.get("/v1/schema")) == (
+        True,
+        books.DEFAULT_SCHEMA,
+    )
+
+
+def test_a_row_that_says_approved_is_not_taken_for_the_header(admin):
+    page = admin.upload("Ref,Pay,Result\n1,500,Approved\n2,300,Declined\n")
+    assert 'does not know these columns: "Ref", "Pay", "Result"' in page.text

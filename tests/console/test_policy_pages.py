@@ -25,6 +25,7 @@ LIST = {"rules.0.when.0.field": "years_in_job", "rules.0.when.0.op": "in"}
         ({"refer_between.1": "0.7"}, "refer_between.0", "both ends"),
         ({"refer_between.0": "70%", "refer_between.1": "0,3"}, "refer_between", "must be below"),
         (LIST | {"rules.0.when.0.value": "50,000"}, "rules.0.when.0.value", "semicolons"),
+        (LIST | {"rules.0.when.0.value": "100 200"}, "rules.0.when.0.value", "semicolons"),
         (LIST | {"rules.0.when.0.value": "1\r2"}, "rules.0.when.0.value", "on one line"),
         (LIST | {"rules.0.when.0.value": "1" * 140_000}, "rules.0.when.0.value", "on one line"),
     ],
@@ -112,3 +113,25 @@ def test_a_filter_that_is_refused_stays_on_its_page(admin, path):
         ["since", "version"],
         ["version", "since"],
     )
+
+
+def test_a_version_that_would_bring_a_rule_back_asks_first(lender, admin):
+    lender.set_policy({"rules": [RULE]})
+    lender.retrain()
+    lender.set_policy({})
+    asked = admin.open("/versions/3").press("Promote version 3")
+    asked.press("Keep the policy in force")
+    assert (lender.get("/v1/models/live")["based_on"], lender.get("/v1/policy")) == (3, {})
+
+
+def test_two_admins_new_rules_on_one_field_both_stay(lender, admin):
+    typed = {"rules.0.when.0.field": "current_debt", "rules.0.when.0.op": ">"}
+    stale = admin.open("/policy")
+    stale.press(SAVE, typed | {"rules.0.when.0.value": 35000}).press("Promote version 2")
+    told = stale.press(SAVE, typed | {"rules.0.when.0.value": 20000, "rules.0.then": "refer"})
+    told.press(SAVE, {"rules.1.id": ""})
+    rules = lender.get("/v1/models/3")["policy"]["rules"]
+    assert [(x["id"], x["then"]) for x in rules] == [
+        ("current_debt", "decline"),
+        ("current_debt_2", "refer"),
+    ]

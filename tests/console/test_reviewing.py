@@ -47,6 +47,7 @@ def test_monitored_traits_are_hidden_from_those_who_review(lender):
         ({"decision": "approve", "credit_line": "4.500"}, "Write 4.5 or 4500"),
         ({"decision": "approve", "credit_line": "4,5"}, "far from the proposed"),
         ({"decision": "approve", "credit_line": "20001"}, "over the largest line"),
+        ({"decision": "approve", "reasons": "No payslip"}, "An approval has no reason"),
         ({"decision": "decline"}, "needs a reason"),
         ({"credit_line": "4000"}, "Choose one"),
     ],
@@ -137,3 +138,14 @@ def test_monitoring_keeps_the_apis_window_when_its_form_is_sent(lender, admin, m
     monkeypatch.setattr(monitoring, "DEFAULT_DAYS", -1 / (24 * 60))
     assert lender.get("/v1/monitoring")["rates"] == []
     assert "No decisions in this window" in admin.open("/monitoring").press("Show").text
+
+
+def test_a_stale_page_does_not_overwrite_a_default(lender, admin):
+    answer = lender.predict(APPLICANT | {"external_id": "A"})
+    page = admin.open(f"/decisions/{answer['id']}")
+    assert [page.press("Record the outcome", {"defaulted": "yes"}).status for _ in range(2)] == [
+        200,
+        200,
+    ]
+    assert "has changed since" in page.press("Record the outcome", {"defaulted": "no"}).text
+    assert [x["defaulted"] for x in lender.everything("/v1/outcomes")] == [True]

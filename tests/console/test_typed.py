@@ -107,3 +107,10 @@ def test_a_users_own_text_is_not_reworded():
         reworded("That is --approved 'Officer'\"'\"'s call=Yes'.")
         == "That is “Officer's call=Yes” under “The decision”."
     )
+
+
+def test_edits_to_different_grades_both_stay():
+    def grades(rate, line):
+        return {"grades": [{"name": "A", "interest_rate": rate}, {"name": "B", "max_line": line}]}
+
+    assert rebased(grades(0.1, 9000), grades(0.2, 9000), grades(0.1, 3000)) == grades(0.2, 3000)

@@ -31,7 +31,8 @@ def test_values_are_translated_once_and_an_export_is_not_translated_again(api):
     for unlisted in ("maybe", "true", "unknown"):
         refusal = api.upload(FILE.replace("YES", unlisted), status=422)["detail"]
         assert (
-            'DENY: Must be one of "yes", "no", which the schema\'s columns list. (row 3' in refusal
+            'DENY: Must be one of "yes", "no", which this column\'s value map lists. (row 3'
+            in refusal
         )
 
 

@@ -34,6 +34,7 @@ from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
 from service.store.staging import OUTCOMES
+from service.workflows.guards import Guard, unguarded
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
 from service.workflows.once import earlier, once
@@ -137,6 +138,7 @@ def add(
     rows: Sequence[object],
     single: bool,
     retry: Retry | None = None,
+    guard: Guard = unguarded,
 ) -> AddedOutcomes:
     """With `single`, errors are keyed by name alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
@@ -148,6 +150,7 @@ def add(
     identities, repeats = [claim.identity for claim in claims], repeats_among(claims)
 
     def change() -> _Added:
+        guard(connection)
         changes, errors = OutcomeChanges(connection, identities), {}
         for index, (claim, stands, clashes) in enumerate(zip(claims, *repeats, strict=True)):
             if fault := ("external_id", CONTRADICTION) if clashes else changes.fault(claim):

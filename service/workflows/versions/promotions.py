@@ -2,8 +2,6 @@
 
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from service.domain.access import Caller
 from service.domain.checks import listed
 from service.domain.errors import Conflict, Invalid
@@ -63,11 +61,9 @@ def _promote(connection: Connection, caller: Caller, version: ModelVersion, forc
 
 
 def effect_of_promoting(installation: Installation, number: int) -> Switch:
-    """Changes nothing. What an edit of the live policy drops is meant, and gets no warning."""
+    """Changes nothing."""
     with installation.database.read() as connection:
-        switch = _effect(connection, version := versions.read(connection, number), "promote")
-    is_an_edit = switch.previous_version and version.based_on == switch.previous_version
-    return replace(switch, warnings=()) if is_an_edit else switch
+        return _effect(connection, versions.read(connection, number), "promote")
 
 
 def effect_of_rollback(installation: Installation) -> Switch | None:
