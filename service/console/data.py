@@ -16,11 +16,13 @@ from service.console.pages import (
     unchanged,
 )
 from service.domain.jobs import ImportJob
+from service.domain.schema.fields import Schema
 from service.domain.training.options import training_options
 from service.reports import wording
 from service.reports.book_tables import schema_changes, schema_table
+from service.store.database import Connection
 from service.workflows.book import outcomes, records, schema
-from service.workflows.guards import SCHEMA, while_no_import_waits
+from service.workflows.guards import SCHEMA, no_import_is_open
 from service.workflows.jobs import queue
 from service.workflows.oversight.erase import Erasure, erase
 from service.workflows.versions import catalog
@@ -47,6 +49,16 @@ def _book_page(erased: Erasure | None = None) -> Page:
     )
 
 
+def save_schema(current: Schema, chosen: Schema) -> None:
+    def guard(connection: Connection) -> None:
+        unchanged(SCHEMA)(connection)
+        # A queued import reads the schema when it starts, and must find the one it was checked by.
+        no_import_is_open(connection)
+
+    if chosen.document != current.document:
+        schema.change(installation(), g.caller, chosen, guard, retry())
+
+
 @pages.route("/data/fields", methods=["GET", "POST"])
 @needs("admin")
 def fields() -> Page:
@@ -59,12 +71,10 @@ def fields() -> Page:
             cautions = " ".join(schema.cautions(opened, chosen))
             changes = schema_changes(current.document, chosen.document)
             if form.text("step") == "save" and cautions in ("", form.text("cautioned")):
-                if chosen.document != current.document:
-                    guard = while_no_import_waits(unchanged(SCHEMA))
-                    schema.change(opened, g.caller, chosen, guard, retry())
+                save_schema(current, chosen)
                 return go("data.book", saved="yes")
         if form.is_stale:
-            changes, cautions = table.catch_up(schema.current(opened)), ""
+            changes, cautions = table.catch_up(), ""
     return render("fields.html", table=table, changes=changes, cautions=cautions)
 
 
@@ -73,9 +83,8 @@ def fields() -> Page:
 def retrain() -> Page:
     with refusals() as form:
         body = form.texts("split", "note") | form.ticks("promote")
-        body |= form.numbers("holdout", shares=True) | {
-            "risk": form.numbers("months", under="risk.")
-        }
+        body |= form.numbers("holdout", shares=True)
+        body["risk"] = form.numbers("months", under="risk.")
         form.check()
         queued = queue.queue_retrain(installation(), g.caller, training_options(body), retry())
         return go("data.job", job_id=queued.id)

@@ -62,7 +62,8 @@ def export() -> Page:
 @pages.get("/referrals")
 @needs("read")
 def queue() -> Page:
-    opened, cursor = installation(), _asked(the_form()).get("cursor")
+    opened = installation()
+    cursor = load(decisions.SearchShape(), the_form().texts("cursor")).get("cursor")
     return render(
         "referrals.html",
         page=decisions.waiting(opened, ON_A_PAGE, cursor),

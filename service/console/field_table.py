@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct, json
 
 from service.console.field_rows import COMMON_CELLS, DERIVED, FIELD_CELLS, Row, map_entries, rows_of
-from service.console.forms import Form, paths_of
+from service.console.forms import Form
 from service.console.rebasing import rebased
 from service.console.typed import read_list, read_number, read_value
-from service.domain.checks import Json, parse_json, shown
+from service.domain.checks import Json, parse_json, paths_of, shown
 from service.domain.errors import Invalid, Malformed, Problem
 from service.domain.schema.document import FieldSpec, SchemaDocument
 from service.domain.schema.fields import Field, Schema
@@ -75,18 +75,19 @@ class FieldTable:
 
     def take_proposal(self, proposed: SchemaDocument, outranks_edits: bool) -> None:
         """What the person has corrected by hand stays, unless they have since said otherwise."""
-        sides = (proposed, self._origin.schema)
-        self._merge(self._origin.unedited, *(sides if outranks_edits else reversed(sides)))
+        edited = self._origin.schema
+        winner, other = (proposed, edited) if outranks_edits else (edited, proposed)
+        self._merge(self._origin.unedited, winner, other)
         self._origin.unedited = proposed
 
-    def catch_up(self, stored: Schema) -> Table:
-        """With a schema that a colleague has saved. Returns what saving would now change."""
-        self._merge(self._origin.stored, self._origin.schema, stored.document)
-        self._origin.stored = self._origin.unedited = stored.document
-        return schema_changes(stored.document, self._origin.schema)
+    def catch_up(self) -> Table:
+        """With the schema that a colleague has stored. Returns what saving would now change."""
+        self._merge(self._origin.stored, self._origin.schema, self._stored)
+        self._origin.stored = self._origin.unedited = self._stored
+        return schema_changes(self._stored, self._origin.schema)
 
-    def _merge(self, *base_winner_and_other: SchemaDocument) -> None:
-        merged = rebased(*map(as_json, base_winner_and_other))
+    def _merge(self, base: SchemaDocument, winner: SchemaDocument, other: SchemaDocument) -> None:
+        merged = rebased(as_json(base), as_json(winner), as_json(other))
         self.show(msgspec.convert({"fields": {}} | merged, SchemaDocument))
 
     def read(self) -> Schema:
@@ -103,7 +104,7 @@ class FieldTable:
                 schema = parse_schema(document)
             except Invalid as problem:
                 for path, message in paths_of(problem.errors):
-                    self._form.fault(self._control_for(path, message), message)
+                    self._form.fault(self._control_for(".".join(path), message), message)
                 raise Invalid("invalid_schema", "") from None
         self.show(schema.document)
         return schema

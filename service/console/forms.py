@@ -1,13 +1,13 @@
 """What a person entered on a page, how it was read, and what is wrong with it."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from service.console.typed import as_text, read_number, read_value
 from service.console.words import reworded, with_labels
-from service.domain.checks import Json
+from service.domain.checks import Json, paths_of
 from service.domain.errors import Invalid, Problem
 from service.domain.schema.fields import Field, Schema
 from service.files.cells import BadCell
@@ -132,8 +132,8 @@ class Form:
         self.problem = problem
         # The errors of a file are keyed by its columns, and not by what was entered.
         if problem.code.startswith("invalid_") and problem.code != "invalid_rows":
-            for name, message in paths_of(problem.errors):
-                self.fault(name, message)
+            for path, message in paths_of(problem.errors):
+                self.fault(".".join(path), message)
 
     @property
     def is_stale(self) -> bool:
@@ -163,12 +163,3 @@ class Form:
 
     def _worded(self, messages: list[str]) -> str:
         return " ".join(with_labels(reworded(x), self._labels) for x in dict.fromkeys(messages))
-
-
-def paths_of(errors: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """Each message of a problem's nested errors, under the dotted path of its value."""
-    if isinstance(errors, dict):
-        for key, inner in errors.items():
-            yield from paths_of(inner, path if key == "_schema" else f"{path}.{key}".lstrip("."))
-    else:
-        yield from ((path, message) for message in errors)

@@ -36,10 +36,9 @@ pages = flask.Blueprint("policy", __name__)
 @needs("admin")
 def edit() -> Page:
     opened, form = installation(), the_form()
-    recent = catalog.page(opened, ON_A_PAGE).items
     live = catalog.live(opened)
     fields = opened.cache.decider(live.version).schema if live else schema.current(opened)
-    in_force, page = as_json(policy.read(opened)), Json()
+    in_force, page = as_json(live.policy if live else policy.read(opened)), Json()
     form.is_about(fields)
     if request.method != "POST":
         page = _start(form, in_force)
@@ -51,9 +50,10 @@ def edit() -> Page:
                 return _save(mine, live)
         if form.is_stale:
             base = load(PolicyShape(), parse_json(form.text("base") or "{}"), "bad_form")
-            policy_form.show(form, rebased(base, mine, as_json(policy.read(opened))))
+            policy_form.show(form, rebased(base, mine, in_force))
             if live and (was_live := request.form.get("live", type=int)):
                 page["their_changes"] = change_table(opened.cache.version(was_live), live)
+    recent = catalog.page(opened, ON_A_PAGE).items
     return render(
         "policy.html",
         **page,

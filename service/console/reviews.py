@@ -88,7 +88,7 @@ def _decision_page(
         replay=decisions.replayed(opened, prediction_id),
         remarks=remarks,
         doubt=doubt,
-        rulings=form.kept("rulings", len(review.history) + 1 if review else 0),
+        rulings=form.kept("rulings", found.ruling_count),
         outcome=form.kept("outcome", decisions.outcome_stamp(found)),
         bounds=_BOUNDS,
         may_record=not review or reviews.may_correct(opened, g.caller, prediction_id),

@@ -9,6 +9,7 @@ from flask import g, request
 from msgspec import json
 from msgspec.structs import replace
 
+from service.console.data import save_schema
 from service.console.field_table import FieldTable
 from service.console.forms import Form
 from service.console.pages import (
@@ -19,9 +20,7 @@ from service.console.pages import (
     needs,
     refusals,
     render,
-    retry,
     the_form,
-    unchanged,
 )
 from service.console.words import COLUMN_CONTROLS
 from service.domain import limits
@@ -38,7 +37,6 @@ from service.reports import wording
 from service.reports.book_tables import fault_table, schema_changes
 from service.workflows.book import proposals, schema
 from service.workflows.book.imports import preview, rejects
-from service.workflows.guards import SCHEMA, while_no_import_waits
 from service.workflows.jobs import queue, uploads
 
 pages = flask.Blueprint("uploads", __name__)
@@ -107,9 +105,7 @@ class _Check:
         if result.rejected and not options.skip_invalid:
             form.fault("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
         form.check()
-        if chosen.document != self.current.document:
-            guard = while_no_import_waits(unchanged(SCHEMA))
-            schema.change(opened, g.caller, chosen, guard, retry())
+        save_schema(self.current, chosen)
         queue.queue_import(opened, g.caller, self.upload_id, options, kind)
         return go("data.job", job_id=self.upload_id)
 
@@ -136,17 +132,7 @@ def _check_book(check: _Check) -> Page:
     page["declared"] = form.text("declared") or "{}"
     with refusals():
         options = replace(_options(form), merge=bool(form.text("merge")) or None)
-        chosen, declared = table.read(), _declared(form)
-        is_stock = not has_book and chosen.document == DEFAULT_SCHEMA
-        if (
-            form.text("step") == "propose"
-            or json.encode(declared).decode() != page["declared"]
-            # Only the stock schema gives way unasked.
-            or (is_stock and not proposals.fits_schema(opened, check.path, chosen, options))
-        ):
-            chosen = _propose(check, table, options)
-        headers = proposals.headers_of(opened, check.path, chosen, options)
-        table.show(chosen.document, headers)
+        chosen, headers = _chosen_schema(check, table, options, has_book)
         page["cautions"] = schema.cautions(opened, chosen)
         page["is_new"] = chosen.document != check.current.document
         if page["is_new"] and (has_book or check.current.document != DEFAULT_SCHEMA):
@@ -156,32 +142,48 @@ def _check_book(check: _Check) -> Page:
         if elsewhere := check.run(chosen, options, ImportJob):
             return elsewhere
     if form.is_stale:
-        page = {"declared": page["declared"], "changes": table.catch_up(schema.current(opened))}
+        page = {"declared": page["declared"], "changes": table.catch_up()}
     return render("upload.html", **page, table=table, column_controls=COLUMN_CONTROLS)
 
 
-def _declared(form: Form) -> Json:
-    return form.texts(*COLUMN_CONTROLS, "currency") | form.ticks("fresh")
-
-
-def _propose(check: _Check, table: FieldTable, options: ImportOptions) -> Schema:
+def _chosen_schema(
+    check: _Check, table: FieldTable, options: ImportOptions, has_book: bool
+) -> tuple[Schema, list[str]]:
+    """The table's, merged with a proposal if one is due, and the file's headers under it."""
     opened, form, page = installation(), the_form(), check.page
-    declared = _declared(form)
-    wanted = recast(options, ProposalOptions, **load(ProposalShape(), declared))
-    proposal = proposals.untried(opened, check.path, wanted)
-    table.take_proposal(proposal.schema, json.encode(declared).decode() != page["declared"])
-    chosen = table.read()
-    if chosen.document != proposal.schema:
-        page["notes"].append("Your corrections in the table are kept, and outrank these notes.")
-        headers = proposals.headers_of(opened, check.path, chosen, options)
-        said, found = (_declarable(x, headers) for x in (Schema(proposal.schema), chosen))
-        for control in declared.keys() & said.keys():
-            if said[control] != found.get(control):
-                form.fault(control, "The table says otherwise. Clear this, or change the table.")
-        form.check()
-    page["notes"] += proposal.notes
-    page["declared"] = json.encode(declared).decode()
-    return chosen
+    chosen, proposal = table.read(), None
+    declared = form.texts(*COLUMN_CONTROLS, "currency") | form.ticks("fresh")
+    is_newly_declared = (declared_text := json.encode(declared).decode()) != page["declared"]
+    is_stock = not has_book and chosen.document == DEFAULT_SCHEMA
+    if (
+        form.text("step") == "propose"
+        or is_newly_declared
+        # Only the stock schema gives way unasked.
+        or (is_stock and not proposals.fits_schema(opened, check.path, chosen, options))
+    ):
+        wanted = recast(options, ProposalOptions, **load(ProposalShape(), declared))
+        proposal = proposals.untried(opened, check.path, wanted)
+        table.take_proposal(proposal.schema, outranks_edits=is_newly_declared)
+        chosen = table.read()
+    headers = proposals.headers_of(opened, check.path, chosen, options)
+    table.show(chosen.document, headers)
+    if proposal:
+        if chosen.document != proposal.schema:
+            page["notes"].append("Your corrections in the table are kept, and outrank these notes.")
+            _refuse_disagreement(declared, Schema(proposal.schema), chosen, headers)
+        page["notes"] += proposal.notes
+        page["declared"] = declared_text
+    return chosen, headers
+
+
+def _refuse_disagreement(
+    declared: Json, proposed: Schema, chosen: Schema, headers: list[str]
+) -> None:
+    said, found = _declarable(proposed, headers), _declarable(chosen, headers)
+    for control in declared.keys() & said.keys():
+        if said[control] != found.get(control):
+            the_form().fault(control, "The table says otherwise. Clear this, or change the table.")
+    the_form().check()
 
 
 def _declarable(chosen: Schema, headers: list[str]) -> Json:

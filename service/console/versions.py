@@ -47,7 +47,7 @@ def _listing() -> Page:
         table=version_list(catalog.page(opened, limits.PAGE_ROWS).items),
         history=history_table(promotions.history(opened, ON_A_PAGE).items),
         live=opened.cache.live_version,
-        rollback=promotions.effect_of_rollback(opened),
+        rollback=g.caller.may("admin") and promotions.effect_of_rollback(opened),
     )
 
 
@@ -93,8 +93,7 @@ def promote(number: int) -> Page:
         )
 
     effect = promotions.effect_of_promoting(installation(), number)
-    based_on = installation().cache.version(number).based_on
-    is_an_edit = bool(based_on) and based_on == effect.previous_version
+    is_an_edit = installation().cache.version(number).is_an_edit_of(effect.previous_version)
     return _once_confirmed(effect, switch, is_an_edit)
 
 

@@ -157,13 +157,19 @@ class Shape(marshmallow.Schema):
                 messages[0] += suggestion(name, known)
 
 
-def sentences(errors: Any, path: str = "") -> Iterator[str]:
+def paths_of(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each message of nested errors, with the keys that lead to its value."""
     if isinstance(errors, dict):
         for key, inner in errors.items():
-            name = "" if key == "_schema" else f"row {key}" if not path and key.isdigit() else key
-            yield from sentences(inner, ".".join(filter(None, [path, name[:80]])))
+            yield from paths_of(inner, path if key in ("_schema", "") else (*path, key))
     else:
-        yield from (f"{path}: {message}" if path else message for message in errors)
+        yield from ((path, message) for message in errors)
+
+
+def _sentence(path: tuple[str, ...], message: str) -> str:
+    if path and path[0].isdigit():
+        path = (f"row {path[0]}", *path[1:])
+    return f"{'.'.join(name[:80] for name in path)}: {message}" if path else message
 
 
 def _with_text_keys(errors: Any) -> Any:
@@ -175,7 +181,7 @@ def _with_text_keys(errors: Any) -> Any:
 
 def invalid(errors: Mapping[Any, Any], code: str = "invalid_values") -> Invalid:
     keyed = _with_text_keys(dict(errors))
-    found = list(sentences(keyed))
+    found = [_sentence(path, message) for path, message in paths_of(keyed)]
     more = f" ({len(found) - 5} more under errors.)" if len(found) > 5 else ""
     return Invalid(code, " ".join(found[:5]) + more, keyed)
 

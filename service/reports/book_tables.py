@@ -7,7 +7,7 @@ from service.domain.checks import listed, shown
 from service.domain.limits import CATEGORY_VALUES
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
-from service.reports.wording import NOTHING, Table, count, value
+from service.reports.wording import Table, count, differing_rows, value
 
 _USES = {"score": "scored", "rules": "rules only", "monitor": "monitored, never scored"}
 
@@ -51,12 +51,7 @@ def schema_table(schema: Schema, title: str, most_values: int = 8) -> Table:
 
 
 def schema_changes(before: SchemaDocument, after: SchemaDocument) -> Table:
-    old, new = _described(before), _described(after)
-    rows = [
-        (name, old.get(name, NOTHING), new.get(name, NOTHING))
-        for name in old | new
-        if old.get(name) != new.get(name)
-    ]
+    rows = differing_rows(_described(before), _described(after))
     note = "" if rows else "There are none."
     return Table("Changes to the schema", ("", "Stored", "Would become"), rows, note, 3)
 

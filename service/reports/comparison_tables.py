@@ -11,7 +11,15 @@ from service.domain.versions.changes import Comparison, changes
 from service.domain.versions.version import ModelVersion
 from service.reports.group_tables import compared_group_tables
 from service.reports.policy_table import policy_table
-from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
+from service.reports.wording import (
+    NOTHING,
+    Table,
+    count,
+    decimal,
+    differing_rows,
+    percent,
+    rough_money,
+)
 
 
 def _ranged(figure: Estimate | None, show: Callable[[float], str]) -> str:
@@ -93,11 +101,7 @@ def change_table(before: ModelVersion, after: ModelVersion) -> Table:
         if names
     ]
     old, new = ({row[0]: row[1] for row in policy_table(v).rows} for v in (before, after))
-    rows += [
-        (title, old.get(title, NOTHING), new.get(title, NOTHING))
-        for title in old | new
-        if old.get(title) != new.get(title)
-    ]
+    rows += differing_rows(old, new)
     headers = ("", f"Version {before.version}", f"Version {after.version}")
     return Table(
         "Changes to fields and policy", headers, rows, "" if rows else "There are none.", 3

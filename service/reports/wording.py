@@ -1,6 +1,6 @@
 """Numbers and moments in words, and the table that holds them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -63,6 +63,14 @@ def value(given: object) -> str:
     if isinstance(given, int | float):
         return f"{given:,.12g}"
     return given if isinstance(given, str) else orjson.dumps(given).decode()
+
+
+def differing_rows(old: Mapping[str, str], new: Mapping[str, str]) -> list[tuple[str, str, str]]:
+    return [
+        (title, old.get(title, NOTHING), new.get(title, NOTHING))
+        for title in {**old, **new}
+        if old.get(title) != new.get(title)
+    ]
 
 
 def import_counts(result: ImportResult) -> str:

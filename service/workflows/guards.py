@@ -62,15 +62,9 @@ def unchanged_since(audit_id: int, subject: Subject) -> Guard:
     return guard
 
 
-def while_no_import_waits(guard: Guard) -> Guard:
-    """A queued import reads the schema when it starts, and must find the one it was checked by."""
-
-    def both(connection: Connection) -> None:
-        guard(connection)
-        if jobs.is_import_open(connection):
-            raise Conflict("import_running", "An import has yet to end. Try again after it.")
-
-    return both
+def no_import_is_open(connection: Connection) -> None:
+    if jobs.is_import_open(connection):
+        raise Conflict("import_running", "An import has yet to end. Try again after it.")
 
 
 def _told(entry: AuditEntry) -> str:

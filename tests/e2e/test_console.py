@@ -68,6 +68,7 @@ def test_from_a_spreadsheet_to_a_decision(console, serve, new_database, tmp_path
     console.fill({"Debt": 30000})
     console.press("Decide")
     console.shows("Declined", "declined")
+    console.shows("These bars compare with the average applicant")
     console.fill({"Annual income": 90000, "Years in residence": 8})
     console.press("Decide")
     console.shows(re.compile(r"Approved\s+[\d,.]+\sEUR"), "approved")
@@ -109,6 +110,8 @@ def test_a_raw_file_is_declared_and_later_merged(console, serve, new_database, t
     console.press("Import")
     console.shows("Import has finished")
     console.shows("1 updated")
+    console.page.go_back()
+    console.shows("This file has been sent for import", "sent")
     [record] = server.everything("/v1/applicants", external_id="2")
     assert (record["income"], record["approved"]) == (30_000, tables.APPROVED[2])
 

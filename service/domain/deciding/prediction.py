@@ -32,6 +32,11 @@ class RecordedPrediction(Prediction, frozen=True, kw_only=True):
     outcome: LoanOutcome | None
 
     @property
+    def ruling_count(self) -> int:
+        """Its review and each correction."""
+        return len(self.review.history) + 1 if self.review else 0
+
+    @property
     def standing(self) -> Final | None:
         """Its final decision if that counts. An application has at most one that does."""
         return None if self.superseded_by else self.final

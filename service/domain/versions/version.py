@@ -23,6 +23,9 @@ class ModelVersion(TrainedScorecard, frozen=True):
     # For a version that a new policy made: the one whose weights it has.
     based_on: int | None
 
+    def is_an_edit_of(self, number: int | None) -> bool:
+        return number is not None and self.based_on == number
+
 
 class VersionDetail(ModelVersion, frozen=True):
     """All that a version holds, and whether it is the live one."""

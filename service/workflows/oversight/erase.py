@@ -11,12 +11,13 @@ from service.domain.access import Caller
 from service.domain.book.records import StoredRecord, named_identity
 from service.domain.checks import Flag, Shape, Text, load
 from service.domain.errors import Conflict, Invalid
-from service.store import applicants, audit, jobs, outcomes, predictions
+from service.store import applicants, audit, outcomes, predictions
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.predictions import Ownership
 from service.store.staging import RECORDS
 from service.workflows.book.staged_rows import sweep
+from service.workflows.guards import no_import_is_open
 from service.workflows.installation import Installation
 from service.workflows.once import once
 
@@ -46,8 +47,7 @@ def erase(
     months, database = installation.settings.retention_months, installation.database
 
     def change() -> Erasure:
-        if jobs.is_import_open(connection):
-            raise Conflict("import_running", "An import has yet to end. Try again after it.")
+        no_import_is_open(connection)
         records, answered = _traces(connection, external_id, subject_id)
         retained = _count_retained(records, answered, months)
         if retained and not asked["force"]:

@@ -55,8 +55,8 @@ def rulings_are(prediction_id: str, expected: int) -> Guard:
     """That nobody has reviewed or corrected it since it had that many rulings."""
 
     def guard(connection: Connection) -> None:
-        review = decisions.existing(connection, prediction_id).review
-        if review and len(review.history) + 1 != expected:
+        found = decisions.existing(connection, prediction_id)
+        if (review := found.review) and found.ruling_count != expected:
             verb = "approved" if review.decision == "approve" else "declined"
             detail = (
                 f"{review.officer} has {verb} this since you opened it. Yours was not recorded."
