@@ -20,20 +20,17 @@ def rebased(base: Json, mine: Json, theirs: Json) -> Json:
 def _merged(base: Json, mine: Json, theirs: Json) -> Json:
     merged = {}
     for key in theirs | mine:
-        before, own, other = (side.get(key, _ABSENT) for side in (base, mine, theirs))
-        value = (
-            other
-            if own == before
-            else own
-            if other == before
-            else _of_both(key, before, own, other)
-        )
+        value = _merged_value(key, *(side.get(key, _ABSENT) for side in (base, mine, theirs)))
         if value is not _ABSENT:
             merged[key] = value
     return merged
 
 
-def _of_both(key: str, before: Any, own: Any, other: Any) -> Any:
+def _merged_value(key: str, before: Any, own: Any, other: Any) -> Any:
+    if own == before:
+        return other
+    if other == before:
+        return own
     if all(isinstance(side, dict) for side in (before, own, other)):
         return _merged(before, own, other)
     lists: list[Any] = [[] if side is _ABSENT else side for side in (before, own, other)]

@@ -28,8 +28,9 @@ def history(installation: Installation, limit: int, cursor: int | None = None) -
 
 
 def _effect(connection: Connection, after: ModelVersion, action: str) -> Switch:
-    before, in_force = versions.live(connection), policy.in_force(connection)
+    before = versions.live(connection)
     previous = before.version if before else None
+    in_force = before.policy if before else policy.in_force(connection)
     is_an_edit = action == "promote" and after.is_an_edit_of(previous)
     warnings = policy_warnings(in_force, after.policy, is_an_edit)
     return Switch(after.version, previous, changes(before, after, in_force), warnings)
