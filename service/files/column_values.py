@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -110,14 +110,14 @@ class ColumnValues:
         if numbers is None:
             values, causes = _each(_past_missing_words(field, column.read), cells)
             numbers = np.array(values, float)
-        elif np.any(np.abs(numbers) > 0):
+        elif column.is_percent is None and np.any(np.abs(numbers) > 0):
             with suppress(BadCell):
                 column.note_percent(False)
         return _within_bounds(field, numbers, causes)
 
 
 def _within_bounds(field: Field, numbers: Floats, causes: dict[int, str]) -> Read:
-    suspect = (numbers < field.min) | (numbers > field.max) | (np.abs(numbers) > limits.NUMBER)
+    suspect = (numbers < max(field.min, -limits.NUMBER)) | (numbers > min(field.max, limits.NUMBER))
     if field.type == "integer":
         suspect |= numbers > np.floor(numbers)
     for index in np.flatnonzero(suspect).tolist():
@@ -139,13 +139,15 @@ def _read_identity(cell: Any) -> str | None:
 
 
 def _canonical(numbers: Floats) -> list[Any]:
-    whole, gaps = numbers == np.floor(numbers), np.isnan(numbers)
+    whole = numbers == np.floor(numbers)
     if whole.all():
-        return list(numbers.astype(np.int64).tolist())
-    values = numbers.astype(object)
-    values[whole] = numbers[whole].astype(np.int64)
-    values[gaps] = None
-    return list(values.tolist())
+        return cast(list[Any], numbers.astype(np.int64).tolist())
+    values: list[Any] = numbers.tolist()
+    for index in whole.nonzero()[0].tolist():
+        values[index] = int(values[index])
+    for index in np.isnan(numbers).nonzero()[0].tolist():
+        values[index] = None
+    return values
 
 
 def _each(read: CellReader, cells: Sequence[Any]) -> Read:

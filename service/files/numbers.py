@@ -32,7 +32,6 @@ _GRAMMARS = {
     )
     for mark, decimal, group in (("point", ".", ","), ("comma", ",", r"\."))
 }
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789-")
 _WITHOUT_GROUPING = str.maketrans("", "", ".,' ")
 _LONGEST_NUMBER = 100
 _NOT_A_NUMBER = "Must be a number."
@@ -104,12 +103,11 @@ def written(cell: str, code: str | None) -> Written:
 def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
     """The quick way, for a column of bare numbers and blanks. None for any other column."""
     try:
-        symbol = {"point": ".", "comma": ",", None: ""}[mark]
-        if "".join(cells).translate(_WITHOUT_DIGITS).strip(symbol):
+        # Between the cells stands a character that is no decimal mark, and no digit.
+        joined, symbol = " ".join(cells), {"point": b".", "comma": b",", None: b""}[mark]
+        if joined.encode().translate(None, b"0123456789-" + symbol) != b" " * (len(cells) - 1):
             return None
-        if mark == "comma":
-            cells = [cell.replace(",", ".") for cell in cells]
-        return np.fromiter(_parsed(cells), float, len(cells))
+        return np.fromiter(_parsed(joined.replace(",", ".")), float, len(cells))
     except (TypeError, ValueError):
         return None
 
@@ -122,14 +120,15 @@ def typed_column(cells: Sequence[Any]) -> Floats | None:
     return np.array(cells, float) if types <= {int, float, NoneType} else None
 
 
-def _parsed(cells: Sequence[str]) -> list[float | None]:
+def _parsed(joined: str) -> list[float | None]:
     """As a JSON list, numbers parse three times as fast as through `float`, to the same values."""
-    filled = cells if all(cells) else [cell or "null" for cell in cells]
+    # A replacement uses up the comma on either side, so a run of blanks takes two.
+    listed = f",{joined},".replace(" ", ",").replace(",,", ",null,").replace(",,", ",null,")
     try:
-        numbers: list[float | None] = orjson.loads(f"[{','.join(filled)}]")
+        numbers: list[float | None] = orjson.loads(f"[{listed[1:-1]}]")
     except orjson.JSONDecodeError:
         # JSON cannot spell .5, 5. or 007, so these take the slower way.
-        return [float(cell) if cell else None for cell in cells]
+        return [float(cell) if cell else None for cell in joined.split(" ")]
     return numbers
 
 

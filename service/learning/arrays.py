@@ -1,6 +1,9 @@
 """Array types, and the column arithmetic that every fit starts from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +11,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+# Of single or double precision.
+Stored = NDArray[np.floating[Any]]
+_Precision = TypeVar("_Precision", bound=np.floating[Any])
 
 # Below this spread a column counts as constant, which keeps every weight finite.
 _LEAST_SPREAD = 1e-100
+_LEAST_ROWS_FOR_TWO_THREADS = 100_000
 
 
 def row_blocks(rows: int, size: int = 2048) -> Iterator[slice]:
@@ -18,31 +25,95 @@ def row_blocks(rows: int, size: int = 2048) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def _spread(columns: Floats) -> Floats:
-    """Each column's range, or 0 where that is only rounding."""
-    high, low = columns.max(axis=0), columns.min(axis=0)
+def filled(
+    out: NDArray[_Precision], block: Callable[[slice], Stored], size: int = 512
+) -> NDArray[_Precision]:
+    """Fill an array by blocks of rows. NumPy lets two threads share a long one."""
+    blocks = list(row_blocks(len(out), size))
+
+    def fill(part: list[slice]) -> None:
+        for rows in part:
+            out[rows] = block(rows)
+
+    if len(out) < _LEAST_ROWS_FOR_TWO_THREADS:
+        fill(blocks)
+    else:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(fill, (blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :])))
+    return out
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A matrix whose rows are worked out each time they are read, so that it takes no memory."""
+
+    shape: tuple[int, int]
+    block: Callable[[slice], Floats]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> Floats:
+        return self.block(rows)
+
+    def stored(self, precision: type[_Precision]) -> NDArray[_Precision]:
+        return filled(np.empty(self.shape, precision), self.block)
+
+
+Matrix = Floats | Computed
+
+
+def blocks_of(matrix: Matrix) -> Iterator[Floats]:
+    return (matrix[rows] for rows in row_blocks(len(matrix), 512))
+
+
+def _spread(high: Floats, low: Floats) -> Floats:
+    """A range, or 0 where that is only rounding."""
     rounding = 1e-14 * np.maximum(np.abs(high), np.abs(low))
     return np.where(high - low > np.maximum(rounding, _LEAST_SPREAD), high - low, 0.0)
 
 
-def varies(columns: Floats) -> Mask:
-    return _spread(columns) > 0
+def varies(column: Floats) -> bool:
+    return bool(_spread(column.max(), column.min()))
 
 
-def centre_and_scale(columns: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation. A constant column's scale is infinite."""
-    centre = columns.mean(axis=0)
+class Moments(NamedTuple):
+    centre: Floats
+    # The standard deviation. That of a constant column is infinite.
+    scale: Floats
+    correlations: Floats
+    # Zᵀy, for the standardised columns and the target that was given.
+    toward_target: Floats
+
+    @property
+    def distinct(self) -> Mask:
+        """Which columns are neither constant nor repeats."""
+        is_first = first_twins(self.correlations) == np.arange(len(self.scale))
+        return np.asarray(np.isfinite(self.scale) & is_first)
+
+
+def moments(columns: Matrix, target: Floats | None = None) -> Moments:
+    rows, width = columns.shape
+    total, high, low = np.zeros(width), np.full(width, -np.inf), np.full(width, np.inf)
+    for block in blocks_of(columns):
+        total += block.sum(axis=0)
+        high, low = np.maximum(high, block.max(axis=0)), np.minimum(low, block.min(axis=0))
+    centre, spread = total / rows, _spread(high, low)
     # Dividing by the range first keeps the squares of a tenth power from overflowing.
-    spread = _spread(columns)
     divisor = np.where(spread > 0, spread, np.inf)
-    squares = np.zeros(columns.shape[1])
-    for block in row_blocks(len(columns)):
-        part = (columns[block] - centre) / divisor
-        squares += np.einsum("ij,ij->j", part, part)
-    return centre, np.where(spread > 0, spread * np.sqrt(squares / len(columns)), np.inf)
+    wanted = np.zeros(rows) if target is None else target - target.mean()
+    gram, moment = np.zeros((width, width)), np.zeros(width)
+    for block, aim in zip(blocks_of(columns), blocks_of(wanted), strict=True):
+        part = block - centre
+        part /= divisor
+        gram += part.T @ part
+        moment += aim @ part
+    deviations = np.where(spread > 0, np.sqrt(np.diag(gram) / rows), np.inf)
+    correlations = gram / rows / deviations / deviations[:, None]
+    return Moments(centre, divisor * deviations, correlations, moment / deviations)
 
 
-def weighted_gram(columns: Floats, row_weights: Floats) -> Floats:
+def weighted_gram(columns: Stored, row_weights: Floats) -> Floats:
     gram = np.zeros((columns.shape[1],) * 2)
     root = np.sqrt(row_weights)[:, None]
     for block in row_blocks(len(columns)):
@@ -51,13 +122,20 @@ def weighted_gram(columns: Floats, row_weights: Floats) -> Floats:
     return gram
 
 
-def first_twins(standardised: Floats) -> Ints:
+def first_twins(correlations: Floats) -> Ints:
     """For each column, the first one that equals it up to units and sign: usually itself."""
-    if not standardised.shape[1]:
+    if not len(correlations):
         return np.zeros(0, np.intp)
-    twins = np.abs(standardised.T @ standardised) > len(standardised) * (1 - 1e-11)
+    twins = np.abs(correlations) > 1 - 1e-11
     np.fill_diagonal(twins, True)
     return np.asarray(twins.argmax(axis=0))
+
+
+def by_column(values: Floats, rows: Mask, columns: Sequence[int] | slice = slice(None)) -> Floats:
+    """A copy of part of a matrix, laid out so that a whole column is quick to read."""
+    places = np.flatnonzero(rows)
+    part = np.empty((len(places), values[:0, columns].shape[1]), order="F")
+    return filled(part, lambda block: values[places[block]][:, columns])
 
 
 def sigmoid(signal: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from service.learning.arrays import Floats, Mask, centre_and_scale, first_twins, varies
+from service.learning.arrays import Computed, Floats, blocks_of, first_twins, varies
 from service.learning.terms import Features, Input, Term
 
 # Beyond these, a category's rarest values share one weight.
@@ -18,12 +18,14 @@ class UnusableField(Exception):
 
 
 def present(column: Floats) -> Floats:
-    return column[~np.isnan(column)]
+    """Makes no copy of a column with no gaps."""
+    gaps = np.isnan(column)
+    return column[~gaps] if gaps.any() else column
 
 
 def is_constant(column: Floats) -> bool:
     known = present(column)
-    return not len(known) or (len(known) == len(column) and not varies(known[:, None])[0])
+    return not len(known) or (len(known) == len(column) and not varies(known))
 
 
 def duplicate_inputs(values: Floats, inputs: Sequence[Input]) -> dict[int, int]:
@@ -35,12 +37,12 @@ def duplicate_inputs(values: Floats, inputs: Sequence[Input]) -> dict[int, int]:
         if source.kind == "category":
             _, first_row, codes = np.unique(column, return_index=True, return_inverse=True)
             column = first_row[codes].astype(float)
-        if len(column) and varies(column[:, None])[0]:
+        if len(column) and varies(column):
             columns[known, index] = (column - column.mean()) / column.std()
             columns[:, index] *= np.sqrt(len(values) / len(column))
     return {
         index: int(first)
-        for index, first in enumerate(first_twins(columns))
+        for index, first in enumerate(first_twins(columns.T @ columns / len(values)))
         if first != index
         and (inputs[index].kind == "category") == (inputs[first].kind == "category")
         and np.array_equal(np.isnan(values[:, index]), np.isnan(values[:, first]))
@@ -55,7 +57,7 @@ def without_repeats(values: Floats, inputs: Sequence[Input]) -> list[Input]:
             trimmed[index] = replace(inputs[index], kind="number", auto=False)
     for index, source in enumerate(trimmed):
         known = present(values[:, index])
-        if not len(known) or not varies(known[:, None])[0]:
+        if not len(known) or not varies(known):
             trimmed[index] = replace(source, kind="number", auto=False)
     return trimmed
 
@@ -96,29 +98,17 @@ def _bounded(term: Term, source: Input, known: Floats) -> Term:
 
 
 def evaluate(
-    terms: Sequence[Term], values: Floats, inputs: Sequence[Input], out: Floats | None = None
-) -> tuple[list[Term], Floats]:
+    terms: Sequence[Term], values: Floats, inputs: Sequence[Input]
+) -> tuple[list[Term], Computed]:
     """The terms, each now standing at its average when its field is missing, and their values."""
     position = {source.name: index for index, source in enumerate(inputs)}
     phi = Features([replace(term, when_missing=0.0) for term in terms], inputs)
-    features = phi(values, out)
-    gaps = np.isnan(values)
-    known = np.maximum(len(values) - gaps.sum(axis=0), 1)
-    highest = phi(np.full((1, len(inputs)), 1e15))[0]
-    filled = []
-    for index, (term, total) in enumerate(zip(terms, features.sum(axis=0), strict=True)):
+    totals = np.sum([block.sum(axis=0) for block in blocks_of(phi(values))], axis=0)
+    known = np.maximum(len(values) - np.isnan(values).sum(axis=0), 1)
+    highest = phi.block(np.full((1, len(inputs)), 1e15))[0]
+    stated = []
+    for index, (term, total) in enumerate(zip(terms, totals, strict=True)):
         column = position[term.field]
         fill = highest[index] if inputs[column].missing_is_highest else total / known[column]
-        filled.append(replace(term, when_missing=1.0 if term.kind == "missing" else float(fill)))
-        if known[column] < len(values):
-            features[gaps[:, column], index] = filled[-1].when_missing
-    return filled, features
-
-
-def standardise(features: Floats) -> tuple[Floats, Floats, Mask]:
-    """Centre and scale in place. Also tells which columns are neither constant nor repeats."""
-    centre, scale = centre_and_scale(features)
-    features -= centre
-    features /= scale
-    distinct = np.isfinite(scale) & (first_twins(features) == np.arange(len(scale)))
-    return centre, scale, distinct
+        stated.append(replace(term, when_missing=1.0 if term.kind == "missing" else float(fill)))
+    return stated, Features(stated, inputs)(values)

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from service.learning.arrays import Floats, centre_and_scale
+from service.learning.arrays import Floats, moments
 from service.learning.candidates import evaluate, present
 from service.learning.cut_points import knots, sharpest_jump
 from service.learning.pruning import prune
@@ -69,11 +69,11 @@ def _fit(
     classify: bool,
 ) -> tuple[Posterior, Floats]:
     """The shrunken fit, and the unit of each term in it: a ramp rises by 1 from end to end."""
-    _, features = evaluate(terms, values, inputs)
+    features = evaluate(terms, values, inputs)[1].stored(np.float64)
     features -= features.mean(axis=0)
     units = np.array([term.high - term.low if term.kind == "ramp" else 1.0 for term in terms])
     declared = [i for i in range(fixed) if terms[i].kind in ("linear", "log", "power", "step")]
-    units[declared] = centre_and_scale(features[:, declared])[1]
+    units[declared] = moments(features[:, declared]).scale
     features /= units
     groups = []
     for (_, kind), run in groupby(range(len(terms)), lambda i: (terms[i].field, terms[i].kind)):

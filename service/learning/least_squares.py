@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from service.learning.arrays import Floats, Mask, centre_and_scale, row_blocks
+from service.learning.arrays import Floats, Mask, Matrix, moments, row_blocks
 
 # Directions this much weaker than the strongest are rounding noise, and get no weight.
 _RANK_CUTOFF = 1e-12
@@ -11,7 +11,7 @@ _MOST_CELLS_TO_REFINE = 100_000
 
 
 def least_squares(
-    features: Floats,
+    features: Matrix,
     target: Floats,
     *,
     intercept: bool = True,
@@ -24,9 +24,9 @@ def least_squares(
     """
     width = features.shape[1]
     if intercept:
-        centre, scale = centre_and_scale(features)
+        centre, scale, *_ = moments(features)
     else:
-        centre, scale = np.zeros(width), np.maximum(np.abs(features).max(axis=0), 1e-100)
+        centre, scale = np.zeros(width), np.maximum(np.abs(features[:]).max(axis=0), 1e-100)
     penalty = np.zeros((width, width)) if penalty is None else penalty
     signs = np.zeros(width) if signs is None else signs
     penalty_rows = _square_root(penalty / scale / scale[:, None])
@@ -48,8 +48,8 @@ def least_squares(
         return np.concatenate([[level - centre @ weights], weights])
 
     weights = solve(target)
-    if features.size <= _MOST_CELLS_TO_REFINE and not penalty.any() and not signs.any():
-        precise = features.astype(np.longdouble)
+    if len(features) * width <= _MOST_CELLS_TO_REFINE and not penalty.any() and not signs.any():
+        precise = features[:].astype(np.longdouble)
         for _ in range(2):
             residual = target - (precise @ weights[1:] + weights[0])
             weights = weights + solve(residual.astype(np.float64))

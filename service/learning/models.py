@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
 from service.learning import pocket
-from service.learning.arrays import Floats, Mask, row_blocks
-from service.learning.candidates import evaluate, fixed_terms, present, standardise, without_repeats
+from service.learning.arrays import Computed, Floats, Mask, Stored, moments
+from service.learning.candidates import evaluate, fixed_terms, present, without_repeats
 from service.learning.curves import learn_curves
-from service.learning.least_squares import least_squares
+from service.learning.least_squares import least_squares, solve_within_signs
 from service.learning.terms import Features, Input, Term
 
 # The shape of the curves is chosen on at most this many rows. Their weights use all rows.
@@ -19,6 +19,10 @@ _MOST_ROWS_FOR_SHAPES = 50_000
 # Keeps the updates finite where features are collinear, or where one separates the labels.
 _LEAST_PENALTY = 0.01
 _MOST_NEWTON_STEPS = 100
+# Past this size, a matrix is held in single precision for a classifier's updates. That halves its
+# memory and the time of a pass, and the rounding is far below the sampling error of any weight.
+_LARGE_CELLS = 10_000_000
+_MOST_CONDITION = 1e8
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,12 @@ class Model:
     terms: list[Term]
     weights: Floats
 
-    def signals(self, values: Floats, inputs: Sequence[Input]) -> Floats:
-        phi = Features(self.terms, inputs)
-        signals = np.empty((len(values), len(self.weights)))
-        for rows in row_blocks(len(values), 256):
-            signals[rows] = phi.block(values[rows]) @ self.weights[:, 1:].T + self.weights[:, 0]
-        return signals
+    def signals(self, values: Floats, inputs: Sequence[Input]) -> Computed:
+        features, weights = Features(self.terms, inputs)(values), self.weights
+        return Computed(
+            (len(values), len(weights)),
+            lambda rows: features[rows] @ weights[:, 1:].T + weights[:, 0],
+        )
 
 
 @dataclass(frozen=True)
@@ -55,20 +59,45 @@ class Classifier:
 
 @dataclass(frozen=True)
 class _DesignMatrix:
-    """Standardised features, the intercept's column first, free of constants and repeats."""
+    """Standardised features, free of constants and repeats.
+
+    The penalty, the signs and the products have the intercept's place first.
+    """
 
     terms: list[Term]
     used: Mask
-    features: Floats
+    features: Computed
     centre: Floats
     scale: Floats
     penalty: Floats
     signs: Floats
+    target: Floats
+    # ZᵀZ and Zᵀy.
+    gram: Floats
+    toward_target: Floats
 
-    def regress(self, target: Floats, penalty: Floats) -> Floats:
+    @property
+    def is_large(self) -> bool:
+        return len(self.features) * len(self.centre) > _LARGE_CELLS
+
+    def regress(self, penalty: Floats) -> Floats:
+        # ZᵀZ is at hand. Solving with it spares a large book three more passes, and keeps at least
+        # eight digits unless features are nearly collinear.
+        if self.is_large and np.linalg.cond(self.gram + penalty) < _MOST_CONDITION:
+            return solve_within_signs(self.gram + penalty, self.toward_target, self.signs)
         return least_squares(
-            self.features[:, 1:], target, penalty=penalty[1:, 1:], signs=self.signs[1:]
+            self.features, self.target, penalty=penalty[1:, 1:], signs=self.signs[1:]
         )
+
+    def for_updates(self) -> Stored:
+        """With the intercept's column, and held in memory, since every update reads all of it."""
+
+        def lifted(rows: slice) -> Floats:
+            block = self.features[rows]
+            return np.hstack([np.ones((len(block), 1)), block])
+
+        matrix = Computed((len(self.features), len(self.signs)), lifted)
+        return matrix.stored(np.float32) if self.is_large else matrix.stored(np.float64)
 
     def in_own_units(self, weights: Floats) -> Model:
         own = np.zeros((len(weights), len(self.terms) + 1))
@@ -80,7 +109,7 @@ class _DesignMatrix:
 
 def fit_line(values: Floats, lines: Floats, inputs: Sequence[Input]) -> Model:
     design = _design_matrix(values, lines, inputs, classify=False)
-    weights = design.regress(lines, design.penalty)
+    weights = design.regress(design.penalty)
     return _for_reading(design.in_own_units(weights[None]), values, inputs)
 
 
@@ -97,15 +126,15 @@ def fit_approval(
 ) -> Classifier:
     labels = np.where(approved, 1.0, -1.0)
     design = _design_matrix(values, labels, inputs, classify=True)
-    features, signs = design.features, design.signs
-    weights = np.zeros(features.shape[1])
+    weights = np.zeros(len(signs := design.signs))
     if start == "regression":
         # The penalty was chosen for the logistic loss. Squared error is four times as curved, so it
         # needs four times as much.
-        weights = design.regress(labels, 4 * design.penalty)
+        weights = design.regress(4 * design.penalty)
     penalty = design.penalty + _LEAST_PENALTY * np.eye(len(weights))
+    features = design.for_updates()
     if variant == "margin":
-        updates = pocket.margin_updates(features, labels, weights, signs, penalty)
+        updates = pocket.margin_updates(features, labels, weights, signs, penalty, design.gram)
     elif variant == "tuned":
         updates = pocket.logistic_updates(features, labels, weights, signs, penalty)
     else:
@@ -126,9 +155,9 @@ def fit_risk(values: Floats, defaulted: Mask, inputs: Sequence[Input]) -> Model:
     # Fitted to repayment and then negated, so that a direction means what it does elsewhere.
     labels = np.where(defaulted, -1.0, 1.0)
     design = _design_matrix(values, labels, inputs, classify=True)
-    seed = design.regress(labels, 4 * design.penalty)
+    seed = design.regress(4 * design.penalty)
     penalty = design.penalty + _LEAST_PENALTY * np.eye(len(seed))
-    updates = pocket.logistic_updates(design.features, labels, seed, design.signs, penalty)
+    updates = pocket.logistic_updates(design.for_updates(), labels, seed, design.signs, penalty)
     *_, last = (weights for weights, _ in islice(updates, _MOST_NEWTON_STEPS))
     return _for_reading(design.in_own_units(0.0 - np.array([seed, last])), values, inputs)
 
@@ -142,29 +171,31 @@ def _design_matrix(
     terms = fixed_terms(values, offered)
     penalty = np.zeros((len(terms), len(terms)))
     if any(source.auto for source in offered):
-        distinct = standardise(evaluate(terms, sample, inputs)[1])[2]
+        distinct = moments(evaluate(terms, sample, inputs)[1]).distinct
         fixed = [term for term, keep in zip(terms, distinct, strict=True) if keep]
         idle = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
         terms, penalty = learn_curves(sample, target[::stride], offered, fixed, classify)
         terms, penalty = terms + idle, np.pad(penalty, (0, len(idle)))
-    # This is the largest array of a training, so it is filled and thinned in place.
-    features = np.empty((len(values), len(terms) + 1))
-    terms, columns = evaluate(terms, values, inputs, features[:, 1:])
-    centre, scale, used = standardise(columns)
-    features[:, 0], features = 1, features[:, : used.sum() + 1]
-    for rows in () if used.all() else row_blocks(len(values)):
-        features[rows, 1:] = columns[rows][:, used]
-    penalty = penalty[np.ix_(used, used)] / scale[used] / scale[used, None]
+    terms, features = evaluate(terms, values, inputs)
+    found = moments(features, target)
+    used = found.distinct
+    centre, scale = found.centre[used], found.scale[used]
+    correlations = np.pad(found.correlations[np.ix_(used, used)], (1, 0))
+    correlations[0, 0] = 1
+    kept = list(compress(terms, used))
+    raw = Features(kept, inputs)(values)
     by_name = {source.name: source for source in inputs}
-    signs = np.array([_sign(term, by_name[term.field]) for term in terms], float)[used]
     return _DesignMatrix(
         terms,
         used,
-        features,
-        centre[used],
-        scale[used],
-        np.pad(penalty, (1, 0)),
-        np.pad(signs, (1, 0)),
+        Computed(raw.shape, lambda rows: (raw[rows] - centre) / scale),
+        centre,
+        scale,
+        np.pad(penalty[np.ix_(used, used)] / scale / scale[:, None], (1, 0)),
+        np.array([0, *(_sign(term, by_name[term.field]) for term in kept)], float),
+        target,
+        correlations * len(values),
+        np.insert(found.toward_target[used], 0, target.sum()),
     )
 
 

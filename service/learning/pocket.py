@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from service.learning.arrays import Floats, Ints, row_blocks, sigmoid, weighted_gram
+from service.learning.arrays import Floats, Ints, Stored, filled, row_blocks, sigmoid, weighted_gram
 from service.learning.least_squares import solve_within_signs, within_signs
 from service.learning.metrics import ranking
 
@@ -57,36 +57,47 @@ def run(updates: Updates, labels: Floats, iterations: int, keep_ranking: bool = 
     return Run(np.array(visited), np.array(errors), np.array(pocketed))
 
 
+def _times(features: Stored, vector: Floats) -> Floats:
+    """In the matrix's own precision. NumPy would otherwise widen a copy of all of it."""
+    vector = vector.astype(features.dtype)
+    return filled(np.empty(len(features)), lambda rows: features[rows] @ vector, 32_768)
+
+
 def textbook_updates(
-    features: Floats, labels: Floats, weights: Floats, signs: Floats, rng: np.random.Generator
+    features: Stored, labels: Floats, weights: Floats, signs: Floats, rng: np.random.Generator
 ) -> Updates:
     """w ← w + y·z, for one misclassified point at a time, drawn at random."""
     while True:
-        scores = features @ weights
+        scores = _times(features, weights)
         yield weights, scores
         point = rng.choice(np.flatnonzero(labels * scores <= 0))
         weights = within_signs(weights + labels[point] * features[point], signs)
 
 
 def margin_updates(
-    features: Floats, labels: Floats, weights: Floats, signs: Floats, penalty: Floats
+    features: Stored, labels: Floats, weights: Floats, signs: Floats, penalty: Floats, gram: Floats
 ) -> Updates:
     """w ← w + rate · (ZᵀZ + 4P)⁻¹ (Σ y·z − 2Pw), summed over the points with y·(w·z) < 1.
 
     This is a perceptron: a point on the wrong side of the margin pulls by y·z, and no other
     point counts. The matrix is that of the regression seed. It puts each step on the seed's own
-    scale, and keeps correlated features from being counted twice. P is the curves' penalty.
+    scale, and keeps correlated features from being counted twice. P is the curves' penalty,
+    and `gram` is ZᵀZ.
     """
-    metric = features.T @ features + 4 * penalty
+    metric = gram + 4 * penalty
     inverse = np.linalg.inv(metric)
+    pulling, pull = np.zeros(len(labels)), np.zeros(len(weights))
     for update in range(1, _MARGIN_UPDATES + 2):
-        scores, pull = np.empty(len(labels)), -2 * penalty @ weights
-        # By blocks, so that a large book is read from memory once for both products.
-        for rows in row_blocks(len(labels), 512):
-            scores[rows] = features[rows] @ weights
-            pull += (labels[rows] * (labels[rows] * scores[rows] < 1)) @ features[rows]
+        scores = _times(features, weights)
         yield weights, scores
-        moved = weights + _MARGIN_RATE / (1 + update / _MARGIN_HALVING) * (inverse @ pull)
+        before, pulling = pulling, labels * (labels * scores < 1)
+        # The sum changes only by the points that crossed the margin, and those soon become few.
+        crossed = np.flatnonzero(pulling != before)
+        for block in row_blocks(len(crossed)):
+            rows = crossed[block]
+            pull += (pulling[rows] - before[rows]) @ features[rows]
+        step = inverse @ (pull - 2 * penalty @ weights)
+        moved = weights + _MARGIN_RATE / (1 + update / _MARGIN_HALVING) * step
         if (moved * signs < 0).any():
             # Setting the offending weights to zero would leave correlated ones where they were.
             moved = solve_within_signs(metric, metric @ moved, signs, weights)
@@ -94,7 +105,7 @@ def margin_updates(
 
 
 def logistic_updates(
-    features: Floats, labels: Floats, weights: Floats, signs: Floats, penalty: Floats
+    features: Stored, labels: Floats, weights: Floats, signs: Floats, penalty: Floats
 ) -> Updates:
     """Newton's method on the penalised logistic loss: logistic regression, and no perceptron.
 
@@ -105,17 +116,17 @@ def logistic_updates(
     def loss(weights: Floats, scores: Floats) -> float:
         return float(np.logaddexp(0, -labels * scores).sum() + weights @ penalty @ weights / 2)
 
-    scores = features @ weights
+    scores = _times(features, weights)
     current = loss(weights, scores)
     while True:
         yield weights, scores
         share = sigmoid(-labels * scores)
         curvature = weighted_gram(features, share * (1 - share) + 1e-9) + penalty
-        moment = curvature @ weights + (share * labels) @ features - penalty @ weights
+        moment = curvature @ weights + _times(features.T, share * labels) - penalty @ weights
         step = solve_within_signs(curvature, moment, signs) - weights
         for length in 0.5 ** np.arange(30):
             trial = within_signs(weights + length * step, signs)
-            trial_scores = features @ trial
+            trial_scores = _times(features, trial)
             if (reached := loss(trial, trial_scores)) < current:
                 break
         if current - reached < 1e-6 * current:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from service.learning.arrays import Floats, row_blocks
+from service.learning.arrays import Computed, Floats
 
 Kind = Literal["linear", "log", "power", "ramp", "step", "category", "boolean", "missing"]
 
@@ -68,27 +68,27 @@ class Features:
         self._low = np.array([low for low, _ in bounds])
         self._high = np.array([high for _, high in bounds])
         self._origin = np.array([term.low if term.kind == "ramp" else 0.0 for term in terms])
-        self._is_test = np.array([t.kind in ("step", "category", "missing") for t in terms], bool)
+        self._tests = np.flatnonzero([t.kind in ("step", "category", "missing") for t in terms])
         self._when_missing = np.array([term.when_missing for term in terms])
         self._curved = [(i, term) for i, term in enumerate(terms) if term.kind in ("log", "power")]
 
     def block(self, values: Floats) -> Floats:
         raw = values.take(self._columns, axis=1)
-        features: Floats = np.minimum(np.maximum(raw, self._low), self._high)
-        # Steps and categories are intervals too: a value is inside if clipping left it unchanged.
-        np.copyto(features, features == raw, where=self._is_test)
+        features: Floats = np.maximum(raw, self._low)
+        np.minimum(features, self._high, out=features)
+        if len(tests := self._tests):
+            # Steps and categories are intervals too: a value is inside if clipping left it as is.
+            features[:, tests] = features[:, tests] == raw[:, tests]
         features -= self._origin
         for index, term in self._curved:
             column = np.ascontiguousarray(features[:, index])
             features[:, index] = np.log1p(column) if term.kind == "log" else column**term.power
-        np.copyto(features, self._when_missing, where=np.isnan(raw))
+        if np.isnan(values).any():
+            np.copyto(features, self._when_missing, where=np.isnan(raw))
         return features
 
-    def __call__(self, values: Floats, out: Floats | None = None) -> Floats:
-        features = np.empty((len(values), len(self._columns))) if out is None else out
-        for rows in row_blocks(len(values), 256):
-            features[rows] = self.block(values[rows])
-        return features
+    def __call__(self, values: Floats) -> Computed:
+        return Computed((len(values), len(self._columns)), lambda rows: self.block(values[rows]))
 
 
 def step_edge(term: Term, source: Input) -> float:

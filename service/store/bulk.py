@@ -1,6 +1,6 @@
 """Many rows at once, without SQLAlchemy's work for each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,21 +13,23 @@ from service.store.database import Connection
 _ROWS_TO_A_STATEMENT = 512
 
 
-def insert_rows(
-    connection: Connection, table: sa.Table, columns: Sequence[str], rows: Sequence[Sequence[Any]]
+def insert_columns(
+    connection: Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
 ) -> None:
-    """The rows hold what the driver takes: JSON must be text already."""
-    target = f"{table.name} ({', '.join(columns)})"
+    """The columns hold what the driver takes: JSON must be text already."""
+    # sqlite3 is slow to bind None, and NULL is what a column gets when it is left out.
+    columns = {name: x for name, x in columns.items() if x[0] is not None or x.count(None) < len(x)}
+    target, width = f"{table.name} ({', '.join(columns)})", len(columns)
+    rows = zip(*columns.values(), strict=True)
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
         # executemany gives up Python's lock for each row, and then waits behind busy threads.
-        marks, start = f"({','.join('?' * len(columns))})", 0
-        while left := len(rows) - start:
+        marks, values, start = f"({','.join('?' * width)})", list(chain.from_iterable(rows)), 0
+        while left := (len(values) - start) // width:
             # Powers of two keep the number of different statements to prepare small.
             count = min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
-            values = list(chain.from_iterable(rows[start : start + count]))
-            driver.execute(f"INSERT INTO {target} VALUES {','.join([marks] * count)}", values)
-            start += count
+            part = values[start : (start := start + count * width)]
+            driver.execute(f"INSERT INTO {target} VALUES {','.join([marks] * count)}", part)
         return
     if not connection.in_transaction():
         connection.begin()

@@ -26,7 +26,7 @@ from service.domain.deciding.review import final_of
 from service.domain.ids import first_id_at
 from service.domain.oversight.monitoring import Tally
 from service.learning.arrays import row_blocks
-from service.store.bulk import among, insert_rows
+from service.store.bulk import among, insert_columns
 from service.store.database import Connection
 from service.store.paging import fetch
 from service.store.reviews import COLUMNS as REVIEW_COLUMNS
@@ -98,7 +98,9 @@ def row_of(prediction: Prediction, decision: Decision, applicant: Json, key_id: 
 
 
 def add(connection: Connection, rows: Sequence[Row]) -> None:
-    insert_rows(connection, predictions, COLUMNS, rows)
+    insert_columns(
+        connection, predictions, dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
+    )
 
 
 def _recorded(row: Sequence[Any]) -> RecordedPrediction | None:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from service.domain import clock
 from service.domain.book.records import named_identity
 from service.store import state, tables
-from service.store.bulk import among, insert_rows
+from service.store.bulk import among, insert_columns
 from service.store.database import Connection
 
 _PUBLISHED = sa.select(tables.state.c.published_import).scalar_subquery()
@@ -46,11 +46,15 @@ class StagedTable:
             self.retire(connection, list(ids.values()))
         current, now = state.read(connection), clock.now()
         last_id, added_in = getattr(current, self._counter), current.published_import + staged
-        rows = [
-            (ids.get(identity) or (last_id := last_id + 1), added_in, identity, now, *content)
-            for identity, content in contents.items()
-        ]
-        insert_rows(connection, self._table, [*_STAGING, *(x.name for x in self.content)], rows)
+        columns: dict[str, Sequence[object]] = {
+            "id": [ids.get(identity) or (last_id := last_id + 1) for identity in contents],
+            "added_in": [added_in] * len(contents),
+            "identity": list(contents),
+            "stored_at": [now] * len(contents),
+        }
+        names = (column.name for column in self.content)
+        columns.update(zip(names, zip(*contents.values(), strict=True), strict=True))
+        insert_columns(connection, self._table, columns)
         state.update(connection, **{self._counter: last_id})
 
     def retire(self, connection: Connection, ids: Sequence[int]) -> None:

@@ -24,6 +24,8 @@ PROPOSED = r"infer/content/(notes|schema/currency|schema/fields/home/values)$"
 # The inference protocol has its errors in plain JSON. Their keys are the release's.
 # Its list of extensions has grown.
 PROTOCOL = r"/v2/.*/infer/headers/Content-Type$|/v2/content/extensions$"
+# Each side trains its own versions, and sums in its own order. A stored version is held to the bit.
+OF_TRAINING = 1e-9
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(
@@ -38,6 +40,7 @@ def test_every_route_answers_the_same_calls_as_the_release_does(
                 before.replies,
                 today.replies,
                 [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL],
+                rounding=OF_TRAINING,
             )
         )
         == []

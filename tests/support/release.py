@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 import subprocess
 import sys
@@ -51,10 +52,11 @@ def content_of(media_type, text):
     return None if media_type.startswith("text/html") else text
 
 
-def broken(released, today, corrected=(), place=""):
+def broken(released, today, corrected=(), place="", rounding=0.0):
     """Each place where today's value lacks or alters the released one. Keys may be added.
 
-    `corrected` holds patterns of the places where the released value was wrong.
+    `corrected` holds patterns of the places where the released value was wrong. `rounding` is
+    the share by which two floats may differ.
     """
     is_whole = type(released) is float and type(today) is int
     if type(released) is not type(today) and not is_whole:
@@ -64,14 +66,18 @@ def broken(released, today, corrected=(), place=""):
     elif isinstance(released, dict):
         for key, inner in released.items():
             if key in today:
-                yield from broken(inner, today[key], corrected, f"{place}/{key}")
+                yield from broken(inner, today[key], corrected, f"{place}/{key}", rounding)
             else:
                 yield f"{place}/{key} is gone"
     elif isinstance(released, list) and len(released) == len(today):
         for index, pair in enumerate(zip(released, today, strict=True)):
-            yield from broken(*pair, corrected, f"{place}/{index}")
+            yield from broken(*pair, corrected, f"{place}/{index}", rounding)
     elif isinstance(released, str) and released.startswith('{"'):
         # A tensor carries an object as JSON text.
-        yield from broken(json.loads(released), json.loads(today), corrected, place)
+        yield from broken(json.loads(released), json.loads(today), corrected, place, rounding)
+    elif type(released) is float and math.isclose(
+        released, today, rel_tol=rounding, abs_tol=rounding / 1000
+    ):
+        return
     elif released != today:
         yield f"{place}: {released!r} became {today!r}"

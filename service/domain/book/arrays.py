@@ -6,13 +6,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from service.domain.book.records import SYNTHETIC_PREFIX
 from service.domain.schema.fields import Schema
-from service.domain.schema.matrix import matrix_of
-from service.learning.arrays import Floats, Ints, Mask
+from service.domain.schema.matrix import matrix_of_texts
+from service.learning.arrays import Floats, Ints, Mask, by_column, row_blocks
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,11 @@ class Book:
     def take(self, rows: Mask | Ints | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def by_column(self, rows: Mask) -> Self:
+        """As `take`, for work that goes a field at a time."""
+        others = replace(self, values=self.values[:, :0]).take(rows)
+        return replace(others, values=by_column(self.values, rows))
+
     def where(self, rows: Mask) -> Self:
         """Makes no copy if it keeps every row."""
         return self if rows.all() else self.take(rows)
@@ -50,7 +54,8 @@ class Book:
     def fingerprint(self, *more: Floats) -> str:
         hashed = hashlib.sha256()
         for array in (self.values, self.approved, self.lines, self.draw, *more):
-            hashed.update(np.where(np.isnan(array), np.inf, array).data)
+            for rows in row_blocks(len(array)):
+                hashed.update(np.where(np.isnan(array[rows]), np.inf, array[rows]).tobytes())
         hashed.update(self.decided_at.tobytes())
         return "sha256:" + hashed.hexdigest()
 
@@ -93,10 +98,19 @@ def _read(
     schema: Schema,
     pages: Iterable[Page],
 ) -> AnyBook:
-    parts = [columns_of(schema, page) for page in pages] or [columns_of(schema, [])]
-    order, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
-    parts.clear()
-    return kind(*columns).take(np.argsort(order))
+    empty = columns_of(schema, [])
+    # A buffer grows in place, where joining the pages' arrays would hold the book twice.
+    buffers = [bytearray() for _ in empty]
+    for page in pages:
+        for buffer, column in zip(buffers, columns_of(schema, page), strict=True):
+            buffer += column.tobytes()
+    order = np.argsort(np.frombuffer(buffers[0], np.uint64))
+    return kind(
+        *(
+            np.ndarray((len(order), *like.shape[1:]), like.dtype, buffer).take(order, axis=0)
+            for buffer, like in zip(buffers[1:], empty[1:], strict=True)
+        )
+    )
 
 
 def _loan_columns(schema: Schema, page: Page) -> _Columns:
@@ -121,10 +135,10 @@ def _columns(schema: Schema, page: Page) -> _Columns:
     return (
         order,
         np.array(ids, np.int64),
-        matrix_of(schema, orjson.loads(f"[{','.join(texts)}]")),
+        matrix_of_texts(schema, texts),
         approved,
         lines,
-        np.array([moment and moment[:-1] for moment in moments], "datetime64[s]"),
+        np.array([moment[:-1] if moment else "NaT" for moment in moments], "datetime64[s]"),
         (draw >> np.uint64(11)) / 2.0**53,
         np.array([bool(name and name.startswith(SYNTHETIC_PREFIX)) for name in external_ids], bool),
     )
@@ -143,6 +157,6 @@ def with_fields(rows: AnyBook, schema: Schema, pages: Iterable[Page]) -> AnyBook
     values = np.empty((len(rows), len(schema.columns)))
     for page in pages if places else ():
         wanted = [row for row in page if row[id_at] in places]
-        applicants = [orjson.loads(row[_FIELDS]) for row in wanted]
-        values[[places[row[id_at]] for row in wanted]] = matrix_of(schema, applicants)
+        texts = [row[_FIELDS] for row in wanted]
+        values[[places[row[id_at]] for row in wanted]] = matrix_of_texts(schema, texts)
     return replace(rows, values=values)

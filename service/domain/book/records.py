@@ -8,6 +8,7 @@ import orjson
 from msgspec import Struct
 
 from service.domain.checks import Json
+from service.domain.schema.field_texts import texts_of
 from service.domain.schema.fields import BOOK_NAMES, RECORD_NAMES
 
 # The demo's records carry ids that start this way.
@@ -21,7 +22,7 @@ class Content(NamedTuple):
     decided_at: str | None
     approved: bool | None
     credit_line: float | None
-    # The schema's fields as JSON, in the one spelling that `fields_text` gives.
+    # The schema's fields as JSON, in the one spelling that `texts_of` gives.
     fields: str
 
 
@@ -45,25 +46,16 @@ def canonical(value: Any) -> Any:
     return int(value) if type(value) is float and value.is_integer() else value
 
 
-def fields_text(values: Json) -> str:
-    """`values` must be canonical and hold no None, so that equal records have equal text."""
-    return orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()
-
-
 def content_of(record: Json) -> Content:
     line = record.get("credit_line")
-    values = {
-        name: canonical(value)
-        for name, value in record.items()
-        if value is not None and name not in BOOK_NAMES
-    }
+    values = {name: [canonical(x)] for name, x in record.items() if name not in BOOK_NAMES}
     return Content(
         record.get("external_id"),
         record.get("subject_id"),
         record.get("decided_at"),
         record.get("approved"),
         None if line is None else float(line),
-        fields_text(values),
+        texts_of(values, 1)[0],
     )
 
 

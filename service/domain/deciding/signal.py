@@ -10,11 +10,11 @@ from msgspec.structs import asdict
 from service.domain.deciding.decision import SignalParts
 from service.domain.deciding.scorecard import WeightedTerm
 from service.domain.schema.fields import Schema
-from service.learning.arrays import Floats, row_blocks
+from service.learning.arrays import Floats, filled
 from service.learning.terms import Features, Term
 
 # The terms of this many rows fit in the processor's cache.
-BLOCK_ROWS = 256
+BLOCK_ROWS = 512
 
 _DETAILS = {"step": ("op", "threshold"), "power": ("power",), "category": ("value",)}
 _CLIPPED = ("linear", "log", "power", "ramp")
@@ -82,11 +82,7 @@ class Signal:
         return products
 
     def __call__(self, values: Floats) -> Floats:
-        if len(values) > BLOCK_ROWS:
-            return np.concatenate(
-                [self(values[rows]) for rows in row_blocks(len(values), BLOCK_ROWS)]
-            )
-        return self.total(self.products(values))
+        return filled(np.empty(len(values)), lambda rows: self.total(self.products(values[rows])))
 
     def total(self, products: Floats) -> Floats:
         return np.asarray(np.add.reduce(products, axis=1) + self.intercept)
@@ -97,9 +93,7 @@ class Signal:
     def by_field(self, values: Floats) -> Floats:
         """Each field's part of the signal: a column for each of `fields`."""
         parts = np.zeros((len(values), len(self.fields)), order="F")
-        for rows in row_blocks(len(values), BLOCK_ROWS):
-            parts[rows] = self.parts(self.products(values[rows]))
-        return parts
+        return filled(parts, lambda rows: self.parts(self.products(values[rows])))
 
     def contributions(self, values: Floats) -> list[SignalParts]:
         base = self.intercept + float(self._averages.sum())

@@ -12,6 +12,8 @@ from service.learning.candidates import present
 from service.learning.cut_points import quantile_cuts
 from service.learning.terms import plain
 
+# Up to here, counting the cuts below a value is quicker than a binary search.
+_MOST_CUTS_TO_COUNT = 32
 _FEW_VALUES = 8
 _MOST_RECURRING_VALUES = 64
 
@@ -39,7 +41,12 @@ def cuts_of(column: Floats, bins: int = 10) -> list[float]:
 
 def bin_of(column: Floats, cuts: Sequence[float]) -> Ints:
     """A bin holds its upper cut. Missing values get the last bin."""
-    return np.where(np.isnan(column), len(cuts) + 1, np.searchsorted(cuts, column))
+    if len(cuts) > _MOST_CUTS_TO_COUNT:
+        bins = np.searchsorted(cuts, column)
+    else:
+        bins = np.add.reduce(column > np.array(cuts)[:, None], 0, np.uint8).astype(np.intp)
+    bins[np.isnan(column)] = len(cuts) + 1
+    return bins
 
 
 def field_cuts(field: Field, column: Floats, bins: int = 10) -> list[float]:
@@ -90,7 +97,8 @@ def signal_profile(signals: Floats) -> Profile:
 
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:
     """The mean of the amounts in each bin, leaving out NaN."""
-    known = ~np.isnan(amounts)
-    totals = np.bincount(bins[known], amounts[known], minlength=size)
-    counts = np.bincount(bins[known], minlength=size)
+    gaps = np.isnan(amounts)
+    # The gaps go to a bin past the last, which is quicker than taking them out.
+    bins = np.where(gaps, size, bins) if gaps.any() else bins
+    totals, counts = (np.bincount(bins, x, minlength=size)[:size] for x in (amounts, None))
     return [float(total / n) if n else None for total, n in zip(totals, counts, strict=True)]

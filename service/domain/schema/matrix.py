@@ -1,18 +1,23 @@
 """Applicants as a matrix: a column for each field, categories by code, NaN for missing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from math import nan
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from service.domain import limits
 from service.domain.checks import Json
+from service.domain.schema.field_texts import values_in
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats
+
+_Gather = Callable[[list[str]], list[Any]]
 
 
 def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
@@ -28,17 +33,45 @@ def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
 
 def matrix_of(schema: Schema, rows: Sequence[Json]) -> Floats:
     """Stored values as numbers. One that its field cannot hold counts as missing."""
-    matrix = np.empty((len(rows), len(schema.columns)))
-    names = [name for name, field in schema.fields.items() if field.is_numeric]
-    flat = gathered(rows, names)
-    if not set(map(type, flat)) <= {int, float, type(None)}:
-        flat = [value if type(value) in (int, float) else None for value in flat]
-    numbers = np.fromiter(flat, float, len(flat)).reshape(len(rows), len(names))
-    matrix[:, [schema.position[name] for name in names]] = numbers
-    for index, (name, field) in enumerate(schema.fields.items()):
-        if not field.is_numeric:
-            kind, values = str if field.type == "category" else bool, gathered(rows, [name])
-            matrix[:, index] = [field.codes.get(x, nan) if type(x) is kind else nan for x in values]
+    return _matrix(
+        schema,
+        len(rows),
+        lambda names: _only_numbers(gathered(rows, names)),
+        partial(gathered, rows),
+    )
+
+
+def matrix_of_texts(schema: Schema, texts: Sequence[str]) -> Floats:
+    """The same, of rows that are still JSON."""
+
+    def numbers_of(names: list[str]) -> list[Any]:
+        try:
+            return values_in(texts, names, float | None)
+        except msgspec.ValidationError:
+            return _only_numbers(values_in(texts, names))
+
+    return _matrix(schema, len(texts), numbers_of, partial(values_in, texts))
+
+
+def _only_numbers(values: list[Any]) -> list[Any]:
+    if set(map(type, values)) <= {int, float, type(None)}:
+        return values
+    return [value if type(value) in (int, float) else None for value in values]
+
+
+def _matrix(schema: Schema, rows: int, numbers_of: _Gather, values_of: _Gather) -> Floats:
+    matrix = np.empty((rows, len(schema.columns)))
+    if numeric := [name for name, field in schema.fields.items() if field.is_numeric]:
+        flat = numbers_of(numeric)
+        numbers = np.fromiter(flat, float, len(flat)).reshape(rows, len(numeric))
+        matrix[:, [schema.position[name] for name in numeric]] = numbers
+    if coded := [name for name, field in schema.fields.items() if not field.is_numeric]:
+        flat = values_of(coded)
+        for place, field in enumerate(schema.fields[name] for name in coded):
+            kind, values = str if field.type == "category" else bool, flat[place :: len(coded)]
+            codes = [field.codes.get(x, nan) if type(x) is kind else nan for x in values]
+            matrix[:, schema.position[field.name]] = codes
+    for index, field in enumerate(schema.fields.values()):
         for code in field.missing_codes:
             matrix[matrix[:, index] == code, index] = nan
     return derive(schema, matrix)

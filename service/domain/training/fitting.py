@@ -44,7 +44,7 @@ from service.domain.training.report import (
     confusion,
     deciles,
 )
-from service.learning.arrays import Floats, Mask, sigmoid
+from service.learning.arrays import Computed, Floats, Mask, by_column, row_blocks, sigmoid
 from service.learning.calibration import calibrate
 from service.learning.metrics import mean
 from service.learning.models import Classifier, fit_approval, fit_line, fit_risk
@@ -88,7 +88,7 @@ class _Rows(NamedTuple):
 class _Measured(NamedTuple):
     model: LinearModel
     signals: Floats
-    # Each field's part of the signal, on the rows that the model was fitted to.
+    # Each field's part of the signal, on every row.
     parts: dict[str, Floats]
     effects: Effects
 
@@ -98,7 +98,7 @@ def _inputs(schema: Schema) -> list[Input]:
 
 
 def _values(schema: Schema, book: Book, rows: Mask) -> Floats:
-    return book.values[np.ix_(rows, np.array([schema.position[n] for n in schema.scored], np.intp))]
+    return by_column(book.values, rows, [schema.position[name] for name in schema.scored])
 
 
 def _measure(
@@ -106,10 +106,9 @@ def _measure(
 ) -> _Measured:
     signal = Signal(stated := weighted_terms(terms, weights), schema)
     every_part = signal.by_field(book.values)
-    by_field = dict(zip(signal.fields, every_part.T, strict=True))
-    parts = {name: part[fitted] for name, part in by_field.items()}
-    averages = {name: float(part.mean()) for name, part in parts.items()}
-    effects = {name: part[~holdout] - averages[name] for name, part in by_field.items()}
+    parts = dict(zip(signal.fields, every_part.T, strict=True))
+    averages = {name: float(part[fitted].mean()) for name, part in parts.items()}
+    effects = Effects(parts, averages, np.flatnonzero(~holdout))
     signals = every_part.sum(axis=1) + signal.intercept
     model = LinearModel(
         by_name(terms, weights), stated, averages, signal_profile(signals[~holdout])
@@ -159,7 +158,7 @@ def fitted_approval(
     calibration = Calibration(*calibrate(scores[rows.training], approved[rows.training]))
     probabilities = sigmoid(calibration.slope * scores + calibration.offset)
     path_scores = fit.path.signals(_values(schema, book, rows.holdout), _inputs(schema))
-    trace = _trace(fit, (path_scores > 0) != approved[rows.holdout, None])
+    trace = _trace(fit, path_scores, approved[rows.holdout])
     rate = float(approved[rows.training].mean())
     inside, outside = (
         approval_figures(scores[side], probabilities[side], approved[side], rate)
@@ -175,7 +174,7 @@ def fitted_approval(
             ApprovalModel,
             seed_weights=by_name(fit.path.terms, fit.path.weights[0]),
             calibration=calibration,
-            references=_references(scores[rows.training], parts),
+            references=_references(scores, parts, rows.training),
             trace=trace,
         ),
         ApprovalMetrics(
@@ -225,7 +224,7 @@ def fitted_risk(
             # Drift is measured on all who apply, and not only on those who get a loan.
             profile=signal_profile(signal(applicants.values)),
             seed_weights=by_name(fit.terms, seed),
-            references=upside_down(_references(-signals[trained], merits)),
+            references=upside_down(_references(-signals, merits, trained)),
             borrowers=borrowers_of(schema, loans.values[trained], applicants.values, scores),
         ),
         RiskMetrics(**in_and_out(inside, outside)),
@@ -240,23 +239,25 @@ def fitted_risk(
     )
 
 
-def _trace(fit: Classifier, holdout_mistakes: Mask) -> tuple[TracePoint, ...]:
-    points = len(fit.updates)
+def _trace(fit: Classifier, holdout_scores: Computed, approved: Mask) -> tuple[TracePoint, ...]:
+    points, mistakes = len(fit.updates), np.empty(holdout_scores.shape, bool, order="F")
+    for rows in row_blocks(len(approved), 512):
+        mistakes[rows] = (holdout_scores[rows] > 0) != approved[rows, None]
     return tuple(
         TracePoint(
             update,
             error_in=float(fit.errors[index]),
-            error_out=mean(holdout_mistakes[:, index]),
+            error_out=mean(mistakes[:, index]),
             pocket_error_in=float(fit.errors[points + index]),
-            pocket_error_out=mean(holdout_mistakes[:, points + index]),
+            pocket_error_out=mean(mistakes[:, points + index]),
         )
         for index, update in enumerate(fit.updates)
     )
 
 
-def _references(scores: Floats, parts: dict[str, Floats]) -> tuple[Reference, ...]:
+def _references(scores: Floats, parts: dict[str, Floats], fitted: Mask) -> tuple[Reference, ...]:
     """A policy can move the cut-off without retraining, so there is one for every level."""
-    order = np.argsort(scores, kind="stable")
+    order = np.flatnonzero(fitted)[np.argsort(scores[fitted], kind="stable")]
     band = max(len(order) // 20, 1)
     starts = {*range(0, len(order), band), int(np.searchsorted(scores[order], 0, side="right"))}
     bands = [order[start : start + band] for start in sorted(starts) if start < len(order)]

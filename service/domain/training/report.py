@@ -1,6 +1,7 @@
 """The tables that a version reports about itself, measured with the weights that it serves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,11 +13,30 @@ from service.domain.oversight.groups import Groups
 from service.domain.schema.bins import Profile, bin_means, bin_of, labels_of
 from service.domain.schema.fields import Schema
 from service.learning import metrics
-from service.learning.arrays import Floats, Mask
+from service.learning.arrays import Floats, Ints, Mask
 
 MeasuredOn = Literal["holdout", "training"]
-# By field: its part of a signal on each training row, against the average.
-Effects = Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
+class Effects(Mapping[str, Floats]):
+    """By field: its part of a signal on each training row, against the average.
+
+    Each is cut out of `parts` when it is read, so that a large book is not copied again.
+    """
+
+    parts: Mapping[str, Floats]
+    averages: Mapping[str, float]
+    training_rows: Ints
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.parts[name][self.training_rows] - self.averages[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parts)
+
+    def __len__(self) -> int:
+        return len(self.parts)
 
 
 class Decile(Struct, frozen=True):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
@@ -13,8 +12,8 @@ from service.domain.deciding.scorecard import Scorecard
 from service.domain.deciding.signal import Signal
 from service.domain.errors import Invalid
 from service.domain.notices import CAVEAT, RISK_CAVEAT, Notice, warning
-from service.domain.schema.bins import field_cuts, profile_of
-from service.domain.schema.fields import Schema
+from service.domain.schema.bins import Profile, field_cuts, profile_of
+from service.domain.schema.fields import Field, Schema
 from service.domain.training.fitting import fitted_approval, fitted_line, fitted_risk
 from service.domain.training.holdout import held_out, holdout_start
 from service.domain.training.leaks import of_several_fields
@@ -31,7 +30,7 @@ from service.domain.training.warnings import (
     about_outsized_lines,
     enough_rows,
 )
-from service.learning.arrays import Mask
+from service.learning.arrays import Floats, Mask
 from service.learning.candidates import UnusableField
 
 LEAST_RECORDS = 10
@@ -105,28 +104,26 @@ def train(
         # The loans are then all that the version knows of applicants.
         book, holdout, start = sample.loans, sample.holdout, sample.holdout_from
         start = start or holdout_start(book, options)
-    training = book.take(~holdout)
     try:
         # The two models are independent, and NumPy lets them run side by side.
         with ThreadPoolExecutor(1) as pool:
             line_to_come = None if no_line else pool.submit(fitted_line, schema, book, holdout)
+            fingerprint = pool.submit(book.fingerprint)
             approval = None
             if not no_approval:
                 approval = fitted_approval(schema, book, holdout, options, versions_compared)
                 progress(0.5)
             line = line_to_come.result() if line_to_come else None
+        training = book.by_column(~holdout)
         scores = approval and Signal(approval.model.terms, schema)
         risk = None if no_risk else fitted_risk(schema, sample, training, scores)
     except UnusableField as error:
         raise Invalid("unusable_field", str(error)) from None
     progress(0.8)
 
-    # From here on the work goes column by column.
-    training = replace(training, values=np.asfortranarray(training.values))
-    profile = {
-        name: profile_of(column, field_cuts(field, column))
-        for (name, field), column in zip(schema.columns.items(), training.values.T, strict=True)
-    }
+    with ThreadPoolExecutor(2) as pool:
+        profiles = pool.map(_profile, schema.columns.values(), training.values.T)
+        profile = dict(zip(schema.columns, profiles, strict=True))
     warnings += about_approval(schema, approval.metrics) if approval else ()
     warnings += about_line(schema, line.metrics) if line else ()
     fits = {"approvals": approval, "credit lines": line}
@@ -164,7 +161,7 @@ def train(
             synthetic_rows=int(book.synthetic.sum()),
             holdout_from=start,
             last_record_id=last_record_id,
-            fingerprint=book.fingerprint(),
+            fingerprint=fingerprint.result(),
             installation=installation,
             outcomes=outcomes,
         ),
@@ -180,6 +177,10 @@ def train(
             risk=risk and risk.report,
         ),
     )
+
+
+def _profile(field: Field, column: Floats) -> Profile:
+    return profile_of(column, field_cuts(field, column))
 
 
 def _nothing_to_learn(book: Book, of_officers: str, of_outcomes: str) -> Invalid:

@@ -15,12 +15,12 @@ from service.domain.book.records import (
     content_identity,
     digest,
     erased_names,
-    fields_text,
     merged,
     named_identity,
 )
 from service.domain.checks import listed, shown
 from service.domain.notices import Notice, warning
+from service.domain.schema.field_texts import texts_of
 from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK
 from service.files.reader import Reader, Rows
@@ -39,7 +39,7 @@ class BookFile(ImportedFile[_Record]):
 
     def __init__(self, path: Path, schema: Schema, options: ImportOptions) -> None:
         super().__init__(path, schema, options)
-        self._path, self._schema, self._fields = path, schema, sorted(schema.fields)
+        self._path, self._schema = path, schema
         self.reader = Reader(path, schema, options, PART_OF_BOOK if options.merge else BOOK)
         self._columns = self.reader.places.keys() - {IDENTITY_COLUMN, "defaulted"}
         self._lacking = [
@@ -71,7 +71,8 @@ class BookFile(ImportedFile[_Record]):
     def items(self, rows: Rows) -> Iterator[_Record]:
         *heads, lines = map(rows.column, RECORD_NAMES)
         amounts = [None if line is None else float(line) for line in lines]
-        contents = map(Content, *heads, amounts, map(fields_text, rows.as_objects(self._fields)))
+        fields = {name: x for name, x in rows.values.items() if name in self._schema.fields}
+        contents = map(Content, *heads, amounts, texts_of(fields, len(rows.numbers)))
         beside = map(rows.column, (IDENTITY_COLUMN, "defaulted"))
         for number, content, identity, defaulted in zip(
             rows.numbers, contents, *beside, strict=True
