@@ -10,7 +10,7 @@ import orjson
 
 from service.files.cells import BadCell, is_no_value, refuse_error_cell
 from service.files.currencies import currencies_written, currency, is_money
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, floats
 
 # Whatever stands beside the digits. Whether it is a currency is settled afterwards.
 _UNIT = r"[^-+0-9.,'() ][^-+0-9,'()]{0,7}?"
@@ -103,11 +103,12 @@ def written(cell: str, code: str | None) -> Written:
 def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
     """The quick way, for a column of bare numbers and blanks. None for any other column."""
     try:
-        # Between the cells stands a character that is no decimal mark, and no digit.
-        joined, symbol = " ".join(cells), {"point": b".", "comma": b",", None: b""}[mark]
-        if joined.encode().translate(None, b"0123456789-" + symbol) != b" " * (len(cells) - 1):
+        allowed = b"0123456789-" + {"point": b".", "comma": b",", None: b""}[mark]
+        if "".join(cells).encode().translate(None, allowed):
             return None
-        return np.fromiter(_parsed(joined.replace(",", ".")), float, len(cells))
+        if mark == "comma":
+            cells = [cell.replace(",", ".") for cell in cells]
+        return floats(_parsed(cells))
     except (TypeError, ValueError):
         return None
 
@@ -120,15 +121,14 @@ def typed_column(cells: Sequence[Any]) -> Floats | None:
     return np.array(cells, float) if types <= {int, float, NoneType} else None
 
 
-def _parsed(joined: str) -> list[float | None]:
+def _parsed(cells: Sequence[str]) -> list[float | None]:
     """As a JSON list, numbers parse three times as fast as through `float`, to the same values."""
-    # A replacement uses up the comma on either side, so a run of blanks takes two.
-    listed = f",{joined},".replace(" ", ",").replace(",,", ",null,").replace(",,", ",null,")
+    filled = cells if all(cells) else [cell or "null" for cell in cells]
     try:
-        numbers: list[float | None] = orjson.loads(f"[{listed[1:-1]}]")
+        numbers: list[float | None] = orjson.loads(f"[{','.join(filled)}]")
     except orjson.JSONDecodeError:
         # JSON cannot spell .5, 5. or 007, so these take the slower way.
-        return [float(cell) if cell else None for cell in joined.split(" ")]
+        return [float(cell) if cell else None for cell in cells]
     return numbers
 
 

@@ -1,5 +1,6 @@
 """Array types, and the column arithmetic that every fit starts from."""
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +19,15 @@ _Precision = TypeVar("_Precision", bound=np.floating[Any])
 # Below this spread a column counts as constant, which keeps every weight finite.
 _LEAST_SPREAD = 1e-100
 _LEAST_ROWS_FOR_TWO_THREADS = 100_000
+
+
+def floats(numbers: Sequence[float | None]) -> Floats:
+    """None becomes NaN."""
+    try:
+        # Four times as quick as NumPy's own conversion, but it takes no None.
+        return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
+    except struct.error:
+        return np.array(numbers, float)
 
 
 def row_blocks(rows: int, size: int = 2048) -> Iterator[slice]:

@@ -23,7 +23,7 @@ from service.domain.checks import (
 )
 from service.domain.schema.fields import IDS, Field, Schema
 from service.domain.schema.matrix import derive, gathered, matrix_of
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, floats
 
 _MOST_BAD_ROWS = 20
 _NONE = type(None)
@@ -134,7 +134,7 @@ class ApplicantReader:
         kinds = set(map(type, flat))
         if not kinds <= {int, float, _NONE}:
             return None
-        numbers = np.fromiter(flat, float, len(flat)).reshape(len(rows), len(names))
+        numbers = floats(flat).reshape(len(rows), len(names))
         if _NONE in kinds and (np.isnan(numbers) & self._required).any():
             return None
         for index, codes in self._with_codes:

@@ -15,7 +15,7 @@ from service.domain import limits
 from service.domain.checks import Json
 from service.domain.schema.field_texts import values_in
 from service.domain.schema.fields import Schema
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, floats
 
 _Gather = Callable[[list[str]], list[Any]]
 
@@ -62,8 +62,7 @@ def _only_numbers(values: list[Any]) -> list[Any]:
 def _matrix(schema: Schema, rows: int, numbers_of: _Gather, values_of: _Gather) -> Floats:
     matrix = np.empty((rows, len(schema.columns)))
     if numeric := [name for name, field in schema.fields.items() if field.is_numeric]:
-        flat = numbers_of(numeric)
-        numbers = np.fromiter(flat, float, len(flat)).reshape(rows, len(numeric))
+        numbers = floats(numbers_of(numeric)).reshape(rows, len(numeric))
         matrix[:, [schema.position[name] for name in numeric]] = numbers
     if coded := [name for name, field in schema.fields.items() if not field.is_numeric]:
         flat = values_of(coded)
