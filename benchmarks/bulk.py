@@ -10,10 +10,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import pandas as pd
-
-from benchmarks.common import creditline, empty_database, print_table, synthetic_book
+from benchmarks.common import creditline, empty_database, outcomes_of, print_table, synthetic_book
 from tests.support.load import Load
 from tests.support.server import CREDITLINE, Server, environment
 
@@ -31,15 +28,6 @@ def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
     started = time.perf_counter()
     peak = subprocess.check_output([sys.executable, "-c", PEAK, *command], env=environment(url))
     return time.perf_counter() - started, int(peak) / 1024
-
-
-def outcomes_of(book: Path) -> Path:
-    """A synthetic outcome for each row of a book. Its first field lowers the risk."""
-    frame, path = pd.read_csv(book, usecols=["external_id", "x0"]), book.with_name("outcomes.csv")
-    noise = np.random.default_rng(1).logistic(size=len(frame))
-    frame["defaulted"], frame["as_of"] = noise - frame.pop("x0") > 1, "2025-06-30"
-    frame.to_csv(path, index=False)
-    return path
 
 
 def one_round(

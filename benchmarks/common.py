@@ -37,6 +37,15 @@ def synthetic_book(path: Path, rows: int, fields: int) -> dict[str, Any]:
     return schema
 
 
+def outcomes_of(book: Path) -> Path:
+    """A synthetic outcome for each row of a book. Its first field lowers the risk."""
+    frame, path = pd.read_csv(book, usecols=["external_id", "x0"]), book.with_name("outcomes.csv")
+    noise = np.random.default_rng(1).logistic(size=len(frame))
+    frame["defaulted"], frame["as_of"] = noise - frame.pop("x0") > 1, "2025-06-30"
+    frame.to_csv(path, index=False)
+    return path
+
+
 @contextmanager
 def empty_database(kind: str) -> Iterator[str]:
     if kind == "SQLite":

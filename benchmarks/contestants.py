@@ -13,12 +13,15 @@ import joblib
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.common import creditline
+from benchmarks.common import creditline, outcomes_of
 from benchmarks.servers import Request, Running, running
 from tests.support.postgres import free_port
 from tests.support.server import CREDITLINE, environment
 
 BATCH = 1000
+BY_FIELD, AS_ONE = "a tensor for each field", "one tensor"
+_PEER_PATH = "/v2/models/peer/infer"
+_DATATYPES = {"category": "BYTES", "boolean": "BOOL"}
 
 
 class Contestant(NamedTuple):
@@ -26,6 +29,8 @@ class Contestant(NamedTuple):
     worker_settings: tuple[int, ...]
     # By the number of applicants and whether they are recorded.
     requests: dict[tuple[int, bool], Request]
+    # A what-if batch in the inference protocol that asks for one output, by the way it is sent.
+    tensors: dict[str, Request]
 
 
 def ours(url: str, book: Path, schema: dict[str, Any], program: Path = CREDITLINE) -> Contestant:
@@ -45,7 +50,19 @@ def ours(url: str, book: Path, schema: dict[str, Any], program: Path = CREDITLIN
         command = [program, "serve", "--workers", workers, "--port", port := free_port()]
         return running(str(workers), command, environment(url), port, requests[1, False])
 
-    return Contestant(start, (1, 2, 3), requests)
+    body = _by_field(pd.DataFrame(rows), schema, "decision") | {"parameters": {"record": False}}
+    tensors = {BY_FIELD: Request("/v2/models/creditline/infer", body)}
+    return Contestant(start, (1, 2, 3), requests, tensors)
+
+
+def with_risk_model(url: str, book: Path, schema: dict[str, Any]) -> Contestant:
+    """For a synthetic book. Both models judge every applicant."""
+    contestant = ours(url, book, schema)
+    creditline(url, "outcomes", "import", outcomes_of(book))
+    creditline(url, "train", "--promote")
+    creditline(url, "policy", "set", "-", given={"risk": {"decline_above": 0.5}})
+    creditline(url, "models", "promote", 3)
+    return contestant._replace(tensors={})
 
 
 def peers(
@@ -87,16 +104,34 @@ def peers(
         chosen |= {f"{door}_port": free_port() for door in ("http", "grpc", "metrics")}
         chosen |= {"metrics_dir": folder / f"metrics{workers}", "environments_dir": folder / "envs"}
         variables = os.environ | {f"MLSERVER_{k.upper()}": str(v) for k, v in chosen.items()}
+        # scikit-learn would warn of a data frame's column names on every request.
+        variables["PYTHONWARNINGS"] = "ignore"
         command = [mlserver, "start", folder]
         return running(str(workers), command, variables, chosen["http_port"], tensors[1, False])
 
+    as_numbers = {"fields": {name: {"type": "number"} for name in x}}
+    by_field = _by_field(x[:BATCH], as_numbers, "predict") | {"parameters": {"content_type": "pd"}}
+    ways = {BY_FIELD: Request(_PEER_PATH, by_field), AS_ONE: tensors[BATCH, False]}
     return {
-        "FastAPI": Contestant(start_fastapi, (1, 2, 3), objects),
-        "MLServer": Contestant(start_mlserver, (0, 2), tensors),
+        "FastAPI": Contestant(start_fastapi, (1, 2, 3), objects, {}),
+        "MLServer": Contestant(start_mlserver, (0, 2), tensors, ways),
     }
+
+
+def _by_field(rows: pd.DataFrame, schema: dict[str, Any], output: str) -> dict[str, Any]:
+    inputs = [
+        {
+            "name": name,
+            "datatype": _DATATYPES.get(spec["type"], "FP64"),
+            "shape": [len(rows)],
+            "data": json.loads(rows[name].to_json(orient="values")),
+        }
+        for name, spec in schema["fields"].items()
+    ]
+    return {"inputs": inputs, "outputs": [{"name": output}]}
 
 
 def _tensor(rows: pd.DataFrame) -> Request:
     data = rows.to_numpy().ravel().tolist()
     tensor = {"name": "x", "datatype": "FP64", "shape": rows.shape, "data": data}
-    return Request("/v2/models/peer/infer", {"inputs": [tensor]})
+    return Request(_PEER_PATH, {"inputs": [tensor], "outputs": [{"name": "predict"}]})

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -9,26 +10,46 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.common import empty_database, print_table, public_book, synthetic_book
-from benchmarks.contestants import BATCH, Contestant, ours, peers
-from benchmarks.servers import Round, Running
+from benchmarks.contestants import BATCH, Contestant, ours, peers, with_risk_model
+from benchmarks.servers import Request, Round, Running
 from tests.support import release
 
 CONNECTIONS = 16
 OURS = "Creditline"
 PEERS = ("FastAPI", "MLServer")
+# By title: the contestant, and what it is sent.
+Entries = dict[str, tuple[str, Request]]
+
+
+def as_json(field: dict[str, Contestant], size: int) -> Entries:
+    return {
+        name + (", recorded" if recorded else ", what-if" * (name not in PEERS)): (name, request)
+        for name, contestant in field.items()
+        for (count, recorded), request in contestant.requests.items()
+        if count == size and (recorded or "PostgreSQL" not in name)
+    }
+
+
+def as_tensors(field: dict[str, Contestant]) -> Entries:
+    return {
+        f"{name}, {way}": (name, request)
+        for name in (OURS, "MLServer")
+        for way, request in field[name].tensors.items()
+    }
 
 
 def race(
-    field: dict[str, Contestant], servers: dict[str, list[Running]], size: int, options: Any
+    asked: Entries,
+    rivals: Sequence[str],
+    servers: dict[str, list[Running]],
+    size: int,
+    options: Any,
 ) -> list[list[object]]:
     """Each entry runs at its best worker setting, and all take turns in each round."""
     entries = {}
-    for name, contestant in field.items():
-        for (count, recorded), request in contestant.requests.items():
-            if count == size and (recorded or "PostgreSQL" not in name):
-                tried = [(s.drive(request, 2, CONNECTIONS).per_second, s) for s in servers[name]]
-                title = name + (", recorded" if recorded else ", what-if" * (name not in PEERS))
-                entries[title] = max(tried, key=lambda pair: pair[0])[1], request
+    for title, (name, request) in asked.items():
+        tried = [(s.drive(request, 2, CONNECTIONS).per_second, s) for s in servers[name]]
+        entries[title] = max(tried, key=lambda pair: pair[0])[1], request
     rounds: dict[str, list[Round]] = {title: [] for title in entries}
     for _ in range(options.rounds):
         for title, (server, request) in entries.items():
@@ -41,7 +62,7 @@ def race(
     rows: list[list[object]] = []
     for title, found in rounds.items():
         rate, middle, tail = map(median, zip(*found, strict=True))
-        ratios = [against(title, peer) for peer in PEERS]
+        ratios = [against(title, peer) for peer in rivals]
         setting = entries[title][0].setting
         rows.append(
             [title, setting, f"{rate * size:,.0f}", *ratios, f"{middle:.1f}", f"{tail:.1f}"]
@@ -76,6 +97,8 @@ def run(name: str, options: Any) -> None:
             url = stack.enter_context(empty_database("SQLite"))
             field[f"Release {release.COMMIT}"] = ours(url, book, schema, release.unpack(folder))
         if name != "amex":
+            url = stack.enter_context(empty_database("SQLite"))
+            field[f"{OURS} with a risk model"] = with_risk_model(url, book, schema)
             weighed = ((OURS, 2), ("FastAPI", 2), ("MLServer", 0))
             print_table(
                 ["", "Workers", "PSS, MB", "RSS, MB", "Start, s"],
@@ -85,16 +108,22 @@ def run(name: str, options: Any) -> None:
             title: [stack.enter_context(entry.start(workers)) for workers in entry.worker_settings]
             for title, entry in field.items()
         }
-        for size, work in ((1, "one applicant"), (BATCH, f"batches of {BATCH:,}")):
+        tensors = as_tensors(field)
+        for work, size, asked, rivals in (
+            ("one applicant", 1, as_json(field, 1), PEERS),
+            (f"batches of {BATCH:,}", BATCH, as_json(field, BATCH), PEERS),
+            (f"tensors of {BATCH:,}", BATCH, tensors, list(tensors)[1:]),
+        ):
+            ratios = [f"× {rival}" for rival in rivals]
             headers = [
+                f"{name}, {work}",
                 "Workers",
                 "Applicants/s",
-                "× FastAPI",
-                "× MLServer",
+                *ratios,
                 "Median, ms",
                 "p99, ms",
             ]
-            print_table([f"{name}, {work}", *headers], race(field, servers, size, options))
+            print_table(headers, race(asked, rivals, servers, size, options))
 
 
 def main() -> None:

@@ -20,14 +20,12 @@ def insert_columns(
     # sqlite3 is slow to bind None, and NULL is what a column gets when it is left out.
     columns = {name: x for name, x in columns.items() if x[0] is not None or x.count(None) < len(x)}
     target, width = f"{table.name} ({', '.join(columns)})", len(columns)
+    rows = zip(*columns.values(), strict=True)
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
-        # It is as slow with a bool.
-        for name in (name for name in columns if isinstance(table.c[name].type, sa.Boolean)):
-            columns[name] = [None if x is None else +x for x in columns[name]]
-        rows = zip(*columns.values(), strict=True)
         # executemany gives up Python's lock for each row, and then waits behind busy threads.
-        marks, values, start = f"({','.join('?' * width)})", list(chain.from_iterable(rows)), 0
+        marks, start = f"({','.join('?' * width)})", 0
+        values = list(chain.from_iterable(rows))
         while left := (len(values) - start) // width:
             # Powers of two keep the number of different statements to prepare small.
             count = min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
@@ -37,7 +35,7 @@ def insert_columns(
     if not connection.in_transaction():
         connection.begin()
     with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
-        for row in zip(*columns.values(), strict=True):
+        for row in rows:
             copy.write_row(row)
 
 
