@@ -26,7 +26,8 @@ lint: $(VENV)/has-lint
 # MLServer pins older libraries than the other peers accept.
 bench: $(VENV)/has-bench
 	$(PYTHON) -m venv $(VENV)/mlserver
-	$(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 uvloop==0.21.0
+	$(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 uvloop==0.21.0 \
+		opentelemetry-instrumentation-fastapi==0.55b1 opentelemetry-instrumentation-grpc==0.55b1
 
 # Without npm, the browser tests skip.
 node_modules/axe-core:
