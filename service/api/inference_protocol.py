@@ -131,6 +131,7 @@ def read_tensors(call: Call, version: str = "live") -> Question[Reply]:
     asked = load(PredictionQuery(), {"record": stated["record"]} if "record" in stated else {})
     if number := version_named(version):
         asked["version"] = number
+    asked["wants_reasons"] = not request.wanted or "reasons" in request.wanted
     return Question(request_of(call, request.applicants, **asked), partial(_reply, request))
 
 

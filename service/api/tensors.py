@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec import Struct, json
@@ -12,6 +13,7 @@ from service.domain import limits
 from service.domain.checks import Json, listed, parse_json, shown
 from service.domain.deciding.prediction import Prediction
 from service.domain.errors import TooLarge
+from service.domain.schema.columns import Columns
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json
 
@@ -64,7 +66,7 @@ def input_metadata(schema: Schema) -> list[TensorMetadata]:
 
 
 class TensorRequest(NamedTuple):
-    applicants: list[Json]
+    applicants: Columns
     id: str | None
     parameters: Json
     # The outputs asked for by name, each with its own parameters. With none, all are given.
@@ -99,7 +101,7 @@ def read_request(body: bytes, head_length: str | None) -> TensorRequest:
     if len(columns) != len(request["inputs"]) or len(set(map(len, columns.values()))) != 1:
         raise bad_tensor("Give one input for each field, all of the same length.")
     return TensorRequest(
-        [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        Columns(columns),
         request.get("id"),
         request.get("parameters") or {},
         dict(map(_wanted, request.get("outputs") or ())),
@@ -153,7 +155,7 @@ def outputs(answers: list[Prediction], wanted: Iterable[str]) -> list[Tensor]:
     every = [name for name in as_json(answers[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
     every += _OF_RISK if answers[0].default_probability is not None else ()
     for name in wanted or every:
-        data = [getattr(answer, name) for answer in answers]
+        data = list(map(attrgetter(name), answers))
         if isinstance(data[0], tuple | Struct):
             data = [json.encode(value).decode() for value in data]
         tensors.append(Tensor(name, _EVERY_OUTPUT.get(name, "BYTES"), [len(data)], data))

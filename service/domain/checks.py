@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import marshmallow
@@ -210,8 +210,19 @@ def parse_json(data: bytes | str) -> Any:
     return document
 
 
+def _outer_keys(document: object) -> int:
+    """Of an object, and the objects in its members and its lists. In a batch, that is all keys."""
+    if type(document) is not dict:
+        return 0
+    inner = chain.from_iterable(x if type(x) is list else (x,) for x in document.values())
+    return len(document) + sum([len(x) for x in inner if type(x) is dict])
+
+
 def refuse_repeated_keys(data: bytes | str, document: object, where: str = "An object") -> None:
-    """orjson keeps a repeated key's last value. Only then does writing it back lose a colon."""
+    """orjson keeps a repeated key's last value, so the text then has a colon too many.
+
+    If each colon belongs to a key that was kept, there is no need to write the document back.
+    """
 
     def check(pairs: list[tuple[str, object]]) -> None:
         for key, count in Counter(key for key, _ in pairs).items():
@@ -219,7 +230,9 @@ def refuse_repeated_keys(data: bytes | str, document: object, where: str = "An o
                 raise Malformed("bad_json", f"{where} has the key {shown(key)} twice.")
 
     raw = data.encode() if isinstance(data, str) else data
+    if (colons := raw.count(b":")) == _outer_keys(document):
+        return
     # Nesting too deep for these two is refused by whatever reads the document.
     with suppress(orjson.JSONEncodeError, RecursionError):
-        if raw.count(b":") != orjson.dumps(document).count(b":") or b"\\u003" in raw:
+        if colons != orjson.dumps(document).count(b":") or b"\\u003" in raw:
             json.loads(raw, object_pairs_hook=check)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import orjson
 import sqlalchemy as sa
 
 from service.domain.book.arrays import Page
 from service.domain.book.records import SYNTHETIC_PREFIX, named_identity
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.oversight.backtest import DecidedLoan, Forecast
+from service.store import answers
 from service.store.database import Connection
 from service.store.predictions import of_version_and_period
 from service.store.staging import OUTCOMES, RECORDS
@@ -25,7 +27,10 @@ _KNOWN_ON = sa.func.coalesce(
 _OUTCOME = (_o.id, _o.defaulted, _KNOWN_ON)
 _ANSWER = sa.type_coerce(_p.answer, sa.Text)
 _TOLD = sa.func.coalesce(reviews.c.decision, _p.decision)
-_FORECAST = msgspec.json.Decoder(Forecast)
+
+
+def _forecast(answer: str) -> Forecast:
+    return msgspec.convert(answers.members_of(orjson.loads(answer)), Forecast)
 
 
 def _paged(connection: Connection, query: Any) -> Iterator[Page]:
@@ -56,7 +61,7 @@ def _with_granted_line(row: Any) -> list[Any]:
     """Where no officer named a line, the one that the model proposed was granted."""
     cells, answer = list(row[:-1]), row[-1]
     if answer and cells[6] is None:
-        cells[6] = _FORECAST.decode(answer).credit_line
+        cells[6] = _forecast(answer).credit_line
     return cells
 
 
@@ -75,6 +80,6 @@ def decided(
                 created_at[:10],
                 defaulted,
                 known_on,
-                _FORECAST.decode(answer),
+                _forecast(answer),
                 told == "approve",
             )

@@ -16,7 +16,7 @@ from service.domain import limits
 from service.domain.book.outcomes import Answered
 from service.domain.book.records import canonical, named_identity
 from service.domain.checks import Json
-from service.domain.deciding.decision import Decision, Verdict
+from service.domain.deciding.decision import Verdict
 from service.domain.deciding.prediction import (
     Prediction,
     PredictionFilters,
@@ -26,6 +26,7 @@ from service.domain.deciding.review import final_of
 from service.domain.ids import first_id_at
 from service.domain.oversight.monitoring import Tally
 from service.learning.arrays import row_blocks
+from service.store import answers
 from service.store.bulk import among, insert_columns
 from service.store.database import Connection
 from service.store.paging import fetch
@@ -81,31 +82,37 @@ class Ownership(Struct, frozen=True):
     created_at: str
 
 
-def row_of(prediction: Prediction, decision: Decision, applicant: Json, key_id: str) -> Row:
-    """Made ahead of the transaction, to keep that short."""
-    return (
-        prediction.id,
-        prediction.created_at,
-        prediction.model_version,
-        key_id,
-        prediction.external_id,
-        applicant.get("subject_id"),
-        decision.decision,
-        decision.decision == "refer" or None,
-        orjson.dumps(applicant).decode(),
-        msgspec.json.encode(decision).decode(),
-    )
+def rows_of(answered: Sequence[Prediction], applicants: Sequence[Json], key_id: str) -> list[Row]:
+    """Of one request. Made ahead of the transaction, to keep that short."""
+    return [
+        (
+            x.id,
+            x.created_at,
+            x.model_version,
+            key_id,
+            x.external_id,
+            applicant.get("subject_id"),
+            x.decision,
+            x.decision == "refer" or None,
+            orjson.dumps(applicant).decode(),
+            answer,
+        )
+        for x, applicant, answer in zip(
+            answered, applicants, answers.texts_of(answered), strict=True
+        )
+    ]
 
 
 def add(connection: Connection, rows: Sequence[Row]) -> None:
-    insert_columns(
-        connection, predictions, dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
-    )
+    if rows:
+        columns = dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
+        insert_columns(connection, predictions, columns)
 
 
 def _recorded(row: Sequence[Any]) -> RecordedPrediction | None:
-    if (answer := row[0]) is None:
+    if row[0] is None:
         return None
+    answer = answers.members_of(row[0])
     answer.update(zip(_HEAD, row[1:], strict=False), recorded=True, review=None, final=None)
     *reviewed, as_of, defaulted = row[1 + len(_HEAD) :]
     if reviewed[0]:
@@ -201,7 +208,7 @@ def _granted_between(
     is_sqlite = connection.dialect.name == "sqlite"
     answer = sa.type_coerce(_c.answer, sa.JSON) if is_sqlite else sa.cast(_c.answer, sa.JSON)
     stated = sa.select(reviews.c.credit_line).where(reviews.c.prediction_id == _c.id)
-    line = sa.func.coalesce(stated.scalar_subquery(), answer["credit_line"].as_float())
+    line = sa.func.coalesce(stated.scalar_subquery(), answers.credit_line_in(answer))
     is_granted = sa.func.coalesce(_RULED, _c.decision) == "approve"
     return is_granted & line.between(least or 0, limits.NUMBER if most is None else most)
 

@@ -70,7 +70,7 @@ def _add_past_loans(installation: Installation, version: int) -> None:
     decider, now = installation.cache.decider(version), datetime.now(UTC)
     decisions = decider.decide(matrix_of(decider.schema, asked))
     ages = np.linspace(*_DAYS_AGO, len(asked)).tolist()
-    rows, outcomes = [], {}
+    rows, outcomes = list[predictions.Row](), {}
     for applicant, decision, days, months in zip(
         asked, decisions, ages, months_to_default(asked, seed=1), strict=True
     ):
@@ -78,7 +78,7 @@ def _add_past_loans(installation: Installation, version: int) -> None:
         [identity], moment = new_ids(1, int(decided.timestamp()) * 10**9)
         made = {"id": identity, "external_id": name, "model_version": version, "created_at": moment}
         prediction = recast(decision, Prediction, **made, recorded=True)
-        rows.append(predictions.row_of(prediction, decision, applicant, _MADE_UP))
+        rows += predictions.rows_of([prediction], [applicant], _MADE_UP)
         if decision.decision == "approve":
             known_on = decided + timedelta(min(months * _DAYS_TO_A_MONTH, days))
             defaulted = months * _DAYS_TO_A_MONTH < days

@@ -42,7 +42,7 @@ class Approval:
     def declines(self, signals: Floats) -> Mask:
         return self._declined_and_approved(signals, self.probabilities(signals))[0]
 
-    def score(self, values: Floats) -> tuple[Floats, Floats, Findings]:
+    def score(self, values: Floats, blames: bool) -> tuple[Floats, Floats, Findings]:
         """The scores, the probabilities of approval, and what they come to."""
         products = self.signal.products(values)
         scores = self.signal.total(products)
@@ -52,4 +52,4 @@ class Approval:
             return self.reasons(values.take(rows, axis=0), products.take(rows, axis=0))
 
         sides = self._declined_and_approved(scores, probabilities)
-        return scores, probabilities, findings(*sides, blame, IN_BAND, _BELOW)
+        return scores, probabilities, findings(*sides, blame if blames else None, IN_BAND, _BELOW)

@@ -1,11 +1,12 @@
 """A scorecard, compiled once, that turns applicants into decisions."""
 
 from collections.abc import Sequence
-
-from msgspec.structs import replace
+from functools import reduce
+from operator import iadd
+from typing import Any, cast
 
 from service.domain.deciding.approval import IN_BAND, Approval
-from service.domain.deciding.decision import FROM_A_MODEL, Decision, Reason, Verdict
+from service.domain.deciding.decision import FROM_A_MODEL, Decision, Decisions, Reason, Verdict
 from service.domain.deciding.familiarity import Familiarity, Oddities
 from service.domain.deciding.judges import NO_MODEL, Judge, stricter, unjudged
 from service.domain.deciding.lines import Caps, LineLimits
@@ -47,58 +48,65 @@ class Decider:
         self._standing_warnings = tuple(w for w in scorecard.warnings if w.code == "demo_model")
 
     def decide(self, values: Floats) -> list[Decision]:
-        if len(values) > BLOCK_ROWS:
-            blocks = row_blocks(len(values), BLOCK_ROWS)
-            return [decision for rows in blocks for decision in self.decide(values[rows])]
+        return list(map(Decision, *self.by_column(values)))
+
+    def by_column(self, values: Floats, blames: bool = True) -> Decisions:
+        """Without `blames`, the reasons are incomplete and must not be shown. All else is the same.
+
+        Finding the fields at fault takes longer than deciding does.
+        """
+        if len(values) <= BLOCK_ROWS:
+            return self._of_block(values, blames)
+        blocks = [self._of_block(values[x], blames) for x in row_blocks(len(values), BLOCK_ROWS)]
+        return Decisions._make(reduce(iadd, parts) for parts in zip(*blocks, strict=True))
+
+    def _of_block(self, values: Floats, blames: bool) -> Decisions:
         scores = approving = defaulting = estimates = found = None
         grades: list[Grade] = []
         if self.approval:
-            scores, approving, by_score = self.approval.score(values)
-            found = by_score if self.approval in self.judges else None
+            is_judge = self.approval in self.judges
+            scores, approving, by_score = self.approval.score(values, blames and is_judge)
+            found = by_score if is_judge else None
         if self.risk:
-            defaulting, by_risk = self.risk.score(values)
+            is_judge = self.risk in self.judges
+            defaulting, by_risk = self.risk.score(values, blames and is_judge)
             grades = self.risk.grades(defaulting)
-            if self.risk in self.judges:
+            if is_judge:
                 found = stricter(found, by_risk) if found else by_risk
-        nothing = [None] * len(values)
-        lines: Sequence[Amount | None] = nothing
+        rows = len(values)
+        lines: Sequence[Amount | None] = [None] * rows
         if self.line:
             estimates = self.line(values)
             lines = self.limits.amounts(estimates, values, grades)
-        currency, warnings = self.schema.currency, self._standing_warnings
-        signals = (scores, approving, estimates, defaulting)
-        decisions = [
-            Decision(
-                verdict,
-                None if verdict == "decline" else line,
-                currency,
-                score,
-                probability,
-                estimate,
-                reasons,
-                warnings,
-                risk,
-                grade.name if grade else None,
-                grade.interest_rate if grade else None,
-            )
-            for verdict, reasons, line, grade, score, probability, estimate, risk in zip(
-                *found or unjudged(len(values)),
-                lines,
-                grades or nothing,
-                *(nothing if x is None else x.tolist() for x in signals),
-                strict=True,
-            )
-        ]
+        verdicts, reasons = found or unjudged(rows)
+        warnings = [self._standing_warnings] * rows
         # The models settle most rows. Only the others are taken one by one.
         oddities, objections = self._familiarity.oddities(values, scores), self._objections(values)
-        zeros = [row for row, line in enumerate(lines) if line == 0] if 0 in lines else ()
+        zeros = () if all(lines) else [row for row, line in enumerate(lines) if line == 0]
         for row in {*oddities, *objections, *zeros}:
             odd = oddities.get(row) or Oddities([], [])
-            if odd.warnings:
-                decisions[row] = replace(decisions[row], warnings=(*odd.warnings, *warnings))
+            warnings[row] = (*odd.warnings, *warnings[row])
             doubts = odd.reasons if self._refers_unfamiliar else []
-            decisions[row] = _overruled(decisions[row], lines[row], objections.get(row, []), doubts)
-        return decisions
+            verdicts[row], reasons[row] = _overruled(
+                verdicts[row], reasons[row], lines[row], objections.get(row, []), doubts
+            )
+
+        def listed(signals: Floats | None) -> list[float | None]:
+            return [None] * rows if signals is None else cast(list[Any], signals.tolist())
+
+        return Decisions(
+            verdicts,
+            [None if x == "decline" else line for x, line in zip(verdicts, lines, strict=True)],
+            [self.schema.currency] * rows,
+            listed(scores),
+            listed(approving),
+            listed(estimates),
+            reasons,
+            warnings,
+            listed(defaulting),
+            [grade.name for grade in grades] or [None] * rows,
+            [grade.interest_rate for grade in grades] or [None] * rows,
+        )
 
     def doubted_fields(self, values: Floats) -> dict[int, set[str | None]]:
         """By row, the fields that keep the models from declining."""
@@ -120,19 +128,22 @@ class Decider:
 
 
 def _overruled(
-    by_models: Decision, line: Amount | None, objections: list[Objection], doubts: list[Reason]
-) -> Decision:
+    verdict: Verdict,
+    of_models: tuple[Reason, ...],
+    line: Amount | None,
+    objections: list[Objection],
+    doubts: list[Reason],
+) -> tuple[Verdict, tuple[Reason, ...]]:
     """`doubts` say why the models are not to be trusted. With any, they may not decline."""
-    verdict: Verdict
     if reasons := [reason for outcome, reason in objections if outcome == "decline"]:
-        verdict, line = "decline", None
-    elif doubts or by_models.decision != "decline":
+        verdict = "decline"
+    elif doubts or verdict != "decline":
         reasons = [*doubts, *(objection.reason for objection in objections)]
-        reasons += [reason for reason in by_models.reasons if reason in _REFERRALS]
+        reasons += [reason for reason in of_models if reason in _REFERRALS]
         reasons += [_ZERO_LINE] * (line == 0)
         verdict = "refer" if reasons else "approve"
     else:
-        return by_models
+        return verdict, of_models
     named = {reason.field for reason in reasons}
-    reasons += [x for x in by_models.reasons if x.kind in FROM_A_MODEL and x.field not in named]
-    return replace(by_models, decision=verdict, credit_line=line, reasons=tuple(reasons))
+    reasons += [x for x in of_models if x.kind in FROM_A_MODEL and x.field not in named]
+    return verdict, tuple(reasons)

@@ -1,6 +1,6 @@
 """What an applicant is told, and why."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -41,7 +41,8 @@ class TurningPoint(Struct, frozen=True):
     decision: Verdict
 
 
-class Decision(Struct, frozen=True):
+# Nothing in a decision can refer back to it, so the garbage collector need not track it.
+class Decision(Struct, frozen=True, gc=False):
     """Only a decision that was asked for with `explain` has the last three keys."""
 
     decision: Verdict
@@ -59,3 +60,19 @@ class Decision(Struct, frozen=True):
     would_change: tuple[TurningPoint, ...] | UnsetType = UNSET
     # For a decline, `would_change` in words, or that no one field would.
     would_change_text: str | UnsetType | None = UNSET
+
+
+class Decisions(NamedTuple):
+    """Many decisions, with a list for each of `Decision`'s members in its order."""
+
+    decision: list[Verdict]
+    credit_line: list[Amount | None]
+    currency: list[str]
+    approval_score: list[float | None]
+    approval_probability: list[float | None]
+    line_estimate: list[float | None]
+    reasons: list[tuple[Reason, ...]]
+    warnings: list[tuple[Notice, ...]]
+    default_probability: list[float | None]
+    grade: list[str | None]
+    interest_rate: list[Amount | None]

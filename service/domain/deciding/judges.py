@@ -31,8 +31,8 @@ class Judge(Protocol):
 class Findings(NamedTuple):
     """Both hold an entry for each applicant."""
 
-    verdicts: Sequence[Verdict]
-    reasons: Sequence[tuple[Reason, ...]]
+    verdicts: list[Verdict]
+    reasons: list[tuple[Reason, ...]]
 
 
 def log_odds(probability: float) -> float:
@@ -50,7 +50,7 @@ def unjudged(rows: int) -> Findings:
 def findings(
     declined: Mask,
     approved: Mask,
-    blame: Callable[[list[int]], list[tuple[Reason, ...]]],
+    blame: Callable[[list[int]], list[tuple[Reason, ...]]] | None,
     in_band: Reason,
     past_cutoff: Reason,
 ) -> Findings:
@@ -58,8 +58,8 @@ def findings(
     verdicts: list[Verdict] = ["approve"] * len(approved)
     reasons: list[tuple[Reason, ...]] = [()] * len(approved)
     if others := (~approved).nonzero()[0].tolist():
-        declines = declined.tolist()
-        for row, found in zip(others, blame(others), strict=True):
+        declines, blamed = declined.tolist(), blame(others) if blame else [()] * len(others)
+        for row, found in zip(others, blamed, strict=True):
             verdicts[row] = "decline" if declines[row] else "refer"
             reasons[row] = (found or (past_cutoff,)) if declines[row] else (in_band, *found)
     return Findings(verdicts, reasons)

@@ -89,7 +89,7 @@ class LineLimits:
         for row in too_close(quotients, np.rint(quotients), slack=10**-_PLACES / step):
             steps[row] = self._exactly(estimates[row], ceilings[row], values[row]) // self._step
         (times, over), least = self._units_in_a_step, self._least_units
-        units = [count * times // over for count in steps]
+        units = steps if times == over else [count * times // over for count in steps]
         return self._as_amounts([count if count > least else least for count in units])
 
     def _exactly(self, estimate: float, ceiling: float, row: Floats) -> Fraction:

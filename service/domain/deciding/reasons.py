@@ -47,12 +47,12 @@ class FieldReasons:
         self._levers = [Lever(name, schema, terms) for name in names]
         self._is_numeric = np.array([lever.field.is_numeric for lever in self._levers], bool)
         marks = [x.landmarks(x.field.name, profile[x.field.name]) for x in self._levers]
-        # A curve to a row. The shorter ones are padded with NaN, which no comparison meets.
-        self._points = np.full((len(names), max([1, *map(len, marks)])), np.nan)
+        # A curve to a column. The shorter ones are padded with NaN, which no comparison meets.
+        self._points = np.full((max([1, *map(len, marks)]), len(names)), np.nan)
         self._heights = self._points.copy()
         for index, (lever, points) in enumerate(zip(self._levers, marks, strict=True)):
-            self._points[index, : len(points)] = points
-            self._heights[index, : len(points)] = _curve(lever, points)
+            self._points[: len(points), index] = points
+            self._heights[: len(points), index] = _curve(lever, points)
         # Where a derived field moves along, the curve is each applicant's own.
         self._entangled = [
             (index, lever)
@@ -80,14 +80,15 @@ class FieldReasons:
     def _wordings(self, values: Floats, parts: Floats, fields: Ints) -> Ints:
         rows = np.arange(len(values))[:, None]
         given, own = values[rows, self._columns[fields]], parts[rows, fields]
-        gains = self._heights[fields] - own[..., None]
+        gains = self._heights.take(fields, axis=1) - own
         for index, lever in self._entangled:
             if (found := (fields == index).nonzero())[0].size:
                 narrow = lever.narrowed(values[found[0]])
-                points = np.tile(self._points[index], (len(narrow), 1))
+                points = np.tile(self._points[:, index], (len(narrow), 1))
                 moved = lever.signals_at(narrow, points) - lever.signal(narrow)[:, None]
-                gains[found] = np.where(np.isnan(points), np.nan, moved)
-        ways = _ways(self._points[fields] - given[..., None], gains, self._reference[fields] - own)
+                gains[:, *found] = np.where(np.isnan(points), np.nan, moved).T
+        moves = self._points.take(fields, axis=1) - given
+        ways = _ways(moves, gains, self._reference[fields] - own)
         wordings = np.where(self._is_numeric[fields], ways, given)
         return np.where(np.isnan(given), _MISSING, wordings).astype(np.intp)
 
@@ -122,16 +123,15 @@ def _curve(lever: Lever, points: Floats) -> Floats:
 def _ways(moves: Floats, gains: Floats, shortfalls: Floats) -> Floats:
     """1 where more would help, -1 where less would, and 0 where neither is plainly so.
 
-    The last axis runs along a curve. A way counts if it makes up the shortfall, or gains all that
+    The first axis runs along a curve. A way counts if it makes up the shortfall, or gains all that
     the field can, without ever lowering the score on the way there. The nearer way wins.
     """
-    needed = np.fmin(shortfalls, np.fmax.reduce(gains, axis=-1)) - _ROUNDING
-    enough, worse = gains >= np.maximum(needed, _ROUNDING)[..., None], gains < -_ROUNDING
+    needed = np.fmin(shortfalls, np.fmax.reduce(gains)) - _ROUNDING
+    enough, worse = gains >= np.maximum(needed, _ROUNDING), gains < -_ROUNDING
     distances = []
     for ahead in (moves, -moves):
-        is_ahead = ahead > 0
-        reached = ahead.min(axis=-1, where=is_ahead & enough, initial=np.inf)
-        blocked = ahead.min(axis=-1, where=is_ahead & worse, initial=np.inf)
+        reach = np.where(ahead > 0, ahead, np.inf)
+        reached, blocked = (np.where(x, reach, np.inf).min(axis=0) for x in (enough, worse))
         distances.append(np.where(reached < blocked, reached, np.inf))
     up, down = distances
     return np.where(down < up, -1.0, up < np.inf)

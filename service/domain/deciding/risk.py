@@ -53,7 +53,7 @@ class Risk:
     def declines(self, signals: Floats) -> Mask:
         return probabilities_of(signals) > self._declines_above
 
-    def score(self, values: Floats) -> tuple[Floats, Findings]:
+    def score(self, values: Floats, blames: bool) -> tuple[Floats, Findings]:
         """The probabilities of default, and what they come to."""
         products = self.signal.products(values)
         probabilities = probabilities_of(self.signal.total(products))
@@ -62,7 +62,7 @@ class Risk:
             return self.reasons(values.take(rows, axis=0), -products.take(rows, axis=0))
 
         sides = probabilities > self._declines_above, probabilities <= self._approves_up_to
-        return probabilities, findings(*sides, blame, IN_RISK_BAND, _ABOVE)
+        return probabilities, findings(*sides, blame if blames else None, IN_RISK_BAND, _ABOVE)
 
     def grades(self, probabilities: Floats) -> list[Grade]:
         """One for each applicant, or none at all if the policy has none."""

@@ -54,14 +54,12 @@ def groups_under(decider: Decider, values: Floats) -> Groups:
     """What a version, with its policy, would give these applicants."""
     if not (decider.schema.monitored and len(values)):
         return {}
-    decisions = decider.decide(values)
-    approved = np.array([x.decision == "approve" for x in decisions], float)
+    decisions = decider.by_column(values, blames=False)
+    approved = np.array([x == "approve" for x in decisions.decision], float)
     if not decider.judges:
         # Such a version approves no one, but its proposed lines can still be compared.
         approved[:] = np.nan
-    return group_report(
-        decider.schema, values, approved, np.array([x.credit_line for x in decisions], float)
-    )
+    return group_report(decider.schema, values, approved, np.array(decisions.credit_line, float))
 
 
 def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats) -> Groups:

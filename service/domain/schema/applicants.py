@@ -21,6 +21,7 @@ from service.domain.checks import (
     refuse,
     text_fault,
 )
+from service.domain.schema.columns import Columns
 from service.domain.schema.fields import IDS, Field, Schema
 from service.domain.schema.matrix import derive, gathered, matrix_of
 from service.learning.arrays import Floats, floats
@@ -84,6 +85,13 @@ def load_rows(shape: marshmallow.Schema, rows: Sequence[Any], single: bool) -> l
     return loaded
 
 
+def _names_in(rows: Sequence[Any]) -> set[str] | None:
+    """None if a row is no object."""
+    if isinstance(rows, Columns):
+        return set(rows.by_name)
+    return set().union(*rows) if set(map(type, rows)) <= {dict} else None
+
+
 class ApplicantReader:
     """Checks requests against a version's schema, and accepts what only today's schema knows.
 
@@ -124,11 +132,11 @@ class ApplicantReader:
 
     def by_column(self, rows: Sequence[Any]) -> Floats | None:
         """The matrix, or None if any row is bad."""
-        known, names = self._known, self._numeric_names
-        if not set(map(type, rows)) <= {dict} or not known >= (given := set().union(*rows)):
+        names, given = self._numeric_names, _names_in(rows)
+        if given is None or not self._known >= given:
             return None
         for name, fault in self._by_value:
-            if name in given and any(fault(row[name]) for row in rows if row.get(name) is not None):
+            if name in given and any(fault(x) for x in gathered(rows, [name]) if x is not None):
                 return None
         flat = gathered(rows, names)
         kinds = set(map(type, flat))
@@ -149,7 +157,7 @@ class ApplicantReader:
         matrix = np.empty((len(rows), len(self._schema.columns)))
         matrix[:, self._numeric_at] = numbers
         for name, index, table in self._coded:
-            values = [row.get(name) for row in rows]
+            values = gathered(rows, [name])
             # In Python 1 equals True, so the types must be checked as well as the values.
             if not set(map(type, values)) <= {str, bool, _NONE} or not table.keys() >= set(values):
                 return None

@@ -13,6 +13,7 @@ import numpy as np
 
 from service.domain import limits
 from service.domain.checks import Json
+from service.domain.schema.columns import Columns
 from service.domain.schema.field_texts import values_in
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats, floats
@@ -22,7 +23,11 @@ _Gather = Callable[[list[str]], list[Any]]
 
 def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
     """The named values of each row in turn, and None for any that is absent."""
-    if len(names) > 1:
+    if isinstance(rows, Columns):
+        return list(chain.from_iterable(zip(*map(rows.column, names), strict=True)))
+    if len(names) == 1:
+        return [row.get(names[0]) for row in rows]
+    if names:
         with suppress(KeyError):
             return list(chain.from_iterable(map(itemgetter(*names), rows)))
     flat: list[Any] = []

@@ -3,20 +3,21 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, islice
+from typing import Any
 
 from msgspec import json
-from msgspec.structs import astuple
 
 from service.domain import clock, limits
-from service.domain.deciding.decision import Decision
+from service.domain.deciding.decision import Reason
 from service.domain.deciding.explanation import explain
 from service.domain.deciding.prediction import Prediction
 from service.domain.errors import Problem, TooLarge, Unavailable
 from service.domain.ids import new_ids
+from service.domain.schema.matrix import gathered
 from service.store import idempotency, predictions
 from service.store.database import Database
 from service.store.idempotency import Retry
@@ -119,25 +120,31 @@ def _decide(cache: Cache, number: int, group: list[_Task]) -> None:
 
 def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
     decider, reader = cache.decider(number), cache.reader(number)
-    applicants = [applicant for task in group for applicant in task.request.applicants]
-    is_large = any(len(task.request.applicants) > _LARGE_BATCH_ROWS for task in group)
+    requests = [task.request for task in group]
+    applicants = requests[0].applicants
+    if len(group) > 1:
+        applicants = [applicant for request in requests for applicant in request.applicants]
+    is_large = any(len(request.applicants) > _LARGE_BATCH_ROWS for request in requests)
     with _ONE_BATCH_AT_A_TIME if is_large else nullcontext():
-        values = reader.read(applicants, single=len(group) == 1 and group[0].request.single)
-        decisions = decider.decide(values)
-    start = 0
+        values = reader.read(applicants, single=len(group) == 1 and requests[0].single)
+        decisions = decider.by_column(values, any(x.needs_reasons for x in requests))
+    rows, start = zip(*decisions, gathered(applicants, ["external_id"]), strict=True), 0
     for task in group:
-        own = slice(start, start := start + len(task.request.applicants))
-        found = decisions[own]
-        if decider.rules and len(found) > _LARGE_BATCH_ROWS:
-            _check_reasons_fit(found)
-        _answer(
-            task, number, explain(decider, values[own], found) if task.request.explain else found
-        )
+        request, count = task.request, len(task.request.applicants)
+        own = slice(start, start := start + count)
+        if decider.rules and count > _LARGE_BATCH_ROWS:
+            _check_reasons_fit(decisions.reasons[own])
+        found = _predictions(islice(rows, count), count, number, request.record)
+        task.outcome = found = explain(decider, values[own], found) if request.explain else found
+        if request.record:
+            task.rows_to_store = predictions.rows_of(
+                found, request.applicants, request.caller.key_id
+            )
 
 
-def _check_reasons_fit(decisions: list[Decision]) -> None:
+def _check_reasons_fit(reasons: list[tuple[Reason, ...]]) -> None:
     """Every rule that fires is a reason, so a small request can ask for gigabytes."""
-    counts = Counter(chain.from_iterable(decision.reasons for decision in decisions))
+    counts = Counter(chain.from_iterable(reasons))
     size = sum(len(json.encode(reason)) * count for reason, count in counts.items())
     if size > limits.BATCH_REASONS_BYTES:
         most = limits.BATCH_REASONS_BYTES // limits.MEGABYTE
@@ -145,25 +152,44 @@ def _check_reasons_fit(decisions: list[Decision]) -> None:
         raise TooLarge("too_large", detail)
 
 
-def _answer(task: _Task, number: int, decisions: list[Decision]) -> None:
-    request, count = task.request, len(decisions)
-    ids, moment = new_ids(count) if request.record else ([None] * count, clock.now())
-    task.outcome = answers = [
+def _predictions(rows: Iterable[Any], count: int, version: int, record: bool) -> list[Prediction]:
+    """Each row has the members of `Decisions`, and then the application's id."""
+    ids, moment = new_ids(count) if record else ([None] * count, clock.now())
+    # Naming every argument takes half the time of passing them with a star.
+    return [
         Prediction(
-            *astuple(decision),
+            verdict,
+            line,
+            currency,
+            score,
+            chance,
+            estimate,
+            reasons,
+            notes,
+            risk,
+            grade,
+            rate,
             id=identity,
-            external_id=applicant.get("external_id"),
-            model_version=number,
+            external_id=name,
+            model_version=version,
             created_at=moment,
-            recorded=request.record,
+            recorded=record,
         )
-        for decision, identity, applicant in zip(decisions, ids, request.applicants, strict=True)
+        for identity, (
+            verdict,
+            line,
+            currency,
+            score,
+            chance,
+            estimate,
+            reasons,
+            notes,
+            risk,
+            grade,
+            rate,
+            name,
+        ) in zip(ids, rows, strict=True)
     ]
-    if request.record:
-        key_ids = repeat(request.caller.key_id)
-        task.rows_to_store = [
-            *map(predictions.row_of, answers, decisions, request.applicants, key_ids)
-        ]
 
 
 def _record(database: Database, tasks: list[_Task]) -> None:

@@ -17,3 +17,9 @@ class PredictionRequest(NamedTuple):
     idempotency_key: str | None = None
     # Whether errors are keyed by field alone, and not by row first.
     single: bool = False
+    # False where the reply leaves them out. A decision that is recorded has them all the same.
+    wants_reasons: bool = True
+
+    @property
+    def needs_reasons(self) -> bool:
+        return self.wants_reasons or self.record or self.explain

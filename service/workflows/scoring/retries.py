@@ -20,7 +20,7 @@ def retry_of(request: PredictionRequest) -> Retry | None:
         return None
     # Append a new option only when the request sets it, so that stored hashes still match.
     options = [request.version, request.explain, request.record, key, request.single]
-    return once.retry_of(request.caller, key, [request.applicants, options])
+    return once.retry_of(request.caller, key, [list(request.applicants), options])
 
 
 def first_use(connection: Connection, retry: Retry, now: float) -> FirstAnswer | Problem | None:
