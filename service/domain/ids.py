@@ -1,6 +1,7 @@
 """Version 7 UUIDs: they start with the time, so they sort by it."""
 
 import os
+import struct
 import time
 from datetime import datetime
 
@@ -22,7 +23,8 @@ def new_ids(count: int, at_ns: int | None = None) -> tuple[list[str], str]:
     # The 12 bits after the version refine the time; the last 16 count within the batch.
     head = f"{_start(milliseconds)}-7{rest * 4096 // 1_000_000:03x}-8{noise[:3]}-{noise[3:11]}"
     moment = clock.at_second(milliseconds // 1000)
-    return [f"{head}{index:04x}" for index in range(count)], moment
+    counts = struct.pack(f">{count}H", *range(count)).hex(" ", 2).split()
+    return [head + digits for digits in counts], moment
 
 
 def new_id() -> str:

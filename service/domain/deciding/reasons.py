@@ -65,12 +65,10 @@ class FieldReasons:
         parts = self._signal.parts(products)
         leads = parts - self._reference
         worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_MODELS]
-        counts = (leads < -_ROUNDING).sum(axis=1).tolist()
-        wordings = self._wordings(values, parts, worst).tolist()
-        return [
-            tuple(map(self._reason, fields[:count], own))
-            for fields, own, count in zip(worst.tolist(), wordings, counts, strict=True)
-        ]
+        counts = (leads < -_ROUNDING).sum(axis=1).clip(max=(width := worst.shape[1]))
+        wordings = self._wordings(values, parts, worst)
+        found = tuple(map(self._reason, worst.ravel().tolist(), wordings.ravel().tolist()))
+        return [found[row * width : row * width + n] for row, n in enumerate(counts.tolist())]
 
     def about(self, name: str, applicant: Floats) -> Reason:
         """The reason that one of the score's fields would be, for a matrix of one row."""

@@ -27,9 +27,11 @@ def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
         return list(chain.from_iterable(zip(*map(rows.column, names), strict=True)))
     if len(names) == 1:
         return [row.get(names[0]) for row in rows]
-    if names:
+    if names and rows:
+        # Parsed rows share their keys, and a lookup is quickest with the very same object.
+        own = {key: key for key in rows[0]}
         with suppress(KeyError):
-            return list(chain.from_iterable(map(itemgetter(*names), rows)))
+            return list(chain.from_iterable(map(itemgetter(*(own[x] for x in names)), rows)))
     flat: list[Any] = []
     for row in rows:
         flat += map(row.get, names)
