@@ -1,7 +1,8 @@
 """A historical record as it is stored, and how it is recognised when it comes again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from hashlib import blake2b
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import orjson
@@ -44,6 +45,11 @@ class RecordCounts(Struct, frozen=True):
 def canonical(value: Any) -> Any:
     """A whole number as an int, so that 5 and 5.0 are stored alike."""
     return int(value) if type(value) is float and value.is_integer() else value
+
+
+def contents_of(*columns: Iterable[Any]) -> list[Content]:
+    """Calling `Content` for each row would take three times as long."""
+    return list(map(tuple.__new__, repeat(Content), zip(*columns, strict=True)))
 
 
 def content_of(record: Json) -> Content:

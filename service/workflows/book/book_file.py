@@ -13,6 +13,7 @@ from service.domain.book.records import (
     Content,
     StoredRecord,
     content_identity,
+    contents_of,
     digest,
     erased_names,
     merged,
@@ -69,27 +70,34 @@ class BookFile(ImportedFile[_Record]):
         return ((x[1], x[2]) for rows in again.reader for x in again.items(rows))
 
     def items(self, rows: Rows) -> Iterator[_Record]:
-        *heads, lines = map(rows.column, RECORD_NAMES)
+        ids, *heads, lines = map(rows.column, RECORD_NAMES)
         amounts = [None if line is None else float(line) for line in lines]
         fields = {name: x for name, x in rows.values.items() if name in self._schema.fields}
-        contents = map(Content, *heads, amounts, texts_of(fields, len(rows.numbers)))
-        beside = map(rows.column, (IDENTITY_COLUMN, "defaulted"))
-        for number, content, identity, defaulted in zip(
-            rows.numbers, contents, *beside, strict=True
-        ):
-            if content.external_id is not None:
-                identity = named_identity(content.external_id)
-            elif identity is None:
-                own = digest(content)
-                self._occurrences[own] += 1
-                identity = content_identity(own, self._occurrences[own])
-            if identity in self._seen:
-                column = "external_id" if content.external_id else IDENTITY_COLUMN
-                cause = "An earlier row has this id too."
-                self.reader.faults.reject(number, column, content.external_id or identity, cause)
-            else:
-                self._seen.add(identity)
-                yield number, identity, content, defaulted
+        contents = contents_of(ids, *heads, amounts, texts_of(fields, len(ids)))
+        identities = [
+            (exported or self._by_content(content)) if name is None else named_identity(name)
+            for name, exported, content in zip(
+                ids, rows.column(IDENTITY_COLUMN), contents, strict=True
+            )
+        ]
+        records = zip(rows.numbers, identities, contents, rows.column("defaulted"), strict=True)
+        if len(new := set(identities)) == len(identities) and new.isdisjoint(self._seen):
+            self._seen |= new
+            return records
+        return filter(self._is_first, records)
+
+    def _by_content(self, content: Content) -> str:
+        self._occurrences[own := digest(content)] += 1
+        return content_identity(own, self._occurrences[own])
+
+    def _is_first(self, record: _Record) -> bool:
+        number, identity, content, _ = record
+        if is_repeat := identity in self._seen:
+            column = "external_id" if content.external_id else IDENTITY_COLUMN
+            cause = "An earlier row has this id too."
+            self.reader.faults.reject(number, column, content.external_id or identity, cause)
+        self._seen.add(identity)
+        return not is_repeat
 
     def take(self, connection: Connection, items: list[_Record], stage: bool) -> None:
         if self._known_as:
