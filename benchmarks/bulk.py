@@ -6,14 +6,21 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+
+import pandas as pd
 
 from benchmarks.common import creditline, empty_database, outcomes_of, print_table, synthetic_book
 from tests.support.load import Load
 from tests.support.server import CREDITLINE, Server, environment
 
+FIELDS = 20
+# By task: seconds, and peak megabytes.
+Figures = dict[str, tuple[float, float]]
 PEER = (sys.executable, "-m", "benchmarks.pandas_peer")
 # A child's peak starts from its parent's size, so a small process stands between.
 PEAK = (
@@ -23,6 +30,13 @@ PEAK = (
 )
 
 
+@contextmanager
+def with_schema(kind: str, schema: object) -> Iterator[str]:
+    with empty_database(kind) as url:
+        creditline(url, "schema", "set", "-", given=schema)
+        yield url
+
+
 def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
     """Seconds, and peak megabytes."""
     started = time.perf_counter()
@@ -30,25 +44,39 @@ def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
     return time.perf_counter() - started, int(peak) / 1024
 
 
-def one_round(
-    kind: str, whole: Path, tenth: Path, schema: object
-) -> dict[str, tuple[float, float]]:
-    with empty_database(kind) as url:
-        creditline(url, "schema", "set", "-", given=schema)
-        found = {"Import a tenth": timed(url, CREDITLINE, "import", tenth)}
-    with empty_database(kind) as url:
-        creditline(url, "schema", "set", "-", given=schema)
-        return found | {
+def copy_of(book: Path, name: str, without: list[str]) -> Path:
+    frame = pd.read_csv(book, dtype=str).drop(columns=without)
+    frame.to_csv(path := book.with_name(name), index=False)
+    return path
+
+
+def one_round(kind: str, whole: Path, schema: object) -> Figures:
+    asked = copy_of(whole, "asked.csv", ["approved", "credit_line"])
+    predict = (CREDITLINE, "predict", asked, "--output", whole.with_name("decided.csv"))
+    with with_schema(kind, schema) as url:
+        return {
             "Import": timed(url, CREDITLINE, "import", whole),
             "`read_csv` + `to_sql`": timed(url, *PEER, url, "load", whole),
-            "Retrain": timed(url, CREDITLINE, "train"),
-            "`read_sql` + two boosted models": timed(url, *PEER, url, "boosted"),
+            "Retrain": timed(url, CREDITLINE, "train", "--promote"),
             "`read_sql` + two linear models": timed(url, *PEER, url, "linear"),
+            "`read_sql` + two boosted models": timed(url, *PEER, url, "boosted"),
             "Import an outcome for each": timed(
                 url, CREDITLINE, "outcomes", "import", outcomes_of(whole)
             ),
             "Retrain, with the risk model": timed(url, CREDITLINE, "train"),
+            "`creditline predict --no-record`": timed(url, *predict, "--no-record"),
+            "`creditline predict`": timed(url, *predict),
         }
+
+
+def by_size(folder: Path, rows: int) -> list[object]:
+    schema = synthetic_book(book := folder / "sized.csv", rows, FIELDS)
+    with with_schema("SQLite", schema) as url:
+        found = timed(url, CREDITLINE, "import", book), timed(url, CREDITLINE, "train")
+    return [
+        f"{rows:,}",
+        *(x for seconds, peak in found for x in (f"{seconds:.1f}", f"{peak:,.0f}")),
+    ]
 
 
 def scoring_during_an_import(kind: str, whole: Path, schema: object) -> list[object]:
@@ -67,12 +95,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments, kinds = parser.parse_args(), ("SQLite", "PostgreSQL")
     with TemporaryDirectory() as folder:
-        whole, tenth = Path(folder, "whole.csv"), Path(folder, "tenth.csv")
-        schema = synthetic_book(whole, arguments.rows, 20)
-        synthetic_book(tenth, arguments.rows // 10, 20)
+        schema = synthetic_book(whole := Path(folder, "whole.csv"), arguments.rows, FIELDS)
         cells = defaultdict(list)
         for kind in kinds:
-            rounds = [one_round(kind, whole, tenth, schema) for _ in range(arguments.rounds)]
+            rounds = [one_round(kind, whole, schema) for _ in range(arguments.rounds)]
             for task in rounds[0]:
                 seconds, peaks = zip(*(found[task] for found in rounds), strict=True)
                 cells[task] += [f"{median(seconds):.1f}", f"{max(peaks):,.0f}"]
@@ -81,6 +107,10 @@ def main() -> None:
         print_table(
             ["During an import", "Answered", "Failed", "Median, ms", "p99, ms", "Longest, ms"],
             [scoring_during_an_import(kind, whole, schema) for kind in kinds],
+        )
+        print_table(
+            ["Rows", "Import, s", "Import, MB", "Retrain, s", "Retrain, MB"],
+            [by_size(Path(folder), x) for x in (arguments.rows // 10, arguments.rows * 5)],
         )
 
 

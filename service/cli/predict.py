@@ -22,8 +22,9 @@ from service.files.writer import (
     RISK_COLUMNS,
     answer_cells,
     as_written,
+    cells_of,
     closing_cells,
-    csv_text,
+    csv_lines,
 )
 from service.workflows.scoring.score_file import ScoredFile
 
@@ -72,7 +73,7 @@ def predict(
     with inputs.destination(output) as sink, progress_bar("Scoring") as watcher:
         decided = scored.decide(operator(), watcher, explain, record=not no_record)
         if form in ("csv", "xlsx"):
-            sink.writelines(csv_text(page).encode() for page in _table(headers, decided))
+            sink.writelines(csv_lines(page).encode() for page in _table(headers, decided))
         elif form == "jsonl" or source == "object":
             sink.writelines(line + b"\n" for line in _objects(headers, decided))
         else:
@@ -90,19 +91,15 @@ def _beside(taken: Container[str], name: str) -> str:
     return f"output_{name}" if name in RISK_COLUMNS and name in taken else name
 
 
-def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[Any]]]:
+def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[str]]]:
     first = list(islice(decided, 1))
     closing = closing_cells(first[0][1][0]) if first else RISK_COLUMNS
-    yield [[*map(as_written, headers), *_ADDED, *(_beside(headers, name) for name in closing)]]
+    yield [as_written(headers) + cells_of([*_ADDED, *(_beside(headers, x) for x in closing)])]
     blanks = [None] * len(headers)
     for rows, answers in chain(first, decided):
         yield [
-            [
-                *map(as_written, (cells + blanks)[: len(headers)]),
-                *answer_cells(answer),
-                answer.id,
-                *closing_cells(answer).values(),
-            ]
+            as_written((cells + blanks)[: len(headers)])
+            + cells_of([*answer_cells(answer), answer.id, *closing_cells(answer).values()])
             for cells, answer in zip(rows.cells, answers, strict=True)
         ]
 

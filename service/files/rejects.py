@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from service.files.headers import REJECT_COLUMNS
 from service.files.reader import Reader
-from service.files.writer import as_written, csv_text
+from service.files.writer import as_written, cells_of, csv_lines
 
 
 def rejects_text(reader: Reader) -> Iterator[str]:
@@ -13,11 +13,11 @@ def rejects_text(reader: Reader) -> Iterator[str]:
     # A file of rejects can have rejects of its own.
     own = len(REJECT_COLUMNS) * (tuple(headers[: len(REJECT_COLUMNS)]) == REJECT_COLUMNS)
 
-    def pages() -> Iterator[list[Sequence[object]]]:
-        yield [[*REJECT_COLUMNS, *map(as_written, headers[own:])]]
+    def pages() -> Iterator[list[Sequence[str]]]:
+        yield [[*REJECT_COLUMNS, *as_written(headers[own:])]]
         rows = reader.table.rows()
         for bad, causes in reader.faults.by_row():
             cells = next(cells for number, cells, _ in rows if number == bad)
-            yield [[bad, causes, *map(as_written, cells[own:])]]
+            yield [cells_of([bad, causes]) + as_written(cells[own:])]
 
-    return map(csv_text, pages())
+    return map(csv_lines, pages())

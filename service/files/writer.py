@@ -29,36 +29,38 @@ RISK_COLUMNS = ("default_probability", "grade", "interest_rate")
 _HEADING = ("id", "created_at", "external_id", "subject_id")
 _REVIEWED = ("decision", "credit_line", "officer", "note")
 _FINAL = ("decision", "credit_line", "reasons", "reason_codes", "by", "at")
+_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
+_HARMLESS = re.compile(r" *(?:-[0-9][0-9.,]*|[^-+=@\s].*)?").fullmatch
 
 
 def _cell(value: Any) -> str:
-    if value is None:
-        return ""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
         text = str(canonical(value))
         # 1.125 could be read as 1,125, and 1.1250 cannot.
-        return text + "0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
+        return text + "0" if _AMBIGUOUS(text) else text
     return guarded(str(value))
 
 
-def as_written(cell: Any) -> Any:
-    """An input cell for copying to the output: only what could be a formula needs a guard."""
-    is_harmless = isinstance(cell, str) and re.fullmatch(r" *(-[0-9][0-9.,]*|[^-+=@\s].*)?", cell)
-    return _Verbatim(cell) if is_harmless else cell
+def cells_of(values: Iterable[Any]) -> list[str]:
+    return ["" if value is None else _cell(value) for value in values]
 
 
-class _Verbatim(str):
-    __slots__ = ()
+def as_written(cells: Iterable[Any]) -> list[str]:
+    """Input cells for copying to the output: only what could be a formula needs a guard."""
+    return [x if type(x) is str and _HARMLESS(x) else cells_of([x])[0] for x in cells]
+
+
+def csv_lines(rows: Iterable[Sequence[str]]) -> str:
+    """The cells must come from `cells_of` or `as_written`."""
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [value if type(value) is _Verbatim else _cell(value) for value in row] for row in rows
-    )
-    return text.getvalue()
+    return csv_lines(map(cells_of, rows))
 
 
 def _texts(reasons: Sequence[Reason]) -> str | None:
