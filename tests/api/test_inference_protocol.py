@@ -45,6 +45,17 @@ def test_both_shapes_decide_and_record_as_a_batch_does(live):
     assert len(live.everything("/v1/predictions")) == 6
 
 
+def test_a_decision_is_recorded_whole_whichever_outputs_are_asked_for(live):
+    expected = live.batch([APPLICANT, WEAK], "record=false")
+    asked = {"inputs": tensors([2]), "outputs": [{"name": "decision"}]}
+    what_if = {"parameters": {"record": False}}
+    for body in (asked | what_if, asked):
+        assert columns(live.post(INFER, body)) == {"decision": ["approve", "decline"]}
+    assert live.everything("/v1/predictions")[0]["reasons"] == expected[1]["reasons"]
+    found = columns(live.post(INFER, asked | what_if | {"outputs": [{"name": "reasons"}]}))
+    assert json.loads(found["reasons"][1]) == expected[1]["reasons"]
+
+
 def test_bad_tensors_get_the_protocols_error(live):
     for request, status, words in (
         ({"inputs": tensors([3])}, 400, "as many values as its shape"),

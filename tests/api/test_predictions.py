@@ -165,3 +165,18 @@ def test_the_export_keeps_a_formula_as_text(live):
         "decline",
         "40000",
     )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"applicants": [{"a": 1}, {"a": 1, "a": 2}]}',
+        '{"applicants": [{"b": {"a": 1, "a": 2}}]}',
+        '{"a": [{"b": 1}], "a": [{"b": 1}]}',
+        '{"applicants": [{"b": "12:30", "a": 1, "a": 2}]}',
+    ],
+)
+def test_a_key_that_comes_twice_is_refused_at_any_depth(live, body):
+    headers = {"Content-Type": "application/json"}
+    reply = live.http.post("/v1/predictions/batch", content=body, headers=headers)
+    assert (reply.status_code, reply.json()["detail"]) == (400, 'An object has the key "a" twice.')

@@ -8,6 +8,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from service.domain.deciding.prediction import PredictionFilters
+from service.store.database import Database
+from service.store.predictions import newest_ids
 from tests.support.release import broken
 
 FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").iterdir())
@@ -15,6 +18,12 @@ FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").iterdir())
 
 def expected_in(folder):
     return json.loads((folder / "expected.json").read_text("utf-8"))
+
+
+def ids_granted(url, line):
+    """As the console searches."""
+    with closing(Database(url)) as database, database.read() as connection:
+        return newest_ids(connection, PredictionFilters(min_line=line, max_line=line), None, 100)
 
 
 def check_same_decisions(api, predictions, version):
@@ -59,6 +68,8 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
         server.get(f"/v1/predictions/{item['id']}/replay")["matches"] for item in predictions
     )
     assert sum(bool(item["review"]) for item in predictions) == 1
+    granted = next(x for x in predictions if x["decision"] == "approve" and not x["review"])
+    assert granted["id"] in ids_granted(url, granted["credit_line"])
     check_same_decisions(server, expected["predictions"], "2")
     method = "Logistic regression by Newton" if folder.name == "format-1" else "A perceptron"
     assert method in server.get("/v1/models/2/card")

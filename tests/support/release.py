@@ -52,6 +52,14 @@ def content_of(media_type, text):
     return None if media_type.startswith("text/html") else text
 
 
+_LONG_NUMBER = re.compile(r"(\d+\.\d{8,}(?:e-\d+)?)")
+
+
+def _split(text):
+    """SQL or a cell of CSV, with the computed numbers in it as floats."""
+    return [float(x) if place % 2 else x for place, x in enumerate(_LONG_NUMBER.split(text))]
+
+
 def broken(released, today, corrected=(), place="", rounding=0.0):
     """Each place where today's value lacks or alters the released one. Keys may be added.
 
@@ -79,5 +87,7 @@ def broken(released, today, corrected=(), place="", rounding=0.0):
         released, today, rel_tol=rounding, abs_tol=rounding / 1000
     ):
         return
+    elif rounding and isinstance(released, str) and _LONG_NUMBER.search(released):
+        yield from broken(_split(released), _split(today), corrected, place, rounding)
     elif released != today:
         yield f"{place}: {released!r} became {today!r}"

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from service.domain.errors import Invalid
 from service.domain.schema.applicants import ApplicantReader
+from service.domain.schema.columns import Columns
 from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema
 
@@ -34,6 +35,10 @@ def test_the_check_by_column_agrees_with_marshmallow(changed, dropped):
     assert (quick is None) == bool(READER.shape.validate(row))
     if quick is not None:
         np.testing.assert_array_equal(quick, matrix_of(SCHEMA, [GOOD, row]))
+    as_tensors = READER.by_column(Columns({name: [x, x] for name, x in row.items()}))
+    assert (as_tensors is None) == (quick is None)
+    if quick is not None:
+        np.testing.assert_array_equal(as_tensors, quick[[1, 1]])
 
 
 def test_a_count_is_a_whole_json_number():
