@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress, islice
 
 import numpy as np
@@ -19,8 +20,9 @@ _MOST_ROWS_FOR_SHAPES = 50_000
 # Keeps the updates finite where features are collinear, or where one separates the labels.
 _LEAST_PENALTY = 0.01
 _MOST_NEWTON_STEPS = 100
-# Past this size, a matrix is held in single precision for a classifier's updates. That halves its
-# memory and the time of a pass, and the rounding is far below the sampling error of any weight.
+# Past this size, the regression solves with ZᵀZ, which spares three passes, and a classifier's
+# updates read single precision, which halves their time and memory. Both lose digits as features
+# near collinearity, so neither is done past this condition number.
 _LARGE_CELLS = 10_000_000
 _MOST_CONDITION = 1e8
 
@@ -76,14 +78,13 @@ class _DesignMatrix:
     gram: Floats
     toward_target: Floats
 
-    @property
-    def is_large(self) -> bool:
-        return len(self.features) * len(self.centre) > _LARGE_CELLS
+    @cached_property
+    def allows_shortcuts(self) -> bool:
+        is_large = len(self.features) * len(self.centre) > _LARGE_CELLS
+        return is_large and bool(np.linalg.cond(self.gram + self.penalty) < _MOST_CONDITION)
 
     def regress(self, penalty: Floats) -> Floats:
-        # ZᵀZ is at hand. Solving with it spares a large book three more passes, and keeps at least
-        # eight digits unless features are nearly collinear.
-        if self.is_large and np.linalg.cond(self.gram + penalty) < _MOST_CONDITION:
+        if self.allows_shortcuts:
             return solve_within_signs(self.gram + penalty, self.toward_target, self.signs)
         return least_squares(
             self.features, self.target, penalty=penalty[1:, 1:], signs=self.signs[1:]
@@ -97,7 +98,7 @@ class _DesignMatrix:
             return np.hstack([np.ones((len(block), 1)), block])
 
         matrix = Computed((len(self.features), len(self.signs)), lifted)
-        return matrix.stored(np.float32) if self.is_large else matrix.stored(np.float64)
+        return matrix.stored(np.float32) if self.allows_shortcuts else matrix.stored(np.float64)
 
     def in_own_units(self, weights: Floats) -> Model:
         own = np.zeros((len(weights), len(self.terms) + 1))

@@ -23,7 +23,7 @@ def expected_in(folder):
 def ids_granted(url, line):
     """As the console searches."""
     with closing(Database(url)) as database, database.read() as connection:
-        return newest_ids(connection, PredictionFilters(min_line=line, max_line=line), None, 100)
+        return newest_ids(connection, PredictionFilters(min_line=line, max_line=line), 100, None)
 
 
 def check_same_decisions(api, predictions, version):

@@ -9,7 +9,7 @@ import orjson
 from msgspec import Struct
 
 from service.domain.checks import Json
-from service.domain.schema.field_texts import texts_of
+from service.domain.schema.field_texts import text_of
 from service.domain.schema.fields import BOOK_NAMES, RECORD_NAMES
 
 # The demo's records carry ids that start this way.
@@ -23,7 +23,7 @@ class Content(NamedTuple):
     decided_at: str | None
     approved: bool | None
     credit_line: float | None
-    # The schema's fields as JSON, in the one spelling that `texts_of` gives.
+    # The schema's fields as JSON, in the one spelling of `field_texts`.
     fields: str
 
 
@@ -54,14 +54,14 @@ def contents_of(*columns: Iterable[Any]) -> list[Content]:
 
 def content_of(record: Json) -> Content:
     line = record.get("credit_line")
-    values = {name: [canonical(x)] for name, x in record.items() if name not in BOOK_NAMES}
+    values = {name: canonical(x) for name, x in record.items() if name not in BOOK_NAMES}
     return Content(
         record.get("external_id"),
         record.get("subject_id"),
         record.get("decided_at"),
         record.get("approved"),
         None if line is None else float(line),
-        texts_of(values, 1)[0],
+        text_of(values),
     )
 
 

@@ -22,8 +22,13 @@ def _shape(kind: object, *names: str) -> type[msgspec.Struct]:
     return msgspec.defstruct("Fields", members, rename=renamed, omit_defaults=True, gc=False)
 
 
-def texts_of(columns: Mapping[str, Sequence[Any]], rows: int) -> list[str]:
+def text_of(values: Mapping[str, Any]) -> str:
     """Names in order and None left out. With canonical values, equal records get equal text."""
+    return _ENCODER.encode({x: values[x] for x in sorted(values) if values[x] is not None}).decode()
+
+
+def texts_of(columns: Mapping[str, Sequence[Any]], rows: int) -> list[str]:
+    """The same, for each row."""
     if not (names := sorted(columns)):
         return ["{}"] * rows
     records = list(map(_shape(Any, *names), *(columns[name] for name in names)))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from service.domain.book.records import canonical
-from service.domain.schema.field_texts import texts_of
+from service.domain.schema.field_texts import text_of, texts_of
 from service.domain.schema.matrix import matrix_of, matrix_of_texts
 from service.domain.schema.validation import parse_schema
 
@@ -27,6 +27,7 @@ def test_fields_are_spelled_as_the_release_spelled_them(rows):
     stated = [{name: canonical(x) for name, x in row.items() if x is not None} for row in rows]
     expected = [orjson.dumps(row, option=orjson.OPT_SORT_KEYS).decode() for row in stated]
     assert texts_of(columns, len(rows)) == expected
+    assert [text_of(row | {"none": None}) for row in stated] == expected
 
 
 @given(ROWS)
