@@ -16,7 +16,7 @@ POLICY = {
 @pytest.fixture(scope="module")
 def decider():
     weights = {Term("a", "linear"): 1, Term("b", "linear"): -1}
-    return ByHand(SCHEMA, POLICY, weights, risk={Term("c", "linear"): -1}).decider
+    return ByHand(SCHEMA, POLICY, weights, seen=(-1, 1), risk={Term("c", "linear"): -1}).decider
 
 
 @pytest.fixture(scope="module")
