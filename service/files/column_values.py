@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -139,15 +139,13 @@ def _read_identity(cell: Any) -> str | None:
 
 
 def _canonical(numbers: Floats) -> list[Any]:
-    whole = numbers == np.floor(numbers)
+    whole, gaps = numbers == np.floor(numbers), np.isnan(numbers)
     if whole.all():
-        return cast(list[Any], numbers.astype(np.int64).tolist())
-    values: list[Any] = numbers.tolist()
-    for index in whole.nonzero()[0].tolist():
-        values[index] = int(values[index])
-    for index in np.isnan(numbers).nonzero()[0].tolist():
-        values[index] = None
-    return values
+        return list(numbers.astype(np.int64).tolist())
+    values = numbers.astype(object)
+    values[whole] = numbers[whole].astype(np.int64)
+    values[gaps] = None
+    return list(values.tolist())
 
 
 def _each(read: CellReader, cells: Sequence[Any]) -> Read:
