@@ -44,14 +44,14 @@ def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
     return time.perf_counter() - started, int(peak) / 1024
 
 
-def copy_of(book: Path, name: str, without: list[str]) -> Path:
-    frame = pd.read_csv(book, dtype=str).drop(columns=without)
-    frame.to_csv(path := book.with_name(name), index=False)
+def applicants_of(book: Path) -> Path:
+    frame = pd.read_csv(book, dtype=str).drop(columns=["approved", "credit_line"])
+    frame.to_csv(path := book.with_name("asked.csv"), index=False)
     return path
 
 
 def one_round(kind: str, whole: Path, schema: object) -> Figures:
-    asked = copy_of(whole, "asked.csv", ["approved", "credit_line"])
+    asked = applicants_of(whole)
     predict = (CREDITLINE, "predict", asked, "--output", whole.with_name("decided.csv"))
     with with_schema(kind, schema) as url:
         return {

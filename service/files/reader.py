@@ -156,6 +156,7 @@ class Reader:
             found, waiting, values = self._misshapen(rows, columns), set[int](), {}
             for name, at in self.places.items():
                 values[name], causes = self._values.read(name, columns[at])
+                # `all` is the quicker scan, and settles a column with no zero.
                 if name in self._required and not all(values[name]) and None in values[name]:
                     gaps = [i for i, x in enumerate(values[name]) if x is None and i not in causes]
                     if name == "defaulted" and self._values.is_translated(name):

@@ -19,6 +19,8 @@ _Precision = TypeVar("_Precision", bound=np.floating[Any])
 # Below this spread a column counts as constant, which keeps every weight finite.
 _LEAST_SPREAD = 1e-100
 _LEAST_ROWS_FOR_TWO_THREADS = 100_000
+# The terms of this many rows fit in the processor's cache.
+BLOCK_ROWS = 512
 
 
 def floats(numbers: Sequence[float | None]) -> Floats:
@@ -36,7 +38,7 @@ def row_blocks(rows: int, size: int = 2048) -> Iterator[slice]:
 
 
 def filled(
-    out: NDArray[_Precision], block: Callable[[slice], Stored], size: int = 512
+    out: NDArray[_Precision], block: Callable[[slice], Stored], size: int = BLOCK_ROWS
 ) -> NDArray[_Precision]:
     """Fill an array by blocks of rows. NumPy lets two threads share a long one."""
     blocks = list(row_blocks(len(out), size))
@@ -74,7 +76,7 @@ Matrix = Floats | Computed
 
 
 def blocks_of(matrix: Matrix) -> Iterator[Floats]:
-    return (matrix[rows] for rows in row_blocks(len(matrix), 512))
+    return (matrix[rows] for rows in row_blocks(len(matrix), BLOCK_ROWS))
 
 
 def _spread(high: Floats, low: Floats) -> Floats:

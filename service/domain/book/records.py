@@ -48,7 +48,7 @@ def canonical(value: Any) -> Any:
 
 
 def contents_of(*columns: Iterable[Any]) -> list[Content]:
-    """Calling `Content` for each row would take three times as long."""
+    """This spares each row the call into Python that `Content(...)` makes."""
     return list(map(tuple.__new__, repeat(Content), zip(*columns, strict=True)))
 
 

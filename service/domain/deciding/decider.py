@@ -14,10 +14,10 @@ from service.domain.deciding.policy import Grade
 from service.domain.deciding.risk import IN_RISK_BAND, Risk
 from service.domain.deciding.rules import Objection, RuleTest
 from service.domain.deciding.scorecard import Scorecard
-from service.domain.deciding.signal import BLOCK_ROWS, Signal
+from service.domain.deciding.signal import Signal
 from service.domain.schema.fields import Schema
 from service.domain.structs import Amount
-from service.learning.arrays import Floats, Mask, row_blocks
+from service.learning.arrays import BLOCK_ROWS, Floats, Mask, row_blocks
 
 _ZERO_LINE = Reason("zero_line", "policy", None, "The credit line comes to zero")
 _REFERRALS = (IN_BAND, IN_RISK_BAND, NO_MODEL)
@@ -53,7 +53,7 @@ class Decider:
     def by_column(self, values: Floats, blames: bool = True) -> Decisions:
         """Without `blames`, the reasons are incomplete and must not be shown. All else is the same.
 
-        Finding the fields at fault takes longer than deciding does.
+        Finding the fields at fault is a large part of the work.
         """
         if len(values) <= BLOCK_ROWS:
             return self._of_block(values, blames)

@@ -13,9 +13,6 @@ from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats, filled
 from service.learning.terms import Features, Term
 
-# The terms of this many rows fit in the processor's cache.
-BLOCK_ROWS = 512
-
 _DETAILS = {"step": ("op", "threshold"), "power": ("power",), "category": ("value",)}
 _CLIPPED = ("linear", "log", "power", "ramp")
 

@@ -1,6 +1,6 @@
 """The JSON text in which a record's fields are stored, written and read a page at a time.
 
-A struct stands between the text and the columns, since it costs a third of what a dict does.
+A struct stands between the text and the columns, since it costs less than a dict.
 """
 
 from collections.abc import Mapping, Sequence

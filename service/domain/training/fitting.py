@@ -44,7 +44,15 @@ from service.domain.training.report import (
     confusion,
     deciles,
 )
-from service.learning.arrays import Computed, Floats, Mask, by_column, row_blocks, sigmoid
+from service.learning.arrays import (
+    BLOCK_ROWS,
+    Computed,
+    Floats,
+    Mask,
+    by_column,
+    row_blocks,
+    sigmoid,
+)
 from service.learning.calibration import calibrate
 from service.learning.metrics import mean
 from service.learning.models import Classifier, fit_approval, fit_line, fit_risk
@@ -241,7 +249,7 @@ def fitted_risk(
 
 def _trace(fit: Classifier, holdout_scores: Computed, approved: Mask) -> tuple[TracePoint, ...]:
     points, mistakes = len(fit.updates), np.empty(holdout_scores.shape, bool, order="F")
-    for rows in row_blocks(len(approved), 512):
+    for rows in row_blocks(len(approved), BLOCK_ROWS):
         mistakes[rows] = (holdout_scores[rows] > 0) != approved[rows, None]
     return tuple(
         TracePoint(

@@ -155,7 +155,7 @@ def _check_reasons_fit(reasons: list[tuple[Reason, ...]]) -> None:
 def _predictions(rows: Iterable[Any], count: int, version: int, record: bool) -> list[Prediction]:
     """Each row has the members of `Decisions`, and then the application's id."""
     ids, moment = new_ids(count) if record else ([None] * count, clock.now())
-    # Naming every argument takes half the time of passing them with a star.
+    # With a star, Python would build a dict of the keywords for each row.
     return [
         Prediction(
             verdict,
