@@ -2,7 +2,7 @@
 
 import fcntl
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
@@ -21,8 +21,12 @@ from tests.support.postgres import Postgres
 SECONDS = 13
 
 
-def check_refused_in_time(replies):
+def check_refused(replies):
     assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
+
+
+def check_refused_in_time(replies):
+    check_refused(replies)
     assert max(reply.elapsed.total_seconds() for reply in replies) < SECONDS
 
 
@@ -43,9 +47,13 @@ def test_postgresql_is_frozen(serve):
             importing = pool.submit(server.http.post, "/v1/applicants/import", json=[APPLICANT])
             eventually(lambda: waiting_for_locks(other) == 2)
             with postgres.frozen():
+                # Their time counts from here: on a busy machine a helper takes seconds to start.
+                under_way = pool.submit(wait, [caught, importing], SECONDS)
                 wait_for_caches()
                 replies = all_at_once(server, (DECISIONS + OTHERS) * 6, apart_seconds=0.05)
-                check_refused_in_time([*replies, caught.result(), importing.result()])
+                check_refused_in_time(replies)
+                assert under_way.result().done == {caught, importing}
+                check_refused([caught.result(), importing.result()])
                 server.get("/health/live")
             other.rollback()
             load.grows()
