@@ -95,7 +95,7 @@ def run(name: str, options: Any) -> None:
         } | peers(folder, book, schema, options.mlserver)
         if options.release:
             url = stack.enter_context(empty_database("SQLite"))
-            field[f"Release {release.COMMIT}"] = ours(url, book, schema, release.unpack(folder))
+            field[f"Release {release.LATEST}"] = ours(url, book, schema, release.unpack(folder))
         if name != "amex":
             url = stack.enter_context(empty_database("SQLite"))
             field[f"{OURS} with a risk model"] = with_risk_model(url, book, schema)

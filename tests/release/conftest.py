@@ -4,5 +4,16 @@ from tests.support import release
 
 
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    return release.unpack(tmp_path_factory.mktemp("release"))
+def programs(tmp_path_factory):
+    """Each release's `creditline`, by its commit."""
+    return {x: release.unpack(tmp_path_factory.mktemp(x), x) for x in release.COMMITS}
+
+
+@pytest.fixture(params=release.COMMITS)
+def commit(request):
+    return request.param
+
+
+@pytest.fixture
+def released(programs, commit):
+    return programs[commit]

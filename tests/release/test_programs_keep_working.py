@@ -1,13 +1,15 @@
-"""The release itself runs here, and today's code must answer as it does."""
+"""Each release runs here, and today's code must answer as it does."""
 
 import json
 import re
 import subprocess
 
+import pytest
+
 from tests.support import tour
 from tests.support.api import APPLICANT
 from tests.support.postgres import fresh_database
-from tests.support.release import broken, content_of
+from tests.support.release import FIRST, LATEST, broken, content_of
 from tests.support.server import CREDITLINE, environment
 from tests.support.tour import Tour
 
@@ -26,25 +28,26 @@ PROPOSED = r"infer/content/(notes|schema/currency|schema/fields/home/values)$"
 PROTOCOL = r"/v2/.*/infer/headers/Content-Type$|/v2/content/extensions$"
 # Each side trains its own versions, and sums in its own order. A stored version is held to the bit.
 OF_TRAINING = 1e-9
+# A review's record has the moment of the review, which differs between the two sides.
+AFTER_A_REVIEW = (
+    r"models/(7|live)/.*fingerprint$|/v1/models(\?limit=2)?/content/items/[01]/data/fing"
+)
+# By release, the places in its replies that have changed on purpose since.
+CHANGED = {FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL], LATEST: []}
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(
-    released, serve, new_database, database_url
+    released, commit, serve, new_database, database_url
 ):
     kind = "sqlite" if database_url.startswith("sqlite") else "postgresql"
-    before = Tour(serve(database_url, program=released), masked=True).build().read()
-    today = Tour(serve(new_database(kind)), masked=True).build().read()
-    assert (
-        list(
-            broken(
-                before.replies,
-                today.replies,
-                [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL],
-                rounding=OF_TRAINING,
-            )
-        )
-        == []
-    )
+    servers = serve(database_url, program=released), serve(new_database(kind))
+    before, today = tours = [Tour(server, masked=True).build() for server in servers]
+    for each in tours:
+        if commit == LATEST:
+            each.lend().read_loans()
+        each.read()
+    changed = [*CHANGED[commit], AFTER_A_REVIEW]
+    assert list(broken(before.replies, today.replies, changed, rounding=OF_TRAINING)) == []
     left_out = [
         (method, path)
         for path, methods in before.server.get("/openapi.json")["paths"].items()
@@ -83,7 +86,19 @@ def test_what_the_release_stored_reads_replays_and_is_recognised(released, serve
     assert list(broken(original, copy, [REWORDED])) == []
 
 
-def test_jobs_that_the_release_queued_run_as_they_were_asked(released, serve, database_url):
+def test_the_loans_that_the_latest_release_stored_read_the_same(programs, serve, database_url):
+    old = serve(database_url, program=programs[LATEST])
+    Tour(old).build().lend()
+    before = Tour(old).read().read_loans()
+    old.kill()
+    today = Tour(serve(database_url, "--no-trainer")).read().read_loans()
+    assert list(broken(before.replies, today.replies, CHANGED[LATEST])) == []
+
+
+@pytest.mark.parametrize(("commit", "variant"), [(FIRST, "tuned"), (LATEST, "margin")])
+def test_jobs_that_the_release_queued_run_as_they_were_asked(
+    released, variant, serve, database_url
+):
     old = serve(database_url, "--no-trainer", program=released)
     old.put("/v1/schema", tour.MODEL["schema"])
     old.post("/v1/applicants", tour.RECORDS, 201)
@@ -93,7 +108,7 @@ def test_jobs_that_the_release_queued_run_as_they_were_asked(released, serve, da
     server = serve(database_url)
     assert server.finished(importing)["result"]["created"] == 3
     version = server.get(f"/v1/models/{server.finished(training)['model_version']}")
-    assert version["options"]["pocket"]["variant"] == "tuned"
+    assert version["options"]["pocket"]["variant"] == variant
 
 
 def test_commands_print_the_same_json_and_csv(released, serve, new_database, tmp_path):
@@ -126,6 +141,7 @@ def test_commands_print_the_same_json_and_csv(released, serve, new_database, tmp
     assert list(broken(before, today, [REWORDED, DRIFT, WOULD_CHANGE])) == []
 
 
+@pytest.mark.parametrize("commit", [FIRST])
 def test_what_the_release_got_wrong_shows_in_replay_and_its_reviews_are_whole(
     released, serve, database_url
 ):
@@ -165,6 +181,7 @@ def test_what_the_release_got_wrong_shows_in_replay_and_its_reviews_are_whole(
     assert server.everything("/v1/applicants", external_id="B")[0]["credit_line"] == 5000
 
 
+@pytest.mark.parametrize("commit", [FIRST])
 def test_a_database_that_the_release_made_in_latin_1_still_opens(released, serve, postgres_url):
     with fresh_database(postgres_url, "LATIN1") as url:
         old = serve(url, program=released)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-COMMIT = "0460b62"
-NO_HISTORY = f"needs commit {COMMIT}: clone the repository with its history"
+FIRST, LATEST = COMMITS = ("0460b62", "323da13")
+NO_HISTORY = "needs the released commits: clone the repository with its history"
 
 _LAUNCHER = """#!{python}
 import sys
@@ -23,10 +23,10 @@ service.cli.main()
 """
 
 
-def unpack(folder):
+def unpack(folder, commit=LATEST):
     """Returns the release's `creditline`, which runs on this environment's libraries."""
     archive = subprocess.run(
-        ["git", "archive", COMMIT, "service", "migrations"],
+        ["git", "archive", commit, "service", "migrations"],
         cwd=Path(__file__).parents[2],
         capture_output=True,
     )

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from tests.support.books import repaid_book
 from tests.support.release import content_of
 
 _FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
@@ -51,6 +52,14 @@ POLICIES = [
         ],
     },
 ]
+REPAID = [
+    row | {"home": "own" if n % 3 else "rent", "insured": n % 2 == 0}
+    for n, row in enumerate(repaid_book(600, seed=2))
+]
+RISK_POLICY = {
+    "risk": {"refer_above": 0.1, "decline_above": 0.3},
+    "grades": [{"name": "A", "up_to": 0.05, "interest_rate": 0.129}, {"name": "B"}],
+}
 _HEADERS = ("Content-Type", "Location", "Content-Disposition", "WWW-Authenticate", "Retry-After")
 _DIFFERS_BETWEEN_RUNS = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # The id of a prediction or a job.
@@ -161,6 +170,39 @@ class Tour:
         paths += ["/v1/applicants/2", "/v1/schema", "/v1/policy", "/v1/admin/keys"]
         paths += ["/v1/monitoring?since=2020-01-01", "/v1/monitoring?until=2020-01-01", "/metrics"]
         paths += ["/health/live", "/health/ready", "/v2", "/v2/health/live", "/v2/health/ready"]
+        for path in paths:
+            self.ask("GET", path)
+        return self
+
+    def lend(self):
+        """The routes that came with the latest release: outcomes, risk and corrections."""
+        self.ask("POST", "/v1/applicants", REPAID)
+        self._job("/v1/admin/retrain", {"promote": True})
+        self.ask("PUT", "/v1/policy", RISK_POLICY)
+        self.ask("POST", "/v1/admin/models/7/promote?expect_live=6")
+        sent = [x | {"external_id": f"L{n}", "subject_id": None} for n, x in enumerate(APPLICANTS)]
+        answers = self.ask("POST", "/v1/predictions/batch", {"applicants": sent})["predictions"]
+        granted = [x["external_id"] for x in answers if x["decision"] == "approve"]
+        referral = next(x for x in answers if x["decision"] == "refer")
+        review = f"/v1/predictions/{referral['id']}/review"
+        self.ask("POST", review, {"decision": "decline", "reasons": [{"text": "No payslip"}]})
+        self.ask("PUT", review, {"decision": "approve", "credit_line": 2500})
+        outcomes = [{"external_id": x, "defaulted": n % 3 == 0} for n, x in enumerate(granted)]
+        self.ask("POST", "/v1/outcomes", outcomes)
+        self.ask(
+            "POST", "/v1/outcomes", {"external_id": referral["external_id"], "defaulted": True}
+        )
+        self.ask("POST", "/v1/outcomes", {"external_id": "nobody", "defaulted": True})
+        file = "external_id,defaulted,as_of\nR0-1,no,2025-06-30\nR0-3,yes,2025-03-31\n"
+        self.ask("POST", "/v1/outcomes/import?dry_run=true", content=file)
+        self._job("/v1/outcomes/import", content=file, headers={"Prefer": "respond-async"})
+        self.ask("DELETE", "/v1/outcomes/2")
+        self.ask("POST", "/v2/models/creditline/infer", {"inputs": TENSORS})
+        return self
+
+    def read_loans(self):
+        paths = ["/v1/outcomes?limit=1000", "/v1/outcomes?format=csv", "/v1/backtest", "/v1/report"]
+        paths += [f"/v1/models/7{x}" for x in ("", "/cutoffs", "/export?format=sql", "/compare/6")]
         for path in paths:
             self.ask("GET", path)
         return self
