@@ -1,6 +1,6 @@
 """Historical records, and their import."""
 
-from typing import Annotated, TypedDict, cast
+from typing import Annotated, NotRequired, TypedDict, cast
 
 from msgspec import Meta, Struct
 
@@ -9,10 +9,11 @@ from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, BookImportQuery, import_upload
 from service.domain.book.imports import ImportResult
-from service.domain.book.records import RecordCounts, StoredRecord, flat
+from service.domain.book.records import StoredRecord
 from service.domain.book.synthetic import SAMPLE_APPLICANT
-from service.domain.checks import Text, choice
+from service.domain.checks import Id, choice
 from service.domain.jobs import ImportJob
+from service.domain.notices import Notice
 from service.domain.schema.fields import IDS
 from service.domain.structs import recast
 from service.workflows.book import records
@@ -35,6 +36,8 @@ class NewRecord(TypedDict, total=False):
 
 class RecordMeta(TypedDict):
     stored_at: str
+    # In the reply to the request that stored it.
+    warnings: NotRequired[tuple[Notice, ...]]
 
 
 class Record(NewRecord):
@@ -44,7 +47,7 @@ class Record(NewRecord):
     meta: RecordMeta
 
 
-class AddedRecords(RecordCounts, frozen=True):
+class AddedRecords(records.Stored, frozen=True):
     items: list[Record]
 
 
@@ -55,17 +58,21 @@ class RecordPage(Struct, frozen=True):
 
 
 class ListQuery(PagedByNumber):
-    external_id = Text()
-    subject_id = Text()
+    external_id = Id()
+    subject_id = Id()
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
-def _shown(record: StoredRecord) -> Record:
-    meta = RecordMeta(stored_at=record.stored_at)
-    return cast(
-        "Record",
-        {"id": record.id, **flat(record.content), "defaulted": record.defaulted, "meta": meta},
-    )
+def _shown(call: Call, *found: StoredRecord) -> list[Record]:
+    return [
+        cast(
+            "Record",
+            {"id": x.id, **values, "defaulted": x.defaulted, "meta": {"stored_at": x.stored_at}},
+        )
+        for x, values in zip(
+            found, records.values_of(call.installation, call.caller, found), strict=True
+        )
+    ]
 
 
 @routes.on(
@@ -86,9 +93,12 @@ def add_records(call: Call) -> Reply:
         stored, counts = records.add(
             call.installation, call.caller, body, single=False, retry=retry
         )
-        return json_reply(recast(counts, AddedRecords, items=list(map(_shown, stored))), 201)
-    [record], _ = records.add(call.installation, call.caller, [body], single=True, retry=retry)
-    return json_reply(_shown(record), 201, f"/v1/applicants/{record.id}")
+        return json_reply(recast(counts, AddedRecords, items=_shown(call, *stored)), 201)
+    stored, added = records.add(call.installation, call.caller, [body], single=True, retry=retry)
+    [record] = _shown(call, *stored)
+    if added.warnings:
+        record["meta"]["warnings"] = added.warnings
+    return json_reply(record, 201, f"/v1/applicants/{record['id']}")
 
 
 @routes.on(
@@ -110,21 +120,21 @@ def list_records(call: Call) -> Reply | RecordPage:
     """Historical records, in the order in which they were first stored."""
     ids = {name: call.query[name] for name in IDS if name in call.query}
     if call.query.get("format") == "csv":
-        return csv_reply(records.export(call.installation, **ids), "applicants")
+        return csv_reply(records.export(call.installation, call.caller, **ids), "applicants")
     page, total = records.page(call.installation, call.query["limit"], call.query["cursor"], **ids)
-    return RecordPage(list(map(_shown, page.items)), page.next, total)
+    return RecordPage(_shown(call, *page.items), page.next, total)
 
 
 @routes.on("GET", _ONE, "read")
 def read_record(call: Call, id: int) -> Record:
     """One historical record."""
-    return _shown(records.read(call.installation, id))
+    return _shown(call, records.read(call.installation, id))[0]
 
 
 @routes.on("PATCH", _ONE, "admin", body=NewRecord)
 def correct_record(call: Call, id: int) -> Record:
     """Correct some of a record's values. Null clears an optional one."""
-    return _shown(records.correct(call.installation, call.caller, id, call.json()))
+    return _shown(call, records.correct(call.installation, call.caller, id, call.json()))[0]
 
 
 @routes.on("DELETE", _ONE, "admin", replies={204: None})

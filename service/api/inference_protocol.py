@@ -16,6 +16,7 @@ from service.domain.checks import load
 from service.domain.deciding.prediction import Prediction
 from service.domain.ids import new_id
 from service.domain.structs import recast
+from service.files.writer import qualifiers_of
 from service.workflows.versions import catalog
 from service.workflows.versions.catalog import version_named
 
@@ -58,11 +59,13 @@ class InferenceRequest(Struct, frozen=True):
     inputs: list[tensors.Tensor]
 
 
-class Inference(Struct, frozen=True):
+class Inference(Struct, frozen=True, omit_defaults=True):
     model_name: str
     model_version: str
     id: str
     outputs: list[tensors.Tensor]
+    # `trial` and `horizon_months`, where they apply.
+    parameters: dict[str, bool | int] | None = None
 
 
 _INFER = {
@@ -144,7 +147,8 @@ def _reply(request: tensors.TensorRequest, answers: list[Prediction]) -> Reply:
             size = {"binary_data_size": len(tails[-1])}
             outputs[place] = recast(tensor, tensors.BinaryTensor, parameters=size)
     reply_id = request.id or answers[0].id or new_id()
-    head = json.encode(Inference(NAME, str(answers[0].model_version), reply_id, outputs))
+    version, parameters = str(answers[0].model_version), qualifiers_of(answers[0]) or None
+    head = json.encode(Inference(NAME, version, reply_id, outputs, parameters))
     if not tails:
         return Reply(head)
     return Reply(b"".join([head, *tails]), 200, BYTES, ((HEAD_LENGTH, str(len(head))),))

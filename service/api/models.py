@@ -7,6 +7,7 @@ from service.domain import limits
 from service.domain.checks import Flag, Json, Shape, choice, invalid, load
 from service.domain.jobs import Job, TrainingJob
 from service.domain.oversight.cutoffs import Cutoffs, EconomicsShape
+from service.domain.structs import recast
 from service.domain.training.options import RetrainShape, training_options
 from service.domain.versions.changes import Comparison, Switch
 from service.domain.versions.formats import VersionFile
@@ -58,6 +59,13 @@ def list_jobs(call: Call) -> Page[Job]:
 def read_job(call: Call, id: str) -> Job:
     """How a job is going, or how it ended."""
     return queue.read(call.installation, id)
+
+
+@routes.on("DELETE", "/v1/jobs/<id>", "admin", replies={204: None})
+def cancel_job(call: Call, id: str) -> Reply:
+    """Cancel a job that is queued or running."""
+    queue.cancel(call.installation, call.caller, id)
+    return Reply(b"", 204)
 
 
 @routes.on("GET", "/v1/models", "read", query=PagedByNumber)
@@ -139,6 +147,22 @@ def promote(call: Call, version: str) -> Switch:
     return promotions.promote(
         call.installation, call.caller, number, **asked, guard=live_is(**call.query), retry=retry
     )
+
+
+@routes.on("POST", "/v1/admin/models/<version>/allow", "admin")
+def allow(call: Call, version: str) -> ListedVersion:
+    """Let clients pin a retired version for real decisions."""
+    number = call.installation.cache.number(version_named(version))
+    promotions.allow(call.installation, call.caller, number, True)
+    return recast(catalog.read(call.installation, number), ListedVersion)
+
+
+@routes.on("DELETE", "/v1/admin/models/<version>/allow", "admin", replies={204: None})
+def disallow(call: Call, version: str) -> Reply:
+    """Stop letting clients pin a retired version for real decisions."""
+    number = call.installation.cache.number(version_named(version))
+    promotions.allow(call.installation, call.caller, number, False)
+    return Reply(b"", 204)
 
 
 @routes.on("POST", "/v1/admin/rollback", "admin", query=ExpectedLive, headers=RETRY_HEADER)

@@ -7,20 +7,35 @@ from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
 from service.domain.book.imports import ImportResult
-from service.domain.book.outcomes import ListedOutcome
-from service.domain.checks import Text, choice
+from service.domain.book.outcomes import ListedOutcome, ListedReport
+from service.domain.checks import Flag, Id, Shape, choice
 from service.domain.jobs import OutcomesJob
+from service.domain.notices import Notice
+from service.domain.structs import recast
+from service.store.paging import Page
 from service.workflows.book import outcomes
 
 routes = Routes("outcomes")
 
+_ONE = "/v1/outcomes/<int(max=9007199254740991):id>"
+
 
 class NewOutcome(Struct, frozen=True):
-    """`as_of` is the day of the default, or the last day on which the loan was known sound."""
+    """How a loan stood on the day `as_of`. Give `defaulted`, `days_past_due` or both."""
 
-    external_id: str
-    defaulted: bool
+    external_id: str | None = None
+    defaulted: bool | None = None
     as_of: str | None = None
+    days_past_due: int | None = None
+    prediction_id: str | None = None
+
+
+class AddedOutcome(ListedOutcome, frozen=True):
+    warnings: tuple[Notice, ...]
+
+
+class CorrectQuery(Shape):
+    correct = Flag(metadata={"description": "Replace the history of each loan that is named."})
 
 
 class OutcomePage(Struct, frozen=True):
@@ -30,7 +45,7 @@ class OutcomePage(Struct, frozen=True):
 
 
 class OutcomeQuery(PagedByNumber):
-    external_id = Text()
+    external_id = Id()
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
@@ -38,16 +53,21 @@ class OutcomeQuery(PagedByNumber):
     "POST",
     "/v1/outcomes",
     "admin",
+    query=CorrectQuery,
     body=NewOutcome | list[NewOutcome],
     headers=RETRY_HEADER,
-    replies={201: (ListedOutcome, outcomes.AddedOutcomes)},
+    replies={201: (AddedOutcome, outcomes.AddedOutcomes)},
 )
 def add_outcomes(call: Call) -> Reply:
-    """Store how one loan turned out, or a list of them: all, or none."""
+    """Report how one loan stands, or a list of them: all, or none."""
     retry = call.retry("outcomes", body := call.json())
     single = not isinstance(body, list)
-    added = outcomes.add(call.installation, call.caller, [body] if single else body, single, retry)
-    return json_reply(added.items[0] if single else added, 201)
+    added = outcomes.add(
+        call.installation, call.caller, [body] if single else body, single, retry, **call.query
+    )
+    return json_reply(
+        recast(added.items[0], AddedOutcome, warnings=added.warnings) if single else added, 201
+    )
 
 
 @routes.on(
@@ -74,8 +94,14 @@ def list_outcomes(call: Call) -> Reply | OutcomePage:
     return OutcomePage(page.items, page.next, total)
 
 
-@routes.on("DELETE", "/v1/outcomes/<int(max=9007199254740991):id>", "admin", replies={204: None})
+@routes.on("GET", f"{_ONE}/history", "read")
+def list_reports(call: Call, id: int) -> Page[ListedReport]:
+    """A loan's performance reports, by day."""
+    return Page(outcomes.history(call.installation, id), None)
+
+
+@routes.on("DELETE", _ONE, "admin", replies={204: None})
 def delete_outcome(call: Call, id: int) -> Reply:
-    """Take back an outcome that was reported in error."""
+    """Take back all that was reported of a loan."""
     outcomes.delete(call.installation, call.caller, id)
     return Reply(b"", 204)

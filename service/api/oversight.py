@@ -45,7 +45,7 @@ def audit_log(call: Call) -> Page[AuditEntry]:
 
 @routes.on("POST", "/v1/admin/erase", "admin", body=EraseShape, headers=RETRY_HEADER)
 def erase_applicant(call: Call) -> Erasure:
-    """Erase an application or a person from records, predictions, reviews and outcomes."""
+    """Erase an application, a person or one decision, from all that is stored."""
     retry = call.retry("erasures", body := call.json())
     return erase(call.installation, call.caller, body, retry)
 

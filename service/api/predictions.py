@@ -100,15 +100,20 @@ def list_predictions(call: Call) -> Reply | Page[RecordedPrediction]:
         query | {"key_id": decisions.own_only(call.caller)}, PredictionFilters
     )
     if query.get("format") == "csv":
-        return csv_reply(decisions.export(call.installation, filters), "predictions")
-    return decisions.search(call.installation, filters, call.query["limit"], call.query["cursor"])
+        return csv_reply(decisions.export(call.installation, call.caller, filters), "predictions")
+    page = decisions.search(call.installation, filters, call.query["limit"], call.query["cursor"])
+    return Page(decisions.as_seen_by(call.installation, call.caller, page.items), page.next)
+
+
+def _shown(call: Call, found: RecordedPrediction) -> RecordedPrediction:
+    return decisions.as_seen_by(call.installation, call.caller, [found])[0]
 
 
 @routes.on("GET", "/v1/predictions/<id>", ANY_KEY, query=ReadQuery)
 def read_prediction(call: Call, id: str) -> RecordedPrediction:
     """One decision, with its input, its review and its final decision."""
     read = decisions.explained if call.query.get("explain") else decisions.read
-    return read(call.installation, id, decisions.own_only(call.caller))
+    return _shown(call, read(call.installation, id, decisions.own_only(call.caller)))
 
 
 @routes.on("GET", "/v1/predictions/<id>/replay", "read")
@@ -121,7 +126,8 @@ def replay(call: Call, id: str) -> Replay:
 def review(call: Call, id: str) -> RecordedPrediction:
     """Record an officer's final decision beside the model's."""
     body = call.json()
-    return record_review(call.installation, call.caller, id, body, call.retry("reviews", id, body))
+    retry = call.retry("reviews", id, body)
+    return _shown(call, record_review(call.installation, call.caller, id, body, retry))
 
 
 @routes.on("PUT", "/v1/predictions/<id>/review", "review", body=ReviewShape, headers=RETRY_HEADER)
@@ -129,4 +135,6 @@ def amend_review(call: Call, id: str) -> RecordedPrediction:
     """Correct a review, as its author or an admin. The earlier ones stay in its history."""
     body = call.json()
     retry = call.retry("reviews", id, body)
-    return record_review(call.installation, call.caller, id, body, retry, corrects=True)
+    return _shown(
+        call, record_review(call.installation, call.caller, id, body, retry, corrects=True)
+    )

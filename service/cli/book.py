@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from service.domain.book.imports import ImportOptions
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.notices import Notice
-from service.domain.training.options import VARIANTS, training_options
+from service.domain.training.options import VARIANTS, RiskOptions, training_options
 from service.domain.versions.version import NewVersion
 from service.files.faults import describe
 from service.reports import wording
@@ -27,6 +26,8 @@ from service.workflows.installation import Installation
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
 from service.workflows.versions.retrain import retrain
+
+_INHERITED = "Default: as the live version."
 
 
 class _WouldErase(Exception):
@@ -40,9 +41,10 @@ def _import(
     def review(checked: ImportedFile[Any]) -> None:
         result = checked.result
         would_store = not options.dry_run and (options.skip_invalid or not result.rejected)
-        if asks and would_store and result.warnings:
+        erasing = [x for x in result.warnings if x.code == "values_erased"]
+        if asks and would_store and erasing:
             # The book is not kept locked while a person thinks.
-            raise _WouldErase(result.warnings)
+            raise _WouldErase(erasing)
         inputs.write_rejects(rejects, checked.reader)
 
     inputs.check_is_another_file(rejects, file)
@@ -82,13 +84,13 @@ def outcomes_group() -> None:
 @inputs.import_options
 @json_option
 def import_outcomes(file: Path, **options: Any) -> None:
-    """Import a table with the columns external_id, defaulted and perhaps as_of."""
+    """Import a table with external_id, as_of, and defaulted or days_past_due."""
     _import(OutcomesJob, file, **options)
 
 
 _EXPORTS: dict[str, Callable[[Installation], Iterator[str]]] = {
-    "applicants": records.export,
-    "predictions": partial(decisions.export, filters=PredictionFilters()),
+    "applicants": lambda opened: records.export(opened, operator()),
+    "predictions": lambda opened: decisions.export(opened, operator(), PredictionFilters()),
     "outcomes": outcomes.export,
 }
 
@@ -112,12 +114,26 @@ def export(what: str, output: Path | None) -> None:
 @click.option("--variant", type=click.Choice(VARIANTS), help="Default: margin.")
 @click.option("--start", type=click.Choice(["regression", "zero"]), help="Default: regression.")
 @click.option("--iterations", type=int, help="The most updates. Default: 1000.")
-@click.option("--risk-months", type=int, help="Count only defaults within this time. Default: all.")
+@click.option(
+    "--risk-months", "months", metavar="N|all", help=f"The performance window. {_INHERITED}"
+)
+@click.option(
+    "--days-past-due", type=int, help=f"A loan that is this late has defaulted. {_INHERITED}"
+)
+@click.option(
+    "--base-rate",
+    metavar="RATE|none",
+    help=f"The true default rate, if defaults were oversampled. {_INHERITED}",
+)
 @json_option
 def train(**asked: Any) -> None:
     """Train a new version on the stored records."""
     pocket = {name: asked.pop(name) for name in ("variant", "start", "iterations")}
-    nested = {"pocket": given(pocket), "risk": {"months": asked.pop("risk_months")}}
+    risk = given({name: asked.pop(name) for name in RiskOptions.__struct_fields__})
+    for name, kind, nothing in (("months", click.INT, "all"), ("base_rate", click.FLOAT, "none")):
+        if name in risk:
+            risk[name] = None if risk[name].lower() == nothing else kind(risk[name])
+    nested = {"pocket": given(pocket), "risk": risk}
     options, opened = training_options(given(asked) | nested), installation()
     with progress_bar("Training") as watcher:
         result = retrain(opened, operator(), options, watcher)

@@ -120,6 +120,9 @@ rejects_option = click.option(
 import_options = _together(
     click.option("--dry-run", is_flag=True, help="Check and count, but store nothing."),
     click.option("--skip-invalid", is_flag=True, help="Leave bad rows out, and import the rest."),
+    click.option(
+        "--correct", is_flag=True, help="Replace the history of each loan that FILE names."
+    ),
     rejects_option,
     reading_options,
 )

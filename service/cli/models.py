@@ -20,7 +20,9 @@ from service.cli.terminal import json_option, json_text, show, warning_lines
 from service.domain import limits
 from service.domain.checks import load
 from service.domain.oversight.cutoffs import EconomicsShape
+from service.domain.structs import recast
 from service.domain.versions.changes import Switch
+from service.domain.versions.version import ListedVersion
 from service.files.formats import read_document
 from service.reports.activity_tables import history_table
 from service.reports.comparison_tables import change_table, comparison_tables
@@ -95,6 +97,18 @@ def rollback(expect_live: int | None) -> None:
 
 
 @models_group.command()
+@version_argument()
+@click.option("--undo", is_flag=True, help="Take the permission back.")
+@json_option
+def allow(version: int | None, undo: bool) -> None:
+    """Let clients pin a retired version for real decisions."""
+    opened = installation()
+    promotions.allow(opened, operator(), number := opened.cache.number(version), not undo)
+    said = f"Clients may {'no longer ' * undo}pin version {number} while it is retired."
+    show(recast(catalog.read(opened, number), ListedVersion), said)
+
+
+@models_group.command()
 @json_option
 def history() -> None:
     """List the promotions and rollbacks."""
@@ -115,7 +129,7 @@ def compare_versions(a: int | None, b: int | None) -> None:
 
 @models_group.command("cutoffs")
 @version_argument(default="live")
-@click.option("--margin", type=float, help="What a sound loan earns, of its line. Default: 0.1.")
+@click.option("--margin", type=float, help="What a good loan earns, of its line. Default: 0.1.")
 @click.option("--loss-rate", type=float, help="What a default loses, of its line. Default: 0.7.")
 @json_option
 def show_cutoffs(version: int | None, **economics: Any) -> None:

@@ -63,7 +63,9 @@ def monitor(**window: Any) -> None:
 @click.option("--since", help="A date or moment of decision. With neither bound, all decisions.")
 @_until
 @click.option("--version", type=int, help="Default: every version.")
-@click.option("--months", type=int, help="How long a loan must have run. Default: as in training.")
+@click.option(
+    "--months", type=int, help="Count only the first months on book. Default: as in training."
+)
 @json_option
 def backtest(**asked: Any) -> None:
     """Show predicted against observed default, by version, grade and month of decision."""
@@ -83,10 +85,11 @@ def audit(limit: int) -> None:
 @click.command("erase")
 @click.option("--external-id", help="An application.")
 @click.option("--subject-id", help="A person, with all their applications.")
+@click.option("--prediction-id", help="A decision, with the rest of its application.")
 @click.option("--force", is_flag=True, help="Even inside the retention period.")
 @json_option
 def erase_applicant(**asked: Any) -> None:
-    """Erase an application or a person from records, predictions, reviews and outcomes."""
+    """Erase an application, a person or one decision, from all that is stored."""
     erased = asdict(erase.erase(installation(), operator(), given(asked)))
     counts = ", ".join(f"{name}: {count}" for name, count in erased.items())
     show(erased, f"Erased {counts}." if any(erased.values()) else "Nothing stored has this id.")

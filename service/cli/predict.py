@@ -19,6 +19,7 @@ from service.domain.errors import Invalid
 from service.files.reader import Rows
 from service.files.writer import (
     ANSWER_COLUMNS,
+    QUALIFIERS,
     RISK_COLUMNS,
     answer_cells,
     as_written,
@@ -59,19 +60,24 @@ def predict(
         inputs.check_is_another_file(written, file)
     opened = installation()
     scored = ScoredFile(
-        opened, file, ReadOptions(**options), version, partial(inputs.write_rejects, rejects)
+        opened,
+        file,
+        ReadOptions(**options),
+        version,
+        not no_record,
+        partial(inputs.write_rejects, rejects),
     )
     remark(*scored.notes)
-    if version and not no_record and not opened.cache.was_live(version):
+    if scored.is_trial:
         remark(
-            f"Version {version} was never live, but its decisions are recorded as final, and "
-            "supersede earlier ones with the same external_id. For a trial, give --no-record."
+            f"Version {version} is retired, so these decisions are recorded as trials, and are not "
+            f"final. For real ones, first run: creditline models allow {version}"
         )
     source = scored.table.format
     form = "json" if wants_json() else _BY_SUFFIX.get(suffix, source)
     headers = [f"input_{h}" if h in (*_ADDED, "created_at") else h for h in scored.table.headers]
     with inputs.destination(output) as sink, progress_bar("Scoring") as watcher:
-        decided = scored.decide(operator(), watcher, explain, record=not no_record)
+        decided = scored.decide(operator(), watcher, explain)
         if form in ("csv", "xlsx"):
             sink.writelines(csv_lines(page).encode() for page in _table(headers, decided))
         elif form == "jsonl" or source == "object":
@@ -88,7 +94,7 @@ def predict(
 
 def _beside(taken: Container[str], name: str) -> str:
     """Many lenders have a column of their own called grade, which must come back as it was."""
-    return f"output_{name}" if name in RISK_COLUMNS and name in taken else name
+    return f"output_{name}" if name in (*RISK_COLUMNS, *QUALIFIERS) and name in taken else name
 
 
 def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[str]]]:

@@ -54,6 +54,7 @@ def install(app: flask.Flask) -> None:
         wording.money,
         wording.moment,
         wording.percent,
+        wording.period,
         wording.rate,
         wording.decimal,
         wording.value,

@@ -1,7 +1,10 @@
 """The stored book: its fields, erasure, training, and the jobs that do the work."""
 
+from contextlib import suppress
+
 import flask
 from flask import g, request
+from msgspec.structs import asdict
 
 from service.console.field_table import FieldTable
 from service.console.pages import (
@@ -15,9 +18,10 @@ from service.console.pages import (
     the_form,
     unchanged,
 )
+from service.domain.errors import Conflict
 from service.domain.jobs import ImportJob
 from service.domain.schema.fields import Schema
-from service.domain.training.options import training_options
+from service.domain.training.options import RiskOptions, training_options
 from service.reports import wording
 from service.reports.book_tables import schema_changes, schema_table
 from service.store.database import Connection
@@ -38,7 +42,9 @@ def book() -> Page:
 
 def _book_page(erased: Erasure | None = None) -> Page:
     opened = installation()
+    risk = live.options.risk if (live := catalog.live(opened)) else RiskOptions()
     the_form().suggest({"holdout": training_options({}).holdout})
+    the_form().suggest({f"risk.{name}": x for name, x in asdict(risk).items()})
     return render(
         "data.html",
         records=records.count(opened),
@@ -84,7 +90,10 @@ def retrain() -> Page:
     with refusals() as form:
         body = form.texts("split", "note") | form.ticks("promote")
         body |= form.numbers("holdout", shares=True)
-        body["risk"] = form.numbers("months", under="risk.")
+        # The form shows what would be inherited, so a box that was emptied asks for none.
+        body["risk"] = {x: None for x in ("months", "base_rate") if f"risk.{x}" in form.entered}
+        body["risk"] |= form.numbers("months", "days_past_due", under="risk.")
+        body["risk"] |= form.numbers("base_rate", under="risk.", shares=True)
         form.check()
         queued = queue.queue_retrain(installation(), g.caller, training_options(body), retry())
         return go("data.job", job_id=queued.id)
@@ -95,12 +104,21 @@ def retrain() -> Page:
 @needs("admin")
 def erase_applicant() -> Page:
     with refusals() as form:
-        asked = form.texts("external_id", "subject_id") | form.ticks("force")
+        asked = form.texts("external_id", "subject_id", "prediction_id") | form.ticks("force")
         erased = erase(installation(), g.caller, asked, retry())
         if erased.records or erased.predictions:
             form.replace(tuple(asked), {})
         return _book_page(erased)
     return _book_page()
+
+
+@pages.post("/jobs/<job_id>/cancel")
+@needs("admin")
+def cancel(job_id: str) -> Page:
+    # If it has ended meanwhile, its page says how.
+    with suppress(Conflict):
+        queue.cancel(installation(), g.caller, job_id)
+    return go("data.job", job_id=job_id)
 
 
 @pages.get("/jobs/<job_id>")

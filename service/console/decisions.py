@@ -16,7 +16,7 @@ from service.console.pages import (
     the_form,
 )
 from service.console.reviews import just_settled
-from service.domain.checks import Json, Number, Text, load
+from service.domain.checks import Id, Json, Number, load
 from service.domain.deciding.prediction import PredictionFilters
 from service.workflows.book import schema
 from service.workflows.scoring import decisions
@@ -28,7 +28,7 @@ _NUMBERS = ("version", "min_line", "max_line")
 
 
 class _SearchShape(decisions.SearchShape):
-    id_begins = Text()
+    id_begins = Id()
     min_line = Number()
     max_line = Number()
 
@@ -55,7 +55,7 @@ def search() -> Page:
 @needs("read")
 def export() -> Page:
     wanted = msgspec.convert(_asked(the_form()), PredictionFilters)
-    text = decisions.export(installation(), wanted, with_monitored=g.caller.role != "officer")
+    text = decisions.export(installation(), g.caller, wanted)
     return flask.Response(text, headers=download("decisions.csv"), mimetype="text/csv")
 
 

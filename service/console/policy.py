@@ -58,6 +58,7 @@ def edit() -> Page:
         "policy.html",
         **page,
         live=live and live.version,
+        horizon_months=live and live.horizon_months,
         base=json.encode(in_force).decode(),
         drafts=[x for x in recent if live and x.based_on == live.version],
         fields=[field for field in fields.columns.values() if field.use != "monitor"],

@@ -6,7 +6,7 @@ from flask import g
 from service.console.pages import Page, installation, needs, refusals, render
 from service.domain.checks import Json, load
 from service.domain.oversight.cutoffs import EconomicsShape
-from service.reports.repayment_charts import backtest_chart, cutoff_charts
+from service.reports.repayment_charts import backtest_charts, cutoff_charts
 from service.reports.repayment_tables import backtest_tables, best_cutoff, cutoff_table
 from service.workflows.book import outcomes
 from service.workflows.oversight.repayment import BacktestShape, cutoffs, read_backtest
@@ -25,7 +25,7 @@ def backtest() -> Page:
         asked = form.texts("since", "until") | form.numbers("version", "months")
         form.check()
         found = read_backtest(opened, **load(BacktestShape(), asked))
-        page |= {"alarms": found.alarms, "chart": backtest_chart(found)}
+        page |= {"alarms": found.alarms, "charts": backtest_charts(found)}
         page["tables"] = list(backtest_tables(found))
     return render("repayment.html", **page)
 

@@ -8,12 +8,13 @@ from flask import g, request
 
 from service.console.forms import Form
 from service.console.pages import Page, go, installation, needs, refusals, render, retry, the_form
+from service.domain.book.records import named_identity, prediction_identity
 from service.domain.checks import Json
 from service.domain.deciding.decision import FROM_A_MODEL
 from service.domain.deciding.prediction import RecordedPrediction
 from service.domain.deciding.review_validation import bounds_broken, parse_review
 from service.domain.errors import Erased, NotFound
-from service.domain.schema.fields import Schema
+from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.reports import wording
 from service.reports.model_charts import contribution_charts
 from service.workflows.book import outcomes, schema
@@ -42,7 +43,11 @@ def just_settled() -> RecordedPrediction | None:
 
 def _applicant_table(found: RecordedPrediction, own: Schema) -> wording.Table:
     current = schema.current(installation())
-    hidden = {*own.monitored, *current.monitored} if g.caller.may("review") else set()
+    hidden = (
+        {*own.fields, *found.input} - {*IDS, *unmonitored(own, current)}
+        if g.caller.may("review")
+        else set()
+    )
     labels = _ID_LABELS | {n: x.label for n, x in (current.fields | own.fields).items()}
     names = [name for name in dict.fromkeys([*own.fields, *found.input]) if name not in hidden]
     rows = [(labels.get(name, name), wording.value(found.input.get(name))) for name in names]
@@ -56,6 +61,24 @@ def _next_waiting(after: str) -> str | None:
         if found := [x.id for x in decisions.waiting(installation(), 1, cursor).items]:
             return found[0] if found[0] != after else None
     return None
+
+
+def _earlier_review(found: RecordedPrediction) -> RecordedPrediction | None:
+    """The application's latest reviewed prediction, if that is another one."""
+    if not (found.supersedes and found.external_id) or found.superseded_by:
+        return None
+    return decisions.last_reviewed(installation(), found.external_id, other_than=found.id)
+
+
+def _report_table(found: RecordedPrediction) -> wording.Table:
+    name = found.external_id
+    reports = outcomes.history(
+        installation(), named_identity(name) if name else prediction_identity(found.id)
+    )
+    rows = [tuple(map(wording.value, (x.as_of, x.defaulted, x.days_past_due))) for x in reports]
+    return wording.Table(
+        "Performance reports", ("As of", "Defaulted", "Days past due"), rows, text_columns=2
+    )
 
 
 def _own_words(found: RecordedPrediction) -> str:
@@ -77,7 +100,7 @@ def _decision_page(
             | {f"reason.{x.code}": True for x in given}
         )
     offered = {x.code: x for x in (*given, *found.reasons) if x.kind in (*FROM_A_MODEL, "rule")}
-    waits = not (found.final or found.superseded_by)
+    waits = not (found.final or found.superseded_by or found.trial)
     return render(
         "decision.html",
         answer=found,
@@ -91,6 +114,8 @@ def _decision_page(
         rulings=form.kept("rulings", found.ruling_count),
         outcome=form.kept("outcome", decisions.outcome_stamp(found)),
         bounds=_BOUNDS,
+        earlier=_earlier_review(found),
+        reports=_report_table(found) if found.outcome else None,
         may_record=not review or reviews.may_correct(opened, g.caller, prediction_id),
         waiting=decisions.queue_length(opened) if waits else 0,
         next_id=_next_waiting(prediction_id) if waits else None,
@@ -165,17 +190,22 @@ def review(prediction_id: str) -> Page:
 def outcome(prediction_id: str) -> Page:
     remarks, found = [], decisions.read(installation(), prediction_id)
     with refusals() as form:
-        if not form.text("defaulted"):
-            form.fault("defaulted", "Choose one.")
+        stated = form.texts("as_of") | form.numbers("days_past_due")
+        if not (form.text("defaulted") or form.text("days_past_due")):
+            form.fault("defaulted", "Choose one, or give the days past due.")
         form.check()
-        stated = form.texts("as_of") | {"external_id": found.external_id}
+        stated |= (
+            {"external_id": found.external_id} if found.external_id else {"prediction_id": found.id}
+        )
         stated["defaulted"] = {"yes": True, "no": False}.get(form.text("defaulted"))
         guard = decisions.outcome_is(prediction_id, form.text("outcome"))
-        added = outcomes.add(installation(), g.caller, [stated], True, retry(), guard)
+        added = outcomes.add(
+            installation(), g.caller, [stated], True, retry(), guard, **form.ticks("correct")
+        )
         remarks = list(added.notes)
         if added.items[0].prediction_id != prediction_id:
             remarks.append(
-                "The outcome went to the record, or the other decision, that has this id."
+                "The report went to the loan: this application's earliest approval, or its record."
             )
         if not remarks:
             return go("reviews.one", prediction_id=prediction_id)

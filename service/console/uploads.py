@@ -102,7 +102,9 @@ class _Check:
         if form.text("previewed") != page["previewed"]:
             page["is_unseen"] = True
             return None
-        if result.rejected and not options.skip_invalid:
+        if result.rejected and options.correct:
+            form.fault("correct", "Nothing was imported. A correction cannot leave rows out.")
+        elif result.rejected and not options.skip_invalid:
             form.fault("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
         form.check()
         save_schema(self.current, chosen)
@@ -112,13 +114,16 @@ class _Check:
 
 def _options(form: Form, **more: object) -> ImportOptions:
     asked = form.texts("decimal", "date_order", "percent", "sheet", "encoding")
-    asked |= form.ticks("ignore_unknown", "skip_invalid")
+    asked |= form.ticks("ignore_unknown", "skip_invalid", "correct")
     return load_as(ImportOptions, ImportShape(), asked | more)
 
 
 def _check_outcomes(check: _Check) -> Page:
     with refusals() as form:
-        mapping = [f"{header}={name}" for name, header in form.texts(*OUTCOMES.names).items()]
+        mapping = [
+            f"{header}={name}"
+            for name, header in form.texts(*OUTCOMES.names, "days_past_due").items()
+        ]
         if elsewhere := check.run(check.current, _options(form, map=mapping), OutcomesJob):
             return elsewhere
     return render("upload.html", **check.page)

@@ -55,8 +55,14 @@ def _listing() -> Page:
 @needs("read")
 def one(name: str) -> Page:
     cache = installation().cache
-    view = version_view(cache.version(version_named(name)))
-    return render("one_version.html", **view, live=cache.live_version)
+    view = version_view(cache.version(number := cache.number(version_named(name))))
+    return render(
+        "one_version.html",
+        **view,
+        live=cache.live_version,
+        is_allowed=number in cache.allowed_versions,
+        is_retired=cache.is_retired(number),
+    )
 
 
 @pages.get("/versions/<name>/card")
@@ -95,6 +101,13 @@ def promote(number: int) -> Page:
     effect = promotions.effect_of_promoting(installation(), number)
     is_an_edit = installation().cache.version(number).is_an_edit_of(effect.previous_version)
     return _once_confirmed(effect, switch, is_an_edit)
+
+
+@pages.post("/versions/<int:number>/allow")
+@needs("admin")
+def allow(number: int) -> Page:
+    promotions.allow(installation(), g.caller, number, "undo" not in request.args)
+    return go("versions.one", name=number)
 
 
 @pages.post("/rollback")

@@ -53,14 +53,15 @@ _ADVICE: dict[str, _Wording] = {
     r"--date-order mdy": "“Month first”",
     r"with --sheet": "under “Sheet”",
     r"--encoding": "“Encoding”",
-    r"give --risk-months": "fill in “Months in which a default counts” when you train",
+    r"give --base-rate": "fill in “True default rate” when you train",
+    r"give --correct": "tick “Correct the history”",
     r"give --force": "tick “Erase even what must still be kept”",
     r"promote with --force": "promote it from its page",
     r'put "caps": \[.*?\] in the policy\'s line': "add a cap of 1 times this field to the policy",
     r'Only a field with "use": "rules" takes monitor': "“Also monitor it” is for “Rules only”",
     r'Another rule has the id (?=")': "Another rule has the reason code ",
     r"Missing data for required field": "Fill this in",
-    r"Give either external_id or subject_id": "Give either an application's id or a person's",
+    r"one of external_id, subject_id and prediction_id": "exactly one of the three ids",
     r" \(\d+ more under errors\.\)": "",
 }
 # The API's keys. These are left alone between quotation marks, where a user's own text stands.

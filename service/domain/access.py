@@ -7,11 +7,12 @@ from msgspec import Struct
 from service.domain.checks import Json
 from service.domain.errors import Forbidden
 
+# Those who review must not see monitored traits. A score key reads only what it sent itself.
 PERMISSIONS = {
-    "score": frozenset({"score"}),
-    "read": frozenset({"read"}),
+    "score": frozenset({"score", "monitored"}),
+    "read": frozenset({"read", "monitored"}),
     "officer": frozenset({"score", "read", "what_if", "review"}),
-    "admin": frozenset({"score", "read", "what_if", "review", "admin"}),
+    "admin": frozenset({"score", "read", "what_if", "review", "monitored", "admin"}),
 }
 
 

@@ -103,6 +103,16 @@ class Text(fields.String):
         return str(value)
 
 
+def normal_id(text: str) -> str:
+    """The one spelling of a lender's id, whatever spaces and Unicode form it came with."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+class Id(Text):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        return normal_id(super()._deserialize(value))
+
+
 class Moment(fields.String):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
         try:

@@ -1,7 +1,7 @@
 """Moments are UTC text of one width, so they sort alike in JSON, SQLite and PostgreSQL."""
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 
@@ -22,3 +22,16 @@ def at_second(second: int) -> str:
 
 def today() -> str:
     return now()[:10]
+
+
+def earliest_day(moment: str) -> str:
+    """Its day in the westernmost time zone. Lenders give days in their own."""
+    # The first moment that there is has no hours before it.
+    return (
+        (datetime.fromisoformat(max(moment, "0001-01-02")) - timedelta(hours=12)).date().isoformat()
+    )
+
+
+def latest_day(moment: str) -> str:
+    """Its day in the easternmost time zone."""
+    return (datetime.fromisoformat(moment) + timedelta(hours=14)).date().isoformat()

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from service.domain.book.records import canonical
-from service.domain.checks import folded, listed, shown, text_fault
+from service.domain.checks import folded, listed, normal_id, shown, text_fault
 from service.domain.schema.fields import Field
 from service.domain.schema.vocabulary import as_name, words
 
@@ -104,7 +104,8 @@ def are_plain_ids(cells: Sequence[Any]) -> bool:
         joined = "\n".join(cells)
     except TypeError:
         return False
-    return joined.count("\n") == len(cells) - 1 and bool(_PLAIN_IDS.fullmatch(joined + "\n"))
+    is_plain = joined.count("\n") == len(cells) - 1 and _PLAIN_IDS.fullmatch(joined + "\n")
+    return bool(is_plain) and normal_id(joined) == joined
 
 
 def read_id(cell: Any) -> str | None:
@@ -118,7 +119,7 @@ def read_id(cell: Any) -> str | None:
         )
     if fault := text_fault(text := text_of(cell)):
         raise BadCell(fault)
-    return text
+    return normal_id(text)
 
 
 def flag_reader(meaning: Callable[[str], bool | None], usual: str) -> Callable[[Any], bool | None]:

@@ -78,7 +78,7 @@ class ColumnValues:
         return _each(_past_missing_words(self._fields.get(name), read), cells)
 
     def _cell_reader(self, name: str, cells: Sequence[Any]) -> CellReader:
-        if name in IDS:
+        if name in IDS or (name == "prediction_id" and name not in self._fields):
             return readers.read_id
         if name == IDENTITY_COLUMN:
             return _read_identity

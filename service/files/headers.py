@@ -23,7 +23,8 @@ class Layout(NamedTuple):
     """The columns that a kind of file may have, beside the schema's fields."""
 
     names: tuple[str, ...]
-    required: tuple[str, ...] = ()
+    # The first of each is required, unless the file has a column for one of the others.
+    required: tuple[tuple[str, ...], ...] = ()
     # These are known, so that a book can be scored as it is, but are not read.
     unread: tuple[str, ...] = ()
     # For the message about a file with other columns.
@@ -37,10 +38,10 @@ BOOK = Layout(BOOK_NAMES)
 PART_OF_BOOK = Layout(BOOK_NAMES, is_partial=True)
 APPLICANTS = Layout(BOOK_NAMES, unread=(*BOOK_NAMES[len(IDS) :], IDENTITY_COLUMN))
 OUTCOMES = Layout(
-    ("external_id", "defaulted", "as_of"),
-    required=("external_id", "defaulted"),
+    ("external_id", "defaulted", "as_of", "prediction_id"),
+    required=(("external_id", IDENTITY_COLUMN, "prediction_id"), ("defaulted", "days_past_due")),
     strangers="These columns are no part of an outcome",
-    advice="An outcome has external_id, defaulted and perhaps as_of.",
+    advice="An outcome has external_id, as_of, and defaulted or days_past_due.",
 )
 
 

@@ -8,10 +8,11 @@ from operator import is_
 from pathlib import Path
 from typing import Any
 
+from service.domain import limits
 from service.domain.book.imports import ReadOptions
 from service.domain.checks import Json, listed, shown, suggestion
 from service.domain.errors import Invalid
-from service.domain.schema.document import SchemaDocument
+from service.domain.schema.document import FieldSpec, SchemaDocument
 from service.domain.schema.fields import Schema
 from service.files.cells import is_blank
 from service.files.column_values import ColumnValues
@@ -20,7 +21,6 @@ from service.files.faults import Faults
 from service.files.formats import open_table
 from service.files.headers import (
     BOOK,
-    IDENTITY_COLUMN,
     OUTCOMES,
     Layout,
     expected_headers,
@@ -82,9 +82,9 @@ class Reader:
         self._required = {name for name, field in schema.fields.items() if field.required}
         if layout.is_partial:
             self._required &= self.places.keys()
-        # An export names a record that has no id by its identity.
-        excused = {"external_id"} if IDENTITY_COLUMN in self.places else set()
-        self._required |= set(layout.required) - excused
+        self._required |= {
+            x for x, *others in layout.required if self.places.keys().isdisjoint(others)
+        }
         named = [table.headers[index] for index in unknown if table.headers[index]]
         self._ignored = named if options.ignore_unknown else []
         self._must_be_blank = [] if options.ignore_unknown else unknown
@@ -204,8 +204,13 @@ class Reader:
 def outcome_reader(path: Path, schema: Schema, options: ReadOptions) -> Reader:
     """What the book's schema says of the id and the outcome holds here too."""
     stated = schema.document.columns or {}
-    columns = {x: stated[x] for x, name in schema.headers.items() if name in OUTCOMES.required}
-    return Reader(path, Schema(SchemaDocument(fields={}, columns=columns)), options, OUTCOMES)
+    columns = {
+        x: stated[x] for x, name in schema.headers.items() if name in ("external_id", "defaulted")
+    }
+    fields = {
+        "days_past_due": FieldSpec("integer", min=0, max=limits.DAYS_PAST_DUE, required=False)
+    }
+    return Reader(path, Schema(SchemaDocument(fields=fields, columns=columns)), options, OUTCOMES)
 
 
 def fits(path: Path, schema: Schema, options: ReadOptions) -> bool:

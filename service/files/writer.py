@@ -26,6 +26,7 @@ ANSWER_COLUMNS = (
     "model_version",
 )
 RISK_COLUMNS = ("default_probability", "grade", "interest_rate")
+QUALIFIERS = ("trial", "horizon_months")
 _HEADING = ("id", "created_at", "external_id", "subject_id")
 _REVIEWED = ("decision", "credit_line", "officer", "note")
 _FINAL = ("decision", "credit_line", "reasons", "reason_codes", "by", "at")
@@ -89,6 +90,8 @@ def recorded_columns(fields: Sequence[str]) -> list[str]:
         *RISK_COLUMNS,
         "outcome.defaulted",
         "outcome.as_of",
+        "supersedes",
+        *QUALIFIERS,
     ]
 
 
@@ -105,6 +108,8 @@ def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[obje
         review and len(review.history),
         *(getattr(item, name) for name in RISK_COLUMNS),
         *(astuple(item.outcome) if item.outcome else (None, None)),
+        item.supersedes,
+        *(getattr(item, name) for name in QUALIFIERS),
     ]
 
 
@@ -119,11 +124,16 @@ def _contribution_cells(model: str, parts: SignalParts | None) -> dict[str, obje
     return {f"{model} base": parts.base} | {f"{model} from {n}": x for n, x in parts.fields.items()}
 
 
+def qualifiers_of(answer: Prediction) -> dict[str, bool | int]:
+    """Those that apply. They are the same for all the predictions of a request."""
+    return {name: x for name in QUALIFIERS if (x := getattr(answer, name))}
+
+
 def closing_cells(answer: Prediction) -> dict[str, object]:
     """What `explain` and the risk model add, by column. A version always gives the same ones."""
     of_risk = {name: getattr(answer, name) for name in RISK_COLUMNS}
     if not (contributions := answer.contributions):
-        return of_risk
+        return of_risk | qualifiers_of(answer)
     changes = (f"{x.field} {x.value}: {x.decision}" for x in answer.would_change or ())
     return {
         "would_change": "; ".join(changes) or None,
@@ -132,4 +142,5 @@ def closing_cells(answer: Prediction) -> dict[str, object]:
         "would change, in words": answer.would_change_text,
         **of_risk,
         **_contribution_cells("risk", contributions.risk),
+        **qualifiers_of(answer),
     }

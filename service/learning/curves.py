@@ -12,6 +12,7 @@ from service.learning.candidates import evaluate, present
 from service.learning.cut_points import knots, sharpest_jump
 from service.learning.pruning import prune
 from service.learning.shrinkage import Group, Posterior, shrink
+from service.learning.survival import Censoring
 from service.learning.terms import Input, Term
 
 _SEGMENTS = 10
@@ -23,7 +24,12 @@ _LEAST_SHARE_OF_LOSS = 5e-5
 
 
 def learn_curves(
-    values: Floats, target: Floats, inputs: Sequence[Input], fixed: list[Term], classify: bool
+    values: Floats,
+    target: Floats,
+    inputs: Sequence[Input],
+    fixed: list[Term],
+    classify: bool,
+    censoring: Censoring | None,
 ) -> tuple[list[Term], Floats]:
     """The fixed terms followed by the learned ones, and the penalty on their weights."""
     automatic = [index for index, source in enumerate(inputs) if source.auto]
@@ -40,7 +46,7 @@ def learn_curves(
     # The largest of this many χ² gains rarely passes twice their logarithm by chance.
     least_gain = 2 * np.log(len(values) * len(automatic))
     for rounds_left in range(_JUMP_ROUNDS, -1, -1):
-        fit, units = _fit(terms, len(fixed), values, target, inputs, classify)
+        fit, units = _fit(terms, len(fixed), values, target, inputs, classify, censoring)
         jumps = []
         for index in automatic if rounds_left else ():
             rows = order[index]
@@ -67,6 +73,7 @@ def _fit(
     target: Floats,
     inputs: Sequence[Input],
     classify: bool,
+    censoring: Censoring | None,
 ) -> tuple[Posterior, Floats]:
     """The shrunken fit, and the unit of each term in it: a ramp rises by 1 from end to end."""
     features = evaluate(terms, values, inputs)[1].stored(np.float64)
@@ -87,7 +94,7 @@ def _fit(
                 Group("free" if column < fixed else "jump", np.array([column]), np.eye(1))
                 for column in columns
             ]
-    return shrink(features, target, groups, classify), units
+    return shrink(features, target, groups, classify, censoring), units
 
 
 def _curve_groups(ramps: Floats, columns: np.ndarray, widths: Floats) -> list[Group]:

@@ -4,20 +4,29 @@ import math
 
 import numpy as np
 
-from service.learning.arrays import Floats, Mask
+from service.learning.arrays import Floats, Ints, Mask
+
+# Many counts are tested, so a gap takes three standard deviations. It must also be over a tenth,
+# because on a large book any model is off by more than chance.
+_GAP_DEVIATIONS, _GAP_SHARE = 3, 0.1
 
 
 def mean(values: Floats | Mask) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
-def ranking(scores: Floats, approved: Mask) -> tuple[float | None, float | None]:
-    """The area under the ROC curve, and the Kolmogorov-Smirnov distance."""
+def ranking(
+    scores: Floats, approved: Mask, weights: Floats | float = 1.0
+) -> tuple[float | None, float | None]:
+    """The area under the ROC curve, and the Kolmogorov-Smirnov distance.
+
+    `weights` apply to the rows whose label is false.
+    """
     if approved.all() or not approved.any():
         return None, None
     _, rank = np.unique(scores, return_inverse=True)
     yes = np.bincount(rank, approved) / approved.sum()
-    no = np.bincount(rank, ~approved) / (~approved).sum()
+    no = np.bincount(rank, ~approved * weights) / (~approved * weights).sum()
     return float(yes @ (np.cumsum(no) - no / 2)), float(np.abs(np.cumsum(no - yes)).max())
 
 
@@ -28,14 +37,24 @@ def regression_errors(estimates: Floats, lines: Floats) -> tuple[float, float, f
     return math.sqrt(squared), float(np.abs(estimates - lines).mean()), r2
 
 
-def by_decile(predicted: Floats, observed: Floats) -> list[tuple[int, float, float]]:
+def by_decile(
+    predicted: Floats, observed: Floats, exposure: Floats | None = None
+) -> list[tuple[int, float, float]]:
     """For each tenth of the predictions: its rows, their mean and the observed mean."""
     parts = np.array_split(np.argsort(predicted, kind="stable"), 10)
-    return [
-        (len(rows), float(predicted[rows].mean()), float(observed[rows].mean()))
-        for rows in parts
-        if len(rows)
-    ]
+
+    def means(rows: Ints) -> tuple[float, float]:
+        if exposure is None:
+            return float(predicted[rows].mean()), float(observed[rows].mean())
+        own = exposure[rows]
+        return float(np.average(predicted[rows], weights=own)), rate(observed[rows], own)
+
+    return [(len(rows), *means(rows)) for rows in parts if len(rows)]
+
+
+def rate(defaults: Floats | Mask, exposure: Floats) -> float:
+    """The share that would have defaulted had every loan run its whole time."""
+    return min(float(defaults.sum() / exposure.sum()), 1.0)
 
 
 def hoeffding(rows: int, compared: int, confidence: float = 0.95) -> float:
@@ -59,6 +78,14 @@ def surprise(hits: int, trials: int, rate: float) -> float:
     sides = (hits, trials * rate), (trials - hits, trials * (1 - rate))
     deviance = 2 * sum(n * math.log(n / max(expected, 1e-12)) for n, expected in sides if n)
     return math.copysign(math.sqrt(max(deviance, 0)), hits - trials * rate)
+
+
+def gap(hits: int, trials: int, expected: float, copies: float = 1) -> int:
+    """1 if there are clearly more hits than expected, -1 if clearly fewer, and otherwise 0."""
+    if not abs(hits - expected) > _GAP_SHARE * expected:
+        return 0
+    distance = surprise(hits, trials, expected / trials) / math.sqrt(copies)
+    return int(math.copysign(1, distance)) if abs(distance) > _GAP_DEVIATIONS else 0
 
 
 def population_stability(expected: Floats, observed: Floats) -> float:

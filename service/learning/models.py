@@ -13,6 +13,7 @@ from service.learning.arrays import Computed, Floats, Mask, Stored, moments
 from service.learning.candidates import evaluate, fixed_terms, present, without_repeats
 from service.learning.curves import learn_curves
 from service.learning.least_squares import least_squares, solve_within_signs
+from service.learning.survival import Censoring
 from service.learning.terms import Features, Input, Term
 
 # The shape of the curves is chosen on at most this many rows. Their weights use all rows.
@@ -148,23 +149,31 @@ def fit_approval(
     return Classifier(path, shown.tolist(), run.errors[rows])
 
 
-def fit_risk(values: Floats, defaulted: Mask, inputs: Sequence[Input]) -> Model:
+def fit_risk(
+    values: Floats, defaulted: Mask, inputs: Sequence[Input], censoring: Censoring
+) -> Model:
     """The log-odds of default: the regression seed's weights, and then the fitted ones.
 
     Those are the last, not a pocket's, because the least error says little about a probability.
     """
     # Fitted to repayment and then negated, so that a direction means what it does elsewhere.
     labels = np.where(defaulted, -1.0, 1.0)
-    design = _design_matrix(values, labels, inputs, classify=True)
+    design = _design_matrix(values, labels, inputs, classify=True, censoring=censoring)
     seed = design.regress(4 * design.penalty)
     penalty = design.penalty + _LEAST_PENALTY * np.eye(len(seed))
-    updates = pocket.logistic_updates(design.for_updates(), labels, seed, design.signs, penalty)
+    updates = pocket.logistic_updates(
+        design.for_updates(), labels, seed, design.signs, penalty, censoring
+    )
     *_, last = (weights for weights, _ in islice(updates, _MOST_NEWTON_STEPS))
     return _for_reading(design.in_own_units(0.0 - np.array([seed, last])), values, inputs)
 
 
 def _design_matrix(
-    values: Floats, target: Floats, inputs: Sequence[Input], classify: bool
+    values: Floats,
+    target: Floats,
+    inputs: Sequence[Input],
+    classify: bool,
+    censoring: Censoring | None = None,
 ) -> _DesignMatrix:
     stride = -(-len(values) // _MOST_ROWS_FOR_SHAPES)
     sample = values[::stride]
@@ -175,7 +184,9 @@ def _design_matrix(
         distinct = moments(evaluate(terms, sample, inputs)[1]).distinct
         fixed = [term for term, keep in zip(terms, distinct, strict=True) if keep]
         idle = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
-        terms, penalty = learn_curves(sample, target[::stride], offered, fixed, classify)
+        terms, penalty = learn_curves(
+            sample, target[::stride], offered, fixed, classify, censoring and censoring[::stride]
+        )
         terms, penalty = terms + idle, np.pad(penalty, (0, len(idle)))
     terms, features = evaluate(terms, values, inputs)
     found = moments(features, target)

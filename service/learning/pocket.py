@@ -12,6 +12,7 @@ import numpy as np
 from service.learning.arrays import Floats, Ints, Stored, filled, row_blocks, sigmoid, weighted_gram
 from service.learning.least_squares import solve_within_signs, within_signs
 from service.learning.metrics import ranking
+from service.learning.survival import Censoring, observed
 
 # Weights and the scores that they give, starting with the seed's.
 Updates = Iterator[tuple[Floats, Floats]]
@@ -105,7 +106,12 @@ def margin_updates(
 
 
 def logistic_updates(
-    features: Stored, labels: Floats, weights: Floats, signs: Floats, penalty: Floats
+    features: Stored,
+    labels: Floats,
+    weights: Floats,
+    signs: Floats,
+    penalty: Floats,
+    censoring: Censoring | None = None,
 ) -> Updates:
     """Newton's method on the penalised logistic loss: logistic regression, and no perceptron.
 
@@ -114,15 +120,18 @@ def logistic_updates(
     """
 
     def loss(weights: Floats, scores: Floats) -> float:
-        return float(np.logaddexp(0, -labels * scores).sum() + weights @ penalty @ weights / 2)
+        seen, _ = observed(scores, censoring)
+        return float(np.logaddexp(0, -labels * seen).sum() + weights @ penalty @ weights / 2)
 
     scores = _times(features, weights)
     current = loss(weights, scores)
     while True:
         yield weights, scores
-        share = sigmoid(-labels * scores)
-        curvature = weighted_gram(features, share * (1 - share) + 1e-9) + penalty
-        moment = curvature @ weights + _times(features.T, share * labels) - penalty @ weights
+        seen, slope = observed(scores, censoring)
+        share = sigmoid(-labels * seen)
+        curvature = weighted_gram(features, share * (1 - share) * slope**2 + 1e-9) + penalty
+        pull = _times(features.T, share * labels * slope)
+        moment = curvature @ weights + pull - penalty @ weights
         step = solve_within_signs(curvature, moment, signs) - weights
         for length in 0.5 ** np.arange(30):
             trial = within_signs(weights + length * step, signs)

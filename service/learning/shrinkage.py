@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from service.learning.arrays import Floats, Ints, sigmoid, weighted_gram
+from service.learning.survival import Censoring, observed
 
 # How strongly a group's variance is pulled toward that of its kind, counted in weights.
 _POOLING = 2.0
@@ -37,7 +38,13 @@ class Posterior:
     row_weights: Floats
 
 
-def shrink(centred: Floats, target: Floats, groups: list[Group], classify: bool) -> Posterior:
+def shrink(
+    centred: Floats,
+    target: Floats,
+    groups: list[Group],
+    classify: bool,
+    censoring: Censoring | None,
+) -> Posterior:
     """Fit by least squares; for labels, reweighted so that rows near the boundary count most."""
     sizes = [group.shapes.shape[1] for group in groups]
     member = np.repeat(np.arange(len(groups)), sizes)
@@ -49,12 +56,19 @@ def shrink(centred: Floats, target: Floats, groups: list[Group], classify: bool)
     wanted = (target + 1) / 2 if classify else (target - target.mean()) / unit
     variances = np.where(kinds == "free", _FREE_VARIANCE, 0.1 if classify else 0.01)
     noise = 1.0 if classify else 0.5
-    signal = np.zeros(len(wanted))
+    signal = np.full(len(wanted), np.log(censoring.good_weight) if censoring else 0.0)
+
+    def residuals_and_weights(signal: Floats) -> tuple[Floats, Floats]:
+        if not classify:
+            return wanted - signal, np.ones(len(signal))
+        seen, slope = observed(signal, censoring)
+        fitted = sigmoid(seen)
+        least = 1e-4 * censoring.exposure if censoring else 1e-4
+        return (wanted - fitted) * slope, np.maximum(fitted * (1 - fitted) * slope**2, least)
 
     for updates in (0, 2, 2, 2, 2) if classify else (12,):
-        fitted = sigmoid(signal) if classify else signal
-        row_weights = np.maximum(fitted * (1 - fitted), 1e-4) if classify else np.ones(len(signal))
-        working = signal + (wanted - fitted) / row_weights
+        residuals, row_weights = residuals_and_weights(signal)
+        working = signal + residuals / row_weights
         total = row_weights.sum()
         means, level = row_weights @ centred / total, row_weights @ working / total
         gram = weighted_gram(centred, row_weights) - total * np.outer(means, means)
@@ -82,7 +96,7 @@ def shrink(centred: Floats, target: Floats, groups: list[Group], classify: bool)
         weights * unit,
         expand @ covariance @ expand.T * unit**2,
         penalty,
-        (wanted - (sigmoid(signal) if classify else signal)) / noise,
+        residuals_and_weights(signal)[0] / noise,
         row_weights / noise,
     )
 

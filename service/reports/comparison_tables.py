@@ -18,8 +18,16 @@ from service.reports.wording import (
     decimal,
     differing_rows,
     percent,
+    period,
     rough_money,
+    value,
 )
+
+_RISK_OPTIONS = {
+    "months": "Performance window, in months",
+    "days_past_due": "Days past due that make a default",
+    "base_rate": "Base rate",
+}
 
 
 def _ranged(figure: Estimate | None, show: Callable[[float], str]) -> str:
@@ -69,7 +77,9 @@ def _flips(title: str, found: Flips, names: list[str], currency: str) -> Iterato
     yield Table(f"{title} ({found.rows:,})", ("", *names, "Change"), rows, note)
 
 
-def _repayment(comparison: Comparison, names: list[str]) -> Iterator[Table]:
+def _repayment(
+    comparison: Comparison, names: list[str], horizon_months: int | None
+) -> Iterator[Table]:
     def row(name: str, x: Repaid) -> list[str]:
         lines = (
             rough_money(n or None, comparison.currency) for n in (x.total_line, x.defaulted_line)
@@ -82,7 +92,8 @@ def _repayment(comparison: Comparison, names: list[str]) -> Iterator[Table]:
         ]
         rows += [row(f"From {k.replace('_', ' ')}", x) for k, x in found.flips.items() if x.loans]
         headers = ("", "Loans", "Defaults", "Default rate", "Lent", "Of that, defaulted")
-        note = f"On {found.loans:,} loans that neither learned from. {RISK_CAVEAT}"
+        note = f"On {found.loans:,} loans that neither learned from. "
+        note += f"Rates and losses count defaults {period(horizon_months)}. {RISK_CAVEAT}"
         yield Table("How they repaid", headers, rows, note)
     if risk := comparison.metrics.risk:
         fine = "{:z.4f}".format
@@ -95,13 +106,19 @@ def _repayment(comparison: Comparison, names: list[str]) -> Iterator[Table]:
 
 
 def change_table(before: ModelVersion, after: ModelVersion) -> Table:
+    found = changes(before, after)
     rows = [
         (f"Fields {kind.replace('_', ' ')}", "", ", ".join(names))
-        for kind, names in asdict(changes(before, after).fields).items()
+        for kind, names in asdict(found.fields).items()
         if names
     ]
     old, new = ({row[0]: row[1] for row in policy_table(v).rows} for v in (before, after))
     rows += differing_rows(old, new)
+    rows += [
+        (title, value(x.before), value(x.after))
+        for name, title in _RISK_OPTIONS.items()
+        if (x := found.risk.get(name))
+    ]
     headers = ("", f"Version {before.version}", f"Version {after.version}")
     return Table(
         "Changes to fields and policy", headers, rows, "" if rows else "There are none.", 3
@@ -115,7 +132,7 @@ def comparison_tables(
     currency = comparison.currency
     yield change_table(before, after)
     yield from _agreement(comparison, names)
-    yield from _repayment(comparison, names)
+    yield from _repayment(comparison, names, (after if after.risk else before).horizon_months)
     yield from _flips("Records that neither trained on", comparison.records, names, currency)
     yield from _flips("Recent requests", comparison.requests, names, currency)
     yield from compared_group_tables(comparison)

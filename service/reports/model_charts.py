@@ -16,7 +16,7 @@ from service.domain.training.report import ApprovalReport, LineReport, RiskRepor
 from service.domain.versions.version import ModelVersion
 from service.learning.arrays import Floats
 from service.reports.charts import Axis, Series, bar_chart, line_chart, share_axis
-from service.reports.wording import decimal, rough_money
+from service.reports.wording import decimal, period, rough_money
 
 _MOST_BARS = 15
 _SIGNALS = {"approval": "approval score", "line": "credit line", "risk": "risk of default"}
@@ -57,7 +57,10 @@ def fit_charts(version: ModelVersion) -> Iterator[Markup]:
 
 def risk_charts(version: ModelVersion) -> Iterator[Markup]:
     if version.report.risk:
-        axes = share_axis("Probability of default"), share_axis("Defaulted")
+        axes = (
+            share_axis(f"Probability of default {period(version.horizon_months)}"),
+            share_axis("Defaulted"),
+        )
         yield _against_labels("Predicted against observed default", version.report.risk, *axes)
 
 

@@ -8,6 +8,7 @@ from service.domain.oversight.period import PeriodCounts, Reviews, Volumes
 from service.domain.versions.oversight_report import OversightReport
 from service.reports.activity_tables import drift_table
 from service.reports.group_tables import group_tables
+from service.reports.repayment_charts import backtest_charts
 from service.reports.repayment_tables import backtest_tables
 from service.reports.standalone import standalone_page
 from service.reports.wording import NOTHING, Table, count, moment, money, percent
@@ -31,6 +32,7 @@ def _volume_table(report: OversightReport) -> Table:
         "Awaiting an officer": found.waiting,
         "Final decisions": found.final.total(),
     }
+    figures |= {"Trials of retired versions": found.trials} if found.trials else {}
     rows = [(name, count(n), _share(n, total)) for name, n in figures.items()]
     note = "An application that was sent again has one final decision."
     if report.erased:
@@ -141,7 +143,7 @@ def _tenure_table(report: OversightReport) -> Table:
 
 
 def oversight_page(report: OversightReport) -> str:
-    counts, currency = report.counts, report.currency
+    counts, currency, earlier = report.counts, report.currency, report.earlier_backtest
     start = f"from {moment(report.since)}" if report.since else "from the first decision"
     end = f"to just before {moment(report.until)}" if report.until else "onwards"
     by_version = {f"Version {n}": found for n, found in sorted(counts.by_version.items())}
@@ -163,6 +165,8 @@ def oversight_page(report: OversightReport) -> str:
             )
             for table in pair
         ],
+        backtest_charts=backtest_charts(report.backtest)
+        + (backtest_charts(earlier, "Earlier decisions: ") if earlier else []),
         backtest=list(_backtest_tables(report)),
         drift=list(_drift_tables(report)),
         tenures=_tenure_table(report),

@@ -7,7 +7,7 @@ from service.domain.deciding.policy import LinePolicy, Policy, RiskPolicy
 from service.domain.schema.fields import Schema
 from service.domain.versions.version import ModelVersion
 from service.learning.terms import plain
-from service.reports.wording import Table, money, rate
+from service.reports.wording import Table, money, period, rate
 
 _Rows = Iterator[tuple[str, str]]
 
@@ -62,7 +62,9 @@ def policy_table(version: ModelVersion) -> Table:
         for rule in policy.rules or ()
     ]
     rows.append(("Score", _of_score(version)))
-    rows += _of_risk(policy, schema.currency) if version.risk else ()
+    if version.risk:
+        rows.append(("Probability of default", period(version.horizon_months).capitalize()))
+        rows += _of_risk(policy, schema.currency)
     rows.append(("Unfamiliar applicants", (policy.unfamiliar or "refer").capitalize()))
     if version.line:
         rows += _of_line(policy.line or LinePolicy(), version.line.largest, schema)

@@ -9,6 +9,10 @@ from service.domain.oversight.backtest import Backtest
 from service.domain.oversight.cutoffs import Cutoffs
 from service.learning.terms import plain
 from service.reports.charts import Axis, Link, Series, line_chart, share_axis
+from service.reports.wording import period
+
+# The style sheet has this many hues.
+_MOST_VINTAGES = 8
 
 
 def cutoff_charts(found: Cutoffs, address_of: Callable[[float], str] | None) -> Iterator[Markup]:
@@ -34,10 +38,30 @@ def cutoff_charts(found: Cutoffs, address_of: Callable[[float], str] | None) -> 
         Series("Predicted", [(x.approval_rate, x.predicted_default_rate) for x in items], "second"),
         Series("Observed", [(x.approval_rate, x.default_rate) for x in items], "first dots", links),
     ]
-    yield line_chart("Defaults among the loans kept", kept, share_axis("Default rate"), rates)
+    yield line_chart(
+        "Defaults among the loans kept",
+        kept,
+        share_axis(f"Default rate {period(found.horizon_months)}"),
+        rates,
+    )
 
 
-def backtest_chart(found: Backtest) -> Markup | None:
+def backtest_charts(found: Backtest, lead: str = "") -> list[Markup]:
+    return [*_by_month(found, lead), *_vintages(found, lead)]
+
+
+def _vintages(found: Backtest, lead: str) -> Iterator[Markup]:
+    drawn = [x for x in found.vintages if len(x.curve) > 1][-_MOST_VINTAGES:]
+    if lines := [
+        Series(x.quarter, [(p.months_on_book, p.default_rate) for p in x.curve], f"hue{number}")
+        for number, x in enumerate(drawn)
+    ]:
+        axes = Axis("Months on book", least_step=1), share_axis("Cumulative default rate")
+        note = f"A line for each quarter of origination, up to the newest {_MOST_VINTAGES}."
+        yield line_chart(f"{lead}Vintage curves", *axes, lines, note)
+
+
+def _by_month(found: Backtest, lead: str) -> Iterator[Markup]:
     """A month that is too young has no observed rate on it, since that would look safe."""
 
     def series(name: str, key: str, style: str, with_young: bool = False) -> Series:
@@ -55,7 +79,9 @@ def backtest_chart(found: Backtest) -> Markup | None:
         series("Observed, once old enough", "observed_rate", "first dots"),
     ]
     if len(found.by_month) < 2 or not lines[-1].points:
-        return None
+        return
     months = Axis("Month of decision", lambda x: str(np.datetime64(round(x), "M")), least_step=1)
     drawn = [line for line in lines if line.points]
-    return line_chart("Predicted against observed", months, share_axis("Default rate"), drawn)
+    yield line_chart(
+        f"{lead}Predicted against observed", months, share_axis("Default rate so far"), drawn
+    )

@@ -1,12 +1,15 @@
 """The cut-off table and the back-test, as tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from service.domain.notices import RISK_CAVEAT
 from service.domain.oversight.backtest import Backtest, BacktestFigures
 from service.domain.oversight.cutoffs import Cutoffs
+from service.domain.oversight.vintages import Vintage
 from service.learning.terms import plain
-from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
+from service.reports.wording import NOTHING, Table, count, decimal, percent, period, rough_money
+
+_VINTAGE_MONTHS = (3, 6, 9, 12, 18, 24, 36, 48, 60)
 
 
 def _amount(found: Cutoffs, amount: float) -> str:
@@ -31,9 +34,9 @@ def cutoff_table(found: Cutoffs) -> Table:
     headers += ["Total line", "Profit", "Worst impact ratio"]
     which = "training loans, which flatter the model" if found.in_sample else "held-out loans"
     note = (
-        f"On {found.loans:,} {which}. A sound loan earns {found.margin:g} times its line, and a "
+        f"On {found.loans:,} {which}. A good loan earns {found.margin:g} times its line, and a "
         f"default loses {found.loss_rate:g} times it. The approval rate is the share of these "
-        "loans that is kept."
+        f"loans that is kept. Rates and losses count defaults {period(found.horizon_months)}."
     )
     if found.loans_without_line:
         note += f" {found.loans_without_line:,} have no recorded line, and count with a line of 1."
@@ -84,15 +87,21 @@ def _backtest_table(title: str, groups: Mapping[str, BacktestFigures], note: str
 
 def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table]:
     notes = [
-        "A young loan may still default, so it can raise an alarm but never counts as safe."
+        "Both rates are for the time that the loans have run so far. A young loan may still "
+        "default, so it can raise an alarm but never counts as safe."
         if found.by_version
-        else "No recorded decision has an outcome."
+        else "No granted loan has an outcome."
+    ]
+    notes += [
+        f"Version {x.model_version} counts defaults {period(x.horizon_months)}."
+        for x in found.by_version
     ]
     counts = {
         "Loans decided with no risk model": found.without_probability,
         "Approvals with no outcome, which are left out": found.without_outcome,
-        "Counted as loans, though not finally approved": found.not_granted,
-        "Defaults after the months that count, taken as good loans": found.late_defaults,
+        "Outcomes with no final approval, which are left out": found.not_granted,
+        "Defaults among those": found.not_granted_defaults,
+        "Defaults after the performance window, taken as good loans": found.late_defaults,
     }
     notes += [f"{label}: {number:,}." for label, number in counts.items() if number]
     by_version = {f"Version {x.model_version}": x for x in found.by_version}
@@ -102,3 +111,20 @@ def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table
         yield _backtest_table(f"{title} by grade", {x.grade: x for x in found.by_grade})
     if found.by_month:
         yield _backtest_table(f"{title} by month of decision", {x.month: x for x in found.by_month})
+    if found.vintages:
+        yield _vintage_table(f"{title} by vintage", found.vintages)
+
+
+def _vintage_table(title: str, vintages: Sequence[Vintage]) -> Table:
+    oldest = max(len(x.curve) for x in vintages) - 1
+    ages = [months for months in _VINTAGE_MONTHS if months <= oldest]
+    rows = [
+        (
+            x.quarter,
+            *map(count, (x.loans, x.defaults)),
+            *(percent(x.curve[n].default_rate) if n < len(x.curve) else NOTHING for n in ages),
+        )
+        for x in vintages
+    ]
+    headers = ("Granted in", "Loans", "Defaults", *(f"{months} months" for months in ages))
+    return Table(title, headers, rows, "The cumulative default rate, by months on book.")

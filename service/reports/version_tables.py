@@ -23,7 +23,7 @@ def version_list(versions: Sequence[ListedVersion]) -> Table:
     rows = [
         (
             str(item.version),
-            "live" * item.live,
+            "live" if item.live else "allowed" * item.allowed,
             wording.moment(item.created_at),
             item.created_by,
             item.note,
@@ -132,13 +132,26 @@ def risk_tables(version: ModelVersion) -> Iterator[Table]:
             ],
         ]
         note = "The baseline gives everyone the training loans' default rate."
-        yield Table("Risk of default", _SIDES, rows, note)
+        yield Table("Risk of default", _SIDES, rows, f"{_definition_of_default(version)} {note}")
         yield _deciles("Risk", report, ("Predicted", "Defaulted"), percent)
     if version.data.outcomes:
-        yield _coverage(version.data.outcomes, version.options.risk.months)
+        yield _coverage(version.data.outcomes)
 
 
-def _coverage(data: OutcomeData, months: int | None) -> Table:
+def _definition_of_default(version: ModelVersion) -> str:
+    options = version.options.risk
+    notes = [
+        f"The rates count defaults {wording.period(version.horizon_months)}.",
+        f"A loan that is {options.days_past_due} days past due has defaulted.",
+    ]
+    if version.risk and version.risk.default_timing:
+        notes.append("An unseasoned loan counts for the time that it has run.")
+    if options.base_rate:
+        notes.append(f"Good loans are weighted up to a base rate of {percent(options.base_rate)}.")
+    return " ".join(notes)
+
+
+def _coverage(data: OutcomeData) -> Table:
     kinds = {
         "Approved records": data.approved,
         "Declined records": data.declined,
@@ -148,12 +161,7 @@ def _coverage(data: OutcomeData, months: int | None) -> Table:
     rows = [
         (name, count(x.known), count(x.unknown)) for name, x in kinds.items() if any(astuple(x))
     ]
-    notes = [
-        f"A default counts if it came within {months} months."
-        if months
-        else "Every outcome counts."
-    ]
-    notes += [f"{data.left_out_as_young:,} loans were too young."] * bool(data.left_out_as_young)
+    notes = [f"{data.left_out_as_young:,} loans were too young."] * bool(data.left_out_as_young)
     notes += [f"The loans from {data.holdout_from} are held out."] * bool(data.holdout_from)
     notes.append("No outcome was invented for those that have none.")
     return Table("Whose outcomes are known", ("", "Known", "Not known"), rows, " ".join(notes))

@@ -31,6 +31,13 @@ def rate(share: float | None) -> str:
     return NOTHING if share is None else f"{share * 100:.10g}%"
 
 
+def period(horizon_months: int | None) -> str:
+    """What a probability of default covers."""
+    if not horizon_months:
+        return "at any time, as far as reported"
+    return f"within {horizon_months} month{'s' * (horizon_months > 1)}"
+
+
 def decimal(number: float | None, sign: str = "") -> str:
     return NOTHING if number is None else f"{number:{sign}z,.3f}"
 
@@ -101,7 +108,8 @@ def headline(version: ModelVersion) -> list[str]:
         sentences.append(
             f"Default risk AUC on the {where}: {decimal(judged.auc)}, with "
             f"{percent(judged.predicted_rate)} predicted and "
-            f"{percent(judged.default_rate)} observed."
+            f"{percent(judged.default_rate)} observed. "
+            f"That counts defaults {period(version.horizon_months)}."
         )
     return sentences
 

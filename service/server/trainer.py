@@ -135,7 +135,10 @@ class Trainer:
                 return
             if time.monotonic() > renewed + _POLL_SECONDS:
                 with suppress(Unavailable):
-                    attempts.renew(installation, job, progress[0])
+                    if not attempts.renew(installation, job, progress[0]) and attempts.is_lost(
+                        installation, job
+                    ):
+                        os.kill(child, signal.SIGKILL)
                 renewed = time.monotonic()
                 self._tend_chores()
             time.sleep(0.02)

@@ -5,6 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from service.domain.book.loans import RecordFacts
+from service.domain.book.outcomes import outcome_of
 from service.domain.book.records import (
     UNNAMED_PREFIX,
     Content,
@@ -12,31 +14,43 @@ from service.domain.book.records import (
     content_identity,
     named_identity,
 )
+from service.store import versions
 from service.store.bulk import among
 from service.store.database import Connection
-from service.store.staging import OUTCOMES, RECORDS
-from service.store.tables import applicants, outcomes
+from service.store.loans import reports_in
+from service.store.staging import LOANS, RECORDS
+from service.store.tables import applicants, loans
 
 _c = applicants.c
-_DEFAULTED = (
-    sa.select(outcomes.c.defaulted)
-    .where(outcomes.c.identity == _c.identity, OUTCOMES.visible)
+_REPORTS = (
+    sa.select(loans.c.reports)
+    .where(loans.c.identity == _c.identity, LOANS.visible)
     .scalar_subquery()
 )
-_SELECT = sa.select(_c.id, _c.identity, _c.stored_at, _DEFAULTED, *RECORDS.content).where(
+_SELECT = sa.select(_c.id, _c.identity, _c.stored_at, _REPORTS, *RECORDS.content).where(
     RECORDS.visible
 )
 
 
 def _stored(connection: Connection, query: sa.Executable) -> list[StoredRecord]:
+    rows, days = (
+        connection.execute(query).all(),
+        versions.live_risk_options(connection).days_past_due,
+    )
     return [
-        StoredRecord(row[0], row[1], row[2], Content(*row[4:]), row[3])
-        for row in connection.execute(query)
+        StoredRecord(
+            row[0],
+            row[1],
+            row[2],
+            Content(*row[4:]),
+            row[3] and outcome_of(reports_in(row[3]), days).defaulted,
+        )
+        for row in rows
     ]
 
 
 def _matching(external_id: str | None, subject_id: str | None) -> list[sa.ColumnElement[bool]]:
-    conditions = [_c.identity == named_identity(external_id)] if external_id else []
+    conditions = [RECORDS.named(external_id)] if external_id else []
     return conditions + ([_c.subject_id == subject_id] if subject_id else [])
 
 
@@ -84,8 +98,25 @@ def by_id(connection: Connection, ids: Sequence[int]) -> dict[int, StoredRecord]
     return {record.id: record for record in _stored(connection, query)}
 
 
-def of_subject(connection: Connection, subject_id: str) -> list[StoredRecord]:
-    return _stored(connection, _SELECT.where(_c.subject_id == subject_id))
+def matching(
+    connection: Connection, external_id: str | None = None, subject_id: str | None = None
+) -> list[StoredRecord]:
+    return _stored(connection, _SELECT.where(*_matching(external_id, subject_id)))
+
+
+def facts(connection: Connection, identities: Sequence[str]) -> dict[str, RecordFacts]:
+    query = sa.select(_c.identity, _c.decided_at, _c.stored_at, _c.approved)
+    query = query.where(RECORDS.visible, among(connection, _c.identity, identities))
+    return {row[0]: RecordFacts(*row[1:]) for row in connection.execute(query)}
+
+
+def subjects(connection: Connection, external_ids: Sequence[str]) -> dict[str, str | None]:
+    """Whom the records with these ids name."""
+    if not external_ids:
+        return {}
+    named = among(connection, _c.identity, list(map(named_identity, external_ids)))
+    query = sa.select(_c.external_id, _c.subject_id).where(RECORDS.visible, named)
+    return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def last_occurrence(connection: Connection, digest: str) -> int:

@@ -1,11 +1,14 @@
 """A receipt for each Idempotency-Key, from which a retry is answered."""
 
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from service.domain.book.imports import ImportResult
 from service.store.database import Connection
 from service.store.tables import idempotency_keys
 
@@ -40,6 +43,17 @@ def first_use(connection: Connection, retry: Retry, now: float) -> tuple[str, An
         )
     ).first()
     return (row[0], row[1]) if row else None
+
+
+def reword_imports(
+    connection: Connection, reworded: Callable[[ImportResult], ImportResult]
+) -> None:
+    """An import's result is the one receipt that quotes what was sent."""
+    of_imports = sa.type_coerce(_c.receipt, sa.Text).like('%"rejected":%')
+    query = sa.select(_c.key_id, _c.idempotency_key, _c.receipt).where(of_imports)
+    for key_id, key, receipt in connection.execute(query).all():
+        own = idempotency_keys.update().where(_c.key_id == key_id, _c.idempotency_key == key)
+        connection.execute(own.values(receipt=reworded(msgspec.convert(receipt, ImportResult))))
 
 
 def drop_expired(connection: Connection) -> None:

@@ -10,7 +10,7 @@ from service.domain import clock
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.checks import Json
-from service.domain.jobs import Attempt, Job, JobCount, TrainingJob
+from service.domain.jobs import Attempt, Failure, Job, JobCount, JobResult, TrainingJob
 from service.domain.training.options import TrainingOptions
 from service.store.database import Connection
 from service.store.paging import Page, named_rows, newest_first, page_of
@@ -96,6 +96,24 @@ def update(connection: Connection, job: Job, **values: object) -> bool:
     """False if the job has ended, or has passed to a later attempt."""
     mine = (_c.id == job.id) & (_c.attempts == job.attempts) & (_c.status == "running")
     return connection.execute(jobs.update().where(mine).values(values)).rowcount == 1
+
+
+def cancel(connection: Connection, job_id: str, problem: Failure) -> bool:
+    """False if the job has ended."""
+    ended = {"status": "failed", "problem": problem, "finished_at": clock.now()}
+    return (
+        connection.execute(jobs.update().where(_c.id == job_id, _OPEN).values(ended)).rowcount == 1
+    )
+
+
+def finished(connection: Connection) -> list[Job]:
+    return _jobs(connection, sa.select(jobs).where(~_OPEN))
+
+
+def reword(
+    connection: Connection, job_id: str, result: JobResult | None, problem: Failure | None
+) -> None:
+    connection.execute(jobs.update().where(_c.id == job_id).values(result=result, problem=problem))
 
 
 def add_file_part(connection: Connection, job_id: str, part: int, data: bytes) -> None:

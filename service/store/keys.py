@@ -50,3 +50,9 @@ def session_secret_hash(connection: Connection, token_hash: str) -> str | None:
 
 def drop_session(connection: Connection, token_hash: str) -> None:
     connection.execute(sessions.delete().filter_by(token_hash=token_hash))
+
+
+def is_active(connection: Connection, key_id: str) -> bool:
+    return bool(
+        connection.scalar(sa.select(sa.exists().where(_c.id == key_id, _c.revoked_at.is_(None))))
+    )

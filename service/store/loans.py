@@ -1,85 +1,94 @@
-"""Outcomes together with their applications, for training and for the back-test."""
+"""Loans and their performance reports. They are written through `staging.LOANS`."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import msgspec
-import orjson
 import sqlalchemy as sa
 
-from service.domain.book.arrays import Page
-from service.domain.book.records import SYNTHETIC_PREFIX, named_identity
-from service.domain.deciding.prediction import PredictionFilters
-from service.domain.oversight.backtest import DecidedLoan, Forecast
-from service.store import answers
+from service.domain.book.loans import Loan, StoredLoan
+from service.domain.book.outcomes import ListedOutcome, PerformanceReport, outcome_of
+from service.domain.book.records import external_id_in
+from service.store import versions
+from service.store.bulk import among
 from service.store.database import Connection
-from service.store.predictions import of_version_and_period
-from service.store.staging import OUTCOMES, RECORDS
-from service.store.tables import applicants, outcomes, predictions, reviews
+from service.store.staging import LOANS, RECORDS
+from service.store.tables import applicants, loans
 
-_o, _a, _p = outcomes.c, applicants.c, predictions.c
-_IS_ITS_RECORD = (_a.identity == _o.identity) & RECORDS.visible
-_IS_ITS_PREDICTION = _p.id == _o.prediction_id
-# With no date, a loan was sound when that was reported. The day of such a default is unknown.
-_KNOWN_ON = sa.func.coalesce(
-    _o.as_of, sa.case((~_o.defaulted, sa.func.substr(_o.stored_at, 1, 10)))
+_c = loans.c
+_RECORD_ID = (
+    sa.select(applicants.c.id)
+    .where(applicants.c.identity == _c.identity, RECORDS.visible)
+    .scalar_subquery()
 )
-_OUTCOME = (_o.id, _o.defaulted, _KNOWN_ON)
-_ANSWER = sa.type_coerce(_p.answer, sa.Text)
-_TOLD = sa.func.coalesce(reviews.c.decision, _p.decision)
+_LISTED = sa.select(
+    _c.id, _c.identity, _c.reports, _RECORD_ID, _c.prediction_id, _c.stored_at
+).where(LOANS.visible)
+# A loan that the service granted stays with its prediction, whatever becomes of the record.
+_ONLY_A_RECORDS = _c.prediction_id.is_(None)
+
+reports_in = msgspec.json.Decoder(tuple[PerformanceReport, ...]).decode
 
 
-def _forecast(answer: str) -> Forecast:
-    return msgspec.convert(answers.members_of(orjson.loads(answer)), Forecast)
+def _listed(connection: Connection, query: sa.Executable) -> dict[str, ListedOutcome]:
+    days, found = versions.live_risk_options(connection).days_past_due, {}
+    for loan_id, identity, reports, *rest in connection.execute(query):
+        outcome = outcome_of(reports_in(reports), days)
+        name = external_id_in(identity)
+        found[identity] = ListedOutcome(loan_id, name, outcome.defaulted, outcome.as_of, *rest)
+    return found
 
 
-def _paged(connection: Connection, query: Any) -> Iterator[Page]:
-    visible = query.where(OUTCOMES.visible).execution_options(yield_per=500)
-    yield from connection.execute(visible).partitions()
+def _matching(external_id: str | None) -> list[sa.ColumnElement[bool]]:
+    return [LOANS.named(external_id)] if external_id else []
 
 
-def pages(connection: Connection) -> Iterator[Page]:
-    """Every loan, in the rows that `read_loans` takes."""
-    of_records = sa.select(
-        *(_a.id, _a.identity, _a.external_id, _a.subject_id),
-        *(sa.func.coalesce(_a.decided_at, _p.created_at), _a.approved, _a.credit_line, _a.fields),
-        *(*_OUTCOME, _ANSWER),
-    ).select_from(
-        outcomes.join(applicants, _IS_ITS_RECORD).outerjoin(predictions, _IS_ITS_PREDICTION)
-    )
-    of_predictions = sa.select(
-        *(sa.literal(0), _o.identity, _p.external_id, _p.subject_id, _p.created_at),
-        *(sa.case((_TOLD != "refer", _TOLD == "approve")), reviews.c.credit_line),
-        *(sa.type_coerce(_p.input, sa.Text), *_OUTCOME, _ANSWER),
-    ).select_from(outcomes.join(predictions, _IS_ITS_PREDICTION).outerjoin(reviews))
-    for query in (of_records, of_predictions.where(~sa.exists().where(_IS_ITS_RECORD))):
-        for page in _paged(connection, query):
-            yield list(map(_with_granted_line, page))
+def after(
+    connection: Connection, cursor: int, limit: int, external_id: str | None = None
+) -> dict[str, ListedOutcome]:
+    """By identity, in the order of their ids."""
+    query = _LISTED.where(_c.id > cursor, *_matching(external_id))
+    return _listed(connection, query.order_by(_c.id).limit(limit))
 
 
-def _with_granted_line(row: Any) -> list[Any]:
-    """Where no officer named a line, the one that the model proposed was granted."""
-    cells, answer = list(row[:-1]), row[-1]
-    if answer and cells[6] is None:
-        cells[6] = _forecast(answer).credit_line
-    return cells
+def by_id(connection: Connection, ids: Sequence[int]) -> dict[str, ListedOutcome]:
+    return _listed(connection, _LISTED.where(among(connection, _c.id, ids)))
 
 
-def decided(
-    connection: Connection, filters: PredictionFilters, with_synthetic: bool
-) -> Iterator[DecidedLoan]:
-    """The recorded predictions of a period and a version that have outcomes."""
-    query = sa.select(_p.model_version, _p.created_at, _o.defaulted, _KNOWN_ON, _ANSWER, _TOLD)
-    query = query.select_from(outcomes.join(predictions, _IS_ITS_PREDICTION).outerjoin(reviews))
-    if not with_synthetic:
-        query = query.where(~OUTCOMES.starting_with(named_identity(SYNTHETIC_PREFIX)))
-    for page in _paged(connection, query.where(*of_version_and_period(filters))):
-        for version, created_at, defaulted, known_on, answer, told in page:
-            yield DecidedLoan(
-                version,
-                created_at[:10],
-                defaulted,
-                known_on,
-                _forecast(answer),
-                told == "approve",
-            )
+def count(connection: Connection, external_id: str | None = None) -> int:
+    query = sa.select(sa.func.count()).select_from(loans)
+    return connection.scalar(query.where(LOANS.visible, *_matching(external_id))) or 0
+
+
+def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, StoredLoan]:
+    if not identities:
+        return {}
+    query = sa.select(_c.identity, _c.id, *LOANS.content)
+    query = query.where(LOANS.visible, among(connection, _c.identity, identities))
+    return {
+        identity: StoredLoan(loan_id, Loan(prediction_id, is_pinned, reports_in(reports)))
+        for identity, loan_id, prediction_id, is_pinned, reports in connection.execute(query)
+    }
+
+
+def put(
+    connection: Connection, changed: Mapping[str, Loan], ids: Mapping[str, int], staged: bool
+) -> None:
+    rows = {
+        identity: (x.prediction_id, x.is_pinned, msgspec.json.encode(x.reports).decode())
+        for identity, x in changed.items()
+    }
+    LOANS.put(connection, rows, ids, staged)
+
+
+def follow_record(connection: Connection, identity: str, renamed: str) -> None:
+    moved = loans.update().where(_c.identity == identity, _ONLY_A_RECORDS)
+    connection.execute(moved.values(identity=renamed))
+
+
+def delete_with_record(connection: Connection, identity: str) -> None:
+    LOANS.delete(connection, [identity], _ONLY_A_RECORDS)
+
+
+def erase(connection: Connection, identities: Sequence[str], prediction_ids: Sequence[str]) -> int:
+    linked = loans.delete().where(among(connection, _c.prediction_id, prediction_ids))
+    return connection.execute(linked).rowcount + LOANS.delete(connection, identities)

@@ -15,7 +15,9 @@ SCRIPTS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "migr
 REVISIONS = sorted(path.name.partition("_")[0] for path in SCRIPTS.glob("versions/*.py"))
 
 _OF_THE_FIRST_REVISION = {"state", "predictions", "alembic_version"}
-_ADDED_BY = {"events": "0002", "outcomes": "0003"}
+_ADDED_BY = {"events": "0002", "outcomes": "0003"} | dict.fromkeys(
+    ("credit_applications", "reported_loans", "erased_ids"), "0004"
+)
 _RIGHTS = sa.text(
     "SELECT current_user, current_schema(), current_setting('server_encoding'),"
     " has_schema_privilege(current_schema(), 'CREATE')"

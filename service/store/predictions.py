@@ -2,7 +2,7 @@
 
 import heapq
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, get_args
 
@@ -13,8 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from service.domain import limits
-from service.domain.book.outcomes import Answered
-from service.domain.book.records import canonical, named_identity
+from service.domain.book.loans import PredictionFacts
+from service.domain.book.outcomes import outcome_of
+from service.domain.book.records import canonical, named_identity, prediction_identity
 from service.domain.checks import Json
 from service.domain.deciding.decision import Verdict
 from service.domain.deciding.prediction import (
@@ -29,45 +30,40 @@ from service.learning.arrays import row_blocks
 from service.store import answers
 from service.store.bulk import among, insert_columns
 from service.store.database import Connection
+from service.store.loans import reports_in
 from service.store.paging import fetch
 from service.store.reviews import COLUMNS as REVIEW_COLUMNS
-from service.store.staging import OUTCOMES
-from service.store.tables import outcomes, predictions, reviews, versions
+from service.store.staging import LOANS
+from service.store.tables import loans, predictions, reviews, versions
+from service.store.versions import live_risk_options
 
 _c = predictions.c
-COLUMNS = tuple(column.name for column in _c)
-
-# Which prediction supersedes which is worked out when it is read. Deciding thus writes one row,
-# and two replicas that take one application at the same moment need no lock to agree.
 _WITH_REVIEWS = predictions.outerjoin(reviews)
-_later, _later_review = predictions.alias("later"), reviews.alias("later_review")
-_IS_LATER = (_later.c.external_id == _c.external_id) & (_later.c.id > _c.id)
-_LATER_IS_FINAL = (_later.c.decision != "refer") | sa.exists().where(
-    _later_review.c.prediction_id == _later.c.id
+# These three need that join.
+FINAL_DECISION = sa.func.coalesce(reviews.c.decision, _c.decision)
+DECIDED_AT = sa.func.coalesce(reviews.c.decided_at, _c.created_at)
+_next = predictions.alias("next")
+_SUPERSEDED_BY = sa.case(
+    (reviews.c.prediction_id.is_not(None), reviews.c.superseded_by),
+    else_=sa.select(_next.c.id).where(_next.c.supersedes == _c.id).scalar_subquery(),
 )
-# An officer's decision stands until a later one is final.
-_SUPERSEDED_BY = (
-    sa.select(_later.c.id)
-    .where(_IS_LATER, reviews.c.prediction_id.is_(None) | _LATER_IS_FINAL)
-    .order_by(_later.c.id)
-    .limit(1)
-    .scalar_subquery()
-)
-_WAITS = (_c.queued == sa.true()) & ~sa.exists().where(_IS_LATER)
+_WAITS = _c.queued == sa.true()
+_IS_REAL = _c.trial.is_(None)
 _RULED = sa.select(reviews.c.decision).where(reviews.c.prediction_id == _c.id).scalar_subquery()
 
-_HAS_OUTCOME = (outcomes.c.prediction_id == _c.id) & OUTCOMES.visible
-_STANDS = _c.input.is_not(None) & (_c.external_id.is_(None) | _SUPERSEDED_BY.is_(None))
-_HEAD = ("id", "created_at", "model_version", "external_id", "subject_id", "input", "superseded_by")
+_HAS_LOAN = (loans.c.prediction_id == _c.id) & LOANS.visible
+_STANDS = _c.input.is_not(None) & _IS_REAL & (_c.external_id.is_(None) | _SUPERSEDED_BY.is_(None))
+_HEAD = ("id", "created_at", "model_version", "external_id", "subject_id", "input", "supersedes")
 _REVIEW = tuple(str(column.name) for column in REVIEW_COLUMNS)
 _SELECT = sa.select(
     _c.answer,
-    *(_c[name] for name in _HEAD[:-1]),
+    *(_c[name] for name in _HEAD),
     _SUPERSEDED_BY,
+    _c.trial,
+    loans.c.reports,
     *REVIEW_COLUMNS,
-    outcomes.c.as_of,
-    outcomes.c.defaulted,
-).select_from(_WITH_REVIEWS.outerjoin(outcomes, _HAS_OUTCOME))
+).select_from(_WITH_REVIEWS.outerjoin(loans, _HAS_LOAN))
+_STORED_AT_ONCE = [column.name for column in _c if column is not _c.supersedes]
 
 # A prediction's columns in the table's order, as the driver takes them. The id is first.
 Row = tuple[object, ...]
@@ -79,10 +75,18 @@ class Ownership(Struct, frozen=True):
     id: str
     external_id: str | None
     subject_id: str | None
-    created_at: str
+    # Of the prediction, or of its latest review.
+    last_told_at: str
+    # The historical record that its review made.
+    record_id: int | None
 
 
-def rows_of(answered: Sequence[Prediction], applicants: Sequence[Json], key_id: str) -> list[Row]:
+def rows_of(
+    answered: Sequence[Prediction],
+    applicants: Sequence[Json],
+    subjects: Sequence[str | None],
+    key_id: str,
+) -> list[Row]:
     """Of one request. Made ahead of the transaction, to keep that short."""
     return [
         (
@@ -91,34 +95,48 @@ def rows_of(answered: Sequence[Prediction], applicants: Sequence[Json], key_id: 
             x.model_version,
             key_id,
             x.external_id,
-            applicant.get("subject_id"),
+            subject,
             x.decision,
-            x.decision == "refer" or None,
+            (x.decision == "refer" and not x.trial) or None,
             orjson.dumps(applicant).decode(),
             answer,
+            x.trial or None,
         )
-        for x, applicant, answer in zip(
-            answered, applicants, answers.texts_of(answered), strict=True
+        for x, applicant, subject, answer in zip(
+            answered, applicants, subjects, answers.texts_of(answered), strict=True
         )
     ]
 
 
-def add(connection: Connection, rows: Sequence[Row]) -> None:
-    if rows:
-        columns = dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
-        insert_columns(connection, predictions, columns)
+def add(connection: Connection, rows: Sequence[Row], supersedes: Mapping[Any, str]) -> None:
+    """`supersedes` gives, by a new prediction's id, that of the one before. It leaves the queue."""
+    if not rows:
+        return
+    columns: dict[str, Sequence[Any]] = dict(
+        zip(_STORED_AT_ONCE, zip(*rows, strict=True), strict=True)
+    )
+    if supersedes:
+        columns["supersedes"] = list(map(supersedes.get, columns["id"]))
+    insert_columns(connection, predictions, columns)
+    if supersedes:
+        earlier = among(connection, _c.id, list(supersedes.values()))
+        is_referral = _c.decision + "" == "refer"
+        connection.execute(predictions.update().where(earlier, is_referral).values(queued=None))
 
 
-def _recorded(row: Sequence[Any]) -> RecordedPrediction | None:
+def _recorded(row: Sequence[Any], days_past_due: int) -> RecordedPrediction | None:
     if row[0] is None:
         return None
     answer = answers.members_of(row[0])
     answer.update(zip(_HEAD, row[1:], strict=False), recorded=True, review=None, final=None)
-    *reviewed, as_of, defaulted = row[1 + len(_HEAD) :]
+    answer["superseded_by"], trial, reports, *reviewed = row[1 + len(_HEAD) :]
     if reviewed[0]:
         answer["review"] = dict(zip(_REVIEW, map(canonical, reviewed), strict=True))
-    answer["outcome"] = None if defaulted is None else {"defaulted": defaulted, "as_of": as_of}
+    outcome = reports and outcome_of(reports_in(reports), days_past_due)
+    answer["outcome"] = outcome and {"defaulted": outcome.defaulted, "as_of": outcome.as_of}
     item = msgspec.convert(answer, RecordedPrediction)
+    if trial:
+        return replace(item, trial=True)
     return replace(item, final=final_of(item, item.created_at, item.review))
 
 
@@ -127,7 +145,8 @@ def read_many(
 ) -> list[RecordedPrediction | None]:
     """Those that exist, in the order asked. None stands for one whose applicant was erased."""
     query = _SELECT.where(among(connection, _c.id, ids), *_made_by(key_id))
-    found = {row.id: _recorded(row) for row in connection.execute(query)}
+    days = live_risk_options(connection).days_past_due
+    found = {row.id: _recorded(row, days) for row in connection.execute(query)}
     return [found[identity] for identity in ids if identity in found]
 
 
@@ -142,8 +161,9 @@ def pages(
 ) -> Iterator[list[RecordedPrediction | None]]:
     """All of a period as of one moment, the oldest first."""
     query = _SELECT.where(*_within(since, until)).order_by(_c.id)
+    days = live_risk_options(connection).days_past_due
     for rows in connection.execute(query.execution_options(yield_per=1000)).partitions():
-        yield list(map(_recorded, rows))
+        yield [_recorded(row, days) for row in rows]
 
 
 def _made_by(key_id: str | None) -> list[sa.ColumnElement[bool]]:
@@ -175,7 +195,9 @@ def newest_ids(
     if filters.key_id:
         narrow += _made_by(filters.key_id) if narrow else [_c.key_id == filters.key_id]
     if filters.final_decision:
-        query = query.where(sa.func.coalesce(_RULED, _c.decision) == filters.final_decision)
+        query = query.where(
+            sa.func.coalesce(_RULED, _c.decision) == filters.final_decision, _IS_REAL
+        )
     if filters.min_line is not None or filters.max_line is not None:
         query = query.where(_granted_between(connection, filters.min_line, filters.max_line))
     query = query.where(*narrow).limit(limit)
@@ -210,7 +232,7 @@ def _granted_between(
     stated = sa.select(reviews.c.credit_line).where(reviews.c.prediction_id == _c.id)
     line = sa.func.coalesce(stated.scalar_subquery(), answers.credit_line_in(answer))
     is_granted = sa.func.coalesce(_RULED, _c.decision) == "approve"
-    return is_granted & line.between(least or 0, limits.NUMBER if most is None else most)
+    return _IS_REAL & is_granted & line.between(least or 0, limits.NUMBER if most is None else most)
 
 
 def oldest_waiting(connection: Connection, limit: int, after: str | None) -> list[str]:
@@ -253,31 +275,34 @@ def queue_length(connection: Connection) -> int:
     return connection.scalar(sa.select(sa.func.count()).select_from(predictions).where(_WAITS)) or 0
 
 
-def belonging_to(connection: Connection, name: str, values: Sequence[str]) -> list[Ownership]:
-    query = sa.select(_c.id, _c.external_id, _c.subject_id, _c.created_at)
-    return fetch(connection, query.where(among(connection, _c[name], values)), Ownership)
-
-
-def of_applications(
-    connection: Connection, external_ids: Sequence[str]
-) -> dict[str, list[Answered]]:
-    """By the identity that each application would have as a record."""
-    query = sa.select(_c.external_id, _c.id, _c.created_at)
-    found: dict[str, list[Answered]] = {}
-    for row in connection.execute(query.where(among(connection, _c.external_id, external_ids))):
-        found.setdefault(named_identity(row[0]), []).append(Answered(row[1], row[2]))
-    return found
-
-
-def granted_without_outcome(connection: Connection, filters: PredictionFilters) -> int:
-    """The final approvals that stand, of applications that have no outcome."""
-    known = sa.exists().where(outcomes.c.identity == "id:" + _c.external_id, OUTCOMES.visible)
-    granted = sa.func.coalesce(reviews.c.decision, _c.decision) == "approve"
-    query = sa.select(sa.func.count()).select_from(_WITH_REVIEWS)
-    return (
-        connection.scalar(query.where(granted, _STANDS, ~known, *of_version_and_period(filters)))
-        or 0
+def belonging_to(connection: Connection, name: str, values: Sequence[str | int]) -> list[Ownership]:
+    """Those that are not erased, by one of `Ownership`'s ids."""
+    told = sa.func.coalesce(reviews.c.created_at, _c.created_at).label("last_told_at")
+    query = sa.select(_c.id, _c.external_id, _c.subject_id, told, reviews.c.record_id)
+    wanted = among(connection, reviews.c.record_id if name == "record_id" else _c[name], values)
+    return fetch(
+        connection, query.select_from(_WITH_REVIEWS).where(wanted, _c.input.is_not(None)), Ownership
     )
+
+
+def facts(connection: Connection, name: str, values: Sequence[str]) -> dict[str, PredictionFacts]:
+    """Of the predictions that can have a loan, by their `id` or their `external_id`."""
+    if not values:
+        return {}
+    query = sa.select(_c.id, _c.external_id, _c.created_at, DECIDED_AT, FINAL_DECISION)
+    query = query.select_from(_WITH_REVIEWS).where(among(connection, _c[name], values))
+    return {
+        key: PredictionFacts(
+            key,
+            named_identity(own) if own else prediction_identity(key),
+            made,
+            decided,
+            told == "approve",
+        )
+        for key, own, made, decided, told in connection.execute(
+            query.where(_IS_REAL, _c.input.is_not(None))
+        )
+    }
 
 
 def of_version_and_period(filters: PredictionFilters) -> list[sa.ColumnElement[bool]]:
@@ -286,11 +311,12 @@ def of_version_and_period(filters: PredictionFilters) -> list[sa.ColumnElement[b
     return of_version + _within(filters.since, filters.until)
 
 
-def delete_made_by(connection: Connection, key_id: str) -> None:
-    """Only for the demo's synthetic decisions. A real one is never deleted."""
+def delete_made_by(connection: Connection, key_id: str) -> list[str]:
+    """Only for the demo's synthetic decisions. Returns the ids of their applications."""
     own = sa.select(_c.id).where(_c.key_id == key_id)
     connection.execute(reviews.delete().where(reviews.c.prediction_id.in_(own)))
-    connection.execute(predictions.delete().where(_c.key_id == key_id))
+    gone = predictions.delete().where(_c.key_id == key_id).returning(_c.external_id)
+    return list(filter(None, connection.scalars(gone)))
 
 
 def erase(connection: Connection, ids: Sequence[str]) -> int:

@@ -1,5 +1,7 @@
 """Officers' reviews. They are read with their predictions."""
 
+from collections.abc import Mapping
+
 import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -20,10 +22,14 @@ class Origin(Struct, frozen=True):
     record_id: int | None
 
 
-def put(connection: Connection, prediction_id: str, review: Review, origin: Origin) -> None:
+def put(
+    connection: Connection, prediction_id: str, review: Review, origin: Origin, decided_at: str
+) -> None:
     row = {column.name: getattr(review, column.name) for column in COLUMNS} | asdict(origin)
     connection.execute(reviews.delete().where(_c.prediction_id == prediction_id))
-    connection.execute(reviews.insert().values(prediction_id=prediction_id, **row))
+    connection.execute(
+        reviews.insert().values(prediction_id=prediction_id, decided_at=decided_at, **row)
+    )
     unqueued = predictions.update().values(queued=None)
     connection.execute(unqueued.where(predictions.c.id == prediction_id))
 
@@ -33,8 +39,8 @@ def origin(connection: Connection, prediction_id: str) -> Origin:
     return fetch(connection, query, Origin)[0]
 
 
-def any_later(connection: Connection, external_id: str, prediction_id: str) -> bool:
-    """Whether a later prediction of the application has a review."""
-    later = (predictions.c.external_id == external_id) & (predictions.c.id > prediction_id)
-    query = sa.select(_c.prediction_id).select_from(predictions.join(reviews)).where(later)
-    return connection.scalar(query.limit(1)) is not None
+def supersede(connection: Connection, later_ids: Mapping[str, str]) -> None:
+    """By a reviewed prediction's id, that of the one which now counts in its place."""
+    for reviewed_id, later_id in later_ids.items():
+        own = reviews.update().where(_c.prediction_id == reviewed_id)
+        connection.execute(own.values(superseded_by=later_id))

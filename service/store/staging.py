@@ -1,4 +1,4 @@
-"""Tables that an import fills: records and outcomes.
+"""Tables that an import fills: records and loans.
 
 An import stages rows in short transactions under the next import number, and publishes them all
 by raising `state.published_import`. Callers that write must hold the lock on `state`.
@@ -30,6 +30,12 @@ class StagedTable:
     def starting_with(self, prefix: str) -> sa.ColumnElement[bool]:
         return (self._c.identity >= prefix) & (self._c.identity < prefix + "~")
 
+    def named(self, external_id: str) -> sa.ColumnElement[bool]:
+        """Also finds the second of two rows whose ids a migration found to be one."""
+        identity = named_identity(external_id)
+        is_near = (self._c.identity >= identity) & (self._c.identity < identity + "!")
+        return is_near & (sa.func.rtrim(self._c.identity) == identity)
+
     def put(
         self,
         connection: Connection,
@@ -42,8 +48,11 @@ class StagedTable:
             return
         if not staged:
             self.delete(connection, list(contents))
-        else:
-            self.retire(connection, list(ids.values()))
+        elif ids:
+            # These rows go when the import is published.
+            marked = self._table.update().values(replaced_in=_PUBLISHED + 1)
+            replaced = among(connection, self._c.id, list(ids.values()))
+            connection.execute(marked.where(replaced, self.visible))
         current, now = state.read(connection), clock.now()
         last_id, added_in = getattr(current, self._counter), current.published_import + staged
         columns: dict[str, Sequence[object]] = {
@@ -57,14 +66,8 @@ class StagedTable:
         insert_columns(connection, self._table, columns)
         state.update(connection, **{self._counter: last_id})
 
-    def retire(self, connection: Connection, ids: Sequence[int]) -> None:
-        """These rows go when the import is published."""
-        if ids:
-            marked = self._table.update().values(replaced_in=_PUBLISHED + 1)
-            connection.execute(marked.where(among(connection, self._c.id, ids), self.visible))
-
     def any_staged(self, connection: Connection, identities: Sequence[str]) -> bool:
-        """Whether an import that is not published adds, replaces or withdraws one of these."""
+        """Whether an import that is not published adds or replaces one of these."""
         if not identities:
             return False
         staged = (self._c.added_in > _PUBLISHED) | (self._c.replaced_in > _PUBLISHED)
@@ -91,4 +94,4 @@ class StagedTable:
 
 
 RECORDS = StagedTable(tables.applicants, "last_record_id")
-OUTCOMES = StagedTable(tables.outcomes, "last_outcome_id")
+LOANS = StagedTable(tables.loans, "last_outcome_id")

@@ -22,6 +22,8 @@ class State(Struct, frozen=True):
     last_outcome_id: int
     sends_events: bool
     alarms: tuple[Alarm, ...]
+    allowed_versions: tuple[int, ...]
+    erasures: int
 
 
 _SELECT = sa.select(*(state.c[name] for name in State.__struct_fields__))

@@ -63,6 +63,10 @@ state = sa.Table(
     # Those that stood at the trainer's last check.
     _required("alarms", JsonText),
     _required("last_outcome_id", sa.BigInteger),
+    # Those that clients may pin for real decisions even while they are retired.
+    _required("allowed_versions", JsonText),
+    # An erasure can reword a version's warnings, so caches of versions go by this count.
+    _required("erasures", sa.Integer),
 )
 
 schemas = sa.Table(
@@ -107,22 +111,40 @@ applicants = sa.Table(
     _index_of_present("applicants_by_subject", "subject_id"),
 )
 
-# An outcome has the identity that its application has, or would have, as a historical record.
-# It is kept apart from the record, so that replacing that cannot lose it.
-outcomes = sa.Table(
-    "outcomes",
+# A loan has the identity that its application has, or would have, as a historical record. It is
+# kept apart from the record, so that replacing that cannot lose it. These two tables have long
+# names, because a lender's own database may well have `loans` and `applications`.
+loans = sa.Table(
+    "reported_loans",
     metadata,
     *_staging_columns(),
-    _required("defaulted", sa.Boolean),
-    sa.Column("as_of", sa.Text),
     sa.Column("prediction_id", KEY),
-    _required("from_book", sa.Boolean),
-    sa.Index("outcomes_by_identity", "identity"),
-    _index_of_present("outcomes_by_prediction", "prediction_id"),
+    _required("is_pinned", sa.Boolean),
+    # Its performance reports as JSON, in the order in which they came. They are always read whole.
+    _required("reports"),
+    sa.Index("reported_loans_by_identity", "identity"),
+    _index_of_present("reported_loans_by_prediction", "prediction_id"),
 )
 
-# Ids start with the time, so they also order and date the rows. Erasure empties `input`,
-# `answer` and the lender's ids. `queued` is true for a referral with no review, else null.
+applications = sa.Table(
+    "credit_applications",
+    metadata,
+    sa.Column("external_id", KEY, primary_key=True),
+    sa.Column("subject_id", KEY),
+    sa.Column("key_id", sa.Text),
+    _required("latest_id", KEY),
+    sa.Column("approval_id", KEY),
+    sa.Column("reviewed_id", KEY),
+    _required("declined_by_officer", sa.Boolean),
+    sqlite_with_rowid=False,
+)
+
+# Hashes of what was erased, by which an import leaves it out.
+erased_ids = sa.Table("erased_ids", metadata, sa.Column("digest", KEY, primary_key=True))
+
+# Ids start with the time, so they date the rows and order lists. Erasure empties `input`, `answer`
+# and the lender's ids. `queued` is true for a referral that waits for an officer, and `trial` for a
+# trial. Both are otherwise null.
 predictions = sa.Table(
     "predictions",
     metadata,
@@ -136,6 +158,9 @@ predictions = sa.Table(
     sa.Column("queued", sa.Boolean),
     sa.Column("input", JsonText),
     sa.Column("answer", JsonText),
+    sa.Column("trial", sa.Boolean),
+    sa.Column("supersedes", KEY),
+    _index_of_present("predictions_by_earlier", "supersedes"),
     sa.Index("predictions_by_version", "model_version", "decision", "id"),
     sa.Index("predictions_by_key", "key_id", "id"),
     _index_of_present("predictions_by_external_id", "external_id", "id"),
@@ -157,7 +182,12 @@ reviews = sa.Table(
     sa.Column("key_id", sa.Text),
     # The historical record that it made. That keeps its id when its external_id is corrected.
     sa.Column("record_id", sa.BigInteger),
+    # The first later prediction of the application that had a final decision.
+    sa.Column("superseded_by", KEY),
+    # When its verdict was first final. That is the date of the loan.
+    sa.Column("decided_at", sa.Text),
     sa.Index("reviews_by_time", "created_at"),
+    _index_of_present("reviews_by_record", "record_id"),
 )
 
 # The outbox of webhooks. A row is written with the change that it tells of, and goes once sent.

@@ -1,14 +1,18 @@
-"""Versions, which are never updated, and the history of which was live."""
+"""Versions, which only an erasure may reword, and the history of which was live."""
+
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from service.domain import clock
 from service.domain.checks import Json
 from service.domain.errors import NotFound
+from service.domain.notices import Notice
 from service.domain.structs import recast
+from service.domain.training.options import RiskOptions
 from service.domain.versions.formats import read_summary, read_version
 from service.domain.versions.version import ModelVersion, Promotion, VersionSummary
-from service.store import state
+from service.store import state, tables
 from service.store.database import Connection
 from service.store.paging import Page, fetch, newest_first, page_of
 from service.store.tables import promotions, versions
@@ -49,6 +53,19 @@ def live(connection: Connection) -> ModelVersion | None:
     return read(connection, number) if number else None
 
 
+def live_risk_options(connection: Connection) -> RiskOptions:
+    """They hold the definition of default that lists and replies go by."""
+    query = sa.select(versions.c.summary).where(versions.c.version == tables.state.c.live_version)
+    return read_summary(x).options.risk if (x := connection.scalar(query)) else RiskOptions()
+
+
+def replace_warnings(connection: Connection, number: int, warnings: Sequence[Notice]) -> None:
+    own = versions.c.version == number
+    stored = connection.execute(sa.select(versions.c.summary, versions.c.document).where(own)).one()
+    summary, document = (x | {"warnings": warnings} for x in stored)
+    connection.execute(versions.update().where(own).values(summary=summary, document=document))
+
+
 def summaries(connection: Connection, limit: int, cursor: int | None) -> Page[VersionSummary]:
     query = newest_first(sa.select(versions.c.summary), versions.c.version, limit, cursor)
     found = [read_summary(summary) for summary in connection.scalars(query)]
@@ -61,6 +78,12 @@ def every_summary(connection: Connection) -> list[VersionSummary]:
 
 def was_live(connection: Connection, number: int) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(promotions.c.version == number))))
+
+
+def was_rolled_back(connection: Connection, number: int) -> bool:
+    """Whether that is how its last time as the live version ended."""
+    ends = sa.select(promotions.c.action).where(promotions.c.previous_version == number)
+    return bool(connection.scalar(ends.order_by(promotions.c.id.desc()).limit(1)) == "rollback")
 
 
 def step(connection: Connection, promotion_id: int | None = None) -> Step | None:

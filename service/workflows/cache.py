@@ -29,14 +29,15 @@ class _Snapshot(NamedTuple):
     state: state.State
     # By the hash of the key. Emptied whenever a key is revoked.
     callers: dict[str, Caller]
+    # By the number of a version that was pinned.
+    is_retired: dict[int, bool]
 
 
 class Cache:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._last: _Snapshot | None = None
-        self._ever_live: set[int] = set()
-        # Versions and schemas never change, so these need no expiry.
+        # What decides never changes, so these need no expiry.
         self._version = lru_cache(16)(self._read_version)
         self._decider = lru_cache(16)(self._new_decider)
         self._reader = lru_cache(16)(self._new_reader)
@@ -48,13 +49,18 @@ class Cache:
         with self._database.read() as connection:
             current = state.read(connection)
         same_keys = last and last.state.key_revision == current.key_revision
-        fresh = _Snapshot(now + _FRESH_SECONDS, current, last.callers if last and same_keys else {})
+        callers = last.callers if last and same_keys else {}
+        fresh = _Snapshot(now + _FRESH_SECONDS, current, callers, {})
         self._last = fresh
         return fresh
 
     @property
     def live_version(self) -> int | None:
         return self._snapshot().state.live_version
+
+    @property
+    def allowed_versions(self) -> tuple[int, ...]:
+        return self._snapshot().state.allowed_versions
 
     @property
     def standing_alarms(self) -> tuple[Alarm, ...]:
@@ -78,27 +84,38 @@ class Cache:
         return callers[secret_hash]
 
     def was_live(self, number: int) -> bool:
-        if number not in self._ever_live:
-            with self._database.read() as connection:
-                if versions.was_live(connection, number):
-                    self._ever_live.add(number)
-        return number in self._ever_live
+        with self._database.read() as connection:
+            return versions.was_live(connection, number)
+
+    def is_retired(self, number: int) -> bool:
+        """Whether deciding by this version would get round the live one. Allowing it ends that."""
+        _, current, _, known = self._snapshot()
+        if number not in known:
+            policy, live = self.version(number).policy, current.live_version
+            if number == live or number in current.allowed_versions:
+                known[number] = False
+            elif not live or policy != self.version(live).policy or not self.was_live(number):
+                known[number] = True
+            else:
+                with self._database.read() as connection:
+                    known[number] = versions.was_rolled_back(connection, number)
+        return known[number]
 
     def reader(self, number: int) -> ApplicantReader:
         return self._reader(number, self._snapshot().state.schema_id)
 
     def version(self, version: int | None) -> ModelVersion:
-        return self._version(self.number(version))
+        return self._version(self.number(version), self._snapshot().state.erasures)
 
     def decider(self, version: int | None) -> Decider:
         return self._decider(self.number(version))
 
-    def _read_version(self, number: int) -> ModelVersion:
+    def _read_version(self, number: int, erasures: int) -> ModelVersion:
         with self._database.read() as connection:
             return versions.read(connection, number)
 
     def _new_decider(self, number: int) -> Decider:
-        return Decider(self._version(number))
+        return Decider(self.version(number))
 
     def _new_reader(self, number: int, schema_id: int | None) -> ApplicantReader:
         with self._database.read() as connection:

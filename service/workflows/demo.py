@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from msgspec.structs import asdict
 
+from service.domain import clock
 from service.domain.access import Caller
-from service.domain.book.outcomes import Outcome
+from service.domain.book.loans import Loan
+from service.domain.book.outcomes import PerformanceReport
 from service.domain.book.records import SYNTHETIC_PREFIX, content_of, named_identity
 from service.domain.book.synthetic import months_to_default, synthetic_records
 from service.domain.deciding.prediction import Prediction
@@ -17,11 +19,12 @@ from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import recast
 from service.domain.training.options import training_options
-from service.store import applicants, audit, keys, predictions, schemas, state
-from service.store.staging import OUTCOMES, RECORDS
+from service.store import applicants, applications, audit, keys, loans, predictions, schemas, state
+from service.store.staging import LOANS, RECORDS
 from service.workflows.access.keys import revoke_key
 from service.workflows.book.records import put
 from service.workflows.installation import Installation
+from service.workflows.scoring.submissions import Submissions
 from service.workflows.versions.retrain import retrain
 
 KEY = {"name": "demo", "role": "officer"}
@@ -55,7 +58,9 @@ def install(installation: Installation, caller: Caller) -> None:
             raise Conflict(
                 "not_empty", "This database has a book of its own, so the demo was not added."
             )
-        audit.add(connection, caller, "demo_added", **asdict(put(connection, records, defaults)))
+        audit.add(
+            connection, caller, "demo_added", **asdict(put(connection, records, defaults).counts)
+        )
     options = training_options({"promote": True, "note": "Synthetic demo"})
     _add_past_loans(installation, retrain(installation, caller, options).model_version)
 
@@ -70,34 +75,36 @@ def _add_past_loans(installation: Installation, version: int) -> None:
     decider, now = installation.cache.decider(version), datetime.now(UTC)
     decisions = decider.decide(matrix_of(decider.schema, asked))
     ages = np.linspace(*_DAYS_AGO, len(asked)).tolist()
-    rows, outcomes = list[predictions.Row](), {}
+    made_up, granted = [], {}
     for applicant, decision, days, months in zip(
         asked, decisions, ages, months_to_default(asked, seed=1), strict=True
     ):
         decided, name = now - timedelta(days), applicant["external_id"]
         [identity], moment = new_ids(1, int(decided.timestamp()) * 10**9)
         made = {"id": identity, "external_id": name, "model_version": version, "created_at": moment}
-        prediction = recast(decision, Prediction, **made, recorded=True)
-        rows += predictions.rows_of([prediction], [applicant], _MADE_UP)
+        made_up.append(recast(decision, Prediction, **made, recorded=True))
         if decision.decision == "approve":
             known_on = decided + timedelta(min(months * _DAYS_TO_A_MONTH, days))
             defaulted = months * _DAYS_TO_A_MONTH < days
-            outcomes[named_identity(name)] = Outcome(
-                defaulted, f"{known_on.date()}", identity, False
-            )
+            report = PerformanceReport(defaulted, None, f"{known_on.date()}", clock.now())
+            granted[named_identity(name)] = Loan(identity, False, (report,))
     with installation.database.write() as connection:
         state.lock(connection)
-        predictions.delete_made_by(connection, _MADE_UP)
-        predictions.add(connection, rows)
-        OUTCOMES.put(connection, outcomes, {}, staged=False)
+        applications.forget(connection, predictions.delete_made_by(connection, _MADE_UP))
+        submissions = Submissions(connection, ((x.external_id, None) for x in made_up))
+        made_up = [
+            submissions.add(Caller(_MADE_UP, "demo", "admin"), x, None, None) for x in made_up
+        ]
+        submissions.store(predictions.rows_of(made_up, asked, [None] * len(asked), _MADE_UP))
+        loans.put(connection, granted, {}, staged=False)
 
 
 def remove(installation: Installation, caller: Caller) -> int:
     with installation.database.write() as connection:
         state.lock(connection)
         removed = RECORDS.delete_named(connection, SYNTHETIC_PREFIX)
-        OUTCOMES.delete_named(connection, SYNTHETIC_PREFIX)
-        predictions.delete_made_by(connection, _MADE_UP)
+        LOANS.delete_named(connection, SYNTHETIC_PREFIX)
+        applications.forget(connection, predictions.delete_made_by(connection, _MADE_UP))
         audit.add(connection, caller, "demo_removed", records=removed)
         open_keys = [key for key in keys.every(connection) if not key.revoked_at]
     for key in open_keys:

@@ -32,8 +32,11 @@ OF_TRAINING = 1e-9
 AFTER_A_REVIEW = (
     r"models/(7|live)/.*fingerprint$|/v1/models(\?limit=2)?/content/items/[01]/data/fing"
 )
+# The amounts lent and lost now follow each version's own lines.
+LENT = r"/repayment/.*/(total|defaulted)_line$"
+FORMAT = r"/format$"
 # By release, the places in its replies that have changed on purpose since.
-CHANGED = {FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL], LATEST: []}
+CHANGED = {FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL], LATEST: [LENT, FORMAT]}
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(

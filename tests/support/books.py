@@ -9,8 +9,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from service.domain import clock
 from service.domain.book.arrays import read_book, read_loans
 from service.domain.book.imports import ReadOptions
+from service.domain.book.outcomes import DAYS_PAST_DUE, PerformanceReport, outcome_of
 from service.domain.book.records import content_of
 from service.domain.book.synthetic import months_to_default, synthetic_records
 from service.domain.deciding.decider import Decider
@@ -85,6 +87,23 @@ def repaid_book(count=1500, seed=0):
     ]
 
 
+def outcome(defaulted, as_of):
+    return outcome_of([PerformanceReport(defaulted, None, as_of, clock.now())], DAYS_PAST_DUE)
+
+
+def known_on(day):
+    """The loans of `club_dated` as they were known on that day, each with its eventual fate."""
+    rows = csv.DictReader(csv_path("club_dated.outcomes").read_text().splitlines())
+    fates = {x["external_id"]: x["as_of"] for x in rows if x["defaulted"] == "true"}
+    return [
+        row
+        | {"defaulted": (failed := fates.get(row["external_id"], "never")) <= day}
+        | {"as_of": min(failed, day), "eventually": failed != "never"}
+        for row in records_of("club_dated")
+        if row["decided_at"][:10] <= day
+    ]
+
+
 def arrays(schema, records):
     """The book and its loans, with ids from 1. A record's `as_of` dates its outcome."""
     rows = [
@@ -92,7 +111,7 @@ def arrays(schema, records):
         for index, record in enumerate(records)
     ]
     loans = [
-        (*row, row[0], record["defaulted"], record.get("as_of"))
+        (*row, row[0], outcome(record["defaulted"], record.get("as_of")))
         for row, record in zip(rows, records, strict=True)
         if record.get("defaulted") is not None
     ]

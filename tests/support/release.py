@@ -15,8 +15,10 @@ FIRST, LATEST = COMMITS = ("0460b62", "323da13")
 NO_HISTORY = "needs the released commits: clone the repository with its history"
 
 _LAUNCHER = """#!{python}
-import sys
+import os, sys
 sys.path.insert(0, {folder!r})
+# For the processes that it starts.
+os.environ["PYTHONPATH"] = {folder!r}
 import service.cli
 assert service.cli.__file__.startswith({folder!r})
 service.cli.main()

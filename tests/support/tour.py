@@ -27,10 +27,10 @@ TENSORS = [
 ]
 RETRIED = [
     ("/v1/predictions", APPLICANTS[0]),
-    ("/v1/predictions?explain=true&version=1", APPLICANTS[3]),
+    ("/v1/predictions?explain=true&version=4", APPLICANTS[3]),
     ("/v1/predictions/batch", {"applicants": APPLICANTS}),
     ("/v2/models/creditline/infer?explain=true", {"inputs": TENSORS}),
-    ("/v2/models/creditline/versions/1/infer", {"inputs": TENSORS, "id": "mine"}),
+    ("/v2/models/creditline/versions/4/infer", {"inputs": TENSORS, "id": "mine"}),
 ]
 # Every key that a policy has, given as people write them: whole numbers, defaults, empty lists.
 POLICIES = [
@@ -133,6 +133,7 @@ class Tour:
         self.ask("POST", "/v1/admin/models/import", MODEL | {"note": "edited"})
         self.decide()
         self.ask("POST", "/v1/predictions?record=false&explain=true", APPLICANTS[5])
+        self.ask("POST", "/v1/predictions?record=false&version=1", APPLICANTS[5])
         self.ask("POST", "/v1/predictions", APPLICANTS[5] | {"home": "cave"})
         self.ask("POST", "/v1/predictions", {}, headers={"Authorization": "Bearer nobody"})
         self.ask("POST", "/v2/models/creditline/infer", {"inputs": TENSORS[1:]})

@@ -1,14 +1,16 @@
 """The historical records as arrays."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from service.domain.book.records import SYNTHETIC_PREFIX
+from service.domain.book.outcomes import Outcome
+from service.domain.book.records import SYNTHETIC_PREFIX, subject_identity
+from service.domain.book.seasoning import Ages
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of_texts
 from service.learning.arrays import Floats, Ints, Mask, by_column, row_blocks
@@ -27,6 +29,9 @@ class Book:
     # Uniform on [0, 1), and the same for all of a person's records. A low draw is held out.
     draw: Floats
     synthetic: Mask
+    # How many records have these very fields, and the one draw that they share.
+    copies: Ints
+    shared_draw: Floats
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -65,15 +70,31 @@ class Loans(Book):
     """The applications that have an outcome. One that only the service knows has the id 0."""
 
     outcome_ids: NDArray[np.int64]
+    # These four are the members of `Outcome`.
     defaulted: Mask
-    # The day of the default, or the last on which the loan was known to be sound.
     known_on: NDArray[np.datetime64]
+    is_dated: Mask
+    first_known_on: NDArray[np.datetime64]
+    # These two are 1 until `loan_sample` sets them: the share of its risk that a loan has had the
+    # time to show, and how many of the lender's loans it stands for.
+    exposure: Floats
+    weights: Floats
+
+    def ages(self) -> Ages:
+        outcomes = (getattr(self, name) for name in Outcome._fields)
+        return Ages.of(self.decided_at, *outcomes)
+
+    @property
+    def weighted_exposure(self) -> Floats:
+        """What a count of defaults is divided by, to give a rate over the whole horizon."""
+        return self.exposure * self.weights
 
 
 AnyBook = TypeVar("AnyBook", bound=Book)
 Page = Sequence[Sequence[Any]]
 # Where a page's row has the fields, as JSON text.
 _FIELDS = 7
+_LEAST_DISTINCT_RECORDS, _MOST_COPIES = 50, 20
 _Columns = tuple[NDArray[Any], ...]
 
 
@@ -88,7 +109,7 @@ def read_book(schema: Schema, pages: Iterable[Page]) -> Book:
 
 
 def read_loans(schema: Schema, pages: Iterable[Page]) -> Loans:
-    """Each row is as for a book, and then has the outcome's id, `defaulted` and its day."""
+    """Each row is as for a book, and then has the loan's id and its `Outcome`."""
     return _read(Loans, _loan_columns, schema, pages)
 
 
@@ -105,20 +126,40 @@ def _read(
         for buffer, column in zip(buffers, columns_of(schema, page), strict=True):
             buffer += column.tobytes()
     order = np.argsort(np.frombuffer(buffers[0], np.uint64))
-    return kind(
+    book = kind(
         *(
             np.ndarray((len(order), *like.shape[1:]), like.dtype, buffer).take(order, axis=0)
             for buffer, like in zip(buffers[1:], empty[1:], strict=True)
         )
     )
+    return _with_copies(book)
+
+
+def _with_copies(book: AnyBook) -> AnyBook:
+    """On the way in, `copies` holds a hash of each record's fields."""
+    _, group, sizes = np.unique(book.copies, return_inverse=True, return_counts=True)
+    # Where the fields take few values, records agree by chance and are no copies.
+    most = max(_MOST_COPIES, len(book) // 100) if len(sizes) >= _LEAST_DISTINCT_RECORDS else 1
+    copies = np.where(sizes[group] <= most, sizes[group], 1)
+    rows, shared = np.flatnonzero(copies > 1), book.draw.copy()
+    # The copy whose draw counts is chosen by the draw's last digits, which favours neither side.
+    rows = rows[np.argsort(book.draw[rows] * 2**26 % 1)]
+    _, first, own = np.unique(group[rows], return_index=True, return_inverse=True)
+    shared[rows] = book.draw[rows[first]][own]
+    return replace(book, copies=copies, shared_draw=shared)
 
 
 def _loan_columns(schema: Schema, page: Page) -> _Columns:
+    outcomes = list(zip(*(row[-1] for row in page), strict=True)) or [()] * len(Outcome._fields)
     return (
-        *_columns(schema, [row[:-3] for row in page]),
-        np.array([row[-3] for row in page], np.int64),
-        np.array([row[-2] for row in page], bool),
-        np.array([row[-1] for row in page], "datetime64[D]"),
+        *_columns(schema, [row[:-2] for row in page]),
+        np.array([row[-2] for row in page], np.int64),
+        *(
+            np.array(x, kind)
+            for x, kind in zip(outcomes, ("bool", "datetime64[D]") * 2, strict=True)
+        ),
+        np.ones(len(page)),
+        np.ones(len(page)),
     )
 
 
@@ -130,7 +171,7 @@ def _columns(schema: Schema, page: Page) -> _Columns:
     order = _hashes(identities)
     draw = order.copy()
     draw[[subject is not None for subject in subjects]] = _hashes(
-        "subject:" + subject for subject in subjects if subject is not None
+        subject_identity(subject) for subject in subjects if subject is not None
     )
     return (
         order,
@@ -141,18 +182,14 @@ def _columns(schema: Schema, page: Page) -> _Columns:
         np.array([moment[:-1] if moment else "NaT" for moment in moments], "datetime64[s]"),
         (draw >> np.uint64(11)) / 2.0**53,
         np.array([bool(name and name.startswith(SYNTHETIC_PREFIX)) for name in external_ids], bool),
+        np.array([hash((x, text)) for x, text in zip(subjects, texts, strict=True)], np.intp),
+        np.zeros(len(ids)),
     )
 
 
-def without_fields(pages: Iterable[Page]) -> Iterator[Page]:
-    """For choosing rows first, and reading only their fields with `with_fields`."""
-    for page in pages:
-        yield [(*row[:_FIELDS], "{}", *row[_FIELDS + 1 :]) for row in page]
-
-
 def with_fields(rows: AnyBook, schema: Schema, pages: Iterable[Page]) -> AnyBook:
-    """The pages hold these rows, and may hold others."""
-    ids, id_at = (rows.outcome_ids, -3) if isinstance(rows, Loans) else (rows.ids, 0)
+    """For rows that were chosen without their fields. The pages hold them, and may hold others."""
+    ids, id_at = (rows.outcome_ids, -2) if isinstance(rows, Loans) else (rows.ids, 0)
     places = {row_id: place for place, row_id in enumerate(ids.tolist())}
     values = np.empty((len(rows), len(schema.columns)))
     for page in pages if places else ():

@@ -33,6 +33,7 @@ class ImportShape(FormatShape):
     ignore_unknown = Flag()
     dry_run = Flag()
     skip_invalid = Flag()
+    correct = Flag(metadata={"description": "Replace the history of each loan that is named."})
 
 
 class ReadOptions(Struct, frozen=True, omit_defaults=True):
@@ -63,6 +64,7 @@ class ImportOptions(ReadOptions, frozen=True):
     dry_run: bool | None = None
     skip_invalid: bool | None = None
     merge: bool | None = None
+    correct: bool | None = None
 
 
 class CellExample(Struct, frozen=True):

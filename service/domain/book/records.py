@@ -93,8 +93,18 @@ def named_identity(external_id: str) -> str:
     return "id:" + external_id
 
 
+def prediction_identity(prediction_id: str) -> str:
+    """For the record and the loan of a prediction that no external_id can stand for."""
+    return "review:" + prediction_id
+
+
+def subject_identity(subject_id: str) -> str:
+    return "subject:" + subject_id
+
+
 def external_id_in(identity: str) -> str | None:
-    return identity.removeprefix("id:") if identity.startswith("id:") else None
+    # Where two stored ids turned out to be one, a migration put spaces after the second.
+    return identity.removeprefix("id:").rstrip() if identity.startswith("id:") else None
 
 
 def digest(content: Content) -> str:

@@ -1,11 +1,12 @@
 """A decision as it was given out and put on record."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from service.domain.book.outcomes import LoanOutcome
 from service.domain.checks import Json
 from service.domain.deciding.decision import Decision, Verdict
-from service.domain.deciding.review import Final, FinalVerdict, Review
+from service.domain.deciding.review import Final, FinalVerdict, Review, Ruling
 
 
 class Prediction(Decision, frozen=True, kw_only=True):
@@ -16,6 +17,10 @@ class Prediction(Decision, frozen=True, kw_only=True):
     model_version: int
     created_at: str
     recorded: bool
+    # Made by a retired version. It is on record, but no applicant is to be told it.
+    trial: bool = False
+    # The period that `default_probability` covers.
+    horizon_months: int | None = None
 
 
 class RecordedPrediction(Prediction, frozen=True, kw_only=True):
@@ -25,11 +30,13 @@ class RecordedPrediction(Prediction, frozen=True, kw_only=True):
     subject_id: str | None
     input: Json
     review: Review | None
-    # Null for a referral that no officer has settled.
+    # Null for a trial, and for a referral that no officer has settled.
     final: Final | None
     # The later prediction for the same application that counts in this one's place.
     superseded_by: str | None
     outcome: LoanOutcome | None
+    # The prediction for the same application that came before this one.
+    supersedes: str | None
 
     @property
     def ruling_count(self) -> int:
@@ -40,6 +47,20 @@ class RecordedPrediction(Prediction, frozen=True, kw_only=True):
     def standing(self) -> Final | None:
         """Its final decision if that counts. An application has at most one that does."""
         return None if self.superseded_by else self.final
+
+    def first_told(self, ruling: Ruling) -> str:
+        """When this verdict was first final. Confirming a loan does not date it anew."""
+        if self.decision == ruling.decision:
+            return self.created_at
+        earlier = (*self.review.history, self.review) if self.review else ()
+        return next(x.created_at for x in (*earlier, ruling) if x.decision == ruling.decision)
+
+    def without_notes(self) -> "RecordedPrediction":
+        """Who reviewed it, and what they wrote for their colleagues, are left empty."""
+        if not (review := self.review):
+            return self
+        history = tuple(replace(x, note="", officer="") for x in review.history)
+        return replace(self, review=replace(review, note="", officer="", history=history))
 
 
 class PredictionFilters(Struct, frozen=True):

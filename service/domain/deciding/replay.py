@@ -2,6 +2,7 @@
 
 from msgspec import UNSET, Struct
 
+from service.domain.deciding.application import DECLINED_BY_OFFICER, after_officers_decline
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.decision import Decision
 from service.domain.deciding.prediction import RecordedPrediction
@@ -23,6 +24,8 @@ class Replay(Struct, frozen=True):
 
 def replay(stored: RecordedPrediction, decider: Decider) -> Replay:
     [replayed] = decider.decide(matrix_of(decider.schema, [stored.input]))
+    if DECLINED_BY_OFFICER.code in (x.code for x in stored.reasons if x.kind == "policy"):
+        replayed = after_officers_decline(replayed)
     unexplained = dict.fromkeys(("contributions", "would_change", "would_change_text"), UNSET)
     recorded = recast(stored, Decision, **unexplained)
     differences = tuple(

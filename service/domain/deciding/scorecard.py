@@ -91,6 +91,10 @@ class RiskModel(LinearModel, frozen=True):
     # The riskiest first. Each is of the training loans just below its `from_score`.
     references: tuple[Reference, ...]
     borrowers: Borrowers
+    # The period that its probability covers. None where the loans' dates do not tell.
+    horizon_months: int | None = None
+    # By whole month on book, the share of that period's defaults that have come by then.
+    default_timing: tuple[float, ...] = ()
 
 
 class Scorecard(Struct, frozen=True, kw_only=True):
@@ -103,6 +107,10 @@ class Scorecard(Struct, frozen=True, kw_only=True):
     # The decimal places of the currency's smallest unit. Format 1 has none.
     currency_digits: int | None = None
     risk: RiskModel | None = None
+
+    @property
+    def horizon_months(self) -> int | None:
+        return self.risk.horizon_months if self.risk else None
 
     @property
     def models(self) -> dict[ModelName, LinearModel]:

@@ -1,4 +1,4 @@
-"""The risk that recorded decisions predicted, against the defaults that followed."""
+"""The risk that was predicted for granted loans, against the defaults that followed."""
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from service.domain.book.maturity import USUAL_MONTHS, maturity
+from service.domain.book.outcomes import Outcome
+from service.domain.book.seasoning import LEAST_EXPOSURE, USUAL_MONTHS, Ages, seasoning
+from service.domain.deciding.scorecard import RiskModel
 from service.domain.oversight.monitoring import Alarm
+from service.domain.oversight.vintages import Vintage, vintages
 from service.domain.structs import recast
 from service.learning import metrics
 from service.learning.arrays import Floats, Ints, Mask
 
 ALARM_CODES = ("more_defaults", "fewer_defaults")
-# Many groups are tested, so an alarm takes three standard deviations. It also takes a gap of a
-# tenth, because on a large book any model is off by more than chance.
-_ALARM_DEVIATIONS, _ALARM_GAP = 3, 0.1
 
 
 class Forecast(Struct, frozen=True):
@@ -31,14 +31,15 @@ class Forecast(Struct, frozen=True):
 class DecidedLoan(NamedTuple):
     version: int
     decided_on: str
-    defaulted: bool
-    known_on: str | None
+    outcome: Outcome
     forecast: Forecast
     # Whether the final decision was an approval.
     is_granted: bool = True
 
 
 class BacktestFigures(Struct, frozen=True):
+    """Both rates are for the time that the loans have run so far, within the performance window."""
+
     loans: int
     defaults: int
     predicted_rate: float | None
@@ -47,16 +48,18 @@ class BacktestFigures(Struct, frozen=True):
     observed_low: float | None
     observed_high: float | None
     auc: float | None
-    # Under a horizon in months these are not among `loans`. With none they are.
+    # The unseasoned ones among `loans` and `defaults`.
     young_loans: int
     young_defaults: int
-    # Over a tenth of `loans` are young, or all were left out, so the rate is not known yet.
+    # Over a tenth of `loans` are unseasoned, so the rates will still rise.
     too_young: bool
     alarm: bool
 
 
 class VersionFigures(BacktestFigures, frozen=True):
     model_version: int
+    # The performance window. None where every default counts.
+    horizon_months: int | None
 
 
 class GradeFigures(BacktestFigures, frozen=True):
@@ -76,71 +79,78 @@ class Backtest(BacktestFigures, frozen=True):
     without_probability: int
     # The final approvals that have no outcome. If those are the sound ones, the rate is too high.
     without_outcome: int
-    # The outcomes of applications that were not finally approved. They are among `loans`.
+    # The outcomes of applications that were not finally approved. They are in no other figure.
     not_granted: int
+    not_granted_defaults: int
     # Those that came after the horizon, and so count as good loans.
     late_defaults: int
+    vintages: tuple[Vintage, ...]
 
 
 @dataclass(frozen=True)
 class _Loans:
     probabilities: Floats
     is_bad: Mask
+    exposure: Floats
     is_young: Mask
-    counts: Mask
-    is_granted: Mask
+    # Whether `exposure` is known well enough to tell that there are too few defaults.
+    is_settled: Mask
 
     def take(self, rows: Mask | Ints) -> "_Loans":
         return _Loans(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def gap(self) -> int:
-        """1 if there are clearly more defaults than predicted, -1 if clearly fewer, else 0."""
-        if not len(self.is_bad) or np.isnan(rate := float(self.probabilities.mean())):
-            return 0
-        defaults, loans = int(self.is_bad.sum()), len(self.is_bad)
-        distance = metrics.surprise(defaults, loans, rate)
-        is_wide = abs(defaults / loans - rate) > _ALARM_GAP * rate
-        return int(np.sign(distance)) if is_wide and abs(distance) > _ALARM_DEVIATIONS else 0
+    @property
+    def expected(self) -> Floats:
+        return self.probabilities * self.exposure
 
     def alarm(self, name: str) -> Alarm | None:
-        """A young loan may still default. So it can show that a group is worse, never better."""
-        # Where none of the others defaulted, they never had a loan, and must not dilute the rate.
-        real = self if self.is_bad[~self.is_granted].any() else self.take(self.is_granted)
-        mature = real.take(~real.is_young)
-        for loans, ways in ((mature, (1, -1)), (real, (1,))):
-            if (way := loans.gap()) in ways:
-                which = " that have run their time" * bool(loans is mature and real.is_young.any())
+        """Defaults may come later than they used to. So young loans can only look worse."""
+        settled = self.take(self.is_settled)
+        # The timing can make a first default look impossible, so one is always allowed for.
+        for loans, least, ways in ((settled, 0, (1, -1)), (self, 1, (1,))):
+            expected = max(float(loans.expected.sum()), least)
+            size = len(loans.is_bad)
+            if size and (way := metrics.gap(int(loans.is_bad.sum()), size, expected)) in ways:
+                which = " that have run their time" * (size < len(self.is_bad))
                 detail = (
-                    f"{name[0].upper() + name[1:]}: {loans.is_bad.mean():.1%} of "
-                    f"{len(loans.is_bad):,} loans{which} defaulted, against "
-                    f"{loans.probabilities.mean():.1%} predicted."
+                    f"{name[0].upper() + name[1:]}: {loans.is_bad.mean():.1%} of {size:,} "
+                    f"loans{which} defaulted, against {loans.expected.mean():.1%} predicted."
                 )
                 return Alarm(ALARM_CODES[way < 0], None, detail, group=name)
         return None
 
 
 def _figures(loans: _Loans, name: str, alarms: list[Alarm]) -> BacktestFigures:
-    if (has_forecast := ~np.isnan(loans.probabilities)).any():
+    if is_scored := (has_forecast := ~np.isnan(loans.probabilities)).any():
         loans = loans.take(has_forecast)
-    if alarm := loans.alarm(name):
+    if alarm := loans.alarm(name) if is_scored else None:
         alarms.append(alarm)
-    counted = loans.take(loans.counts)
-    size, defaults = len(counted.is_bad), int(counted.is_bad.sum())
+    size, defaults = len(loans.is_bad), int(loans.is_bad.sum())
     low, high = metrics.wilson(defaults, size) if size else (None, None)
-    is_scored = has_forecast.any()
     return BacktestFigures(
         loans=size,
         defaults=defaults,
-        predicted_rate=metrics.mean(counted.probabilities) if is_scored else None,
-        observed_rate=metrics.mean(counted.is_bad),
+        predicted_rate=metrics.mean(loans.expected) if is_scored else None,
+        observed_rate=metrics.mean(loans.is_bad),
         observed_low=low,
         observed_high=high,
-        auc=metrics.ranking(counted.probabilities, counted.is_bad)[0] if is_scored else None,
+        auc=metrics.ranking(loans.probabilities, loans.is_bad, loans.exposure)[0]
+        if is_scored
+        else None,
         young_loans=int(loans.is_young.sum()),
         young_defaults=int((loans.is_young & loans.is_bad).sum()),
-        too_young=bool(counted.is_young.sum() > size / 10 if size else loans.is_young.any()),
+        too_young=bool(loans.is_young.sum() > size / 10),
         alarm=bool(alarm),
     )
+
+
+def _timing(risk: RiskModel | None, ages: Ages) -> tuple[float, ...]:
+    """When the defaults that a model predicts come. If it does not know, these loans may tell."""
+    if not risk or risk.default_timing:
+        return risk.default_timing if risk else ()
+    found = seasoning(ages, risk.horizon_months)
+    is_long_enough = found and found.horizon_months >= (risk.horizon_months or USUAL_MONTHS)
+    return found.timing if found and is_long_enough else ()
 
 
 def _groups(keys: Ints) -> Iterator[tuple[int, Mask]]:
@@ -148,29 +158,50 @@ def _groups(keys: Ints) -> Iterator[tuple[int, Mask]]:
 
 
 def backtest(
-    decided: Iterable[DecidedLoan], months_of: Callable[[int], int | None], without_outcome: int
+    decided: Iterable[DecidedLoan],
+    risk_of: Callable[[int], RiskModel | None],
+    months: int | None,
+    without_outcome: int,
 ) -> Backtest:
-    """`months_of` gives a version's horizon, or None if every outcome counts."""
-    wholes, chances, dates = array("q"), array("d"), bytearray()
+    """`risk_of` gives a version's risk model, and `months` may shorten its performance window."""
+    wholes, chances, dates, not_granted = array("q"), array("d"), bytearray(), bytearray()
     grade_numbers: dict[str | None, int] = {None: 0}
-    for version, decided_on, defaulted, known_on, forecast, is_granted in decided:
+    for version, decided_on, outcome, forecast, is_granted in decided:
+        if not is_granted:
+            not_granted.append(outcome.defaulted)
+            continue
         grade = grade_numbers.setdefault(forecast.grade, len(grade_numbers))
-        wholes.extend((version, grade, months_of(version) or 0, defaulted, is_granted))
+        wholes.extend((version, grade, outcome.defaulted, outcome.is_dated))
         chances.append(np.nan if (x := forecast.default_probability) is None else x)
-        dates += (decided_on + (known_on or "NaT").ljust(10, "\0")).encode()
-    versions, grades, horizons, defaults, granted = np.array(wholes, np.intp).reshape(-1, 5).T
-    days, known = np.frombuffer(dates, "S10").astype("datetime64[D]").reshape(-1, 2).T
-    has_horizon = horizons > 0
-    is_late, is_young = maturity(
-        days, known, defaults > 0, np.where(has_horizon, horizons, USUAL_MONTHS)
-    )
-    is_bad = (defaults > 0) & ~(has_horizon & is_late)
-    loans = _Loans(np.array(chances), is_bad, is_young, ~(has_horizon & is_young), granted > 0)
+        dates += (decided_on + outcome.known_on + outcome.first_known_on).encode()
+    versions, grades, defaults, dated = np.array(wholes, np.intp).reshape(-1, 4).T
+    days, known, first = np.frombuffer(dates, "S10").astype("datetime64[D]").reshape(-1, 3).T
+    ages, windows = Ages.of(days, defaults > 0, known, dated > 0, first), {}
+    is_late, is_young, is_settled = np.zeros((3, len(days)), bool)
+    exposure = np.ones(len(days))
+    for number, rows in _groups(versions):
+        risk, own = risk_of(number), ages.take(rows)
+        horizon, timing = risk.horizon_months if risk else None, _timing(risk, ages)
+        windows[number] = window = min(filter(None, (months, horizon)), default=None)
+        is_late[rows], is_young[rows] = (
+            own.is_late(window),
+            own.follow_up < (window or USUAL_MONTHS),
+        )
+        if timing:
+            run = np.minimum(own.follow_up, window or np.inf)
+            exposure[rows] = np.interp(run, range(len(timing)), timing).clip(LEAST_EXPOSURE)
+        is_settled[rows] = ~is_young[rows] & (bool(timing) or window == horizon)
+    loans = _Loans(np.array(chances), ages.defaulted & ~is_late, exposure, is_young, is_settled)
 
     alarms: list[Alarm] = []
     whole = _figures(loans, "all loans", alarms)
     by_version = [
-        recast(_figures(loans.take(rows), f"version {n}", alarms), VersionFigures, model_version=n)
+        recast(
+            _figures(loans.take(rows), f"version {n}", alarms),
+            VersionFigures,
+            model_version=n,
+            horizon_months=windows[n],
+        )
         for n, rows in _groups(versions)
     ]
     safest_first = sorted(
@@ -199,6 +230,8 @@ def backtest(
         alarms=tuple(alarms),
         without_probability=int(np.isnan(loans.probabilities).sum()),
         without_outcome=without_outcome,
-        not_granted=int((granted == 0).sum()),
-        late_defaults=int((has_horizon & is_late).sum()),
+        not_granted=len(not_granted),
+        not_granted_defaults=sum(not_granted),
+        late_defaults=int(is_late.sum()),
+        vintages=vintages(days, ages),
     )

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Generic, TypeVar, get_args
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgspec import Struct
 
 from service.domain.book.arrays import Book, Loans
 from service.domain.deciding.decision import Decision, Verdict
+from service.domain.oversight.cutoffs import lent_and_lost
 from service.learning import metrics
 from service.learning.arrays import Floats, Mask
 
@@ -93,7 +95,7 @@ class Repaid(Struct, frozen=True):
     loans: int
     defaults: int
     default_rate: float | None
-    # Of the recorded lines.
+    # Of the lines that the version would grant or, where it has no line model, the recorded ones.
     total_line: float
     defaulted_line: float
 
@@ -125,11 +127,14 @@ def _on_line(estimates: Floats, lines: Floats) -> tuple[Floats, LineAgreement]:
     return losses, LineAgreement(_estimate(losses), rmse, r2)
 
 
-def _on_risk(probabilities: Floats, defaulted: Floats) -> tuple[Floats, RiskAgreement]:
-    losses = (probabilities - defaulted) ** 2
-    return losses, RiskAgreement(
-        _estimate(losses), metrics.ranking(probabilities, defaulted > 0)[0]
+def _on_risk(
+    loans: Loans, probabilities: Floats, defaulted: Floats
+) -> tuple[Floats, RiskAgreement]:
+    losses = (
+        (loans.exposure * probabilities - defaulted) ** 2 * loans.weights / loans.weights.mean()
     )
+    auc, _ = metrics.ranking(probabilities, defaulted > 0, loans.weighted_exposure)
+    return losses, RiskAgreement(_estimate(losses), auc)
 
 
 def _paired(
@@ -154,21 +159,30 @@ def agreement(on_records: Sides, book: Book, on_loans: Sides, loans: Loans) -> A
     return Agreement(
         _paired(scores, book.approved, _on_approval),
         _paired(estimates, book.lines, _on_line),
-        _paired(risks, loans.defaulted.astype(float), _on_risk),
+        _paired(risks, loans.defaulted.astype(float), partial(_on_risk, loans)),
     )
 
 
 def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
-    def repaid(rows: Mask) -> Repaid:
-        bad, lines = loans.defaulted[rows], np.nan_to_num(loans.lines[rows])
-        sums = float(lines.sum()), float(lines[bad].sum())
-        return Repaid(len(bad), int(bad.sum()), metrics.mean(bad), *sums)
+    def repaid(rows: Mask, lines: Floats) -> Repaid:
+        bad = loans.defaulted[rows]
+        default_rate = metrics.rate(bad, loans.weighted_exposure[rows]) if len(bad) else None
+        return Repaid(len(bad), int(bad.sum()), default_rate, *lent_and_lost(loans, lines, rows))
+
+    def lines_of(side: list[Decision]) -> Floats:
+        own = np.array([x.credit_line for x in side], float)
+        return np.nan_to_num(np.where(np.isnan(own), loans.lines, own))
 
     if not len(loans):
         return None
     a, b = (np.array([x.decision for x in side]) for side in on_loans)
-    moves = {name: repaid((a == x) & (b == y)) for name, (x, y) in _MOVES.items()}
-    return Repayment(len(loans), repaid(a == "approve"), repaid(b == "approve"), moves)
+    of_a, of_b = map(lines_of, on_loans)
+    # A loan that flips has the line of the version that comes nearer to granting it.
+    moves = {
+        name: repaid((a == x) & (b == y), of_a if _VERDICTS.index(x) < _VERDICTS.index(y) else of_b)
+        for name, (x, y) in _MOVES.items()
+    }
+    return Repayment(len(loans), repaid(a == "approve", of_a), repaid(b == "approve", of_b), moves)
 
 
 def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> Flips:

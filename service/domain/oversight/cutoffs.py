@@ -10,7 +10,8 @@ from service.domain.book.arrays import Loans
 from service.domain.checks import Number, Shape
 from service.domain.oversight.groups import worst_impact_ratios
 from service.domain.schema.fields import Schema
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, Mask
+from service.learning.metrics import rate
 
 # Round numbers, closest together where lenders set them.
 _THOUSANDTHS = (*range(1, 10), *range(10, 300, 10), *range(300, 500, 20), *range(500, 1001, 50))
@@ -21,7 +22,7 @@ class EconomicsShape(Shape):
     margin = Number(
         load_default=0.1,
         validate=validate.Range(0, 5, error="Must be a fraction from 0 to 5: 0.1 for 10%."),
-        metadata={"description": "What a sound loan earns, as a share of its line."},
+        metadata={"description": "What a good loan earns, as a share of its line."},
     )
     loss_rate = Number(
         load_default=0.7,
@@ -40,6 +41,9 @@ class Kept(Struct, frozen=True):
     sound_line: float
     defaulted_line: float
     worst_impact_ratio: float | None
+    # The sums of the loans' `weights` and `weighted_exposure`. Format 3 counted each loan as 1.
+    weight: float | None = None
+    exposure: float | None = None
 
 
 class Cutoff(Struct, frozen=True):
@@ -66,6 +70,15 @@ class Cutoffs(Struct, frozen=True):
     loans_without_line: int
     items: tuple[Cutoff, ...]
     best: Cutoff
+    # The period that the probabilities, the default rates and the losses cover.
+    horizon_months: int | None
+
+
+def lent_and_lost(loans: Loans, lines: Floats, rows: Mask) -> tuple[float, float]:
+    """The sum of these loans' lines, and the part of that which defaults within the horizon."""
+    lent = float(lines[rows] @ loans.weights[rows])
+    exposed = lines[rows] * loans.weighted_exposure[rows]
+    return lent, lent and lent * rate(lines[rows & loans.defaulted], exposed)
 
 
 def kept_at_each_threshold(schema: Schema, loans: Loans, probabilities: Floats) -> tuple[Kept, ...]:
@@ -77,18 +90,23 @@ def kept_at_each_threshold(schema: Schema, loans: Loans, probabilities: Floats) 
         np.nan_to_num(loans.lines, nan=1),
         worst_impact_ratios(schema, loans.values, masks),
     )
-    return tuple(
-        Kept(
-            threshold,
-            int(kept.sum()),
-            int(loans.defaulted[kept].sum()),
-            float(probabilities[kept].mean()),
-            float(lines[kept & ~loans.defaulted].sum()),
-            float(lines[kept & loans.defaulted].sum()),
-            ratio,
+    exposure, table = loans.weighted_exposure, []
+    for threshold, kept, ratio in zip(thresholds, masks, ratios, strict=True):
+        lent, lost = lent_and_lost(loans, lines, kept)
+        table.append(
+            Kept(
+                threshold,
+                int(kept.sum()),
+                int(loans.defaulted[kept].sum()),
+                float(np.average(probabilities[kept], weights=exposure[kept])),
+                lent - lost,
+                lost,
+                ratio,
+                float(loans.weights[kept].sum()),
+                float(exposure[kept].sum()),
+            )
         )
-        for threshold, kept, ratio in zip(thresholds, masks, ratios, strict=True)
-    )
+    return tuple(table)
 
 
 def priced(table: Sequence[Kept], margin: float, loss_rate: float) -> tuple[Cutoff, ...]:
@@ -97,8 +115,8 @@ def priced(table: Sequence[Kept], margin: float, loss_rate: float) -> tuple[Cuto
             decline_above=kept.decline_above,
             loans=kept.loans,
             defaults=kept.defaults,
-            approval_rate=kept.loans / table[-1].loans,
-            default_rate=kept.defaults / kept.loans,
+            approval_rate=(kept.weight or kept.loans) / (table[-1].weight or table[-1].loans),
+            default_rate=min(kept.defaults / (kept.exposure or kept.loans), 1.0),
             predicted_default_rate=kept.predicted_default_rate,
             total_line=kept.sound_line + kept.defaulted_line,
             profit=margin * kept.sound_line - loss_rate * kept.defaulted_line,

@@ -24,7 +24,7 @@ class Tally(NamedTuple):
     version: int
     decision: Verdict
     reviewed_as: Verdict | None
-    # Neither superseded nor erased.
+    # Neither superseded, erased nor a trial.
     stands: bool
     is_erased: bool
     decisions: int

@@ -18,12 +18,15 @@ class Volumes:
     answers: Counter[Verdict] = field(default_factory=Counter)
     superseded: int = 0
     waiting: int = 0
+    trials: int = 0
     # The final decisions that stand, by verdict and by who gave it.
     final: Counter[tuple[FinalVerdict, str]] = field(default_factory=Counter)
 
     def add(self, item: RecordedPrediction) -> None:
         self.answers[item.decision] += 1
-        if item.superseded_by:
+        if item.trial:
+            self.trials += 1
+        elif item.superseded_by:
             self.superseded += 1
         elif item.final:
             self.final[item.final.decision, item.final.by] += 1

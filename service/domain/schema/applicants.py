@@ -12,11 +12,11 @@ from marshmallow import fields, validate
 from service.domain import limits
 from service.domain.checks import (
     Flag,
+    Id,
     Json,
     Moment,
     Number,
     Shape,
-    Text,
     invalid,
     refuse,
     text_fault,
@@ -31,8 +31,8 @@ _NONE = type(None)
 
 
 class ApplicantShape(Shape):
-    external_id = Text(allow_none=True)
-    subject_id = Text(allow_none=True)
+    external_id = Id(allow_none=True)
+    subject_id = Id(allow_none=True)
 
 
 class RecordShape(ApplicantShape):

@@ -191,3 +191,9 @@ class Schema:
             and divisor.min <= 0,
             is_computed=bool(field.operation),
         )
+
+
+def unmonitored(*schemas: Schema) -> set[str]:
+    """The fields whose values an officer may read. A removed one may have been a trait."""
+    fields = {name for schema in schemas for name in schema.fields}
+    return fields - {name for schema in schemas for name in schema.monitored}

@@ -1,6 +1,6 @@
 """Fit one model to a book's training rows, and measure it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar, final
 
 import numpy as np
@@ -54,7 +54,7 @@ from service.learning.arrays import (
     sigmoid,
 )
 from service.learning.calibration import calibrate
-from service.learning.metrics import mean
+from service.learning.metrics import mean, rate
 from service.learning.models import Classifier, fit_approval, fit_line, fit_risk
 from service.learning.terms import Input, Term
 
@@ -167,9 +167,9 @@ def fitted_approval(
     probabilities = sigmoid(calibration.slope * scores + calibration.offset)
     path_scores = fit.path.signals(_values(schema, book, rows.holdout), _inputs(schema))
     trace = _trace(fit, path_scores, approved[rows.holdout])
-    rate = float(approved[rows.training].mean())
+    approval_rate = float(approved[rows.training].mean())
     inside, outside = (
-        approval_figures(scores[side], probabilities[side], approved[side], rate)
+        approval_figures(scores[side], probabilities[side], approved[side], approval_rate)
         if side.any()
         else None
         for side in rows
@@ -206,21 +206,21 @@ def fitted_risk(
     schema: Schema, sample: LoanSample, applicants: Book, scores: Signal | None
 ) -> FittedRisk:
     """`applicants` are the training records, and `scores` is the approval model."""
-    loans, holdout, trained = sample.loans, sample.holdout, ~sample.holdout
-    bad = loans.defaulted
-    fit = fit_risk(_values(schema, loans, trained), bad[trained], _inputs(schema))
+    loans, trained, censoring = sample.loans, ~sample.holdout, sample.censoring
+    bad, exposure, rows = loans.defaulted, loans.weighted_exposure, _Rows(trained, sample.holdout)
+    fit = fit_risk(
+        _values(schema, loans, trained), bad[trained], _inputs(schema), censoring[trained]
+    )
     seed, weights = fit.weights
-    # Early defaults come without the sound loans of their age. As in a case-control study,
-    # that inflates the odds by one factor, and leaves the other weights right.
-    rows = _Rows(sample.is_measured_in, holdout)
-    weights[0] += np.log(bad[rows.training].sum() / bad[trained].sum())
-    model, _, parts, effects = _measure(fit.terms, weights, schema, loans, trained, ~rows.training)
+    model, _, parts, effects = _measure(fit.terms, weights, schema, loans, trained, rows.holdout)
     signal = Signal(model.terms, schema)
     # As a decision sums them, so that the cut-off table agrees with it to the last bit.
     signals = signal(loans.values)
-    probabilities, rate = probabilities_of(signals), float(bad[rows.training].mean())
+    probabilities, default_rate = probabilities_of(signals), rate(bad[trained], exposure[trained])
+    labels = replace(loans, values=loans.values[:, :0])
     inside, outside = (
-        risk_figures(probabilities[side], bad[side], rate) if side.any() else None for side in rows
+        risk_figures(probabilities[side], labels.take(side), default_rate) if side.any() else None
+        for side in rows
     )
     assert inside
     measured_on, shown = rows.to_report_on()
@@ -234,16 +234,18 @@ def fitted_risk(
             seed_weights=by_name(fit.terms, seed),
             references=upside_down(_references(-signals, merits, trained)),
             borrowers=borrowers_of(schema, loans.values[trained], applicants.values, scores),
+            horizon_months=sample.horizon_months,
+            default_timing=sample.timing,
         ),
         RiskMetrics(**in_and_out(inside, outside)),
         RiskReport(
             measured_on,
-            deciles(probabilities[shown], bad[shown].astype(float)),
+            deciles(probabilities[shown], bad[shown].astype(float), exposure[shown]),
             kept_at_each_threshold(schema, loans.take(shown), probabilities[shown]),
             int(np.isnan(loans.lines[shown]).sum()),
         ),
         effects,
-        probabilities - bad,
+        sigmoid(-censoring.observed(-signals)[0]) - bad,
     )
 
 

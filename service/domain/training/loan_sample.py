@@ -1,4 +1,4 @@
-"""Which loans the risk model learns from and is measured on, and which cannot say yet."""
+"""Which loans the risk model learns from and is measured on, and how much each one counts."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,12 +7,19 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.book.arrays import Book, Loans
-from service.domain.book.maturity import USUAL_MONTHS, maturity
+from service.domain.book.seasoning import (
+    LEAST_OF_AN_OUTCOME,
+    USUAL_MONTHS,
+    Ages,
+    Seasoning,
+    seasoning,
+)
 from service.domain.training.holdout import held_out, holdout_start
-from service.domain.training.options import TrainingOptions
+from service.domain.training.options import RiskOptions, TrainingOptions
 from service.learning.arrays import Mask
+from service.learning.survival import Censoring
 
-LEAST_OF_AN_OUTCOME = 10
+_WEIGHTING_STEPS = 8
 
 
 class Coverage(Struct, frozen=True):
@@ -45,19 +52,23 @@ class LoanSample(NamedTuple):
     loans: Loans
     holdout: Mask
     holdout_from: str | None
-    # Defaults whose sound neighbours in time are too young to count.
-    is_early_default: Mask
-    # The sound loans that have not run for the horizon, or else for the usual time.
-    young: int
+    horizon_months: int | None
+    # By whole month, the share of the horizon's defaults that have come by then.
+    timing: tuple[float, ...]
+    # How many of the lender's good loans each one here stands for.
+    good_weight: float
+    # The good loans that have not run for the horizon, or else for the usual time.
+    unseasoned: int
     left_out_as_young: int
     left_out_as_declined: int
     # Those that came after the horizon, and so count as good loans.
     late_defaults: int
+    # Loans with no date, and defaults whose day is unknown.
+    undated: int
 
     @property
-    def is_measured_in(self) -> Mask:
-        """The training loans whose rate of default is known."""
-        return ~self.holdout & ~self.is_early_default
+    def censoring(self) -> Censoring:
+        return Censoring(self.loans.exposure, self.good_weight)
 
 
 def _may_be_loans(loans: Loans) -> Mask:
@@ -69,28 +80,45 @@ def _may_be_loans(loans: Loans) -> Mask:
 
 def loan_sample(loans: Loans, options: TrainingOptions) -> LoanSample:
     real, months = loans.where(_may_be_loans(loans)), options.risk.months
-    is_late, is_young = maturity(
-        real.decided_at, real.known_on, real.defaulted, months or USUAL_MONTHS
-    )
-    is_waiting = is_young & ~real.defaulted
-    counted, is_early = real, np.zeros(len(real), bool)
-    if months:
-        counted = replace(real, defaulted=real.defaulted & ~is_late).where(~is_waiting)
-        is_early = is_young[~is_waiting]
-    # Outcomes take time, so the latest loans are older than the latest records.
-    settled = counted.where(~is_early)
-    can_split = len(np.unique(settled.decided_at[~np.isnat(settled.decided_at)])) > 1
-    start = holdout_start(settled, options) if can_split else None
+    ages = real.ages()
+    found, good_weight = _weighted_seasoning(ages, options.risk)
+    horizon = found.horizon_months if found else months
+    is_late = ages.is_late(horizon)
+    defaulted = real.defaulted & ~is_late
+    counted = replace(real, defaulted=defaulted, weights=np.where(defaulted, 1.0, good_weight))
+    if found:
+        counted = replace(counted, exposure=found.exposure)
+    elif months:
+        # Nothing shows when defaults come, so only a loan that has run its whole time can count.
+        counted = counted.where(~(ages.follow_up < months))
+    can_split = len(np.unique(counted.decided_at[~np.isnat(counted.decided_at)])) > 1
+    start = holdout_start(counted, options, found and found.exposure) if can_split else None
     return LoanSample(
         counted,
-        held_out(counted, options, start) & ~is_early,
+        held_out(counted, options, start),
         start,
-        is_early,
-        young=int(is_waiting.sum()),
+        None if np.isnat(counted.decided_at).all() else horizon,
+        found.timing if found else (),
+        good_weight,
+        unseasoned=int((~real.defaulted & (ages.months < (horizon or USUAL_MONTHS))).sum()),
         left_out_as_young=len(real) - len(counted),
         left_out_as_declined=len(loans) - len(real),
-        late_defaults=int(is_late.sum()) if months else 0,
+        late_defaults=int(is_late.sum()),
+        undated=int((np.isnan(ages.months) | ages.is_upper_bound).sum()),
     )
+
+
+def _weighted_seasoning(ages: Ages, risk: RiskOptions) -> tuple[Seasoning | None, float]:
+    """Also a good loan's weight, which gives the book its base rate. Each depends on the other."""
+    found, weight = seasoning(ages, risk.months), 1.0
+    bad = ages.defaulted & ~ages.is_late(found.horizon_months if found else risk.months)
+    if not risk.base_rate or bad.all() or not bad.any():
+        return found, weight
+    for _ in range(_WEIGHTING_STEPS):
+        exposure = found.exposure if found else np.ones(len(bad))
+        weight = float((bad.sum() / risk.base_rate - exposure[bad].sum()) / exposure[~bad].sum())
+        found = seasoning(ages, risk.months, weight)
+    return found, weight
 
 
 def outcome_data(book: Book, loans: Loans, sample: LoanSample, unreported: int) -> OutcomeData:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from msgspec import Struct
 
+from service.domain.book.arrays import Loans
 from service.learning import metrics
 from service.learning.arrays import Floats, Mask
 
@@ -35,7 +36,10 @@ class LineFigures(NamedTuple):
 
 
 class RiskFigures(NamedTuple):
-    """On one set of loans. The baseline gives everyone the training loans' default rate."""
+    """On one set of loans. The baseline gives everyone the training loans' default rate.
+
+    Both rates are over the whole horizon, so an unseasoned loan counts by its exposure.
+    """
 
     rows: int
     defaults: int
@@ -183,18 +187,24 @@ def approval_figures(
     )
 
 
-def risk_figures(probabilities: Floats, defaulted: Mask, default_rate: float) -> RiskFigures:
-    auc, ks = metrics.ranking(probabilities, defaulted)
+def risk_figures(probabilities: Floats, loans: Loans, default_rate: float) -> RiskFigures:
+    defaulted, exposure = loans.defaulted, loans.weighted_exposure
+    auc, ks = metrics.ranking(probabilities, defaulted, exposure)
+
+    def brier(predicted: Floats | float) -> float:
+        errors = (loans.exposure * predicted - defaulted) ** 2
+        return float(np.average(errors, weights=loans.weights))
+
     return RiskFigures(
         rows=len(defaulted),
         defaults=int(defaulted.sum()),
-        default_rate=float(defaulted.mean()),
-        predicted_rate=float(probabilities.mean()),
+        default_rate=metrics.rate(defaulted, exposure),
+        predicted_rate=float(np.average(probabilities, weights=exposure)),
         auc=auc,
         gini=None if auc is None else 2 * auc - 1,
         ks=ks,
-        brier=float(np.mean((probabilities - defaulted) ** 2)),
-        baseline_brier=float(np.mean((default_rate - defaulted) ** 2)),
+        brier=brier(probabilities),
+        baseline_brier=brier(default_rate),
     )
 
 

@@ -2,11 +2,14 @@
 
 from typing import Literal, get_args
 
+import msgspec
 from marshmallow import fields, validate
 from msgspec import Struct
+from msgspec.structs import replace
 
 from service.domain import limits
-from service.domain.checks import Flag, Number, Shape, Whole, choice, load_as, note
+from service.domain.book.outcomes import DAYS_PAST_DUE
+from service.domain.checks import Flag, Number, Shape, Whole, choice, load, note
 from service.domain.structs import Amount
 
 Variant = Literal["margin", "tuned", "textbook", "pla"]
@@ -20,8 +23,12 @@ class PocketOptions(Struct, frozen=True):
 
 
 class RiskOptions(Struct, frozen=True):
-    # How soon after the decision a default must come to count. None counts every outcome.
+    # The performance window. None asks for the lifetime risk, as far as the loans show it.
     months: int | None = None
+    # A loan that is this late has defaulted.
+    days_past_due: int = DAYS_PAST_DUE
+    # The true default rate, for a book whose defaults were oversampled.
+    base_rate: float | None = None
 
 
 class TrainingOptions(Struct, frozen=True):
@@ -32,6 +39,12 @@ class TrainingOptions(Struct, frozen=True):
     note: str
     pocket: PocketOptions
     risk: RiskOptions = RiskOptions()
+    # The keys of `risk` that were not given, and so are the live version's.
+    inherited: tuple[str, ...] = ()
+
+    def inheriting(self, live: RiskOptions) -> "TrainingOptions":
+        risk = replace(self.risk, **{name: getattr(live, name) for name in self.inherited})
+        return replace(self, risk=risk)
 
 
 class PocketShape(Shape):
@@ -44,6 +57,16 @@ class HorizonShape(Shape):
     months = Whole(allow_none=True, validate=validate.Range(1, 600))
 
 
+class RiskShape(HorizonShape):
+    days_past_due = Whole(validate=validate.Range(1, limits.DAYS_PAST_DUE))
+    base_rate = Number(
+        allow_none=True,
+        validate=validate.Range(
+            0.0001, 0.9999, error="Must be a fraction between 0 and 1: 0.04 for 4%."
+        ),
+    )
+
+
 class RetrainShape(Shape):
     holdout = Number(load_default=0.2, validate=validate.Range(0, 1, max_inclusive=False))
     split = choice("hash", "latest", load_default="hash")
@@ -51,8 +74,10 @@ class RetrainShape(Shape):
     promote = Flag(load_default=False)
     note = note(load_default="")
     pocket = fields.Nested(PocketShape, load_default=lambda: PocketShape().load({}))
-    risk = fields.Nested(HorizonShape)
+    risk = fields.Nested(RiskShape, load_default=dict)
 
 
 def training_options(given: object) -> TrainingOptions:
-    return load_as(TrainingOptions, RetrainShape(), given)
+    options = load(RetrainShape(), given)
+    inherited = [name for name in RiskOptions.__struct_fields__ if name not in options["risk"]]
+    return msgspec.convert(options | {"inherited": inherited}, TrainingOptions)

@@ -96,8 +96,10 @@ class Report(Struct, frozen=True):
     risk: RiskReport | None = None
 
 
-def deciles(predicted: Floats, observed: Floats) -> tuple[Decile, ...]:
-    return tuple(Decile(*figures) for figures in metrics.by_decile(predicted, observed))
+def deciles(
+    predicted: Floats, observed: Floats, exposure: Floats | None = None
+) -> tuple[Decile, ...]:
+    return tuple(Decile(*figures) for figures in metrics.by_decile(predicted, observed, exposure))
 
 
 def confusion(scores: Floats, approved: Mask) -> Confusion:
@@ -128,9 +130,15 @@ def field_tables(
         means: list[Sequence[Any]] = [bin_means(bins, column, len(counts)) for column in amounts]
         if on_risk is not None:
             bins = bin_of(loans.values[:, schema.position[name]], cuts)
-            amounts = [loans.defaulted.astype(float), on_risk.get(name, np.zeros(len(loans)))]
-            means.append(np.bincount(bins, minlength=len(counts)).tolist())
-            means += [bin_means(bins, column, len(counts)) for column in amounts]
+            number, defaults, exposure = (
+                np.bincount(bins, x, len(counts)).tolist()
+                for x in (None, loans.defaulted, loans.weighted_exposure)
+            )
+            rates = [
+                min(n / x, 1.0) if x else None for n, x in zip(defaults, exposure, strict=True)
+            ]
+            effects = bin_means(bins, on_risk.get(name, np.zeros(len(loans))), len(counts))
+            means += [number, rates, effects]
         rows = zip(labels_of(schema.columns[name], cuts), counts, *means, strict=True)
         tables[name] = tuple(BinFigures(*row) for row in rows if row[1])
     return tables

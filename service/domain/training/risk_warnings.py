@@ -1,16 +1,20 @@
 """What an analyst should know before trusting a risk model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from service.domain.book.maturity import USUAL_MONTHS
+from service.domain.book.seasoning import LEAST_OF_AN_OUTCOME, USUAL_MONTHS
+from service.domain.checks import shown
 from service.domain.notices import Notice, warning
 from service.domain.schema.fields import Schema
+from service.domain.schema.vocabulary import words
 from service.domain.training import leaks
-from service.domain.training.loan_sample import LEAST_OF_AN_OUTCOME, LoanSample
+from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import RiskMetrics
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
+from service.learning.arrays import Floats
+from service.learning.metrics import gap
 
 _DEFAULTS_TO_A_FIELD, _LEAST_DEFAULTS = 10, 50
 
@@ -18,14 +22,14 @@ _DEFAULTS_TO_A_FIELD, _LEAST_DEFAULTS = 10, 50
 def why_no_risk_model(sample: LoanSample) -> Notice | None:
     if not (len(sample.loans) or sample.left_out_as_young or sample.left_out_as_declined):
         return warning("no_risk_model", "No outcomes are stored.", OF_RISK)
-    bad = sample.loans.defaulted[sample.is_measured_in]
+    bad = sample.loans.defaulted[~sample.holdout]
     if min(bad.sum(), (~bad).sum()) >= LEAST_OF_AN_OUTCOME:
         return None
     detail = (
-        f"There is no risk model, which takes {LEAST_OF_AN_OUTCOME} defaults and as many sound "
+        f"There is no risk model, which takes {LEAST_OF_AN_OUTCOME} defaults and as many good "
         f"loans outside the holdout. There are {bad.sum():,} and {(~bad).sum():,}."
     )
-    if waiting := sample.left_out_as_young + int(sample.is_early_default.sum()):
+    if waiting := sample.left_out_as_young:
         detail += f" {waiting:,} more are too young."
     is_defaults = bad.sum() < LEAST_OF_AN_OUTCOME
     return warning("too_few_defaults" if is_defaults else "no_risk_model", detail, OF_RISK)
@@ -33,25 +37,33 @@ def why_no_risk_model(sample: LoanSample) -> Notice | None:
 
 def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[Notice]:
     loans = sample.loans
-    if months and sample.young:
-        detail = f"{sample.young:,} sound loans have not run for {months} months, and are left out."
+    if sample.left_out_as_young:
+        count = sample.left_out_as_young
+        detail = f"{count:,} loans have not run for {months} months, and are left out."
         yield warning("young_outcomes", detail, OF_RISK)
-    elif sample.young > (~loans.defaulted).sum() / 10:
+    elif sample.horizon_months and not months and sample.horizon_months < USUAL_MONTHS:
         detail = (
-            f"{sample.young:,} of the sound loans are known for under {USUAL_MONTHS} months and "
-            "may yet default, so the risk may be understated. To leave them out, give "
-            '--risk-months (over HTTP, "risk": {"months": N}).'
+            f"Too few loans have run for longer, so the probability of default covers only their "
+            f"first {sample.horizon_months} months. The lifetime risk is higher."
+        )
+        yield warning("young_outcomes", detail, OF_RISK)
+    elif not sample.horizon_months and sample.unseasoned > (~loans.defaulted).sum() / 10:
+        detail = (
+            f"{sample.unseasoned:,} of the good loans are known for under {USUAL_MONTHS} months "
+            "and may yet default, so the risk may be understated. Give each outcome its as_of, so "
+            "that a loan can count for the time that it has run."
         )
         yield warning("young_outcomes", detail, OF_RISK)
     if sample.late_defaults > loans.defaulted.sum():
         detail = (
-            f"{sample.late_defaults:,} defaults, which is most of them, came after {months} months "
-            "and count as good loans. Check that as_of is the day of each default."
+            f"{sample.late_defaults:,} defaults, which is most of them, came after "
+            f"{sample.horizon_months} months and count as good loans. Check that as_of is the day "
+            "of each default."
         )
         yield warning("late_defaults", detail, OF_RISK)
-    if months and (undated := (np.isnat(loans.decided_at) | np.isnat(loans.known_on)).sum()):
+    if months and sample.undated:
         detail = (
-            f"{undated:,} loans lack decided_at, or the as_of of their default. They count as "
+            f"{sample.undated:,} loans lack decided_at, or the day of their default. They count as "
             f"they are, since no one can tell how they stood after {months} months."
         )
         yield warning("undated_outcomes", detail, OF_RISK)
@@ -66,7 +78,20 @@ def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[Notice]:
         yield warning("declined_with_outcome", detail, OF_RISK)
 
 
-def about_risk(schema: Schema, sample: LoanSample, metrics: RiskMetrics) -> Iterator[Notice]:
+def about_weights(headers: Iterable[str]) -> Iterator[Notice]:
+    if header := next(filter(words("sample_weight").are, headers), None):
+        detail = (
+            f"The column {shown(header)} looks like sampling weights, which training does not use. "
+            "If the book keeps only some of the good loans, the risk comes out too high. To set "
+            'the true default rate, give --base-rate (over HTTP, "risk": {"base_rate": 0.04}).'
+        )
+        yield warning("weights_ignored", detail, OF_RISK)
+
+
+def about_risk(
+    schema: Schema, sample: LoanSample, metrics: RiskMetrics, residuals: Floats
+) -> Iterator[Notice]:
+    """`residuals` are each loan's expected defaults, less its observed ones."""
     inside, outside = metrics.training, metrics.holdout
     if inside.defaults < (
         wanted := max(_LEAST_DEFAULTS, _DEFAULTS_TO_A_FIELD * len(schema.scored))
@@ -80,7 +105,19 @@ def about_risk(schema: Schema, sample: LoanSample, metrics: RiskMetrics) -> Iter
     if outside and judged is inside:
         detail = "The risk model's holdout has no defaults, or nothing else."
         yield warning("one_class_holdout", detail, OF_RISK)
-    yield from against_baseline("risk", judged, judged.default_rate, judged is outside, OF_RISK)
+    rows = sample.holdout if judged is outside else ~sample.holdout
+    # Copies of a default are one piece of evidence.
+    copies = float(sample.loans.copies[rows & sample.loans.defaulted].mean())
+    share = judged.defaults / judged.rows / copies
+    yield from against_baseline("risk", judged, share, judged is outside, OF_RISK)
+    if outside and gap(
+        outside.defaults, outside.rows, outside.defaults + residuals[sample.holdout].sum(), copies
+    ):
+        detail = (
+            f"On the holdout the risk model predicts {outside.predicted_rate:.1%} defaults, and "
+            f"{outside.default_rate:.1%} are observed. Do not lend on its probabilities."
+        )
+        yield warning("miscalibrated", detail, OF_RISK)
     training = sample_of(sample.loans.where(~sample.holdout))
     for name in schema.scored:
         column, field = training.values[:, schema.position[name]], schema.columns[name]

@@ -21,7 +21,12 @@ from service.domain.training.loan_sample import OutcomeData, loan_sample, outcom
 from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
 from service.domain.training.report import Report, field_tables
-from service.domain.training.risk_warnings import about_outcomes, about_risk, why_no_risk_model
+from service.domain.training.risk_warnings import (
+    about_outcomes,
+    about_risk,
+    about_weights,
+    why_no_risk_model,
+)
 from service.domain.training.warnings import (
     about_approval,
     about_directions,
@@ -50,6 +55,8 @@ class TrainingData(Struct, frozen=True):
     installation: str
     # Null if no outcome was stored.
     outcomes: OutcomeData | None = None
+    # Whether a record's copies were kept on its side of the holdout, as they are from format 4 on.
+    copies_together: bool = False
 
 
 class TrainedScorecard(Scorecard, frozen=True, kw_only=True):
@@ -132,10 +139,13 @@ def train(
     warnings += [*about_fields(schema, training), *about_outsized_lines(book)]
     warnings += [no_risk] if no_risk and outcomes else ()
     warnings += about_outcomes(sample, options.risk.months)
-    borrowers = sample.loans.where(sample.is_measured_in)
+    borrowers = sample.loans.where(~sample.holdout)
     if risk:
-        warnings += about_risk(schema, sample, risk.metrics)
-        repayments = {"repayments": risk.residuals[sample.is_measured_in]}
+        warnings += about_risk(schema, sample, risk.metrics, risk.residuals)
+        warnings += (
+            () if options.risk.base_rate else about_weights([*schema.headers, *schema.fields])
+        )
+        repayments = {"repayments": risk.residuals[~sample.holdout]}
         warnings += about_directions(schema, borrowers, repayments)
     named = {str(notice.field) for notice in warnings if notice.code == "leak"}
     for target, fit, labels in (
@@ -164,6 +174,7 @@ def train(
             fingerprint=fingerprint.result(),
             installation=installation,
             outcomes=outcomes,
+            copies_together=True,
         ),
         metrics=Metrics(
             approval and approval.metrics, line and line.metrics, risk and risk.metrics

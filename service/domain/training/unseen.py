@@ -4,6 +4,7 @@ Ids tell what came after its training only in the database where it was trained.
 """
 
 import numpy as np
+from msgspec.structs import replace
 
 from service.domain.book.arrays import Book, Loans
 from service.domain.training.holdout import held_out
@@ -19,7 +20,7 @@ def _new_to_officers_models(version: TrainedScorecard, book: Book, trained_here:
         return counts
     is_later = (book.ids > data.last_record_id) & trained_here
     is_no_lesson = (book.ids == 0) | ~book.is_labelled
-    is_held_out = held_out(book, version.options, data.holdout_from)
+    is_held_out = held_out(book, version.options, data.holdout_from, data.copies_together)
     return np.asarray(counts & (is_held_out | is_later | is_no_lesson))
 
 
@@ -27,7 +28,8 @@ def _new_to_risk_model(version: TrainedScorecard, loans: Loans, trained_here: bo
     if not (version.risk and (data := version.data.outcomes)):
         return np.ones(len(loans), bool)
     is_later = (loans.outcome_ids > data.last_outcome_id) & trained_here
-    return held_out(loans, version.options, data.holdout_from) | is_later
+    together = version.data.copies_together
+    return held_out(loans, version.options, data.holdout_from, together) | is_later
 
 
 def unseen_records(version: TrainedScorecard, book: Book, loans: Loans, trained_here: bool) -> Book:
@@ -36,8 +38,10 @@ def unseen_records(version: TrainedScorecard, book: Book, loans: Loans, trained_
 
 
 def unseen_loans(version: TrainedScorecard, loans: Loans, trained_here: bool) -> Loans:
-    """They are judged as its training judges them, so none is too young to say."""
-    sample = loan_sample(loans, version.options)
-    settled = sample.loans.where(~sample.is_early_default)
-    is_new = _new_to_officers_models(version, settled, trained_here)
-    return settled.take(is_new & _new_to_risk_model(version, settled, trained_here))
+    """Their defaults and their exposure are those of the version's own horizon."""
+    risk = replace(
+        version.options.risk, months=version.horizon_months or version.options.risk.months
+    )
+    counted = loan_sample(loans, replace(version.options, risk=risk)).loans
+    is_new = _new_to_officers_models(version, counted, trained_here)
+    return counted.take(is_new & _new_to_risk_model(version, counted, trained_here))

@@ -1,6 +1,6 @@
 """What an analyst should know before trusting a version."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from service.learning.terms import plain
 
 # These keep a first version from going live by itself.
 _BLOCKING = frozenset({"leak", "too_few_rows", "too_few_defaults", "no_better_than_baseline"})
+# These do so even where the risk model decides nothing, because its probabilities are given out.
+_ALWAYS_BLOCKING = frozenset({"miscalibrated", "weights_ignored"})
 # The field of a warning that is about the risk model as a whole.
 OF_RISK = "defaulted"
 
@@ -37,7 +39,7 @@ def blocking_codes(scorecard: Scorecard) -> list[str]:
     """A weak risk model does no harm beside other models, until the policy uses it."""
     risk_counts = scorecard.policy.keys_that_need_risk or list(scorecard.models) == ["risk"]
     codes = {x.code for x in scorecard.warnings if risk_counts or x.field != OF_RISK}
-    return sorted(codes & _BLOCKING)
+    return sorted(codes & _BLOCKING | {x.code for x in scorecard.warnings} & _ALWAYS_BLOCKING)
 
 
 def sample_of(book: AnyBook) -> AnyBook:
@@ -95,6 +97,22 @@ def about_outsized_lines(book: Book) -> Iterator[Notice]:
         least = plain(lines[unnamed].min())
         detail = f"More records with such a credit line, of {least} or over: {len(unnamed):,}."
         yield warning("heavy_tail", detail, "credit_line")
+
+
+def without_quotes_of(
+    warnings: Sequence[Notice], schema: Schema, values: Floats, lines: Floats, ids: Collection[int]
+) -> tuple[Notice, ...]:
+    """For an erasure. `heavy_tail` is the one warning that names a record or quotes its value."""
+    quotes = {"credit_line": [f"record {x}," for x in ids] + [f" of {plain(x)} or" for x in lines]}
+    for name, column in zip(schema.columns, values.T, strict=True):
+        quotes[name] = [f" reaches {plain(x)}," for x in column]
+    detail = "A record with an extreme value has been erased since. Train again."
+    return tuple(
+        warning(x.code, detail, x.field)
+        if x.code == "heavy_tail" and any(text in x.detail for text in quotes[str(x.field)])
+        else x
+        for x in warnings
+    )
 
 
 def about_directions(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from service.domain.checks import listed
 from service.domain.deciding.policy import LinePolicy, Policy, RiskPolicy
@@ -13,7 +14,8 @@ from service.domain.oversight.comparison import Agreement, Flips, Repayment
 from service.domain.oversight.groups import Groups
 from service.domain.schema.document import DerivedSpec, FieldSpec
 from service.domain.schema.fields import Schema
-from service.domain.structs import as_json
+from service.domain.structs import as_json, recast
+from service.domain.training.train import TrainedScorecard
 
 Value = TypeVar("Value")
 
@@ -34,6 +36,8 @@ class Changes(Struct, frozen=True):
     fields: FieldChanges
     # By the policy's key.
     policy: dict[str, Change[Any]]
+    # What the probability of default means: the risk options, and `horizon_months`.
+    risk: dict[str, Change[Any]] = {}
 
 
 class Switch(Struct, frozen=True):
@@ -45,7 +49,7 @@ class Switch(Struct, frozen=True):
     warnings: tuple[Notice, ...]
 
 
-class ChangesWithWeights(Changes, frozen=True):
+class ChangesWithWeights(Changes, frozen=True, kw_only=True):
     # By model, and then by term.
     weights: dict[str, dict[str, Change[float]]]
 
@@ -98,7 +102,7 @@ def newly_required(before: Scorecard, after: Scorecard) -> list[str]:
 
 
 def changes(
-    before: Scorecard | None, after: Scorecard, kept_policy: Policy | None = None
+    before: TrainedScorecard | None, after: TrainedScorecard, kept_policy: Policy | None = None
 ) -> Changes:
     """`kept_policy` is the one that was set while there was no version before."""
     old, new = _specs(before), _specs(after)
@@ -109,7 +113,12 @@ def changes(
         newly_required=newly_required(before, after) if before else [],
     )
     old_policy = before.policy if before else kept_policy or Policy()
-    return Changes(fields, _differences(as_json(old_policy), as_json(after.policy)))
+    policy = _differences(as_json(old_policy), as_json(after.policy))
+    return Changes(fields, policy, _differences(_risk(before or after), _risk(after)))
+
+
+def _risk(version: TrainedScorecard) -> dict[str, object]:
+    return asdict(version.options.risk) | {"horizon_months": version.horizon_months}
 
 
 def _safeguards(policy: Policy) -> dict[str, object]:
@@ -137,10 +146,10 @@ def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[No
     return (warning("policy_dropped", detail),) if parts else ()
 
 
-def changes_with_weights(before: Scorecard, after: Scorecard) -> ChangesWithWeights:
+def changes_with_weights(before: TrainedScorecard, after: TrainedScorecard) -> ChangesWithWeights:
     found = changes(before, after)
     weights: dict[str, dict[str, Change[float]]] = {
         name: _differences(_weights(before.models.get(name)), _weights(after.models.get(name)))
         for name in MODELS
     }
-    return ChangesWithWeights(found.fields, found.policy, weights)
+    return recast(found, ChangesWithWeights, weights=weights)

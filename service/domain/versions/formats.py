@@ -5,6 +5,7 @@ import hashlib
 import msgspec
 import numpy as np
 import orjson
+from msgspec.structs import replace
 
 from service.domain.book.records import canonical
 from service.domain.checks import Json
@@ -16,7 +17,7 @@ from service.domain.oversight.drift import DriftMeter
 from service.domain.schema.validation import parse_schema
 from service.domain.versions.version import ModelVersion, VersionSummary
 
-FORMAT = 3
+FORMAT = 4
 
 
 class VersionFile(ModelVersion, frozen=True):
@@ -28,7 +29,11 @@ class VersionFile(ModelVersion, frozen=True):
 def read_version(document: Json) -> ModelVersion:
     """A stored or exported version of any released format, as today's type."""
     # Not strict, because a tool that reformats JSON may turn 1 into 1.0.
-    return msgspec.convert(document, ModelVersion, strict=False)
+    version = msgspec.convert(document, ModelVersion, strict=False)
+    if version.risk and version.format == 3:
+        risk = replace(version.risk, horizon_months=version.options.risk.months)
+        return replace(version, risk=risk)
+    return version
 
 
 def read_summary(summary: Json) -> VersionSummary:

@@ -93,7 +93,8 @@ def to_sql(decider: Decider) -> str:
         return query
     # PostgreSQL refuses an exponent that would overflow or underflow.
     exponent = _clipped("-default_log_odds", -700, 700)
-    return (
+    months = decider.scorecard.horizon_months
+    return f"-- default_probability covers {months} months.\n" * bool(months) + (
         "SELECT external_id, approval_score, line_estimate,\n"
         f"  1 / (1 + EXP({exponent})) AS default_probability\nFROM (\n{query}) AS signals\n"
     )

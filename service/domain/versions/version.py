@@ -31,6 +31,8 @@ class VersionDetail(ModelVersion, frozen=True):
     """All that a version holds, and whether it is the live one."""
 
     live: bool
+    # Whether clients may pin it for real decisions even while it is retired.
+    allowed: bool
 
 
 class VersionSummary(Struct, frozen=True):
@@ -56,6 +58,7 @@ def lineages(summaries: Iterable[VersionSummary]) -> dict[int, int]:
 
 class ListedVersion(VersionSummary, frozen=True):
     live: bool
+    allowed: bool
 
 
 class NewVersion(Struct, frozen=True):

@@ -62,6 +62,8 @@ def _comes_later(column: Column, roles: Roles) -> str | None:
         return "it is known only after the decision"
     if says(header, "loan_terms") or (column.is_numeric and says(header, "line")):
         return "the lender sets it with the decision, so a new applicant does not have it"
+    if words("sample_weight").are(header):
+        return "it holds sampling weights, which are no fact about the applicant"
     if says(header, "own_entry"):
         return "it is the lender's own entry, and no fact about the applicant"
     return None

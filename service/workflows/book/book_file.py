@@ -1,7 +1,7 @@
 """What the rows of a book's file mean, and how they are stored."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -18,20 +18,24 @@ from service.domain.book.records import (
     erased_names,
     merged,
     named_identity,
+    subject_identity,
 )
 from service.domain.checks import listed, shown
+from service.domain.deciding.application import ANOTHER_PERSON
 from service.domain.notices import Notice, warning
 from service.domain.schema.field_texts import texts_of
 from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.domain.training.risk_warnings import about_weights
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK
 from service.files.reader import Reader, Rows
-from service.store import applicants
-from service.store.database import Connection
+from service.store import applicants, erased
+from service.store.database import Connection, Database
 from service.workflows.book.imported_files import ImportedFile, Unprepared
-from service.workflows.book.records import RecordChanges
+from service.workflows.book.records import RecordChanges, of_other_people
 
 # A row's number, its identity, its content and its outcome.
 _Record = tuple[int, str, Content, bool | None]
+_CELLS_TO_A_TRANSACTION = 60_000
 _RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
 
 
@@ -68,6 +72,20 @@ class BookFile(ImportedFile[_Record]):
     def _read_ahead(self) -> Iterator[tuple[str, Content]]:
         again = BookFile(self._path, self._schema, self.options)
         return ((x[1], x[2]) for rows in again.reader for x in again.items(rows))
+
+    def batches(
+        self, database: Database, progress: Callable[[float], None]
+    ) -> Iterator[list[_Record]]:
+        items: list[_Record] = []
+        cells = 0
+        for rows in self.reader:
+            items += self.items(rows)
+            cells += len(rows.numbers) * (len(rows.values) + 5)
+            if cells >= _CELLS_TO_A_TRANSACTION:
+                yield items
+                items, cells = [], 0
+            progress(self.share_read(rows))
+        yield items
 
     def items(self, rows: Rows) -> Iterator[_Record]:
         ids, *heads, lines = map(rows.column, RECORD_NAMES)
@@ -106,22 +124,47 @@ class BookFile(ImportedFile[_Record]):
         # A file that comes again with no new row is spared the search.
         if len(stored) < len(items) and not self._is_prepared:
             raise Unprepared
+        items = self._admitted(connection, items, stored)
         if self._padded_lengths is not None:
             new = [x.external_id for _, identity, x, _ in items if identity not in stored]
             self._lookalikes += _lookalikes(connection, new, self._padded_lengths)
         if self.options.merge:
             items = list(self._merged(items, stored))
         records = {identity: content for _, identity, content, _ in items}
-        clears = self.options.merge and "defaulted" in self.reader.places
-        defaults = {identity: x for _, identity, _, x in items if x is not None or clears}
+        stored = {identity: x for identity, x in stored.items() if identity in records}
+        defaults = {identity: x for _, identity, _, x in items if x is not None}
         for identity, record in () if self.options.merge else stored.items():
             if record.content != records[identity]:
                 for name in erased_names(record.content, records[identity]):
                     self._erased[name] += 1
-        changes = RecordChanges(connection, records, stored, defaults, "book file")
+        changes = RecordChanges(connection, records, stored, defaults, bool(self.options.correct))
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts))
-        self._surprises += changes.outcomes.surprises
+        self.warnings += changes.loans.warnings
+
+    def _admitted(
+        self, connection: Connection, items: list[_Record], stored: Mapping[str, StoredRecord]
+    ) -> list[_Record]:
+        """Leaves out the erased, and rejects a row whose id is someone else's application."""
+        new = {x: content.subject_id for _, x, content, _ in items if x not in stored}
+        gone = erased.among_them(
+            connection, [*new, *map(subject_identity, filter(None, new.values()))]
+        )
+        gone = (
+            {x for x, who in new.items() if x in gone or subject_identity(who or "") in gone}
+            if gone
+            else gone
+        )
+        self.warnings["erased_rows"] += len(gone)
+        taken = of_other_people(connection, [x[2] for x in items if x[1] not in gone])
+        if not (gone or taken):
+            return items
+        for number, _, content, _ in items:
+            if content.external_id in taken:
+                self.reader.faults.reject(
+                    number, "external_id", content.external_id, ANOTHER_PERSON
+                )
+        return [x for x in items if x[1] not in gone and x[2].external_id not in taken]
 
     def _merged(
         self, items: list[_Record], stored: Mapping[str, StoredRecord]
@@ -146,7 +189,9 @@ class BookFile(ImportedFile[_Record]):
                 f"does like {stored}: {len(self._lookalikes):,}. They count as other records. "
                 "A spreadsheet drops such zeros unless the column is text."
             )
-        return replace(result, notes=(*result.notes, *notes), warnings=self._warnings())
+        return replace(
+            result, notes=(*result.notes, *notes), warnings=(*self._warnings(), *result.warnings)
+        )
 
     def _warnings(self) -> tuple[Notice, ...]:
         counts = listed(f"{name} in {count:,}" for name, count in self._erased.most_common())
@@ -155,7 +200,10 @@ class BookFile(ImportedFile[_Record]):
             f"({self._erased.total():,} in all): {counts}. With --merge (over HTTP, merge=true), "
             "the columns that a file lacks keep theirs."
         )
-        return (warning("values_erased", detail),) if self._erased else ()
+        found = [warning("values_erased", detail)] if self._erased else []
+        if "defaulted" in self.reader.places:
+            found += about_weights(self.reader.table.headers)
+        return tuple(found)
 
 
 def _lookalikes(

@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.schema.fields import Schema
 from service.files.reader import Reader, Rows
-from service.store.database import Connection
-from service.workflows.book.outcomes import notes_on
+from service.store.database import Connection, Database
+from service.workflows.book.loan_changes import warnings_on
 
 Item = TypeVar("Item")
 
@@ -20,21 +20,27 @@ class Unprepared(Exception):
 
 
 class ImportedFile(ABC, Generic[Item]):
-    audited_as: ClassVar[str]
+    audited_as: str
     reader: Reader
 
     def __init__(self, path: Path, schema: Schema, options: ImportOptions) -> None:
         self.options = options
         self.counts = Counter(created=0, updated=0, unchanged=0)
         self.has_replaced = False
-        self._surprises: Counter[str] = Counter()
+        # By the warning's code.
+        self.warnings: Counter[str] = Counter()
 
     def prepare(self, connection: Connection) -> None:
         """Slow reading, which must not hold up other writers. `take` asks for it."""
 
     @abstractmethod
-    def items(self, rows: Rows) -> Iterator[Item]:
-        """Rejects the rows that are bad whatever is stored."""
+    def batches(
+        self, database: Database, progress: Callable[[float], None]
+    ) -> Iterator[list[Item]]:
+        """Each is for one short transaction. Rows that are bad whatever is stored are rejected."""
+
+    def share_read(self, rows: Rows) -> float:
+        return min(rows.numbers[-1] / max(self.reader.table.last_row, 1), 1)
 
     @abstractmethod
     def take(self, connection: Connection, items: list[Item], stage: bool) -> None:
@@ -47,7 +53,7 @@ class ImportedFile(ABC, Generic[Item]):
             **self.counts,
             rejected=faults.bad_rows,
             errors=faults.by_column(),
-            notes=(*self.reader.notes, *notes_on(self._surprises)),
+            notes=tuple(self.reader.notes),
             dry_run=bool(self.options.dry_run),
-            warnings=(),
+            warnings=warnings_on(self.warnings),
         )

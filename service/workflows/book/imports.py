@@ -3,7 +3,7 @@
 import io
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from service.store import audit, schemas, state
 from service.store.database import Database
 from service.store.idempotency import Retry
 from service.workflows.book.book_file import BookFile
-from service.workflows.book.imported_files import ImportedFile, Item, Unprepared
+from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.outcomes_file import OutcomesFile
 from service.workflows.book.staged_rows import sweep
 from service.workflows.installation import Installation
@@ -29,7 +29,6 @@ from service.workflows.once import earlier, once
 from service.workflows.watcher import UNWATCHED, Watcher
 
 _WAIT_FOR_ANOTHER_IMPORT_SECONDS = 600
-_CELLS_TO_A_TRANSACTION = 60_000
 _FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
     ImportJob: BookFile,
     OutcomesJob: OutcomesFile,
@@ -37,19 +36,6 @@ _FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
 
 # Sees a file once every row is checked, and before any is published. It may raise to stop that.
 Review = Callable[[ImportedFile[Any]], None]
-
-
-def _batches(file: ImportedFile[Item], watcher: Watcher) -> Iterator[list[Item]]:
-    items: list[Item] = []
-    cells = 0
-    for rows in file.reader:
-        items += file.items(rows)
-        cells += len(rows.numbers) * (len(rows.values) + 5)
-        if cells >= _CELLS_TO_A_TRANSACTION:
-            yield items
-            items, cells = [], 0
-        watcher.progress(min(rows.numbers[-1] / max(file.reader.table.last_row, 1), 1))
-    yield items
 
 
 def _go_through(
@@ -63,7 +49,9 @@ def _go_through(
 
     Past the first bad row it only checks, so that one message can name every fault.
     """
-    faults, skips = file.reader.faults, file.options.skip_invalid
+    faults, options = file.reader.faults, file.options
+    # A correction that skipped a row would replace a loan's history with only a part of it.
+    skips = options.skip_invalid and (options.dry_run or not options.correct)
 
     def take(items: list[Any]) -> None:
         if confirm_lock and (skips or not faults.bad_rows):
@@ -77,7 +65,7 @@ def _go_through(
             with database.read() as connection:
                 file.take(connection, items, stage=False)
 
-    for items in _batches(file, watcher):
+    for items in file.batches(database, watcher.progress):
         try:
             take(items)
         except Unprepared:
@@ -86,6 +74,8 @@ def _go_through(
             take(items)
     if review:
         review(file)
+    if faults.bad_rows and options.correct and not skips:
+        raise file.reader.refusal("Nothing was imported. A correction cannot leave rows out.")
     if faults.bad_rows and not skips:
         raise file.reader.refusal(
             "Nothing was imported. Correct the file, or leave such rows out with "

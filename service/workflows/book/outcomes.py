@@ -1,135 +1,58 @@
-"""Outcomes: storing them from any source, and one or a few at a time."""
+"""Outcomes: reporting them one or a few at a time, and reading them."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from msgspec.structs import asdict
-
-from service.domain import clock, limits
+from service.domain import limits
 from service.domain.access import Caller
-from service.domain.book.outcomes import (
-    Claim,
-    ListedOutcome,
-    Loan,
-    Outcome,
-    OutcomeShape,
-    RecordDates,
-    fault_of,
-    loan_of,
-    surprise_in,
-    what_stands,
-)
-from service.domain.book.records import RecordCounts, external_id_in, named_identity
-from service.domain.book.repeats import CONTRADICTION, repeats_among
+from service.domain.book.loans import IncomingReport
+from service.domain.book.outcomes import ListedOutcome, ListedReport, OutcomeShape
+from service.domain.book.records import RecordCounts, named_identity, prediction_identity
 from service.domain.checks import invalid
 from service.domain.errors import Erased, NotFound, TooLarge
+from service.domain.notices import Notice
 from service.domain.schema.applicants import load_rows
 from service.domain.structs import recast
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
-from service.store import audit, outcomes, predictions, state
+from service.store import audit, loans, predictions, state
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
-from service.store.staging import OUTCOMES
+from service.store.staging import LOANS
+from service.workflows.book.loan_changes import LoanChanges, warnings_on
 from service.workflows.guards import Guard, unguarded
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
 from service.workflows.once import earlier, once
 
-# A book's file is often imported again as it was, so it may not undo what was reported since.
-Source = Literal["outcome", "record", "book file"]
-_REPORT_STANDS = (
-    "Rows whose defaulted is not taken, because another outcome was reported on its own "
-    "(to replace that, import this file as outcomes)"
-)
-
-
-class OutcomeChanges:
-    """What some claims would change. `take` notes one, and `store` writes them all."""
-
-    def __init__(
-        self,
-        connection: Connection,
-        identities: Sequence[str],
-        records: Mapping[str, RecordDates] | None = None,
-    ) -> None:
-        """`records` are those that are being stored along with their outcomes."""
-        self._connection = connection
-        self._stored = outcomes.by_identity(connection, identities)
-        self._records = (
-            outcomes.record_dates(connection, identities) if records is None else records
-        )
-        names = list(filter(None, map(external_id_in, identities)))
-        self._answers = predictions.of_applications(connection, names)
-        self._rows: dict[str, Outcome] = {}
-        self._withdrawn: list[int] = []
-        self.changed: set[str] = set()
-        self.surprises: Counter[str] = Counter()
-
-    def _old(self, identity: str) -> Outcome | None:
-        return stored.content if (stored := self._stored.get(identity)) else None
-
-    def _loan(self, claim: Claim) -> Loan | None:
-        name = claim.identity
-        return loan_of(
-            self._records.get(name), self._answers.get(name, []), self._old(name), claim.as_of
-        )
-
-    def fault(self, claim: Claim) -> tuple[str, str] | None:
-        return fault_of(claim, self._loan(claim))
-
-    def take(self, claim: Claim, source: Source) -> None:
-        identity, loan, old = claim.identity, self._loan(claim), self._old(claim.identity)
-        assert loan
-        new = Outcome(claim.defaulted, claim.as_of, loan.prediction_id, source != "outcome")
-        if old and source == "book file" and not old.from_book:
-            self.surprises[_REPORT_STANDS] += new.defaulted != old.defaulted
-            return
-        if old:
-            if surprise := surprise_in(new, old):
-                self.surprises[surprise] += 1
-            new = what_stands(new, old)
-        if not old or (new.defaulted, new.as_of) != (old.defaulted, old.as_of):
-            self.changed.add(identity)
-        # With no date, a loan counts as sound up to the day on which that was last stored.
-        ages = old and loan.decided_on and not (new.defaulted or new.as_of)
-        if new != old or (ages and self._stored[identity].stored_at < clock.today()):
-            self._rows[identity] = new
-
-    def withdraw(self, identity: str) -> None:
-        """An import clears the outcome that a book gave. One that was reported stands."""
-        if (stored := self._stored.get(identity)) and stored.content.from_book:
-            self._withdrawn.append(stored.id)
-            self.changed.add(identity)
-
-    def counts(self, claims: int) -> RecordCounts:
-        updated = len(self.changed & self._stored.keys())
-        return RecordCounts(len(self.changed) - updated, updated, claims - len(self.changed))
-
-    def store(self, staged: bool) -> bool:
-        """Returns whether any stored outcome was replaced."""
-        ids = {name: self._stored[name].id for name in self._rows if name in self._stored}
-        OUTCOMES.put(self._connection, self._rows, ids, staged)
-        OUTCOMES.retire(self._connection, self._withdrawn)
-        return bool(ids or self._withdrawn)
-
-
-def notes_on(surprises: Counter[str]) -> tuple[str, ...]:
-    return tuple(f"{label}: {count:,}." for label, count in surprises.items() if count)
-
 
 class AddedOutcomes(RecordCounts, frozen=True):
+    # The warnings' sentences.
     notes: tuple[str, ...]
+    warnings: tuple[Notice, ...]
     # As each loan's outcome now stands.
     items: list[ListedOutcome]
 
 
 class _Added(RecordCounts, frozen=True):
-    notes: tuple[str, ...]
     ids: list[int]
+    warnings: tuple[Notice, ...] = ()
+
+
+def identities_of(
+    connection: Connection, names: Sequence[str | None], prediction_ids: Sequence[str | None]
+) -> list[str | None]:
+    """Of the loans that reports are about. A report may name only its prediction."""
+    pairs = list(zip(names, prediction_ids, strict=True))
+    found = predictions.facts(connection, "id", [x for name, x in pairs if x and not name])
+    return [
+        named_identity(name)
+        if name
+        else x and (found[x].identity if x in found else prediction_identity(x))
+        for name, x in pairs
+    ]
 
 
 def add(
@@ -139,51 +62,55 @@ def add(
     single: bool,
     retry: Retry | None = None,
     guard: Guard = unguarded,
+    correct: bool = False,
 ) -> AddedOutcomes:
     """With `single`, errors are keyed by name alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} outcomes.")
-    claims = [
-        Claim(named_identity(x["external_id"]), x["defaulted"], x["as_of"] and x["as_of"][:10])
-        for x in load_rows(OutcomeShape(), rows, single)
-    ]
-    identities, repeats = [claim.identity for claim in claims], repeats_among(claims)
+    given = load_rows(OutcomeShape(), rows, single)
 
     def change() -> _Added:
         guard(connection)
-        changes, errors = OutcomeChanges(connection, identities), {}
-        for index, (claim, stands, clashes) in enumerate(zip(claims, *repeats, strict=True)):
-            if fault := ("external_id", CONTRADICTION) if clashes else changes.fault(claim):
-                errors[index] = {fault[0]: [fault[1]]}
-            elif stands:
-                changes.take(claim, "outcome")
-        if errors:
+        names, named = ([x[key] for x in given] for key in ("external_id", "prediction_id"))
+        identities = list(map(str, identities_of(connection, names, named)))
+        by_loan = defaultdict(list)
+        for row, (identity, x) in enumerate(zip(identities, given, strict=True)):
+            said = x["defaulted"], x["days_past_due"], x["as_of"] and x["as_of"][:10]
+            by_loan[identity].append(IncomingReport(identity, row, x["prediction_id"], *said))
+        changes = LoanChanges(connection, list(by_loan.values()), correct)
+        for group in by_loan.values():
+            changes.take(group)
+        if errors := dict(sorted((x.row, {name: [cause]}) for x, (name, cause) in changes.errors)):
             raise invalid(errors[0] if single else errors)
         changes.store(staged=False)
-        counts, stored = changes.counts(len(claims)), outcomes.by_identity(connection, identities)
-        audit.add(connection, caller, "outcomes_added", **asdict(counts))
+        stored, action = (
+            loans.by_identity(connection, list(by_loan)),
+            "corrected" if correct else "added",
+        )
+        audit.add(connection, caller, f"outcomes_{action}", **changes.counts)
         ids = [stored[identity].id for identity in identities]
-        return recast(counts, _Added, notes=notes_on(changes.surprises), ids=ids)
+        return _Added(**changes.counts, ids=ids, warnings=warnings_on(changes.warnings))
 
     database = installation.database
     with database.read() as connection:
         if added := earlier(connection, retry, _Added, time.time()):
             return _as_stored(connection, added)
-    # A running import has outcomes that do not show yet, so which is the later cannot be told.
+    # A running import has reports that do not show yet, and these would be stored without them.
     with database.book_lock(), database.write() as connection:
         return _as_stored(connection, once(connection, retry, _Added, change))
 
 
 def _as_stored(connection: Connection, added: _Added) -> AddedOutcomes:
-    stored = {item.id: item for item in outcomes.by_id(connection, added.ids).values()}
+    stored = {item.id: item for item in loans.by_id(connection, added.ids).values()}
     if stored.keys() != set(added.ids):
         raise Erased("erased", "These outcomes were stored, and some have since been erased.")
-    return recast(added, AddedOutcomes, items=[stored[outcome_id] for outcome_id in added.ids])
+    items, notes = [stored[x] for x in added.ids], tuple(x.detail for x in added.warnings)
+    return recast(added, AddedOutcomes, items=items, notes=notes)
 
 
 def count(installation: Installation) -> int:
     with installation.database.read() as connection:
-        return outcomes.count(connection)
+        return loans.count(connection)
 
 
 def page(
@@ -191,16 +118,31 @@ def page(
 ) -> tuple[Page[ListedOutcome], int]:
     """A page, and how many outcomes match in all."""
     with installation.database.read() as connection:
-        found = list(outcomes.after(connection, cursor or 0, limit + 1, external_id).values())
-        return page_of(found, limit, lambda item: item.id), outcomes.count(connection, external_id)
+        found = list(loans.after(connection, cursor or 0, limit + 1, external_id).values())
+        return page_of(found, limit, lambda item: item.id), loans.count(connection, external_id)
+
+
+def _identity_of(connection: Connection, outcome_id: int) -> str:
+    if not (found := loans.by_id(connection, [outcome_id])):
+        raise NotFound("unknown_outcome", f"There is no outcome {outcome_id}.")
+    return next(iter(found))
+
+
+def history(installation: Installation, loan: int | str) -> list[ListedReport]:
+    """Of the loan with this outcome's id, or this identity. By day, with the undated ones last."""
+    with installation.database.snapshot() as connection:
+        identity = loan if isinstance(loan, str) else _identity_of(connection, loan)
+        stored = loans.by_identity(connection, [identity]).get(identity)
+    reports = sorted(
+        stored.content.reports if stored else (), key=lambda x: (not x.as_of, x.as_of or "")
+    )
+    return [ListedReport(*report) for report in reports]
 
 
 def delete(installation: Installation, caller: Caller, outcome_id: int) -> None:
     with installation.database.write() as connection:
         state.lock(connection)
-        if not (found := outcomes.by_id(connection, [outcome_id])):
-            raise NotFound("unknown_outcome", f"There is no outcome {outcome_id}.")
-        OUTCOMES.delete(connection, list(found))
+        LOANS.delete(connection, [_identity_of(connection, outcome_id)])
         audit.add(connection, caller, "outcome_deleted", outcome_id=outcome_id)
     installation.database.flush_log()
 
@@ -211,7 +153,7 @@ def export(installation: Installation, external_id: str | None = None) -> Iterat
     with installation.database.snapshot() as connection:
         yield csv_text([["external_id", "defaulted", "as_of", IDENTITY_COLUMN]])
         cursor = 0
-        while found := outcomes.after(connection, cursor, limits.PAGE_ROWS, external_id):
+        while found := loans.after(connection, cursor, limits.PAGE_ROWS, external_id):
             cursor = max(item.id for item in found.values())
             rows = (
                 [x.external_id, x.defaulted, x.as_of, None if x.external_id else identity]

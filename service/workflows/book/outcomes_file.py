@@ -1,81 +1,93 @@
 """What the rows of a file of outcomes mean, and how they are stored."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from msgspec.structs import asdict
-
-from service.domain import clock
 from service.domain.book.imports import ImportOptions
-from service.domain.book.outcomes import IN_THE_FUTURE, Claim
-from service.domain.book.records import (
-    external_id_in,
-    named_identity,
-)
-from service.domain.book.repeats import CONTRADICTION, repeats_among
+from service.domain.book.loans import IncomingReport
+from service.domain.book.records import external_id_in
 from service.domain.schema.fields import Schema
 from service.files.headers import IDENTITY_COLUMN
-from service.files.reader import REQUIRED, Rows, outcome_reader
-from service.store.database import Connection
+from service.files.reader import REQUIRED, outcome_reader
+from service.store import erased
+from service.store.database import Connection, Database
+from service.store.sorting import grouped
 from service.workflows.book.imported_files import ImportedFile
-from service.workflows.book.outcomes import OutcomeChanges
+from service.workflows.book.loan_changes import UNKNOWN_ID, LoanChanges
+from service.workflows.book.outcomes import identities_of
+
+_LOANS_TO_A_TRANSACTION, _REPORTS_TO_A_TRANSACTION = 2_000, 12_000
+_Loan = list[IncomingReport]
 
 
-class _NumberedClaim(NamedTuple):
-    row: int
-    claim: Claim
-    # False where another row about the same loan has a later date.
-    stands: bool
-
-
-class OutcomesFile(ImportedFile[_NumberedClaim]):
-    """It is read twice, because two rows about one loan can lie a million apart."""
-
-    audited_as = "outcomes_imported"
+class OutcomesFile(ImportedFile[_Loan]):
+    """Its rows are grouped by loan on disk, since a loan's months can lie a million rows apart."""
 
     def __init__(self, path: Path, schema: Schema, options: ImportOptions) -> None:
         super().__init__(path, schema, options)
-        self.reader, self._today = outcome_reader(path, schema, options), clock.today()
-        repeats = repeats_among(x for rows in self.reader for _, x in self._claims(rows))
-        self._repeats = zip(*repeats, strict=True)
-        self.reader = outcome_reader(path, schema, options)
+        self.reader, self._rows = outcome_reader(path, schema, options), 0
+        self.audited_as = "outcomes_corrected" if options.correct else "outcomes_imported"
 
-    def _claims(self, rows: Rows) -> Iterator[tuple[int, Claim]]:
-        columns = map(rows.column, ("external_id", IDENTITY_COLUMN, "defaulted", "as_of"))
-        for row, name, exported, defaulted, moment in zip(rows.numbers, *columns, strict=True):
-            claim = Claim(
-                named_identity(name) if name else exported, defaulted, moment and moment[:10]
+    def _reports(
+        self, database: Database, progress: Callable[[float], None]
+    ) -> Iterator[tuple[object, ...]]:
+        for rows in self.reader:
+            named = rows.column("prediction_id")
+            with database.read() as connection:
+                identities = identities_of(connection, rows.column("external_id"), named)
+            columns = map(rows.column, (IDENTITY_COLUMN, "defaulted", "days_past_due", "as_of"))
+            for row, identity, prediction_id, exported, defaulted, days, moment in zip(
+                rows.numbers, identities, named, *columns, strict=True
+            ):
+                if identity or exported:
+                    yield (
+                        identity or exported,
+                        row,
+                        prediction_id,
+                        defaulted,
+                        days,
+                        moment and moment[:10],
+                    )
+                else:
+                    self.reader.faults.reject(row, "external_id", "", REQUIRED)
+            self._rows += len(rows.numbers)
+            progress(self.share_read(rows) / 2)
+
+    def batches(
+        self, database: Database, progress: Callable[[float], None]
+    ) -> Iterator[list[_Loan]]:
+        batch: list[_Loan] = []
+        done = size = 0
+        for group in grouped(self._reports(database, progress), len(IncomingReport._fields)):
+            # SQLite gives a flag back as a number.
+            batch.append(
+                [
+                    IncomingReport(
+                        x[0], x[1], x[2], None if x[3] is None else bool(x[3]), x[4], x[5]
+                    )
+                    for x in group
+                ]
             )
-            if not claim.identity:
-                self.reader.faults.reject(row, "external_id", "", REQUIRED)
-            elif claim.as_of and claim.as_of > self._today:
-                # Rejected here, so that it cannot outrank the loan's valid rows.
-                self._reject(row, claim, "as_of", IN_THE_FUTURE)
+            size += len(group)
+            if size >= _REPORTS_TO_A_TRANSACTION or len(batch) >= _LOANS_TO_A_TRANSACTION:
+                yield batch
+                batch, done, size = [], done + size, 0
+                progress(0.5 + done / self._rows / 2)
+        yield batch
+
+    def take(self, connection: Connection, items: list[_Loan], stage: bool) -> None:
+        changes = LoanChanges(connection, items, bool(self.options.correct))
+        for group in items:
+            changes.take(group)
+        gone = erased.among_them(
+            connection, {x.identity for x, error in changes.errors if error == UNKNOWN_ID}
+        )
+        for report, (name, cause) in changes.errors:
+            if report.identity in gone:
+                self.warnings["erased_rows"] += 1
             else:
-                yield row, claim
-
-    def _reject(self, row: int, claim: Claim, name: str, cause: str) -> None:
-        value = claim.as_of if name == "as_of" else external_id_in(claim.identity) or claim.identity
-        self.reader.faults.reject(row, name, value, cause)
-
-    def items(self, rows: Rows) -> Iterator[_NumberedClaim]:
-        for row, claim in self._claims(rows):
-            stands, is_contradicted = next(self._repeats)
-            if is_contradicted:
-                self._reject(row, claim, "external_id", CONTRADICTION)
-            else:
-                yield _NumberedClaim(row, claim, bool(stands))
-
-    def take(self, connection: Connection, items: list[_NumberedClaim], stage: bool) -> None:
-        changes, valid = OutcomeChanges(connection, [x.claim.identity for x in items]), 0
-        for row, claim, stands in items:
-            if fault := changes.fault(claim):
-                self._reject(row, claim, *fault)
-                continue
-            valid += 1
-            if stands:
-                changes.take(claim, "outcome")
+                cells = report._asdict() | {"external_id": external_id_in(report.identity)}
+                self.reader.faults.reject(report.row, name, cells[name] or "", cause)
         self.has_replaced |= stage and changes.store(staged=True)
-        self.counts.update(asdict(changes.counts(valid)))
-        self._surprises += changes.surprises
+        self.counts.update(changes.counts)
+        self.warnings += changes.warnings

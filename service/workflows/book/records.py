@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from service.domain import clock, limits
 from service.domain.access import Caller
-from service.domain.book.outcomes import Claim, RecordDates
+from service.domain.book.loans import IncomingReport, RecordFacts
 from service.domain.book.records import (
     Content,
     RecordCounts,
@@ -21,18 +21,20 @@ from service.domain.book.records import (
     named_identity,
 )
 from service.domain.checks import Json, invalid, shown
+from service.domain.deciding.application import ANOTHER_PERSON, id_in_use
 from service.domain.errors import Conflict, Erased, NotFound, TooLarge
+from service.domain.notices import Notice
 from service.domain.schema.applicants import RecordShape, load_rows, shape_of
-from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.domain.schema.fields import IDS, RECORD_NAMES, Schema, unmonitored
 from service.domain.structs import recast
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
-from service.store import applicants, audit, outcomes, schemas, state
+from service.store import applicants, applications, audit, loans, schemas, state
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
-from service.store.staging import OUTCOMES, RECORDS
-from service.workflows.book.outcomes import OutcomeChanges, Source
+from service.store.staging import LOANS, RECORDS
+from service.workflows.book.loan_changes import LoanChanges, warnings_on
 from service.workflows.book.staged_rows import require_settled, write_settled
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
@@ -47,10 +49,10 @@ class RecordChanges:
         connection: Connection,
         records: Mapping[str, Content],
         stored: Mapping[str, StoredRecord],
-        defaults: Mapping[str, bool | None],
-        source: Source = "record",
+        defaults: Mapping[str, bool],
+        correct: bool = False,
     ) -> None:
-        """`stored` has those of the records that exist. A default of None clears the outcome."""
+        """`stored` has those of the records that exist. `correct` replaces the loans' histories."""
         self._connection, self._rows, self._ids = connection, dict(records), {}
         for identity, record in stored.items():
             if record.content == records[identity]:
@@ -58,35 +60,52 @@ class RecordChanges:
             else:
                 self._ids[identity] = record.id
         now = clock.now()
-        dates = {
-            x: RecordDates(records[x].decided_at, now if x in self._rows else stored[x].stored_at)
+        facts = {
+            x: RecordFacts(
+                records[x].decided_at,
+                now if x in self._rows else stored[x].stored_at,
+                records[x].approved,
+            )
             for x in defaults
         }
-        self.outcomes = OutcomeChanges(connection, list(defaults), dates)
-        for identity, defaulted in defaults.items():
-            if defaulted is None:
-                self.outcomes.withdraw(identity)
-            else:
-                self.outcomes.take(Claim(identity, defaulted, None), source)
-        updated = len(self._ids.keys() | (self.outcomes.changed & stored.keys()))
+        reports = [[IncomingReport(x, 0, None, said, None, None)] for x, said in defaults.items()]
+        self.loans = LoanChanges(connection, reports, correct, facts)
+        for report in reports:
+            self.loans.take(report)
+        updated = len(self._ids.keys() | (self.loans.changed.keys() & stored.keys()))
         self.counts = RecordCounts(len(records) - len(stored), updated, len(stored) - updated)
 
     def store(self, staged: bool) -> bool:
         """Returns whether anything stored was replaced."""
         RECORDS.put(self._connection, self._rows, self._ids, staged)
-        return self.outcomes.store(staged) or bool(self._ids)
+        return self.loans.store(staged) or bool(self._ids)
 
 
 def put(
     connection: Connection,
     records: Mapping[str, Content],
     defaults: Mapping[str, bool] | None = None,
-) -> RecordCounts:
+    correct: bool = False,
+) -> RecordChanges:
     """A record that `defaults` does not name keeps the outcome that it has."""
     stored = applicants.by_identity(connection, list(records))
-    changes = RecordChanges(connection, records, stored, defaults or {})
+    changes = RecordChanges(connection, records, stored, defaults or {}, correct)
     changes.store(staged=False)
-    return changes.counts
+    return changes
+
+
+def of_other_people(connection: Connection, contents: Sequence[Content]) -> set[str]:
+    """The ids of those records whose applications name another person."""
+    people = {x.external_id: x.subject_id for x in contents if x.subject_id and x.external_id}
+    found = applications.read(connection, list(people))
+    return {name for name, x in found.items() if x.subject_id not in (None, people[name])}
+
+
+def _check_people(connection: Connection, contents: Sequence[Content], single: bool) -> None:
+    taken = of_other_people(connection, contents)
+    for row, content in enumerate(contents):
+        if content.external_id in taken:
+            raise id_in_use(content.external_id, ANOTHER_PERSON, None if single else row)
 
 
 def _existing(connection: Connection, record_id: int) -> StoredRecord:
@@ -95,7 +114,11 @@ def _existing(connection: Connection, record_id: int) -> StoredRecord:
     return record
 
 
-class _Added(RecordCounts, frozen=True):
+class Stored(RecordCounts, frozen=True, kw_only=True):
+    warnings: tuple[Notice, ...] = ()
+
+
+class _Added(Stored, frozen=True):
     ids: list[int]
 
 
@@ -105,7 +128,7 @@ def add(
     rows: Sequence[object],
     single: bool,
     retry: Retry | None = None,
-) -> tuple[list[StoredRecord], RecordCounts]:
+) -> tuple[list[StoredRecord], Stored]:
     """With `single`, errors are keyed by field alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
@@ -120,13 +143,15 @@ def add(
         )
         carried = zip(records, (row.get("defaulted") for row in loaded), strict=True)
         defaults = {identity: x for identity, x in carried if x is not None}
-        require_settled(connection, outcomes=list(defaults))
-        counts = put(connection, records, defaults)
+        require_settled(connection, loans=list(defaults))
+        _check_people(connection, list(records.values()), single)
+        changes = put(connection, records, defaults)
         stored = applicants.by_identity(connection, list(records))
-        audit.add(connection, caller, "records_added", **asdict(counts))
-        return recast(counts, _Added, ids=[stored[identity].id for identity in records])
+        audit.add(connection, caller, "records_added", **asdict(changes.counts))
+        ids, warnings = [stored[x].id for x in records], warnings_on(changes.loans.warnings)
+        return recast(changes.counts, _Added, ids=ids, warnings=warnings)
 
-    def add_once(connection: Connection) -> tuple[list[StoredRecord], RecordCounts]:
+    def add_once(connection: Connection) -> tuple[list[StoredRecord], Stored]:
         return _as_stored(connection, once(connection, retry, _Added, partial(change, connection)))
 
     with installation.database.read() as connection:
@@ -138,11 +163,11 @@ def add(
     return write_settled(installation.database, add_once)
 
 
-def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], RecordCounts]:
+def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], Stored]:
     stored = applicants.by_id(connection, added.ids)
     if len(stored) < len(added.ids):
         raise Erased("erased", "These records were stored, and some have since been erased.")
-    return [stored[record_id] for record_id in added.ids], recast(added, RecordCounts)
+    return [stored[record_id] for record_id in added.ids], recast(added, Stored)
 
 
 def _identified(connection: Connection, contents: list[Content]) -> dict[str, Content]:
@@ -166,6 +191,18 @@ def _identified(connection: Connection, contents: list[Content]) -> dict[str, Co
 def read(installation: Installation, record_id: int) -> StoredRecord:
     with installation.database.read() as connection:
         return _existing(connection, record_id)
+
+
+def values_of(
+    installation: Installation, caller: Caller, found: Sequence[StoredRecord]
+) -> list[Json]:
+    """Each record's values, as far as the caller may read them."""
+    values = [flat(record.content) for record in found]
+    if caller.may("monitored"):
+        return values
+    with installation.database.read() as connection:
+        visible = {*RECORD_NAMES, *unmonitored(schemas.current(connection))}
+    return [{name: x for name, x in own.items() if name in visible} for own in values]
 
 
 def count(installation: Installation) -> int:
@@ -202,13 +239,15 @@ def correct(
         require_settled(
             connection, touched, touched if is_renamed or "defaulted" in changes else ()
         )
+        if changes.keys() & {*IDS}:
+            _check_people(connection, [content], single=True)
         if is_renamed:
             _rename(connection, record.identity, identity)
         RECORDS.put(connection, {identity: content}, {identity: record_id}, staged=False)
         if changes.get("defaulted") is not None:
-            put(connection, {identity: content}, {identity: changes["defaulted"]})
+            put(connection, {identity: content}, {identity: changes["defaulted"]}, correct=True)
         elif "defaulted" in changes:
-            OUTCOMES.delete(connection, [identity])
+            LOANS.delete(connection, [identity])
         audit.add(connection, caller, "record_corrected", record_id=record_id, fields=list(changes))
         return _existing(connection, record_id)
 
@@ -219,26 +258,30 @@ def _rename(connection: Connection, identity: str, renamed: str) -> None:
     name = shown(external_id_in(renamed))
     if applicants.by_identity(connection, [renamed]):
         raise Conflict("id_in_use", f"Another record has the id {name}.")
-    if len(outcomes.by_identity(connection, [identity, renamed])) == 2:
+    if len(loans.by_identity(connection, [identity, renamed])) == 2:
         raise Conflict("id_in_use", f"Both this record and {name} have an outcome. Delete one.")
     RECORDS.delete(connection, [identity])
-    outcomes.follow_record(connection, identity, renamed)
+    loans.follow_record(connection, identity, renamed)
 
 
 def delete(installation: Installation, caller: Caller, record_id: int) -> None:
     with installation.database.write() as connection:
         state.lock(connection)
         RECORDS.delete(connection, [identity := _existing(connection, record_id).identity])
-        outcomes.delete_with_record(connection, identity)
+        loans.delete_with_record(connection, identity)
         audit.add(connection, caller, "record_deleted", record_id=record_id)
     installation.database.flush_log()
 
 
 @in_lane(Lane.EXPORTS)
-def export(installation: Installation, **ids: str) -> Iterator[str]:
+def export(installation: Installation, caller: Caller, **ids: str) -> Iterator[str]:
     """The book as of one moment, however long it takes to read."""
     with installation.database.snapshot() as connection:
-        names = [*RECORD_NAMES, *schemas.current(connection).fields]
+        visible = unmonitored(schema := schemas.current(connection))
+        names = [
+            *RECORD_NAMES,
+            *(x for x in schema.fields if x in visible or caller.may("monitored")),
+        ]
         yield csv_text([[*names, IDENTITY_COLUMN, "defaulted"]])
         cursor = 0
         while found := applicants.after(connection, cursor, limits.PAGE_ROWS, **ids):

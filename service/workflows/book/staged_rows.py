@@ -7,7 +7,7 @@ from typing import TypeVar
 from service.domain.errors import Conflict
 from service.store import state
 from service.store.database import Connection, Database
-from service.store.staging import OUTCOMES, RECORDS
+from service.store.staging import LOANS, RECORDS
 
 Result = TypeVar("Result")
 
@@ -19,13 +19,13 @@ class _Staged(Exception):
 
 
 def require_settled(
-    connection: Connection, records: Sequence[str] = (), outcomes: Sequence[str] = ()
+    connection: Connection, records: Sequence[str] = (), loans: Sequence[str] = ()
 ) -> None:
     """Call it before a change that builds on what is stored under these identities.
 
     Built on what an import is about to replace, the change would undo the import's.
     """
-    if RECORDS.any_staged(connection, records) or OUTCOMES.any_staged(connection, outcomes):
+    if RECORDS.any_staged(connection, records) or LOANS.any_staged(connection, loans):
         raise _Staged
 
 
@@ -54,7 +54,7 @@ def sweep(database: Database) -> None:
         current = state.read(connection)
     if not current.needs_sweep:
         return
-    for table, last_id in ((RECORDS, current.last_record_id), (OUTCOMES, current.last_outcome_id)):
+    for table, last_id in ((RECORDS, current.last_record_id), (LOANS, current.last_outcome_id)):
         for start in range(1, last_id + 1, _SWEPT_AT_ONCE):
             with database.write() as connection:
                 state.lock(connection)

@@ -38,7 +38,9 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
         ended = {"status": "succeeded", "progress": 1, "finished_at": clock.now()}
         if not jobs.update(connection, job, result=result, **ended):
             # Raising here undoes the transaction that holds this attempt's work.
-            raise Conflict("job_lost", "Another trainer has taken this job over.")
+            raise Conflict(
+                "job_lost", "This job was cancelled, or another trainer has taken it over."
+            )
         events.add(connection, JobFinished(job.id, job.kind, "succeeded"))
 
     watcher = Watcher(progress, finish)
@@ -54,9 +56,16 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
         _fail(installation, job, problem)
 
 
-def renew(installation: Installation, job: Job, progress: float) -> None:
+def renew(installation: Installation, job: Job, progress: float) -> bool:
+    """False if the job has ended, was cancelled, or has passed to another trainer."""
     lease_ends = time.time() + installation.settings.job_lease_seconds
-    _update(installation, job, lease_ends=lease_ends, progress=progress)
+    return _update(installation, job, lease_ends=lease_ends, progress=progress)
+
+
+def is_lost(installation: Installation, job: Job) -> bool:
+    """Whether this attempt's work can no longer count. One that has succeeded still tidies up."""
+    with installation.database.read() as connection:
+        return not (found := jobs.read(connection, job.id)) or found.status != "succeeded"
 
 
 def release(installation: Installation, job: Job) -> None:
@@ -86,9 +95,9 @@ def _fail(installation: Installation, job: Job, problem: Problem) -> None:
             events.add(connection, JobFinished(job.id, job.kind, "failed"))
 
 
-def _update(installation: Installation, job: Job, **values: object) -> None:
+def _update(installation: Installation, job: Job, **values: object) -> bool:
     with installation.database.write() as connection:
-        jobs.update(connection, job, **values)
+        return jobs.update(connection, job, **values)
 
 
 def tidy(installation: Installation) -> None:

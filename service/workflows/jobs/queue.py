@@ -7,11 +7,12 @@ from pathlib import Path
 from service.domain import ids
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
-from service.domain.errors import NotFound
-from service.domain.jobs import ImportJob, Job, JobCount, TrainingJob
+from service.domain.errors import Conflict, NotFound
+from service.domain.events import JobFinished
+from service.domain.jobs import Failure, ImportJob, Job, JobCount, TrainingJob
 from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
-from service.store import jobs, state
+from service.store import audit, events, jobs, state, versions
 from service.store.idempotency import Retry
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
@@ -24,7 +25,8 @@ def queue_retrain(
     installation: Installation, caller: Caller, options: TrainingOptions, retry: Retry | None = None
 ) -> TrainingJob:
     def change() -> TrainingJob:
-        return recast(jobs.add(connection, ids.new_id(), caller, TrainingJob, options), TrainingJob)
+        asked = options.inheriting(versions.live_risk_options(connection))
+        return recast(jobs.add(connection, ids.new_id(), caller, TrainingJob, asked), TrainingJob)
 
     with installation.database.write() as connection:
         return once(connection, retry, TrainingJob, change)
@@ -76,6 +78,20 @@ def read(installation: Installation, job_id: str) -> Job:
         # Whoever reads that a version went live must find it live on every worker.
         wait_for_caches()
     return job
+
+
+def cancel(installation: Installation, caller: Caller, job_id: str) -> None:
+    """A job ends in the transaction that makes its result, so a cancelled one changes nothing."""
+    job, cancelled = (
+        read(installation, job_id),
+        Failure("cancelled", f"{caller.name} cancelled this job.", {}),
+    )
+    with installation.database.write() as connection:
+        state.lock(connection)
+        if not jobs.cancel(connection, job_id, cancelled):
+            raise Conflict("job_finished", "This job has ended already.")
+        events.add(connection, JobFinished(job_id, job.kind, "failed"))
+        audit.add(connection, caller, "job_cancelled", job_id=job_id)
 
 
 def page(installation: Installation, limit: int, cursor: str | None = None) -> Page[Job]:

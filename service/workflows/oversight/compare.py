@@ -1,5 +1,7 @@
 """What would change if one version took the place of another."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,8 +12,8 @@ from service.domain.book.arrays import (
     read_book,
     read_loans,
     with_fields,
-    without_fields,
 )
+from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.notices import CAVEAT
 from service.domain.oversight.comparison import agreement, flips, repayment
@@ -23,7 +25,7 @@ from service.domain.training.unseen import unseen_loans, unseen_records
 from service.domain.versions.changes import Comparison, GroupsCompared, changes_with_weights
 from service.domain.versions.version import ModelVersion
 from service.learning.arrays import Floats
-from service.store import applicants, loans, predictions, state
+from service.store import applicants, predictions, repayments, state
 from service.store.database import Connection
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
@@ -39,17 +41,24 @@ def compare(installation: Installation, first: int | None, second: int | None) -
     with installation.database.snapshot() as connection:
         # Rows are chosen without their fields, so that a large book takes little memory.
         no_fields, home = a.schema.only([]), state.read(connection).installation
-        book = read_book(no_fields, without_fields(applicants.pages(connection)))
-        known = read_loans(no_fields, without_fields(loans.pages(connection)))
+        book = read_book(no_fields, applicants.pages(connection))
+        known = cache(lambda days: read_loans(no_fields, repayments.pages(connection, days)))
         of_risk = bool(before.risk or after.risk)
         (book_a, loans_a), (book_b, loans_b) = (
-            _unseen(version, book if of_risk else book.where(book.is_labelled), known, home)
+            _unseen(
+                version,
+                book if of_risk else book.where(book.is_labelled),
+                known(version.options.risk.days_past_due),
+                home,
+            )
             for version in (before, after)
         )
         records = _shared(book_a, book_a.ids, book_b.ids)
         loans_a, loans_b = (
             with_fields(
-                _shared(own, own.outcome_ids, other.outcome_ids), x.schema, loans.pages(connection)
+                _shared(own, own.outcome_ids, other.outcome_ids),
+                x.schema,
+                repayments.pages(connection, DAYS_PAST_DUE),
             )
             for own, other, x in ((loans_a, loans_b, a), (loans_b, loans_a, b))
         )

@@ -1,6 +1,7 @@
-"""Erase an application or a person, everywhere."""
+"""Erase an application, a person or one decision, everywhere."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 from msgspec import Struct
@@ -8,23 +9,32 @@ from msgspec.structs import asdict
 
 from service.domain import clock
 from service.domain.access import Caller
-from service.domain.book.records import StoredRecord, named_identity
-from service.domain.checks import Flag, Shape, Text, load
+from service.domain.book.records import (
+    Content,
+    StoredRecord,
+    named_identity,
+    prediction_identity,
+    subject_identity,
+)
+from service.domain.checks import Flag, Id, Shape, load
 from service.domain.errors import Conflict, Invalid
-from service.store import applicants, audit, outcomes, predictions
+from service.store import applicants, applications, audit, erased, loans, predictions
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.predictions import Ownership
 from service.store.staging import RECORDS
 from service.workflows.book.staged_rows import sweep
+from service.workflows.cache import wait_for_caches
 from service.workflows.guards import no_import_is_open
 from service.workflows.installation import Installation
 from service.workflows.once import once
+from service.workflows.oversight.redaction import redact
 
 
 class EraseShape(Shape):
-    external_id = Text()
-    subject_id = Text()
+    external_id = Id()
+    subject_id = Id()
+    prediction_id = Id()
     force = Flag(load_default=False)
 
 
@@ -37,20 +47,40 @@ class Erasure(Struct, frozen=True):
     outcomes: int = 0
 
 
+class _Traces(NamedTuple):
+    records: list[StoredRecord]
+    predictions: list[Ownership]
+
+    @property
+    def names(self) -> set[str]:
+        """Their applications' ids."""
+        return {x.external_id for x in self._owners if x.external_id}
+
+    def shared_with_others(self, subject_id: str) -> set[str | None]:
+        return {x.external_id for x in self._owners if x.subject_id not in (None, subject_id)}
+
+    @property
+    def _owners(self) -> list[Content | Ownership]:
+        return [*(x.content for x in self.records), *self.predictions]
+
+
 def erase(
     installation: Installation, caller: Caller, body: object, retry: Retry | None = None
 ) -> Erasure:
     asked = load(EraseShape(), body)
-    external_id, subject_id = asked.get("external_id"), asked.get("subject_id")
-    if (external_id is None) == (subject_id is None):
-        raise Invalid("invalid_values", "Give either external_id or subject_id.")
+    force = asked.pop("force")
+    if len(asked) != 1:
+        raise Invalid("invalid_values", "Give one of external_id, subject_id and prediction_id.")
+    [(by, wanted)] = asked.items()
     months, database = installation.settings.retention_months, installation.database
 
     def change() -> Erasure:
         no_import_is_open(connection)
-        records, answered = _traces(connection, external_id, subject_id)
-        retained = _count_retained(records, answered, months)
-        if retained and not asked["force"]:
+        # An application that is sent again meanwhile waits, and so cannot be left half erased.
+        applications.read(connection, [*_traces(connection, by, wanted).names], lock=True)
+        records, answered = found = _traces(connection, by, wanted)
+        retained = _count_retained(found, months)
+        if retained and not force:
             raise Conflict(
                 "retention_period",
                 f"{retained} of these records and predictions are under {months} months old, "
@@ -58,16 +88,18 @@ def erase(
                 '(over HTTP, "force": true).',
             )
         identities, ids = [x.identity for x in records], [x.id for x in answered]
+        redact(connection, records, answered, {wanted, *found.names})
         RECORDS.delete(connection, identities)
         reviews = predictions.erase(connection, ids)
-        erased = Erasure(
-            len(records), len(ids), reviews, outcomes.erase(connection, identities, ids)
-        )
-        by = "subject_id" if subject_id else "external_id"
+        applications.forget(connection, [*found.names])
+        counts = Erasure(len(records), len(ids), reviews, loans.erase(connection, identities, ids))
+        person = [subject_identity(wanted)] if by == "subject_id" and (records or ids) else []
+        unnamed = [prediction_identity(x.id) for x in answered if not x.external_id]
+        erased.add(connection, [*identities, *map(named_identity, found.names), *unnamed, *person])
         audit.add(
-            connection, caller, "erased", by=by, within_retention=bool(retained), **asdict(erased)
+            connection, caller, "erased", by=by, within_retention=bool(retained), **asdict(counts)
         )
-        return erased
+        return counts
 
     # The lock waits for a running import, which could bring the person back. The sweep removes the
     # hidden rows of one that was killed.
@@ -75,43 +107,50 @@ def erase(
         sweep(database)
         with database.write() as connection:
             result = once(connection, retry, Erasure, change)
+    with database.write() as connection:
+        erased.renew_statistics(connection)
     database.flush_log()
+    wait_for_caches()
     return result
 
 
-def _count_retained(records: list[StoredRecord], answered: list[Ownership], months: int) -> int:
+def _count_retained(found: _Traces, months: int) -> int:
+    """Retention runs from the last time that the applicant was told anything."""
     retained_from = clock.stamp(datetime.now(UTC) - relativedelta(months=months))
-    moments = [record.content.decided_at or record.stored_at for record in records]
-    moments += [prediction.created_at for prediction in answered]
+    moments = [record.content.decided_at or record.stored_at for record in found.records]
+    moments += [prediction.last_told_at for prediction in found.predictions]
     return sum(moment > retained_from for moment in moments)
 
 
-def _traces(
-    connection: Connection, external_id: str | None, subject_id: str | None
-) -> tuple[list[StoredRecord], list[Ownership]]:
-    """A person's applications count even where a record or a request did not name the person.
+def _traces(connection: Connection, by: str, wanted: str) -> _Traces:
+    """What has this id, and all that is linked to it by an application's id or by a review."""
+    subject_id = wanted if by == "subject_id" else None
+    found = _Traces(
+        [] if by == "prediction_id" else applicants.matching(connection, **{by: wanted}),
+        predictions.belonging_to(connection, "id" if by == "prediction_id" else by, [wanted]),
+    )
+    while True:
+        wider = _linked(connection, found, subject_id)
+        if {*wider.records, *wider.predictions} == {*found.records, *found.predictions}:
+            return found
+        found = wider
 
-    That does not hold for an application's id that is also someone else's.
-    """
-    if not subject_id:
-        return _of_applications(connection, {external_id})
-    records = applicants.of_subject(connection, subject_id)
-    answered = predictions.belonging_to(connection, "subject_id", [subject_id])
-    names = {r.content.external_id for r in records} | {p.external_id for p in answered}
-    linked_records, linked_answers = _of_applications(connection, names)
-    owners = [(r.content.external_id, r.content.subject_id) for r in linked_records]
-    owners += [(p.external_id, p.subject_id) for p in linked_answers]
-    own = names - {name for name, owner in owners if owner not in (None, subject_id)}
-    records += [
-        r for r in linked_records if r.content.external_id in own and not r.content.subject_id
+
+def _linked(connection: Connection, found: _Traces, subject_id: str | None) -> _Traces:
+    by_name = _Traces(
+        [record for name in found.names for record in applicants.matching(connection, name)],
+        predictions.belonging_to(connection, "external_id", [*found.names]),
+    )
+    # Earlier releases let two people share an id. Erasing one must spare the other.
+    shared = by_name.shared_with_others(subject_id) if subject_id else set()
+    made_by_reviews = applicants.by_id(
+        connection, [x.record_id for x in found.predictions if x.record_id]
+    )
+    reviewed = predictions.belonging_to(connection, "record_id", [x.id for x in found.records])
+    records = [
+        x
+        for x in (*by_name.records, *made_by_reviews.values())
+        if x.content.external_id not in shared
     ]
-    answered += [p for p in linked_answers if p.external_id in own and not p.subject_id]
-    return records, answered
-
-
-def _of_applications(
-    connection: Connection, external_ids: set[str | None]
-) -> tuple[list[StoredRecord], list[Ownership]]:
-    names = [name for name in external_ids if name]
-    records = applicants.by_identity(connection, [named_identity(name) for name in names])
-    return list(records.values()), predictions.belonging_to(connection, "external_id", names)
+    answered = [x for x in (*by_name.predictions, *reviewed) if x.external_id not in shared]
+    return _Traces([*{*found.records, *records}], [*{*found.predictions, *answered}])

@@ -7,7 +7,7 @@ from service.domain.oversight.backtest import Backtest, backtest
 from service.domain.oversight.cutoffs import Cutoffs, priced
 from service.domain.schema.fields import Schema
 from service.domain.training.options import HorizonShape
-from service.store import loans, predictions, state, versions
+from service.store import repayments, state, versions
 from service.store.database import Connection
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
@@ -39,6 +39,7 @@ def cutoffs(
         loans_without_line=report.loans_without_line,
         items=items,
         best=max(items, key=lambda item: item.profit),
+        horizon_months=version.horizon_months,
     )
 
 
@@ -62,13 +63,16 @@ def read_backtest(
 def backtest_of(
     connection: Connection, filters: PredictionFilters, months: int | None = None
 ) -> Backtest:
-    """`months` overrules the horizons that the versions were trained with."""
+    """`months` may shorten the performance windows that the versions were trained with."""
     summaries = {summary.version: summary for summary in versions.every_summary(connection)}
     # The demo's loans must not hide among those of a real version.
     shown = summaries.get(filters.version or state.read(connection).live_version or 0)
     with_synthetic = bool(shown and shown.data.synthetic_rows)
     return backtest(
-        loans.decided(connection, filters, with_synthetic),
-        lambda number: months or summaries[number].options.risk.months,
-        predictions.granted_without_outcome(connection, filters),
+        repayments.decided(
+            connection, filters, with_synthetic, lambda n: summaries[n].options.risk.days_past_due
+        ),
+        lambda number: versions.read(connection, number).risk,
+        months,
+        repayments.granted_without_outcome(connection, filters),
     )

@@ -1,21 +1,22 @@
 """The record of decisions: search, read, export and replay."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from service.domain import ids, limits
 from service.domain.access import Caller
-from service.domain.checks import Flag, Moment, Shape, Text, choice, version_number
+from service.domain.checks import Flag, Id, Moment, Shape, Text, choice, version_number
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.explanation import BY_AN_OFFICER, explain
-from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
+from service.domain.deciding.prediction import Prediction, PredictionFilters, RecordedPrediction
 from service.domain.deciding.replay import Replay, replay
 from service.domain.deciding.review_validation import held_to_policy
 from service.domain.errors import Conflict, Erased, NotFound
-from service.domain.schema.fields import Schema
+from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.domain.schema.matrix import matrix_of
 from service.files.writer import csv_text, recorded_cells, recorded_columns
 from service.store import predictions, schemas, versions
@@ -25,10 +26,12 @@ from service.workflows.guards import Guard
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
 
+AnyPrediction = TypeVar("AnyPrediction", bound=Prediction)
+
 
 class SearchShape(Shape):
-    external_id = Text()
-    subject_id = Text()
+    external_id = Id()
+    subject_id = Id()
     version = version_number()
     decision = choice("approve", "decline", "refer")
     final_decision = choice("approve", "decline")
@@ -64,7 +67,52 @@ def read(
 ) -> RecordedPrediction:
     with installation.database.read() as connection:
         stored = existing(connection, prediction_id, key_id)
-    return held_to_policy(stored, installation.cache.decider)
+    return completed(stored, installation.cache.decider)
+
+
+def with_horizon(found: AnyPrediction, decider_of: Callable[[int], Decider]) -> AnyPrediction:
+    if found.default_probability is None:
+        return found
+    return replace(found, horizon_months=decider_of(found.model_version).scorecard.horizon_months)
+
+
+def completed(
+    found: RecordedPrediction, decider_of: Callable[[int], Decider]
+) -> RecordedPrediction:
+    """With what is not stored, because the prediction's version tells it."""
+    return held_to_policy(with_horizon(found, decider_of), decider_of)
+
+
+def as_seen_by(
+    installation: Installation, caller: Caller, found: Sequence[RecordedPrediction]
+) -> list[RecordedPrediction]:
+    """Without what the caller's role has no need of."""
+    if not caller.may("read"):
+        return [x.without_notes() for x in found]
+    if caller.may("monitored"):
+        return list(found)
+    with installation.database.read() as connection:
+        current = schemas.current(connection)
+    shown = {
+        number: {*IDS, *unmonitored(current, installation.cache.decider(number).schema)}
+        for number in {x.model_version for x in found}
+    }
+    return [
+        replace(
+            x,
+            input={
+                name: value for name, value in x.input.items() if name in shown[x.model_version]
+            },
+        )
+        for x in found
+    ]
+
+
+def last_reviewed(
+    installation: Installation, external_id: str, other_than: str
+) -> RecordedPrediction | None:
+    reviewed = PredictionFilters(external_id=external_id, reviewed_since="1970")
+    return next((x for x in search(installation, reviewed, 2).items if x.id != other_than), None)
 
 
 def outcome_stamp(prediction: RecordedPrediction) -> str:
@@ -118,7 +166,7 @@ def _page(
     with installation.database.read() as connection:
         page = page_of(ids_in(connection), limit, str)
         found = predictions.read_many(connection, page.items)
-    return Page([held_to_policy(x, installation.cache.decider) for x in found if x], page.next)
+    return Page([completed(x, installation.cache.decider) for x in found if x], page.next)
 
 
 def queue_length(installation: Installation) -> int:
@@ -127,9 +175,7 @@ def queue_length(installation: Installation) -> int:
 
 
 @in_lane(Lane.EXPORTS)
-def export(
-    installation: Installation, filters: PredictionFilters, with_monitored: bool = True
-) -> Iterator[str]:
+def export(installation: Installation, caller: Caller, filters: PredictionFilters) -> Iterator[str]:
     """As of one moment."""
     with installation.database.snapshot() as connection:
         decider_of = deciders(connection)
@@ -138,14 +184,14 @@ def export(
             versions.read(connection, n).schema for n in predictions.versions_used(connection)
         ]
         names = list(dict.fromkeys(name for source in sources for name in source.fields))
-        if not with_monitored:
-            hidden = {name for source in sources for name in Schema(source).monitored}
-            names = [name for name in names if name not in hidden]
+        if not caller.may("monitored"):
+            names = list(filter(unmonitored(*map(Schema, sources)).__contains__, names))
         yield csv_text([recorded_columns(names)])
         cursor = None
         while page := predictions.newest_ids(connection, filters, limits.PAGE_ROWS, cursor):
             cursor, found = page[-1], filter(None, predictions.read_many(connection, page))
-            yield csv_text(recorded_cells(held_to_policy(x, decider_of), names) for x in found)
+            seen = (x if caller.may("read") else x.without_notes() for x in found)
+            yield csv_text(recorded_cells(completed(x, decider_of), names) for x in seen)
 
 
 def deciders(connection: Connection) -> Callable[[int], Decider]:

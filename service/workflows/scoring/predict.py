@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -12,19 +12,22 @@ from typing import Any
 from msgspec import json
 
 from service.domain import clock, limits
+from service.domain.checks import normal_id
 from service.domain.deciding.decision import Reason
 from service.domain.deciding.explanation import explain
 from service.domain.deciding.prediction import Prediction
-from service.domain.errors import Problem, TooLarge, Unavailable
+from service.domain.errors import Conflict, Problem, TooLarge, Unavailable
 from service.domain.ids import new_ids
 from service.domain.schema.matrix import gathered
-from service.store import idempotency, predictions
-from service.store.database import Database
+from service.store import applications, idempotency, predictions
+from service.store.database import Connection, Database
 from service.store.idempotency import Retry
 from service.workflows.cache import Cache
 from service.workflows.installation import Installation
 from service.workflows.scoring import retries
+from service.workflows.scoring.decisions import with_horizon
 from service.workflows.scoring.request import PredictionRequest
+from service.workflows.scoring.submissions import Submissions
 
 Outcome = list[Prediction] | Exception
 
@@ -41,6 +44,8 @@ class _Task:
     request: PredictionRequest
     outcome: Outcome
     retry: Retry | None = None
+    is_trial: bool = False
+    subjects: Sequence[str | None] = ()
     rows_to_store: list[predictions.Row] | None = None
 
 
@@ -65,7 +70,8 @@ def predict_many(
         try:
             _check_allowed(task.request)
             task.retry = retries.retry_of(task.request)
-            by_version[_version_for(installation.cache, task.request)].append(task)
+            task.is_trial = _is_trial(installation.cache, task.request)
+            by_version[installation.cache.number(task.request.version)].append(task)
         except Unavailable:
             raise
         except Problem as problem:
@@ -82,8 +88,11 @@ def predict_many(
         try:
             _record(installation.database, recorded)
         except Exception as error:
-            for task in recorded:
+            for task in (x for x in recorded if x.rows_to_store is not None):
                 task.outcome = error
+    for task in tasks:
+        if isinstance(task.outcome, retries.FirstAnswer):
+            task.outcome[:] = [with_horizon(x, installation.cache.decider) for x in task.outcome]
     return [task.outcome for task in tasks]
 
 
@@ -95,13 +104,21 @@ def _check_allowed(request: PredictionRequest) -> None:
         raise TooLarge("too_large", f"A batch holds at most {limits.BATCH_ROWS:,} applicants.")
 
 
-def _version_for(cache: Cache, request: PredictionRequest) -> int:
-    number = cache.number(request.version)
-    if request.version and not cache.was_live(number):
-        # An unknown version is a 404, whoever asks.
-        cache.decider(number)
+def _is_trial(cache: Cache, request: PredictionRequest) -> bool:
+    """A retired version makes no real decision. Those who may ask what-ifs get a trial."""
+    if request.is_trial is not None:
+        return request.is_trial
+    if not (request.record and request.version and cache.is_retired(request.version)):
+        return False
+    if request.caller.may("what_if"):
+        return True
+    if not cache.was_live(request.version):
         request.caller.require("what_if", "Pinning a version that was never live")
-    return number
+    raise Conflict(
+        "version_retired",
+        f"Version {request.version} is retired: it was rolled back, or its policy is not the live "
+        "one. Pin no version, or ask an admin to allow this one.",
+    )
 
 
 def _decide(cache: Cache, number: int, group: list[_Task]) -> None:
@@ -128,18 +145,27 @@ def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
     with _ONE_BATCH_AT_A_TIME if is_large else nullcontext():
         values = reader.read(applicants, single=len(group) == 1 and requests[0].single)
         decisions = decider.by_column(values, any(x.needs_reasons for x in requests))
-    rows, start = zip(*decisions, gathered(applicants, ["external_id"]), strict=True), 0
+    rows, start = zip(*decisions, _ids(applicants, "external_id"), strict=True), 0
+    horizon = decider.scorecard.horizon_months
     for task in group:
         request, count = task.request, len(task.request.applicants)
         own = slice(start, start := start + count)
         if decider.rules and count > _LARGE_BATCH_ROWS:
             _check_reasons_fit(decisions.reasons[own])
-        found = _predictions(islice(rows, count), count, number, request.record)
+        found = _predictions(
+            islice(rows, count), count, number, request.record, task.is_trial, horizon
+        )
         task.outcome = found = explain(decider, values[own], found) if request.explain else found
         if request.record:
+            task.subjects = _ids(request.applicants, "subject_id")
             task.rows_to_store = predictions.rows_of(
-                found, request.applicants, request.caller.key_id
+                found, request.applicants, task.subjects, request.caller.key_id
             )
+
+
+def _ids(applicants: Sequence[Any], name: str) -> list[str | None]:
+    given = gathered(applicants, [name])
+    return [x and normal_id(x) for x in given] if any(given) else given
 
 
 def _check_reasons_fit(reasons: list[tuple[Reason, ...]]) -> None:
@@ -152,7 +178,9 @@ def _check_reasons_fit(reasons: list[tuple[Reason, ...]]) -> None:
         raise TooLarge("too_large", detail)
 
 
-def _predictions(rows: Iterable[Any], count: int, version: int, record: bool) -> list[Prediction]:
+def _predictions(
+    rows: Iterable[Any], count: int, version: int, record: bool, trial: bool, horizon: int | None
+) -> list[Prediction]:
     """Each row has the members of `Decisions`, and then the application's id."""
     ids, moment = new_ids(count) if record else ([None] * count, clock.now())
     # With a star, Python would build a dict of the keywords for each row.
@@ -174,6 +202,8 @@ def _predictions(rows: Iterable[Any], count: int, version: int, record: bool) ->
             model_version=version,
             created_at=moment,
             recorded=record,
+            trial=trial,
+            horizon_months=horizon,
         )
         for identity, (
             verdict,
@@ -193,18 +223,72 @@ def _predictions(rows: Iterable[Any], count: int, version: int, record: bool) ->
 
 
 def _record(database: Database, tasks: list[_Task]) -> None:
+    """One commit for all. It starts again without a task that is refused, or after a lost race."""
+    while tasks := [task for task in tasks if task.rows_to_store is not None]:
+        with suppress(applications.Raced, _Refused):
+            with database.write() as connection:
+                outcomes = _store(connection, tasks)
+            for task, outcome in zip(tasks, outcomes, strict=True):
+                task.outcome = outcome
+            return
+
+
+class _Refused(Exception):
+    pass
+
+
+def _store(connection: Connection, tasks: list[_Task]) -> list[Outcome]:
     """A task whose Idempotency-Key is taken stores nothing, and gets the first answer instead."""
-    now, repeated = time.time(), []
-    keyed = [(task.retry, task) for task in tasks if task.retry]
-    with database.write() as connection:
-        # Claiming in one order keeps two workers from each waiting on the other's key.
-        for retry, task in sorted(keyed, key=lambda pair: pair[0]):
-            ids = [str(row[0]) for row in task.rows_to_store or ()]
-            if not idempotency.claim(connection, retry, ids, now):
-                task.rows_to_store = None
-                repeated.append((retry, task))
-        predictions.add(connection, [row for task in tasks for row in task.rows_to_store or ()])
-        for retry, task in repeated:
-            earlier = retries.first_use(connection, retry, now)
-            assert earlier is not None
-            task.outcome = earlier
+    now, repeated = time.time(), {}
+    # Claiming in one order keeps two workers from each waiting on the other's key.
+    for retry, at in sorted((task.retry, at) for at, task in enumerate(tasks) if task.retry):
+        ids = [str(row[0]) for row in tasks[at].rows_to_store or ()]
+        if not idempotency.claim(connection, retry, ids, now):
+            repeated[at] = retry
+    fresh = {
+        at: list(task.outcome)
+        for at, task in enumerate(tasks)
+        if at not in repeated and isinstance(task.outcome, list)
+    }
+    names = {at: [answer.external_id for answer in answers] for at, answers in fresh.items()}
+    submissions = Submissions(
+        connection,
+        chain.from_iterable(
+            zip(x, tasks[at].subjects, strict=True) for at, x in names.items() if any(x)
+        ),
+    )
+    submissions.store(
+        [row for at, x in fresh.items() for row in _submit(submissions, tasks[at], x)]
+    )
+    return [
+        fresh[at] if at in fresh else _first_answer(connection, repeated[at], now)
+        for at in range(len(tasks))
+    ]
+
+
+def _first_answer(connection: Connection, retry: Retry, now: float) -> Outcome:
+    earlier = retries.first_use(connection, retry, now)
+    assert earlier is not None
+    return earlier
+
+
+def _submit(
+    submissions: Submissions, task: _Task, answers: list[Prediction]
+) -> list[predictions.Row]:
+    """Returns the rows to store. An answer that its application overrules is replaced in place."""
+    request, rows = task.request, list(task.rows_to_store or ())
+    for at, answer in enumerate(answers):
+        if not answer.external_id:
+            continue
+        subject = task.subjects[at]
+        try:
+            answers[at] = submissions.add(
+                request.caller, answer, subject, None if request.single else at
+            )
+        except Conflict as conflict:
+            task.outcome, task.rows_to_store = conflict, None
+            raise _Refused from None
+        if answers[at] is not answer:
+            sent = [request.applicants[at]]
+            [rows[at]] = predictions.rows_of([answers[at]], sent, [subject], request.caller.key_id)
+    return rows

@@ -19,6 +19,8 @@ class PredictionRequest(NamedTuple):
     single: bool = False
     # False where the reply leaves them out. A decision that is recorded has them all the same.
     wants_reasons: bool = True
+    # None leaves it to the version's standing now. A file settles it once, for all its parts.
+    is_trial: bool | None = None
 
     @property
     def needs_reasons(self) -> bool:

@@ -3,14 +3,15 @@
 from functools import partial
 
 from service.domain.access import Caller
-from service.domain.book.records import content_of, flat, named_identity
-from service.domain.deciding.prediction import PredictionFilters, RecordedPrediction
+from service.domain.book.records import content_of, flat, named_identity, prediction_identity
+from service.domain.deciding.application import Application
+from service.domain.deciding.prediction import RecordedPrediction
 from service.domain.deciding.review import Review, Ruling
-from service.domain.deciding.review_validation import held_to_policy, parse_review, ruling_on
+from service.domain.deciding.review_validation import parse_review, ruling_on
 from service.domain.errors import Conflict, Forbidden
 from service.domain.events import PredictionReviewed
 from service.domain.structs import recast
-from service.store import applicants, audit, events, predictions, reviews, schemas
+from service.store import applicants, applications, audit, events, loans, reviews, schemas
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.reviews import Origin
@@ -34,12 +35,22 @@ def record_review(
 ) -> RecordedPrediction:
     step = _correction if corrects else _first
     given = parse_review(body)
-    decider = installation.cache.decider(decisions.read(installation, prediction_id).model_version)
+    seen = decisions.read(installation, prediction_id)
+    decider = installation.cache.decider(seen.model_version)
 
     def change(connection: Connection) -> str:
+        # With its application locked, the prediction cannot be superseded meanwhile.
+        name = seen.external_id or ""
+        application = applications.read(connection, [name], lock=True).get(name)
         guard(connection)
         prediction = decisions.existing(connection, prediction_id)
+        _check_counts(prediction, application)
         step(connection, caller, prediction, ruling_on(prediction, given, decider, caller.name))
+        if application:
+            if (earlier := application.reviewed_id) and earlier != prediction_id:
+                reviews.supersede(connection, {earlier: prediction_id})
+            application.note_review(prediction_id, given.decision)
+            applications.update(connection, [application])
         events.add(connection, PredictionReviewed(prediction_id))
         return prediction_id
 
@@ -48,7 +59,15 @@ def record_review(
         return decisions.existing(connection, reviewed)
 
     reviewed = write_settled(installation.database, review_once)
-    return held_to_policy(reviewed, installation.cache.decider)
+    return decisions.completed(reviewed, installation.cache.decider)
+
+
+def _check_counts(prediction: RecordedPrediction, application: Application | None) -> None:
+    if prediction.trial:
+        raise Conflict("trial", "This is a trial of a retired version, which no one was told.")
+    if prediction.superseded_by:
+        newest = application.latest_id if application else prediction.superseded_by
+        raise Conflict("superseded", f"This application was sent again. Review {newest} instead.")
 
 
 def rulings_are(prediction_id: str, expected: int) -> Guard:
@@ -82,14 +101,10 @@ def _first(
     if prediction.review:
         officer = prediction.review.officer
         raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
-    if prediction.superseded_by and prediction.decision == "refer":
-        same = PredictionFilters(external_id=prediction.external_id)
-        [newest] = predictions.newest_ids(connection, same, 1, None)
-        raise Conflict("superseded", f"This application was sent again. Review {newest} instead.")
-    record_id = None
-    if _speaks_for_the_record(connection, prediction):
-        record_id = _store_as_record(connection, prediction, ruling)
-    reviews.put(connection, prediction.id, recast(ruling, Review), Origin(caller.key_id, record_id))
+    origin = Origin(caller.key_id, _store_as_record(connection, prediction, ruling))
+    reviews.put(
+        connection, prediction.id, recast(ruling, Review), origin, prediction.first_told(ruling)
+    )
     audit.add(connection, caller, "prediction_reviewed", prediction_id=prediction.id)
 
 
@@ -103,18 +118,13 @@ def _correction(
         raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
     # The record may since have been edited or deleted, and that stands.
     record = origin.record_id and applicants.read(connection, origin.record_id)
-    if record and _speaks_for_the_record(connection, prediction):
+    if record:
         require_settled(connection, [record.identity])
         put(connection, {record.identity: content_of(flat(record.content) | _labels(ruling))})
     review = recast(ruling, Review, history=(*earlier.history, recast(earlier, Ruling)))
-    reviews.put(connection, prediction.id, review, Origin(caller.key_id, origin.record_id))
+    origin = Origin(caller.key_id, origin.record_id)
+    reviews.put(connection, prediction.id, review, origin, prediction.first_told(ruling))
     audit.add(connection, caller, "review_corrected", prediction_id=prediction.id)
-
-
-def _speaks_for_the_record(connection: Connection, prediction: RecordedPrediction) -> bool:
-    """An application has one record, which follows the review of its latest prediction."""
-    name = prediction.external_id
-    return not (name and reviews.any_later(connection, name, prediction.id))
 
 
 def _labels(ruling: Ruling) -> dict[str, object]:
@@ -124,18 +134,22 @@ def _labels(ruling: Ruling) -> dict[str, object]:
 
 def _store_as_record(connection: Connection, prediction: RecordedPrediction, ruling: Ruling) -> int:
     schema, name = schemas.current(connection), prediction.external_id
-    identity = named_identity(name) if name else f"review:{prediction.id}"
-    require_settled(connection, [identity])
-    record = {}
-    # Requests often leave out who the person is, and erasure and monitoring need to know.
+    identity = named_identity(name) if name else prediction_identity(prediction.id)
+    require_settled(connection, [identity], [identity])
+    record, ids = {}, {"external_id": name, "subject_id": prediction.subject_id}
     if earlier := applicants.by_identity(connection, [identity]).get(identity):
-        known = flat(earlier.content)
-        if prediction.subject_id in (None, known["subject_id"]) or not known["subject_id"]:
+        known, loan = flat(earlier.content), loans.by_identity(connection, [identity]).get(identity)
+        is_same_person = len({prediction.subject_id, known["subject_id"]} - {None}) < 2
+        if is_same_person:
+            # Requests often leave out who the person is, and erasure and monitoring need to know.
             record = {name: known.get(name) for name in ("subject_id", *schema.monitored)}
-    for name, value in prediction.input.items():
+        if not is_same_person or (loan and not loan.content.prediction_id):
+            # That record is someone else's, or tells what an older loan was granted on. It stays.
+            identity, ids["external_id"] = prediction_identity(prediction.id), None
+    for name, value in (prediction.input | ids).items():
         # Records never contradict the current schema, which may be stricter than the version's.
         if value is not None and not (name in schema.fields and schema.fields[name].fault(value)):
             record[name] = value
-    record["decided_at"] = ruling.created_at
+    record["decided_at"] = prediction.first_told(ruling)
     put(connection, {identity: content_of(record | _labels(ruling))})
     return applicants.by_identity(connection, [identity])[identity].id

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.book.imports import ReadOptions
+from service.domain.deciding.application import ANOTHER_PERSON
 from service.domain.deciding.prediction import Prediction
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import IDS, Schema
@@ -16,6 +17,7 @@ from service.workflows.book import schema as schemas
 from service.workflows.installation import Installation
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
+from service.workflows.scoring.submissions import known_subjects
 from service.workflows.watcher import Watcher
 
 
@@ -28,12 +30,14 @@ class ScoredFile:
         path: Path,
         options: ReadOptions,
         version: int | None,
+        record: bool,
         review: Callable[[Reader], None],
     ) -> None:
         """`review` sees the reader once every row is checked."""
         # One version answers the whole file, even if another is promoted meanwhile.
         self._version = installation.cache.number(version)
-        self._installation = installation
+        self._installation, self._record = installation, record
+        self.is_trial = bool(record and version and installation.cache.is_retired(version))
         own = installation.cache.version(self._version).schema
         current = schemas.current(installation).document
         extra = {name: replace(spec, required=False) for name, spec in current.fields.items()}
@@ -43,20 +47,38 @@ class ScoredFile:
         )
         self._names = [*IDS, *schema.fields]
         checking = Reader(path, schema, options, APPLICANTS)
-        self.rows = sum(len(rows.numbers) for rows in checking)
+        self.rows = 0
+        # Hashes of the ids, which take less memory than the ids would.
+        self._subject_of: dict[int, int] = {}
+        for rows in checking:
+            self.rows += len(rows.numbers)
+            if record and rows.values.keys() >= {*IDS}:
+                self._check_people(rows, checking)
         review(checking)
         if checking.faults.bad_rows:
             raise checking.refusal("Nothing was scored. Correct the file.")
         self.notes, self.table = checking.notes, checking.table
         self._reader = Reader(path, schema, options, APPLICANTS)
 
+    def _check_people(self, rows: Rows, reader: Reader) -> None:
+        named = [x for x in zip(rows.numbers, *map(rows.column, IDS), strict=True) if all(x)]
+        with self._installation.database.read() as connection:
+            known = known_subjects(connection, [name for _, name, _ in named])
+        for number, name, subject in named:
+            if self._subject_of.setdefault(hash(name), hash(known.get(name, subject))) != hash(
+                subject
+            ):
+                reader.faults.reject(number, "external_id", name, ANOTHER_PERSON)
+
     def decide(
-        self, caller: Caller, watcher: Watcher, explain: bool, record: bool
+        self, caller: Caller, watcher: Watcher, explain: bool
     ) -> Iterator[tuple[Rows, list[Prediction]]]:
         done = 0
         for rows in self._reader:
             applicants = rows.as_objects(self._names)
-            request = PredictionRequest(caller, applicants, self._version, explain, record)
+            request = PredictionRequest(
+                caller, applicants, self._version, explain, self._record, is_trial=self.is_trial
+            )
             yield rows, predict(self._installation, request)
             done += len(rows.numbers)
             watcher.progress(done / self.rows)

@@ -50,14 +50,22 @@ def add(
 
 def page(installation: Installation, limit: int, cursor: int | None = None) -> Page[ListedVersion]:
     with installation.database.read() as connection:
-        live = state.read(connection).live_version
+        current = state.read(connection)
         found = versions.summaries(connection, limit, cursor)
-    return Page([recast(x, ListedVersion, live=x.version == live) for x in found.items], found.next)
+    live, allowed = current.live_version, current.allowed_versions
+    items = [
+        recast(x, ListedVersion, live=x.version == live, allowed=x.version in allowed)
+        for x in found.items
+    ]
+    return Page(items, found.next)
 
 
 def read(installation: Installation, number: int | None) -> VersionDetail:
     version = installation.cache.version(number)
-    return recast(version, VersionDetail, live=version.version == installation.cache.live_version)
+    live, allowed = installation.cache.live_version, installation.cache.allowed_versions
+    return recast(
+        version, VersionDetail, live=version.version == live, allowed=version.version in allowed
+    )
 
 
 def live(installation: Installation) -> ModelVersion | None:

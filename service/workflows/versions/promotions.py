@@ -143,9 +143,27 @@ def rollback(
         guard(connection)
         if not (to := _step_before(connection)):
             raise Conflict("nothing_to_roll_back", "No version was live before this one.")
+        # Whatever was wrong with the version, clients must not go on pinning it.
+        _set_allowed(connection, state.read(connection).live_version or 0, False)
         return _switch(connection, caller, to.version, "rollback", to.rolls_back_to)
 
     with installation.database.write() as connection:
         result = once(connection, retry, Switch, change)
     wait_for_caches()
     return result
+
+
+def allow(installation: Installation, caller: Caller, number: int, allowed: bool) -> None:
+    """Lets clients pin a version for real decisions while it is retired, or takes that back."""
+    with installation.database.write() as connection:
+        state.lock(connection)
+        versions.as_stored(connection, number)
+        _set_allowed(connection, number, allowed)
+        action = "version_allowed" if allowed else "version_disallowed"
+        audit.add(connection, caller, action, version=number)
+    wait_for_caches()
+
+
+def _set_allowed(connection: Connection, number: int, allowed: bool) -> None:
+    others = {*state.read(connection).allowed_versions} - {number}
+    state.update(connection, allowed_versions=sorted(others | {number} if allowed else others))

@@ -12,7 +12,7 @@ from service.domain.training.options import TrainingOptions
 from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
 from service.domain.versions.version import TrainingResult
-from service.store import applicants, loans, predictions, schemas, state, versions
+from service.store import applicants, repayments, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
@@ -31,13 +31,14 @@ def retrain(
 ) -> TrainingResult:
     with installation.database.snapshot() as connection:
         current = state.read(connection)
+        options = options.inheriting(versions.live_risk_options(connection))
         schema = schemas.read(connection, current.schema_id)
         # A policy that does not fit should fail the job before the long work, not after it.
         carried = _carried_policy(connection, schema)
         compared = 1 + _measured_alike(connection, options)
         book = read_book(schema, _pages(connection, current.last_record_id, watcher))
-        known = read_loans(schema, loans.pages(connection))
-        unreported = len(known) and predictions.granted_without_outcome(
+        known = read_loans(schema, repayments.pages(connection, options.risk.days_past_due))
+        unreported = len(known) and repayments.granted_without_outcome(
             connection, PredictionFilters()
         )
 

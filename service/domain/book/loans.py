@@ -1,0 +1,95 @@
+"""A loan, the decision that granted it, and which incoming reports it can take."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from service.domain.book.outcomes import PerformanceReport
+
+_CONTRADICTION = (
+    "The rows with this id contradict each other. They may differ only where as_of does too."
+)
+# The name at fault, and the cause.
+RowError = tuple[str, str]
+
+
+class Loan(NamedTuple):
+    """It is stored from its first report on, under the identity of its application."""
+
+    # None for a loan that only a historical record tells of.
+    prediction_id: str | None
+    # Whether a report named that prediction, which then stays the loan's.
+    is_pinned: bool
+    reports: tuple[PerformanceReport, ...]
+
+
+class StoredLoan(NamedTuple):
+    id: int
+    content: Loan
+
+
+class IncomingReport(NamedTuple):
+    """A performance report as the lender sent it."""
+
+    identity: str
+    # Its row in a file, or its index in a list.
+    row: int
+    prediction_id: str | None
+    defaulted: bool | None
+    days_past_due: int | None
+    as_of: str | None
+
+
+class RecordFacts(NamedTuple):
+    """What a historical record says of its loan."""
+
+    decided_at: str | None
+    stored_at: str
+    approved: bool | None
+
+
+class PredictionFacts(NamedTuple):
+    """What a recorded prediction says of its loan."""
+
+    id: str
+    identity: str
+    created_at: str
+    # When its final decision was first given.
+    decided_at: str
+    is_granted: bool
+
+
+def led_to(prediction_at: str, record: RecordFacts) -> bool:
+    """False if the record's loan is older, and was merely scored again."""
+    if record.decided_at is None:
+        return record.stored_at > prediction_at
+    # A book gives days in the lender's own time zone.
+    day_before = date.fromisoformat(prediction_at[:10]) - timedelta(days=1)
+    return record.decided_at >= day_before.isoformat()
+
+
+def contradictions(reports: Sequence[IncomingReport]) -> RowError | None:
+    """Among one loan's reports in one request. A default is permanent, so none is guessed."""
+    if len(reports) == 1:
+        return None
+    verdicts = {(x.as_of, x.defaulted) for x in reports if x.defaulted is not None}
+    arrears = {(x.as_of, x.days_past_due) for x in reports if x.days_past_due is not None}
+    is_undated = any(day is None for day, _ in verdicts)
+    if (is_undated and len({said for _, said in verdicts}) > 1) or any(
+        len(said) > len(dict(said)) for said in (verdicts, arrears)
+    ):
+        return "external_id", _CONTRADICTION
+    if len({x.prediction_id for x in reports} - {None}) > 1:
+        return "prediction_id", "The rows with this id name different predictions."
+    return None
+
+
+def error_in(report: IncomingReport, last_day: str) -> RowError | None:
+    """What is wrong with a report, whichever loan it is about."""
+    if report.defaulted is None and report.days_past_due is None:
+        return "defaulted", "Is required, unless days_past_due is given."
+    if report.days_past_due is not None and not report.as_of:
+        return "as_of", "Is required with days_past_due."
+    if report.as_of and report.as_of > last_day:
+        return "as_of", "Lies in the future."
+    return None

@@ -1,0 +1,128 @@
+"""How long loans have run, and how much of their risk of default that time has shown."""
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.learning.arrays import Floats, Mask
+from service.learning.survival import DefaultCurve, kaplan_meier
+
+Days = NDArray[np.datetime64]
+# Where nothing says for how long a loan must run, one that has run for less is unseasoned.
+USUAL_MONTHS = 12
+# Fewer defaults, or fewer good loans, than this say nothing about a book.
+LEAST_OF_AN_OUTCOME = 10
+# A curve is trusted as far as this many loans have reached, or a fifth of a smaller book.
+_ENOUGH_LOANS = 300
+# A loan that has shown nothing yet keeps this much, so that no sum of exposures is zero.
+LEAST_EXPOSURE = 1e-6
+
+
+def _months_after(days: Days, months: NDArray[np.timedelta64]) -> Days:
+    """A month after 31 January is the last day of February."""
+    first = days.astype("datetime64[M]")
+    start, following = ((first + months + n).astype("datetime64[D]") for n in (0, 1))
+    into_month = days - first.astype("datetime64[D]")
+    return np.asarray(np.minimum(start + into_month, following - np.timedelta64(1, "D")))
+
+
+def months_between(start: Days, end: Days) -> Floats:
+    """In calendar months, and never negative. NaN where a day is missing."""
+    whole = end.astype("datetime64[M]") - start.astype("datetime64[M]")
+    whole -= (_months_after(start, whole) > end).astype("timedelta64[M]")
+    last, following = (_months_after(start, whole + n) for n in (0, 1))
+    months = whole / np.timedelta64(1, "M") + (end - last) / (following - last)
+    return np.asarray(np.maximum(months, 0))
+
+
+@dataclass(frozen=True)
+class Ages:
+    """Loans' months on book. Those of a loan with no date are NaN."""
+
+    defaulted: Mask
+    # At the default, or at the last report of a good loan.
+    months: Floats
+    # The default came at that age or at some time before it.
+    is_upper_bound: Mask
+    # For how long a default would have been seen. A default's follow-up does not end with it.
+    follow_up: Floats
+    # Whether the outcome came with an `as_of`.
+    is_dated: Mask
+
+    @classmethod
+    def of(
+        cls, decided: Days, defaulted: Mask, known_on: Days, is_dated: Mask, first_known_on: Days
+    ) -> "Ages":
+        """The arguments after the first are the members of each loan's `Outcome`."""
+        start = decided.astype("datetime64[D]")
+        months = follow_up = np.full(len(start), np.nan)
+        if not np.isnat(start).all():
+            months = months_between(start, known_on)
+            follow_up = np.where(defaulted, months + np.inf, months)
+            if not defaulted.all():
+                last_report = known_on[~defaulted].max()
+                follow_up[defaulted] = months_between(
+                    start[defaulted], np.maximum(known_on[defaulted], last_report)
+                )
+        is_upper_bound = defaulted & (
+            ~is_dated | _on_a_first_tape(defaulted, known_on, first_known_on)
+        )
+        return cls(defaulted, months, is_upper_bound, follow_up, is_dated)
+
+    def take(self, rows: Mask) -> "Ages":
+        return Ages(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def curve(self, good_weight: float = 1.0) -> DefaultCurve:
+        own = self.take(~np.isnan(self.months))
+        return kaplan_meier(own.months, own.defaulted, own.is_upper_bound, good_weight)
+
+    def months_reached(self, least_loans: int = LEAST_OF_AN_OUTCOME) -> int:
+        """The greatest age that enough loans have reached."""
+        known = np.sort(self.months[~np.isnan(self.months)])
+        enough = max(min(_ENOUGH_LOANS, len(known) // 5), least_loans)
+        return int(known[-enough]) if len(known) >= enough else 0
+
+    def is_late(self, months: int | None) -> Mask:
+        """The defaults that are known to have come after this many months."""
+        return self.defaulted & ~self.is_upper_bound & (self.months > (months or np.inf))
+
+
+def _on_a_first_tape(defaulted: Mask, known_on: Days, first_known_on: Days) -> Mask:
+    """A lender's first tape, or a single snapshot, gives all its earlier defaults one day.
+
+    Taken for the day on which they happened, that would multiply the estimate of the risk.
+    """
+    days, loans = np.unique(first_known_on[~defaulted], return_counts=True)
+    tapes = days[loans >= loans.sum() / 10]
+    found = defaulted & (known_on == first_known_on) & np.isin(known_on, tapes)
+    return found if found.sum() >= LEAST_OF_AN_OUTCOME else np.zeros(len(found), bool)
+
+
+class Seasoning(NamedTuple):
+    horizon_months: int
+    # By loan: the share of the horizon's defaults that come within its follow-up.
+    exposure: Floats
+    # That share at each whole month, from 0 to the horizon.
+    timing: tuple[float, ...]
+
+
+def seasoning(ages: Ages, months: int | None, good_weight: float = 1.0) -> Seasoning | None:
+    """None where the dates do not show when defaults come.
+
+    With no `months`, the horizon is the greatest age that enough loans have reached.
+    """
+    if months:
+        is_known = np.count_nonzero(ages.months >= months) >= LEAST_OF_AN_OUTCOME
+    else:
+        dated_defaults = ages.defaulted & ages.is_dated & ~np.isnan(ages.months)
+        is_known = dated_defaults.sum() >= LEAST_OF_AN_OUTCOME
+    if not (is_known and (horizon := months or ages.months_reached())):
+        return None
+    curve = ages.curve(good_weight)
+    if not (whole := curve.at(horizon)):
+        return None
+    exposure = curve.at(np.fmin(ages.follow_up, horizon)) / whole
+    timing = curve.at(np.arange(horizon + 1.0)) / whole
+    return Seasoning(horizon, np.maximum(exposure, LEAST_EXPOSURE), tuple(timing.tolist()))

@@ -1,0 +1,68 @@
+"""Applications. Whoever changes one, or its predictions' standing, first locks it here."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from msgspec.structs import astuple
+
+from service.domain.deciding.application import Application
+from service.store.bulk import among, insert_columns
+from service.store.database import Connection
+from service.store.tables import applications, predictions
+
+_c = applications.c
+_NAMES = Application.__struct_fields__
+# Every recorded decision with an id runs this, and SQLAlchemy would take longer than the query.
+_SELECT = f"SELECT {', '.join(_NAMES)} FROM {applications.name} WHERE external_id"
+_ON_SQLITE = f"{_SELECT} IN (SELECT value FROM json_each(?))"
+# The subquery hides the list's length, so that PostgreSQL always reads the index.
+_ON_POSTGRESQL = f"{_SELECT} = ANY(ARRAY(SELECT json_array_elements_text(%s)))"
+# Locking in one order keeps two replicas from each waiting for the other.
+_LOCKING = " ORDER BY external_id FOR UPDATE"
+_REPLACING = "ON CONFLICT (external_id) DO UPDATE SET " + ", ".join(
+    f"{name} = excluded.{name}" for name in _NAMES[1:]
+)
+
+
+class Raced(Exception):
+    """Another replica has just stored one of these applications. Try the transaction again."""
+
+
+def read(
+    connection: Connection, names: Sequence[str], lock: bool = False
+) -> dict[str, Application]:
+    if not names:
+        return {}
+    driver: Any = connection.connection.driver_connection
+    is_sqlite = connection.dialect.name == "sqlite"
+    query = _ON_SQLITE if is_sqlite else _ON_POSTGRESQL + _LOCKING * lock
+    return {x[0]: Application(*x) for x in driver.execute(query, [orjson.dumps(names).decode()])}
+
+
+def add(connection: Connection, new: Sequence[Application]) -> None:
+    in_order = sorted(new, key=attrgetter("external_id"))
+    if _write(connection, in_order, "ON CONFLICT DO NOTHING") < len(new):
+        raise Raced
+
+
+def update(connection: Connection, locked: Sequence[Application]) -> None:
+    _write(connection, locked, _REPLACING)
+
+
+def _write(connection: Connection, rows: Sequence[Application], on_conflict: str) -> int:
+    if not rows:
+        return 0
+    columns = dict(zip(_NAMES, zip(*map(astuple, rows), strict=True), strict=True))
+    return insert_columns(connection, applications, columns, on_conflict)
+
+
+def forget(connection: Connection, names: Sequence[str]) -> None:
+    """After their predictions were erased. Earlier releases let two people share an id."""
+    left = (predictions.c.external_id == _c.external_id) & predictions.c.trial.is_(None)
+    named = among(connection, _c.external_id, names)
+    connection.execute(applications.delete().where(named, ~sa.exists().where(left)))
+    person = sa.select(sa.func.max(predictions.c.subject_id)).where(left).scalar_subquery()
+    connection.execute(applications.update().where(named).values(subject_id=person))

@@ -1,0 +1,40 @@
+"""What was erased, so that an old file cannot bring it back. Only keyed hashes are kept."""
+
+import hmac
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from service.store import state
+from service.store.bulk import among, insert_columns
+from service.store.database import Connection
+from service.store.tables import applicants, erased_ids, loans, predictions
+
+
+def _by_digest(connection: Connection, identities: Collection[str]) -> dict[str, str]:
+    key = state.read(connection).installation.encode()
+    return {hmac.digest(key, x.encode(), "sha256").hex(): x for x in identities}
+
+
+def add(connection: Connection, identities: Collection[str]) -> None:
+    if digests := list(_by_digest(connection, identities)):
+        insert_columns(connection, erased_ids, {"digest": digests}, "ON CONFLICT DO NOTHING")
+
+
+def among_them(connection: Connection, identities: Collection[str]) -> set[str]:
+    if not (identities and connection.scalar(sa.select(erased_ids).limit(1))):
+        return set()
+    asked = _by_digest(connection, identities)
+    query = sa.select(erased_ids).where(among(connection, erased_ids.c.digest, list(asked)))
+    return {asked[digest] for digest in connection.scalars(query)}
+
+
+def renew_statistics(connection: Connection) -> None:
+    """PostgreSQL's planner keeps samples of the indexed ids, and pg_stats shows them."""
+    if connection.dialect.name != "sqlite":
+        for table, columns in (
+            (predictions, "external_id, subject_id"),
+            (applicants, "identity, subject_id"),
+            (loans, "identity"),
+        ):
+            connection.exec_driver_sql(f"ANALYZE {table.name} ({columns})")

@@ -1,0 +1,78 @@
+"""Messages that quote an applicant: versions' warnings, jobs, and the receipts of imports."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from msgspec import json
+from msgspec.structs import replace
+
+from service.domain.book.imports import ImportResult
+from service.domain.book.records import StoredRecord, flat
+from service.domain.jobs import Failure, TrainingJob
+from service.domain.notices import Notice
+from service.domain.schema.fields import Schema
+from service.domain.schema.matrix import matrix_of
+from service.domain.training.warnings import without_quotes_of
+from service.store import idempotency, jobs, predictions, state, versions
+from service.store.database import Connection
+from service.store.predictions import Ownership
+
+# A message cuts a long value short, a little after this many characters.
+_SHORTEST_QUOTE = 50
+_REMOVED = "What this job quoted of its file was removed by an erasure."
+
+
+def redact(
+    connection: Connection,
+    records: Sequence[StoredRecord],
+    answered: Sequence[Ownership],
+    ids: Collection[str],
+) -> None:
+    """Call it before these are erased. `ids` are the lender's own."""
+
+    def may_quote(told: object) -> bool:
+        # A bad cell may be from any record's row, so erasing a record redacts every import.
+        text = json.encode(told).decode()
+        return bool(records) or any(
+            json.encode(x).decode()[1:-1][:_SHORTEST_QUOTE] in text for x in ids
+        )
+
+    reworded = _redact_versions(connection, records, answered)
+    idempotency.reword_imports(connection, lambda x: _without_cells(x) if may_quote(x) else x)
+    for job in jobs.finished(connection):
+        if isinstance(job, TrainingJob):
+            if job.result and job.result.model_version in reworded:
+                result = replace(job.result, warnings=reworded[job.result.model_version])
+                jobs.reword(connection, job.id, result, None)
+        elif job.result and may_quote(job.result):
+            jobs.reword(connection, job.id, _without_cells(job.result), None)
+        elif job.problem and job.problem.code != "cancelled" and may_quote(job.problem):
+            jobs.reword(connection, job.id, None, Failure(job.problem.code, _REMOVED, {}))
+    for job_id, part in jobs.spent_file_parts(connection):
+        jobs.drop_file_part(connection, job_id, part)
+
+
+def _redact_versions(
+    connection: Connection, records: Sequence[StoredRecord], answered: Sequence[Ownership]
+) -> dict[int, tuple[Notice, ...]]:
+    """Returns the warnings of each version that had to change."""
+    rows, ids = [flat(record.content) for record in records], [record.id for record in records]
+    lines = np.array([row["credit_line"] for row in rows], float)
+    rows += [x.input for x in predictions.read_many(connection, [x.id for x in answered]) if x]
+    reworded = {}
+    for summary in versions.every_summary(connection):
+        if any(x.code == "heavy_tail" for x in summary.warnings):
+            schema = Schema(versions.read(connection, summary.version).schema)
+            left = without_quotes_of(summary.warnings, schema, matrix_of(schema, rows), lines, ids)
+            if left != summary.warnings:
+                versions.replace_warnings(connection, summary.version, left)
+                reworded[summary.version] = left
+    state.update(connection, erasures=state.read(connection).erasures + 1)
+    return reworded
+
+
+def _without_cells(result: ImportResult) -> ImportResult:
+    errors = {
+        name: [replace(x, examples=()) for x in found] for name, found in result.errors.items()
+    }
+    return replace(result, errors=errors, notes=())

@@ -1,0 +1,78 @@
+"""Predictions joining their applications: who may send an id again, and what that supersedes."""
+
+from collections.abc import Iterable, Sequence
+
+from service.domain.access import Caller
+from service.domain.deciding.application import (
+    ANOTHER_PERSON,
+    Application,
+    after_officers_decline,
+    id_in_use,
+)
+from service.domain.deciding.prediction import Prediction
+from service.store import applicants, applications, keys, predictions, reviews
+from service.store.database import Connection
+
+_ANOTHER_KEY = "Another key has sent this id first."
+
+
+def known_subjects(connection: Connection, names: Sequence[str]) -> dict[str, str]:
+    """Whose these ids are, by their applications and their historical records."""
+    found = {x.external_id: x.subject_id for x in applications.read(connection, names).values()}
+    both = (*found.items(), *applicants.subjects(connection, names).items())
+    return {name: subject for name, subject in both if subject}
+
+
+class Submissions:
+    """The predictions of one transaction. It holds the locks on their applications."""
+
+    def __init__(
+        self, connection: Connection, ids: Iterable[tuple[str | None, str | None]]
+    ) -> None:
+        """`ids` has the external_id and the subject_id of each."""
+        named = [(name, subject) for name, subject in ids if name]
+        self._connection = connection
+        self._stored = applications.read(connection, [name for name, _ in named], lock=True)
+        self._of_records = applicants.subjects(connection, [x for x, subject in named if subject])
+        self._new: dict[str, Application] = {}
+        self._supersedes: dict[str, str] = {}
+        self._superseded_reviews: dict[str, str] = {}
+        self._is_active: dict[str, bool] = {}
+
+    def add(
+        self, caller: Caller, answer: Prediction, subject: str | None, row: int | None
+    ) -> Prediction:
+        """Returns the prediction as it is to be stored. `row` is its place in a batch."""
+        name, own_id = str(answer.external_id), str(answer.id)
+        found = self._stored.get(name) or self._new.get(name)
+        if subject and {found and found.subject_id, self._of_records.get(name)} - {None, subject}:
+            raise id_in_use(name, ANOTHER_PERSON, row)
+        if answer.trial:
+            return answer
+        key_id = caller.key_id if caller.role == "score" else None
+        if not found:
+            approval_id = own_id if answer.decision == "approve" else None
+            self._new[name] = Application(name, subject, key_id, own_id, approval_id)
+            return answer
+        if key_id and found.key_id not in (None, key_id) and self._owns(str(found.key_id)):
+            raise id_in_use(name, _ANOTHER_KEY, row)
+        answer = after_officers_decline(answer) if found.declined_by_officer else answer
+        self._supersedes[own_id], found.latest_id = found.latest_id, own_id
+        found.subject_id, found.key_id = subject or found.subject_id, key_id or found.key_id
+        if answer.decision == "approve":
+            found.approval_id = found.approval_id or own_id
+        if answer.decision != "refer" and found.reviewed_id:
+            self._superseded_reviews[found.reviewed_id], found.reviewed_id = own_id, None
+        return answer
+
+    def _owns(self, key_id: str) -> bool:
+        """A revoked key's applications pass to the next key that sends them."""
+        if key_id not in self._is_active:
+            self._is_active[key_id] = keys.is_active(self._connection, key_id)
+        return self._is_active[key_id]
+
+    def store(self, rows: Sequence[predictions.Row]) -> None:
+        applications.add(self._connection, list(self._new.values()))
+        applications.update(self._connection, list(self._stored.values()))
+        predictions.add(self._connection, rows, self._supersedes)
+        reviews.supersede(self._connection, self._superseded_reviews)
