@@ -18,7 +18,12 @@ from tests.support.postgres import Postgres, program, run, with_url
 from tests.support.server import CREDITLINE, environment
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {
+    path.name: path
+    for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
+}
+# A page whose examples go on from those of another, in the same shell.
+FOLLOWS = {"repayment.md": "reviews.md"}
 
 
 def text_of(page):
@@ -32,7 +37,8 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
 def test_the_examples_run_and_print_what_the_page_says(page, serve, new_database, tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
-    script, url = "".join(blocks(page, "sh")), new_database("sqlite")
+    earlier = blocks(FOLLOWS[page], "sh") if page in FOLLOWS else []
+    script, url = "".join(earlier + blocks(page, "sh")), new_database("sqlite")
     variables = environment(url) | {"PATH": f"{CREDITLINE.parent}:{os.environ['PATH']}"}
     if "curl" in script:
         variables |= {"URL": serve(url, "--demo").url, "KEY": ADMIN_KEY, "no_proxy": "*"}
