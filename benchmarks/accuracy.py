@@ -25,7 +25,7 @@ from service.domain.deciding.signal import Signal
 from service.domain.schema.validation import parse_schema
 from service.domain.training.options import training_options
 from service.domain.training.train import train
-from tests.support.books import arrays, with_outcomes
+from tests.support.books import arrays, decide, known_on, trained, with_outcomes
 
 BOOKS = {
     "approval": ("amex", "crx", "german", "hmda"),
@@ -132,6 +132,17 @@ FIGURES: dict[str, tuple[str, int, Callable[[Any, Any], float]]] = {
 }
 
 
+def as_known_on(day: str) -> list[object]:
+    """Trained with default options on what was known of `club_dated`, against what followed."""
+    known = known_on(day)
+    version = trained(public_book("club_dated")[1], known)
+    found = [x["default_probability"] for x in decide(version, known)]
+    so_far, eventually = ([row[name] for row in known] for name in ("defaulted", "eventually"))
+    rates = (f"{np.mean(x):.1%}" for x in (so_far, eventually, found))
+    auc = roc_auc_score(eventually, found)
+    return [day, f"{len(known):,}", *rates, version["risk"]["horizon_months"], f"{auc:.3f}"]
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     for model, (title, digits, _) in FIGURES.items():
@@ -148,6 +159,10 @@ def main() -> None:
         for learner in results[0]
     ]
     print_table(["Predicted ÷ observed default rate", *BOOKS["risk"]], rows)
+    print_table(
+        ["Known on", "Loans", "Defaulted so far", "Eventually", "Predicted", "Horizon", "AUC"],
+        [as_known_on(f"{year}-12-31") for year in (2010, 2011, 2012)],
+    )
 
 
 if __name__ == "__main__":

@@ -28,6 +28,17 @@ end
 """
 
 
+# Each request gets a value of its own wherever its body has this text.
+UNIQUE = "@UNIQUE@"
+_VARYING = """
+local count = 0
+request = function()
+  count = count + 1
+  return wrk.format(nil, nil, nil, (wrk.body:gsub("%s", string.format("%s-%%07d", count))))
+end
+"""
+
+
 class Request(NamedTuple):
     path: str
     body: object
@@ -48,7 +59,8 @@ class Running:
 
     def drive(self, request: Request, seconds: int, connections: int) -> Round:
         with NamedTemporaryFile("w") as script:
-            script.write(_SCRIPT % json.dumps(request.body))
+            script.write(_SCRIPT % (body := json.dumps(request.body)))
+            script.write(_VARYING % (UNIQUE, time.time_ns() // 10**9) if UNIQUE in body else "")
             script.flush()
             command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=20s"]
             command += [f"-H{name}: {value}" for name, value in HEADERS.items()]

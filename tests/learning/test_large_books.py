@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from service.learning import models
+from service.learning.survival import Censoring
 from service.learning.terms import Input, Term
 
 ROWS, EDGES = 130_000, np.linspace(-2, 2, 26)
@@ -30,7 +31,7 @@ def book():
     [
         (lambda x, y, inputs: models.fit_line(x, 5000 + 100 * y, inputs), 1e-6),
         (lambda x, y, inputs: models.fit_approval(x, y > 0, inputs).path, 0.01),
-        (lambda x, y, inputs: models.fit_risk(x, y < 0, inputs), 1e-3),
+        (lambda x, y, inputs: models.fit_risk(x, y < 0, inputs, Censoring(np.ones(len(y)))), 1e-3),
     ],
     ids=["line", "approval", "risk"],
 )

@@ -57,7 +57,7 @@ class HorizonShape(Shape):
     months = Whole(allow_none=True, validate=validate.Range(1, 600))
 
 
-class RiskShape(HorizonShape):
+class RiskOptionsShape(HorizonShape):
     days_past_due = Whole(validate=validate.Range(1, limits.DAYS_PAST_DUE))
     base_rate = Number(
         allow_none=True,
@@ -74,7 +74,7 @@ class RetrainShape(Shape):
     promote = Flag(load_default=False)
     note = note(load_default="")
     pocket = fields.Nested(PocketShape, load_default=lambda: PocketShape().load({}))
-    risk = fields.Nested(RiskShape, load_default=dict)
+    risk = fields.Nested(RiskOptionsShape, load_default=dict)
 
 
 def training_options(given: object) -> TrainingOptions:

@@ -11,7 +11,7 @@ from service.domain.schema.fields import Schema
 from service.domain.schema.vocabulary import words
 from service.domain.training import leaks
 from service.domain.training.loan_sample import LoanSample
-from service.domain.training.metrics import RiskMetrics
+from service.domain.training.metrics import RiskFigures, RiskMetrics
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
 from service.learning.arrays import Floats
 from service.learning.metrics import gap
@@ -110,13 +110,8 @@ def about_risk(
     copies = float(sample.loans.copies[rows & sample.loans.defaulted].mean())
     share = judged.defaults / judged.rows / copies
     yield from against_baseline("risk", judged, share, judged is outside, OF_RISK)
-    if outside and gap(
-        outside.defaults, outside.rows, outside.defaults + residuals[sample.holdout].sum(), copies
-    ):
-        detail = (
-            f"On the holdout the risk model predicts {outside.predicted_rate:.1%} defaults, and "
-            f"{outside.default_rate:.1%} are observed. Do not lend on its probabilities."
-        )
+    if outside and (found := _miscalibration(outside, residuals[sample.holdout].sum(), copies)):
+        detail = f"On the holdout {found}. Do not lend on this model's probabilities."
         yield warning("miscalibrated", detail, OF_RISK)
     training = sample_of(sample.loans.where(~sample.holdout))
     for name in schema.scored:
@@ -124,3 +119,20 @@ def about_risk(
         defaulted = training.defaulted.astype(float)
         if found := leaks.of_defaults(name, column, defaulted, field.type == "category"):
             yield warning("leak", f"{found}. {leaks.ADVICE}", name)
+
+
+def _miscalibration(holdout: RiskFigures, excess: float, copies: float) -> str | None:
+    """`excess` is how many more defaults were expected than came."""
+    if gap(holdout.defaults, holdout.rows, holdout.defaults + excess, copies):
+        return (
+            f"{holdout.predicted_rate:.1%} defaults are predicted, and "
+            f"{holdout.default_rate:.1%} are observed"
+        )
+    # Probabilities that are too bold can be right on average. Copies make them so, as a rule.
+    allowed = holdout.baseline_brier * (1.1 if copies < 2 else 1)
+    if holdout.defaults >= LEAST_OF_AN_OUTCOME and holdout.brier > allowed:
+        return (
+            f"the Brier score is {holdout.brier:.4g}, against {holdout.baseline_brier:.4g} for "
+            "giving everyone the same probability"
+        )
+    return None

@@ -1,28 +1,36 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.stats import binomtest
 
 from service.domain.oversight.backtest import DecidedLoan, Forecast, backtest
+from tests.support.books import outcome
 
 TODAY = "2026-06-30"
 
 
-def cohort(month, loans, defaults, risk=0.1, version=1, grade=None):
+def loan(decided_on, defaulted, as_of, risk=0.1, version=1, grade=None):
+    return DecidedLoan(version, decided_on, outcome(defaulted, as_of), Forecast(None, risk, grade))
+
+
+def cohort(month, loans, defaults, **details):
     """Its defaults come in its first month."""
-    return [
-        DecidedLoan(
-            version,
-            f"{month}-01",
-            n < defaults,
-            f"{month}-20" if n < defaults else TODAY,
-            Forecast(None, risk, grade),
-        )
-        for n in range(loans)
-    ]
+    days = [f"{month}-20"] * defaults + [TODAY] * (loans - defaults)
+    return [loan(f"{month}-01", n < defaults, day, **details) for n, day in enumerate(days)]
 
 
-def run(*cohorts, months=None):
-    return backtest((loan for loans in cohorts for loan in loans), lambda version: months, 0)
+def steady(month, loans=1200):
+    """One in 120 defaults in each of its first twelve months, as a risk of 10% says."""
+    start = np.datetime64(month)
+    days = [f"{start + n}-15" if n < 12 else "never" for n in range(120)] * (loans // 120)
+    return [loan(f"{month}-01", day <= TODAY, min(day, TODAY)) for day in days]
+
+
+def run(*cohorts, months=None, horizon=None, timing=()):
+    risk = SimpleNamespace(horizon_months=horizon, default_timing=timing)
+    return backtest([loan for loans in cohorts for loan in loans], lambda version: risk, months, 0)
 
 
 def alarms(found):
@@ -58,26 +66,60 @@ def test_a_model_that_is_right_seldom_raises_an_alarm():
     assert sum(bool(year.alarms) for year in years) < 10
 
 
-@pytest.mark.parametrize("months", [None, 12])
-def test_young_loans_can_make_a_month_look_bad_but_never_safe(months):
+@pytest.mark.parametrize("horizon", [None, 12])
+def test_young_loans_can_make_a_month_look_bad_but_never_safe(horizon):
     young = cohort("2026-04", 400, 2), cohort("2026-05", 100, 40)
-    found = run(cohort("2024-01", 400, 40), *young, months=months)
+    found = run(cohort("2024-01", 400, 40), *young, horizon=horizon)
     assert alarms(found) == {"2026-05": "more_defaults"}
     assert [(x.too_young, x.young_loans) for x in found.by_month] == [
         (False, 0),
         (True, 400),
         (True, 100),
     ]
-    if months:
-        assert (found.loans, found.observed_rate) == (400, 0.1)
-        assert not found.too_young
-        assert found.by_month[1].observed_rate is None
 
 
-def test_under_a_horizon_a_later_default_is_a_good_loan():
-    late = [DecidedLoan(1, "2024-01-01", True, "2025-01-02", Forecast(None, 0.1))]
+@pytest.mark.parametrize(
+    "timing", [(), tuple(np.linspace(0, 1, 13))], ids=["the loans'", "its own"]
+)
+def test_an_unseasoned_loan_is_expected_to_show_only_its_share_of_the_defaults(timing):
+    found = run(steady("2024-01"), steady("2026-01"), steady("2026-04"), horizon=12, timing=timing)
+    for name in ("predicted_rate", "observed_rate"):
+        assert [getattr(x, name) for x in found.by_month] == pytest.approx(
+            [0.1, 0.05, 0.025], rel=0.03
+        )
+    assert (found.loans, found.young_loans, found.alarms) == (3600, 2400, ())
+
+
+def test_a_young_month_is_held_to_what_was_expected_by_now():
+    found = run(cohort("2026-05", 1000, 60), horizon=12, timing=tuple(np.linspace(0, 1, 13)))
+    assert alarms(found)["2026-05"] == "more_defaults"
+    assert run(cohort("2026-05", 1000, 1), horizon=12, timing=(0,) * 6 + (1,) * 7).alarms == ()
+
+
+def test_six_months_of_a_version_with_no_window_are_compared_with_six_months_of_its_risk():
+    found = run(steady("2024-01"), steady("2024-02"), months=6)
+    assert (found.predicted_rate, found.observed_rate) == pytest.approx((0.05, 0.05))
+    assert (found.alarms, found.late_defaults, found.by_version[0].horizon_months) == ((), 120, 6)
+    # With no loan old enough to show when defaults come, too few cannot be told.
+    assert run(steady("2025-11"), months=6).alarms == ()
+
+
+def test_after_the_window_a_default_is_a_good_loan():
+    late = [loan("2024-01-01", True, "2025-01-02")]
     assert [run(late, months=x).defaults for x in (None, 12, 13)] == [1, 0, 1]
-    assert run(late, months=12).late_defaults == 1
+    assert run(late, months=24, horizon=12).late_defaults == 1
+
+
+def test_a_vintage_curve_goes_as_far_as_its_loans_have_run():
+    old, young = run(steady("2024-01"), steady("2024-03"), steady("2026-01")).vintages
+    assert [(x.quarter, x.loans, x.defaults) for x in (old, young)] == [
+        ("2024-Q1", 2400, 240),
+        ("2026-Q1", 1200, 60),
+    ]
+    for vintage, months in ((old, 29), (young, 5)):
+        assert [x.months_on_book for x in vintage.curve] == list(range(months + 1))
+        expected = [min(n, 12) / 120 for n in range(months + 1)]
+        assert [x.default_rate for x in vintage.curve] == pytest.approx(expected)
 
 
 def test_loans_that_had_no_forecast_do_not_blur_those_that_had():
@@ -89,7 +131,7 @@ def test_loans_that_had_no_forecast_do_not_blur_those_that_had():
     ]
 
 
-def test_a_filler_outcome_for_the_declined_cannot_hide_an_alarm():
-    declined = [loan._replace(is_granted=False) for loan in cohort("2024-01", 100, 0, risk=0.4)]
-    found = run(cohort("2024-01", 100, 45), declined)
-    assert (found.loans, found.not_granted, found.alarms[0].code) == (200, 100, "more_defaults")
+def test_outcomes_of_the_declined_are_counted_and_change_no_figure():
+    declined = [loan._replace(is_granted=False) for loan in cohort("2024-01", 100, 3, risk=0.4)]
+    granted = cohort("2024-01", 100, 45)
+    assert run(granted, declined) == replace(run(granted), not_granted=100, not_granted_defaults=3)

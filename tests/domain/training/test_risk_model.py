@@ -1,11 +1,12 @@
-from datetime import date, timedelta
-
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from service.domain.errors import Invalid
+from service.domain.oversight.cutoffs import priced
+from service.domain.training.warnings import blocking_codes
+from service.domain.versions.formats import read_version
 from tests.support import books
 
 LINEAR = {"type": "number", "features": ["linear"]}
@@ -117,56 +118,6 @@ def test_the_declined_with_a_filler_outcome_are_no_loans():
     assert ("declined_with_outcome", "defaulted") in warned(version)
 
 
-def dated(records):
-    """Two years of loans, as known on one day. A default comes within 300 days."""
-    today, found = date(2026, 6, 30), []
-    for n, row in enumerate(records):
-        decided = today - timedelta(n % 730)
-        failed = decided + timedelta(30 + n * 7 % 271)
-        has_failed = row["defaulted"] and failed <= today
-        known = {"defaulted": has_failed, "as_of": str(failed if has_failed else today)}
-        found.append(row | known | {"decided_at": f"{decided}T12:00:00Z"})
-    return found
-
-
-def test_young_loans_understate_the_risk_unless_a_horizon_leaves_them_out():
-    records = loans(20_000)
-    rate = np.mean([row["defaulted"] for n, row in enumerate(records) if n % 730 >= 365])
-    naive, patient = (
-        books.trained(SCHEMA, dated(records), risk={"months": x}, holdout=0) for x in (None, 12)
-    )
-    assert risks(naive, records).mean() < 0.9 * rate
-    assert "--risk-months" in naive["warnings"][0]["detail"]
-    assert risks(patient, records).mean() == pytest.approx(rate, rel=0.02)
-    bins = patient["report"]["fields"]["x"]
-    assert sum(x["loans"] * x["default_rate"] for x in bins) / sum(
-        x["loans"] for x in bins
-    ) == pytest.approx(rate)
-    assert ("late_defaults", "defaulted") in warned(
-        books.trained(SCHEMA, dated(records), risk={"months": 2})
-    )
-    assert warned(naive) == warned(patient) == {("young_outcomes", "defaulted")}
-
-
-@pytest.mark.parametrize(
-    ("defaulted", "as_of", "counted"),
-    [
-        (True, "2025-02-28", (1, 1)),
-        (True, "2025-03-01", (1, 0)),
-        (False, "2025-02-28", (1, 0)),
-        (False, "2025-02-27", (0, 0)),
-    ],
-)
-def test_a_month_after_the_last_of_january_is_the_last_of_february(defaulted, as_of, counted):
-    loan = {"x": 0, "y": 0, "decided_at": "2025-01-31T23:00:00Z"}
-    others = loans(500)
-    records = [*others, loan | {"defaulted": defaulted, "as_of": as_of}]
-    version = books.trained(SCHEMA, records, risk={"months": 1})
-    known, before = version["data"]["outcomes"], sum(row["defaulted"] for row in others)
-    assert (known["loans"] - 500, known["defaults"] - before) == counted
-    assert ("undated_outcomes", "defaulted") in warned(version)
-
-
 def test_one_whom_officers_would_never_have_granted_a_loan_is_flagged():
     version = books.trained(books.DEFAULT_SCHEMA, books.repaid_book())
     newcomers = books.small_book(1000, seed=1)
@@ -188,3 +139,64 @@ def test_on_a_real_book_the_holdout_figures_are_those_of_the_weights_served(name
     assert figures["brier_out"] == pytest.approx(np.mean((found - bad) ** 2))
     assert figures["brier_out"] < figures["baseline_brier_out"]
     assert not books.codes(version["warnings"]) & {"leak", "no_better_than_baseline"}
+
+
+@pytest.mark.parametrize("named", [False, True], ids=["with no ids", "under new ids"])
+def test_copies_of_a_default_stay_on_one_side_of_the_holdout(named):
+    schema, found = {"fields": {f"x{n}": {"type": "number"} for n in range(12)}}, []
+    for seed in range(12):
+        noise = np.random.default_rng(seed).normal(size=(600, 12)).round(3).tolist()
+        rows = [
+            dict(zip(schema["fields"], x, strict=True)) | {"defaulted": n < 60}
+            for n, x in enumerate(noise)
+        ]
+        rows += rows[:60] * 7
+        rows = [x | {"external_id": f"{seed}-{n}"} for n, x in enumerate(rows)] if named else rows
+        version = books.trained(schema, rows)
+        assert version["metrics"]["risk"]["defaults_out"] % 8 == 0
+        found.append(
+            (version["metrics"]["risk"]["auc_out"], not blocking_codes(read_version(version)))
+        )
+    auc, went_live = np.mean(found, axis=0)
+    assert auc == pytest.approx(0.5, abs=0.08)
+    assert not went_live
+
+
+def test_records_that_agree_by_chance_are_split_one_by_one():
+    coarse = [row | {"x": round(row["x"]), "y": round(row["y"])} for row in loans()]
+    fine, found = (books.trained(SCHEMA, x)["data"]["holdout_rows"] for x in (loans(), coarse))
+    assert found == fine
+
+
+def test_a_holdout_far_from_its_prediction_is_miscalibrated_and_blocks():
+    before, after = loans(1600, start=-0.5), loans(2000, start=0.55)[1600:]
+    rows = [
+        x | {"decided_at": f"{2015 + n // 1600}-01-01T00:00:00Z"}
+        for n, x in enumerate(before + after)
+    ]
+    version = books.trained(SCHEMA, rows, split="latest")
+    figures = version["metrics"]["risk"]
+    assert (figures["predicted_rate_out"], figures["default_rate_out"]) == pytest.approx(
+        (0.4, 0.57), abs=0.04
+    )
+    assert blocking_codes(read_version(version)) == ["miscalibrated"]
+    assert warned(books.trained(SCHEMA, rows)) == set()
+
+
+def test_the_base_rate_undoes_the_oversampling_of_defaults():
+    whole = loans(30_000, start=-3.5)
+    rate = float(np.mean([row["defaulted"] for row in whole]))
+    sample = [row for n, row in enumerate(whole) if row["defaulted"] or n % 10 == 0]
+    assert risks(books.trained(SCHEMA, sample), whole).mean() > 4 * rate
+    version, true = (
+        books.trained(SCHEMA, sample, risk={"base_rate": rate}),
+        books.trained(SCHEMA, whole),
+    )
+    assert risks(version, whole).mean() == pytest.approx(rate, rel=0.05)
+    assert version["metrics"]["risk"]["default_rate_out"] == pytest.approx(rate, rel=0.1)
+    assert warned(version) == set()
+    kept, truly = (priced(read_version(x).report.risk.cutoffs, 0.1, 0.7) for x in (version, true))
+    [own], [other] = ([x for x in table if x.decline_above == 0.05] for table in (kept, truly))
+    assert (own.approval_rate, own.default_rate) == pytest.approx(
+        (other.approval_rate, other.default_rate), rel=0.15
+    )
