@@ -59,20 +59,25 @@ LINK_THE_REVIEWS = """
     ), created_at)
 """
 # An outcome becomes its loan's first report. One that sat on a later prediction goes to the
-# application's earliest approval.
+# application's earliest approval, unless it sat on the approval of a second person with that id.
 BUILD_THE_LOANS = """
     INSERT INTO reported_loans
         (id, added_in, identity, stored_at, prediction_id, is_pinned, reports)
     SELECT
         o.id, o.added_in, o.identity, o.stored_at,
-        CASE WHEN a.approval_id < o.prediction_id THEN a.approval_id ELSE o.prediction_id END,
-        false,
+        CASE WHEN approval.id < p.id AND NOT {shared} THEN approval.id ELSE o.prediction_id END,
+        {shared},
         '[[' || CASE WHEN o.defaulted THEN 'true' ELSE 'false' END || ',null,'
             || coalesce('"' || o.as_of || '"', 'null') || ',"' || o.stored_at || '"]]'
     FROM outcomes o
     LEFT JOIN predictions p ON p.id = o.prediction_id
+    LEFT JOIN reviews r ON r.prediction_id = p.id
     LEFT JOIN credit_applications a ON a.external_id = p.external_id
-"""
+    LEFT JOIN predictions approval ON approval.id = a.approval_id
+""".format(
+    shared="coalesce(p.subject_id <> approval.subject_id"
+    " AND coalesce(r.decision, p.decision) = 'approve', false)"
+)
 # PostgreSQL copies samples of each column into pg_stats, where erasure would not reach them.
 # Queries are planned by the indexed ids, so those keep their statistics, and erasure renews them.
 WITHOUT_STATISTICS = {
@@ -124,7 +129,7 @@ def _change_the_tables() -> None:
         sa.Column("external_id", KEY, primary_key=True),
         sa.Column("subject_id", KEY),
         sa.Column("key_id", sa.Text),
-        sa.Column("latest_id", KEY, nullable=False),
+        sa.Column("latest_id", KEY),
         sa.Column("approval_id", KEY),
         sa.Column("reviewed_id", KEY),
         sa.Column("declined_by_officer", sa.Boolean, nullable=False),
@@ -209,22 +214,23 @@ def _respell_ids() -> dict[str, str]:
 
 
 def _respell_loans(renamed: dict[str, str]) -> None:
-    """A loan follows its record. Two loans of what is now one application become one."""
-    moves = [
-        (key, renamed.get(x) or _normal_identity(x))
-        for key, x in _misspelt_identities("reported_loans")
-    ]
+    """A loan that only a record tells of follows it. Two loans of one application become one."""
+    moves = _misspelt_identities("reported_loans")
     for key, _ in moves:
         _run("UPDATE reported_loans SET identity = '' WHERE id = :id", id=key)
-    for key, new in moves:
-        if twin := _run(
-            "SELECT id, reports FROM reported_loans WHERE identity = :new", new=new
-        ).first():
-            own = _run(
-                "DELETE FROM reported_loans WHERE id = :id RETURNING reports", id=key
-            ).scalar_one()
-            both = json.dumps(json.loads(twin.reports) + json.loads(own))
-            _run("UPDATE reported_loans SET reports = :both WHERE id = :id", both=both, id=twin.id)
+    select = "SELECT id, prediction_id, reports FROM reported_loans WHERE "
+    for key, old in moves:
+        own = _run(select + "id = :id", id=key).one()
+        new = (not own.prediction_id and renamed.get(old)) or _normal_identity(old)
+        if twin := _run(select + "identity = :new", new=new).first():
+            _run("DELETE FROM reported_loans WHERE id = :id", id=key)
+            # Neither is on a prediction after the approval, so the later one is the nearer to it.
+            _run(
+                "UPDATE reported_loans SET reports = :both, prediction_id = :later WHERE id = :id",
+                both=json.dumps(json.loads(twin.reports) + json.loads(own.reports)),
+                later=max(twin.prediction_id or "", own.prediction_id or "") or None,
+                id=twin.id,
+            )
         else:
             _run("UPDATE reported_loans SET identity = :new WHERE id = :id", new=new, id=key)
 

@@ -11,9 +11,11 @@ from msgspec.structs import astuple
 from service.domain.deciding.application import Application
 from service.store.bulk import among, insert_columns
 from service.store.database import Connection
-from service.store.tables import applications, predictions
+from service.store.predictions import FINAL_DECISION
+from service.store.tables import applications, predictions, reviews
 
 _c = applications.c
+_ID_LENGTH = 36
 _NAMES = Application.__struct_fields__
 # Every recorded decision with an id runs this, and SQLAlchemy would take longer than the query.
 _SELECT = f"SELECT {', '.join(_NAMES)} FROM {applications.name} WHERE external_id"
@@ -61,8 +63,22 @@ def _write(connection: Connection, rows: Sequence[Application], on_conflict: str
 
 def forget(connection: Connection, names: Sequence[str]) -> None:
     """After their predictions were erased. Earlier releases let two people share an id."""
-    left = (predictions.c.external_id == _c.external_id) & predictions.c.trial.is_(None)
-    named = among(connection, _c.external_id, names)
+    _p, named = predictions.c, among(connection, _c.external_id, names)
+    left = _p.external_id == _c.external_id
     connection.execute(applications.delete().where(named, ~sa.exists().where(left)))
-    person = sa.select(sa.func.max(predictions.c.subject_id)).where(left).scalar_subquery()
-    connection.execute(applications.update().where(named).values(subject_id=person))
+
+    def of_those_left(value: Any, *only: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
+        query = sa.select(value).select_from(predictions.outerjoin(reviews))
+        return query.where(left, *only).scalar_subquery()
+
+    is_approved = _p.trial.is_(None) & (FINAL_DECISION == "approve")
+    last_ruling = sa.func.substr(sa.func.max(_p.id + reviews.c.decision), _ID_LENGTH + 1)
+    connection.execute(
+        applications.update()
+        .where(named)
+        .values(
+            subject_id=of_those_left(sa.func.max(_p.subject_id)),
+            approval_id=of_those_left(sa.func.min(_p.id), is_approved),
+            declined_by_officer=of_those_left(sa.func.coalesce(last_ruling, "") == "decline"),
+        )
+    )

@@ -91,4 +91,5 @@ def delete_with_record(connection: Connection, identity: str) -> None:
 
 def erase(connection: Connection, identities: Sequence[str], prediction_ids: Sequence[str]) -> int:
     linked = loans.delete().where(among(connection, _c.prediction_id, prediction_ids))
-    return connection.execute(linked).rowcount + LOANS.delete(connection, identities)
+    gone = connection.execute(linked).rowcount
+    return gone + LOANS.delete(connection, identities, _ONLY_A_RECORDS)

@@ -289,19 +289,12 @@ def facts(connection: Connection, name: str, values: Sequence[str]) -> dict[str,
     """Of the predictions that can have a loan, by their `id` or their `external_id`."""
     if not values:
         return {}
-    query = sa.select(_c.id, _c.external_id, _c.created_at, DECIDED_AT, FINAL_DECISION)
-    query = query.select_from(_WITH_REVIEWS).where(among(connection, _c[name], values))
+    told = _c.created_at, DECIDED_AT, FINAL_DECISION == "approve", _c.supersedes
+    query: Any = sa.select(_c.id, _c.external_id, *told).select_from(_WITH_REVIEWS)
+    query = query.where(among(connection, _c[name], values), _IS_REAL, _c.input.is_not(None))
     return {
-        key: PredictionFacts(
-            key,
-            named_identity(own) if own else prediction_identity(key),
-            made,
-            decided,
-            told == "approve",
-        )
-        for key, own, made, decided, told in connection.execute(
-            query.where(_IS_REAL, _c.input.is_not(None))
-        )
+        key: PredictionFacts(key, named_identity(own) if own else prediction_identity(key), *rest)
+        for key, own, *rest in connection.execute(query)
     }
 
 

@@ -132,7 +132,7 @@ applications = sa.Table(
     sa.Column("external_id", KEY, primary_key=True),
     sa.Column("subject_id", KEY),
     sa.Column("key_id", sa.Text),
-    _required("latest_id", KEY),
+    sa.Column("latest_id", KEY),
     sa.Column("approval_id", KEY),
     sa.Column("reviewed_id", KEY),
     _required("declined_by_officer", sa.Boolean),

@@ -1,6 +1,6 @@
 """A loan, the decision that granted it, and which incoming reports it can take."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -57,6 +57,17 @@ class PredictionFacts(NamedTuple):
     # When its final decision was first given.
     decided_at: str
     is_granted: bool
+    supersedes: str | None
+
+
+def in_order_sent(predictions: Mapping[str, PredictionFacts]) -> Iterator[PredictionFacts]:
+    """Each comes after the one that it supersedes, whatever the clock said."""
+    following = {x.supersedes: x for x in predictions.values()}
+    for first in sorted(x for x in predictions.values() if x.supersedes not in predictions):
+        found: PredictionFacts | None = first
+        while found:
+            yield found
+            found = following.get(found.id)
 
 
 def led_to(prediction_at: str, record: RecordFacts) -> bool:

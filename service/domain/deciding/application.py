@@ -32,10 +32,11 @@ class Application(Struct, gc=False):
     """All that was sent under one `external_id`. It changes only while its row is locked."""
 
     external_id: str
-    subject_id: str | None
+    subject_id: str | None = None
     # The score key that sent it first.
-    key_id: str | None
-    latest_id: str
+    key_id: str | None = None
+    # None while it has only trials.
+    latest_id: str | None = None
     # Its earliest final approval, which is the loan.
     approval_id: str | None = None
     # The prediction whose review stands. A later referral does not supersede it.

@@ -12,6 +12,7 @@ from service.domain.book.loans import (
     RowError,
     contradictions,
     error_in,
+    in_order_sent,
     led_to,
 )
 from service.domain.book.outcomes import PerformanceReport, is_overruled, outcome_of
@@ -75,7 +76,7 @@ class LoanChanges:
         self._predictions = predictions.facts(connection, "id", [*filter(None, ids)])
         unapproved = [name for name, x in self._applications.items() if not x.approval_id]
         self._unapproved: dict[str, list[PredictionFacts]] = {}
-        for found in sorted(predictions.facts(connection, "external_id", unapproved).values()):
+        for found in in_order_sent(predictions.facts(connection, "external_id", unapproved)):
             self._unapproved.setdefault(found.identity, []).append(found)
         self._days = versions.live_risk_options(connection).days_past_due
         self._now = clock.now()
@@ -101,12 +102,11 @@ class LoanChanges:
         moments = [x.decided_at for x in (decision, record) if x and x.decided_at]
         first_day = clock.earliest_day(min(moments)) if moments else ""
         error = error or (None if decision or record or stored else UNKNOWN_ID)
-        if not (
-            group := self._without_errors(
-                (x, error or (_TOO_EARLY if x.as_of and x.as_of < first_day else None))
-                for x in group
-            )
-        ):
+        # A tape may repeat the months from before its loan moved to a later approval.
+        early = {x[-3:] for x in group if x.as_of and x.as_of < first_day}
+        early.difference_update(x[:-1] for x in (stored.reports if stored and early else ()))
+        checked = ((x, error or (_TOO_EARLY if x[-3:] in early else None)) for x in group)
+        if not (group := self._without_errors(checked)):
             return
         reports = self._extended(kept, group, stored)
         is_pinned = bool(named or (stored and stored.is_pinned))

@@ -13,7 +13,7 @@ from service.store import erased
 from service.store.database import Connection, Database
 from service.store.sorting import grouped
 from service.workflows.book.imported_files import ImportedFile
-from service.workflows.book.loan_changes import UNKNOWN_ID, LoanChanges
+from service.workflows.book.loan_changes import UNKNOWN_ID, UNKNOWN_PREDICTION, LoanChanges
 from service.workflows.book.outcomes import identities_of
 
 _LOANS_TO_A_TRANSACTION, _REPORTS_TO_A_TRANSACTION = 2_000, 12_000
@@ -79,11 +79,10 @@ class OutcomesFile(ImportedFile[_Loan]):
         changes = LoanChanges(connection, items, bool(self.options.correct))
         for group in items:
             changes.take(group)
-        gone = erased.among_them(
-            connection, {x.identity for x, error in changes.errors if error == UNKNOWN_ID}
-        )
+        unknown = {x for x, error in changes.errors if error in (UNKNOWN_ID, UNKNOWN_PREDICTION)}
+        gone = erased.among_them(connection, {x.identity for x in unknown})
         for report, (name, cause) in changes.errors:
-            if report.identity in gone:
+            if report in unknown and report.identity in gone:
                 self.warnings["erased_rows"] += 1
             else:
                 cells = report._asdict() | {"external_id": external_id_in(report.identity)}

@@ -44,21 +44,20 @@ class Submissions:
     ) -> Prediction:
         """Returns the prediction as it is to be stored. `row` is its place in a batch."""
         name, own_id = str(answer.external_id), str(answer.id)
-        found = self._stored.get(name) or self._new.get(name)
-        if subject and {found and found.subject_id, self._of_records.get(name)} - {None, subject}:
+        found = self._stored.get(name) or self._new.setdefault(name, Application(name))
+        if subject and {found.subject_id, self._of_records.get(name)} - {None, subject}:
             raise id_in_use(name, ANOTHER_PERSON, row)
+        # Even a trial says whose the id is. Erasure could not tell two people's predictions apart.
+        found.subject_id = subject or found.subject_id
         if answer.trial:
             return answer
         key_id = caller.key_id if caller.role == "score" else None
-        if not found:
-            approval_id = own_id if answer.decision == "approve" else None
-            self._new[name] = Application(name, subject, key_id, own_id, approval_id)
-            return answer
         if key_id and found.key_id not in (None, key_id) and self._owns(str(found.key_id)):
             raise id_in_use(name, _ANOTHER_KEY, row)
         answer = after_officers_decline(answer) if found.declined_by_officer else answer
-        self._supersedes[own_id], found.latest_id = found.latest_id, own_id
-        found.subject_id, found.key_id = subject or found.subject_id, key_id or found.key_id
+        if found.latest_id:
+            self._supersedes[own_id] = found.latest_id
+        found.latest_id, found.key_id = own_id, key_id or found.key_id
         if answer.decision == "approve":
             found.approval_id = found.approval_id or own_id
         if answer.decision != "refer" and found.reviewed_id:
