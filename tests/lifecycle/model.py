@@ -1,0 +1,211 @@
+"""The life cycle of applications and loans as the manual tells it, with nothing stored twice."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from itertools import combinations
+from typing import NamedTuple
+
+WEST, EAST = timedelta(hours=-12), timedelta(hours=14)
+
+
+class Refused(Exception):
+    """With the reply's status and code."""
+
+
+def refuse_if(condition, status, code):
+    if condition:
+        raise Refused(status, code)
+
+
+@dataclass
+class Sent:
+    name: str
+    person: str | None
+    key: str
+    at: datetime
+    decision: str
+    trial: bool
+    id: str | None = None
+    # Each is a verdict and its moment.
+    rulings: list = field(default_factory=list)
+
+    @property
+    def final(self):
+        verdict = self.rulings[-1][0] if self.rulings else self.decision
+        return None if self.trial or verdict == "refer" else verdict
+
+    @property
+    def decided_at(self):
+        told = [(self.decision, self.at), *self.rulings]
+        return next((at for verdict, at in told if verdict == self.final), self.at)
+
+
+class Report(NamedTuple):
+    defaulted: bool | None
+    days_past_due: int | None
+    as_of: date | None
+
+    def contradicts(self, other):
+        verdicts, arrears = (
+            {mine, theirs} - {None} for mine, theirs in zip(self[:2], other[:2], strict=True)
+        )
+        if self.as_of == other.as_of:
+            return len(verdicts) > 1 or len(arrears) > 1
+        return len(verdicts) > 1 and not (self.as_of and other.as_of)
+
+
+class Record(NamedTuple):
+    person: str | None
+    decided_at: datetime
+
+
+class Loan(NamedTuple):
+    prediction_id: str | None
+    is_named: bool
+    reports: frozenset
+
+
+class Model:
+    def __init__(self, now, versions, score_keys):
+        """`versions` gives each one's policy and its definition of default. The first is live."""
+        self.now, self.versions, self.score_keys = now, versions, set(score_keys)
+        self.promoted, self.was_live, self.rolled_back, self.allowed = [1], {1}, set(), set()
+        self.sent, self.records, self.loans, self.last_ruling = [], {}, {}, {}
+        # The name and person of each review's record that was kept apart from an older loan's.
+        self.kept_apart, self.erased = [], set()
+
+    def promote(self, version):
+        self.promoted += [version] * (version != self.promoted[-1])
+        self.was_live.add(version)
+        self.rolled_back.discard(version)
+
+    def roll_back(self):
+        refuse_if(len(self.promoted) == 1, 409, "nothing_to_roll_back")
+        self.rolled_back.add(ended := self.promoted.pop())
+        self.allowed.discard(ended)
+        self.rolled_back.discard(self.promoted[-1])
+
+    def is_retired(self, version):
+        if version in (live := self.promoted[-1], *self.allowed):
+            return False
+        is_sound = version in self.was_live - self.rolled_back
+        return not is_sound or self.versions[version].policy != self.versions[live].policy
+
+    def real(self, name):
+        return [x for x in self.sent if x.name == name and not x.trial]
+
+    def people(self, name):
+        return {x.person for x in self.sent if x.name == name} - {None}
+
+    def on_record(self, name):
+        return self.records[name].person if name in self.records else None
+
+    def send(self, key, version, name, person, decision):
+        if (trial := self.is_retired(version)) and key in self.score_keys:
+            refuse_if(version not in self.was_live, 403, "wrong_role")
+            raise Refused(409, "version_retired")
+        known = self.people(name) | {self.on_record(name)}
+        refuse_if(person and known - {None, person}, 409, "id_in_use")
+        owner = next((x.key for x in self.real(name) if x.key in self.score_keys), key)
+        refuse_if(key in self.score_keys and owner != key, 409, "id_in_use")
+        if self.last_ruling.get(name) == "decline" and decision == "approve" and not trial:
+            decision = "refer"
+        self.sent.append(Sent(name, person, key, self.now, decision, trial))
+
+    def neighbours(self, own):
+        """The prediction that this one supersedes, and the one that counts in its place."""
+        if own.trial:
+            return None, None
+        at = (ids := [x.id for x in self.real(own.name)]).index(own.id)
+        later = (x.id for x in self.real(own.name)[at + 1 :] if x.final or not own.rulings)
+        return ids[at - 1] if at else None, next(later, None)
+
+    def find(self, prediction_id):
+        return next((x for x in self.sent if x.id == prediction_id), None)
+
+    def review(self, prediction_id, verdict, corrects):
+        refuse_if(not (own := self.find(prediction_id)), 410, "erased")
+        refuse_if(own.trial, 409, "trial")
+        refuse_if(self.neighbours(own)[1], 409, "superseded")
+        refuse_if(corrects and not own.rulings, 409, "not_reviewed")
+        refuse_if(own.rulings and not corrects, 409, "already_reviewed")
+        own.rulings.append((verdict, self.now))
+        self.last_ruling[own.name], person = verdict, own.person or self.on_record(own.name)
+        if corrects:
+            return
+        if own.name in self.loans and not self.loans[own.name].prediction_id:
+            self.kept_apart.append((own.name, person))
+        else:
+            self.records[own.name] = Record(person, own.decided_at)
+
+    def outcome(self, reports):
+        late = self.versions[self.promoted[-1]].days_past_due
+        defaults = [x for x in reports if x.defaulted or (x.days_past_due or 0) >= late]
+        days = [x.as_of for x in defaults or reports if x.as_of]
+        return bool(defaults), (min if defaults else max)(days, default=None)
+
+    def _granted_by(self, name, loan, day):
+        approval = next((x for x in self.real(name) if x.final == "approve"), None)
+        if loan:
+            stays = loan.is_named or not loan.prediction_id or self.outcome(loan.reports)[0]
+            moves = approval and not stays and (approval.decided_at + WEST).date() <= day
+            return approval if moves else self.find(loan.prediction_id)
+        in_time = [x for x in self.real(name) if (x.at + WEST).date() <= day]
+        found, record = (
+            approval or (in_time or self.real(name) or [None])[-1],
+            self.records.get(name),
+        )
+        is_rescored = found and record and (found.at.date() - record.decided_at.date()).days > 1
+        return None if is_rescored else found
+
+    def report(self, name, reports, named=(), correct=False, in_file=False):
+        """`named` has the predictions that the reports name. Returns how many are skipped."""
+        today, loan, invalid = (self.now + EAST).date(), self.loans.get(name), (422, None)
+        refuse_if(any(x.as_of and x.as_of > today for x in reports), *invalid)
+        refuse_if(any(x.days_past_due is not None and not x.as_of for x in reports), *invalid)
+        refuse_if(any(x.contradicts(y) for x, y in combinations(reports, 2)), *invalid)
+        refuse_if(len(named) > 1, *invalid)
+        real = {x.id for x in self.real(name)}
+        if not (real or name in self.records) or not real >= set(named):
+            refuse_if(not (in_file and name in self.erased), *invalid)
+            return len(reports)
+        earlier = loan.reports if loan else frozenset()
+        loan = loan._replace(reports=frozenset()) if loan and correct else loan
+        if named:
+            is_taken = loan and loan.is_named and loan.prediction_id not in named
+            refuse_if(is_taken and not correct, *invalid)
+        day = max(x.as_of or today for x in reports)
+        own = self.find(*named) if named else self._granted_by(name, loan, day)
+        began = (min(x.decided_at for x in (own, self.records.get(name)) if x) + WEST).date()
+        refuse_if(any(x.as_of and x.as_of < began for x in set(reports) - earlier), *invalid)
+        is_named, kept = bool(named or (loan and loan.is_named)), loan.reports if loan else ()
+        self.loans[name] = Loan(own and own.id, is_named, frozenset([*kept, *reports]))
+        return 0
+
+    def store_record(self, name, record, defaulted, in_file):
+        """Returns whether it is skipped."""
+        if in_file and name not in self.records and {name, record.person} & self.erased:
+            return True
+        is_anothers = record.person and self.people(name) - {record.person}
+        refuse_if(is_anothers, *((422, None) if in_file else (409, "id_in_use")))
+        self.records[name], loan = record, self.loans.get(name)
+        if defaulted is not None:
+            self.report(name, [Report(defaulted, None, None)])
+            # A record that repeats its loan's outcome adds nothing to the history.
+            if loan and self.outcome(loan.reports)[0] == defaulted:
+                self.loans[name] = self.loans[name]._replace(reports=loan.reports)
+        return False
+
+    def names_of(self, person):
+        named = [(x.name, x.person) for x in self.sent] + self.kept_apart
+        named += [(name, x.person) for name, x in self.records.items()]
+        return {name for name, whose in named if whose == person}
+
+    def erase(self, names, person=None):
+        names = names & {*self.records, *(x.name for x in self.sent)}
+        self.erased |= names | ({person} if names and person else set())
+        self.sent = [x for x in self.sent if x.name not in names]
+        self.kept_apart = [x for x in self.kept_apart if x[0] not in names]
+        for by_name in (self.records, self.loans, self.last_ruling):
+            for name in names:
+                by_name.pop(name, None)
