@@ -36,7 +36,7 @@ def test_both_shapes_decide_and_record_as_a_batch_does(live):
         assert (reply["id"], reply["model_version"], list(found)) == (
             "mine",
             "1",
-            [name for name in expected[0] if name not in OF_RISK],
+            [name for name in expected[0] if name not in (*OF_RISK, "trial", "horizon_months")],
         )
         for name in ("decision", "credit_line", "approval_score"):
             assert found[name] == [answer[name] for answer in expected]

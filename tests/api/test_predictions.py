@@ -33,6 +33,7 @@ def test_a_decision_is_recorded_as_answered_and_a_what_if_is_not(live):
         | {"by": "model", "at": answer["created_at"]},
         "superseded_by": None,
         "outcome": None,
+        "supersedes": None,
     }
     what_if = live.predict(dict(reversed(stored["input"].items())), "record=false")
     assert (what_if["id"], what_if["recorded"], substance(what_if)) == (

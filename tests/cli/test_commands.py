@@ -62,14 +62,6 @@ def test_changes_can_be_guarded_and_a_period_reported(trained):
     assert "Version 3" in Path("report.html").read_text("utf-8")
 
 
-def test_predict_warns_that_a_trial_version_would_be_recorded(trained):
-    Path("next.csv").write_text(NEXT)
-    trained("train")
-    for options, warned in (("2", True), ("2 --no-record", False), ("1", False)):
-        said = trained(f"predict next.csv --ignore-unknown --version {options}").stderr
-        assert ("never live" in said) == warned
-
-
 def test_predict_writes_the_rows_with_their_decisions(trained):
     Path("next.csv").write_text(NEXT)
     assert "--ignore-unknown" in trained.fails("predict next.csv")

@@ -40,7 +40,7 @@ def test_outcomes_use_the_map_and_pass_over_loans_that_have_none_yet(new_api):
     api = new_api()
     api.put("/v1/schema", SCHEMA)
     api.upload(FILE)
-    result = api.upload_outcomes("external_id,defaulted\nA,1\nC,Current\n")
+    result = api.upload_outcomes("external_id,defaulted\nA,1\nC,Current\n", "correct=true")
     assert api.outcomes() == {"A": (False, None)}
     assert "Rows left out because they give no outcome yet: 1." in result["notes"]
     api.upload_outcomes("external_id,defaulted\nC,\n", status=422)

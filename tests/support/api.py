@@ -2,11 +2,14 @@
 
 import json
 import time
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
 
 import httpx
+import pytest
 
 from service.app import create_app
-from service.domain.book.synthetic import SAMPLE_APPLICANT
+from service.domain.book.synthetic import SAMPLE_APPLICANT, months_to_default
 from service.store.tables import metadata
 from service.workflows.jobs import attempts
 from tests.support import books
@@ -14,6 +17,7 @@ from tests.support import books
 ADMIN_KEY = "an-admin-key-for-the-tests"
 APPLICANT = SAMPLE_APPLICANT
 WEAK = {"annual_income": 14000, "years_in_residence": 0.5, "years_in_job": 0, "current_debt": 40000}
+TAPE_DAY = date(2026, 6, 30)
 
 
 def eventually(condition, seconds=60):
@@ -22,6 +26,17 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
     return found
+
+
+@contextmanager
+def clock_at(moment):
+    """This process's clock runs on from a moment, which names its time zone."""
+    real = time.time_ns
+    shift = int(datetime.fromisoformat(moment).timestamp()) * 10**9 - real()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: real() + shift)
+        patch.setattr(time, "time", lambda: (real() + shift) / 10**9)
+        yield
 
 
 def _refuse_constant(name):
@@ -65,6 +80,16 @@ class Api:
         )
         return reply.get("predictions", reply)
 
+    def recorded(self, answer, status=200, **details):
+        return self.get(f"/v1/predictions/{answer['id']}", status, **details)
+
+    def review(self, answer, decision, status=200, method="POST", key=None, **body):
+        path = f"/v1/predictions/{answer['id']}/review"
+        return self.call(method, path, {"decision": decision} | body, status, key)
+
+    def erase(self, **named):
+        return self.post("/v1/admin/erase", named | {"force": True})
+
     def upload(self, content, query="", status=200, **details):
         return self.post(f"/v1/applicants/import?{query}", None, status, content=content, **details)
 
@@ -78,6 +103,11 @@ class Api:
     def outcomes(self):
         listed = self.everything("/v1/outcomes")
         return {x["external_id"]: (x["defaulted"], x["as_of"]) for x in listed}
+
+    def history(self, name):
+        [loan] = self.everything("/v1/outcomes", external_id=name)
+        reports = self.get(f"/v1/outcomes/{loan['id']}/history")["items"]
+        return [(x["as_of"], x["defaulted"], x["days_past_due"]) for x in reports]
 
     def everything(self, path, **filters):
         page = self.get(path, params=filters | {"limit": 1000})
@@ -126,6 +156,18 @@ class Api:
     def with_repaid_book(self):
         self.post("/v1/applicants", books.repaid_book(), 201)
         self.retrain(promote=True)
+        return self
+
+    def with_dated_book(self, **risk):
+        """Its defaults all come within a year, and its good loans are reported on `TAPE_DAY`."""
+        rows, reports = books.small_book(1500), []
+        for row, months in zip(rows, months_to_default(rows), strict=True):
+            day = date.fromisoformat(row["decided_at"][:10]) + timedelta(min(months, 99) * 30)
+            said = {"defaulted": day < TAPE_DAY, "as_of": str(min(day, TAPE_DAY))}
+            reports += [said | {"external_id": row["external_id"]}] * row["approved"]
+        self.post("/v1/applicants", rows, 201)
+        self.post("/v1/outcomes", reports, 201)
+        self.retrain(promote=True, risk=risk)
         return self
 
     def with_book(self, name):

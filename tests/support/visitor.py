@@ -84,8 +84,8 @@ class Visitor:
     def open(self, path):
         return Shown(self.http, self.http.get(path))
 
-    def upload(self, text):
-        token = self.open("/data").values("Check the file")
+    def upload(self, text, button="Check the file"):
+        token = self.open("/data").values(button)
         return Shown(
             self.http, self.http.post("/data/uploads", data=token, files={"file": text.encode()})
         )

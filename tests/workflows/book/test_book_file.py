@@ -34,9 +34,9 @@ def test_merging_keeps_absent_columns_and_an_empty_cell_clears_a_value(book):
     assert 'a new one needs income. (row 3 has "3")' in refusal
     book.upload("external_id,income\n2,\n", "merge=true", 422)
     assert book.stored()[1]["debt"] == 7
-    book.report("1", True)
-    assert book.upload("external_id,defaulted\n1,\n2,\n", "merge=true")["updated"] == 1
-    assert list(book.outcomes()) == ["1"]
+    # An empty cell is no performance report, and takes none back.
+    assert book.upload("external_id,defaulted\n1,\n2,\n", "merge=true")["unchanged"] == 2
+    assert book.outcomes() == {"1": (False, None), "2": (True, None)}
 
 
 def test_replacing_counts_what_it_erases(book):

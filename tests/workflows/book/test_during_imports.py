@@ -16,6 +16,7 @@ from service.workflows.scoring import decisions
 from tests.support.api import APPLICANT
 from tests.support.load import all_at_once
 
+AUDITOR = Caller("id", "auditor", "read")
 HEADER = f"external_id,{','.join(APPLICANT)},age,defaulted\n"
 
 
@@ -94,7 +95,11 @@ def test_what_a_killed_import_left_staged_stops_no_correction(api, importing, mo
 
 @pytest.mark.parametrize(
     "export",
-    [records.export, outcomes.export, partial(decisions.export, filters=PredictionFilters())],
+    [
+        partial(records.export, caller=AUDITOR),
+        outcomes.export,
+        partial(decisions.export, caller=AUDITOR, filters=PredictionFilters()),
+    ],
 )
 def test_an_export_holds_one_state(live, export):
     names = [f"N{n}" for n in range(limits.PAGE_ROWS + 50)]

@@ -1,10 +1,8 @@
-import time
-
 import pytest
 
 from service.domain import clock
-from service.workflows.book import imports
 from tests.support.api import APPLICANT
+from tests.support.books import codes
 
 RECORD = APPLICANT | {"approved": True, "decided_at": "2025-03-10T15:00:00Z"}
 BOOK = f"external_id,{','.join(APPLICANT)}"
@@ -20,20 +18,21 @@ def counts(reply):
     return reply["created"], reply["updated"], reply["unchanged"]
 
 
-def test_a_later_outcome_replaces_an_earlier_and_an_older_changes_nothing(stored):
+def test_a_default_stays_until_its_loan_is_deleted(stored):
     for defaulted, as_of, stands in (
         (False, "2025-03-10", (False, "2025-03-10")),
         (True, "2025-09-30", (True, "2025-09-30")),
         (False, "2025-06-30", (True, "2025-09-30")),
         (True, None, (True, "2025-09-30")),
-        (False, None, (False, None)),
+        (False, None, (True, "2025-09-30")),
     ):
         reply = stored.report("A", defaulted, as_of)
         assert (reply["defaulted"], reply["as_of"]) == stands
         assert stored.outcomes() == {"A": stands}
-    assert [record.get("defaulted") for record in stored.stored()] == [False, None, None]
+    assert [record.get("defaulted") for record in stored.stored()] == [True, None, None]
     stored.call("DELETE", f"/v1/outcomes/{reply['id']}", status=204)
     assert stored.outcomes() == {}
+    assert stored.report("A", False)["defaulted"] is False
 
 
 @pytest.mark.parametrize(
@@ -64,13 +63,12 @@ def test_a_bad_row_is_named_and_nothing_is_stored(stored, name, defaulted, as_of
     assert set(stored.outcomes()) == {"A", "C"} - {name}
 
 
-def test_rows_far_apart_are_a_history_or_a_contradiction(stored, monkeypatch):
-    monkeypatch.setattr(imports, "_CELLS_TO_A_TRANSACTION", 1)
+def test_rows_far_apart_are_a_history_or_a_contradiction(stored):
     between = "B,no,2025-04-01\n" * 12_000
     start = f"external_id,defaulted,as_of\nC,no,\nA,yes,2025-09-30\n{between}"
     assert "row 12004" in stored.upload_outcomes(f"{start}C,yes,", status=422)["detail"]
     assert stored.outcomes() == {}
-    assert counts(stored.upload_outcomes(f"{start}A,no,2025-06-30")) == (3, 0, 12_000)
+    assert counts(stored.upload_outcomes(f"{start}A,no,2025-06-30")) == (3, 1, 11_999)
     assert stored.outcomes()["A"] == (True, "2025-09-30")
 
 
@@ -91,7 +89,7 @@ def test_importing_a_book_again_never_loses_an_outcome(api):
     api.upload(with_outcomes)
     api.report("A", True, "2025-09-30")
     expected = {"A": (True, "2025-09-30"), "B": (True, None), "C": (False, None)}
-    assert "import this file as outcomes" in api.upload(with_outcomes)["notes"][-1]
+    assert codes(api.upload(with_outcomes)["warnings"]) == {"default_kept"}
     api.upload(f"{BOOK}\nA,9,1,1,1\nB,9,2,2,2")
     api.upload(f"{BOOK},defaulted\nA,8,1,1,1,\nB,8,2,2,2,")
     api.post("/v1/applicants", APPLICANT | {"external_id": "B"}, 201)
@@ -100,26 +98,6 @@ def test_importing_a_book_again_never_loses_an_outcome(api):
     api.report("C", True)
     api.upload(with_outcomes)
     assert api.outcomes()["C"] == (True, None)
-
-
-def test_an_import_says_how_many_defaults_it_undid_or_moved(stored):
-    header = "external_id,defaulted,as_of\n"
-    stored.upload_outcomes(header + "".join(f"{name},yes,2025-06-30\n" for name in "ABC"))
-    notes = stored.upload_outcomes(f"{header}A,yes,2025-07-31\nB,no,\nC,no,2025-05-31")["notes"]
-    assert [note.split(",")[0] for note in notes if note.endswith(": 1.")] == [
-        "Defaults that moved to a later day",
-        "Loans that had defaulted",
-        "Outcomes that changed nothing",
-    ]
-
-
-def test_a_loan_that_is_scored_again_after_its_default_keeps_its_first_decision(live, monkeypatch):
-    now = time.time_ns()
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "time_ns", lambda: now - 9 * 86_400 * 10**9)
-        first = live.predict(APPLICANT | {"external_id": "N"})
-    live.predict(APPLICANT | {"external_id": "N"})
-    assert live.report("N", True, first["created_at"][:10])["prediction_id"] == first["id"]
 
 
 def test_a_book_without_ids_gains_its_outcomes_and_both_exports_come_back(api):
@@ -141,15 +119,15 @@ def test_an_outcome_follows_its_record_through_a_correction_and_a_deletion(store
     assert stored.outcomes() == {}
 
 
-def test_an_outcome_goes_to_the_newest_prediction_and_stays_there(live):
-    _, newest = (live.predict(APPLICANT | {"external_id": "N"}) for _ in range(2))
+def test_an_outcome_goes_to_a_recorded_prediction_and_stays_there(live):
+    first, _ = (live.predict(APPLICANT | {"external_id": "N"}) for _ in range(2))
     live.predict(APPLICANT | {"external_id": "what-if"}, "record=false")
     live.report("what-if", True, status=422)
     live.report("N", True, "2025-01-01", 422)
-    assert live.report("N", False, clock.today())["prediction_id"] == newest["id"]
+    assert live.report("N", False, clock.today())["prediction_id"] == first["id"]
     live.predict(APPLICANT | {"external_id": "N"})
-    assert live.report("N", True)["prediction_id"] == newest["id"]
-    assert live.get(f"/v1/predictions/{newest['id']}")["outcome"]["defaulted"] is True
+    assert live.report("N", True)["prediction_id"] == first["id"]
+    assert live.get(f"/v1/predictions/{first['id']}")["outcome"]["defaulted"] is True
     # An old loan that is merely scored again was not this service's decision.
     live.predict(APPLICANT | {"external_id": "R0-1"})
     assert live.report("R0-1", True)["prediction_id"] is None

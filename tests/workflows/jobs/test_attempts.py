@@ -110,3 +110,21 @@ def test_tidying_drops_idempotency_keys_that_have_expired(live, later):
         attempts.tidy(live.installation)
         with live.installation.database.read() as connection:
             assert len(connection.execute(tables.idempotency_keys.select()).all()) == left
+
+
+@pytest.mark.parametrize("kind", ["retrain", "import"])
+def test_a_job_that_is_cancelled_before_or_while_it_runs_changes_nothing(live, kind):
+    running, waiting = queued(live, kind), queued(live, kind)
+    attempt = attempts.claim(live.installation)
+    live.call("DELETE", f"/v1/jobs/{waiting}", status=403, key=live.key("officer"))
+    for job_id in (waiting, running):
+        live.call("DELETE", f"/v1/jobs/{job_id}", status=204)
+    run(live, attempt)
+    assert attempts.claim(live.installation) is None
+    for job_id in (waiting, running):
+        job = live.get(f"/v1/jobs/{job_id}")
+        assert (job["status"], job["problem"]["code"]) == ("failed", "cancelled")
+        assert live.call("DELETE", f"/v1/jobs/{job_id}", status=409)["code"] == "job_finished"
+    assert (len(live.everything("/v1/models")), live.get("/v1/applicants")["total"]) == (1, 400)
+    assert [x["action"] for x in live.everything("/v1/audit")[:2]] == ["job_cancelled"] * 2
+    live.call("DELETE", "/v1/jobs/nothing", status=404)

@@ -88,13 +88,13 @@ def test_more_defaults_than_predicted_reach_the_report_and_the_alarms(api):
     api.with_repaid_book()
     assert check_alarms(api.installation) == []
     loans = [books.as_applicant(row) for row in books.small_book(200, seed=1)]
-    api.batch(loans)
+    granted = sum(x["decision"] == "approve" for x in api.batch(loans))
     api.post(
         "/v1/outcomes", [{"external_id": x["external_id"], "defaulted": True} for x in loans], 201
     )
     assert [alarm.code for alarm in check_alarms(api.installation)] == ["more_defaults"]
     assert check_alarms(api.installation) == []
     row = tables_of(api.get("/v1/report"))["Back-test"]["All loans"]
-    assert (row["Loans"], row["Observed"]) == ("200", "100.0%")
+    assert (row["Loans"], row["Observed"]) == (str(granted), "100.0%")
     assert api.get("/v1/backtest?until=2020-01-01")["loans"] == 0
     api.get("/v1/backtest?version=9", 404)

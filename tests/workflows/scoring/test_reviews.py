@@ -162,7 +162,8 @@ def test_an_application_that_is_sent_again_is_queued_and_counted_once(live):
     assert state() == ([third["id"]], [second["id"], None, None], [(1, 0)])
     review(live, third, {"decision": "approve", "credit_line": 700})
     assert state() == ([], [second["id"], third["id"], None], [(1, 1)])
-    review(live, second, {"decision": "approve", "credit_line": 900}, method="PUT")
+    late = review(live, second, {"decision": "approve", "credit_line": 900}, 409, "PUT")
+    assert late["code"] == "superseded"
     assert live.stored()[-1]["credit_line"] == 700
 
 
