@@ -211,18 +211,20 @@ def test_undated_outcomes_do_not_age_when_their_file_comes_again(api):
     assert (second["risk"], second["data"]) == (first["risk"], first["data"])
 
 
-def test_thousands_of_reports_on_one_application_take_no_more_queries_than_a_few(live):
+def test_thousands_of_reports_on_one_application_read_no_more_than_a_few(live):
     def statements_for(name, count):
         first, *_ = live.batch([APPLICANT | {"external_id": name}] * count)
         reports, seen = [{"external_id": name, "defaulted": True}] * count, []
-        listening = live.installation.database.engine, "before_cursor_execute"
-        sa.event.listen(*listening, note := lambda *call: seen.append(call[2]))
+        listening = live.installation.database.engine, "after_cursor_execute"
+        sa.event.listen(
+            *listening, note := lambda _, cursor, sql, *more: seen.append((sql, cursor.rowcount))
+        )
         reply = live.post("/v1/outcomes", reports, 201)
         sa.event.remove(*listening, note)
         assert (reply["created"], reply["unchanged"]) == (1, count - 1)
         assert {x["prediction_id"] for x in reply["items"]} == {first["id"]}
         assert live.history(name) == [(None, True, None)]
         # The cache reads the state whenever it lapses.
-        return [sql for sql in seen if "FROM state" not in sql]
+        return [(sql, rows) for sql, rows in seen if not sql.startswith("SELECT state.")]
 
     assert statements_for("few", 4) == statements_for("many", 4000) != []
