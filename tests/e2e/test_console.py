@@ -176,14 +176,18 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     console.page.get_by_role("checkbox").first.check()
     console.press("Record the correction")
     console.shows("Before that, admin approved 5,000,000", "corrected")
-    [final] = [
-        x["final"] for x in server.everything("/v1/predictions", reviewed_since="2020-01-01")
-    ]
-    assert [reason["kind"] for reason in final["reasons"]] == ["score", "officer"]
+    [reviewed] = server.everything("/v1/predictions", reviewed_since="2020-01-01")
+    assert [reason["kind"] for reason in reviewed["final"]["reasons"]] == ["score", "officer"]
     console.open("Decisions")
     console.fill({"Final decision": "decline", "Model's answer": "refer"})
     console.press("Search")
     expect(console.page.locator("tbody tr")).to_have_text([re.compile(r"Declined\s+–\s+admin")])
+    server.predict(APPLICANT | {"external_id": reviewed["external_id"]})
+    console.open("Decisions")
+    console.press(reviewed["external_id"], "link")
+    console.shows("A credit officer has declined this application before", "resent")
+    earlier = console.page.get_by_role("region", name="Earlier review")
+    expect(earlier).to_contain_text(re.compile(f"by admin.*Declined.*{re.escape(SCRIPT)}", re.S))
     console.open("Monitoring")
     with console.page.expect_download() as download:
         console.press("Oversight report")
@@ -210,6 +214,10 @@ def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, 
     console.sign_in(server)
     console.open("Repayment")
     console.shows("too young to tell", "backtest")
+    curves = console.page.locator("figure", has_text="Vintage curves")
+    newest = [x for x in server.get("/v1/backtest")["vintages"] if len(x["curve"]) > 1][-8:]
+    expect(curves.locator("polyline")).to_have_count(len(newest))
+    expect(curves).to_contain_text(newest[-1]["quarter"])
     console.press("Import outcomes", "link")
     (tmp_path / "outcomes.csv").write_text("Loan;Defaulted\nA-1;no\nnobody;yes\n")
     console.page.get_by_label("how loans turned out").set_input_files(tmp_path / "outcomes.csv")
@@ -222,14 +230,14 @@ def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, 
     console.shows("1 created", "outcomes-imported")
     console.open("Decisions")
     console.press("A-1", "link")
-    console.shows("The loan was sound")
+    console.shows("The loan was good")
     console.fill({"Outcome": "yes"})
     console.press("Record the outcome")
     console.shows("The loan defaulted", "outcome")
 
     console.open("Repayment")
     console.press("Choose a cut-off", "link")
-    console.fill({"A sound loan earns, of its line": 0.15})
+    console.fill({"A good loan earns, of its line": 0.15})
     console.press("Show")
     console.shows("earns 0.15 times", "cutoffs")
     console.press("0.2", "link")

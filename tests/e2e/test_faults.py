@@ -160,6 +160,18 @@ def test_a_job_that_always_dies_stops_being_retried(serve, database_url):
     assert server.retrain()["model_version"] == 2
 
 
+def test_cancelling_a_running_job_ends_its_process_and_frees_the_trainer(serve, database_url):
+    server = serve(database_url).with_small_book()
+    job = server.post("/v1/admin/retrain", SLOW | {"promote": True}, 202)
+    # Frozen, it stands for a training of any length.
+    os.kill(nth(server, "job started", 2), signal.SIGSTOP)
+    server.call("DELETE", f"/v1/jobs/{job['id']}", status=204)
+    eventually(lambda: any(line.get("exit_status") == -9 for line in server.log))
+    assert server.retrain()["model_version"] == 2
+    job = server.finished(job)
+    assert (job["status"], job["problem"]["code"], job["attempts"]) == ("failed", "cancelled", 1)
+
+
 def test_two_services_share_promotions_keys_and_jobs(serve, new_database):
     url = new_database("postgresql")
     one, two = serve(url).with_small_book(), serve(url)
