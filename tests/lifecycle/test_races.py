@@ -13,22 +13,27 @@ WAITING = """
     SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND wait_event_type = 'Lock'
 """
+# Each batch stops part of the way through, with some of the ids that the other will need.
+HOLD_AN_ID = """
+    INSERT INTO credit_applications (external_id, declined_by_officer) VALUES ('N{}', false)
+    ON CONFLICT (external_id) DO UPDATE SET declined_by_officer = false
+"""
 
 
 class Replicas:
     def __init__(self, url, *both):
         self._url, self._both, self.api = url, both, both[0]
 
-    def race(self, *requests, held="predictions"):
+    def race(self, *requests, hold="LOCK TABLE predictions IN EXCLUSIVE MODE"):
         """Each is a path, a body and perhaps a key. Returns each reply's content.
 
-        On PostgreSQL each runs in turn until it needs the held table, or a lock of the other's.
+        On PostgreSQL each runs in turn until it needs what `hold` locks, or a lock of the other's.
         SQLite has only the one lock, which is freed once both are sent.
         """
         database, sent = self.api.installation.database, []
         with ThreadPoolExecutor(2) as pool, database.write() as connection:
             if not database.is_sqlite:
-                connection.exec_driver_sql(f"LOCK TABLE {held} IN EXCLUSIVE MODE")
+                connection.exec_driver_sql(hold)
             for api, (path, body, *key) in zip(self._both, requests, strict=True):
                 headers = {"Authorization": f"Bearer {key[0] if key else ADMIN_KEY}"}
                 sent.append(pool.submit(api.http.post, path, json=body, headers=headers))
@@ -85,7 +90,7 @@ def test_batches_that_overlap_in_opposite_orders_are_both_stored_whole(replicas)
     for count in (400, 800, 800):
         sent = [GOOD | {"external_id": f"N{n}"} for n in range(count)]
         batches = [("/v1/predictions/batch", {"applicants": x}) for x in (sent, sent[::-1])]
-        replies = replicas.race(*batches, held="credit_applications")
+        replies = replicas.race(*batches, hold=HOLD_AN_ID.format(count * 3 // 4))
         assert [len(x.get("predictions", ())) for x in replies] == [count, count], replies
     assert [len(replicas.chain(x)) for x in ("N0", "N399", "N400", "N799")] == [6, 6, 4, 4]
 
