@@ -11,6 +11,7 @@ import pytest
 from service.domain.deciding.prediction import PredictionFilters
 from service.store.database import Database
 from service.store.predictions import newest_ids
+from tests.support.books import codes
 from tests.support.release import broken
 
 FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").iterdir())
@@ -27,7 +28,10 @@ def ids_granted(url, line):
 
 
 def check_same_decisions(api, predictions, version):
+    # A trial is of another version, and an officer's decline is no part of any.
     for stored in predictions:
+        if stored.get("trial") or "declined_by_officer" in codes(stored["reasons"]):
+            continue
         answer = api.predict(stored["input"], f"version={version}&record=false")
         assert (answer["decision"], answer["credit_line"]) == (
             stored["decision"],
@@ -41,6 +45,16 @@ def check_same_decisions(api, predictions, version):
             assert answer[name] == pytest.approx(stored[name], rel=1e-11)
         of_risk = {x: stored.get(x) for x in ("default_probability", "grade", "interest_rate")}
         assert {name: answer[name] for name in of_risk} == pytest.approx(of_risk)
+
+
+def check_applications_and_loans(api, expected):
+    for name, history in expected["histories"].items():
+        assert api.history(name) == list(map(tuple, history))
+    declined = next(x for x in expected["predictions"] if x["review"])
+    again = api.predict(declined["input"], "version=1")
+    assert (again["trial"], again["reasons"][0]["code"]) == (False, "declined_by_officer")
+    skipped = api.upload_outcomes("external_id,defaulted\nerased,yes")
+    assert [x["code"] for x in skipped["warnings"]] == ["erased_rows"]
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -61,14 +75,14 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
     predictions = server.everything("/v1/predictions")
     # Each dump has ids and moments of its own.
     assert (
-        list(broken(expected["predictions"], predictions, [r"/(id|created_at|at|superseded_by)$"]))
+        list(broken(expected["predictions"], predictions, [r"/(id|created_at|at|supersede.*)$"]))
         == []
     )
     assert all(
         server.get(f"/v1/predictions/{item['id']}/replay")["matches"] for item in predictions
     )
     assert sum(bool(item["review"]) for item in predictions) == 1
-    granted = next(x for x in predictions if x["decision"] == "approve" and not x["review"])
+    granted = next(x for x in predictions if x["credit_line"] and x["final"] and not x["review"])
     assert granted["id"] in ids_granted(url, granted["credit_line"])
     check_same_decisions(server, expected["predictions"], "2")
     method = "Logistic regression by Newton" if folder.name == "format-1" else "A perceptron"
@@ -78,6 +92,8 @@ def test_a_dump_opens_whole_in_a_fresh_process(folder, kind, new_database, serve
     assert (
         server.report(predictions[0]["external_id"], True)["prediction_id"] == predictions[0]["id"]
     )
+    if folder.name >= "format-4":
+        check_applications_and_loans(server, expected)
     assert server.post("/v1/admin/rollback")["live_version"] == 1
     assert server.retrain()["model_version"] == 3
 

@@ -67,6 +67,14 @@ def fill(api):
     api.put(review, {"decision": "decline", "note": "Corrigé", "reasons": reasons})
     api.report("N2", True)
     api.report("R0-1", False, "2025-06-30")
+    assert api.predict(sent[3], "version=1")["trial"]
+    api.predict(sent[1] | {"external_id": " odd "})
+    tape = "R0-2,2025-04-30,30\nR0-2,2025-06-30,0\nR0-2,2025-05-31,95\nR0-1,2025-07-31,15\n"
+    api.upload_outcomes("external_id,as_of,days_past_due\n" + tape)
+    api.post("/v1/applicants", records[1] | {"external_id": "erased"}, 201)
+    api.predict(sent[4] | {"external_id": "erased", "subject_id": None})
+    api.post("/v1/admin/erase", {"external_id": "erased", "force": True})
+    api.post("/v1/admin/models/1/allow")
 
 
 def write(folder, url):
@@ -77,6 +85,7 @@ def write(folder, url):
         "policy": api.get("/v1/policy"),
         "records": api.stored(),
         "outcomes": api.everything("/v1/outcomes"),
+        "histories": {x: api.history(x) for x in ("N2", "R0-1", "R0-2")},
         "predictions": api.everything("/v1/predictions"),
         "webhooks_waiting": int(re.search(r"webhooks_waiting (\d+)", api.get("/metrics"))[1]),
     }
