@@ -79,7 +79,9 @@ def test_a_loan_with_no_id_is_reported_on_corrected_and_erased(lender, admin):
     lender.recorded(answer, 410)
 
 
-def test_the_training_form_inherits_the_risk_options_until_a_box_is_emptied(api):
+def test_the_training_form_inherits_the_risk_options_until_a_box_is_emptied(new_api):
+    api = new_api()
+
     def trained(page):
         return api.get(f"/v1/models/{finished(api, page)['model_version']}")["options"]["risk"]
 

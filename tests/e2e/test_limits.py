@@ -7,11 +7,19 @@ import numpy as np
 import pytest
 
 from service.domain import limits
-from tests.support.at_limits import CASES, cap
+from tests.support.at_limits import CASES, cap, case
+
+
+@case("DAYS_PAST_DUE")
+def days_past_due(api, days):
+    report = {"external_id": "R0-1", "as_of": "2026-01-31", "days_past_due": days}
+    return api.http.post("/v1/outcomes", json=report)
+
 
 # These leave the schema, the policy and the live version as they were.
 SHARING = ("ADDRESS", "HEADER", "APPLICANT", "JSON", "BATCH_ROWS", "PAGE", "NUMBER", "ID", "NOTE")
 SHARING += ("FILE_COLUMNS", "CELL", "ROW", "ITERATIONS", "FIELDS", "DECLARED", "CATEGORY")
+SHARING += ("DAYS_PAST_DUE",)
 # tests/files/test_limits.py passes the limits of a large file, without sending one.
 LARGE_FILES = ("FILE_BYTES", "FILE_ROWS", "WORKBOOK")
 GROUPS = {"most": [name for name in CASES if name.startswith(SHARING)]}
@@ -27,12 +35,12 @@ def test_a_limit_can_be_reached_and_not_passed(group, serve, new_database):
     server = serve(new_database("sqlite"), "--workers=1", limited=cap(1024, seconds=60))
     server.with_small_book()
     for name in GROUPS[group]:
-        limit, case = getattr(limits, name), CASES[name]
-        refusal = case.use(server, limit + 1)
+        limit, own = getattr(limits, name), CASES[name]
+        refusal = own.use(server, limit + 1)
         assert (name, refusal.is_client_error) == (name, True)
         assert refusal.json()["detail"]
-        if not case.is_slow:
-            reply = case.use(server, limit)
+        if not own.is_slow:
+            reply = own.use(server, limit)
             assert reply.is_success, (name, reply.text)
 
 

@@ -160,7 +160,7 @@ class Api:
 
     def with_dated_book(self, **risk):
         """Its defaults all come within a year, and its good loans are reported on `TAPE_DAY`."""
-        rows, reports = books.small_book(1500), []
+        rows, reports = books.small_book(800), []
         for row, months in zip(rows, months_to_default(rows), strict=True):
             day = date.fromisoformat(row["decided_at"][:10]) + timedelta(min(months, 99) * 30)
             said = {"defaulted": day < TAPE_DAY, "as_of": str(min(day, TAPE_DAY))}
