@@ -15,7 +15,7 @@ from service.domain.book.records import (
     named_identity,
 )
 from service.store import versions
-from service.store.bulk import among
+from service.store.bulk import among, looked_up
 from service.store.database import Connection
 from service.store.loans import reports_in
 from service.store.staging import LOANS, RECORDS
@@ -30,6 +30,7 @@ _REPORTS = (
 _SELECT = sa.select(_c.id, _c.identity, _c.stored_at, _REPORTS, *RECORDS.content).where(
     RECORDS.visible
 )
+_SUBJECTS = f"SELECT external_id, subject_id FROM applicants WHERE {RECORDS.visible} AND identity"
 
 
 def _stored(connection: Connection, query: sa.Executable) -> list[StoredRecord]:
@@ -112,11 +113,7 @@ def facts(connection: Connection, identities: Sequence[str]) -> dict[str, Record
 
 def subjects(connection: Connection, external_ids: Sequence[str]) -> dict[str, str | None]:
     """Whom the records with these ids name."""
-    if not external_ids:
-        return {}
-    named = among(connection, _c.identity, list(map(named_identity, external_ids)))
-    query = sa.select(_c.external_id, _c.subject_id).where(RECORDS.visible, named)
-    return {row[0]: row[1] for row in connection.execute(query)}
+    return dict(looked_up(connection, _SUBJECTS, list(map(named_identity, external_ids))))
 
 
 def last_occurrence(connection: Connection, digest: str) -> int:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 from msgspec.structs import astuple
+from psycopg.errors import UniqueViolation
 
 from service.domain.deciding.application import Application
-from service.store.bulk import among, insert_columns
+from service.store.bulk import among, insert_columns, looked_up
 from service.store.database import Connection
 from service.store.predictions import FINAL_DECISION
 from service.store.tables import applications, predictions, reviews
@@ -17,13 +17,9 @@ from service.store.tables import applications, predictions, reviews
 _c = applications.c
 _ID_LENGTH = 36
 _NAMES = Application.__struct_fields__
-# Every recorded decision with an id runs this, and SQLAlchemy would take longer than the query.
 _SELECT = f"SELECT {', '.join(_NAMES)} FROM {applications.name} WHERE external_id"
-_ON_SQLITE = f"{_SELECT} IN (SELECT value FROM json_each(?))"
-# The subquery hides the list's length, so that PostgreSQL always reads the index.
-_ON_POSTGRESQL = f"{_SELECT} = ANY(ARRAY(SELECT json_array_elements_text(%s)))"
 # Locking in one order keeps two replicas from each waiting for the other.
-_LOCKING = " ORDER BY external_id FOR UPDATE"
+_LOCKING = "ORDER BY external_id FOR UPDATE"
 _REPLACING = "ON CONFLICT (external_id) DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in _NAMES[1:]
 )
@@ -36,29 +32,25 @@ class Raced(Exception):
 def read(
     connection: Connection, names: Sequence[str], lock: bool = False
 ) -> dict[str, Application]:
-    if not names:
-        return {}
-    driver: Any = connection.connection.driver_connection
-    is_sqlite = connection.dialect.name == "sqlite"
-    query = _ON_SQLITE if is_sqlite else _ON_POSTGRESQL + _LOCKING * lock
-    return {x[0]: Application(*x) for x in driver.execute(query, [orjson.dumps(names).decode()])}
+    return {x[0]: Application(*x) for x in looked_up(connection, _SELECT, names, _LOCKING * lock)}
 
 
 def add(connection: Connection, new: Sequence[Application]) -> None:
-    in_order = sorted(new, key=attrgetter("external_id"))
-    if _write(connection, in_order, "ON CONFLICT DO NOTHING") < len(new):
-        raise Raced
+    try:
+        _write(connection, sorted(new, key=attrgetter("external_id")))
+    except UniqueViolation:
+        raise Raced from None
 
 
 def update(connection: Connection, locked: Sequence[Application]) -> None:
     _write(connection, locked, _REPLACING)
 
 
-def _write(connection: Connection, rows: Sequence[Application], on_conflict: str) -> int:
+def _write(connection: Connection, rows: Sequence[Application], on_conflict: str = "") -> None:
     if not rows:
-        return 0
+        return
     columns = dict(zip(_NAMES, zip(*map(astuple, rows), strict=True), strict=True))
-    return insert_columns(connection, applications, columns, on_conflict)
+    insert_columns(connection, applications, columns, on_conflict)
 
 
 def forget(connection: Connection, names: Sequence[str]) -> None:

@@ -18,8 +18,8 @@ def insert_columns(
     table: sa.Table,
     columns: Mapping[str, Sequence[Any]],
     on_conflict: str = "",
-) -> int:
-    """Returns how many rows were written. JSON must be text already, as the driver takes it."""
+) -> None:
+    """The columns hold what the driver takes: JSON must be text already."""
     # sqlite3 is slow to bind None, and NULL is what a column gets when it is left out.
     columns = {name: x for name, x in columns.items() if x[0] is not None or x.count(None) < len(x)}
     target, width = f"{table.name} ({', '.join(columns)})", len(columns)
@@ -27,15 +27,15 @@ def insert_columns(
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
         # executemany gives up Python's lock for each row, and then waits behind busy threads.
-        marks, start, written = f"({','.join('?' * width)})", 0, 0
+        marks, start = f"({','.join('?' * width)})", 0
         values = list(chain.from_iterable(rows))
         while left := (len(values) - start) // width:
             # Powers of two keep the number of different statements to prepare small.
             count = min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
             part = values[start : (start := start + count * width)]
             statement = f"INSERT INTO {target} VALUES {','.join([marks] * count)} {on_conflict}"
-            written += driver.execute(statement, part).rowcount
-        return written
+            driver.execute(statement, part)
+        return
     if not connection.in_transaction():
         connection.begin()
     if on_conflict:
@@ -43,12 +43,11 @@ def insert_columns(
         objects = orjson.dumps([dict(zip(columns, row, strict=True)) for row in rows]).decode()
         given = f"json_populate_recordset(NULL::{table.name}, %s)"
         statement = f"INSERT INTO {target} SELECT {', '.join(columns)} FROM {given} {on_conflict}"
-        return int(driver.execute(statement, [objects]).rowcount)
-    with driver.cursor() as cursor:
-        with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
-        return int(cursor.rowcount)
+        driver.execute(statement, [objects])
+        return
+    with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 def among(
@@ -62,3 +61,21 @@ def among(
     connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
     kind = sa.BigInteger if isinstance(column.type, sa.Integer) else sa.Text
     return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(kind)))
+
+
+def looked_up(
+    connection: Connection, select: str, keys: Sequence[str], locking: str = ""
+) -> list[Any]:
+    """The rows of `select IN keys`, where SQLAlchemy would take longer than the query does.
+
+    SQLite has one writer, and needs no `locking`.
+    """
+    if not keys:
+        return []
+    driver: Any = connection.connection.driver_connection
+    if connection.dialect.name == "sqlite":
+        query = f"{select} IN (SELECT value FROM json_each(?))"
+    else:
+        # The subquery hides the list's length, so that PostgreSQL always reads the index.
+        query = f"{select} = ANY(ARRAY(SELECT json_array_elements_text(%s))) {locking}"
+    return list(driver.execute(query, [orjson.dumps(keys).decode()]).fetchall())

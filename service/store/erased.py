@@ -31,10 +31,15 @@ def among_them(connection: Connection, identities: Collection[str]) -> set[str]:
 
 def renew_statistics(connection: Connection) -> None:
     """PostgreSQL's planner keeps samples of the indexed ids, and pg_stats shows them."""
-    if connection.dialect.name != "sqlite":
-        for table, columns in (
-            (predictions, "external_id, subject_id"),
-            (applicants, "identity, subject_id"),
-            (loans, "identity"),
-        ):
-            connection.exec_driver_sql(f"ANALYZE {table.name} ({columns})")
+    if connection.dialect.name == "sqlite":
+        return
+    connection.exec_driver_sql(f"ANALYZE {predictions.name} (external_id, subject_id)")
+    for table, columns, required in (
+        (applicants, "identity, subject_id", {"fields": ""}),
+        (loans, "identity", {"is_pinned": False, "reports": ""}),
+    ):
+        # A table with no rows would keep its old samples, so a blank row stands in for a moment.
+        blank = {"id": 0, "added_in": 0, "identity": "", "stored_at": ""}
+        connection.execute(table.insert().values(**blank, **required))
+        connection.exec_driver_sql(f"ANALYZE {table.name} ({columns})")
+        connection.execute(table.delete().where(table.c.id == 0))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from service.domain.book.outcomes import PerformanceReport
+from service.domain.book.outcomes import PerformanceReport, Statement
 
 _CONTRADICTION = (
     "The rows with this id contradict each other. They may differ only where as_of does too."
@@ -38,6 +38,10 @@ class IncomingReport(NamedTuple):
     defaulted: bool | None
     days_past_due: int | None
     as_of: str | None
+
+    @property
+    def statement(self) -> Statement:
+        return self.defaulted, self.days_past_due, self.as_of
 
 
 class RecordFacts(NamedTuple):

@@ -11,6 +11,8 @@ from service.domain.checks import Flag, Id, Json, Moment, Shape, Whole
 
 # The usual definition of default, as in the Basel accords.
 DAYS_PAST_DUE = 90
+# What a report says: `defaulted`, `days_past_due` and `as_of`.
+Statement = tuple[bool | None, int | None, str | None]
 
 
 class PerformanceReport(NamedTuple):
@@ -20,6 +22,10 @@ class PerformanceReport(NamedTuple):
     days_past_due: int | None
     as_of: str | None
     stored_at: str
+
+    @property
+    def statement(self) -> Statement:
+        return self.defaulted, self.days_past_due, self.as_of
 
     def is_default(self, days_past_due: int) -> bool:
         return bool(self.defaulted) or (self.days_past_due or 0) >= days_past_due

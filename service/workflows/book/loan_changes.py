@@ -57,19 +57,18 @@ class LoanChanges:
         groups: Sequence[Sequence[IncomingReport]],
         correct: bool = False,
         records: Mapping[str, RecordFacts] | None = None,
+        are_outcomes: bool = False,
     ) -> None:
-        """Each group is of one loan. `records` are those that are being stored with the reports."""
+        """Each group is of one loan. `records` are those that are being stored with the reports.
+
+        A record or an export gives a loan's outcome. With `are_outcomes`, a repeat is no report.
+        """
         identities = [group[0].identity for group in groups]
-        self._connection, self._correct, self._are_of_records = (
-            connection,
-            correct,
-            records is not None,
-        )
+        self._connection, self._correct, self._are_outcomes = connection, correct, are_outcomes
         self._stored = loans.by_identity(connection, identities)
         self._records = applicants.facts(connection, identities) if records is None else records
-        self._applications = applications.read(
-            connection, [*filter(None, map(external_id_in, identities))]
-        )
+        names = [*filter(None, map(external_id_in, identities))]
+        self._applications = applications.read(connection, names)
         ids = {x.approval_id for x in self._applications.values()}
         ids |= {x.content.prediction_id for x in self._stored.values()}
         ids |= {x.prediction_id for group in groups for x in group}
@@ -103,9 +102,9 @@ class LoanChanges:
         first_day = clock.earliest_day(min(moments)) if moments else ""
         error = error or (None if decision or record or stored else UNKNOWN_ID)
         # A tape may repeat the months from before its loan moved to a later approval.
-        early = {x[-3:] for x in group if x.as_of and x.as_of < first_day}
-        early.difference_update(x[:-1] for x in (stored.reports if stored and early else ()))
-        checked = ((x, error or (_TOO_EARLY if x[-3:] in early else None)) for x in group)
+        early = {x.statement for x in group if x.as_of and x.as_of < first_day}
+        early.difference_update(x.statement for x in (stored.reports if stored and early else ()))
+        checked = ((x, error or (_TOO_EARLY if x.statement in early else None)) for x in group)
         if not (group := self._without_errors(checked)):
             return
         reports = self._extended(kept, group, stored)
@@ -117,7 +116,7 @@ class LoanChanges:
         self.counts["updated"] += news - (not stored)
         self.counts["unchanged"] += len(group) - news
         is_granted = decision.is_granted if decision else not record or record.approved is not False
-        self.warnings["not_granted"] += not (is_granted or self._are_of_records)
+        self.warnings["not_granted"] += not (is_granted or self._are_outcomes)
 
     def _without_errors(
         self, checked: Iterable[tuple[IncomingReport, RowError | None]]
@@ -170,15 +169,15 @@ class LoanChanges:
         stored: Loan | None,
     ) -> tuple[PerformanceReport, ...]:
         """A report that came before is stored once, with the moment at which it first came."""
-        first = {x[:-1]: x for x in stored.reports} if stored else {}
-        given = [first.get(said := x[-3:]) or PerformanceReport(*said, self._now) for x in group]
-        # A record repeats its loan's outcome, as in an export. That is no new report.
-        if (
-            self._are_of_records
-            and stored
-            and given[0].defaulted == outcome_of(stored.reports, self._days).defaulted
-        ):
-            return stored.reports
+        if self._are_outcomes and stored:
+            outcome = outcome_of(stored.reports, self._days)
+            same = {(outcome.defaulted, None, day) for day in (None, outcome.as_of)}
+            if all(x.statement in same for x in group):
+                return stored.reports
+        first = {x.statement: x for x in stored.reports} if stored else {}
+        given = [
+            first.get(x.statement) or PerformanceReport(*x.statement, self._now) for x in group
+        ]
         reports = tuple(dict.fromkeys((*kept, *given)))
         if len(reports) > 1 and (outcome := outcome_of(reports, self._days)).defaulted:
             self.warnings["default_kept"] += sum(

@@ -76,7 +76,8 @@ class OutcomesFile(ImportedFile[_Loan]):
         yield batch
 
     def take(self, connection: Connection, items: list[_Loan], stage: bool) -> None:
-        changes = LoanChanges(connection, items, bool(self.options.correct))
+        is_export = IDENTITY_COLUMN in self.reader.places
+        changes = LoanChanges(connection, items, bool(self.options.correct), are_outcomes=is_export)
         for group in items:
             changes.take(group)
         unknown = {x for x, error in changes.errors if error in (UNKNOWN_ID, UNKNOWN_PREDICTION)}

@@ -69,7 +69,7 @@ class RecordChanges:
             for x in defaults
         }
         reports = [[IncomingReport(x, 0, None, said, None, None)] for x, said in defaults.items()]
-        self.loans = LoanChanges(connection, reports, correct, facts)
+        self.loans = LoanChanges(connection, reports, correct, facts, are_outcomes=True)
         for report in reports:
             self.loans.take(report)
         updated = len(self._ids.keys() | (self.loans.changed.keys() & stored.keys()))

@@ -94,8 +94,8 @@ def erase(
         applications.forget(connection, [*found.names])
         counts = Erasure(len(records), len(ids), reviews, loans.erase(connection, identities, ids))
         person = [subject_identity(wanted)] if by == "subject_id" and (records or ids) else []
-        unnamed = [prediction_identity(x.id) for x in answered if not x.external_id]
-        erased.add(connection, [*identities, *map(named_identity, found.names), *unnamed, *person])
+        linked = [*map(named_identity, found.names), *map(prediction_identity, ids)]
+        erased.add(connection, [*identities, *linked, *person])
         audit.add(
             connection, caller, "erased", by=by, within_retention=bool(retained), **asdict(counts)
         )

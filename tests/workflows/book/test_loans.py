@@ -228,3 +228,19 @@ def test_thousands_of_reports_on_one_application_read_no_more_than_a_few(live):
         return [(sql, rows) for sql, rows in seen if not sql.startswith("SELECT state.")]
 
     assert statements_for("few", 4) == statements_for("many", 4000) != []
+
+
+def test_importing_the_export_of_outcomes_changes_no_history(api):
+    api.post("/v1/applicants", APPLICANT | {"external_id": "A"}, 201)
+    api.upload_outcomes("external_id,as_of,days_past_due\nA,2025-05-31,60\nA,2025-06-30,95")
+    before, exported = api.get("/v1/outcomes/1/history"), api.get("/v1/outcomes?format=csv")
+    for query in ("", "correct=true"):
+        assert api.upload_outcomes(exported, query)["unchanged"] == 1
+        assert api.get("/v1/outcomes/1/history") == before
+
+
+def test_a_tape_skips_an_erased_application_that_it_names_by_its_prediction(live):
+    answer = live.predict(APPLICANT | {"external_id": "A"})
+    live.post("/v1/admin/erase", {"external_id": "A", "force": True})
+    result = live.upload_outcomes(f"prediction_id,defaulted\n{answer['id']},no")
+    assert ([x["code"] for x in result["warnings"]], live.outcomes()) == (["erased_rows"], {})
