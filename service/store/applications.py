@@ -1,7 +1,6 @@
 """Applications. Whoever changes one, or its predictions' standing, first locks it here."""
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,6 +15,7 @@ from service.store.tables import applications, predictions, reviews
 
 _c = applications.c
 _ID_LENGTH = 36
+_FEW = 64
 _NAMES = Application.__struct_fields__
 _SELECT = f"SELECT {', '.join(_NAMES)} FROM {applications.name} WHERE external_id"
 # Locking in one order keeps two replicas from each waiting for the other.
@@ -26,7 +26,7 @@ _REPLACING = "ON CONFLICT (external_id) DO UPDATE SET " + ", ".join(
 
 
 class Raced(Exception):
-    """Another replica has just stored one of these applications. Try the transaction again."""
+    """Another replica has just added or erased one of these. Try the transaction again."""
 
 
 def read(
@@ -35,22 +35,37 @@ def read(
     return {x[0]: Application(*x) for x in looked_up(connection, _SELECT, names, _LOCKING * lock)}
 
 
-def add(connection: Connection, new: Sequence[Application]) -> None:
-    try:
-        _write(connection, sorted(new, key=attrgetter("external_id")))
-    except UniqueViolation:
-        raise Raced from None
+def add_or_lock(
+    connection: Connection, wanted: Mapping[str, Application]
+) -> dict[str, Application]:
+    """Stores those that are new. Returns the others as they are stored, and locks them."""
+    names = sorted(wanted)
+    if len(names) <= _FEW:
+        # One statement does it all, unless an id is sent again.
+        added = _write(connection, [wanted[x] for x in names], "ON CONFLICT DO NOTHING")
+        names = names if added < len(names) else []
+    else:
+        # On PostgreSQL, looking first and copying the rest takes half the time.
+        known = read(connection, names)
+        try:
+            _write(connection, [wanted[x] for x in names if x not in known])
+        except UniqueViolation:
+            raise Raced from None
+        names = list(known)
+    if len(found := read(connection, names, lock=True)) < len(names):
+        raise Raced
+    return {name: x for name, x in found.items() if x != wanted[name]}
 
 
 def update(connection: Connection, locked: Sequence[Application]) -> None:
     _write(connection, locked, _REPLACING)
 
 
-def _write(connection: Connection, rows: Sequence[Application], on_conflict: str = "") -> None:
+def _write(connection: Connection, rows: Sequence[Application], on_conflict: str = "") -> int:
     if not rows:
-        return
+        return 0
     columns = dict(zip(_NAMES, zip(*map(astuple, rows), strict=True), strict=True))
-    insert_columns(connection, applications, columns, on_conflict)
+    return insert_columns(connection, applications, columns, on_conflict)
 
 
 def forget(connection: Connection, names: Sequence[str]) -> None:

@@ -18,8 +18,8 @@ def insert_columns(
     table: sa.Table,
     columns: Mapping[str, Sequence[Any]],
     on_conflict: str = "",
-) -> None:
-    """The columns hold what the driver takes: JSON must be text already."""
+) -> int:
+    """Returns how many rows were written. JSON must be text already, as the driver takes it."""
     # sqlite3 is slow to bind None, and NULL is what a column gets when it is left out.
     columns = {name: x for name, x in columns.items() if x[0] is not None or x.count(None) < len(x)}
     target, width = f"{table.name} ({', '.join(columns)})", len(columns)
@@ -27,15 +27,15 @@ def insert_columns(
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
         # executemany gives up Python's lock for each row, and then waits behind busy threads.
-        marks, start = f"({','.join('?' * width)})", 0
+        marks, start, written = f"({','.join('?' * width)})", 0, 0
         values = list(chain.from_iterable(rows))
         while left := (len(values) - start) // width:
             # Powers of two keep the number of different statements to prepare small.
             count = min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
             part = values[start : (start := start + count * width)]
             statement = f"INSERT INTO {target} VALUES {','.join([marks] * count)} {on_conflict}"
-            driver.execute(statement, part)
-        return
+            written += driver.execute(statement, part).rowcount
+        return written
     if not connection.in_transaction():
         connection.begin()
     if on_conflict:
@@ -43,11 +43,11 @@ def insert_columns(
         objects = orjson.dumps([dict(zip(columns, row, strict=True)) for row in rows]).decode()
         given = f"json_populate_recordset(NULL::{table.name}, %s)"
         statement = f"INSERT INTO {target} SELECT {', '.join(columns)} FROM {given} {on_conflict}"
-        driver.execute(statement, [objects])
-        return
+        return int(driver.execute(statement, [objects]).rowcount)
     with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
         for row in rows:
             copy.write_row(row)
+    return len(next(iter(columns.values())))
 
 
 def among(

@@ -91,10 +91,9 @@ def _add_past_loans(installation: Installation, version: int) -> None:
     with installation.database.write() as connection:
         state.lock(connection)
         applications.forget(connection, predictions.delete_made_by(connection, _MADE_UP))
-        submissions = Submissions(connection, ((x.external_id, None) for x in made_up))
-        made_up = [
-            submissions.add(Caller(_MADE_UP, "demo", "admin"), x, None, None) for x in made_up
-        ]
+        sent = [(Caller(_MADE_UP, "demo", "admin"), x, None) for x in made_up]
+        submissions = Submissions(connection, sent)
+        made_up = [submissions.add(*each, row=None) for each in sent]
         submissions.store(predictions.rows_of(made_up, asked, [None] * len(asked), _MADE_UP))
         loans.put(connection, granted, {}, staged=False)
 

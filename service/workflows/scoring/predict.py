@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from msgspec import json
@@ -250,13 +250,8 @@ def _store(connection: Connection, tasks: list[_Task]) -> list[Outcome]:
         for at, task in enumerate(tasks)
         if at not in repeated and isinstance(task.outcome, list)
     }
-    names = {at: [answer.external_id for answer in answers] for at, answers in fresh.items()}
-    submissions = Submissions(
-        connection,
-        chain.from_iterable(
-            zip(x, tasks[at].subjects, strict=True) for at, x in names.items() if any(x)
-        ),
-    )
+    sent = (zip(repeat(tasks[at].request.caller), x, tasks[at].subjects) for at, x in fresh.items())
+    submissions = Submissions(connection, chain.from_iterable(sent))
     submissions.store(
         [row for at, x in fresh.items() for row in _submit(submissions, tasks[at], x)]
     )

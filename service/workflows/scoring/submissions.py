@@ -23,17 +23,29 @@ def known_subjects(connection: Connection, names: Sequence[str]) -> dict[str, st
     return {name: subject for name, subject in both if subject}
 
 
+def _score_key(caller: Caller) -> str | None:
+    return caller.key_id if caller.role == "score" else None
+
+
 class Submissions:
     """The predictions of one transaction. It holds the locks on their applications."""
 
     def __init__(
-        self, connection: Connection, ids: Iterable[tuple[str | None, str | None]]
+        self, connection: Connection, sent: Iterable[tuple[Caller, Prediction, str | None]]
     ) -> None:
-        """`ids` has the external_id and the subject_id of each."""
-        named = [(name, subject) for name, subject in ids if name]
-        self._connection = connection
-        self._stored = applications.read(connection, [name for name, _ in named], lock=True)
-        self._of_records = applicants.subjects(connection, [x for x, subject in named if subject])
+        """`sent` has each prediction with its sender and subject_id. Then `add` each in turn."""
+        self._connection, with_subject = connection, []
+        # Each application as it will be if it is new and comes once, which most do.
+        self._expected: dict[str, Application] = {}
+        for caller, answer, subject in sent:
+            if name := answer.external_id:
+                own_id = None if answer.trial else answer.id
+                approval_id = own_id if answer.decision == "approve" else None
+                key_id = own_id and _score_key(caller)
+                self._expected[name] = Application(name, subject, key_id, own_id, approval_id)
+                with_subject += [name] if subject else []
+        self._stored = applications.add_or_lock(connection, self._expected)
+        self._of_records = applicants.subjects(connection, with_subject)
         self._new: dict[str, Application] = {}
         self._supersedes: dict[str, str] = {}
         self._superseded_reviews: dict[str, str] = {}
@@ -51,7 +63,7 @@ class Submissions:
         found.subject_id = subject or found.subject_id
         if answer.trial:
             return answer
-        key_id = caller.key_id if caller.role == "score" else None
+        key_id = _score_key(caller)
         if key_id and found.key_id not in (None, key_id) and self._owns(str(found.key_id)):
             raise id_in_use(name, _ANOTHER_KEY, row)
         answer = after_officers_decline(answer) if found.declined_by_officer else answer
@@ -71,7 +83,7 @@ class Submissions:
         return self._is_active[key_id]
 
     def store(self, rows: Sequence[predictions.Row]) -> None:
-        applications.add(self._connection, list(self._new.values()))
-        applications.update(self._connection, list(self._stored.values()))
+        otherwise = [x for name, x in self._new.items() if x != self._expected[name]]
+        applications.update(self._connection, [*self._stored.values(), *otherwise])
         predictions.add(self._connection, rows, self._supersedes)
         reviews.supersede(self._connection, self._superseded_reviews)
