@@ -52,13 +52,14 @@ def retrain(call: Call) -> Reply:
 @routes.on("GET", "/v1/jobs", "read", query=PagedById)
 def list_jobs(call: Call) -> Page[Job]:
     """Jobs, newest first."""
-    return queue.page(call.installation, **call.query)
+    page = queue.page(call.installation, **call.query)
+    return Page([queue.as_seen_by(call.caller, job) for job in page.items], page.next)
 
 
 @routes.on("GET", "/v1/jobs/<id>", "read")
 def read_job(call: Call, id: str) -> Job:
     """How a job is going, or how it ended."""
-    return queue.read(call.installation, id)
+    return queue.as_seen_by(call.caller, queue.read(call.installation, id))
 
 
 @routes.on("DELETE", "/v1/jobs/<id>", "admin", replies={204: None})

@@ -124,7 +124,7 @@ def cancel(job_id: str) -> Page:
 @pages.get("/jobs/<job_id>")
 @needs("read")
 def job(job_id: str) -> Page:
-    found, summary = queue.read(installation(), job_id), []
+    found, summary = queue.as_seen_by(g.caller, queue.read(installation(), job_id)), []
     if found.model_version:
         summary = wording.headline(catalog.read(installation(), found.model_version))
     elif isinstance(found, ImportJob) and found.result:

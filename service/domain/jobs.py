@@ -1,8 +1,9 @@
 """Long work that a trainer does: a training or an import."""
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions, ImportResult
@@ -42,6 +43,12 @@ class ImportJob(_Job, frozen=True, tag="import"):
     kind: ClassVar[str] = "import"
     options: ImportOptions
     result: ImportResult | None
+
+    def without_quotations(self, why: str) -> Self:
+        """Without the cells of its file. `why` takes the place of a failure's detail."""
+        if self.problem and self.problem.code != "cancelled":
+            return replace(self, problem=Failure(self.problem.code, why, {}), error=why)
+        return replace(self, result=self.result and self.result.without_quotations())
 
 
 class OutcomesJob(ImportJob, frozen=True, tag="outcomes"):

@@ -22,13 +22,16 @@ from service.store.tables import applicants, applications, loans, predictions, r
 _l, _a, _p = loans.c, applicants.c, predictions.c
 _IS_ITS_PREDICTION = _p.id == _l.prediction_id
 _other = reviews.alias("other")
-# A review of a later prediction replaces the record, with values that the loan was not granted on.
+_LAST_REVIEWED = (
+    sa.select(sa.func.max(_other.c.prediction_id))
+    .where(_other.c.record_id == _a.id)
+    .correlate_except(_other)
+).scalar_subquery()
+# A review of another prediction gives the record values that the loan was not granted on.
 _IS_ITS_RECORD = (
     (_a.identity == _l.identity)
     & RECORDS.visible
-    & ~sa.exists()
-    .where(_other.c.record_id == _a.id, _other.c.prediction_id != _l.prediction_id)
-    .correlate_except(_other)
+    & (_l.prediction_id.is_(None) | sa.func.coalesce(_l.prediction_id == _LAST_REVIEWED, sa.true()))
 )
 _ANSWER = sa.type_coerce(_p.answer, sa.Text)
 

@@ -170,10 +170,9 @@ class Model:
             refuse_if(not (in_file and name in self.erased), *invalid)
             return len(reports)
         earlier = loan.reports if loan else frozenset()
-        loan = loan._replace(reports=frozenset()) if loan and correct else loan
+        loan = loan._replace(is_named=False, reports=frozenset()) if loan and correct else loan
         if named:
-            is_taken = loan and loan.is_named and loan.prediction_id not in named
-            refuse_if(is_taken and not correct, *invalid)
+            refuse_if(loan and loan.is_named and loan.prediction_id not in named, *invalid)
         day = max(x.as_of or today for x in reports)
         own = self.find(*named) if named else self._granted_by(name, loan, day)
         began = (min(x.decided_at for x in (own, self.records.get(name)) if x) + WEST).date()
@@ -186,7 +185,8 @@ class Model:
         """Returns whether it is skipped."""
         if in_file and name not in self.records and {name, record.person} & self.erased:
             return True
-        is_anothers = record.person and self.people(name) - {record.person}
+        borrower = self.on_record(name) if name in self.loans else None
+        is_anothers = record.person and (self.people(name) | {borrower}) - {None, record.person}
         refuse_if(is_anothers, *((422, None) if in_file else (409, "id_in_use")))
         self.records[name], loan = record, self.loans.get(name)
         if defaulted is not None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from marshmallow import fields
 from msgspec import Struct
+from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.book.records import RecordCounts
@@ -86,3 +87,9 @@ class ImportResult(RecordCounts, frozen=True):
     notes: tuple[str, ...]
     dry_run: bool
     warnings: tuple[Notice, ...] = ()
+
+    def without_quotations(self) -> "ImportResult":
+        errors = {
+            name: [replace(x, examples=()) for x in found] for name, found in self.errors.items()
+        }
+        return replace(self, errors=errors, notes=())

@@ -16,6 +16,8 @@ USUAL_MONTHS = 12
 LEAST_OF_AN_OUTCOME = 10
 # A curve is trusted as far as this many loans have reached, or a fifth of a smaller book.
 _ENOUGH_LOANS = 300
+# For a window that the analyst has chosen, this many will do.
+_ENOUGH_FOR_A_WINDOW = 100
 # A loan that has shown nothing yet keeps this much, so that no sum of exposures is zero.
 LEAST_EXPOSURE = 1e-6
 
@@ -78,15 +80,23 @@ class Ages:
         own = self.take(~np.isnan(self.months))
         return kaplan_meier(own.months, own.defaulted, own.is_upper_bound, good_weight)
 
-    def months_reached(self, least_loans: int = LEAST_OF_AN_OUTCOME) -> int:
+    def months_reached(
+        self, least_loans: int = LEAST_OF_AN_OUTCOME, most_loans: int = _ENOUGH_LOANS
+    ) -> int:
         """The greatest age that enough loans have reached."""
         known = np.sort(self.months[~np.isnan(self.months)])
-        enough = max(min(_ENOUGH_LOANS, len(known) // 5), least_loans)
+        enough = max(min(most_loans, len(known) // 5), least_loans)
         return int(known[-enough]) if len(known) >= enough else 0
 
     def is_late(self, months: int | None) -> Mask:
-        """The defaults that are known to have come after this many months."""
-        return self.defaulted & ~self.is_upper_bound & (self.months > (months or np.inf))
+        """The defaults that came after this many months. One with no `as_of` never did."""
+        is_late: Mask = self.defaulted & self.is_dated & (self.months > (months or np.inf))
+        if months and len(rows := np.flatnonzero(is_late & self.is_upper_bound)):
+            # The curve says what share of a first tape's defaults came in time. That many count.
+            curve = self.curve()
+            in_time = np.cumsum(curve.at(months) / curve.at(self.months[rows])).round()
+            is_late[rows] = np.diff(in_time, prepend=0) == 0
+        return is_late
 
 
 def _on_a_first_tape(defaulted: Mask, known_on: Days, first_known_on: Days) -> Mask:
@@ -114,7 +124,7 @@ def seasoning(ages: Ages, months: int | None, good_weight: float = 1.0) -> Seaso
     With no `months`, the horizon is the greatest age that enough loans have reached.
     """
     if months:
-        is_known = np.count_nonzero(ages.months >= months) >= LEAST_OF_AN_OUTCOME
+        is_known = ages.months_reached(most_loans=_ENOUGH_FOR_A_WINDOW) >= months
     else:
         dated_defaults = ages.defaulted & ages.is_dated & ~np.isnan(ages.months)
         is_known = dated_defaults.sum() >= LEAST_OF_AN_OUTCOME

@@ -93,6 +93,8 @@ class _Loans:
     is_bad: Mask
     exposure: Floats
     is_young: Mask
+    # False where the window is shorter than the horizon, and nothing says when defaults come.
+    is_comparable: Mask
     # Whether `exposure` is known well enough to tell that there are too few defaults.
     is_settled: Mask
 
@@ -130,7 +132,9 @@ def _figures(loans: _Loans, name: str, alarms: list[Alarm]) -> BacktestFigures:
     return BacktestFigures(
         loans=size,
         defaults=defaults,
-        predicted_rate=metrics.mean(loans.expected) if is_scored else None,
+        predicted_rate=metrics.mean(loans.expected)
+        if is_scored and loans.is_comparable.all()
+        else None,
         observed_rate=metrics.mean(loans.is_bad),
         observed_low=low,
         observed_high=high,
@@ -177,7 +181,7 @@ def backtest(
     versions, grades, defaults, dated = np.array(wholes, np.intp).reshape(-1, 4).T
     days, known, first = np.frombuffer(dates, "S10").astype("datetime64[D]").reshape(-1, 3).T
     ages, windows = Ages.of(days, defaults > 0, known, dated > 0, first), {}
-    is_late, is_young, is_settled = np.zeros((3, len(days)), bool)
+    is_late, is_young, is_comparable, is_settled = np.zeros((4, len(days)), bool)
     exposure = np.ones(len(days))
     for number, rows in _groups(versions):
         risk, own = risk_of(number), ages.take(rows)
@@ -190,8 +194,13 @@ def backtest(
         if timing:
             run = np.minimum(own.follow_up, window or np.inf)
             exposure[rows] = np.interp(run, range(len(timing)), timing).clip(LEAST_EXPOSURE)
-        is_settled[rows] = ~is_young[rows] & (bool(timing) or window == horizon)
-    loans = _Loans(np.array(chances), ages.defaulted & ~is_late, exposure, is_young, is_settled)
+        is_comparable[rows] = bool(timing) or window == horizon
+        # While these loans still default at their greatest age, a lifetime's risk has yet to show.
+        is_still_rising = bool(not horizon and timing and timing[len(timing) * 3 // 4] < 0.9)
+        is_settled[rows] = ~is_young[rows] & is_comparable[rows] & (not is_still_rising)
+    loans = _Loans(
+        np.array(chances), ages.defaulted & ~is_late, exposure, is_young, is_comparable, is_settled
+    )
 
     alarms: list[Alarm] = []
     whole = _figures(loans, "all loans", alarms)

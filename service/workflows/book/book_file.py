@@ -156,7 +156,9 @@ class BookFile(ImportedFile[_Record]):
             else gone
         )
         self.warnings["erased_rows"] += len(gone)
-        taken = of_other_people(connection, [x[2] for x in items if x[1] not in gone])
+        taken = of_other_people(
+            connection, [x[2] for x in items if x[1] not in gone], stored.values()
+        )
         if not (gone or taken):
             return items
         for number, _, content, _ in items:

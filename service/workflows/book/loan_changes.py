@@ -96,7 +96,11 @@ class LoanChanges:
             self._error_in_naming(named, identity, stored) if named else None
         )
         kept = () if self._correct or not stored else stored.reports
-        decision = self._predictions.get(named) if named else self._decision(group, stored, kept)
+        before = stored
+        if stored and self._correct and not self._are_outcomes:
+            # The report that named a prediction is replaced too.
+            before = stored._replace(is_pinned=False, reports=())
+        decision = self._predictions.get(named) if named else self._decision(group, before)
         record = self._records.get(identity)
         moments = [x.decided_at for x in (decision, record) if x and x.decided_at]
         first_day = clock.earliest_day(min(moments)) if moments else ""
@@ -108,7 +112,7 @@ class LoanChanges:
         if not (group := self._without_errors(checked)):
             return
         reports = self._extended(kept, group, stored)
-        is_pinned = bool(named or (stored and stored.is_pinned))
+        is_pinned = bool(named or (before and before.is_pinned))
         if (loan := Loan(decision.id if decision else None, is_pinned, reports)) != stored:
             self.changed[identity] = loan
         news = max(len(reports) - len(kept), 1) if identity in self.changed else 0
@@ -136,10 +140,7 @@ class LoanChanges:
         return _PINNED if is_moved and not self._correct else None
 
     def _decision(
-        self,
-        group: Sequence[IncomingReport],
-        stored: Loan | None,
-        kept: Sequence[PerformanceReport],
+        self, group: Sequence[IncomingReport], stored: Loan | None
     ) -> PredictionFacts | None:
         """The prediction that the loan belongs to: its application's earliest final approval."""
         identity = group[0].identity
@@ -151,7 +152,7 @@ class LoanChanges:
             if stored.is_pinned or not (linked and approval) or approval is linked:
                 return linked
             # The approval came after the first report. It did not cause what had happened by then.
-            has_defaulted = any(x.is_default(self._days) for x in kept)
+            has_defaulted = any(x.is_default(self._days) for x in stored.reports)
             return (
                 linked
                 if has_defaulted or day < clock.earliest_day(approval.decided_at)

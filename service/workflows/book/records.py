@@ -1,7 +1,7 @@
 """Historical records, one or a few at a time."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import asdict
@@ -94,15 +94,24 @@ def put(
     return changes
 
 
-def of_other_people(connection: Connection, contents: Sequence[Content]) -> set[str]:
-    """The ids of those records whose applications name another person."""
+def of_other_people(
+    connection: Connection, contents: Sequence[Content], replaced: Iterable[StoredRecord]
+) -> set[str]:
+    """The ids of those records whose application, or whose stored loan, is another person's."""
     people = {x.external_id: x.subject_id for x in contents if x.subject_id and x.external_id}
-    found = applications.read(connection, list(people))
-    return {name for name, x in found.items() if x.subject_id not in (None, people[name])}
+    borrowers = (x.content for x in replaced if x.defaulted is not None)
+    owners = [(x.external_id, x.subject_id) for x in borrowers if x.external_id in people]
+    owners += [(name, x.subject_id) for name, x in applications.read(connection, [*people]).items()]
+    return {name for name, owner in owners if name and owner not in (None, people[name])}
 
 
-def _check_people(connection: Connection, contents: Sequence[Content], single: bool) -> None:
-    taken = of_other_people(connection, contents)
+def _check_people(
+    connection: Connection,
+    contents: Sequence[Content],
+    replaced: Iterable[StoredRecord],
+    single: bool,
+) -> None:
+    taken = of_other_people(connection, contents, replaced)
     for row, content in enumerate(contents):
         if content.external_id in taken:
             raise id_in_use(content.external_id, ANOTHER_PERSON, None if single else row)
@@ -144,7 +153,8 @@ def add(
         carried = zip(records, (row.get("defaulted") for row in loaded), strict=True)
         defaults = {identity: x for identity, x in carried if x is not None}
         require_settled(connection, loans=list(defaults))
-        _check_people(connection, list(records.values()), single)
+        replaced = applicants.by_identity(connection, list(records)).values()
+        _check_people(connection, list(records.values()), replaced, single)
         changes = put(connection, records, defaults)
         stored = applicants.by_identity(connection, list(records))
         audit.add(connection, caller, "records_added", **asdict(changes.counts))
@@ -240,7 +250,7 @@ def correct(
             connection, touched, touched if is_renamed or "defaulted" in changes else ()
         )
         if changes.keys() & {*IDS}:
-            _check_people(connection, [content], single=True)
+            _check_people(connection, [content], (), single=True)
         if is_renamed:
             _rename(connection, record.identity, identity)
         RECORDS.put(connection, {identity: content}, {identity: record_id}, staged=False)

@@ -80,6 +80,13 @@ def read(installation: Installation, job_id: str) -> Job:
     return job
 
 
+def as_seen_by(caller: Caller, job: Job) -> Job:
+    """An import quotes its bad cells, and those may hold monitored traits."""
+    if isinstance(job, TrainingJob) or caller.may("monitored"):
+        return job
+    return job.without_quotations("The import failed. An admin or a read key can see why.")
+
+
 def cancel(installation: Installation, caller: Caller, job_id: str) -> None:
     """A job ends in the transaction that makes its result, so a cancelled one changes nothing."""
     job, cancelled = (

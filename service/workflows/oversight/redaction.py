@@ -6,9 +6,8 @@ import numpy as np
 from msgspec import json
 from msgspec.structs import replace
 
-from service.domain.book.imports import ImportResult
 from service.domain.book.records import StoredRecord, flat
-from service.domain.jobs import Failure, TrainingJob
+from service.domain.jobs import TrainingJob
 from service.domain.notices import Notice
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
@@ -38,16 +37,15 @@ def redact(
         )
 
     reworded = _redact_versions(connection, records, answered)
-    idempotency.reword_imports(connection, lambda x: _without_cells(x) if may_quote(x) else x)
+    idempotency.reword_imports(connection, lambda x: x.without_quotations() if may_quote(x) else x)
     for job in jobs.finished(connection):
         if isinstance(job, TrainingJob):
             if job.result and job.result.model_version in reworded:
                 result = replace(job.result, warnings=reworded[job.result.model_version])
                 jobs.reword(connection, job.id, result, None)
-        elif job.result and may_quote(job.result):
-            jobs.reword(connection, job.id, _without_cells(job.result), None)
-        elif job.problem and job.problem.code != "cancelled" and may_quote(job.problem):
-            jobs.reword(connection, job.id, None, Failure(job.problem.code, _REMOVED, {}))
+        elif may_quote((job.result, job.problem)):
+            redacted = job.without_quotations(_REMOVED)
+            jobs.reword(connection, job.id, redacted.result, redacted.problem)
     for job_id, part in jobs.spent_file_parts(connection):
         jobs.drop_file_part(connection, job_id, part)
 
@@ -69,10 +67,3 @@ def _redact_versions(
                 reworded[summary.version] = left
     state.update(connection, erasures=state.read(connection).erasures + 1)
     return reworded
-
-
-def _without_cells(result: ImportResult) -> ImportResult:
-    errors = {
-        name: [replace(x, examples=()) for x in found] for name, found in result.errors.items()
-    }
-    return replace(result, errors=errors, notes=())

@@ -3,7 +3,14 @@
 from functools import partial
 
 from service.domain.access import Caller
-from service.domain.book.records import content_of, flat, named_identity, prediction_identity
+from service.domain.book.loans import RecordFacts, led_to
+from service.domain.book.records import (
+    StoredRecord,
+    content_of,
+    flat,
+    named_identity,
+    prediction_identity,
+)
 from service.domain.deciding.application import Application
 from service.domain.deciding.prediction import RecordedPrediction
 from service.domain.deciding.review import Review, Ruling
@@ -11,7 +18,16 @@ from service.domain.deciding.review_validation import parse_review, ruling_on
 from service.domain.errors import Conflict, Forbidden
 from service.domain.events import PredictionReviewed
 from service.domain.structs import recast
-from service.store import applicants, applications, audit, events, loans, reviews, schemas
+from service.store import (
+    applicants,
+    applications,
+    audit,
+    events,
+    loans,
+    predictions,
+    reviews,
+    schemas,
+)
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.reviews import Origin
@@ -132,18 +148,32 @@ def _labels(ruling: Ruling) -> dict[str, object]:
     return {"approved": ruling.decision == "approve", "credit_line": ruling.credit_line}
 
 
+def _is_an_older_loan(
+    connection: Connection, record: StoredRecord, scored: RecordedPrediction
+) -> bool:
+    """Whether the record's loan was granted before this prediction, and is merely scored again."""
+    if loan := loans.by_identity(connection, [record.identity]).get(record.identity):
+        return not loan.content.prediction_id
+    content = record.content
+    if not (content.decided_at and (content.approved or content.credit_line)):
+        return False
+    facts = RecordFacts(content.decided_at, record.stored_at, content.approved)
+    is_a_reviews = predictions.belonging_to(connection, "record_id", [record.id])
+    return not (is_a_reviews or led_to(scored.created_at, facts))
+
+
 def _store_as_record(connection: Connection, prediction: RecordedPrediction, ruling: Ruling) -> int:
     schema, name = schemas.current(connection), prediction.external_id
     identity = named_identity(name) if name else prediction_identity(prediction.id)
     require_settled(connection, [identity], [identity])
     record, ids = {}, {"external_id": name, "subject_id": prediction.subject_id}
     if earlier := applicants.by_identity(connection, [identity]).get(identity):
-        known, loan = flat(earlier.content), loans.by_identity(connection, [identity]).get(identity)
+        known = flat(earlier.content)
         is_same_person = len({prediction.subject_id, known["subject_id"]} - {None}) < 2
         if is_same_person:
             # Requests often leave out who the person is, and erasure and monitoring need to know.
             record = {name: known.get(name) for name in ("subject_id", *schema.monitored)}
-        if not is_same_person or (loan and not loan.content.prediction_id):
+        if not is_same_person or _is_an_older_loan(connection, earlier, prediction):
             # That record is someone else's, or tells what an older loan was granted on. It stays.
             identity, ids["external_id"] = prediction_identity(prediction.id), None
     for name, value in (prediction.input | ids).items():

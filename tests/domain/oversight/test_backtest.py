@@ -101,7 +101,13 @@ def test_six_months_of_a_version_with_no_window_are_compared_with_six_months_of_
     assert (found.predicted_rate, found.observed_rate) == pytest.approx((0.05, 0.05))
     assert (found.alarms, found.late_defaults, found.by_version[0].horizon_months) == ((), 120, 6)
     # With no loan old enough to show when defaults come, too few cannot be told.
-    assert run(steady("2025-11"), months=6).alarms == ()
+    young = run(steady("2025-11"), months=6)
+    assert (young.alarms, young.predicted_rate) == ((), None)
+
+
+def test_a_lifetime_risk_is_not_too_high_while_the_oldest_loans_still_default():
+    halfway = [x._replace(forecast=Forecast(None, 0.2)) for x in steady("2025-06")]
+    assert [run(halfway, months=x).alarms for x in (None, 6)] == [(), ()]
 
 
 def test_after_the_window_a_default_is_a_good_loan():

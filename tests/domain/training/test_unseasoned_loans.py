@@ -86,8 +86,17 @@ def test_a_window_that_no_loan_has_run_for_gives_no_model(book):
 
 
 def test_a_snapshot_that_gives_every_default_one_day_does_not_inflate_the_risk(book):
-    version = books.trained(SCHEMA, [row | {"as_of": str(TODAY)} for row in book])
-    assert risks(version, book).mean() == pytest.approx(true_rate(book), rel=0.15)
+    snapshot = [row | {"as_of": str(TODAY)} for row in book]
+    for months, share in ((None, 1), (10, 1 / 3)):
+        version = books.trained(SCHEMA, snapshot, risk={"months": months})
+        assert risks(version, book).mean() == pytest.approx(share * true_rate(book), rel=0.15)
+
+
+def test_a_handful_of_old_loans_does_not_set_the_level_of_all_the_young(book):
+    young = [row for row in book if row["decided_at"] > "2025-07"]
+    old = [row for row in book if row["decided_at"] < "2024-01"]
+    with pytest.raises(Invalid, match="more are too young"):
+        books.trained(SCHEMA, young + old[:14], risk={"months": 24})
 
 
 def test_an_oversampled_young_book_gives_the_true_level_too(book):

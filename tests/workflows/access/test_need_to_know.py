@@ -46,3 +46,11 @@ def test_a_monitored_value_stays_hidden_after_its_field_left_the_schema(live):
         for form in ("json", "csv"):
             seen = str(live.get(f"/v1/{path}format={form}", key=officer))
             assert ("62000" in seen, "77.25" in seen) == (True, False)
+
+
+def test_an_officer_reads_no_cells_that_an_import_quotes(api):
+    book = f"{','.join(APPLICANT)},age\n1,2,3,4,77 yrs\n"
+    for query in ("", "skip_invalid=true"):
+        api.finished(api.upload(book, query, 202, headers={"Prefer": "respond-async"}))
+    for role, count in (("read", 4), ("officer", 0)):
+        assert str(api.get("/v1/jobs", key=api.key(role))).count("77 yrs") == count

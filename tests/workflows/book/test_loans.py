@@ -244,3 +244,33 @@ def test_a_tape_skips_an_erased_application_that_it_names_by_its_prediction(live
     live.post("/v1/admin/erase", {"external_id": "A", "force": True})
     result = live.upload_outcomes(f"prediction_id,defaulted\n{answer['id']},no")
     assert ([x["code"] for x in result["warnings"]], live.outcomes()) == (["erased_rows"], {})
+
+
+def test_a_review_spares_an_older_loan_whose_outcome_has_yet_to_come(live):
+    record = live.post("/v1/applicants", RECORD | A | {"credit_line": 5000}, 201)
+    live.review(live.predict(WEAK | A), "decline")
+    assert live.get(f"/v1/applicants/{record['id']}") == record
+    assert live.report("A", True, "2024-01-31")["prediction_id"] is None
+
+
+def test_another_persons_record_cannot_take_over_a_loan(api):
+    api.post("/v1/applicants", RECORD | A | {"subject_id": "P1", "defaulted": True}, 201)
+    assert api.post("/v1/applicants", RECORD | A | {"subject_id": "P2"}, 409)["code"] == "id_in_use"
+    api.upload("external_id,subject_id\nA,P2", "merge=true", 422)
+    assert api.call("PATCH", "/v1/applicants/1", {"subject_id": "P2"})["defaulted"] is True
+
+
+def test_a_correction_takes_back_a_prediction_that_was_named_by_mistake(live):
+    approval, decline = (live.predict(x | A) for x in (APPLICANT, WEAK))
+    live.post("/v1/outcomes", {"prediction_id": decline["id"], "defaulted": True}, 201)
+    corrected = live.post("/v1/outcomes?correct=true", A | {"defaulted": True}, 201)
+    assert corrected["prediction_id"] == approval["id"]
+
+
+def test_training_takes_a_reviews_record_only_if_it_has_the_loans_own_values(live):
+    for name, verdicts in (("own", ("decline", "approve")), ("later", ("approve", "decline"))):
+        for verdict in verdicts:
+            live.review(live.predict(APPLICANT | {"external_id": name}), verdict)
+        live.report(name, False)
+    known = live.get(f"/v1/models/{live.retrain()['model_version']}")["data"]["outcomes"]
+    assert [known[x]["known"] for x in ("approved", "declined", "by_service")] == [1, 0, 1]
