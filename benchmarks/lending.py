@@ -48,7 +48,7 @@ def race(kind: str, book: Path, schema: dict, released: Path, rounds: int) -> li
             servers = [stack.enter_context(side.start(2)) for side in sides]
             request = with_ids(sides[0].requests[size, True], ids)
             rates = [
-                [server.drive(request, 3, CONNECTIONS).per_second * size for server in servers]
+                [server.drive(request, 2, CONNECTIONS).per_second * size for server in servers]
                 for _ in range(1 + rounds)
             ][1:]
         medians = (f"{median(side):,.0f}" for side in zip(*rates, strict=True))
@@ -106,7 +106,7 @@ def migration(kind: str, book: Path, schema: dict, released: Path) -> list[objec
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["race", "tape", "migration"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     with TemporaryDirectory() as name:
         folder = Path(name)

@@ -114,6 +114,7 @@ def _decision_page(
         rulings=form.kept("rulings", found.ruling_count),
         outcome=form.kept("outcome", decisions.outcome_stamp(found)),
         bounds=_BOUNDS,
+        loan=found.external_id and decisions.loan_of(opened, found.external_id),
         earlier=_earlier_review(found),
         reports=_report_table(found) if found.outcome else None,
         may_record=not review or reviews.may_correct(opened, g.caller, prediction_id),

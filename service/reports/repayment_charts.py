@@ -13,6 +13,8 @@ from service.reports.wording import period
 
 # The style sheet has this many hues.
 _MOST_VINTAGES = 8
+# A smaller month's interval would flatten all the others.
+_LEAST_FOR_AN_INTERVAL = 20
 
 
 def cutoff_charts(found: Cutoffs, address_of: Callable[[float], str] | None) -> Iterator[Markup]:
@@ -62,26 +64,28 @@ def _vintages(found: Backtest, lead: str) -> Iterator[Markup]:
 
 
 def _by_month(found: Backtest, lead: str) -> Iterator[Markup]:
-    """A month that is too young has no observed rate on it, since that would look safe."""
-
-    def series(name: str, key: str, style: str, with_young: bool = False) -> Series:
+    def series(name: str, key: str, style: str, least_loans: int = 1) -> Series:
         points = [
             (float(np.datetime64(month.month).astype(int)), rate)
             for month in found.by_month
-            if (rate := getattr(month, key)) is not None and (with_young or not month.too_young)
+            if (rate := getattr(month, key)) is not None and month.loans >= least_loans
         ]
         return Series(name, points, style)
 
     lines = [
-        series("95% interval", "observed_high", "guide dashed"),
-        series("", "observed_low", "guide dashed"),
-        series("Predicted", "predicted_rate", "second", with_young=True),
-        series("Observed, once old enough", "observed_rate", "first dots"),
+        series("95% interval", "observed_high", "guide dashed", _LEAST_FOR_AN_INTERVAL),
+        series("", "observed_low", "guide dashed", _LEAST_FOR_AN_INTERVAL),
+        series("Predicted", "predicted_rate", "second"),
+        series("Observed", "observed_rate", "first dots"),
     ]
     if len(found.by_month) < 2 or not lines[-1].points:
         return
     months = Axis("Month of decision", lambda x: str(np.datetime64(round(x), "M")), least_step=1)
     drawn = [line for line in lines if line.points]
     yield line_chart(
-        f"{lead}Predicted against observed", months, share_axis("Default rate so far"), drawn
+        f"{lead}Predicted against observed",
+        months,
+        share_axis("Default rate so far"),
+        drawn,
+        "Recent months are low because their loans are unseasoned.",
     )

@@ -90,7 +90,7 @@ def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table
         "Both rates are for the time that the loans have run so far. A young loan may still "
         "default, so it can raise an alarm but never counts as safe."
         if found.by_version
-        else "No granted loan has an outcome."
+        else "No loan that this service granted has an outcome. Imported loans are not back-tested."
     ]
     notes += [
         f"Version {x.model_version} counts defaults {period(x.horizon_months)}."
@@ -111,7 +111,7 @@ def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table
         yield _backtest_table(f"{title} by grade", {x.grade: x for x in found.by_grade})
     if found.by_month:
         yield _backtest_table(f"{title} by month of decision", {x.month: x for x in found.by_month})
-    if found.vintages:
+    if any(len(x.curve) > _VINTAGE_MONTHS[0] for x in found.vintages):
         yield _vintage_table(f"{title} by vintage", found.vintages)
 
 

@@ -111,6 +111,8 @@ def headline(version: ModelVersion) -> list[str]:
             f"{percent(judged.default_rate)} observed. "
             f"That counts defaults {period(version.horizon_months)}."
         )
+        if base_rate := version.options.risk.base_rate:
+            sentences.append(f"Both rates are weighted to the base rate of {percent(base_rate)}.")
     return sentences
 
 

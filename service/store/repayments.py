@@ -81,17 +81,18 @@ def decided(
     with_synthetic: bool,
     days_past_due_of: Callable[[int], int],
 ) -> Iterator[DecidedLoan]:
-    """The predictions of a period and a version that have loans. Versions define default."""
-    query = sa.select(_p.model_version, DECIDED_AT, _l.reports, _ANSWER, FINAL_DECISION)
+    """Every prediction that has a loan, with the outcome by its version's definition of default."""
+    is_wanted = sa.and_(sa.true(), *of_version_and_period(filters))
+    told = sa.case((is_wanted, _ANSWER)), FINAL_DECISION == "approve"
+    query: Any = sa.select(_p.model_version, DECIDED_AT, _l.reports, *told)
     query = query.select_from(loans.join(predictions, _IS_ITS_PREDICTION).outerjoin(reviews))
     if not with_synthetic:
         query = query.where(~LOANS.starting_with(named_identity(SYNTHETIC_PREFIX)))
-    for page in _paged(connection, query.where(*of_version_and_period(filters))):
-        for version, decided_at, reports, answer, told in page:
+    for page in _paged(connection, query):
+        for version, decided_at, reports, answer, is_granted in page:
             outcome = outcome_of(reports_in(reports), days_past_due_of(version))
-            yield DecidedLoan(
-                version, decided_at[:10], outcome, _forecast(answer), told == "approve"
-            )
+            forecast = _forecast(answer) if answer else Forecast(None)
+            yield DecidedLoan(version, decided_at[:10], outcome, forecast, is_granted, bool(answer))
 
 
 def granted_without_outcome(connection: Connection, filters: PredictionFilters) -> int:

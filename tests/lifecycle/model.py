@@ -127,6 +127,9 @@ class Model:
         refuse_if(not (own := self.find(prediction_id)), 410, "erased")
         refuse_if(own.trial, 409, "trial")
         refuse_if(self.neighbours(own)[1], 409, "superseded")
+        loan = self.loans.get(own.name)
+        is_bad = loan and loan.prediction_id == own.id and self.outcome(loan.reports)[0]
+        refuse_if(is_bad and (own.final, verdict) == ("approve", "decline"), 409, "loan_defaulted")
         refuse_if(corrects and not own.rulings, 409, "not_reviewed")
         refuse_if(own.rulings and not corrects, 409, "already_reviewed")
         own.rulings.append((verdict, self.now))

@@ -102,7 +102,7 @@ def contradictions(reports: Sequence[IncomingReport]) -> RowError | None:
 def error_in(report: IncomingReport, last_day: str) -> RowError | None:
     """What is wrong with a report, whichever loan it is about."""
     if report.defaulted is None and report.days_past_due is None:
-        return "defaulted", "Is required, unless days_past_due is given."
+        return "defaulted", "A report needs a value for defaulted or for days_past_due."
     if report.days_past_due is not None and not report.as_of:
         return "as_of", "Is required with days_past_due."
     if report.as_of and report.as_of > last_day:

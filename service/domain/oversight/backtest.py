@@ -35,6 +35,8 @@ class DecidedLoan(NamedTuple):
     forecast: Forecast
     # Whether the final decision was an approval.
     is_granted: bool = True
+    # The loans outside the period that was asked for still show when defaults come.
+    is_in_period: bool = True
 
 
 class BacktestFigures(Struct, frozen=True):
@@ -170,27 +172,27 @@ def backtest(
     """`risk_of` gives a version's risk model, and `months` may shorten its performance window."""
     wholes, chances, dates, not_granted = array("q"), array("d"), bytearray(), bytearray()
     grade_numbers: dict[str | None, int] = {None: 0}
-    for version, decided_on, outcome, forecast, is_granted in decided:
+    for version, decided_on, outcome, forecast, is_granted, is_in_period in decided:
         if not is_granted:
-            not_granted.append(outcome.defaulted)
+            not_granted.extend([outcome.defaulted] * is_in_period)
             continue
         grade = grade_numbers.setdefault(forecast.grade, len(grade_numbers))
-        wholes.extend((version, grade, outcome.defaulted, outcome.is_dated))
+        wholes.extend((version, grade, outcome.defaulted, outcome.is_dated, is_in_period))
         chances.append(np.nan if (x := forecast.default_probability) is None else x)
         dates += (decided_on + outcome.known_on + outcome.first_known_on).encode()
-    versions, grades, defaults, dated = np.array(wholes, np.intp).reshape(-1, 4).T
+    versions, grades, defaults, dated, in_period = np.array(wholes, np.intp).reshape(-1, 5).T
     days, known, first = np.frombuffer(dates, "S10").astype("datetime64[D]").reshape(-1, 3).T
-    ages, windows = Ages.of(days, defaults > 0, known, dated > 0, first), {}
+    every, asked = Ages.of(days, defaults > 0, known, dated > 0, first), in_period > 0
+    ages, versions, grades, days = every.take(asked), versions[asked], grades[asked], days[asked]
+    windows: dict[int, int | None] = {}
     is_late, is_young, is_comparable, is_settled = np.zeros((4, len(days)), bool)
     exposure = np.ones(len(days))
     for number, rows in _groups(versions):
         risk, own = risk_of(number), ages.take(rows)
-        horizon, timing = risk.horizon_months if risk else None, _timing(risk, ages)
+        horizon, timing = risk.horizon_months if risk else None, _timing(risk, every)
         windows[number] = window = min(filter(None, (months, horizon)), default=None)
-        is_late[rows], is_young[rows] = (
-            own.is_late(window),
-            own.follow_up < (window or USUAL_MONTHS),
-        )
+        is_late[rows] = own.is_late(window)
+        is_young[rows] = own.follow_up < (window or USUAL_MONTHS)
         if timing:
             run = np.minimum(own.follow_up, window or np.inf)
             exposure[rows] = np.interp(run, range(len(timing)), timing).clip(LEAST_EXPOSURE)
@@ -199,7 +201,12 @@ def backtest(
         is_still_rising = bool(not horizon and timing and timing[len(timing) * 3 // 4] < 0.9)
         is_settled[rows] = ~is_young[rows] & is_comparable[rows] & (not is_still_rising)
     loans = _Loans(
-        np.array(chances), ages.defaulted & ~is_late, exposure, is_young, is_comparable, is_settled
+        np.array(chances)[asked],
+        ages.defaulted & ~is_late,
+        exposure,
+        is_young,
+        is_comparable,
+        is_settled,
     )
 
     alarms: list[Alarm] = []

@@ -65,6 +65,8 @@ class LoanSample(NamedTuple):
     late_defaults: int
     # Loans with no date, and defaults whose day is unknown.
     undated: int
+    # The longest window that the loans have run for.
+    months_reached: int
 
     @property
     def censoring(self) -> Censoring:
@@ -104,6 +106,7 @@ def loan_sample(loans: Loans, options: TrainingOptions) -> LoanSample:
         left_out_as_young=len(real) - len(counted),
         left_out_as_declined=len(loans) - len(real),
         late_defaults=int(is_late.sum()),
+        months_reached=ages.months_reached() if months else 0,
         undated=int((np.isnan(ages.months) | ages.is_upper_bound).sum()),
     )
 

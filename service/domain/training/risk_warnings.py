@@ -31,6 +31,9 @@ def why_no_risk_model(sample: LoanSample) -> Notice | None:
     )
     if waiting := sample.left_out_as_young:
         detail += f" {waiting:,} more are too young."
+        detail += f" The loans allow a window of {sample.months_reached} months." * bool(
+            sample.months_reached
+        )
     is_defaults = bad.sum() < LEAST_OF_AN_OUTCOME
     return warning("too_few_defaults" if is_defaults else "no_risk_model", detail, OF_RISK)
 

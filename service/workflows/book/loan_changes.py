@@ -36,6 +36,7 @@ _WARNINGS = {
     "default_kept": "Reports that neither clear nor move a loan's earlier default: {:,}. "
     "If a default was a mistake, send the loan's right reports and give --correct "
     "(over HTTP, correct=true).",
+    "defaults_cleared": "Loans that had defaulted, and are good after this correction: {:,}.",
     "not_granted": "Applications that have an outcome, but were not finally approved: {:,}. "
     "The back-test leaves them out.",
     "erased_rows": "Rows that are skipped, because their application or person was erased: {:,}.",
@@ -115,6 +116,11 @@ class LoanChanges:
         is_pinned = bool(named or (before and before.is_pinned))
         if (loan := Loan(decision.id if decision else None, is_pinned, reports)) != stored:
             self.changed[identity] = loan
+        if stored and self._correct:
+            was_bad, is_bad = (
+                outcome_of(x, self._days).defaulted for x in (stored.reports, reports)
+            )
+            self.warnings["defaults_cleared"] += was_bad and not is_bad
         news = max(len(reports) - len(kept), 1) if identity in self.changed else 0
         self.counts["created"] += not stored
         self.counts["updated"] += news - (not stored)

@@ -86,6 +86,8 @@ class OutcomesFile(ImportedFile[_Loan]):
             if report in unknown and report.identity in gone:
                 self.warnings["erased_rows"] += 1
             else:
+                if name == "defaulted" and name not in self.reader.places:
+                    name = "days_past_due"
                 cells = report._asdict() | {"external_id": external_id_in(report.identity)}
                 self.reader.faults.reject(report.row, name, cells[name] or "", cause)
         self.has_replaced |= stage and changes.store(staged=True)

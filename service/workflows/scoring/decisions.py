@@ -19,7 +19,7 @@ from service.domain.errors import Conflict, Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.domain.schema.matrix import matrix_of
 from service.files.writer import csv_text, recorded_cells, recorded_columns
-from service.store import predictions, schemas, versions
+from service.store import applications, predictions, schemas, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
 from service.workflows.guards import Guard
@@ -113,6 +113,13 @@ def last_reviewed(
 ) -> RecordedPrediction | None:
     reviewed = PredictionFilters(external_id=external_id, reviewed_since="1970")
     return next((x for x in search(installation, reviewed, 2).items if x.id != other_than), None)
+
+
+def loan_of(installation: Installation, external_id: str) -> RecordedPrediction | None:
+    """The application's earliest final approval."""
+    with installation.database.read() as connection:
+        found = applications.read(connection, [external_id]).get(external_id)
+    return read(installation, found.approval_id) if found and found.approval_id else None
 
 
 def outcome_stamp(prediction: RecordedPrediction) -> str:

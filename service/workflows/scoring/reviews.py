@@ -13,7 +13,7 @@ from service.domain.book.records import (
 )
 from service.domain.deciding.application import Application
 from service.domain.deciding.prediction import RecordedPrediction
-from service.domain.deciding.review import Review, Ruling
+from service.domain.deciding.review import FinalVerdict, Review, Ruling
 from service.domain.deciding.review_validation import parse_review, ruling_on
 from service.domain.errors import Conflict, Forbidden
 from service.domain.events import PredictionReviewed
@@ -60,7 +60,7 @@ def record_review(
         application = applications.read(connection, [name], lock=True).get(name)
         guard(connection)
         prediction = decisions.existing(connection, prediction_id)
-        _check_counts(prediction, application)
+        _check_reviewable(prediction, application, given.decision)
         step(connection, caller, prediction, ruling_on(prediction, given, decider, caller.name))
         if application:
             if (earlier := application.reviewed_id) and earlier != prediction_id:
@@ -78,12 +78,19 @@ def record_review(
     return decisions.completed(reviewed, installation.cache.decider)
 
 
-def _check_counts(prediction: RecordedPrediction, application: Application | None) -> None:
+def _check_reviewable(
+    prediction: RecordedPrediction, application: Application | None, verdict: FinalVerdict
+) -> None:
     if prediction.trial:
         raise Conflict("trial", "This is a trial of a retired version, which no one was told.")
     if prediction.superseded_by:
         newest = application.latest_id if application else prediction.superseded_by
         raise Conflict("superseded", f"This application was sent again. Review {newest} instead.")
+    is_granted = prediction.final and prediction.final.decision == "approve"
+    if verdict == "decline" and is_granted and prediction.outcome and prediction.outcome.defaulted:
+        # That would take the default out of the back-test.
+        detail = "This loan has defaulted. If it never existed, delete its outcome first."
+        raise Conflict("loan_defaulted", detail)
 
 
 def rulings_are(prediction_id: str, expected: int) -> Guard:

@@ -5,6 +5,8 @@ import itertools
 import pytest
 import sqlalchemy as sa
 
+from service.domain.access import Caller
+from service.workflows import demo
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK, clock_at
 from tests.support.books import codes
@@ -159,6 +161,8 @@ def test_a_bad_row_of_a_tape_is_named_and_nothing_is_stored(stored):
         assert list(stored.post("/v1/outcomes", rows, 422)["errors"]["1"]) == [column]
         tape = f"{TAPE}A,2024-01-31,0\n{name},{as_of or ''},{late or ''}"
         refusal = stored.upload_outcomes(tape, status=422)
+        # This file has no column `defaulted` to blame.
+        column = column.replace("defaulted", "days_past_due")
         assert (list(refusal["errors"]), "row 3" in refusal["detail"]) == ([column], True)
     assert stored.outcomes() == {}
 
@@ -169,7 +173,7 @@ def test_a_correction_replaces_the_history_of_each_loan_that_it_names(stored):
     stored.upload_outcomes(right, "correct=true&dry_run=true")
     stored.upload_outcomes(f"{right}A,2024-03-31,x", "correct=true&skip_invalid=true", 422)
     assert stored.history("A") == [("2024-01-31", None, 95)]
-    assert stored.upload_outcomes(right, "correct=true")["warnings"] == []
+    assert warned(stored.upload_outcomes(right, "correct=true")) == {"defaults_cleared": 1}
     stored.post("/v1/outcomes?correct=true", {"external_id": "B", "defaulted": False}, 201)
     assert stored.history("A") == [("2024-01-31", None, 9), ("2024-02-29", None, 0)]
     assert stored.outcomes() == {
@@ -274,3 +278,27 @@ def test_training_takes_a_reviews_record_only_if_it_has_the_loans_own_values(liv
         live.report(name, False)
     known = live.get(f"/v1/models/{live.retrain()['model_version']}")["data"]["outcomes"]
     assert [known[x]["known"] for x in ("approved", "declined", "by_service")] == [1, 0, 1]
+
+
+def test_a_loan_that_has_defaulted_cannot_be_declined_afterwards(live):
+    path = f"/v1/predictions/{live.predict(APPLICANT | A)['id']}/review"
+    outcome = live.report("A", True)
+    assert live.post(path, {"decision": "decline"}, 409)["code"] == "loan_defaulted"
+    assert live.get("/v1/backtest")["defaults"] == 1
+    live.call("DELETE", f"/v1/outcomes/{outcome['id']}", status=204)
+    live.post(path, {"decision": "decline"})
+
+
+def test_a_correction_says_how_many_defaults_it_clears(stored):
+    stored.upload_outcomes(f"{TAPE}A,2024-01-31,95\nB,2024-01-31,95\nC,2024-01-31,0")
+    right = f"{TAPE}A,2024-01-31,5\nB,2024-02-29,95\nC,2024-02-29,0"
+    assert warned(stored.upload_outcomes(right, "correct=true&dry_run=true")) == {
+        "defaults_cleared": 1
+    }
+
+
+def test_a_period_does_not_change_what_is_expected_of_its_loans(api):
+    demo.install(api.installation, Caller("test", "test", "admin"))
+    *_, month = api.get("/v1/backtest")["by_month"]
+    assert month["predicted_rate"] < 0.02
+    assert api.get(f"/v1/backtest?since={month['month']}-01")["by_month"] == [month]
