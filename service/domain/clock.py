@@ -20,10 +20,6 @@ def at_second(second: int) -> str:
     return stamp(datetime.fromtimestamp(second, UTC))
 
 
-def today() -> str:
-    return now()[:10]
-
-
 def earliest_day(moment: str) -> str:
     """Its day in the westernmost time zone. Lenders give days in their own."""
     # The first moment that there is has no hours before it.

@@ -124,7 +124,7 @@ def test_an_outcome_goes_to_a_recorded_prediction_and_stays_there(live):
     live.predict(APPLICANT | {"external_id": "what-if"}, "record=false")
     live.report("what-if", True, status=422)
     live.report("N", True, "2025-01-01", 422)
-    assert live.report("N", False, clock.today())["prediction_id"] == first["id"]
+    assert live.report("N", False, clock.now()[:10])["prediction_id"] == first["id"]
     live.predict(APPLICANT | {"external_id": "N"})
     assert live.report("N", True)["prediction_id"] == first["id"]
     assert live.get(f"/v1/predictions/{first['id']}")["outcome"]["defaulted"] is True
