@@ -6,9 +6,9 @@ from service.api.call import CSV, RETRY_HEADER, Call, Reply, csv_reply, json_rep
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
-from service.domain.book.imports import ImportResult
+from service.domain.book.imports import CorrectionShape, ImportResult
 from service.domain.book.outcomes import ListedOutcome, ListedReport
-from service.domain.checks import Flag, Id, Shape, choice
+from service.domain.checks import Id, choice
 from service.domain.jobs import OutcomesJob
 from service.domain.notices import Notice
 from service.domain.structs import recast
@@ -34,10 +34,6 @@ class AddedOutcome(ListedOutcome, frozen=True):
     warnings: tuple[Notice, ...]
 
 
-class CorrectQuery(Shape):
-    correct = Flag(metadata={"description": "Replace the history of each loan that is named."})
-
-
 class OutcomePage(Struct, frozen=True):
     items: list[ListedOutcome]
     next: str | None
@@ -53,7 +49,7 @@ class OutcomeQuery(PagedByNumber):
     "POST",
     "/v1/outcomes",
     "admin",
-    query=CorrectQuery,
+    query=CorrectionShape,
     body=NewOutcome | list[NewOutcome],
     headers=RETRY_HEADER,
     replies={201: (AddedOutcome, outcomes.AddedOutcomes)},

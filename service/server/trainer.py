@@ -135,9 +135,7 @@ class Trainer:
                 return
             if time.monotonic() > renewed + _POLL_SECONDS:
                 with suppress(Unavailable):
-                    if not attempts.renew(installation, job, progress[0]) and attempts.is_lost(
-                        installation, job
-                    ):
+                    if not attempts.renew(installation, job, progress[0]):
                         os.kill(child, signal.SIGKILL)
                 renewed = time.monotonic()
                 self._tend_chores()

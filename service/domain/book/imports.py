@@ -29,12 +29,15 @@ class ProposalShape(FormatShape):
     fresh = Flag()
 
 
-class ImportShape(FormatShape):
+class CorrectionShape(Shape):
+    correct = Flag(metadata={"description": "Replace the history of each loan that is named."})
+
+
+class ImportShape(FormatShape, CorrectionShape):
     map = fields.List(Text(most=2 * limits.ID_CHARACTERS))
     ignore_unknown = Flag()
     dry_run = Flag()
     skip_invalid = Flag()
-    correct = Flag(metadata={"description": "Replace the history of each loan that is named."})
 
 
 class ReadOptions(Struct, frozen=True, omit_defaults=True):

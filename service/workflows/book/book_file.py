@@ -150,11 +150,8 @@ class BookFile(ImportedFile[_Record]):
         gone = erased.among_them(
             connection, [*new, *map(subject_identity, filter(None, new.values()))]
         )
-        gone = (
-            {x for x, who in new.items() if x in gone or subject_identity(who or "") in gone}
-            if gone
-            else gone
-        )
+        if gone:
+            gone = {x for x, who in new.items() if x in gone or subject_identity(who or "") in gone}
         self.warnings["erased_rows"] += len(gone)
         taken = of_other_people(
             connection, [x[2] for x in items if x[1] not in gone], stored.values()

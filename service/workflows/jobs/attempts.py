@@ -57,15 +57,13 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
 
 
 def renew(installation: Installation, job: Job, progress: float) -> bool:
-    """False if the job has ended, was cancelled, or has passed to another trainer."""
+    """False if this attempt's work can no longer count. One that has succeeded still tidies up."""
     lease_ends = time.time() + installation.settings.job_lease_seconds
-    return _update(installation, job, lease_ends=lease_ends, progress=progress)
-
-
-def is_lost(installation: Installation, job: Job) -> bool:
-    """Whether this attempt's work can no longer count. One that has succeeded still tidies up."""
+    if _update(installation, job, lease_ends=lease_ends, progress=progress):
+        return True
     with installation.database.read() as connection:
-        return not (found := jobs.read(connection, job.id)) or found.status != "succeeded"
+        found = jobs.read(connection, job.id)
+    return bool(found and found.status == "succeeded")
 
 
 def release(installation: Installation, job: Job) -> None:
