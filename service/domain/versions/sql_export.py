@@ -10,23 +10,62 @@ from service.learning.terms import Input, Term, step_edge
 
 # SQLite refuses an expression more than 1,000 deep, and a sum is as deep as it is long.
 _TERMS_TO_A_BRACKET = 100
+# Stands for a cell that is no number and no yes or no. No field can hold it.
+_UNREADABLE = repr(10.0 * limits.NUMBER)
 
 
 def _number(value: float) -> str:
     return repr(float(value))
 
 
-def _stored(field: Field) -> str:
-    """The column, null where the value is missing."""
+def _text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def _cell(field: Field) -> str:
+    """The column, typed or as text, with the CSV export's guards off. Null where it is blank."""
     column = f'applicants."{field.name}"'
+    text = f"CAST({column} AS TEXT)"
+    word = f"LOWER(TRIM({text}))"
+    blanks = "".join(f", LOWER({_text(q + x)})" for x in field.missing_words for q in ("", "'"))
+    cases = [f"WHEN {column} IS NULL OR {word} IN (''{blanks}) THEN NULL"]
     if field.type == "category":
-        return f"CAST({column} AS TEXT)"
-    if field.type == "boolean":
-        return f"CAST({column} AS INTEGER)"
-    value = f"CAST({column} AS DOUBLE PRECISION)"
+        # A value that starts with a quote could also be another's guarded form. It is then neither.
+        cases += [
+            f"WHEN {text} = {_text(x)} THEN {_text('' if x[1:] in field.codes else x)}"
+            for x in field.values
+            if x.startswith("'")
+        ]
+        cases.append(f"WHEN {text} LIKE '''%' THEN SUBSTR({text}, 2) ELSE {text}")
+    elif field.type == "boolean":
+        cases.append(f"WHEN {word} IN ('true', 'yes', '1', '1.0') THEN 1")
+        cases.append(f"WHEN {word} IN ('false', 'no', '0', '0.0') THEN 0 ELSE {_UNREADABLE}")
+    else:
+        # SQLite casts any text to a number. It takes NAME for a numeric type, so there the two
+        # sides are equal only if the whole text is one. PostgreSQL raises an error by itself.
+        is_number = f"LTRIM({word}, '0123456789.e+-') = '' AND CAST({text} AS NAME) = {text}"
+        cases.append(f"WHEN {is_number} THEN CAST({column} AS DOUBLE PRECISION) ELSE {_UNREADABLE}")
+    return f"CASE {' '.join(cases)} END"
+
+
+def _stored(field: Field) -> str:
+    """The cell, null where the value is missing."""
+    value = f'cells."{field.name}"'
     for code in field.missing_codes:
         value = f"NULLIF({value}, {_number(code)})"
     return value
+
+
+def _is_refused(field: Field) -> str:
+    value = _stored(field)
+    faults = [f'cells."{field.name}" IS NULL'] * field.required
+    if field.type == "category":
+        faults.append(f"{value} NOT IN ({', '.join(map(_text, field.values))})")
+    else:
+        low, high = max(field.min, -limits.NUMBER), min(field.max, limits.NUMBER)
+        faults.append(f"{value} NOT BETWEEN {_number(low)} AND {_number(high)}")
+        faults += [f"{value} <> ROUND({value})"] * (field.type == "integer")
+    return " OR ".join(faults)
 
 
 def _clipped(value: str, low: float, high: float) -> str:
@@ -51,13 +90,12 @@ def _value(field: Field, schema: Schema) -> str:
 def _feature(term: Term, source: Input) -> str:
     x = f'inputs."{term.field}"'
     clipped = _clipped(x, term.low, term.high)
-    level = term.value.replace("'", "''")
     present = {
         "log": f"LN(1 + {clipped})",
         "power": " * ".join([clipped] * term.power),
         "ramp": f"{clipped} - ({_number(term.low)})",
         "step": f"CASE WHEN {x} {term.op} {_number(step_edge(term, source))} THEN 1 ELSE 0 END",
-        "category": f"CASE WHEN {x} = '{level}' THEN 1 ELSE 0 END",
+        "category": f"CASE WHEN {x} = {_text(term.value)} THEN 1 ELSE 0 END",
         "missing": "0",
     }.get(term.kind, clipped)
     return f"CASE WHEN {x} IS NULL THEN {_number(term.when_missing)} ELSE {present} END"
@@ -74,12 +112,17 @@ def _sum(signal: Signal | None, schema: Schema) -> str:
         "\n    + ".join(products[start : start + _TERMS_TO_A_BRACKET])
         for start in range(0, len(products), _TERMS_TO_A_BRACKET)
     ]
-    return "CAST((" + ")\n    + (".join(brackets) + ") AS DOUBLE PRECISION)"
+    total = "CAST((" + ")\n    + (".join(brackets) + ") AS DOUBLE PRECISION)"
+    return f'CASE WHEN "is valid" = 1 THEN {total} END'
 
 
 def to_sql(decider: Decider) -> str:
     schema, signals = decider.schema, decider.signals
+    fields = schema.only(schema.scored).fields.values()
+    cells = [f'{_cell(field)} AS "{field.name}"' for field in fields]
     inputs = [f'{_value(schema.columns[name], schema)} AS "{name}"' for name in schema.scored]
+    refusals = "".join(f"\n      WHEN {_is_refused(field)} THEN 0" for field in fields)
+    inputs.append(f'CASE{refusals}\n      ELSE 1 END AS "is valid"')
     sums = {"approval_score": signals.get("approval"), "line_estimate": signals.get("line")}
     sums |= {"default_log_odds": signals["risk"]} if "risk" in signals else {}
     query = (
@@ -87,7 +130,10 @@ def to_sql(decider: Decider) -> str:
         + ",\n  ".join(["external_id", *(f"{_sum(x, schema)} AS {n}" for n, x in sums.items())])
         + "\nFROM (\n  SELECT\n    "
         + ",\n    ".join(["external_id", *inputs])
-        + "\n  FROM applicants\n) AS inputs\n"
+        + "\n  FROM (\n    SELECT\n      "
+        + ",\n      ".join(["external_id", *cells])
+        # With an OFFSET, each cell is read once, and not again for every term that uses it.
+        + f"\n    FROM applicants LIMIT {2**63 - 1} OFFSET 0\n  ) AS cells\n) AS inputs\n"
     )
     if "risk" not in signals:
         return query

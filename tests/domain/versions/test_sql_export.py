@@ -1,3 +1,9 @@
+import csv
+import io
+import sqlite3
+from contextlib import closing, suppress
+
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -31,37 +37,114 @@ def awkward_book():
     }, records
 
 
+def scores(url, query, columns, rows):
+    """By `external_id`. `columns` gives each column's type."""
+    table = sa.Table("applicants", sa.MetaData(), *(sa.Column(*x) for x in columns.items()))
+    with closing(Database(url)) as database, database.write() as connection:
+        table.drop(connection, checkfirst=True)
+        table.create(connection)
+        connection.execute(table.insert(), [{name: x.get(name) for name in columns} for x in rows])
+        cursor = connection.connection.driver_connection.execute(query)
+        _, *names = (column[0] for column in cursor.description)
+        return {key: dict(zip(names, found, strict=True)) for key, *found in cursor}
+
+
 @pytest.mark.parametrize("name", [*books.NAMES, "hmeq", "awkward"])
 def test_the_sql_agrees_with_the_service_on_both_databases(name, new_database):
     schema, records = (
         awkward_book() if name == "awkward" else (books.schema_of(name), books.with_outcomes(name))
     )
-    version = books.trained(schema, records)
+    optional = {name: spec | {"required": False} for name, spec in schema["fields"].items()}
+    version = books.trained(schema | {"fields": optional}, records)
     records = [*records[:3000], {"external_id": "all missing"}]
-    answers = books.decide(version, records)
-    columns = {"external_id": sa.Text} | {
-        name: TYPES[spec["type"]] for name, spec in schema["fields"].items()
-    }
-    table = sa.Table(
-        "applicants", sa.MetaData(), *(sa.Column(*column) for column in columns.items())
-    )
+    answers, query = books.decide(version, records), to_sql(Decider(read_version(version)))
+    columns = {"external_id": sa.Text} | {name: TYPES[x["type"]] for name, x in optional.items()}
+    signals = ["approval_score", "line_estimate"]
+    signals += ["default_probability"] * (name in (*books.WITH_OUTCOMES, "awkward"))
     for kind in ("sqlite", "postgresql"):
-        database = Database(new_database(kind))
-        with database.write() as connection:
-            table.create(connection)
-            connection.execute(
-                table.insert(), [{name: row.get(name) for name in columns} for row in records]
-            )
-            cursor = connection.connection.driver_connection.execute(
-                to_sql(Decider(read_version(version)))
-            )
-            names, found = (
-                [column[0] for column in cursor.description],
-                {row[0]: row[1:] for row in cursor},
-            )
-        database.close()
-        assert names[:3] == ["external_id", "approval_score", "line_estimate"]
-        assert names[3:] == ["default_probability"] * (name in (*books.WITH_OUTCOMES, "awkward"))
-        for index, signal in enumerate(names[1:]):
-            computed = [found[row["external_id"]][index] for row in records]
+        found = scores(new_database(kind), query, columns, records)
+        assert list(found["all missing"]) == signals
+        for signal in signals:
+            computed = [found[row["external_id"]][signal] for row in records]
             assert computed == pytest.approx([answer[signal] for answer in answers], abs=1e-9)
+
+
+BANDS = ["-1 to 0", "=1", "none", " padded", "'90s", "plain"]
+FIELDS = {
+    "annual_income": {"type": "number", "min": 0, "max": 1e9},
+    "balance": {"type": "number", "missing_codes": ["Exempt", "-x", -999]},
+    "years": {"type": "integer", "required": False, "features": ["log"], "min": 0},
+    "band": {"type": "category", "values": BANDS, "missing_codes": ["Not asked"]},
+    "insured": {"type": "boolean", "required": False},
+}
+AS_TEXT = dict.fromkeys(["external_id", *FIELDS], sa.Text)
+
+
+@pytest.fixture
+def exported(new_api):
+    """The SQL, the rows of the CSV export, and the service's answers."""
+    api = new_api()
+    api.put("/v1/schema", {"fields": FIELDS, "derived": {"per": {"ratio": ["balance", "years"]}}})
+    records = [
+        {
+            **{name: row[name] for name in ("external_id", "approved", "credit_line", "defaulted")},
+            "annual_income": row["annual_income"],
+            "balance": [-row["current_debt"], "Exempt", -999, 1.125, 2.5e-07][n % 5],
+            "years": None if n % 7 == 0 else int(row["years_in_job"]),
+            "band": [*BANDS, None][n % 4 + 3 * row["approved"]],
+            "insured": [False, None, True][n % 2 + row["approved"] * (n % 3 > 0)],
+        }
+        for n, row in enumerate(books.repaid_book(600))
+    ]
+    api.post("/v1/applicants", records, 201)
+    api.retrain(promote=True)
+    rows = list(csv.DictReader(io.StringIO(api.get("/v1/applicants?format=csv"))))
+    answers = api.batch([books.as_applicant(row) for row in records], "record=false")
+    return api.get("/v1/models/1/export?format=sql"), rows, answers
+
+
+def test_the_sql_scores_the_csv_export_loaded_as_text(exported, database_url):
+    query, rows, answers = exported
+    assert {"'-1 to 0", "'none", "' padded", "'90s", ""} < {row["band"] for row in rows}
+    spelled = [row | {"balance": row["balance"] or " EXEMPT"} for row in rows]
+    guarded = [row | {"balance": row["balance"] or "'-x"} for row in rows]
+    unasked = [row | {"band": row["band"] or "Not asked"} for row in rows]
+    for table in (rows, spelled, guarded, unasked):
+        found = scores(database_url, query, AS_TEXT, table)
+        for answer in answers:
+            own = found[answer["external_id"]]
+            assert own == pytest.approx({name: answer[name] for name in own}, abs=1e-9)
+
+
+def test_a_cell_that_the_service_refuses_gets_no_score(exported, database_url):
+    query, [good, *_], _ = exported
+    refused = {
+        "annual_income": ["", None, "Exempt", "-1", "2e9", "12abc", "0x10", "NaN", "inf", "$"],
+        "balance": ["withheld", "1e16", "true"],
+        "years": ["1.5", "-2"],
+        "band": ["unheard of", "90s"],
+        "insured": ["maybe", "2"],
+    }
+    malformed = ["1-2", "1.2.3", "--5", "1e", "e5"]
+    bad = [good | {name: x} for name, cells in refused.items() for x in cells]
+    bad = [row | {"external_id": str(n)} for n, row in enumerate(bad)]
+    found = scores(database_url, query, AS_TEXT, [good, *bad])
+    assert None not in found.pop(good["external_id"]).values()
+    assert [set(x.values()) for x in found.values()] == [{None}] * len(bad)
+    for row in (good | {"balance": x} for x in malformed):
+        with suppress(psycopg.errors.InvalidTextRepresentation):
+            [own] = scores(database_url, query, AS_TEXT, [row]).values()
+            assert set(own.values()) == {None}
+
+
+def test_a_word_in_a_numeric_column_of_sqlite_is_not_zero(exported):
+    query, rows, answers = exported
+    rows = [row | {"balance": row["balance"] or "Exempt"} for row in rows]
+    rows.append(rows[0] | {"external_id": "bad", "balance": "withheld"})
+    with closing(sqlite3.connect(":memory:")) as connection:
+        types = "external_id, annual_income REAL, balance REAL, years INTEGER, band, insured"
+        connection.execute(f"CREATE TABLE applicants ({types})")
+        connection.executemany(f"INSERT INTO applicants VALUES (:{', :'.join(AS_TEXT)})", rows)
+        found = {row[0]: row[1] for row in connection.execute(query)}
+    expected = {x["external_id"]: x["approval_score"] for x in answers} | {"bad": None}
+    assert found == pytest.approx(expected, abs=1e-9)
