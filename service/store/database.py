@@ -1,14 +1,23 @@
 """Connections, transactions and locks, with the differences between the two databases."""
 
+import re
 import sqlite3
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from pathlib import Path
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 
 from service.domain.errors import Conflict, Invalid, Problem, Unavailable
@@ -23,17 +32,24 @@ _ALL_IN_USE = ("database_unavailable", "Every connection to the database is in u
 # A connection from the pool may have gone silent, while a new one would work.
 _FIRST_TRY_SECONDS = 3
 # PostgreSQL's codes.
-_READ_ONLY, _NO_RIGHT, _UNTRANSLATABLE, _IDLE_TOO_LONG = "25006", "42501", "22P05", "25P03"
+_READ_ONLY, _NO_RIGHT, _UNTRANSLATABLE = "25006", "42501", "22P05"
+_IDLE_TOO_LONG, _TRANSACTION_TOO_LONG = "25P03", "25P04"
+_OTHER_REVISION = (
+    "release_mismatch",
+    "The database now belongs to another release of Creditline. Restart with the newest one.",
+)
 
 
-def _parse(text: str) -> sa.URL:
-    with suppress(sa.exc.ArgumentError, ValueError):
-        if text.partition(":")[0].partition("+")[0] in ("postgres", "postgresql"):
-            postgresql.opening_seconds(url := postgresql.parse_url(text))
-            return url
+def _parse(text: str) -> tuple[sa.URL, dict[str, Any], float]:
+    """The engine's URL, the driver's parameters, and the seconds that connecting may take."""
+    with suppress(sa.exc.ArgumentError, psycopg.ProgrammingError, ValueError):
+        if re.match(r"postgres(ql)?(\+\w+)?://", text):
+            given = postgresql.parameters_of(text)
+            return sa.URL.create("postgresql+psycopg"), given, postgresql.opening_seconds(given)
         url = sa.make_url(text)
         if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-            return url.set(drivername="sqlite", database=str(Path(str(url.database)).resolve()))
+            path = str(Path(str(url.database)).resolve())
+            return url.set(drivername="sqlite", database=path), {}, waits.OPENING_SECONDS
     raise Invalid(
         "bad_setting",
         "CREDITLINE_DATABASE_URL must look like sqlite:///path.db or postgresql://user@host/db.",
@@ -43,28 +59,27 @@ def _parse(text: str) -> sa.URL:
 class Database:
     """Every wait has a deadline, past which it raises `Unavailable`. See `waits`."""
 
-    def __init__(self, url: str) -> None:
-        self.url = _parse(url)
-        self.is_sqlite = self.url.drivername == "sqlite"
+    def __init__(self, url: str, revision: str | None = None) -> None:
+        """Given a `revision`, it begins no transaction on a database that is at another."""
+        self.url, parameters, self._opening_seconds = _parse(url)
+        self.is_sqlite, self._revision = self.url.drivername == "sqlite", revision
         self._places = Places(CONNECTIONS, *_ALL_IN_USE)
         self._ordinary_places = Places(CONNECTIONS - _ONLY_FOR_THE_URGENT, *_ALL_IN_USE)
-        self._connector, self._opening_seconds = (
-            postgresql.Connector(),
-            float(waits.OPENING_SECONDS),
-        )
+        self._connector = postgresql.Connector()
         self._asking_for_the_book = threading.Lock()
         self.engine = sa.create_engine(
             self.url,
+            connect_args=parameters,
             pool_size=_KEPT_OPEN,
             max_overflow=CONNECTIONS - _KEPT_OPEN,
             pool_use_lifo=True,
             hide_parameters=True,
         )
         if self.is_sqlite:
+            sqlite.check_version()
             sa.event.listen(self.engine, "connect", sqlite.prepare)
         else:
             sa.event.listen(self.engine, "do_connect", self._connector.connect)
-            self._opening_seconds = postgresql.opening_seconds(self.url)
 
     def close(self) -> None:
         """Call before a fork. The next use opens new connections."""
@@ -93,7 +108,7 @@ class Database:
             # After a failover, new connections may reach the new primary.
             self.engine.dispose()
         if (
-            code in (_READ_ONLY, _IDLE_TOO_LONG)
+            code in (_READ_ONLY, _IDLE_TOO_LONG, _TRANSACTION_TOO_LONG)
             or isinstance(cause, driver.OperationalError | driver.InterfaceError | OSError)
             or type(cause) is sqlite3.DatabaseError
         ):
@@ -112,12 +127,15 @@ class Database:
                 stack.enter_context(self._places.one(waits.OPENING_SECONDS))
                 connection = stack.enter_context(self.engine.connect())
                 if begin and not self.is_sqlite:
-                    _begin_or_reconnect(connection, begin)
+                    _begin_on_postgresql(connection, begin)
             if self.is_sqlite:
                 with Wait(waits.LOCK_SECONDS) as wait:
-                    sqlite.wait_for_locks(connection.connection.driver_connection, wait.seconds)
+                    driver = connection.connection.driver_connection
+                    sqlite.wait_for_locks(driver, wait.seconds)
                     if begin:
                         connection.exec_driver_sql(begin)
+                        if self._revision and sqlite.revision(driver) != self._revision:
+                            raise Unavailable(*_OTHER_REVISION)
             try:
                 yield connection
             except Unavailable:
@@ -128,7 +146,7 @@ class Database:
     def _reading(self, isolation: str) -> AbstractContextManager[Connection]:
         if self.is_sqlite:
             return self._transaction("BEGIN")
-        return self._transaction(postgresql.begin(isolation))
+        return self._transaction(postgresql.begin(isolation, self._revision))
 
     def read(self) -> AbstractContextManager[Connection]:
         return self._reading("READ COMMITTED")
@@ -146,7 +164,7 @@ class Database:
                 stack.enter_context(self.turn_to_write(wait_seconds))
                 begin = "BEGIN IMMEDIATE"
             else:
-                begin = postgresql.begin("READ COMMITTED", writes=True)
+                begin = postgresql.begin("READ COMMITTED", self._revision, writes=True)
             connection = stack.enter_context(self._transaction(begin, has_turn=self.is_sqlite))
             yield connection
             connection.commit()
@@ -221,15 +239,17 @@ class Database:
             copy.execute("PRAGMA journal_mode = DELETE")
 
 
-def _begin_or_reconnect(connection: Connection, begin: str) -> None:
+def _begin_on_postgresql(connection: Connection, begin: str, is_first_try: bool = True) -> None:
     try:
-        with waits.in_all(_FIRST_TRY_SECONDS):
+        with waits.in_all(_FIRST_TRY_SECONDS) if is_first_try else nullcontext():
             connection.exec_driver_sql(begin)
     except sa.exc.DBAPIError as error:
-        if not error.connection_invalidated:
+        if isinstance(error.orig, psycopg.errors.DivisionByZero):
+            raise Unavailable(*_OTHER_REVISION) from None
+        if not (is_first_try and error.connection_invalidated):
             raise
         connection.rollback()
-        connection.exec_driver_sql(begin)
+        _begin_on_postgresql(connection, begin, is_first_try=False)
 
 
 def lock_number(name: str) -> int:

@@ -39,7 +39,8 @@ def claim(connection: Connection, event_id: str, lease_seconds: float) -> Messag
     now = time.time()
     claimed = events.update().where(_c.id == event_id, _c.due <= now)
     claimed = claimed.values(due=now + lease_seconds, attempts=_c.attempts + 1)
-    return next(iter(fetch(connection, claimed.returning(events), Message)), None)
+    told = _c.id.label("id"), _c.body, _c.attempts
+    return next(iter(fetch(connection, claimed.returning(*told), Message)), None)
 
 
 def postpone(connection: Connection, event_id: str, seconds: float) -> None:

@@ -12,6 +12,7 @@ from service.domain.book.imports import ImportOptions
 from service.domain.checks import Json
 from service.domain.jobs import Attempt, Failure, Job, JobCount, JobResult, TrainingJob
 from service.domain.training.options import TrainingOptions
+from service.store import versions
 from service.store.database import Connection
 from service.store.paging import Page, named_rows, newest_first, page_of
 from service.store.tables import job_files, jobs
@@ -23,6 +24,7 @@ _OPEN = _c.status.in_(["queued", "running"])
 def _jobs(connection: Connection, query: sa.Executable) -> list[Job]:
     def job_of(row: Json) -> Job:
         shortcuts = {
+            "attempts": row[_c.attempts.name],
             "model_version": (row["result"] or {}).get("model_version"),
             "error": (row["problem"] or {}).get("detail"),
         }
@@ -50,6 +52,7 @@ def add(
         progress=0,
         attempts=0,
         lease_ends=0,
+        last_promotion=versions.last_promotion(connection),
     )
     return _jobs(connection, added.returning(jobs))[0]
 
@@ -98,6 +101,16 @@ def update(connection: Connection, job: Job, **values: object) -> bool:
     return connection.execute(jobs.update().where(mine).values(values)).rowcount == 1
 
 
+def last_promotion(connection: Connection, job_id: str) -> int:
+    return connection.scalar(sa.select(_c.last_promotion).where(_c.id == job_id)) or 0
+
+
+def expect_promotion(connection: Connection, after: int) -> None:
+    """A job has just promoted its version. Those queued behind it were asked for knowing that."""
+    behind = jobs.update().where(_OPEN, _c.last_promotion == after)
+    connection.execute(behind.values(last_promotion=versions.last_promotion(connection)))
+
+
 def cancel(connection: Connection, job_id: str, problem: Failure) -> bool:
     """False if the job has ended."""
     ended = {"status": "failed", "problem": problem, "finished_at": clock.now()}
@@ -122,7 +135,10 @@ def add_file_part(connection: Connection, job_id: str, part: int, data: bytes) -
 
 
 def file_parts(connection: Connection, job_id: str) -> Iterator[bytes]:
-    query = sa.select(job_files.c.data).where(job_files.c.job_id == job_id)
+    """All of them, or none once the first has been dropped."""
+    first = job_files.alias().c
+    is_whole = sa.exists().where(first.job_id == job_id, first.part == 0)
+    query = sa.select(job_files.c.data).where(job_files.c.job_id == job_id, is_whole)
     yield from connection.scalars(query.order_by(job_files.c.part).execution_options(yield_per=4))
 
 
@@ -130,6 +146,7 @@ def spent_file_parts(connection: Connection) -> list[tuple[str, int]]:
     """Parts of jobs that have ended, and of uploads that never became a job."""
     owner = job_files.outerjoin(jobs, _c.id == job_files.c.job_id)
     query = sa.select(job_files.c.job_id, job_files.c.part).select_from(owner)
+    query = query.order_by(job_files.c.part)
     abandoned = _c.id.is_(None) & (job_files.c.stored < time.time() - 3600)
     spent = connection.execute(query.where(_c.finished_at.is_not(None) | abandoned))
     return [(job_id, part) for job_id, part in spent]

@@ -17,6 +17,7 @@ _SHOWN = sa.select(_c.id, _c.name, _c.role, _c.created_at, _c.revoked_at)
 
 
 def add(connection: Connection, key: ApiKey, secret_hash: str) -> None:
+    state.invalidate_caches(connection)
     connection.execute(api_keys.insert().values(**asdict(key), secret_hash=secret_hash))
 
 
@@ -32,7 +33,7 @@ def active(connection: Connection, secret_hash: str) -> ApiKey | None:
 def revoke(connection: Connection, key_id: str) -> bool:
     revoked = api_keys.update().where(_c.id == key_id)
     revoked = revoked.values(revoked_at=sa.func.coalesce(_c.revoked_at, clock.now()))
-    state.update(connection, key_revision=state.lock(connection).key_revision + 1)
+    state.invalidate_caches(connection)
     return connection.execute(revoked).rowcount == 1
 
 
@@ -56,3 +57,8 @@ def is_active(connection: Connection, key_id: str) -> bool:
     return bool(
         connection.scalar(sa.select(sa.exists().where(_c.id == key_id, _c.revoked_at.is_(None))))
     )
+
+
+def is_revoked(connection: Connection, key_id: str) -> bool:
+    """False for the settings' key and for commands, which have no row."""
+    return connection.scalar(sa.select(_c.revoked_at).where(_c.id == key_id)) is not None

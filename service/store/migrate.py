@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import sqlalchemy as sa
+from psycopg.errors import DeadlockDetected
 
 from service.domain.checks import listed, shown
 from service.domain.errors import Conflict
@@ -80,6 +81,24 @@ def _check_postgresql_suits(connection: Connection, revision: str | None) -> Non
         )
 
 
+def _shut_others_out(connection: Connection) -> None:
+    """Waits for the transactions under way. Later ones wait, and then find the new revision.
+
+    Each of this release's reads `alembic_version` first. Those of earlier releases take their
+    locks in any order, so a deadlock can come, and must come before the work.
+    """
+    ours = _table_names(connection) & {*tables.metadata.tables}
+    names = ", ".join(["alembic_version", "state", *sorted(ours)])
+    while True:
+        try:
+            with connection.begin_nested():
+                connection.exec_driver_sql(f"LOCK TABLE {names}")
+                return
+        except sa.exc.OperationalError as error:
+            if not isinstance(error.orig, DeadlockDetected):
+                raise
+
+
 def _upgrade(connection: Connection) -> None:
     from alembic import command, config
 
@@ -88,24 +107,32 @@ def _upgrade(connection: Connection) -> None:
     command.upgrade(settings, "head")
 
 
+def _wait_as_long_as_a_migration(connection: Connection) -> None:
+    """Another process may be migrating, and that can take long."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+
+
 def migrate(database: Database) -> bool:
-    """Whether this process was the one to migrate."""
+    """Whether this process was the one to migrate. The database must expect no revision."""
     with database.snapshot() as connection:
+        _wait_as_long_as_a_migration(connection)
         if (revision := _revision(connection)) != REVISIONS[-1] and database.is_sqlite:
             # Even the choice of a log would change the file.
             _check_names_are_free(connection, revision)
     database.use_write_ahead_log()
     if revision == REVISIONS[-1]:
         return False
-    # Another process may be migrating, and that can take long.
     with database.write(waits.STATEMENT_SECONDS) as connection:
+        _wait_as_long_as_a_migration(connection)
         if not database.is_sqlite:
-            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_number("migrate"))))
         if (revision := _revision(connection)) == REVISIONS[-1]:
             return False
         _check_names_are_free(connection, revision)
         if not database.is_sqlite:
             _check_postgresql_suits(connection, revision)
+            if revision:
+                _shut_others_out(connection)
         _upgrade(connection)
     return True

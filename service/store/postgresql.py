@@ -5,7 +5,6 @@ setting, no lock and no prepared statement.
 """
 
 import os
-import re
 import socket
 import struct
 import threading
@@ -15,7 +14,6 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import psycopg
-import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
 from service.store import waits
@@ -37,29 +35,24 @@ _SUSPICION_SECONDS, _PROBE_SECONDS = 2, 5
 _PROBE = struct.pack("!II", 8, 80877104)
 
 
-def parse_url(text: str) -> sa.URL:
-    """Takes libpq's `host:port,host:port` too, which SQLAlchemy writes in another way."""
-    if several := re.fullmatch(r"(\w+://(?:[^/]*@)?)([^/?@]*,[^/?@]*)([/?].*)?", text):
-        try:
-            hosts = conninfo_to_dict(f"postgresql://{several[2]}")
-        except psycopg.Error:
-            raise ValueError from None
-        url = sa.make_url(several[1] + (several[3] or ""))
-        url = url.update_query_dict({name: str(value) for name, value in hosts.items()})
-    else:
-        url = sa.make_url(text)
-    return url.set(drivername="postgresql+psycopg", query=_DEFAULTS | dict(url.query))
+def parameters_of(url: str) -> dict[str, Any]:
+    """As libpq reads them. SQLAlchemy's `+driver` after the scheme is passed over."""
+    return _DEFAULTS | conninfo_to_dict(f"postgresql://{url.partition('://')[2]}")
 
 
-def opening_seconds(url: sa.URL) -> float:
+def opening_seconds(parameters: dict[str, Any]) -> float:
     """Time to get past each silent host to the last, and no less than the URL asks for one."""
-    timeout = float(str(url.query["connect_timeout"]))
-    others = ",".join(url.normalized_query.get("host", ())).count(",")
-    return max(timeout * max(others, 1) + 2, waits.OPENING_SECONDS)
+    others: int = parameters.get("host", "").count(",")
+    return max(float(parameters["connect_timeout"]) * max(others, 1) + 2, waits.OPENING_SECONDS)
 
 
-def begin(isolation: str, *, writes: bool = False, holds_lock: bool = False) -> str:
-    """What opens a transaction, whatever the server's defaults are."""
+def begin(
+    isolation: str, revision: str | None = None, *, writes: bool = False, holds_lock: bool = False
+) -> str:
+    """What opens a transaction, whatever the server's defaults are.
+
+    It divides by zero unless the database is at the `revision`, which needs no further round trip.
+    """
     # PostgreSQL compiles queries that it thinks costly, and `bulk.among` makes ours look so.
     # Compiling takes longer than running them.
     settings: dict[str, object] = {"jit": "off"}
@@ -77,6 +70,9 @@ def begin(isolation: str, *, writes: bool = False, holds_lock: bool = False) -> 
         statements.append(_unless_chosen("synchronous_commit", "on", instead_of="off"))
     if not waits.is_urgent():
         statements.append(_unless_chosen("lock_timeout", f"{waits.LOCK_SECONDS}s", instead_of="0"))
+    if revision:
+        # The read also locks this table, so no migration can begin until the transaction ends.
+        statements.append(f"SELECT 1 / (version_num = '{revision}')::int FROM alembic_version")
     return "; ".join(statements)
 
 

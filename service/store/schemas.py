@@ -29,3 +29,4 @@ def names_ever_set(connection: Connection) -> set[str]:
 def make_current(connection: Connection, document: SchemaDocument) -> None:
     added = schemas.insert().values(document=document).returning(schemas.c.id)
     state.update(connection, schema_id=connection.execute(added).scalar_one())
+    state.invalidate_caches(connection)

@@ -4,17 +4,33 @@ import fcntl
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from service.domain.errors import Conflict
 from service.store import waits
 from service.store.waits import Wait
+
+# For RETURNING and DROP COLUMN. The latter could corrupt a database until this release.
+OLDEST = (3, 35, 5)
 
 # Without these, SQLite's driver searches in vain for an adapter at each null and each boolean.
 # An empty dict's `get` gives None like a lambda, without the cost of a call into Python.
 sqlite3.register_adapter(type(None), dict[None, None]().get)
 sqlite3.register_adapter(bool, int)
+
+
+def check_version() -> None:
+    with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.OperationalError):
+        # The JSON functions are optional, and were left out by default until 3.38.
+        if sqlite3.sqlite_version_info >= OLDEST and connection.execute("SELECT json(1)"):
+            return
+    raise Conflict(
+        "sqlite_too_old",
+        f"Creditline needs SQLite {'.'.join(map(str, OLDEST))} or later, with its JSON functions. "
+        f"This Python has {sqlite3.sqlite_version}. Use another Python, or PostgreSQL.",
+    )
 
 
 def prepare(connection: sqlite3.Connection, record: Any) -> None:
@@ -31,6 +47,10 @@ def prepare(connection: sqlite3.Connection, record: Any) -> None:
 def wait_for_locks(connection: Any, seconds: float) -> None:
     """For SQLite's own locks, as when another program is writing."""
     connection.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+
+
+def revision(connection: Any) -> str:
+    return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
 
 
 @contextmanager

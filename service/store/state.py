@@ -1,5 +1,7 @@
 """The single row that says what is current."""
 
+import secrets
+
 import sqlalchemy as sa
 from msgspec import Struct
 
@@ -15,7 +17,6 @@ class State(Struct, frozen=True):
     live_version: int | None
     schema_id: int | None
     first_policy: Policy | None
-    key_revision: int
     published_import: int
     needs_sweep: bool
     last_record_id: int
@@ -23,7 +24,7 @@ class State(Struct, frozen=True):
     sends_events: bool
     alarms: tuple[Alarm, ...]
     allowed_versions: tuple[int, ...]
-    erasures: int
+    cache_token: str
 
 
 _SELECT = sa.select(*(state.c[name] for name in State.__struct_fields__))
@@ -39,3 +40,8 @@ def lock(connection: Connection) -> State:
 
 def update(connection: Connection, **values: object) -> None:
     connection.execute(state.update().values(values))
+
+
+def invalidate_caches(connection: Connection) -> None:
+    """Takes the lock, as any update does."""
+    update(connection, cache_token=secrets.token_hex(16))

@@ -1,4 +1,8 @@
-"""The tables as they stand after the last migration."""
+"""The tables as they stand after the last migration.
+
+Some columns have a `key` other than their name. Their earlier names must stay unused, or replicas
+of earlier releases could write again.
+"""
 
 from typing import Any
 
@@ -24,8 +28,8 @@ class JsonText(sa.TypeDecorator[Any]):
         return None if value is None else msgspec.json.decode(value)
 
 
-def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
-    return sa.Column(name, kind, nullable=False)
+def _required(name: str, kind: Any = sa.Text, key: str | None = None) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, key=key)
 
 
 def _index_of_present(name: str, column: str, *others: str) -> sa.Index:
@@ -54,7 +58,6 @@ state = sa.Table(
     sa.Column("schema_id", sa.Integer, sa.ForeignKey("schemas.id")),
     # The policy that was set while nothing was live.
     sa.Column("first_policy", JsonText),
-    _required("key_revision", sa.Integer),
     _required("published_import", sa.Integer),
     _required("needs_sweep", sa.Boolean),
     _required("last_record_id", sa.BigInteger),
@@ -65,8 +68,9 @@ state = sa.Table(
     _required("last_outcome_id", sa.BigInteger),
     # Those that clients may pin for real decisions even while they are retired.
     _required("allowed_versions", JsonText),
-    # An erasure can reword a version's warnings, so caches of versions go by this count.
-    _required("erasures", sa.Integer),
+    # New whenever a version, a schema or a key changes. It is random, because a number can come
+    # round again after a failover or a restore.
+    _required("cache_token"),
 )
 
 schemas = sa.Table(
@@ -151,7 +155,7 @@ predictions = sa.Table(
     sa.Column("id", KEY, primary_key=True),
     _required("created_at"),
     _required("model_version", sa.Integer),
-    _required("key_id"),
+    _required("sender_key_id", key="key_id"),
     sa.Column("external_id", KEY),
     sa.Column("subject_id", KEY),
     _required("decision", KEY),
@@ -194,7 +198,7 @@ reviews = sa.Table(
 events = sa.Table(
     "events",
     metadata,
-    sa.Column("id", KEY, primary_key=True),
+    sa.Column("event_id", KEY, primary_key=True, key="id"),
     _required("body"),
     _required("attempts", sa.Integer),
     _required("due", sa.Double),
@@ -209,7 +213,7 @@ idempotency_keys = sa.Table(
     sa.Column("idempotency_key", KEY, primary_key=True),
     _required("request_hash"),
     sa.Column("prediction_ids", JsonText, nullable=False, key="receipt"),
-    _required("expires", sa.Double),
+    _required("expires_at", sa.Double, key="expires"),
     sa.Index("idempotency_keys_by_expiry", "expires"),
 )
 
@@ -221,7 +225,7 @@ jobs = sa.Table(
     _required("status"),
     _required("options", JsonText),
     _required("progress", sa.Double),
-    _required("attempts", sa.Integer),
+    _required("attempt_count", sa.Integer, key="attempts"),
     _required("lease_ends", sa.Double),
     sa.Column("result", JsonText),
     sa.Column("problem", JsonText),
@@ -229,6 +233,8 @@ jobs = sa.Table(
     _required("created_by"),
     _required("created_at"),
     sa.Column("finished_at", sa.Text),
+    # The latest entry of `promotions` when it was queued, or one that a job ahead of it has made.
+    _required("last_promotion", sa.Integer),
     sa.Index("jobs_by_status", "status", "id"),
 )
 
@@ -236,7 +242,7 @@ job_files = sa.Table(
     "job_files",
     metadata,
     sa.Column("job_id", KEY, primary_key=True),
-    sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("part_number", sa.Integer, primary_key=True, autoincrement=False, key="part"),
     _required("data", sa.LargeBinary),
     _required("stored", sa.Double),
 )
@@ -247,7 +253,7 @@ api_keys = sa.Table(
     sa.Column("id", KEY, primary_key=True),
     _required("name"),
     _required("role"),
-    sa.Column("secret_hash", KEY, nullable=False, unique=True),
+    sa.Column("secret_digest", KEY, nullable=False, unique=True, key="secret_hash"),
     _required("created_at"),
     sa.Column("revoked_at", sa.Text),
 )
@@ -255,7 +261,7 @@ api_keys = sa.Table(
 sessions = sa.Table(
     "sessions",
     metadata,
-    sa.Column("token_hash", KEY, primary_key=True),
+    sa.Column("token_digest", KEY, primary_key=True, key="token_hash"),
     _required("secret_hash"),
     _required("expires", sa.Double),
 )

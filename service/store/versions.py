@@ -34,6 +34,7 @@ def add(connection: Connection, version: ModelVersion) -> None:
     connection.execute(
         versions.insert().values(version=version.version, summary=summary, document=version)
     )
+    state.invalidate_caches(connection)
 
 
 def as_stored(connection: Connection, number: int) -> Json:
@@ -64,6 +65,7 @@ def replace_warnings(connection: Connection, number: int, warnings: Sequence[Not
     stored = connection.execute(sa.select(versions.c.summary, versions.c.document).where(own)).one()
     summary, document = (x | {"warnings": warnings} for x in stored)
     connection.execute(versions.update().where(own).values(summary=summary, document=document))
+    state.invalidate_caches(connection)
 
 
 def summaries(connection: Connection, limit: int, cursor: int | None) -> Page[VersionSummary]:
@@ -92,6 +94,11 @@ def step(connection: Connection, promotion_id: int | None = None) -> Step | None
     if promotion_id is not None:
         query = query.where(promotions.c.id == promotion_id)
     return next(iter(fetch(connection, query, Step)), None)
+
+
+def last_promotion(connection: Connection) -> int:
+    """The id of the history's latest entry, which may be a rollback. 0 if nothing was ever live."""
+    return connection.scalar(sa.select(sa.func.max(promotions.c.id))) or 0
 
 
 def make_live(

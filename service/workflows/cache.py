@@ -27,7 +27,7 @@ def wait_for_caches() -> None:
 class _Snapshot(NamedTuple):
     lapses: float
     state: state.State
-    # By the hash of the key. Emptied whenever a key is revoked.
+    # By the hash of the key. Emptied whenever the token changes.
     callers: dict[str, Caller]
     # By the number of a version that was pinned.
     is_retired: dict[int, bool]
@@ -37,7 +37,7 @@ class Cache:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._last: _Snapshot | None = None
-        # What decides never changes, so these need no expiry.
+        # Each goes by the state's token too, since a failover can give a number to another version.
         self._version = lru_cache(16)(self._read_version)
         self._decider = lru_cache(16)(self._new_decider)
         self._reader = lru_cache(16)(self._new_reader)
@@ -48,7 +48,7 @@ class Cache:
             return last
         with self._database.read() as connection:
             current = state.read(connection)
-        same_keys = last and last.state.key_revision == current.key_revision
+        same_keys = last and last.state.cache_token == current.cache_token
         callers = last.callers if last and same_keys else {}
         fresh = _Snapshot(now + _FRESH_SECONDS, current, callers, {})
         self._last = fresh
@@ -102,22 +102,23 @@ class Cache:
         return known[number]
 
     def reader(self, number: int) -> ApplicantReader:
-        return self._reader(number, self._snapshot().state.schema_id)
+        current = self._snapshot().state
+        return self._reader(number, current.schema_id, current.cache_token)
 
     def version(self, version: int | None) -> ModelVersion:
-        return self._version(self.number(version), self._snapshot().state.erasures)
+        return self._version(self.number(version), self._snapshot().state.cache_token)
 
     def decider(self, version: int | None) -> Decider:
-        return self._decider(self.number(version))
+        return self._decider(self.number(version), self._snapshot().state.cache_token)
 
-    def _read_version(self, number: int, erasures: int) -> ModelVersion:
+    def _read_version(self, number: int, token: str) -> ModelVersion:
         with self._database.read() as connection:
             return versions.read(connection, number)
 
-    def _new_decider(self, number: int) -> Decider:
+    def _new_decider(self, number: int, token: str) -> Decider:
         return Decider(self.version(number))
 
-    def _new_reader(self, number: int, schema_id: int | None) -> ApplicantReader:
+    def _new_reader(self, number: int, schema_id: int | None, token: str) -> ApplicantReader:
         with self._database.read() as connection:
             current = schemas.read(connection, schema_id)
         return ApplicantReader(self.decider(number).schema, current)

@@ -1,11 +1,12 @@
 """One process's handle on a database."""
 
+from contextlib import closing
 from pathlib import Path
 
 from service.settings import Settings
 from service.store import state
 from service.store.database import Database
-from service.store.migrate import migrate
+from service.store.migrate import REVISIONS, migrate
 from service.workflows.cache import Cache
 from service.workflows.lanes import Helpers
 
@@ -13,7 +14,7 @@ from service.workflows.lanes import Helpers
 class Installation:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.database = Database(settings.database_url)
+        self.database = Database(settings.database_url, REVISIONS[-1])
         self.cache = Cache(self.database)
         # Only a server's worker has any.
         self.helpers: Helpers | None = None
@@ -26,8 +27,9 @@ def has_database(settings: Settings) -> bool:
 
 
 def open_installation(settings: Settings) -> Installation:
+    with closing(Database(settings.database_url)) as database:
+        migrate(database)
     installation = Installation(settings)
-    migrate(installation.database)
     if settings.webhook_url:
         _keep_events(installation.database)
     return installation

@@ -14,11 +14,10 @@ import sqlalchemy as sa
 
 from service.domain.clock import stamp
 from service.settings import Settings
-from service.store.database import Database
 from service.workflows.installation import open_installation
 from tests.support import books
 from tests.support.api import ADMIN_KEY, APPLICANT, WEAK, InProcess, eventually
-from tests.support.postgres import fresh_database
+from tests.support.postgres import engine_of, fresh_database
 from tests.support.release import COMMITS, LATEST, broken
 from tests.support.scorecards import rule
 from tests.support.server import Server
@@ -51,8 +50,7 @@ def days_ago(days):
 
 
 def sql(api, statement):
-    engine = sa.create_engine(Database(api.database_url).url, poolclass=sa.NullPool)
-    with engine.begin() as connection:
+    with engine_of(api.database_url).begin() as connection:
         result = connection.execute(sa.text(statement))
         return result.all() if result.returns_rows else None
 

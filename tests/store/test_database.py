@@ -10,9 +10,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from service.domain.errors import Conflict
-from service.store import state, tables
+from service.store import sqlite, state, tables
 from service.store.database import Database
 from service.store.migrate import migrate
+from tests.support.postgres import engine_of
 
 MIGRATE = """
 import sys
@@ -48,17 +49,18 @@ def test_writers_that_read_first_lose_no_update(api, database_url):
         database = Database(database_url)
         for _ in range(50):
             with database.write() as connection:
-                state.update(connection, key_revision=state.lock(connection).key_revision + 1)
+                state.update(connection, last_record_id=state.lock(connection).last_record_id + 1)
         database.close()
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(increment, range(8)))
     with api.installation.database.read() as connection:
-        assert state.read(connection).key_revision == 400
+        assert state.read(connection).last_record_id == 400
 
 
-def test_a_newer_releases_database_is_refused_untouched(api):
-    database = api.installation.database
+def test_a_newer_releases_database_is_refused_untouched(api, database_url):
+    api.installation.database.close()
+    database = Database(database_url)
     with database.write() as connection:
         connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
     database.close()
@@ -72,7 +74,7 @@ def test_a_newer_releases_database_is_refused_untouched(api):
 
 @pytest.mark.parametrize("name", ["jobs", "alembic_version", "outcomes"])
 def test_another_programs_table_is_named_and_nothing_is_touched(database_url, name):
-    engine = sa.create_engine(Database(database_url).url, poolclass=sa.NullPool)
+    engine = engine_of(database_url)
     with engine.begin() as connection:
         connection.execute(sa.text(f"CREATE TABLE {name} (version_num text)"))
         connection.execute(sa.text(f"INSERT INTO {name} VALUES ('0003')"))
@@ -82,3 +84,9 @@ def test_another_programs_table_is_named_and_nothing_is_touched(database_url, na
             migrate(database)
     assert sa.inspect(engine).get_table_names() == [name]
     assert before == (database.is_sqlite and Path(database.url.database).read_bytes())
+
+
+def test_an_sqlite_that_is_too_old_is_refused_before_a_file_is_made(command, monkeypatch):
+    monkeypatch.setattr(sqlite, "OLDEST", (9, 1))
+    assert "needs SQLite 9.1 or later" in command.fails("keys create --role read --name me")
+    assert list(Path().iterdir()) == []

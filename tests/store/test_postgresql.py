@@ -3,11 +3,12 @@
 import secrets
 import socket
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 import sqlalchemy as sa
 
-from service.domain.errors import Unavailable
+from service.domain.errors import Invalid, Unavailable
 from service.store import waits
 from service.store.database import Database
 from tests.support.api import APPLICANT
@@ -66,11 +67,13 @@ def test_a_server_that_would_not_wait_for_its_disk_is_made_to(url):
         assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 
-@pytest.mark.parametrize("written", ["{a},{b}/{name}?", "/{name}?host={a}&host={b}&"])
+@pytest.mark.parametrize(
+    "written", ["{h}:{a},{h}:{b}/{name}?", "/{name}?host={h},{h}&port={a},{b}&"]
+)
 def test_a_url_with_two_hosts_and_its_own_timeout(url, written):
     real = sa.make_url(url)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        hosts = {"a": f"127.0.0.1:{silent.getsockname()[1]}", "b": f"{real.host}:{real.port}"}
+        hosts = {"h": real.host, "a": silent.getsockname()[1], "b": real.port}
         start = url.partition("@")[0] + "@" + written.format(**hosts, name=real.database)
         with closing(Database(f"{start}connect_timeout=2")) as database:
             # The way past the first host is too long for this caller, but not lost to the next.
@@ -79,6 +82,29 @@ def test_a_url_with_two_hosts_and_its_own_timeout(url, written):
             with database.read() as connection:
                 used = connection.connection.driver_connection.info
                 assert (used.port, used.get_parameters()["connect_timeout"]) == (real.port, "2")
+
+
+def test_a_url_is_read_as_libpq_reads_it(url, tmp_path):
+    real, [[folders]] = sa.make_url(url), run(url, "SHOW unix_socket_directories")
+    start, folder = url.partition("@")[0], quote(folders.partition(",")[0], safe="")
+    for written in (
+        f"{start}@/{real.database}?host={tmp_path},{real.host}&port={real.port}",
+        f"{start}@{folder}:{real.port}/{real.database}",
+        url.replace("postgresql:", "postgres:"),
+        url.replace("postgresql:", "postgresql+psycopg:"),
+    ):
+        with closing(Database(written)) as database, database.read() as connection:
+            assert connection.scalar(sa.func.current_database()) == real.database
+    for wrong in ("?sslmod=require", "?connect_timeout=soon", "%zz"):
+        with pytest.raises(Invalid, match="must look like"):
+            Database(url + wrong)
+
+
+def test_a_transaction_that_the_server_finds_too_long_invites_a_retry(url):
+    # As transaction_timeout does, which servers before 17 lack.
+    ending = "DO $$BEGIN RAISE SQLSTATE '25P04'; END$$"
+    with closing(Database(url)) as database, pytest.raises(Unavailable), database.write() as own:
+        own.exec_driver_sql(ending)
 
 
 def test_after_a_failover_a_server_that_only_reads_is_left(new_api, url):

@@ -7,7 +7,8 @@ from service.domain import clock
 from service.domain.errors import Conflict, Problem, Unavailable
 from service.domain.events import JobFinished
 from service.domain.jobs import Attempt, Failure, Job, JobResult, TrainingJob
-from service.store import events, idempotency, jobs
+from service.domain.versions.version import TrainingResult
+from service.store import events, idempotency, jobs, keys
 from service.store.database import Connection
 from service.workflows.book.imports import import_file
 from service.workflows.book.staged_rows import sweep_if_idle
@@ -33,8 +34,20 @@ def claim(installation: Installation) -> Attempt | None:
 
 def run(installation: Installation, attempt: Attempt, progress: Callable[[float], None]) -> None:
     job, caller = attempt
+    with installation.database.read() as connection:
+        last_promotion = jobs.last_promotion(connection, job.id)
+
+    def check_key(connection: Connection) -> None:
+        if keys.is_revoked(connection, caller.key_id):
+            raise Conflict(
+                "key_revoked", "Nothing was imported, because the key that sent it was revoked."
+            )
 
     def finish(connection: Connection, result: JobResult) -> None:
+        if not isinstance(result, TrainingResult):
+            check_key(connection)
+        elif result.promoted:
+            jobs.expect_promotion(connection, after=last_promotion)
         ended = {"status": "succeeded", "progress": 1, "finished_at": clock.now()}
         if not jobs.update(connection, job, result=result, **ended):
             # Raising here undoes the transaction that holds this attempt's work.
@@ -46,8 +59,10 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
     watcher = Watcher(progress, finish)
     try:
         if isinstance(job, TrainingJob):
-            retrain(installation, caller, job.options, watcher)
+            retrain(installation, caller, job.options, watcher, last_promotion)
         else:
+            with installation.database.read() as connection:
+                check_key(connection)
             with uploaded_file(installation, job.id) as path:
                 import_file(installation, caller, path, job.options, watcher, kind=type(job))
     except Unavailable:

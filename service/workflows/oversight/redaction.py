@@ -12,7 +12,7 @@ from service.domain.notices import Notice
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
 from service.domain.training.warnings import without_quotes_of
-from service.store import idempotency, jobs, predictions, state, versions
+from service.store import idempotency, jobs, predictions, versions
 from service.store.database import Connection
 from service.store.predictions import Ownership
 
@@ -65,5 +65,4 @@ def _redact_versions(
             if left != summary.warnings:
                 versions.replace_warnings(connection, summary.version, left)
                 reworded[summary.version] = left
-    state.update(connection, erasures=state.read(connection).erasures + 1)
     return reworded

@@ -11,8 +11,8 @@ from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
 from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
-from service.domain.versions.version import TrainingResult
-from service.store import applicants, repayments, schemas, state, versions
+from service.domain.versions.version import NewVersion, TrainingResult
+from service.store import applicants, keys, repayments, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
@@ -28,9 +28,13 @@ def retrain(
     caller: Caller,
     options: TrainingOptions,
     watcher: Watcher = UNWATCHED,
+    last_promotion: int | None = None,
 ) -> TrainingResult:
+    """A job gives the `last_promotion` that was known when it was asked for."""
     with installation.database.snapshot() as connection:
         current = state.read(connection)
+        if last_promotion is None:
+            last_promotion = versions.last_promotion(connection)
         options = options.inheriting(versions.live_risk_options(connection))
         schema = schemas.read(connection, current.schema_id)
         # A policy that does not fit should fail the job before the long work, not after it.
@@ -63,12 +67,25 @@ def retrain(
         if (latest := _carried_policy(connection, schema)) != carried:
             scorecard = under_policy(trained, latest, book)
         version = catalog.add(connection, caller, scorecard, "training", options.note)
-        outcome = promote_if_due(connection, caller, version, options.promote)
+        is_due = options.promote or not last_promotion
+        if is_due and (why := _no_longer_wanted(connection, caller, last_promotion)):
+            outcome = NewVersion(version.version, False, why)
+        else:
+            outcome = promote_if_due(connection, caller, version, options.promote)
         result = recast(outcome, TrainingResult, warnings=version.warnings)
         watcher.finish(connection, result)
     if result.promoted:
         wait_for_caches()
     return result
+
+
+def _no_longer_wanted(connection: Connection, caller: Caller, last_promotion: int) -> str | None:
+    if keys.is_revoked(connection, caller.key_id):
+        return "The key that asked for it has been revoked."
+    if (last := versions.step(connection)) and last.id != last_promotion:
+        did = "rolled back to" if last.action == "rollback" else "promoted"
+        return f"Since it was asked for, {last.actor} {did} version {last.version}."
+    return None
 
 
 def _pages(
