@@ -4,6 +4,8 @@ services:
   database:
     image: postgres:17-bookworm
     network_mode: none
+    # Parallel queries share memory through /dev/shm, of which Docker gives only 64 MB.
+    shm_size: 256mb
     environment:
       POSTGRES_USER: creditline
       POSTGRES_HOST_AUTH_METHOD: trust
@@ -21,9 +23,14 @@ services:
     build: .
     environment:
       CREDITLINE_DATABASE_URL: postgresql://creditline@/creditline?host=/run/postgresql
-      CREDITLINE_ADMIN_KEY: ${CREDITLINE_ADMIN_KEY:-}
-      CREDITLINE_WEBHOOK_URL: ${CREDITLINE_WEBHOOK_URL:-}
-      CREDITLINE_WEBHOOK_SECRET: ${CREDITLINE_WEBHOOK_SECRET:-}
+      # With no value, each comes from the shell or from .env, if it is set there.
+      CREDITLINE_ADMIN_KEY:
+      CREDITLINE_RETENTION_MONTHS:
+      CREDITLINE_JOB_LEASE_SECONDS:
+      CREDITLINE_LOG_LEVEL:
+      CREDITLINE_WEBHOOK_URL:
+      CREDITLINE_WEBHOOK_SECRET:
+      CREDITLINE_ALARM_CHECK_SECONDS:
     volumes:
       - socket:/run/postgresql
     ports:

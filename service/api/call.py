@@ -1,5 +1,6 @@
 """A request as the views see it, and a reply as they give it."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any, Literal, NamedTuple
@@ -76,8 +77,13 @@ class Call:
 
     def blocks(self, limit: int) -> Iterator[bytes]:
         """The body. One that is over the limit or cut short is refused, never taken in part."""
-        if self.headers.get("content-encoding", "identity") != "identity":
-            raise WrongMediaType("wrong_media_type", "Send the body uncompressed.")
+        encoding = self.headers.get("content-encoding", "identity").lower()
+        if encoding not in ("identity", "gzip", "deflate"):
+            raise WrongMediaType("wrong_media_type", "Send the body plain, or as gzip or deflate.")
+        sent = self._as_sent(limit)
+        return sent if encoding == "identity" else _unpacked(sent, limit)
+
+    def _as_sent(self, limit: int) -> Iterator[bytes]:
         stated, size = int(self.headers.get("content-length") or 0), 0
         check_size(stated, limit, "The body")
         try:
@@ -100,3 +106,23 @@ class Call:
                 "wrong_media_type", f"Send Content-Type: {JSON}, not {shown(media_type)}."
             )
         return parse_json(body.removeprefix(b"\xef\xbb\xbf"))
+
+
+def _unpacked(blocks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    """A megabyte at a time, since a small body can unpack to a thousand times its size."""
+    # Adding 32 takes gzip's header as well as zlib's.
+    stream, size = zlib.decompressobj(zlib.MAX_WBITS + 32), 0
+    broken = Malformed("bad_encoding", "The body is not one whole gzip or deflate stream.")
+    for block in blocks:
+        while block:
+            try:
+                plain = stream.decompress(block, limits.MEGABYTE)
+            except zlib.error:
+                raise broken from None
+            if stream.unused_data:
+                raise broken
+            check_size(size := size + len(plain), limit, "The body, unpacked,")
+            yield plain
+            block = stream.unconsumed_tail
+    if not stream.eof:
+        raise broken

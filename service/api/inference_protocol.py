@@ -91,8 +91,8 @@ def server_live(call: Call) -> ServerLive:
 
 @routes.on("GET", "/v2/health/ready", NO_KEY)
 def server_ready(call: Call) -> ServerReady:
-    """The database answers."""
-    return ServerReady(live=True, ready=True, live_version=call.installation.cache.live_version)
+    """The database answers, and a version is live."""
+    return ServerReady(live=True, ready=True, live_version=call.installation.cache.number(None))
 
 
 @routes.on("GET", f"{_LIVE}/ready", ANY_KEY)

@@ -30,7 +30,7 @@ class InferenceError(ProblemDocument, frozen=True):
     """Under /v2, with the keys that the inference protocol's clients look for."""
 
     error: str
-    # In answer to whether a model is ready.
+    # In answer to whether the server or a model is ready.
     name: str | UnsetType = UNSET
     ready: bool | UnsetType = UNSET
 
@@ -52,6 +52,7 @@ def problem_reply(error: Exception, request_id: str, path: str) -> Reply:
     if not path.startswith("/v2"):
         return Reply(json.encode(body), status, MEDIA_TYPE, headers)
     model = _MODEL_READY.fullmatch(path)
-    readiness = {"name": model[1], "ready": False} if model else {}
+    readiness: Json = {"name": model[1]} if model else {}
+    readiness |= {"ready": False} if path.endswith("/ready") else {}
     stated = recast(body, InferenceError, error=detail, **readiness)
     return Reply(json.encode(stated), status, JSON, headers)

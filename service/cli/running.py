@@ -1,8 +1,6 @@
 """Commands that run the service: serve, trainer, demo and backup."""
 
-import os
 import socket
-import sys
 from pathlib import Path
 
 import click
@@ -12,16 +10,11 @@ from service.cli.inputs import installation, operator
 from service.cli.terminal import json_option, remark, show
 from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.errors import Conflict
+from service.server.cores import usable_cores
 from service.workflows import demo
 from service.workflows.access import keys
 from service.workflows.backup import back_up
 from service.workflows.installation import Installation
-
-
-def _default_workers() -> int:
-    """By the cores that this process may use, which a container can have fewer of."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return min(cores or 1, 4)
 
 
 @click.command()
@@ -54,7 +47,7 @@ def serve(host: str, port: int, workers: int | None, with_demo: bool, no_trainer
     from service.server.serve import run
 
     logs.configure(opened.settings.log_level)
-    run(opened, listener, workers or _default_workers(), with_trainer=not no_trainer)
+    run(opened, listener, workers or min(usable_cores(), 4), with_trainer=not no_trainer)
 
 
 @click.command()

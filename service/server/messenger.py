@@ -6,7 +6,8 @@ import http.client
 import os
 import signal
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlsplit
 
 from service import __version__
@@ -16,30 +17,47 @@ from service.workflows import webhooks
 from service.workflows.installation import Installation
 
 _POLL_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 3600
 
 
 def deliver_until_orphaned(installation: Installation, url: str, parent: int) -> None:
     """For a process of its own, whose alarm signal it takes over."""
     signal.signal(signal.SIGALRM, _time_is_up)
+    not_before = 0.0
     while os.getppid() == parent:
-        if message := webhooks.claim(installation):
-            if not (fault := _post(url, installation.settings.webhook_secret, message)):
+        if time.monotonic() >= not_before and (message := webhooks.claim(installation)):
+            fault, pause = _post(url, installation.settings.webhook_secret, message)
+            if not fault:
                 webhooks.delivered(installation, message)
                 log.info("webhook delivered", webhook_id=message.id, attempt=message.attempts)
                 continue
-            webhooks.failed(installation, message)
+            webhooks.failed(installation, message, pause)
+            # A receiver that asks for a pause wants no other event either.
+            not_before = time.monotonic() + pause
             log.warning(
                 "webhook failed", webhook_id=message.id, attempt=message.attempts, cause=fault
             )
         time.sleep(_POLL_SECONDS)
 
 
+def pause_asked(retry_after: str) -> float:
+    """In seconds, from a `Retry-After` that gives seconds or a date. 0 if it gives neither."""
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(retry_after)
+        seconds = mktime_tz(date) - time.time() if date else int(retry_after)
+        return min(max(seconds, 0), _LONGEST_PAUSE_SECONDS)
+    return 0
+
+
 def _time_is_up(*signalled: object) -> None:
     raise TimeoutError(f"no answer in {webhooks.DEADLINE_SECONDS} seconds")
 
 
-def _post(url: str, secret: bytes, message: Message) -> str | None:
-    """Why it was not delivered, or None. `http.client` follows no redirect and uses no proxy."""
+def _post(url: str, secret: bytes, message: Message) -> tuple[str | None, float]:
+    """Why it was not delivered, or None, and the pause that the receiver asks for.
+
+    `http.client` follows no redirect and uses no proxy.
+    """
     sent_at, body, to = str(int(time.time())), message.body.encode(), urlsplit(url)
     digest = hmac.digest(secret, f"{message.id}.{sent_at}.".encode() + body, "sha256")
     headers = {
@@ -57,9 +75,10 @@ def _post(url: str, secret: bytes, message: Message) -> str | None:
             connection.request(
                 "POST", (to.path or "/") + f"?{to.query}" * bool(to.query), body, headers
             )
-            status = connection.getresponse().status
+            reply = connection.getresponse()
     except (OSError, http.client.HTTPException, UnicodeError) as error:
-        return f"{type(error).__name__}: {error}"[:200]
+        return f"{type(error).__name__}: {error}"[:200], 0
     finally:
         signal.alarm(0)
-    return None if 200 <= status < 300 else f"status {status}"
+    fault = None if 200 <= reply.status < 300 else f"status {reply.status}"
+    return fault, pause_asked(reply.getheader("Retry-After", ""))

@@ -170,7 +170,8 @@ class Rounds:
             int(headers.get("content-length", 0)),
             len(headers) < len(scope["headers"]),
         )
-        if not 0 < size <= _MOST_BYTES or has_repeats:
+        # The size of a compressed body says little of the work in it.
+        if not 0 < size <= _MOST_BYTES or has_repeats or "content-encoding" in headers:
             return None
         try:
             asked = _ROUTES[scope["path"]].read_query(query)

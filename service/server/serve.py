@@ -13,6 +13,7 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
+from gunicorn.workers.gasgi import ASGIWorker
 
 from service.api import metrics
 from service.app import create_app
@@ -33,6 +34,15 @@ class _JsonLogger(Logger):  # type: ignore[misc]
     def setup(self, cfg: Any) -> None:
         super().setup(cfg)
         self.error_log.handlers = [LibraryLog()]
+
+
+class _Worker(ASGIWorker):  # type: ignore[misc]
+    def notify(self) -> None:
+        """The heartbeat, which starts once the worker serves."""
+        super().notify()
+        # A new worker's event loop cuts the backlog of the socket that all share to 100.
+        for listener in self.sockets:
+            listener.listen(self.cfg.backlog)
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
@@ -120,7 +130,7 @@ def run(
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
-        "worker_class": "asgi",
+        "worker_class": _Worker,
         "asgi_lifespan": "off",
         # gunicorn's optional C parser drops a request of over 64 KB that follows a reply at once.
         "http_parser": "python",

@@ -21,9 +21,9 @@ def delivered(installation: Installation, message: Message) -> None:
         events.drop(connection, message.id)
 
 
-def failed(installation: Installation, message: Message) -> None:
-    """No event is ever given up on."""
-    wait = min(2 ** min(message.attempts - 1, 20), _LONGEST_WAIT_SECONDS)
+def failed(installation: Installation, message: Message, asked_seconds: float = 0) -> None:
+    """No event is ever given up on. It waits at least as long as the receiver asked."""
+    wait = max(min(2 ** min(message.attempts - 1, 20), _LONGEST_WAIT_SECONDS), asked_seconds)
     with installation.database.write() as connection:
         events.postpone(connection, message.id, wait)
 

@@ -70,9 +70,11 @@ def test_bad_tensors_get_the_protocols_error(live):
 
 
 def test_nvidias_client_works_unchanged(serve, new_database):
-    server = serve(new_database("sqlite")).with_book("amex")
-    server.retrain(holdout=0.5)
+    server = serve(new_database("sqlite"))
     client = triton.InferenceServerClient(f"127.0.0.1:{server.port}")
+    assert not client.is_server_ready()
+    assert server.get("/v2/health/ready", 409)["ready"] is False
+    server.with_book("amex").retrain(holdout=0.5)
     keyed = {"headers": {"Authorization": f"Bearer {ADMIN_KEY}"}}
     assert client.is_server_live()
     assert client.is_server_ready()
@@ -88,8 +90,9 @@ def test_nvidias_client_works_unchanged(serve, new_database):
         )
         inputs.append(triton.InferInput(spec["name"], [20, 1], spec["datatype"]))
         inputs[-1].set_data_from_numpy(data, binary_data=False)
-    for version in ("", "2"):
-        result = client.infer("creditline", inputs, version, **keyed)
+    for version, packing in (("", None), ("", "gzip"), ("2", "deflate")):
+        packed = {"request_compression_algorithm": packing, "headers": dict(keyed["headers"])}
+        result = client.infer("creditline", inputs, version, **packed)
         expected = server.batch(applicants, f"version={version or 1}")
         for name in ("decision", "approval_score"):
             assert result.as_numpy(name).tolist() == [answer[name] for answer in expected]

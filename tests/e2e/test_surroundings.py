@@ -1,5 +1,6 @@
 """Decisions go on whatever happens around them: disks, logs, crowds, reports and proxies."""
 
+import dataclasses
 import json
 import os
 import re
@@ -17,6 +18,7 @@ import pytest
 
 from service.domain import limits
 from service.server.helpers import MOST_WAITING
+from service.settings import Settings
 from tests.support.api import ADMIN_KEY, APPLICANT, eventually
 from tests.support.load import DECISIONS, Load, all_at_once
 from tests.support.middlemen import nginx
@@ -123,6 +125,19 @@ def test_crowds_of_idle_and_slow_clients_under_a_limit_of_1024_files(serve, new_
     assert len(server.workers) == 1
 
 
+def test_300_connections_are_queued_while_the_worker_is_busy(serve, new_database):
+    server = serve(new_database("sqlite"), "--no-trainer", workers=1)
+    worker = server.processes[1]
+    with ExitStack() as stack:
+        worker.suspend()
+        address = ("127.0.0.1", server.port)
+        clients = [stack.enter_context(socket.create_connection(address, 10)) for _ in range(300)]
+        worker.resume()
+        for client in clients:
+            client.sendall(b"GET /health/live HTTP/1.1\r\nHost: x\r\n\r\n")
+            assert client.recv(12) == b"HTTP/1.1 200"
+
+
 def test_comparisons_wait_their_turn_apart_from_decisions(serve, new_database):
     server, path = serve(new_database("sqlite"), "--workers=1"), "/v1/models/1/compare/1"
     expected = server.with_small_book().get(path)
@@ -157,17 +172,10 @@ def test_an_export_that_is_cut_short_does_not_look_whole(serve, new_database):
 
 def test_no_copy_of_an_upload_outlives_a_kill(serve, new_database):
     server = serve(new_database("sqlite"))
-
-    def copies_open():
-        files = (file for x in server.processes for file in Path(f"/proc/{x.pid}/fd").glob("*"))
-        with suppress(OSError):
-            links = [str(file.readlink()) for file in files if file.name not in "012"]
-            return sum(link.startswith(str(server.folder)) for link in links)
-
     with closing(Wire(server)) as wire:
         wire.send(request("/v1/applicants/import", [APPLICANT])[:-3])
         server.upload(BOOK, status=202, headers={"Prefer": "respond-async"})
-        eventually(lambda: server.pids("job started") and (copies_open() or 0) >= 2)
+        eventually(lambda: server.pids("job started") and len(server.open_scratch_files()) >= 2)
         server.kill()
     assert {path.name for path in server.folder.iterdir()} == {"stdout", "stderr"}
 
@@ -201,3 +209,8 @@ def test_a_container_with_one_core_and_a_proxy(new_database, tmp_path):
         assert subprocess.run(command, env=settings).returncode == 0
         assert len(server.workers) == 1
     assert subprocess.run(command, env=settings, capture_output=True).returncode
+
+
+def test_compose_passes_on_every_setting_but_the_database():
+    passed = re.findall(r"^ +CREDITLINE_(\w+):$", (ROOT / "docker-compose.yml").read_text(), re.M)
+    assert {"DATABASE_URL", *passed} == {x.name.upper() for x in dataclasses.fields(Settings)}

@@ -1,15 +1,19 @@
 import re
 import subprocess
+import time
+from email.utils import formatdate
 
 import pytest
 
 from service.domain.errors import Invalid
+from service.server.messenger import pause_asked
 from service.settings import read_settings
 from service.workflows import webhooks
 from service.workflows.oversight.monitoring import check_alarms
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK, eventually
 from tests.support.books import DEFAULT_SCHEMA
+from tests.support.postgres import engine_of
 from tests.support.receiver import SECRET
 from tests.support.server import CREDITLINE, environment
 
@@ -77,6 +81,27 @@ def test_a_reply_that_never_ends_delays_no_job_and_is_given_up(serve, new_databa
     assert (server.predict()["decision"], waiting(server)) == ("approve", 3)
     eventually(lambda: len(receiver.accepted) == 3)
     assert "no answer in 15 seconds" in str(server.log)
+
+
+def test_a_receiver_that_asks_for_a_pause_gets_no_event_during_it(serve, new_database, receiver):
+    receiver.answer, receiver.retry_after = 429, "900"
+    server = serve(url := new_database("sqlite"), workers=1, **receiver.start().settings)
+    server.with_small_book().retrain()
+    eventually(lambda: "status 429" in str(server.log))
+    with engine_of(url).connect() as connection:
+        [due] = connection.exec_driver_sql("SELECT due FROM events WHERE attempts > 0").scalars()
+    assert (due > time.time() + 600, len(receiver.attempts), waiting(server)) == (True, 1, 3)
+
+
+def test_a_pause_is_seconds_or_a_date_and_at_most_an_hour():
+    assert 500 < pause_asked(formatdate(time.time() + 600, usegmt=True)) <= 600
+    assert [pause_asked(x) for x in ("120", "9" * 400, "Fri, 31 Dec 9999 23:59:59 GMT")] == [
+        120,
+        3600,
+        3600,
+    ]
+    for useless in ("", "-5", "soon", "nan", formatdate(0), "1 Jan 99999999999999999999 00:00 GMT"):
+        assert pause_asked(useless) == 0
 
 
 def test_an_event_whose_sender_died_falls_due_again_and_waits_longer_at_each_failure(

@@ -28,6 +28,8 @@ class _Handler(BaseHTTPRequestHandler):
             receiver.accepted[self.headers["webhook-id"]] = event
         self.send_response(answer)
         self.send_header("Location", "/elsewhere")
+        if receiver.retry_after:
+            self.send_header("Retry-After", receiver.retry_after)
         self.end_headers()
 
     def log_message(self, *arguments):
@@ -42,6 +44,7 @@ class Receiver(ThreadingHTTPServer):
         self.server_bind()
         # A status, or "drip" for a reply that never ends.
         self.answer, self.attempts, self.accepted, self.is_closed = 204, [], {}, False
+        self.retry_after = None
         url = f"http://127.0.0.1:{self.server_port}/hook?from=creditline"
         self.settings, self._thread = {"webhook_url": url, "webhook_secret": SECRET}, None
 

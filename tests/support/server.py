@@ -95,6 +95,14 @@ class Server(Api):
                 sizes[process.pid] = process.memory_info().rss / 2**20
         return sizes
 
+    def open_scratch_files(self):
+        found = []
+        for file in (file for x in self.processes for file in Path(f"/proc/{x.pid}/fd").glob("*")):
+            with suppress(OSError):
+                if int(file.name) > 2 and (link := file.readlink()).is_relative_to(self.folder):
+                    found.append(link)
+        return found
+
     def kill(self):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)

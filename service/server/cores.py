@@ -1,0 +1,32 @@
+"""How many cores this process can keep busy, which in a container is fewer than it sees."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+# Under which folder, and in which files, cgroup v2 and v1 give a quota and its period.
+_QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return min([cores or 1, *_quotas(root)])
+
+
+def _quotas(root: Path) -> Iterator[int]:
+    """Of this process's control group and those above it, each rounded up to whole cores."""
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for controller in _QUOTA_FILES.keys() & controllers.split(","):
+            own = Path(group.lstrip("/"))
+            for folder in (root / "sys/fs/cgroup" / controller / x for x in (own, *own.parents)):
+                # A group with no quota says "max" or -1, or lacks the files.
+                with suppress(OSError, ValueError):
+                    texts = ((folder / name).read_text() for name in _QUOTA_FILES[controller])
+                    quota, period = map(int, " ".join(texts).split())
+                    if quota > 0:
+                        yield math.ceil(quota / period)
