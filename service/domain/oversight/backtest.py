@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from msgspec import Struct
 from service.domain.book.outcomes import Outcome
 from service.domain.book.seasoning import LEAST_EXPOSURE, USUAL_MONTHS, Ages, seasoning
 from service.domain.deciding.scorecard import RiskModel
+from service.domain.oversight.chance import bonferroni
 from service.domain.oversight.monitoring import Alarm
 from service.domain.oversight.vintages import Vintage, vintages
 from service.domain.structs import recast
@@ -107,14 +109,15 @@ class _Loans:
     def expected(self) -> Floats:
         return self.probabilities * self.exposure
 
-    def alarm(self, name: str) -> Alarm | None:
+    def alarm(self, name: str, critical: float) -> Alarm | None:
         """Defaults may come later than they used to. So young loans can only look worse."""
         settled = self.take(self.is_settled)
         # The timing can make a first default look impossible, so one is always allowed for.
         for loans, least, ways in ((settled, 0, (1, -1)), (self, 1, (1,))):
             expected = max(float(loans.expected.sum()), least)
-            size = len(loans.is_bad)
-            if size and (way := metrics.gap(int(loans.is_bad.sum()), size, expected)) in ways:
+            size, defaults = len(loans.is_bad), int(loans.is_bad.sum())
+            way = size and metrics.gap(defaults, size, expected)
+            if way in ways and abs(metrics.surprise(defaults, size, expected / size)) > critical:
                 which = " that have run their time" * (size < len(self.is_bad))
                 detail = (
                     f"{name[0].upper() + name[1:]}: {loans.is_bad.mean():.1%} of {size:,} "
@@ -124,10 +127,10 @@ class _Loans:
         return None
 
 
-def _figures(loans: _Loans, name: str, alarms: list[Alarm]) -> BacktestFigures:
+def _figures(loans: _Loans, name: str, critical: float, alarms: list[Alarm]) -> BacktestFigures:
     if is_scored := (has_forecast := ~np.isnan(loans.probabilities)).any():
         loans = loans.take(has_forecast)
-    if alarm := loans.alarm(name) if is_scored else None:
+    if alarm := loans.alarm(name, critical) if is_scored else None:
         alarms.append(alarm)
     size, defaults = len(loans.is_bad), int(loans.is_bad.sum())
     low, high = metrics.wilson(defaults, size) if size else (None, None)
@@ -210,10 +213,13 @@ def backtest(
     )
 
     alarms: list[Alarm] = []
-    whole = _figures(loans, "all loans", alarms)
+    cohorts = days.astype("datetime64[M]").astype(np.intp)
+    tests = 1 + sum(len(np.unique(x)) for x in (versions, grades[grades > 0], cohorts))
+    figures = partial(_figures, critical=bonferroni(2 * tests), alarms=alarms)
+    whole = figures(loans, "all loans")
     by_version = [
         recast(
-            _figures(loans.take(rows), f"version {n}", alarms),
+            figures(loans.take(rows), f"version {n}"),
             VersionFigures,
             model_version=n,
             horizon_months=windows[n],
@@ -226,12 +232,12 @@ def backtest(
         if name and (rows := grades == number).any()
     )
     by_grade = [
-        recast(_figures(loans.take(rows), f"grade {name}", alarms), GradeFigures, grade=name)
+        recast(figures(loans.take(rows), f"grade {name}"), GradeFigures, grade=name)
         for _, name, rows in safest_first
     ]
     by_month = [
-        recast(_figures(loans.take(rows), month, alarms), MonthFigures, month=month)
-        for number, rows in _groups(days.astype("datetime64[M]").astype(np.intp))
+        recast(figures(loans.take(rows), month), MonthFigures, month=month)
+        for number, rows in _groups(cohorts)
         if (month := str(np.datetime64(number, "M")))
     ]
     if len(by_version) == 1:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from service.domain.deciding.decider import Decider
 from service.domain.deciding.scorecard import MODELS
+from service.domain.oversight.chance import bonferroni
 from service.domain.schema.bins import Profile, histogram
 from service.domain.schema.fields import Field
 from service.learning.arrays import Floats
@@ -17,6 +18,8 @@ ALARM_PSI = 0.25
 # With fewer requests, the half count that PSI adds to each bin outweighs the real ones.
 LEAST_REQUESTS = 30
 _LEAST_UNSEEN, _UNSEEN_SHARE = 10, 0.01
+# For all of a version's checks together. It is low, as PSI has a longer tail than χ² on few rows.
+_LEVEL = 0.01
 
 
 class Stability(Struct, frozen=True):
@@ -36,14 +39,19 @@ class Drift(Struct, frozen=True):
     default_probability: Stability | None
 
 
-def stability(trained: Sequence[int], live: Sequence[int], unseen: int = 0) -> Stability:
+def stability(
+    trained: Sequence[int], live: Sequence[int], checks: int, unseen: int = 0
+) -> Stability:
+    """`checks` counts the fields and signals that are tested, this one among them."""
     if not sum(live):
         return Stability(None, alarm=False)
     expected, observed = np.array(trained, float), np.array(live, float)
     psi = population_stability(expected, observed)
-    # With no drift, PSI is about χ²·(1/n + 1/m). This is near its 99.9th percentile.
+    # With no drift, PSI is about χ²·(1/n + 1/m). The quantile is by Wilson and Hilferty.
     freedom = max(int(np.count_nonzero(expected + observed)) - 1, 1)
-    chance = (freedom + 3.1 * math.sqrt(2 * freedom) + 6) * (1 / sum(live) + 1 / sum(trained))
+    spread = 2 / (9 * freedom)
+    quantile = freedom * (1 - spread + bonferroni(checks, _LEVEL) * math.sqrt(spread)) ** 3
+    chance = quantile * (1 / sum(live) + 1 / sum(trained))
     has_moved = psi > max(ALARM_PSI, chance) or unseen > 0
     return Stability(psi, sum(live) >= LEAST_REQUESTS and has_moved, unseen)
 
@@ -68,7 +76,7 @@ class _FieldCounts:
                 is_new = ~np.isin(column, seen.values) & ~np.isnan(column)
             self._new += histogram(column[is_new], seen.cuts)
 
-    def stability(self) -> Stability:
+    def stability(self, checks: int) -> Stability:
         trained, live = np.array(self._seen.counts)[self._bins], self._all[self._bins]
         if not trained.any():
             return Stability(None, alarm=False)
@@ -78,9 +86,10 @@ class _FieldCounts:
         # more are new as had a bin to themselves.
         by_chance = (15 + 2 * np.count_nonzero(trained == 1)) / trained.sum()
         if unseen < _LEAST_UNSEEN or unseen <= max(_UNSEEN_SHARE, by_chance) * live.sum():
-            return stability(trained.tolist(), live.tolist())
+            return stability(trained.tolist(), live.tolist(), checks)
         # Such values would pass for their neighbours, so they get a bin of their own.
-        return stability([*trained.tolist(), 0], [*(live - new).tolist(), int(new.sum())], unseen)
+        apart = [*(live - new).tolist(), int(new.sum())]
+        return stability([*trained.tolist(), 0], apart, checks, unseen)
 
 
 class DriftMeter:
@@ -105,9 +114,10 @@ class DriftMeter:
             counts += histogram(signal(values), seen.cuts)
 
     def report(self) -> Drift:
-        inputs = {name: field.stability() for name, field in self._fields.items()}
+        checks = len(self._fields) + len(self._signals)
+        inputs = {name: field.stability(checks) for name, field in self._fields.items()}
         signals = {
-            name: stability(seen.counts, counts.tolist())
+            name: stability(seen.counts, counts.tolist(), checks)
             for name, (_, seen, counts) in self._signals.items()
         }
         return Drift(self._requests, inputs, *map(signals.get, MODELS))

@@ -9,18 +9,22 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.deciding.decider import Decider
+from service.domain.oversight.chance import tukey
 from service.domain.schema.bins import bin_means, bin_of, field_cuts, labels_of
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats, Ints, Mask
 from service.learning.candidates import present
 from service.learning.cut_points import roundest_between
+from service.learning.metrics import surprise
 from service.learning.terms import plain
 
 LEAST_GROUP = 30
 FOUR_FIFTHS = 0.8
 # Beside its outermost `LEAST_GROUP` applicants, each end of a number is cut off at these shares.
 _END_SHARES = (0.01, 0.05)
+# A few dozen ages also have few values, but a code's values recur.
+_MOST_CODES, _LEAST_TO_A_CODE = 20, 5
 
 
 class GroupFigures(Struct, frozen=True):
@@ -41,7 +45,6 @@ Groups = dict[str, tuple[GroupFigures, ...]]
 class _Rate(NamedTuple):
     share: float
     applicants: int
-    is_part_of_a_quartile: bool
 
 
 def monitored_in(*schemas: Schema) -> Schema:
@@ -62,11 +65,18 @@ def groups_under(decider: Decider, values: Floats) -> Groups:
     return group_report(decider.schema, values, approved, np.array(decisions.credit_line, float))
 
 
-def group_report(schema: Schema, values: Floats, approved: Floats, lines: Floats) -> Groups:
+def group_report(
+    schema: Schema, values: Floats, approved: Floats, lines: Floats, is_resent: Mask | bool = False
+) -> Groups:
     """`approved` holds 1, 0 or NaN. A line that was only proposed, beside a 0, is left out."""
-    granted = np.where(approved == 0, np.nan, lines)
+    # An application that comes again is no new evidence, so the tests leave it out.
+    amounts = (
+        approved,
+        np.where(is_resent, np.nan, approved),
+        np.where(approved == 0, np.nan, lines),
+    )
     return {
-        name: _figures(schema.fields[name], values[:, schema.position[name]], approved, granted)
+        name: _figures(schema.fields[name], values[:, schema.position[name]], *amounts)
         for name in schema.monitored
     }
 
@@ -78,10 +88,10 @@ def worst_impact_ratios(
     ratios: list[list[float]] = [[] for _ in approvals]
     for name in schema.monitored:
         column = values[:, schema.position[name]]
-        cuts, labels, lower, upper = _grouping(schema.fields[name], column)
-        bins = bin_of(column, [*lower, *cuts, *upper])
+        cuts, labels, _ = _grouping(schema.fields[name], column)
+        bins = bin_of(column, cuts)
         for found, approved in zip(ratios, approvals, strict=True):
-            rates = _rates(bins, approved.astype(float), [False] * len(labels))
+            rates = _rates(bins, approved.astype(float), len(labels))
             large = [x.share for x in rates if x and x.applicants >= LEAST_GROUP]
             if len(large) > 1 and (yardsticks := _yardsticks(rates)):
                 found.append(min(large) / max(x.share for x in yardsticks))
@@ -89,51 +99,53 @@ def worst_impact_ratios(
 
 
 def _figures(
-    field: Field, column: Floats, approved: Floats, lines: Floats
+    field: Field, column: Floats, approved: Floats, evidence: Floats, lines: Floats
 ) -> tuple[GroupFigures, ...]:
-    cuts, labels, lower, upper = _grouping(field, column)
-    bins = bin_of(column, [*lower, *cuts, *upper])
-    counts = np.bincount(bins, minlength=len(labels)).tolist()
-    # For each group, the one that it was part of before the ends were split off.
-    origins = [*[0] * len(lower), *range(len(cuts) + 1), *[len(cuts)] * len(upper), len(cuts) + 1]
-    rates = _rates(bins, approved, [origins.count(origin) > 1 for origin in origins])
+    cuts, labels, origins = _grouping(field, column)
+    bins, size = bin_of(column, cuts), len(labels)
+    counts, rates = np.bincount(bins, minlength=size).tolist(), _rates(bins, approved, size)
+    best = max((x.share for x in _yardsticks(rates) or filter(None, rates[:-1])), default=0)
     # A gap can pass for chance in each of a few small groups, so they are also tested as a whole.
-    origins = _with_pooled_ends(origins, counts) if field.is_numeric else origins
-    wholes = _rates(np.array(origins)[bins], approved, [False] * (len(cuts) + 2))
-    yardsticks, whole_yardsticks = _yardsticks(rates), _yardsticks(wholes)
-    best = max((x.share for x in yardsticks or filter(None, rates[:-1])), default=0)
+    pools = _with_pooled_ends(origins, counts) if origins else list(range(size))
+    parts, wholes = (_rates(x, evidence, size) for x in (bins, np.array(pools)[bins]))
+    # A whole moves with its parts, so to count both would correct twice.
+    tested = max(sum(x.applicants >= LEAST_GROUP for x in y if x) for y in (parts, wholes))
+    others, critical = {*_yardsticks(parts), *_yardsticks(wholes)}, tukey(max(tested, 2))
 
-    def figures(
-        label: str, count: int, rate: _Rate | None, whole: _Rate | None, line: float | None
-    ) -> GroupFigures:
-        if not (rate and whole):
-            return GroupFigures(label, count, None, line, None, count < LEAST_GROUP, alarm=False)
-        alarm = any(_falls_short(rate, x) for x in yardsticks) or any(
-            _falls_short(whole, x) and _is_under(rate, x) for x in whole_yardsticks
+    def figures(n: int, line: float | None) -> GroupFigures:
+        share = rate.share if (rate := rates[n]) else None
+        alarm = share is not None and any(
+            max(share, own.share) < FOUR_FIFTHS * other.share and _gap(own, other) > critical
+            for own in (parts[n], wholes[pools[n]])
+            if own and own.applicants >= LEAST_GROUP
+            for other in others
         )
-        ratio = rate.share / best if best else None
-        return GroupFigures(label, count, rate.share, line, ratio, count < LEAST_GROUP, alarm)
+        ratio = share / best if best and share is not None else None
+        return GroupFigures(
+            labels[n], counts[n], share, line, ratio, counts[n] < LEAST_GROUP, alarm
+        )
 
-    own_wholes, mean_lines = [wholes[x] for x in origins], bin_means(bins, lines, len(labels))
-    groups = map(figures, labels, counts, rates, own_wholes, mean_lines)
-    return tuple(group for group in groups if group.count)
+    return tuple(figures(n, x) for n, x in enumerate(bin_means(bins, lines, size)) if counts[n])
 
 
-def _with_pooled_ends(origins: list[int], counts: list[int]) -> list[int]:
+def _gap(*pair: _Rate) -> float:
+    """In standard deviations, by the G-test. Pearson's test misses more in small groups."""
+    pooled = sum(x.share * x.applicants for x in pair) / sum(x.applicants for x in pair)
+    return math.hypot(*(surprise(round(share * n), n, pooled) for share, n in pair))
+
+
+def _with_pooled_ends(known: Sequence[int], counts: list[int]) -> list[int]:
     """Joins the groups at each end of a number, until they are large enough."""
-    *known, missing = origins
     below, above = (int((np.cumsum(x) < LEAST_GROUP).sum()) for x in (counts[:-1], counts[-2::-1]))
-    if below + above + 1 >= len(known):
-        return origins
-    return [*np.clip(known, known[below], known[-1 - above]).tolist(), missing]
+    if below + above + 1 < len(known):
+        known = np.clip(known, known[below], known[-1 - above]).tolist()
+    return [*known, len(known)]
 
 
-def _rates(bins: Ints, approved: Floats, are_parts: Sequence[bool]) -> list[_Rate | None]:
-    counts = np.bincount(bins, minlength=len(are_parts)).tolist()
-    return [
-        None if share is None else _Rate(share, counts[index], are_parts[index])
-        for index, share in enumerate(bin_means(bins, approved, len(are_parts)))
-    ]
+def _rates(bins: Ints, approved: Floats, size: int) -> list[_Rate | None]:
+    counts = np.bincount(bins[~np.isnan(approved)], minlength=size).tolist()
+    shares = bin_means(bins, approved, size)
+    return [None if x is None else _Rate(x, n) for x, n in zip(shares, counts, strict=True)]
 
 
 def _yardsticks(rates: Sequence[_Rate | None]) -> list[_Rate]:
@@ -144,25 +156,33 @@ def _yardsticks(rates: Sequence[_Rate | None]) -> list[_Rate]:
 class _Grouping(NamedTuple):
     cuts: Sequence[float]
     labels: list[str]
-    # More cuts, which split the ends off the first group and the last.
-    lower: Sequence[float] = ()
-    upper: Sequence[float] = ()
+    # Where the groups have an order: for each, the one that it was in before the ends were split.
+    origins: Sequence[int] = ()
 
 
 def _grouping(field: Field, column: Floats) -> _Grouping:
     if starts := field.group_starts:
         inner = [f"from {plain(low)}, under {plain(high)}" for low, high in pairwise(starts)]
         labels = [f"under {plain(starts[0])}", *inner, f"{plain(starts[-1])} or over", "missing"]
-        return _Grouping(np.nextafter(starts, -np.inf).tolist(), labels)
-    cuts, lower, upper = field_cuts(field, column, bins=4), [], []
-    if field.is_numeric and cuts:
-        ordered = np.sort(present(column))
-        below, above = np.searchsorted(ordered, [cuts[0], cuts[-1]], side="right")
-        sizes = [LEAST_GROUP, *(round(share * len(ordered)) for share in _END_SHARES)]
-        lower = [roundest_between(*pair) for pair in _ends(ordered[:below], sizes)]
-        mirrored = _ends(-ordered[above:][::-1], sizes)
-        upper = sorted(roundest_between(-high, -low) for low, high in mirrored)
-    return _Grouping(cuts, labels_of(field, [*lower, *cuts, *upper]), lower, upper)
+        return _Grouping(np.nextafter(starts, -np.inf).tolist(), labels, range(len(starts) + 1))
+    cuts = field_cuts(field, column, bins=4)
+    if not (field.is_numeric and cuts):
+        return _Grouping(cuts, labels_of(field, cuts))
+    ordered = np.sort(present(column))
+    codes = np.unique(ordered)
+    if len(codes) <= min(_MOST_CODES, len(ordered) / _LEAST_TO_A_CODE) and not any(codes % 1):
+        # A count rises in even steps. Codes that leap have no order, and so no ends to join.
+        is_scale = len(steps := np.diff(codes)) and steps.max() <= 3 * np.median(steps)
+        labels = [*map(plain, codes), "missing"]
+        return _Grouping(codes[:-1].tolist(), labels, range(len(codes)) if is_scale else ())
+    below, above = np.searchsorted(ordered, [cuts[0], cuts[-1]], side="right")
+    sizes = [LEAST_GROUP, *(round(share * len(ordered)) for share in _END_SHARES)]
+    lower = [roundest_between(*pair) for pair in _ends(ordered[:below], sizes)]
+    mirrored = _ends(-ordered[above:][::-1], sizes)
+    upper = sorted(roundest_between(-high, -low) for low, high in mirrored)
+    origins = [*[0] * len(lower), *range(len(cuts) + 1), *[len(cuts)] * len(upper)]
+    cuts = [*lower, *cuts, *upper]
+    return _Grouping(cuts, labels_of(field, cuts), origins)
 
 
 def _ends(quartile: Floats, sizes: Sequence[int]) -> list[tuple[float, float]]:
@@ -177,20 +197,3 @@ def _ends(quartile: Floats, sizes: Sequence[int]) -> list[tuple[float, float]]:
             if places[-1] + LEAST_GROUP <= place <= len(quartile) - left:
                 places.append(place)
     return [(quartile[place - 1], quartile[place]) for place in places[1:]]
-
-
-def _is_under(own: _Rate, other: _Rate) -> bool:
-    return own.share < FOUR_FIFTHS * other.share
-
-
-def _falls_short(own: _Rate, other: _Rate) -> bool:
-    """Under four fifths of the other's rate, by a gap that chance does not explain."""
-    if own.applicants < LEAST_GROUP or not _is_under(own, other):
-        return False
-    pair, gap = (own, other), other.share - own.share
-    if own.is_part_of_a_quartile or other.is_part_of_a_quartile:
-        # Parts are many and small, so they must pass a stricter test. It pools the two rates,
-        # because a small group's own is often 0 or 1, and then shows no spread.
-        pooled = sum(x.share * x.applicants for x in pair) / sum(x.applicants for x in pair)
-        return gap > 3 * math.sqrt(pooled * (1 - pooled) * sum(1 / x.applicants for x in pair))
-    return gap > 2 * math.sqrt(sum(x.share * (1 - x.share) / x.applicants for x in pair))

@@ -66,18 +66,22 @@ class Monitoring(Struct, frozen=True):
 
 
 class GroupMeter:
-    """Takes predictions a page at a time, and keeps a few numbers of each."""
+    """Takes predictions a page at a time, the oldest first, and keeps a few numbers of each."""
 
     def __init__(self, monitored: Schema, currency: str, final: bool) -> None:
         """Counts the model's answers, or else the `final` decisions that stand."""
         self._schema, self._currency, self._final = monitored, currency, final
         self._values, self._outcomes = array("d"), array("d")
+        self._is_resent, self._successors = bytearray(), set[str | None]()
 
     def add(self, page: Sequence[RecordedPrediction]) -> None:
         inputs = []
         for item in page if self._schema.fields else ():
             if told := item.standing if self._final else item:
                 inputs.append(item.input)
+                self._is_resent.append(item.id in self._successors)
+                self._successors.discard(item.id)
+                self._successors.add(item.superseded_by)
                 line = told.credit_line if item.currency == self._currency else None
                 self._outcomes.extend(
                     (told.decision == "approve", np.nan if line is None else line)
@@ -87,7 +91,7 @@ class GroupMeter:
     def report(self) -> Groups:
         approved, lines = np.frombuffer(self._outcomes).reshape(-1, 2).T
         values = np.frombuffer(self._values).reshape(len(approved), len(self._schema.fields))
-        return group_report(self._schema, values, approved, lines)
+        return group_report(self._schema, values, approved, lines, np.array(self._is_resent, bool))
 
 
 def rates_of(tallies: Iterable[Tally]) -> Iterator[Rates]:

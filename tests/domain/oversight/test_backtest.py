@@ -60,10 +60,14 @@ def test_a_gap_beyond_chance_names_its_month_version_and_grade():
     assert [month.alarm for month in found.by_month] == [False, True, True, False]
 
 
-def test_a_model_that_is_right_seldom_raises_an_alarm():
-    rng, months = np.random.default_rng(0), [f"2024-{n:02}" for n in range(1, 13)]
-    years = [run(*(cohort(x, 100, rng.binomial(100, 0.1)) for x in months)) for _ in range(100)]
-    assert sum(bool(year.alarms) for year in years) < 10
+def test_a_model_that_is_right_seldom_raises_an_alarm_in_ten_years_of_months():
+    rng, months = np.random.default_rng(0), np.arange("2014-01", "2024-01", dtype="datetime64[M]")
+    kinds = {x: cohort(x, 2, 1, risk=0.5) for x in months}
+
+    def decade():
+        return ([kinds[x][side] for side in rng.integers(2, size=20)] for x in months)
+
+    assert sum(bool(run(*decade(), horizon=12).alarms) for _ in range(60)) <= 6
 
 
 @pytest.mark.parametrize("horizon", [None, 12])

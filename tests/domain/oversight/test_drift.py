@@ -12,15 +12,34 @@ STEPS = {"years_in_job": 4, "current_debt": 20_000}
 
 
 def test_a_bin_that_empties_raises_the_drift_alarm():
-    emptied = stability([50, 30, 20], [60, 40, 0])
+    emptied = stability([50, 30, 20], [60, 40, 0], 10)
     assert (emptied.psi, emptied.alarm) == (pytest.approx(0.78, abs=0.01), True)
-    assert not stability([50, 30, 20], [48, 33, 19]).alarm
+    assert not stability([50, 30, 20], [48, 33, 19], 10).alarm
 
 
 def test_an_alarm_needs_a_psi_over_a_quarter_on_30_requests():
-    under, over = (stability([5000, 5000], [n, 10_000 - n]) for n in (7350, 7400))
+    under, over = (stability([5000, 5000], [n, 10_000 - n], 10) for n in (7350, 7400))
     assert (under.psi < 0.25 < over.psi, under.alarm, over.alarm) == (True, False, True)
-    assert [stability([5000, 5000], [n, 0]).alarm for n in (29, 30)] == [False, True]
+    assert [stability([5000, 5000], [n, 0], 10).alarm for n in (29, 30)] == [False, True]
+
+
+def test_a_hundred_fields_with_no_drift_seldom_raise_an_alarm():
+    fields, rng = {f"x{n}": {"type": "number"} for n in range(100)}, np.random.default_rng(0)
+    rows = [
+        dict(zip(fields, x, strict=True)) | {"credit_line": 1000 + x[0]}
+        for x in rng.normal(size=(1000, 100)).tolist()
+    ]
+    linear = {name: spec | {"features": ["linear"]} for name, spec in fields.items()}
+    decider = Decider(read_version(books.trained({"fields": linear}, rows)))
+
+    def alarms(shift):
+        meter, values = DriftMeter(decider), rng.normal(size=(80, 100))
+        values[:, 7] += shift
+        meter.add(values)
+        return [name for name, found in meter.report().inputs.items() if found.alarm]
+
+    assert sum(bool(alarms(0)) for _ in range(200)) <= 10
+    assert alarms(1.2) == ["x7"]
 
 
 def with_terms(rows):

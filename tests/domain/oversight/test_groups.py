@@ -1,10 +1,15 @@
+import csv
+
 import numpy as np
 import pytest
+from scipy.stats import chi2_contingency, studentized_range
 
 from service.domain.errors import Invalid
+from service.domain.oversight.chance import tukey
 from service.domain.oversight.groups import group_report
-from service.domain.schema.bins import cuts_of
+from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema
+from tests.support import books
 
 SCHEMA = parse_schema({"fields": {"origin": {"type": "number", "use": "monitor"}}})
 
@@ -23,8 +28,8 @@ def groups_of(*groups):
         pytest.param((1000, 2000), (800, 2000), False, id="exactly four fifths"),
         pytest.param((1000, 2000), (0, 30), True, id="the smallest group that counts"),
         pytest.param((1000, 2000), (0, 29), False, id="one too few"),
-        pytest.param((50, 100), (36, 100), True, id="a gap of 2.02 standard errors"),
-        pytest.param((50, 100), (37, 100), False, id="a gap of 1.87 standard errors"),
+        pytest.param((50, 100), (36, 100), True, id="a gap of 2.00 standard deviations"),
+        pytest.param((50, 100), (37, 100), False, id="a gap of 1.86 standard deviations"),
     ],
 )
 def test_an_alarm_needs_a_ratio_under_four_fifths_that_is_beyond_chance(best, other, alarm):
@@ -60,20 +65,87 @@ def test_a_small_group_at_either_end_cannot_hide(others, few, span):
     assert worst.approval_rate < 0.3
 
 
-@pytest.mark.parametrize("rate", [0.1, 0.5, 0.8])
-def test_the_ends_seldom_add_an_alarm_by_chance(rate):
+SIZES = {
+    "5 of 100": [100] * 5,
+    "20 of 100": [100] * 20,
+    "20 of 30": [30] * 20,
+    "5 unequal": [30, 60, 100, 300, 1000],
+    "20 unequal": np.geomspace(30, 1000, 20).round().astype(int),
+}
+
+
+def alarm_rate(values, chances, trials=1000):
+    rng, values = np.random.default_rng(0), np.array(values, float)[:, None]
+    draws = (1.0 * (rng.random(len(values)) < chances) for _ in range(trials))
+    reports = (group_report(SCHEMA, values, x, x)["origin"] for x in draws)
+    return np.mean([any(group.alarm for group in report) for report in reports])
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.5, 0.7])
+@pytest.mark.parametrize("name", [*SIZES, "ages"])
+def test_equal_groups_raise_an_alarm_in_about_one_trial_of_twenty(name, rate):
+    sizes = SIZES.get(name, [1] * 1000)
+    assert 0.02 < alarm_rate(np.repeat(range(len(sizes)), sizes), rate) < 0.075
+
+
+@pytest.mark.parametrize(("groups", "least"), [(5, 0.9), (20, 0.8)])
+def test_one_group_at_half_the_others_rate_is_found(groups, least):
+    values = np.repeat(range(groups), 100)
+    assert alarm_rate(values, np.where(values == 2, 0.25, 0.5), 200) > least
+
+
+@pytest.mark.parametrize("groups", [2, 5, 20, 500])
+def test_the_critical_value_is_tukeys(groups):
+    expected = studentized_range.ppf(0.95, groups, np.inf) / 2**0.5
+    assert tukey(groups) == pytest.approx(expected, abs=0.002)
+
+
+def test_the_test_is_the_g_test():
+    for approved in range(12, 22):
+        table = [[approved, 30 - approved], [270, 30]]
+        g = chi2_contingency(table, correction=False, lambda_="log-likelihood").statistic
+        groups = groups_of((1, approved, 30), *((code, 270, 300) for code in range(2, 21)))
+        assert groups[0].alarm == (g > tukey(20) ** 2)
+
+
+def test_the_officers_gap_on_hmda_is_found_and_goes_once_race_is_shuffled():
+    schema, records = parse_schema(books.schema_of("hmda")), books.records_of("hmda")
+    values, approved = matrix_of(schema, records), np.array([x["approved"] for x in records], float)
+
+    def alarms(values):
+        report = group_report(schema, values, approved, approved)
+        return [(name, x.group) for name, groups in report.items() for x in groups if x.alarm]
+
+    assert alarms(values) == [("afam", "yes")]
     rng = np.random.default_rng(0)
-    added = 0
-    for _ in range(100):
-        ages, approved = rng.uniform(18, 80, 5000), rng.random(5000) < rate
-        quartiles = by_age(ages, approved, groups=cuts_of(ages, 4))
-        added += any(x.alarm for x in by_age(ages, approved)) > any(x.alarm for x in quartiles)
-    assert added < 10
+    assert not any(alarms(rng.permutation(values)) for _ in range(100))
+
+
+def test_each_race_code_of_a_modern_hmda_file_is_a_group():
+    rows = csv.DictReader(books.raw_path("hmda_modern.csv").read_text().splitlines())
+    groups = groups_of(*((x["applicant_race-1"] or "nan", int(x["approved"]), 1) for x in rows))
+    codes = [*range(1, 8), *range(21, 28), 42, 44, "missing"]
+    assert [x.group for x in groups] == list(map(str, codes))
+    assert [(x.group, x.count) for x in groups if x.alarm] == [("3", 1086)]
+
+
+def test_few_whole_values_are_codes_only_where_they_recur():
+    def first(values, times):
+        return by_age(np.repeat(values, times), [1] * len(values) * times)[0].group
+
+    assert first(range(20, 40), 5) == "20"
+    for values, times in ((range(20, 40), 4), (range(20, 41), 5), (np.arange(20, 30, 0.5), 5)):
+        assert first(values, times).startswith("up to")
+
+
+def test_rare_codes_that_have_no_order_are_not_joined():
+    groups = groups_of((1, 240, 240), (2, 240, 240), (3, 240, 240), (21, 0, 20), (22, 0, 20))
+    assert not any(x.alarm for x in groups)
 
 
 def test_splitting_the_ends_off_hides_no_gap_between_quartiles():
     ages = np.linspace(20, 80, 240)
-    approved = np.arange(240) % 10 < np.select([ages < 35, ages > 65], [6, 8], 7)
+    approved = np.arange(240) % 10 < np.select([ages < 35, ages > 65], [5, 8], 7)
     groups = by_age(ages, approved)
     assert [(x.count, x.alarm) for x in groups] == [
         (30, True), (30, True), (60, False), (60, False), (30, False), (30, False)
@@ -84,10 +156,7 @@ def test_small_groups_at_an_end_are_tested_together():
     groups = groups_of(
         *((kids, 240, 240) for kids in range(4)), *((kids, 0, 15) for kids in range(4, 8))
     )
-    assert [group.group for group in groups if group.alarm] == [
-        "over 5, up to 6",
-        "over 6, up to 7",
-    ]
+    assert [group.group for group in groups if group.alarm] == ["6", "7"]
     ages = np.linspace(20, 84, 100)
     assert by_age(ages, ages < 64)[-1].alarm
 

@@ -135,3 +135,11 @@ def test_a_small_group_is_marked_and_raises_no_alarm(live):
     assert "adverse_impact" not in books.codes(report["alarms"])
     live.batch([WEAK | {"age": 20}] * 20)
     assert "adverse_impact" in books.codes(live.get("/v1/monitoring")["alarms"])
+
+
+def test_an_application_that_is_sent_again_is_counted_but_is_no_evidence(live):
+    live.batch([APPLICANT | {"age": 60}] * 40)
+    for _ in range(4):
+        live.batch([WEAK | {"age": 20, "external_id": str(n)} for n in range(10)])
+    young, _ = live.get("/v1/monitoring")["groups"]["age"]
+    assert (young["count"], young["approval_rate"], young["alarm"]) == (40, 0, False)
