@@ -196,7 +196,9 @@ def set_policy(file: Path, expect_live: int | None, encoding: str | None) -> Non
     """Make a version of the live weights with the policy in FILE."""
     document = read_document(file, encoding)
     result = policy.change(installation(), operator(), document, live_is(expect_live))
-    if number := result.model_version:
+    if result.unchanged:
+        show(result, f"Version {result.model_version} is live with this policy. Nothing was made.")
+    elif number := result.model_version:
         advice = f"Compare it first: creditline models compare live {number}"
         show(result, f"Made version {number}. It is not live. {advice}")
     else:

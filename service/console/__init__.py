@@ -9,6 +9,7 @@ from flask import g, request
 from service.console import (
     data,
     decisions,
+    loans,
     overview,
     policy,
     repayment,
@@ -35,6 +36,7 @@ _SECTIONS = (
     decisions,
     reviews,
     repayment,
+    loans,
 )
 
 

@@ -36,6 +36,7 @@ class _SearchShape(decisions.SearchShape):
 def _asked(form: Form) -> Json:
     form.is_about(schema.current(installation()))
     given = form.texts(*_TEXTS, "cursor") | form.numbers(*_NUMBERS) | form.ticks("awaiting_review")
+    given |= form.period()
     form.check()
     return load(_SearchShape(), given)
 

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from service.console.typed import as_text, read_number, read_value
+from marshmallow import ValidationError
+
+from service.console.typed import as_text, read_number, read_share, read_value
 from service.console.words import reworded, with_labels
-from service.domain.checks import Json, paths_of
+from service.domain.checks import Json, Moment, paths_of
 from service.domain.errors import Invalid, Problem
 from service.domain.schema.fields import Field, Schema
 from service.files.cells import BadCell
@@ -40,6 +43,7 @@ class Form:
         self._readings: dict[str, str] = {}
         self._placed: list[ListedFault] = []
         self._labels: dict[str, str] = {}
+        self._groups: dict[str, str] = {}
         self.currency = "USD"
 
     def is_about(self, schema: Schema) -> None:
@@ -75,10 +79,24 @@ class Form:
             self.fault(name, str(fault))
             return None
 
-    def numbers(self, *names: str, under: str = "", shares: bool = False) -> Json:
-        reader = partial(read_number, currency=self.currency, is_share=shares)
-        found = {name: self._read_aloud(under + name, reader) for name in names}
+    def numbers(
+        self, *names: str, under: str = "", shares: bool = False, multiples: bool = False
+    ) -> Json:
+        """Shares and multiples may both be percentages. A multiple may well be 5."""
+        read = read_share if shares else partial(read_number, takes_percent=multiples)
+        found = {
+            x: self._read_aloud(under + x, partial(read, currency=self.currency)) for x in names
+        }
         return {name: number for name, number in found.items() if number is not None}
+
+    def period(self) -> Json:
+        """`since` and `until`. The page's shape refuses what is no date."""
+        ends = self.texts("since", "until")
+        with suppress(KeyError, ValidationError):
+            since, until = (str(Moment().deserialize(ends[x])) for x in ("since", "until"))
+            if since >= until:
+                self.fault("until", "Must be later than the first day, or nothing can match.")
+        return ends
 
     def value(self, name: str, field: Field) -> Any:
         return self._read_aloud(name, partial(read_value, field=field, currency=self.currency))
@@ -149,7 +167,10 @@ class Form:
         own = [x for x in self._faults if x == name or (with_parts and x.startswith(f"{name}."))]
         fault = self._worded([message for key in own for message in self._faults.pop(key)])
         if fault:
-            self._placed.append(ListedFault(name, f"{label}: {fault}"))
+            groups = [title for x, title in self._groups.items() if name.startswith(f"{x}.")]
+            self._placed.append(ListedFault(name, f"{', '.join([*groups[-1:], label])}: {fault}"))
+        if not with_parts:
+            self._groups[name] = label
         has_focus = bool(fault) and len(self._placed) == 1
         return Control(self.entered.get(name, ""), fault, self._readings.get(name, ""), has_focus)
 

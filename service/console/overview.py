@@ -5,7 +5,7 @@ from functools import partial
 import flask
 
 from service.console.pages import ON_A_PAGE, Page, download, installation, needs, refusals, render
-from service.domain.access import AuditFilters
+from service.domain.access import AuditEntry, AuditFilters
 from service.domain.checks import Text, Whole, load
 from service.domain.deciding.prediction import PredictionFilters
 from service.domain.oversight.backtest import ALARM_CODES
@@ -57,7 +57,7 @@ _monitoring_page = partial(render, "monitoring.html", default_days=DEFAULT_DAYS)
 @needs("read")
 def monitoring() -> Page:
     with refusals() as form:
-        window = form.texts("since", "until") | form.numbers("version")
+        window = form.period() | form.numbers("version")
         form.check()
         report, chart = monitor(installation(), **load(WindowShape(), window)), None
         if report.drift and report.drift.requests and report.drift.inputs:
@@ -74,10 +74,18 @@ def monitoring() -> Page:
 @needs("read")
 def report() -> Page:
     with refusals() as form:
-        period = load(PeriodShape(), form.texts("since", "until"))
+        period = load(PeriodShape(), form.period())
+        form.check()
         found = oversight_report(installation(), **period)
         return oversight_page(found), download("oversight.html")
     return _monitoring_page()
+
+
+def _address_of_subject(entry: AuditEntry) -> str | None:
+    if prediction_id := entry.detail.get("prediction_id"):
+        return flask.url_for("console.reviews.one", prediction_id=prediction_id)
+    version = entry.detail.get("version")
+    return flask.url_for("console.versions.one", name=version) if version else None
 
 
 @pages.get("/audit")
@@ -85,8 +93,9 @@ def report() -> Page:
 def audit() -> Page:
     actors, actions = actors_and_actions(installation())
     with refusals() as form:
-        chosen = form.texts("actor", "action", "since", "until")
+        chosen = form.texts("actor", "action") | form.period()
         asked = load(_AuditShape(), chosen | form.numbers("cursor"))
+        form.check()
         cursor, action = asked.pop("cursor", None), asked.pop("action", None)
         filters = AuditFilters(**asked, actions=(action,) if action else ())
         page = audit_log(installation(), ON_A_PAGE, cursor, filters)
@@ -95,6 +104,7 @@ def audit() -> Page:
             actors=actors,
             actions=actions,
             table=audit_table(page.items),
+            links=list(map(_address_of_subject, page.items)),
             filters=chosen,
             cursor=page.next,
         )

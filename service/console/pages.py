@@ -17,11 +17,10 @@ from service.domain import limits
 from service.domain.access import Caller
 from service.domain.errors import Forbidden, Problem
 from service.failures import as_problem
-from service.store.idempotency import Retry
 from service.workflows.access import sessions
 from service.workflows.guards import Guard, Subject, unchanged_since
 from service.workflows.installation import Installation
-from service.workflows.once import retry_of
+from service.workflows.once import FormRetry, retry_of
 from service.workflows.oversight.audit import last_watched_id
 
 Page = ResponseReturnValue
@@ -110,10 +109,10 @@ def refusals() -> Iterator[Form]:
         the_form().refuse(as_problem(problem, g.request_log.id))
 
 
-def retry() -> Retry | None:
+def retry() -> FormRetry | None:
     """The same for both clicks of a double click, since each form that is drawn has its own id."""
-    sent = repr((request.path, sorted(request.form.items())))
-    return retry_of(g.caller, sent, None) if request.form.get("form_id") else None
+    sent = repr((request.full_path, sorted(request.form.items())))
+    return FormRetry(*retry_of(g.caller, sent, None)) if request.form.get("form_id") else None
 
 
 def unchanged(subject: Subject) -> Guard:

@@ -18,7 +18,8 @@ from service.console.pages import (
     the_form,
     unchanged,
 )
-from service.console.rebasing import rebased
+from service.console.rebasing import conflicts, rebased
+from service.console.typed import share_text
 from service.domain.checks import Json, load, parse_json
 from service.domain.deciding.policy_validation import PolicyShape
 from service.domain.structs import as_json
@@ -40,23 +41,32 @@ def edit() -> Page:
     fields = opened.cache.decider(live.version).schema if live else schema.current(opened)
     in_force, page = as_json(live.policy if live else policy.read(opened)), Json()
     form.is_about(fields)
+    # From a link, so it is no person's spelling.
+    threshold = request.args.get("decline_above", type=float)
     if request.method != "POST":
         page = _start(form, in_force)
-    else:
+    if threshold is not None:
+        form.entered["risk.decline_above"] = share_text(threshold)
+    if request.method == "POST" and (threshold is not None or "back" in request.args):
+        # From the cut-offs, with all as it was typed. Reading it drops the empty rows.
+        policy_form.entered(form, fields)
+    elif request.method == "POST":
         with refusals():
-            mine = policy_form.entered(form, fields)
+            base = load(PolicyShape(), parse_json(form.text("base") or "{}"), "bad_form")
+            # A rule that is named after its field must not pass for a colleague's new one.
+            mine = policy_form.entered(form, fields, _rule_ids(in_force) - _rule_ids(base))
             form.check()
             if not form.text("more"):
                 return _save(mine, live)
         if form.is_stale:
-            base = load(PolicyShape(), parse_json(form.text("base") or "{}"), "bad_form")
-            policy_form.show(form, rebased(base, mine, in_force))
+            page = _rebase(form, base, mine, in_force)
             if live and (was_live := request.form.get("live", type=int)):
                 page["their_changes"] = change_table(opened.cache.version(was_live), live)
     recent = catalog.page(opened, ON_A_PAGE).items
     return render(
         "policy.html",
         **page,
+        threshold=threshold,
         live=live and live.version,
         horizon_months=live and live.horizon_months,
         base=json.encode(in_force).decode(),
@@ -68,22 +78,30 @@ def edit() -> Page:
     )
 
 
+def _rule_ids(document: Json) -> set[str]:
+    return {rule["id"] for rule in document.get("rules", ())}
+
+
+def _rebase(form: Form, base: Json, mine: Json, in_force: Json) -> Json:
+    policy_form.show(form, rebased(base, mine, in_force))
+    return {"conflicts": conflicts(base, mine, in_force)}
+
+
 def _start(form: Form, in_force: Json) -> Json:
     """Fills in the form, and returns what the page must say about that."""
-    shown, draft, cache = in_force, None, installation().cache
-    if name := form.text("draft"):
-        draft = cache.version(version_named(name))
-        # What has gone live since the draft was made must not be undone by it.
-        base = as_json(cache.version(draft.based_on).policy) if draft.based_on else in_force
-        shown = rebased(base, as_json(draft.policy), in_force)
-    # From a link, so it is no person's spelling.
-    if (threshold := request.args.get("decline_above", type=float)) is not None:
-        shown = shown | {"risk": shown.get("risk", {}) | {"decline_above": threshold}}
-    policy_form.show(form, shown)
-    return {"draft": draft, "threshold": threshold}
+    if not (name := form.text("draft")):
+        policy_form.show(form, in_force)
+        return {}
+    cache = installation().cache
+    draft = cache.version(version_named(name))
+    # What has gone live since the draft was made must not be undone by it.
+    base = as_json(cache.version(draft.based_on).policy) if draft.based_on else in_force
+    return _rebase(form, base, as_json(draft.policy), in_force) | {"draft": draft}
 
 
 def _save(document: Json, live: ModelVersion | None) -> Page:
     guard = unchanged(LIVE_VERSION if live else KEPT_POLICY)
-    made = policy.change(installation(), g.caller, document, guard, retry()).model_version
-    return go("versions.comparison", b=made) if made else go("policy.edit", kept="yes")
+    saved = policy.change(installation(), g.caller, document, guard, retry())
+    if saved.unchanged or not saved.model_version:
+        return go("policy.edit", saved="unchanged" if saved.unchanged else "kept")
+    return go("versions.comparison", b=saved.model_version)

@@ -1,17 +1,19 @@
 """The policy as a form, and the form as a policy."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from itertools import chain, count
 from typing import Any
 
 from service.console.forms import Form
-from service.console.typed import read_list, read_value
+from service.console.typed import read_list, read_value, share_text
 from service.domain import limits
 from service.domain.checks import Json, invalid
 from service.domain.deciding.policy_validation import PolicyShape
 from service.domain.schema.fields import Schema
 
 _MOST_CONTROLS = 100 * limits.RULES
+_SHARES = re.compile(r"cutoff|refer_between\..|risk\.\w+_above|grades\.\d+\.(up_to|interest_rate)")
 
 
 def show(form: Form, policy: Json) -> None:
@@ -22,21 +24,24 @@ def _controls(value: Any, path: str = "") -> Iterator[tuple[str, object]]:
     if isinstance(value, dict | list) and not path.endswith(".value"):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _controls(inner, f"{path}.{key}".lstrip("."))
+    elif _SHARES.fullmatch(path):
+        yield path, share_text(value)
     elif value is not False or path.endswith(".value"):
         yield path, "==" if value == "=" and path.endswith(".op") else value
 
 
-def entered(form: Form, schema: Schema) -> Json:
+def entered(form: Form, schema: Schema, taken_ids: Collection[str] = ()) -> Json:
     """A half-filled row stays in, so that the policy's own check refuses it."""
     if len(form.entered) > _MOST_CONTROLS:
         raise invalid({"rules": [f"A policy has at most {limits.RULES} rules."]})
     caps = [
-        form.texts("field", under=f"{row}.") | form.numbers("times", under=f"{row}.", shares=True)
+        form.texts("field", under=f"{row}.")
+        | form.numbers("times", under=f"{row}.", multiples=True)
         for row in form.rows("line.caps")
     ]
     risk = form.numbers("refer_above", "decline_above", under="risk.", shares=True)
     parts = {
-        "rules": _rules(form, schema),
+        "rules": _rules(form, schema, taken_ids),
         "refer_between": _band(form),
         "unfamiliar": form.text("unfamiliar"),
         "line": form.numbers("min", "max", "round_to", under="line.") | _present({"caps": caps}),
@@ -62,10 +67,10 @@ def _grade(form: Form, row: str) -> Json:
     return grade | form.numbers("up_to", "interest_rate", under=row, shares=True)
 
 
-def _rules(form: Form, schema: Schema) -> list[Json]:
+def _rules(form: Form, schema: Schema, taken_ids: Collection[str]) -> list[Json]:
     """One that was given no reason code is named after its first field."""
     rules = [_rule(form, row, schema) for row in form.rows("rules", preset=("op", "then"))]
-    taken = {rule.get("id") for rule in rules}
+    taken = {*taken_ids, *(rule.get("id") for rule in rules)}
     for rule in rules:
         if "id" not in rule:
             stem = rule["when"][0].get("field", "rule") if rule["when"] else "rule"

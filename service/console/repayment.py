@@ -1,9 +1,9 @@
 """What outcomes say: the back-test, and a version's cut-offs."""
 
 import flask
-from flask import g
+from flask import g, request
 
-from service.console.pages import Page, installation, needs, refusals, render
+from service.console.pages import Page, held_form, installation, needs, refusals, render, the_form
 from service.domain.checks import Json, load
 from service.domain.oversight.cutoffs import EconomicsShape
 from service.reports.repayment_charts import backtest_charts, cutoff_charts
@@ -14,6 +14,8 @@ from service.workflows.versions.catalog import version_named
 
 pages = flask.Blueprint("repayment", __name__)
 
+_ECONOMICS = ("margin", "loss_rate")
+
 
 @pages.get("/repayment")
 @needs("read")
@@ -22,7 +24,7 @@ def backtest() -> Page:
     page: Json = {"outcomes": outcomes.count(opened)}
     page["with_risk"] = live and opened.cache.version(live).risk and live
     with refusals() as form:
-        asked = form.texts("since", "until") | form.numbers("version", "months")
+        asked = form.period() | form.numbers("version", "months")
         form.check()
         found = read_backtest(opened, **load(BacktestShape(), asked))
         page |= {"alarms": found.alarms, "charts": backtest_charts(found)}
@@ -31,24 +33,32 @@ def backtest() -> Page:
 
 
 def _editor_at(threshold: float) -> str:
-    return flask.url_for("console.policy.edit", decline_above=threshold)
+    return flask.url_for(
+        "console.policy.edit", decline_above=threshold, **the_form().texts(*_ECONOMICS)
+    )
 
 
-@pages.get("/versions/<name>/cutoffs")
+@pages.route("/versions/<name>/cutoffs", methods=["GET", "POST"])
 @needs("read")
 def cutoff_page(name: str) -> Page:
+    """The policy editor posts its form here, and gets it back with the threshold."""
+    if request.method == "POST":
+        g.caller.require("admin")
     opened, live = installation(), installation().cache.live_version
     version = opened.cache.version(version_named(name))
     # The editor changes the policy on the live weights. On others a threshold means other things.
     is_live = live and opened.cache.version(live).risk == version.risk
     address_of = _editor_at if is_live and g.caller.may("admin") else None
-    page: Json = {"version": version, "live": live, "is_live": is_live}
+    held = {name: text for name, text in held_form().items() if name not in _ECONOMICS}
+    page: Json = {"version": version, "live": live, "is_live": is_live, "held": held}
     with refusals() as form:
-        economics = form.numbers("margin", "loss_rate", shares=True)
+        economics = form.numbers(*_ECONOMICS, shares=True)
         form.check()
         found = cutoffs(opened, version.version, **load(EconomicsShape(), economics))
-        form.suggest({"margin": found.margin, "loss_rate": found.loss_rate})
+        for control in _ECONOMICS:
+            form.suggest({control: getattr(found, control)})
         page |= {"found": found, "summary": best_cutoff(found), "table": cutoff_table(found)}
-        page["charts"] = list(cutoff_charts(found, address_of))
+        # A dot is a link, and cannot carry a form.
+        page["charts"] = list(cutoff_charts(found, None if held else address_of))
         page["links"] = [address_of(x.decline_above) for x in found.items if address_of]
     return render("cutoffs.html", **page)

@@ -6,6 +6,7 @@ from contextlib import suppress
 import flask
 from flask import g, request
 
+from service.console import loans
 from service.console.forms import Form
 from service.console.pages import Page, go, installation, needs, refusals, render, retry, the_form
 from service.domain.book.records import named_identity, prediction_identity
@@ -70,15 +71,8 @@ def _earlier_review(found: RecordedPrediction) -> RecordedPrediction | None:
     return decisions.last_reviewed(installation(), found.external_id, other_than=found.id)
 
 
-def _report_table(found: RecordedPrediction) -> wording.Table:
-    name = found.external_id
-    reports = outcomes.history(
-        installation(), named_identity(name) if name else prediction_identity(found.id)
-    )
-    rows = [tuple(map(wording.value, (x.as_of, x.defaulted, x.days_past_due))) for x in reports]
-    return wording.Table(
-        "Performance reports", ("As of", "Defaulted", "Days past due"), rows, text_columns=2
-    )
+def _loan_identity(found: RecordedPrediction) -> str:
+    return named_identity(name) if (name := found.external_id) else prediction_identity(found.id)
 
 
 def _own_words(found: RecordedPrediction) -> str:
@@ -112,11 +106,11 @@ def _decision_page(
         remarks=remarks,
         doubt=doubt,
         rulings=form.kept("rulings", found.ruling_count),
-        outcome=form.kept("outcome", decisions.outcome_stamp(found)),
         bounds=_BOUNDS,
         loan=found.external_id and decisions.loan_of(opened, found.external_id),
         earlier=_earlier_review(found),
-        reports=_report_table(found) if found.outcome else None,
+        history=loans.shown_history(_loan_identity(found)),
+        outcome_id=outcomes.id_of(opened, _loan_identity(found)),
         may_record=not review or reviews.may_correct(opened, g.caller, prediction_id),
         waiting=decisions.queue_length(opened) if waits else 0,
         next_id=_next_waiting(prediction_id) if waits else None,
@@ -191,18 +185,7 @@ def review(prediction_id: str) -> Page:
 def outcome(prediction_id: str) -> Page:
     remarks, found = [], decisions.read(installation(), prediction_id)
     with refusals() as form:
-        stated = form.texts("as_of") | form.numbers("days_past_due")
-        if not (form.text("defaulted") or form.text("days_past_due")):
-            form.fault("defaulted", "Choose one, or give the days past due.")
-        form.check()
-        stated |= (
-            {"external_id": found.external_id} if found.external_id else {"prediction_id": found.id}
-        )
-        stated["defaulted"] = {"yes": True, "no": False}.get(form.text("defaulted"))
-        guard = decisions.outcome_is(prediction_id, form.text("outcome"))
-        added = outcomes.add(
-            installation(), g.caller, [stated], True, retry(), guard, **form.ticks("correct")
-        )
+        added = loans.record(form, _loan_identity(found), found.external_id, found.id)
         remarks = list(added.notes)
         if added.items[0].prediction_id != prediction_id:
             remarks.append(

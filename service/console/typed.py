@@ -3,23 +3,30 @@
 import csv
 import io
 import re
+from decimal import Decimal
 from typing import Any
 
 from service.domain.checks import folded, number_fault
 from service.domain.schema.fields import Field
 from service.files.cells import BadCell, is_no_value, truth_of
+from service.files.currencies import currency as currency_named
 from service.files.numbers import NumberColumn, written
 from service.learning.terms import plain
 
 # Commas are part of numbers, so they cannot separate values.
 _SEPARATOR = ";"
+# Below this, a number is shown with an exponent.
+_TINY = 1e-12
 
 
-def read_number(text: str, currency: str, is_share: bool = False) -> int | float:
+def read_number(text: str, currency: str, takes_percent: bool = False) -> int | float:
     """As the importer reads a cell. With no column around it to settle a doubt, it asks."""
     readings, unit, likely = written(text, currency)
     if is_no_value(text) or not (readings or unit):
         raise BadCell("Must be a number, written out in digits.")
+    # The console prints amounts so. Only where a comma is the decimal mark can it mean another.
+    if "," in text and not takes_percent and currency_named(currency).home_mark == "point":
+        likely = "point"
     column = NumberColumn("fraction", currency)
     column.mark = likely if likely in readings else None
     candidates = sorted({float(reading) for reading in readings.values()})
@@ -29,10 +36,24 @@ def read_number(text: str, currency: str, is_share: bool = False) -> int | float
     number = column.read(text) or 0.0
     if fault := number_fault(number):
         raise BadCell(fault)
-    if unit == "%" and number and not is_share:
+    if unit == "%" and number and not takes_percent:
         either = f"{as_text(number)} or {as_text(candidates[0])}"
         raise BadCell(f"Write it without %, on the scale of your records: {either}.")
     return int(number) if number.is_integer() else number
+
+
+def read_share(text: str, currency: str) -> int | float:
+    """A probability or a rate. From 1 up, a bare number is more often meant as a percentage."""
+    share = read_number(text, currency, takes_percent=True)
+    if share >= 1 and written(text, currency).unit != "%":
+        meant = f"{as_text(share)}%"
+        raise BadCell(f"Do you mean {meant}? Write {meant}, or {share_text(share)} if not.")
+    return share
+
+
+def share_text(share: float) -> str:
+    """A spelling that `read_share` reads back."""
+    return as_text(share) if share < 1 else f"{Decimal(plain(share)).scaleb(2):f}%"
 
 
 def read_value(text: str, field: Field, currency: str) -> Any:
@@ -64,10 +85,9 @@ def as_text(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
+        digits = f"{Decimal(plain(value)):f}" if abs(value) >= _TINY else plain(value)
         # 1.125 could be 1125, and 1.1250 could not.
-        return plain(value) + "0" * (
-            len(written(plain(value), None).readings) > 1 and value % 1 > 0
-        )
+        return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}(?=e|$)", r"\g<0>0", digits)
     if isinstance(value, list | tuple):
         return f"{_SEPARATOR} ".join(_quoted(as_text(item)) for item in value)
     return "" if value is None else str(value)

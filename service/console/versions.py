@@ -51,6 +51,16 @@ def _listing() -> Page:
     )
 
 
+@pages.get("/promotions")
+@needs("read")
+def history() -> Page:
+    """A promotion or a rollback ends here, where a second click finds nothing to press."""
+    entries = promotions.history(installation(), ON_A_PAGE).items
+    if not entries:
+        return go("versions.every")
+    return render("switched.html", last=entries[0], history=history_table(entries))
+
+
 @pages.get("/versions/<name>")
 @needs("read")
 def one(name: str) -> Page:
@@ -122,9 +132,10 @@ def rollback() -> Page:
 def _once_confirmed(
     effect: Switch | None, switch: Callable[[Guard], Switch], is_an_edit: bool = False
 ) -> Page:
-    """Asks first if clients would be refused, or if the policy would change but by an edit."""
+    """Asks first if clients would be refused, or if more would change than the person meant."""
     form, alters_policy = the_form(), effect and effect.changes.policy and not is_an_edit
-    must_ask = effect and (alters_policy or effect.changes.fields.newly_required)
+    reverts = effect and any(x.code == "weights_reverted" for x in effect.warnings)
+    must_ask = effect and (alters_policy or reverts or effect.changes.fields.newly_required)
 
     # As a guard, the question does not come up for the second click of a double click.
     def guard(connection: Connection) -> None:
@@ -134,7 +145,7 @@ def _once_confirmed(
 
     with refusals():
         switch(guard)
-        return go("versions.every")
+        return go("versions.history")
     if not effect or not must_ask or form.is_stale:
         return _listing()
     cache, before = installation().cache, effect.previous_version
@@ -143,6 +154,7 @@ def _once_confirmed(
         "switch.html",
         effect=effect,
         alters_policy=alters_policy,
+        reverts=reverts,
         is_a_draft=cache.version(effect.live_version).based_on,
         needed=[fields[name].label for name in effect.changes.fields.newly_required],
         changes=before and change_table(cache.version(before), cache.version(effect.live_version)),

@@ -112,6 +112,9 @@ def change_table(before: ModelVersion, after: ModelVersion) -> Table:
         for kind, names in asdict(found.fields).items()
         if names
     ]
+    if before.models != after.models:
+        first, second = (f"Those of version {x.based_on or x.version}" for x in (before, after))
+        rows.append(("Weights", first, second))
     old, new = ({row[0]: row[1] for row in policy_table(v).rows} for v in (before, after))
     rows += differing_rows(old, new)
     rows += [
@@ -121,7 +124,7 @@ def change_table(before: ModelVersion, after: ModelVersion) -> Table:
     ]
     headers = ("", f"Version {before.version}", f"Version {after.version}")
     return Table(
-        "Changes to fields and policy", headers, rows, "" if rows else "There are none.", 3
+        "Changes to fields, weights and policy", headers, rows, "" if rows else "There are none.", 3
     )
 
 

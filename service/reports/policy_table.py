@@ -14,15 +14,17 @@ _Rows = Iterator[tuple[str, str]]
 
 def _of_score(version: ModelVersion) -> str:
     policy, risk = version.policy, version.policy.risk or RiskPolicy()
-    if risk.replaces_approval or (risk.strictest is not None and not version.approval):
-        return "Risk decides alone"
-    if not version.approval:
-        return "There is no approval model, so whatever no rule declines is referred"
+    stated = ""
     if band := policy.refer_between:
-        return f"Refer from a probability of {plain(band[0])} to {plain(band[1])}"
-    if policy.cutoff is not None:
-        return f"Approve from a probability of {plain(policy.cutoff)}"
-    return "Approve above 0"
+        stated = f"Refer from a probability of {plain(band[0])} to {plain(band[1])}"
+    elif policy.cutoff is not None:
+        stated = f"Approve from a probability of {plain(policy.cutoff)}"
+    idle = f". “{stated}” does nothing" * bool(stated)
+    if risk.replaces_approval or (risk.strictest is not None and not version.approval):
+        return f"Risk decides alone{idle}"
+    if not version.approval:
+        return f"There is no approval model, so whatever no rule declines is referred{idle}"
+    return stated or "Approve above 0"
 
 
 def _of_risk(policy: Policy, currency: str) -> _Rows:

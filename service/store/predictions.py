@@ -63,6 +63,8 @@ _SELECT = sa.select(
     loans.c.reports,
     *REVIEW_COLUMNS,
 ).select_from(_WITH_REVIEWS.outerjoin(loans, _HAS_LOAN))
+# With more matches than this, walking back from the newest beats sorting them all.
+_MOST_SORTED = 20_000
 _STORED_AT_ONCE = [column.name for column in _c if column is not _c.supersedes]
 
 # A prediction's columns in the table's order, as the driver takes them. The id is first.
@@ -186,7 +188,7 @@ def newest_ids(
     own_ids = ((_c.external_id, filters.external_id), (_c.subject_id, filters.subject_id))
     narrow = [column == wanted for column, wanted in own_ids if wanted]
     if start := filters.id_begins:
-        narrow.append(_c.id.in_(sa.union(*(_beginning(x, start) for x in ("id", "external_id")))))
+        narrow.append(_id_begins(connection, start))
     if filters.awaiting_review:
         narrow.append(_WAITS)
     if moment := filters.reviewed_since:
@@ -218,10 +220,33 @@ def newest_ids(
     return list(islice(heapq.merge(*runs, reverse=True), limit))
 
 
-def _beginning(name: str, start: str) -> sa.Select[tuple[str]]:
-    """As a range, which reads the column's index."""
+def _id_begins(connection: Connection, start: str) -> sa.ColumnElement[bool]:
+    """Its own id or its application's, in any case."""
+    starts = [("id", start.lower()), *(("external_id", x) for x in _spellings(connection, start))]
     own = predictions.alias().c
-    return sa.select(own.id).where(own[name] >= start, own[name] < start + chr(sys.maxunicode))
+    matches = sa.union_all(*(sa.select(own.id).where(_begins(own[n], x)) for n, x in starts))
+    if connection.execute(matches.offset(_MOST_SORTED).limit(1)).first():
+        return sa.or_(*(_begins(_c[name] + "", x) for name, x in starts))
+    return _c.id.in_(matches)
+
+
+def _spellings(connection: Connection, start: str) -> list[str]:
+    """Those in use. No index folds case, so this walks the one there is, a letter at a time."""
+
+    def is_used(text: str) -> bool:
+        first = sa.select(_c.external_id).where(_begins(_c.external_id, text))
+        return connection.scalar(first.order_by(_c.external_id).limit(1)) is not None
+
+    found = [""]
+    for letter in start:
+        cases = {letter, letter.lower(), letter.upper()}
+        found = [x + case for x in found for case in cases if len(cases) == 1 or is_used(x + case)]
+    return found
+
+
+def _begins(column: sa.ColumnElement[str], start: str) -> sa.ColumnElement[bool]:
+    """As a range, which reads the column's index and has no wildcards."""
+    return (column >= start) & (column < start + chr(sys.maxunicode))
 
 
 def _granted_between(

@@ -3,18 +3,34 @@
 import hashlib
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import orjson
 
 from service.domain.access import Caller
 from service.domain.errors import Conflict, Invalid
-from service.store import idempotency, state
+from service.store import audit, idempotency, state
 from service.store.database import Connection
 from service.store.idempotency import Retry
 
 Receipt = TypeVar("Receipt")
+
+_SECOND_CLICK_SECONDS = 10
+
+
+class FormRetry(Retry):
+    """A person's form. Only a second click gets the first one's receipt.
+
+    A program that retries asks what became of its request. A person who goes back and sends a form
+    again expects it to hold now, and an old receipt would pass for that.
+    """
+
+
+class _FormReceipt(msgspec.Struct):
+    receipt: Any
+    at: float
+    last_audit_id: int
 
 
 def retry_of(caller: Caller, key: str, asked: object) -> Retry:
@@ -40,7 +56,20 @@ def earlier(
         raise Conflict(
             "idempotency_conflict", "This Idempotency-Key was used for a different request."
         )
+    if isinstance(retry, FormRetry):
+        receipt = _of_a_second_click(connection, msgspec.convert(receipt, _FormReceipt), now)
     return msgspec.convert(receipt, kind)
+
+
+def _of_a_second_click(connection: Connection, first: _FormReceipt, now: float) -> Any:
+    if now - first.at > _SECOND_CLICK_SECONDS or audit.last_id(connection) != first.last_audit_id:
+        raise Conflict(
+            "changed_meanwhile",
+            f"This form was carried out at {time.strftime('%H:%M', time.gmtime(first.at))} UTC. "
+            "Nothing was done this time, since things may have changed. "
+            "See how they stand now, and send it again if you still want it.",
+        )
+    return first.receipt
 
 
 def once(
@@ -54,6 +83,9 @@ def once(
     now = time.time()
     if (receipt := earlier(connection, retry, kind, now)) is None:
         receipt = change()
-        if retry:
+        if isinstance(retry, FormRetry):
+            kept = _FormReceipt(receipt, time.time(), audit.last_id(connection))
+            idempotency.claim(connection, retry, kept, now)
+        elif retry:
             idempotency.claim(connection, retry, receipt, now)
     return receipt

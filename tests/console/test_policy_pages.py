@@ -1,6 +1,8 @@
 import pytest
 
 from tests.support import books
+from tests.support.api import APPLICANT
+from tests.support.html_tables import tables_of
 from tests.support.visitor import Visitor
 
 SAVE = "Save and see the effect"
@@ -22,6 +24,7 @@ LIST = {"rules.0.when.0.field": "years_in_job", "rules.0.when.0.op": "in"}
         ({"line.caps.0.field": "annual_income"}, "line.caps.0.times", "Fill this in"),
         ({"line.min": "900", "line.max": "800"}, "line.min", "Is above the largest line"),
         ({"line.max": "4.500"}, "line.max", "Write 4.5 or 4500"),
+        ({"cutoff": "60"}, "cutoff", "Do you mean 60%?"),
         ({"refer_between.1": "0.7"}, "refer_between.0", "both ends"),
         ({"refer_between.0": "70%", "refer_between.1": "0,3"}, "refer_between", "must be below"),
         (LIST | {"rules.0.when.0.value": "50,000"}, "rules.0.when.0.value", "semicolons"),
@@ -46,13 +49,16 @@ def test_an_untouched_form_gives_the_same_policy(new_api):
         "rules": [RULE | {"when": tests, "reason": 'A "quoted"; reason'}],
         "refer_between": [0, 0.625],
         "unfamiliar": "refer",
-        "line": {"min": 0, "max": 12.345, "caps": [{"field": "annual_income", "times": 1.125}]},
-        "risk": {"decline_above": 0.2, "replaces_approval": True},
-        "grades": [{"name": "1.0", "up_to": 0.1, "interest_rate": 0.129}, {"name": "B"}],
+        "line": {"min": 0, "max": 12.345, "caps": [{"field": "annual_income", "times": 0.00005}]},
+        "risk": {"decline_above": 1, "replaces_approval": True},
+        "grades": [
+            {"name": "1.0", "up_to": 0.1, "interest_rate": 0.129},
+            {"name": "B", "interest_rate": 6.9},
+        ],
     }
     lender.set_policy(policy)
-    Visitor(lender).open("/policy").press("Add more rows").press(SAVE)
-    assert lender.get("/v1/models/3")["policy"] == policy
+    page = Visitor(lender).open("/policy").press("Add more rows").press(SAVE)
+    assert ("no version was made" in page.text, len(lender.everything("/v1/models"))) == (True, 2)
 
 
 def test_a_fault_follows_its_rule_when_another_is_removed(lender, admin):
@@ -62,6 +68,7 @@ def test_a_fault_follows_its_rule_when_another_is_removed(lender, admin):
         ["rules.0.when.0.value"],
         "other",
     )
+    assert "Rule 1 (other), Value: Fill this in" in page.text
 
 
 def test_a_draft_reopens_on_top_of_what_has_gone_live(lender, admin):
@@ -129,9 +136,80 @@ def test_two_admins_new_rules_on_one_field_both_stay(lender, admin):
     stale = admin.open("/policy")
     stale.press(SAVE, typed | {"rules.0.when.0.value": 35000}).press("Promote version 2")
     told = stale.press(SAVE, typed | {"rules.0.when.0.value": 20000, "rules.0.then": "refer"})
-    told.press(SAVE, {"rules.1.id": ""})
+    told.press(SAVE)
     rules = lender.get("/v1/models/3")["policy"]["rules"]
     assert [(x["id"], x["then"]) for x in rules] == [
         ("current_debt", "decline"),
         ("current_debt_2", "refer"),
     ]
+
+
+def test_a_conflict_is_shown_before_saving_and_on_reopening_a_draft(lender, admin):
+    lender.set_policy({"rules": [RULE], "refer_between": [0.3, 0.7]})
+    typed = {"rules.0.id": "owed", "refer_between.0": "0.2"}
+    page = admin.open("/policy")
+    draft = admin.open("/policy").press(SAVE, typed)
+    lender.set_policy({"rules": [RULE | {"then": "refer"}], "refer_between": [0.3, 0.8]})
+    for told in (page.press(SAVE, typed), draft.follow("Edit this policy")):
+        [(name, row)] = tables_of(told.html)["Conflicts"].items()
+        assert (name, row["Yours"]) == ("Rule debt", "Removed, or renamed")
+        assert "then: refer" in row["In force now"]
+        assert [told.values(SAVE)[f"refer_between.{end}"] for end in "01"] == ["0.2", "0.8"]
+    assert len(lender.everything("/v1/models")) == 4
+
+
+def test_a_draft_from_before_a_retrain_asks_and_offers_the_live_weights(lender, admin):
+    lender.put("/v1/policy", {"line": {"max": 9000}})
+    lender.retrain(promote=True, holdout=0.5)
+    asked = admin.open("/versions/2").press("Promote version 2")
+    assert "back to the weights of version 1, from those of version 3" in asked.text
+    assert "Weights Those of version 3 Those of version 1" in asked.text
+    asked.follow("Put its edits on top of the live version").press(SAVE).press("Promote version 4")
+    live = lender.get("/v1/models/live")
+    assert (live["based_on"], live["policy"]) == (3, {"line": {"max": 9000}})
+
+
+def test_confirming_again_after_a_rollback_is_told_and_can_then_be_done(lender, admin):
+    lender.retrain(promote=True, holdout=0.5)
+    asked = admin.open("/versions/1").press("Promote version 1")
+    for _ in range(2):
+        assert "admin promoted version 1" in asked.press("Promote it anyway").text
+    lender.post("/v1/admin/rollback")
+    told = asked.press("Promote it anyway")
+    assert (told.status, "Nothing was done this time" in told.text) == (409, True)
+    told.follow("Version 1").press("Promote version 1").press("Promote it anyway")
+    assert [x["version"] for x in lender.everything("/v1/promotions")] == [1, 2, 1, 2, 1]
+
+
+def test_an_erasure_that_is_sent_again_later_does_not_pass_for_done(lender, admin, later):
+    sent, typed = APPLICANT | {"external_id": "A"}, {"external_id": "A", "force": "on"}
+    lender.predict(sent)
+    page = admin.open("/data")
+    page.press("Erase for good", typed)
+    answer = lender.predict(sent)
+    later(60)
+    told = page.press("Erase for good", typed)
+    assert (told.status, "Erased." in told.text) == (409, False)
+    told.press("Erase for good")
+    lender.recorded(answer, 410)
+
+
+def test_what_was_typed_survives_the_trip_to_the_cut_offs(new_api):
+    lender, there = new_api().with_repaid_book(), "See what each cut-off would earn"
+    lender.put("/v1/policy", {"line": {"max": 9000}})
+    admin = Visitor(lender)
+    typed = {"grades.0.name": "A", "grades.0.interest_rate": "6.9"}
+    typed |= {"line.caps.0.times": "5", "line.caps.0.field": "annual_income"}
+    page = admin.open("/policy?draft=2").press(there, typed).press("Show", {"margin": "5"})
+    assert "Do you mean 5%?" in page.faults["margin"]
+    page = page.press("Show", {"margin": "5%"}).press("Back to the policy").press(there)
+    page = page.press("0.2").press(SAVE)
+    assert (list(page.faults), page.values(SAVE)["margin"]) == (["grades.0.interest_rate"], "5%")
+    page.press(SAVE, {"grades.0.interest_rate": "6.9%"})
+    assert lender.get("/v1/models/3")["policy"] == {
+        "line": {"max": 9000, "caps": [{"field": "annual_income", "times": 5}]},
+        "risk": {"decline_above": 0.2},
+        "grades": [{"name": "A", "interest_rate": 0.069}],
+    }
+    linked = admin.open("/versions/1/cutoffs?margin=0.15").follow("0.2")
+    assert "earns 0.15 times" in linked.press(there).text

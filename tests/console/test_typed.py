@@ -3,12 +3,11 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import service
-from service.console.rebasing import rebased
-from service.console.typed import as_text, read_list, read_number
+from service.console.typed import as_text, read_list, read_number, read_share, share_text
 from service.console.words import reworded, with_labels
 from service.files.cells import BadCell
 
@@ -50,29 +49,42 @@ def test_a_doubtful_number_is_refused(text, fault):
 
 
 def test_a_share_may_be_a_percentage():
-    assert [read_number(x, "USD", is_share=True) for x in ("12,9%", "4.125%")] == [0.129, 0.04125]
+    assert [read_share(x, "USD") for x in ("12,9%", "4.125%")] == [0.129, 0.04125]
 
 
-@given(st.floats(-1e15, 1e15) | st.integers(-(10**6), 10**6).map(lambda n: n / 1000))
-def test_a_number_that_a_control_shows_reads_back_the_same(number):
-    assert read_number(as_text(number), "KWD") == number
+@pytest.mark.parametrize(("text", "hint"), [("6.9", "690%"), ("5", "500%"), ("1", "100%")])
+def test_a_bare_share_from_1_up_is_asked_about(text, hint):
+    with pytest.raises(BadCell, match=f"Do you mean {text}%.*or {hint} if not"):
+        read_share(text, "USD")
+    assert read_share(hint, "USD") == float(text)
+
+
+def test_a_comma_groups_thousands_where_the_currency_is_written_so():
+    assert [read_number(x, "USD") for x in ("62,000", "4,5", "0,125")] == [62000, 4.5, 0.125]
+    for asked in (("62.000", "USD"), ("62,000", "EUR"), ("1,125", "USD", True)):
+        with pytest.raises(BadCell, match="two ways"):
+            read_number(*asked)
+
+
+NUMBERS = st.floats(-1e15, 1e15) | st.builds(
+    "{}e{}".format, st.integers(-99_999, 99_999), st.integers(-20, 9)
+).map(float)
+
+
+@settings(max_examples=500)
+@given(NUMBERS, st.sampled_from(["USD", "EUR", "KWD", "JPY"]))
+@example(0.00005, "USD")
+@example(1.125e-50, "USD")
+def test_a_number_that_a_control_shows_reads_back_the_same(number, currency):
+    assert read_number(as_text(number), currency) == number
+    assert read_share(share_text(number), currency) == number
+    items = read_list(as_text([number, 2]), of_numbers=True)
+    assert [read_number(x, currency) for x in items] == [number, 2]
 
 
 @given(st.lists(st.text(' ;,"ab', min_size=1).map(str.strip).filter(bool), min_size=1))
 def test_a_list_that_a_control_shows_reads_back_the_same(items):
     assert read_list(as_text(items)) == items
-
-
-def test_edits_are_carried_onto_a_colleagues():
-    a, b, c = ({"id": name, "then": "refer"} for name in "abc")
-    base = {"rules": [a, b], "cutoff": 0.5, "unfamiliar": "score"}
-    mine = {"rules": [a | {"then": "decline"}, b], "cutoff": 0.6, "line": {"max": 9}}
-    theirs = base | {"rules": [a, c], "cutoff": 0.7, "line": {"min": 1}}
-    assert rebased(base, mine, theirs) == {
-        "rules": [mine["rules"][0], c],
-        "cutoff": 0.6,
-        "line": {"min": 1, "max": 9},
-    }
 
 
 def _messages(folder):
@@ -107,10 +119,3 @@ def test_a_users_own_text_is_not_reworded():
         reworded("That is --approved 'Officer'\"'\"'s call=Yes'.")
         == "That is “Officer's call=Yes” under “The decision”."
     )
-
-
-def test_edits_to_different_grades_both_stay():
-    def grades(rate, line):
-        return {"grades": [{"name": "A", "interest_rate": rate}, {"name": "B", "max_line": line}]}
-
-    assert rebased(grades(0.1, 9000), grades(0.2, 9000), grades(0.1, 3000)) == grades(0.2, 3000)

@@ -4,7 +4,8 @@ from playwright.sync_api import expect
 
 from tests.support import books
 from tests.support.api import APPLICANT
-from tests.support.browser import PHONE
+from tests.support.browser import DESKTOP, PHONE
+from tests.support.tour import MODEL, RECORDS
 
 REFER_ALL = {"refer_between": [0, 1]}
 
@@ -51,7 +52,7 @@ def test_a_double_click_makes_one_change(console, serve, new_database):
     console.press_twice("Train a version")
     console.shows("Version 2 went live")
     console.open("Policy")
-    console.fill({"Refer from probability": 0, "Refer up to probability": 1})
+    console.fill({"Refer from probability": 0, "Refer up to probability": "100%"})
     console.press_twice("Save and see the effect")
     console.press_twice("Promote version 3")
     console.shows("History")
@@ -70,6 +71,33 @@ def test_a_double_click_makes_one_change(console, serve, new_database):
     assert (server.predict()["model_version"], console.page.get_by_role("alert").count()) == (2, 0)
 
 
+def test_a_second_click_on_the_next_page_changes_nothing(console, serve, new_database):
+    server = serve(new_database("sqlite"), "--no-trainer", workers=1)
+    server.post("/v1/admin/models/import", MODEL, 201)
+    server.post("/v1/admin/models/import", MODEL, 201)
+    server.promote(1)
+    console.sign_in(server)
+    for width in (PHONE, DESKTOP):
+        console.page.set_viewport_size({"width": width, "height": 800})
+        console.page.goto(f"{server.url}/versions/2")
+        console.press_again_on_the_next_page("Promote version 2")
+        console.shows("admin promoted version 2")
+        console.page.goto(f"{server.url}/versions/1")
+        console.press_again_on_the_next_page("Promote version 1", then="Promote it anyway")
+        console.shows("Nothing has changed yet")
+        console.open("Versions")
+        console.press_again_on_the_next_page("Roll back to version 1")
+        console.shows("admin rolled back to version 1")
+    assert [x["version"] for x in server.everything("/v1/promotions")] == [1, 2, 1, 2, 1]
+
+    server.post("/v1/applicants", RECORDS[:1], 201)
+    console.open("Data")
+    console.press_again_on_the_next_page("Train a version", then="Cancel the job")
+    # The page reloads itself, and from then on its button is free at once.
+    expect(console.page.locator("body.reloaded")).to_contain_text("Training is queued")
+    assert console.page.evaluate("document.getAnimations().length") == 0
+
+
 def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database, tmp_path):
     server = serve(new_database("postgresql")).with_small_book()
     ana, ben = new_console(), new_console()
@@ -79,7 +107,7 @@ def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database,
     ana.open("Policy")
     ana.fill({"Largest": 9000})
     ben.open("Policy")
-    ben.fill({"Round down to": 100})
+    ben.fill({"Round down to": 100, "Largest": 8000})
     ben.press("Save and see the effect")
     ben.shows("What would change")
     ben.page.go_back()
@@ -87,8 +115,10 @@ def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database,
     ben.page.go_forward()
     ben.press("Promote version 2")
     ben.shows("History")
+    ben.open("Versions")
     ana.press("Save and see the effect")
-    ana.shows("Ben promoted version 2", "policy-stale")
+    ana.shows("Ben promoted version 2")
+    ana.shows("The largest line", "policy-stale")
     ana.press("Save and see the effect")
     ana.press("Promote version 3")
     ana.shows("History")

@@ -48,13 +48,19 @@ class Console:
     def open(self, section):
         self.page.get_by_role("navigation").get_by_role("link", name=section).click()
 
+    def settle(self):
+        """Skips the moment for which a new page holds its buttons back."""
+        self.page.wait_for_load_state()
+        self.page.evaluate("document.getAnimations().forEach(x => x.finish())")
+
     def press(self, name, role="button"):
+        self.settle()
         self.page.get_by_role(role, name=name, exact=True).first.click()
 
     def press_twice(self, name):
         """The second click comes while the reply to the first is on its way."""
         button, posts = self.page.get_by_role("button", name=name, exact=True).first, []
-        self.page.wait_for_load_state()
+        self.settle()
         button.scroll_into_view_if_needed()
         box = button.bounding_box()
         self.page.on("request", lambda sent: sent.method == "POST" and posts.append(sent))
@@ -70,6 +76,25 @@ class Console:
             network.send("Network.emulateNetworkConditions", slow | {"latency": 0})
         network.detach()
         assert len(posts) == 2
+
+    def press_again_on_the_next_page(self, name, then=None):
+        """The second click falls on the same spot, or on the next page's button `then`."""
+
+        def middle(words):
+            button = self.page.get_by_role("button", name=words, exact=True).first
+            box = button.evaluate("e => (e.scrollIntoView(false), e.getBoundingClientRect())")
+            return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+        self.settle()
+        spot = middle(name)
+        with self.page.expect_navigation():
+            self.page.mouse.click(*spot)
+        # However slow the machine, the page is as it would be 450 ms after it came.
+        self.page.evaluate(
+            "document.getAnimations().forEach(x => (x.pause(), x.currentTime = 450))"
+        )
+        self.page.mouse.click(*(middle(then) if then else spot))
+        self.page.wait_for_timeout(200)
 
     def control(self, label):
         return self.page.get_by_label(label, exact=True).last

@@ -75,9 +75,14 @@ class Shown:
 
 class Visitor:
     def __init__(self, api, key=ADMIN_KEY):
-        transport = httpx.WSGITransport(api.app)
         self.http = httpx.Client(
-            transport=transport, base_url=api.http.base_url, follow_redirects=True
+            transport=httpx.WSGITransport(api.app) if hasattr(api, "app") else None,
+            base_url=api.http.base_url,
+            follow_redirects=True,
+            timeout=60,
+            trust_env=False,
+            # Each request to a server may then reach another worker.
+            limits=httpx.Limits(max_keepalive_connections=0),
         )
         self.open("/").press("Sign in", {"key": key})
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from service.domain.structs import Amount
+from service.domain.structs import Amount, as_json
 
 
 class Condition(Struct, frozen=True):
@@ -71,5 +71,14 @@ class Policy(Struct, frozen=True, omit_defaults=True):
         has_threshold = self.risk is not None and self.risk.strictest is not None
         return ["risk"] * has_threshold + ["grades"] * bool(self.grades)
 
+    def says_the_same_as(self, other: "Policy") -> bool:
+        return _without_blanks(as_json(self)) == _without_blanks(as_json(other))
+
     def grade_named(self, name: str | None) -> Grade | None:
         return next((grade for grade in self.grades or () if grade.name == name), None)
+
+
+def _without_blanks(section: dict[str, Any]) -> dict[str, Any]:
+    """An empty list, an empty section and a flag that is off all stand for a key left out."""
+    parts = {key: _without_blanks(x) if isinstance(x, dict) else x for key, x in section.items()}
+    return {key: x for key, x in parts.items() if x is not False and x not in ({}, [], ())}

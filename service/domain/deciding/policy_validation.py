@@ -1,7 +1,9 @@
 """What makes a lending policy valid."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from marshmallow import fields, validate
@@ -22,7 +24,9 @@ from service.domain.checks import (
 )
 from service.domain.deciding.policy import Condition, Grade, LinePolicy, Policy, RiskPolicy, Rule
 from service.domain.deciding.rules import OPERATORS, ConditionTest
+from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
+from service.domain.structs import as_json
 
 _PROBABILITY = validate.Range(0, 1)
 _POSITIVE = validate.Range(min=0, min_inclusive=False)
@@ -79,7 +83,10 @@ class PolicyShape(Shape):
 
 
 def parse_policy(given: object, schema: Schema) -> Policy:
-    policy = load_as(Policy, PolicyShape(), given, "invalid_policy")
+    try:
+        policy = load_as(Policy, PolicyShape(), given, "invalid_policy")
+    except Invalid as problem:
+        raise _naming_rules(problem, given) from None
     check_policy(policy, schema)
     return policy
 
@@ -90,7 +97,20 @@ def check_policy(policy: Policy, schema: Schema) -> None:
     for place, fault in _faults(policy, schema):
         errors.setdefault(place, []).append(fault)
     if errors:
-        raise invalid(errors, "invalid_policy")
+        raise _naming_rules(invalid(errors, "invalid_policy"), as_json(policy))
+
+
+def _naming_rules(problem: Invalid, document: Any) -> Invalid:
+    """Errors are keyed by a rule's place in the list, and people know it by its id."""
+
+    def named(place: re.Match[str]) -> str:
+        try:
+            return f"{place[0]} (rule {shown(document['rules'][int(place[1])]['id'])})"
+        except (LookupError, TypeError):
+            return place[0]
+
+    detail = re.sub(r"\brules\.(\d+)[\w.]*(?=: )", named, problem.detail)
+    return Invalid(problem.code, detail, problem.errors)
 
 
 def _faults(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
@@ -144,6 +164,18 @@ def _grade_faults(grades: Sequence[Grade], line: LinePolicy) -> Iterator[tuple[s
 def check_has_risk_model(policy: Policy, has_one: bool) -> None:
     if not has_one and (keys := policy.keys_that_need_risk):
         fault = "Needs a risk model, and this version has none. Import outcomes, and train again."
+        raise invalid({key: [fault] for key in keys}, "invalid_policy")
+
+
+def check_has_approval_model(policy: Policy, before: Policy, has_one: bool) -> None:
+    """What a retrain carried over may stay, for a later version that has such a model again."""
+    keys = [
+        key
+        for key in ("cutoff", "refer_between")
+        if getattr(policy, key) not in (None, getattr(before, key))
+    ]
+    if keys and not has_one:
+        fault = "Would do nothing, since this version has no approval model. Set a risk threshold."
         raise invalid({key: [fault] for key in keys}, "invalid_policy")
 
 

@@ -1,6 +1,6 @@
 """What differs between two versions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
@@ -16,6 +16,7 @@ from service.domain.schema.document import DerivedSpec, FieldSpec
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json, recast
 from service.domain.training.train import TrainedScorecard
+from service.domain.versions.version import ModelVersion, VersionSummary, lineages
 
 Value = TypeVar("Value")
 
@@ -144,6 +145,20 @@ def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[No
     parts += [f"changes {listed(replaced)}"] * bool(replaced)
     detail = f"This {' and '.join(parts)} of the policy that was in force."
     return (warning("policy_dropped", detail),) if parts else ()
+
+
+def weight_warnings(
+    live: int | None, promoted: ModelVersion, summaries: Iterable[VersionSummary]
+) -> tuple[Notice, ...]:
+    """A draft is promoted for its policy, so any weights but the live ones come as a surprise."""
+    first = lineages(summaries)
+    own, in_force = first[promoted.version], first[live or promoted.version]
+    if own == in_force or (own > in_force and not promoted.based_on):
+        return ()
+    detail = f"This goes back to the weights of version {own}, from those of version {in_force}."
+    if promoted.based_on:
+        detail += " To keep the live weights, make the policy's edits on the live version."
+    return (warning("weights_reverted", detail),)
 
 
 def changes_with_weights(before: TrainedScorecard, after: TrainedScorecard) -> ChangesWithWeights:

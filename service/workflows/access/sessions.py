@@ -11,12 +11,13 @@ SESSION_HOURS = 12
 
 
 def sign_in(installation: Installation, secret: str, earlier: str = "") -> str:
-    """The browser's `earlier` token stays if it stands for this key, for its other tabs' sake."""
+    """Ends the browser's `earlier` session, unless that is this key's and other tabs need it."""
     authenticate(installation, secret).require("read", "The console")
     token = secrets.token_urlsafe(32)
     with installation.database.write() as connection:
         if keys.session_secret_hash(connection, hashed(earlier)) == hashed(secret):
             return earlier
+        keys.drop_session(connection, hashed(earlier))
         keys.add_session(connection, hashed(token), hashed(secret), SESSION_HOURS * 3600)
     return token
 

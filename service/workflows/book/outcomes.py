@@ -1,8 +1,11 @@
 """Outcomes: reporting them one or a few at a time, and reading them."""
 
+import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from service.domain import limits
 from service.domain.access import Caller
@@ -10,13 +13,13 @@ from service.domain.book.loans import IncomingReport
 from service.domain.book.outcomes import ListedOutcome, ListedReport, OutcomeShape
 from service.domain.book.records import RecordCounts, named_identity, prediction_identity
 from service.domain.checks import invalid
-from service.domain.errors import Erased, NotFound, TooLarge
+from service.domain.errors import Conflict, Erased, NotFound, TooLarge
 from service.domain.notices import Notice
 from service.domain.schema.applicants import load_rows
 from service.domain.structs import recast
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
-from service.store import audit, loans, predictions, state
+from service.store import audit, loans, predictions
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.store.paging import Page, page_of
@@ -128,22 +131,61 @@ def _identity_of(connection: Connection, outcome_id: int) -> str:
     return next(iter(found))
 
 
-def history(installation: Installation, loan: int | str) -> list[ListedReport]:
-    """Of the loan with this outcome's id, or this identity. By day, with the undated ones last."""
-    with installation.database.snapshot() as connection:
-        identity = loan if isinstance(loan, str) else _identity_of(connection, loan)
-        stored = loans.by_identity(connection, [identity]).get(identity)
+def _reports(connection: Connection, loan: int | str) -> list[ListedReport]:
+    identity = loan if isinstance(loan, str) else _identity_of(connection, loan)
+    stored = loans.by_identity(connection, [identity]).get(identity)
     reports = sorted(
         stored.content.reports if stored else (), key=lambda x: (not x.as_of, x.as_of or "")
     )
     return [ListedReport(*report) for report in reports]
 
 
-def delete(installation: Installation, caller: Caller, outcome_id: int) -> None:
-    with installation.database.write() as connection:
-        state.lock(connection)
+def history(installation: Installation, loan: int | str) -> list[ListedReport]:
+    """Of the loan with this outcome's id, or this identity. By day, with the undated ones last."""
+    with installation.database.snapshot() as connection:
+        return _reports(connection, loan)
+
+
+def read(installation: Installation, outcome_id: int) -> ListedOutcome:
+    with installation.database.snapshot() as connection:
+        identity = _identity_of(connection, outcome_id)
+        return loans.by_id(connection, [outcome_id])[identity]
+
+
+def id_of(installation: Installation, identity: str) -> int | None:
+    with installation.database.read() as connection:
+        found = loans.by_identity(connection, [identity]).get(identity)
+    return found.id if found else None
+
+
+def stamp_of(reports: Sequence[ListedReport]) -> str:
+    return hashlib.sha256(msgspec.json.encode(reports)).hexdigest()
+
+
+def reports_are(loan: int | str, stamp: str) -> Guard:
+    def guard(connection: Connection) -> None:
+        if stamp_of(_reports(connection, loan)) != stamp:
+            detail = "This loan's history has changed since you opened it. Nothing was done."
+            raise Conflict("changed_meanwhile", detail)
+
+    return guard
+
+
+def delete(
+    installation: Installation,
+    caller: Caller,
+    outcome_id: int,
+    guard: Guard = unguarded,
+    retry: Retry | None = None,
+) -> None:
+    def change() -> bool:
+        guard(connection)
         LOANS.delete(connection, [_identity_of(connection, outcome_id)])
         audit.add(connection, caller, "outcome_deleted", outcome_id=outcome_id)
+        return True
+
+    with installation.database.write() as connection:
+        once(connection, retry, bool, change)
     installation.database.flush_log()
 
 

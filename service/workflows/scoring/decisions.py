@@ -15,14 +15,13 @@ from service.domain.deciding.explanation import BY_AN_OFFICER, explain
 from service.domain.deciding.prediction import Prediction, PredictionFilters, RecordedPrediction
 from service.domain.deciding.replay import Replay, replay
 from service.domain.deciding.review_validation import held_to_policy
-from service.domain.errors import Conflict, Erased, NotFound
+from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.domain.schema.matrix import matrix_of
 from service.files.writer import csv_text, recorded_cells, recorded_columns
 from service.store import applications, predictions, schemas, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
-from service.workflows.guards import Guard
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
 
@@ -120,19 +119,6 @@ def loan_of(installation: Installation, external_id: str) -> RecordedPrediction 
     with installation.database.read() as connection:
         found = applications.read(connection, [external_id]).get(external_id)
     return read(installation, found.approval_id) if found and found.approval_id else None
-
-
-def outcome_stamp(prediction: RecordedPrediction) -> str:
-    return f"{found.defaulted} {found.as_of}" if (found := prediction.outcome) else ""
-
-
-def outcome_is(prediction_id: str, stamp: str) -> Guard:
-    def guard(connection: Connection) -> None:
-        if outcome_stamp(existing(connection, prediction_id)) != stamp:
-            detail = "This loan's outcome has changed since you opened it. Yours was not recorded."
-            raise Conflict("changed_meanwhile", detail)
-
-    return guard
 
 
 def explained(

@@ -7,7 +7,11 @@ from msgspec import Struct
 from service.domain.access import Caller
 from service.domain.book.arrays import read_book
 from service.domain.deciding.policy import Policy
-from service.domain.deciding.policy_validation import check_policy, parse_policy
+from service.domain.deciding.policy_validation import (
+    check_has_approval_model,
+    check_policy,
+    parse_policy,
+)
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.training.policy_effect import MOST_GROUP_RECORDS, under_policy
@@ -27,6 +31,8 @@ class SavedPolicy(Struct, frozen=True):
 
     model_version: int | None
     policy: Policy
+    # The policy was in force already. No version is made, and `model_version` is the live one.
+    unchanged: bool = False
 
 
 def in_force(connection: Connection) -> Policy:
@@ -68,14 +74,21 @@ def change(
 ) -> SavedPolicy:
     drafts = Drafts()
 
-    def draft(live: ModelVersion) -> TrainedScorecard:
-        return drafts.of(connection, live, parse_policy(document, Schema(live.schema)))
+    def draft(live: ModelVersion) -> TrainedScorecard | None:
+        """None if it would be the live version over again."""
+        wanted = parse_policy(document, Schema(live.schema))
+        check_has_approval_model(wanted, live.policy, bool(live.approval))
+        # A version of the first format gets its rounding and its groups from a new draft.
+        is_same = wanted.says_the_same_as(live.policy) and live.report.groups_after_policy
+        return None if is_same else drafts.of(connection, live, wanted)
 
     def save() -> SavedPolicy:
         guard(connection)
         if live := versions.live(connection):
+            if not (drafted := draft(live)):
+                return SavedPolicy(live.version, live.policy, unchanged=True)
             note = f"The weights of version {live.version} with a new policy"
-            made = catalog.add(connection, caller, draft(live), "policy", note, live.version)
+            made = catalog.add(connection, caller, drafted, "policy", note, live.version)
             saved = SavedPolicy(made.version, made.policy)
         else:
             saved = SavedPolicy(None, parse_policy(document, schemas.current(connection)))

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from service.domain.access import Caller
 from service.domain.checks import listed
 from service.domain.errors import Conflict, Invalid
@@ -9,7 +11,13 @@ from service.domain.events import VersionLive
 from service.domain.schema.fields import Schema
 from service.domain.training.train import TrainedScorecard
 from service.domain.training.warnings import blocking_codes
-from service.domain.versions.changes import Switch, changes, newly_required, policy_warnings
+from service.domain.versions.changes import (
+    Switch,
+    changes,
+    newly_required,
+    policy_warnings,
+    weight_warnings,
+)
 from service.domain.versions.version import ModelVersion, NewVersion, Promotion
 from service.store import audit, events, state, versions
 from service.store.database import Connection
@@ -64,7 +72,14 @@ def _promote(connection: Connection, caller: Caller, version: ModelVersion, forc
 def effect_of_promoting(installation: Installation, number: int) -> Switch:
     """Changes nothing."""
     with installation.database.read() as connection:
-        return _effect(connection, versions.read(connection, number), "promote")
+        version = versions.read(connection, number)
+        return _warned_of_weights(connection, _effect(connection, version, "promote"), version)
+
+
+def _warned_of_weights(connection: Connection, switch: Switch, named: ModelVersion) -> Switch:
+    """Not for a rollback, whose purpose is to go back."""
+    found = weight_warnings(switch.previous_version, named, versions.every_summary(connection))
+    return replace(switch, warnings=switch.warnings + found)
 
 
 def effect_of_rollback(installation: Installation) -> Switch | None:
@@ -116,11 +131,11 @@ def promote(
 
     def change() -> Switch:
         guard(connection)
-        version = versions.read(connection, number)
+        version = named = versions.read(connection, number)
         if keep_policy and (draft := with_live_policy(version)):
             note = f"The weights of version {number} with the policy in force"
             version = catalog.add(connection, caller, draft, "policy", note, number)
-        return _promote(connection, caller, version, force)
+        return _warned_of_weights(connection, _promote(connection, caller, version, force), named)
 
     if keep_policy:
         with installation.database.read() as connection, suppress(Invalid):

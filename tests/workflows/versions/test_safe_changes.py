@@ -10,7 +10,7 @@ from service.workflows.versions.policy import Drafts
 from service.workflows.versions.retrain import retrain
 from service.workflows.watcher import Watcher
 from tests.support.api import APPLICANT
-from tests.support.books import DEFAULT_SCHEMA, codes
+from tests.support.books import DEFAULT_SCHEMA, codes, repaid_book
 from tests.support.scorecards import rule
 
 RULES = rule(("years_in_job", "<", 5), name="short") | {"line": {"max": 3000}}
@@ -62,6 +62,59 @@ def test_an_edited_bound_is_meant_but_an_older_one_that_returns_is_warned_of(liv
     assert "changes line.max" in live.post("/v1/admin/rollback")["warnings"][0]["detail"]
 
 
+def test_a_promotion_warns_when_the_weights_go_back(live):
+    def warned(reply):
+        return "weights_reverted" in codes(reply["warnings"])
+
+    draft = live.put("/v1/policy", RULES)["model_version"]
+    live.retrain(holdout=0.5)
+    assert not warned(live.promote(3))
+    newer_draft = live.put("/v1/policy", RULES)["model_version"]
+    assert not warned(live.post("/v1/admin/rollback"))
+    # The weights that were rolled back would return with it.
+    assert warned(live.promote(newer_draft))
+    assert warned(live.promote(draft))
+    assert [warned(live.promote(number)) for number in (1, 3, 1)] == [False, False, True]
+
+
+def test_an_unchanged_policy_makes_no_version_and_its_reply_can_be_promoted(live):
+    number, before = live.set_policy(RULES), live.dump()
+    same = live.put("/v1/policy", RULES | {"grades": [], "risk": {"replaces_approval": False}})
+    assert same == {"model_version": number, "policy": RULES, "unchanged": True}
+    live.promote(number)
+    assert live.dump() == before
+    assert not live.put("/v1/policy", RULES | {"cutoff": 0})["unchanged"]
+
+
+def test_the_commands_tell_of_an_unchanged_policy_and_of_older_weights(new_api, command, tmp_path):
+    live = new_api(f"sqlite:///{tmp_path}/creditline.db").with_small_book()
+    assert "Nothing was made" in command("policy set -", input="{}").output
+    command("policy set -", input=json.dumps(RULES))
+    live.retrain(promote=True, holdout=0.5)
+    assert "back to the weights of version 1" in command("models promote 2").output
+
+
+def test_a_cut_off_needs_an_approval_model_unless_a_retrain_carried_it(new_api):
+    api = new_api()
+    api.put("/v1/policy", {"cutoff": 0.6})
+    api.post("/v1/applicants", [x for x in repaid_book() if x["approved"]], 201)
+    api.retrain(promote=True)
+    assert api.get("/v1/models/live")["approval"] is None
+    assert "0.6” does nothing" in api.get("/v1/models/1/card")
+    for key, value in (("cutoff", 0.7), ("refer_between", [0.2, 0.8])):
+        assert "no approval model" in api.put("/v1/policy", {key: value}, 422)["errors"][key][0]
+    api.set_policy(RULES | {"cutoff": 0.6})
+
+
+def test_an_error_names_its_rule(new_api):
+    api = new_api()
+    for test in (("salary", "<", 5), ("years_in_job", "~", 5)):
+        refusal = api.put("/v1/policy", rule(test, name="short"), 422)
+        assert '(rule "short"): ' in refusal["detail"]
+    for odd in ({"rules": [5]}, {"rules": [{}]}, {"rules": {"0": 1}}):
+        api.put("/v1/policy", odd, 422)
+
+
 def test_a_policy_that_does_not_fit_the_weights_cannot_be_kept(live):
     pets = {"type": "integer", "required": False, "use": "rules"}
     live.put("/v1/schema", {"fields": DEFAULT_SCHEMA["fields"] | {"pets": pets}})
@@ -78,7 +131,7 @@ def test_a_retrain_that_ends_after_a_policy_change_carries_the_newer_policy(live
 
     options = training_options({"promote": True})
     retrain(live.installation, Caller("id", "risk", "admin"), options, Watcher(change_it))
-    version = live.get("/v1/models/live")
+    version = live.get("/v1/models/3")
     assert (version["origin"], version["policy"]) == (
         "training",
         live.get("/v1/models/2")["policy"],
