@@ -44,7 +44,7 @@ def set_schema(call: Call) -> SavedSchema:
     """Replace the schema, unless stored values contradict the new one."""
     before, new = schema.of_stored_book(call.installation), parse_schema(call.json())
     schema.change(call.installation, call.caller, new)
-    return recast(new.document, SavedSchema, warnings=schema.currency_warnings(before, new))
+    return recast(new.document, SavedSchema, warnings=schema.unit_warnings(before, new))
 
 
 @routes.on("POST", "/v1/schema/infer", "admin", query=ProposalShape, takes_file=True)

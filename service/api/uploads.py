@@ -54,7 +54,8 @@ class ImportQuery(ImportShape):
 
 
 class BookImportQuery(ImportQuery):
-    merge = Flag(metadata={"description": "Columns that the file lacks keep their stored values."})
+    merge = Flag(metadata={"description": "False replaces whole records. The default is true."})
+    yes = Flag(metadata={"description": "Go ahead, even if stored values are erased."})
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Commands that take a lender's book to a model: import, export and train."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,16 @@ from msgspec.structs import asdict
 from service.cli import inputs
 from service.cli.inputs import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
-from service.domain.book.imports import ImportOptions
+from service.domain.book.imports import ImportOptions, ImportShape
+from service.domain.checks import load
 from service.domain.deciding.prediction import PredictionFilters
+from service.domain.errors import Conflict
 from service.domain.jobs import ImportJob, OutcomesJob
-from service.domain.notices import Notice
 from service.domain.training.options import VARIANTS, RiskOptions, training_options
 from service.domain.versions.version import NewVersion
 from service.files.faults import describe
 from service.reports import wording
 from service.workflows.book import outcomes, records
-from service.workflows.book.imported_files import ImportedFile
 from service.workflows.book.imports import import_file
 from service.workflows.installation import Installation
 from service.workflows.scoring import decisions
@@ -30,34 +30,28 @@ from service.workflows.versions.retrain import retrain
 _INHERITED = "Default: as the live version."
 
 
-class _WouldErase(Exception):
-    def __init__(self, warnings: Sequence[Notice]) -> None:
-        self.warnings = warnings
-
-
-def _import(
-    kind: type[ImportJob], file: Path, rejects: Path | None, asks: bool = False, **given: Any
-) -> None:
-    def review(checked: ImportedFile[Any]) -> None:
-        result = checked.result
-        would_store = not options.dry_run and (options.skip_invalid or not result.rejected)
-        erasing = [x for x in result.warnings if x.code == "values_erased"]
-        if asks and would_store and erasing:
-            # The book is not kept locked while a person thinks.
-            raise _WouldErase(erasing)
-        inputs.write_rejects(rejects, checked.reader)
-
+def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: Any) -> None:
     inputs.check_is_another_file(rejects, file)
-    options = ImportOptions(**given)
+    if asked["as_of"]:
+        asked |= load(ImportShape(), {"as_of": asked["as_of"]})
     try:
         with progress_bar("Importing") as watcher:
             result = import_file(
-                installation(), operator(), file, options, watcher, kind=kind, review=review
+                installation(),
+                operator(),
+                file,
+                ImportOptions(**asked),
+                watcher,
+                kind=kind,
+                review=lambda checked: inputs.write_rejects(rejects, checked.reader),
             )
-    except _WouldErase as stopped:
-        remark(*warning_lines(stopped.warnings))
+    except Conflict as problem:
+        # It asks after the refusal, so that the book is not locked while a person thinks.
+        if not (problem.code == "would_erase" and sys.stdin.isatty()):
+            raise
+        remark(problem.detail)
         click.confirm("Erase them?", abort=True, err=True)
-        _import(kind, file, rejects, **given)
+        _import(kind, file, rejects, **asked | {"yes": True})
     else:
         remark(*result.notes, *describe(result.errors), *warning_lines(result.warnings))
         show(result, wording.import_counts(result) + " Nothing was stored." * result.dry_run)
@@ -65,13 +59,17 @@ def _import(
 
 @click.command("import")
 @file_argument
-@click.option("--merge", is_flag=True, help="Keep stored values in the columns that FILE lacks.")
-@click.option("--yes", is_flag=True, help="Do not ask before stored values are erased.")
+@click.option(
+    "--merge/--replace",
+    default=True,
+    help="Keep stored values in the columns that FILE lacks (default), or replace whole records.",
+)
+@click.option("--yes", is_flag=True, help="Go ahead, even if stored values are erased.")
 @inputs.import_options
 @json_option
-def import_records(file: Path, yes: bool, **options: Any) -> None:
+def import_records(file: Path, **options: Any) -> None:
     """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
-    _import(ImportJob, file, asks=not yes and sys.stdin.isatty(), **options)
+    _import(ImportJob, file, **options)
 
 
 @click.group("outcomes")

@@ -2,10 +2,12 @@
 
 import getpass
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +25,9 @@ from service.workflows.installation import Installation, open_installation
 from service.workflows.versions.catalog import version_named
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_SQLITE_SIGNATURE = b"SQLite format 3\0"
+_BESIDE_A_DATABASE = re.compile(r"(-wal|-shm|-journal|\.\w+\.lock)$")
 
 
 def installation() -> Installation:
@@ -54,9 +59,21 @@ file_argument = click.argument(
     type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
     callback=_as_regular_file,
 )
-output_option = click.option(
-    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
+
+
+def _no_database(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Before the database is opened, since closing any handle on it would drop SQLite's locks."""
+    if path and (main := Path(_BESIDE_A_DATABASE.sub("", str(path.resolve())))).is_file():
+        with main.open("rb") as file:
+            if file.read(len(_SQLITE_SIGNATURE)) == _SQLITE_SIGNATURE:
+                raise Invalid("bad_output", f"{path} belongs to a database. Choose another name.")
+    return path
+
+
+_written_file = partial(
+    click.option, type=click.Path(dir_okay=False, path_type=Path), callback=_no_database
 )
+output_option = _written_file("--output", "-o", help="Write to this file.")
 
 
 def version_argument(name: str = "version", **details: Any) -> Decorator:
@@ -112,16 +129,18 @@ reading_options = _together(
     click.option("--ignore-unknown", is_flag=True, help="Skip columns that the schema lacks."),
     format_options,
 )
-rejects_option = click.option(
-    "--rejects",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write every invalid row, with its cause, to this CSV file.",
+rejects_option = _written_file(
+    "--rejects", help="Write every invalid row, with its cause, to this CSV file."
 )
 import_options = _together(
     click.option("--dry-run", is_flag=True, help="Check and count, but store nothing."),
     click.option("--skip-invalid", is_flag=True, help="Leave bad rows out, and import the rest."),
     click.option(
         "--correct", is_flag=True, help="Replace the history of each loan that FILE names."
+    ),
+    click.option("--as-of", metavar="DATE", help="The day of each outcome that has no date."),
+    click.option(
+        "--status", multiple=True, metavar="WORD=yes|no", help="What a word under defaulted means."
     ),
     rejects_option,
     reading_options,

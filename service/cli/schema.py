@@ -43,6 +43,16 @@ def set_schema(file: Path, encoding: str | None) -> None:
     show(new.document, f"The schema is set. It has {len(new.fields)} fields.")
 
 
+@schema_group.command()
+@click.argument("fields", nargs=-1)
+@json_option
+def confirm(fields: tuple[str, ...]) -> None:
+    """Say that these unconfirmed fields, or all of them, may be scored."""
+    names = schema.confirm(installation(), operator(), fields)
+    said = f"Confirmed {', '.join(names)}." if names else "There was nothing to confirm."
+    show({"confirmed": names}, said)
+
+
 _YES_VALUES = "COLUMN[=VALUE,...]"
 
 
@@ -53,6 +63,9 @@ _YES_VALUES = "COLUMN[=VALUE,...]"
 @click.option("--defaulted", metavar=_YES_VALUES, help="The outcome, and its values for a default.")
 @click.option("--line", metavar="COLUMN", help="The credit line that was granted.")
 @click.option("--id", metavar="COLUMN", help="The application's id.")
+@click.option("--decided-at", metavar="COLUMN", help="The day of the decision, or of the loan.")
+@click.option("--default-date", metavar="COLUMN", help="A date here means a default on that day.")
+@click.option("--skip", multiple=True, metavar="COLUMN", help="Leave this column out.")
 @click.option("--currency", metavar="CODE", help="Default: as the cells show, else USD.")
 @click.option("--fresh", is_flag=True, help="Do not build on the stored book's schema.")
 @inputs.format_options

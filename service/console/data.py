@@ -24,9 +24,8 @@ from service.domain.schema.fields import Schema
 from service.domain.training.options import RiskOptions, training_options
 from service.reports import wording
 from service.reports.book_tables import schema_changes, schema_table
-from service.store.database import Connection
 from service.workflows.book import outcomes, records, schema
-from service.workflows.guards import SCHEMA, no_import_is_open
+from service.workflows.guards import SCHEMA
 from service.workflows.jobs import queue
 from service.workflows.oversight.erase import Erasure, erase
 from service.workflows.versions import catalog
@@ -49,20 +48,16 @@ def _book_page(erased: Erasure | None = None) -> Page:
         "data.html",
         records=records.count(opened),
         outcomes=outcomes.count(opened),
-        fields=schema_table(schema.current(opened), "Current schema"),
+        fields=schema_table(current := schema.current(opened), "Current schema"),
+        unconfirmed=current.unconfirmed,
         jobs=queue.page(opened, 8).items,
         erased=erased,
     )
 
 
 def save_schema(current: Schema, chosen: Schema) -> None:
-    def guard(connection: Connection) -> None:
-        unchanged(SCHEMA)(connection)
-        # A queued import reads the schema when it starts, and must find the one it was checked by.
-        no_import_is_open(connection)
-
     if chosen.document != current.document:
-        schema.change(installation(), g.caller, chosen, guard, retry())
+        schema.change(installation(), g.caller, chosen, unchanged(SCHEMA), retry())
 
 
 @pages.route("/data/fields", methods=["GET", "POST"])
@@ -70,10 +65,11 @@ def save_schema(current: Schema, chosen: Schema) -> None:
 def fields() -> Page:
     opened, form = installation(), the_form()
     current = schema.current(opened)
-    table, changes, cautions = FieldTable(form, current), None, ""
+    table = FieldTable(form, current, bool(schema.of_stored_book(opened)))
+    changes, cautions = None, ""
     if request.method == "POST":
         with refusals():
-            chosen = table.read()
+            schema.check(opened, chosen := table.read())
             cautions = " ".join(schema.cautions(opened, chosen))
             changes = schema_changes(current.document, chosen.document)
             if form.text("step") == "save" and cautions in ("", form.text("cautioned")):
@@ -82,6 +78,15 @@ def fields() -> Page:
         if form.is_stale:
             changes, cautions = table.catch_up(), ""
     return render("fields.html", table=table, changes=changes, cautions=cautions)
+
+
+@pages.post("/data/confirm")
+@needs("admin")
+def confirm() -> Page:
+    # Only the fields that the person saw, since a colleague may have added others.
+    if names := the_form().text("fields").split():
+        schema.confirm(installation(), g.caller, names)
+    return go("data.book", confirmed="yes")
 
 
 @pages.post("/data/retrain")
@@ -130,7 +135,9 @@ def job(job_id: str) -> Page:
     elif isinstance(found, ImportJob) and found.result:
         summary = [wording.import_counts(found.result), *found.result.notes]
         summary += [notice.detail for notice in found.result.warnings]
-    reply = flask.make_response(render("job.html", job=found, summary=summary))
+    unconfirmed = schema.current(installation()).unconfirmed
+    page = render("job.html", job=found, summary=summary, unconfirmed=unconfirmed)
+    reply = flask.make_response(page)
     if not found.finished_at:
         reply.headers["Refresh"] = "1"
     return reply

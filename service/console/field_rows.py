@@ -8,7 +8,8 @@ import orjson
 
 from service.console.typed import as_text
 from service.domain.checks import Json, shown
-from service.domain.schema.fields import BOOK_NAMES, Schema
+from service.domain.schema.document import FieldSpec
+from service.domain.schema.fields import COLUMN_NAMES, Schema
 from service.domain.schema.vocabulary import as_name
 from service.domain.structs import as_json
 from service.files.cells import BadCell
@@ -16,7 +17,7 @@ from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, match_h
 
 DERIVED = ("ratio", "product")
 COMMON_CELLS = ("label", "use", "direction", "reason", "features")
-FIELD_CELLS = ("type", "min", "max", "values", "missing_codes", "groups", "required", "monitor")
+FIELD_CELLS = tuple(key for key in FieldSpec.__struct_fields__ if key not in COMMON_CELLS)
 # A cell that a line of a value map could not hold as it is.
 _NEEDS_QUOTES = re.compile(r'\A\Z|\A[\s"]|\s\Z|[=\r\n]')
 
@@ -25,7 +26,7 @@ class Row(NamedTuple):
     # None for a field that no column is known for.
     header: str | None
     is_in_file: bool
-    # What its controls hold. `role` is field, alias, skip, one of DERIVED or BOOK_NAMES, or empty.
+    # What its controls hold. `role` is field, alias, skip, one of DERIVED or COLUMN_NAMES, or empty.
     cells: dict[str, str]
     # The schema's own words for all that, which stand unless a person changes the cell.
     spec: Json
@@ -41,8 +42,8 @@ def rows_of(schema: Schema, headers: Sequence[str]) -> list[Row]:
         name = meaning["field"] if isinstance(meaning, dict) else meaning
         spec = specs.pop(name, {})
         cells = _cells(_role(name, bool(spec)), spec)
-        cells["name"] = name if name and name not in BOOK_NAMES else as_name(header)
-        cells["map"] = _map_text(meaning["values"]) if isinstance(meaning, dict) else ""
+        cells["name"] = name if cells["role"] in ("field", "alias") else as_name(header)
+        cells["map"] = map_text(meaning["values"]) if isinstance(meaning, dict) else ""
         return Row(header, is_in_file, cells, spec, columns)
 
     rows = []
@@ -78,7 +79,7 @@ def _role(name: str | None, has_own_field: bool) -> str:
         return "field"
     if name is None:
         return "skip"
-    return name if name in ("", *BOOK_NAMES) else "alias"
+    return name if name in ("", *COLUMN_NAMES) else "alias"
 
 
 def _cells(role: str, spec: Json) -> dict[str, str]:
@@ -93,11 +94,12 @@ def _cells(role: str, spec: Json) -> dict[str, str]:
         # Its tick says that the field may be left out.
         "required": "on" * (spec.get("required") is False),
         "monitor": "on" * bool(spec.get("monitor")),
+        "unconfirmed": "on" * bool(spec.get("unconfirmed")),
         "operands": as_text(spec.get(role) if role in DERIVED else None),
     }
 
 
-def _map_text(values: Json) -> str:
+def map_text(values: Json) -> str:
     def side(text: str) -> str:
         return orjson.dumps(text).decode() if _NEEDS_QUOTES.search(text) else text
 

@@ -1,7 +1,7 @@
 """The table of fields as a form, and that form as a schema."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from msgspec import Struct, json
 from service.console.field_rows import COMMON_CELLS, DERIVED, FIELD_CELLS, Row, map_entries, rows_of
 from service.console.forms import Form
 from service.console.rebasing import rebased
-from service.console.typed import read_list, read_number, read_value
+from service.console.typed import as_text, read_list, read_number, read_value
 from service.domain.checks import Json, parse_json, paths_of, shown
 from service.domain.errors import Invalid, Malformed, Problem
 from service.domain.schema.document import FieldSpec, SchemaDocument
@@ -20,9 +20,11 @@ from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json
 from service.files.cells import BadCell
 from service.files.headers import squashed
+from service.files.proposal.propose import Proposal
 from service.reports.book_tables import schema_changes
 from service.reports.wording import Table
 
+_CORRECTED = "Your corrections in the table are kept, and outrank these notes."
 _TYPES_OF_ROLES: Json = {"approved": "boolean", "defaulted": "boolean", "credit_line": "number"}
 
 # The schema's checks key some faults by the field alone. Their words say which cell to correct.
@@ -31,6 +33,7 @@ _WORDS_OF_CELLS = {
     "min": r"\bmin\b",
     "direction": r"\bdirection\b",
     **{key: rf"\b{key}\b" for key in ("max", "missing_codes", "values", "features", "groups")},
+    "percent": r"takes no percent",
     "monitor": r"takes monitor",
 }
 
@@ -43,11 +46,15 @@ class _Origin(Struct):
     # The stored schema that the person knows of, and the one that they began to edit.
     stored: SchemaDocument
     unedited: SchemaDocument
+    # Those of the last proposal.
+    notes: list[str] = []
 
 
 class FieldTable:
-    def __init__(self, form: Form, stored: Schema) -> None:
+    def __init__(self, form: Form, stored: Schema, has_book: bool) -> None:
         self._form, self._stored = form, stored.document
+        # The names under which records may hold values.
+        self._in_use = stored.fields.keys() if has_book else ()
         self._origin = _Origin(self._stored, [], self._stored, self._stored)
         if sent := form.text("origin"):
             try:
@@ -62,6 +69,11 @@ class FieldTable:
     def origin(self) -> str:
         return json.encode(self._origin).decode()
 
+    @property
+    def notes(self) -> list[str]:
+        is_edited = self._origin.notes and self._origin.schema != self._origin.unedited
+        return [_CORRECTED] * bool(is_edited) + self._origin.notes
+
     def show(self, document: SchemaDocument, headers: Sequence[str] | None = None) -> None:
         self._origin.schema = document
         self._origin.headers = self._origin.headers if headers is None else list(headers)
@@ -73,9 +85,9 @@ class FieldTable:
         whole = {"book_currency": self._origin.schema.currency, "schema": ""}
         self._form.replace(("row.", "book_currency", "schema"), cells | whole)
 
-    def take_proposal(self, proposed: SchemaDocument, outranks_edits: bool) -> None:
+    def take_proposal(self, proposal: Proposal, outranks_edits: bool) -> None:
         """What the person has corrected by hand stays, unless they have since said otherwise."""
-        edited = self._origin.schema
+        edited, proposed, self._origin.notes = self._origin.schema, proposal.schema, proposal.notes
         winner, other = (proposed, edited) if outranks_edits else (edited, proposed)
         self._merge(self._origin.unedited, winner, other)
         self._origin.unedited = proposed
@@ -90,14 +102,19 @@ class FieldTable:
         merged = rebased(as_json(base), as_json(winner), as_json(other))
         self.show(msgspec.convert({"fields": {}} | merged, SchemaDocument))
 
-    def read(self) -> Schema:
-        """Raises if it is no valid schema, with each fault on its control."""
+    def read(self, values_under: Callable[[str], list[str]] = lambda header: []) -> Schema:
+        """Raises if it is no valid schema, with each fault on its control.
+
+        A category that is given no values takes those under its header.
+        """
         if pasted := self._form.text("schema"):
             try:
                 schema = parse_schema(parse_json(pasted))
             except Problem as problem:
                 raise Invalid("invalid_schema", "", {"schema": [problem.detail]}) from None
         else:
+            for index, row in enumerate(self.rows):
+                self._complete(f"row.{index}.", row, values_under)
             document = _Reading(self._form, self.rows, as_json(self._origin.schema)).document()
             self._form.check()
             try:
@@ -108,6 +125,17 @@ class FieldTable:
                 raise Invalid("invalid_schema", "") from None
         self.show(schema.document)
         return schema
+
+    def _complete(self, at: str, row: Row, values_under: Callable[[str], list[str]]) -> None:
+        form, name = self._form, row.cells["name"]
+        if form.text(f"{at}role") != "field":
+            return
+        if row.spec and name in self._in_use and form.text(f"{at}name") != name:
+            detail = "Stored values would not follow a new name. Keep it, and change the label."
+            form.fault(f"{at}name", detail)
+        is_bare = form.text(f"{at}type") == "category" and not form.texts("values", "map", under=at)
+        if is_bare and row.is_in_file and row.header:
+            form.entered[f"{at}values"] = as_text(values_under(row.header))
 
     def _control_for(self, path: str, message: str) -> str:
         spoken_of = (key for key, words in _WORDS_OF_CELLS.items() if re.search(words, message))
@@ -174,6 +202,9 @@ class _Reading:
         spec |= {key: self._value(at, key) for key in keys if self._is_changed(at, key)}
         if role == "field":
             spec["type"] = self._form.text(f"{at}type")
+            # A proposal gives most numbers a least value, which no one should have to clear.
+            if spec["type"] in ("category", "boolean") and not self._is_changed(at, "min"):
+                spec["min"] = None
         else:
             spec[role] = self._form.read(f"{at}operands", read_list) or []
         return {key: value for key, value in spec.items() if value is not None}
@@ -194,6 +225,7 @@ class _Reading:
             "groups": lambda text: list(map(number, read_list(text, of_numbers=True))),
             "required": lambda _: False,
             "monitor": lambda _: True,
+            "unconfirmed": lambda _: True,
         }
         return form.read(at + key, readers.get(key, str))
 

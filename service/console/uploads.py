@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Callable
+from datetime import date
+from functools import partial
 from pathlib import Path
 
 import flask
@@ -10,6 +12,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from service.console.data import save_schema
+from service.console.field_rows import map_entries, map_text
 from service.console.field_table import FieldTable
 from service.console.forms import Form
 from service.console.pages import (
@@ -22,14 +25,15 @@ from service.console.pages import (
     render,
     the_form,
 )
-from service.console.words import COLUMN_CONTROLS
+from service.console.words import COLUMN_CONTROLS, reworded
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ImportShape, ProposalOptions, ProposalShape
-from service.domain.checks import Json, listed, load, load_as
+from service.domain.checks import Json, listed, load, load_as, shown
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
+from service.files.cells import BadCell, truth_of
 from service.files.headers import BOOK, OUTCOMES, match_headers, value_map_of
 from service.files.proposal.roles import OPTIONS
 from service.files.scratch import scratch_file
@@ -37,11 +41,13 @@ from service.reports import wording
 from service.reports.book_tables import fault_table, schema_changes
 from service.workflows.book import proposals, schema
 from service.workflows.book.imports import preview, rejects
+from service.workflows.book.losses import LOSSES
 from service.workflows.jobs import queue, uploads
 
 pages = flask.Blueprint("uploads", __name__)
 
 _DECISION_LABELS = {"approved": "the decision", "credit_line": "the credit line"}
+_UNKNOWN = "?"
 
 
 @pages.post("/data/uploads")
@@ -89,14 +95,15 @@ class _Check:
         if form.text("step") == "rejects":
             text = rejects(opened, self.path, chosen, options, kind)
             return flask.Response(text, headers=download("rejects.csv"), mimetype="text/csv")
-        lenient = replace(options, skip_invalid=True)
+        lenient = replace(options, skip_invalid=True, yes=None)
         result = preview(opened, self.path, chosen, lenient, kind=kind)
         page |= {"result": result, "counts": wording.import_counts(result)}
-        page["faults"] = fault_table(result.errors)
+        page["faults"] = fault_table(result.errors, reworded)
+        page["has_losses"] = any(notice.code in LOSSES for notice in result.warnings)
         # A proposal has said some of this already.
         page["notes"] += [note for note in result.notes if note not in page["notes"]]
-        shown = json.encode([chosen.document, lenient], order="deterministic")
-        page["previewed"] = hashlib.sha256(shown).hexdigest()
+        seen = json.encode([chosen.document, lenient], order="deterministic")
+        page["previewed"] = hashlib.sha256(seen).hexdigest()
         if form.text("step") != "import":
             return None
         if form.text("previewed") != page["previewed"]:
@@ -106,16 +113,37 @@ class _Check:
             form.fault("correct", "Nothing was imported. A correction cannot leave rows out.")
         elif result.rejected and not options.skip_invalid:
             form.fault("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
+        if page["has_losses"] and not options.yes:
+            form.fault("yes", "Nothing was imported. Read the warning above, and tick this.")
         form.check()
         save_schema(self.current, chosen)
-        queue.queue_import(opened, g.caller, self.upload_id, options, kind)
+        queue.queue_import(opened, g.caller, self.upload_id, options, kind, chosen.document)
         return go("data.job", job_id=self.upload_id)
+
+
+def _day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise BadCell("Must be a date, such as 2026-03-31.") from None
 
 
 def _options(form: Form, **more: object) -> ImportOptions:
     asked = form.texts("decimal", "date_order", "percent", "sheet", "encoding")
+    if day := form.read("day", _day):
+        asked["as_of"] = day
+    form.check()
     asked |= form.ticks("ignore_unknown", "skip_invalid", "correct")
-    return load_as(ImportOptions, ImportShape(), asked | more)
+    options = load_as(ImportOptions, ImportShape(), asked | more)
+    return replace(options, merge=not form.text("replace"), yes=bool(form.text("yes")))
+
+
+def _statuses(text: str) -> tuple[str, ...]:
+    """A word that is still marked as unknown stays out, so its rows are invalid."""
+    entries = [(word, meaning) for word, meaning in map_entries(text) if meaning != _UNKNOWN]
+    if odd := next((word for word, x in entries if x and truth_of(x) is None), None):
+        raise BadCell(f"After {shown(odd)} =, write yes, no or nothing.")
+    return tuple(map("=".join, entries))
 
 
 def _check_outcomes(check: _Check) -> Page:
@@ -124,21 +152,29 @@ def _check_outcomes(check: _Check) -> Page:
             f"{header}={name}"
             for name, header in form.texts(*OUTCOMES.names, "days_past_due").items()
         ]
-        if elsewhere := check.run(check.current, _options(form, map=mapping), OutcomesJob):
+        options = _options(form, map=mapping)
+        if not form.text("status"):
+            likely = proposals.statuses_in(installation(), check.path, check.current, options)
+            form.entered["status"] = map_text(
+                {w: _UNKNOWN if x is None else x for w, x in likely.items()}
+            )
+        statuses = form.read("status", _statuses) or ()
+        form.check()
+        if elsewhere := check.run(check.current, replace(options, status=statuses), OutcomesJob):
             return elsewhere
     return render("upload.html", **check.page)
 
 
 def _check_book(check: _Check) -> Page:
     opened, form, page = installation(), the_form(), check.page
-    table, has_book = FieldTable(form, check.current), bool(schema.of_stored_book(opened))
-    if request.method == "GET":
-        form.suggest({"merge": "on" * has_book})
+    has_book = bool(schema.of_stored_book(opened))
+    table = FieldTable(form, check.current, has_book)
     page["declared"] = form.text("declared") or "{}"
     with refusals():
-        options = replace(_options(form), merge=bool(form.text("merge")) or None)
+        options = _options(form)
         chosen, headers = _chosen_schema(check, table, options, has_book)
-        page["cautions"] = schema.cautions(opened, chosen)
+        schema.check(opened, chosen)
+        page |= {"cautions": schema.cautions(opened, chosen), "unconfirmed": chosen.unconfirmed}
         page["is_new"] = chosen.document != check.current.document
         if page["is_new"] and (has_book or check.current.document != DEFAULT_SCHEMA):
             page["changes"] = schema_changes(check.current.document, chosen.document)
@@ -156,7 +192,8 @@ def _chosen_schema(
 ) -> tuple[Schema, list[str]]:
     """The table's, merged with a proposal if one is due, and the file's headers under it."""
     opened, form, page = installation(), the_form(), check.page
-    chosen, proposal = table.read(), None
+    values_under = partial(proposals.values_under, opened, check.path, check.current, options)
+    chosen, proposal = table.read(values_under), None
     declared = form.texts(*COLUMN_CONTROLS, "currency") | form.ticks("fresh")
     is_newly_declared = (declared_text := json.encode(declared).decode()) != page["declared"]
     is_stock = not has_book and chosen.document == DEFAULT_SCHEMA
@@ -168,16 +205,15 @@ def _chosen_schema(
     ):
         wanted = recast(options, ProposalOptions, **load(ProposalShape(), declared))
         proposal = proposals.untried(opened, check.path, wanted)
-        table.take_proposal(proposal.schema, outranks_edits=is_newly_declared)
+        table.take_proposal(proposal, outranks_edits=is_newly_declared)
         chosen = table.read()
     headers = proposals.headers_of(opened, check.path, chosen, options)
     table.show(chosen.document, headers)
     if proposal:
         if chosen.document != proposal.schema:
-            page["notes"].append("Your corrections in the table are kept, and outrank these notes.")
             _refuse_disagreement(declared, Schema(proposal.schema), chosen, headers)
-        page["notes"] += proposal.notes
         page["declared"] = declared_text
+    page["notes"] += table.notes
     return chosen, headers
 
 

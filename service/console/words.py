@@ -10,15 +10,18 @@ COLUMN_CONTROLS = {
     "defaulted": "Whether the loan defaulted",
     "line": "The credit line granted",
     "id": "The application's id",
+    "decided_at": "The date of the decision",
+    "default_date": "The date of the default",
 }
-_OF_A_COLUMN = "|".join(COLUMN_CONTROLS)
+_BY_FLAG = {name.replace("_", "-"): label for name, label in COLUMN_CONTROLS.items()}
+_OF_A_COLUMN = "|".join(_BY_FLAG)
 _SHELL_WORD = r"""(?:'[^']*'|"'")+|[\w@%+=:,./-]*[\w@%+=/-]"""
 
 _Wording = str | Callable[[re.Match[str]], str]
 
 
 def _entry(found: re.Match[str]) -> str:
-    return f"“{shlex.split(found[2])[0]}” under “{COLUMN_CONTROLS[found[1]]}”"
+    return f"“{shlex.split(found[2])[0]}” under “{_BY_FLAG[found[1]]}”"
 
 
 # In this order, so that a whole sentence goes before the option in it.
@@ -34,16 +37,20 @@ _ADVICE: dict[str, _Wording] = {
     r"To name a target, give --approved \S+ or --defaulted [\w=]+": (
         "To name a target, fill in “The decision” or “Whether the loan defaulted”"
     ),
+    r"give --id COLUMN": "name it under “The application's id”",
     r"give --line COLUMN": "name it under “The credit line granted”",
-    rf"--({_OF_A_COLUMN}):": lambda found: f"“{COLUMN_CONTROLS[found[1]]}”:",
+    rf"--({_OF_A_COLUMN}):": lambda found: f"“{_BY_FLAG[found[1]]}”:",
     rf"--({_OF_A_COLUMN}) ({_SHELL_WORD})": _entry,
     r"the option says so": "you said so",
     r"another option names": "another box names",
     r"--currency must": "“Currency code” must",
     r"give --currency": "fill in “Currency code”",
     r"give --fresh": "tick “Do not build on the stored book's schema”",
-    r"give --merge": "tick “Merge”",
-    r"With --merge": "With “Merge” ticked",
+    r"To go ahead, give --yes": "To go ahead, upload the file again",
+    r"Then run `creditline schema confirm`, and": "Then confirm them on the Data page, and",
+    r"give --skip COLUMN": "make it a “Skipped column”",
+    r"give its date when you import it: --as-of DATE": "fill in the day of its outcomes below",
+    r"Give --percent points to read 12% as 12, .*? 0\.12": "Choose under “Percentages”",
     r"leave such rows out with --skip-invalid": "tick “Leave out the bad rows”",
     r"give --percent points": "set “Percentages” to “12% is 12”",
     r"Give --decimal": "Set “Decimal mark” to --decimal",
@@ -78,6 +85,7 @@ _KEYS = {
     "taken as external_id": "taken as the application's id",
     "taken as subject_id": "taken as the person's id",
     "taken as decided_at": "taken as the date of the decision",
+    "taken as default_date": "taken as the date of the default",
     "line.min": "the smallest line",
     "line.max": "the largest line",
     "line.round_to": "the rounding step",

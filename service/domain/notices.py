@@ -7,6 +7,10 @@ RISK_CAVEAT = (
     "The risk figures are of loans that were granted. They say nothing of applicants unlike "
     "those, such as the declined."
 )
+TO_CONFIRM = (
+    "Check that each is known before the decision, and is no protected trait and no stand-in for "
+    "one. Then run `creditline schema confirm`, and train."
+)
 
 
 class Notice(Struct, frozen=True):

@@ -19,13 +19,23 @@ _ERROR_CELL = re.compile(r"#¡?¿?[A-Z][A-Z/0 ]{1,20}[!?]|#{3,}")
 UNCALCULATED = "#NOT CALCULATED!"
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
 # A spreadsheet, like any float, keeps 15 digits.
-_LEAST_INEXACT = 1e15
+LEAST_INEXACT = 1e15
+_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
 # No spelling of "no value" has a digit.
 _PLAIN_IDS = re.compile(r"(?:(?=[^\n\d]*+\d)(?!\d\.)\w[\w./-]{0,100}+\n)*+")
 
 
 class BadCell(Exception):
     """Says why, without the value, so that cells with one cause can be counted together."""
+
+
+class Formatted(str):
+    """A workbook's number with its unit. It has a decimal point, whatever the text cells have."""
+
+
+def unambiguous(number: str) -> str:
+    """1.125 could be read as 1,125, and 1.1250 cannot."""
+    return number + "0" if _AMBIGUOUS(number) else number
 
 
 def is_blank(cell: Any) -> bool:
@@ -112,7 +122,7 @@ def read_id(cell: Any) -> str | None:
     if is_no_value(cell):
         return None
     refuse_error_cell(cell)
-    is_inexact = type(cell) is float and abs(cell) >= _LEAST_INEXACT
+    is_inexact = type(cell) is float and abs(cell) >= LEAST_INEXACT
     if is_inexact or (isinstance(cell, str) and _ROUNDED_ID.fullmatch(cell.strip())):
         raise BadCell(
             "A spreadsheet, or its being a number, has rounded this id. Export the ids as text."

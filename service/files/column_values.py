@@ -1,8 +1,7 @@
 """One column's cells as its field's values."""
 
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,13 +10,15 @@ import numpy as np
 from service.domain import limits
 from service.domain.book.imports import ReadOptions
 from service.domain.checks import folded, listed, shown
+from service.domain.errors import Invalid
+from service.domain.schema.document import Percent
 from service.domain.schema.fields import CREDIT_LINE, IDS, Field, Schema
 from service.files import cells as readers
 from service.files.cells import DOUBTFUL_WORDS, BadCell, is_blank, text_of
 from service.files.conventions import DATE_ORDER, Conventions, decimal_mark
 from service.files.dates import read_date
 from service.files.headers import IDENTITY_COLUMN, value_map_of
-from service.files.numbers import NumberColumn, plain_column, typed_column
+from service.files.numbers import NumberColumn, plain_column, typed_column, written
 from service.files.table import Table
 from service.learning.arrays import Floats
 
@@ -33,18 +34,27 @@ class ColumnValues:
         self, table: Table, schema: Schema, places: dict[str, int], options: ReadOptions
     ) -> None:
         self._places, self._fields = places, schema.fields | {"credit_line": CREDIT_LINE}
+        self._has_day_numbers, self._percent = table.has_day_numbers, options.percent
         # An export holds values that were translated already.
-        self._maps = {
-            name: readers.mapped_reader(found.values, self._fields.get(name))
+        maps: dict[str, Mapping[str, object]] = {
+            name: found.values
             for name, at in places.items()
             if IDENTITY_COLUMN not in table.headers
             and (found := value_map_of(table.headers[at], name, schema))
         }
+        if options.status:
+            maps["defaulted"] = {**maps.get("defaulted", {}), **_statuses(options.status)}
         self._numbers = {
-            name: NumberColumn(options.percent or "fraction", schema.currency)
-            for name in places
-            if name in self._fields and self._fields[name].is_numeric and name not in self._maps
+            name: NumberColumn(field.percent or options.percent or "fraction", schema.currency)
+            for name, field in self._fields.items()
+            # Where a map translates numbers, they are codes, and an unlisted one is no amount.
+            if name in places and field.is_numeric and not any(map(_is_number, maps.get(name, ())))
         }
+        self._bands = {
+            name: {folded(cell): x for cell, x in maps.pop(name).items()}
+            for name in self._numbers.keys() & maps.keys()
+        }
+        self._maps = {n: readers.mapped_reader(x, self._fields.get(n)) for n, x in maps.items()}
         numeric = [places[name] for name in self._numbers]
         dated = [at for name, at in places.items() if self._is_date(name)]
         self._marks = Conventions(table, decimal_mark(schema.currency), numeric, options.decimal)
@@ -52,19 +62,25 @@ class ColumnValues:
         self._dropped_words: dict[str, str] = {}
 
     def _is_date(self, name: str) -> bool:
-        return name in ("decided_at", "as_of") and name not in self._fields
+        return name in ("decided_at", "default_date", "as_of") and name not in self._fields
 
     @property
     def notes(self) -> list[str]:
         dropped = listed(f"{shown(word)} in {name}" for name, word in self._dropped_words.items())
         advice = "To keep such a word, add it to the field's values."
         notes = [f"Read as no value: {dropped}. {advice}"] if dropped else []
-        if percents := [name for name, column in self._numbers.items() if column.is_percent]:
+        if percents := [x for x, scale in self.new_scales.items() if scale != self._percent]:
             notes.append(
                 f"Read percentages as fractions (12% as 0.12) in {listed(percents)}. "
                 "For 12, give --percent points."
             )
         return notes
+
+    @property
+    def new_scales(self) -> dict[str, Percent]:
+        """How percentages were read in the fields that have no scale of their own."""
+        found = {name: x.percent_as for name, x in self._numbers.items() if x.has_percent}
+        return {name: scale for name, scale in found.items() if not self._fields[name].percent}
 
     def is_translated(self, name: str) -> bool:
         return name in self._maps
@@ -83,7 +99,8 @@ class ColumnValues:
         if name == IDENTITY_COLUMN:
             return _read_identity
         if self._is_date(name):
-            return partial(read_date, order=self._orders.settle(self._places[name], cells))
+            order = self._orders.settle(self._places[name], cells)
+            return partial(read_date, order=order, has_day_numbers=self._has_day_numbers)
         if name == "approved":
             return readers.flag_reader(readers.verdict_of, "approved or declined")
         if name == "defaulted" or self._fields[name].type == "boolean":
@@ -100,20 +117,40 @@ class ColumnValues:
     def _read_numbers(self, field: Field, cells: Sequence[Any]) -> Read:
         column, numbers = self._numbers[field.name], None
         causes: dict[int, str] = {}
-        if not column.is_percent:
-            numbers = plain_column(cells, column.mark)
-        if numbers is None and (typed := typed_column(cells)) is not None:
-            return _within_bounds(field, typed, causes)
+        if bands := self._bands.get(field.name):
+            cells = [bands.get(folded(x), x) if type(x) is str else x for x in cells]
+        if column.takes_bare_numbers and (numbers := plain_column(cells, column.mark)) is None:
+            numbers = typed_column(cells)
         if numbers is None and column.mark is None:
             column.mark = self._marks.settle(self._places[field.name], cells)
-            numbers = None if column.is_percent else plain_column(cells, column.mark)
+            numbers = plain_column(cells, column.mark) if column.takes_bare_numbers else None
         if numbers is None:
             values, causes = _each(_past_missing_words(field, column.read), cells)
             numbers = np.array(values, float)
-        elif column.is_percent is None and np.any(np.abs(numbers) > 0):
-            with suppress(BadCell):
-                column.note_percent(False)
+        elif not column.has_bare:
+            column.has_bare = bool(np.any(np.abs(numbers) > 0))
+        if column.has_percent and self._percent not in (None, column.percent_as):
+            detail = (
+                f'{field.name} has "percent": "{field.percent}" in its schema, and every file '
+                "follows that. To change it, change the schema and import the whole book again."
+            )
+            raise Invalid("percent_conflict", detail, {field.name: [detail]})
         return _within_bounds(field, numbers, causes)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(written(cell, None).readings)
+
+
+def _statuses(pairs: Sequence[str]) -> dict[str, bool | None]:
+    found = {}
+    for pair in pairs:
+        word, is_pair, meaning = map(str.strip, pair.rpartition("="))
+        found[word] = readers.truth_of(meaning)
+        if not is_pair or (meaning and found[word] is None):
+            detail = f"Write a status as WORD=yes, WORD=no or WORD=, not {shown(pair)}."
+            raise Invalid("bad_mapping", detail)
+    return found
 
 
 def _within_bounds(field: Field, numbers: Floats, causes: dict[int, str]) -> Read:

@@ -16,6 +16,16 @@ from babel.numbers import (
 )
 
 _LONGEST_SIGN = 6
+# Signs in everyday use that the locale data lacks.
+_CUSTOMARY = dict.fromkeys(("INR", "LKR", "NPR", "PKR"), "Rs") | {
+    "AUD": "AU$",
+    "CAD": "C$ Can$",
+    "CHF": "Fr SFr",
+    "CNY": "RMB 元",
+    "JPY": "円",
+    "SGD": "S$",
+    "TRY": "TL",
+}
 
 
 @lru_cache(256)
@@ -54,6 +64,7 @@ def currency(code: str) -> Currency:
             homes.append(Locale.parse(f"und_{territory}"))
     # The root locale has US$, which English shortens to $.
     signs = [get_currency_symbol(code, locale) for locale in (Locale("root"), Locale("en"), *homes)]
+    signs += _CUSTOMARY.get(code, "").split()
     is_comma = bool(homes) and get_decimal_symbol(homes[0]) == ","
     places, mark = get_currency_precision(code), "comma" if is_comma else "point"
     return Currency(code, frozenset(map(_bare, [code, *signs])), places, mark)

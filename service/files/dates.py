@@ -11,10 +11,16 @@ from service.domain import clock
 from service.files.cells import BadCell, is_no_value
 
 _YEAR_LAST = re.compile(r"(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4}|\d{2})(?!\d)(.*)")
+_DAY_NUMBER = re.compile(r"\d{5}([.,]\d+)?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 # Days from 1954 to 2119. A smaller or larger number is unlikely to be a date.
 _SERIALS = (20_000, 80_000)
 _ORDERS = ("dmy", "mdy")
+_MONTH = re.compile(
+    r"(?:[A-Za-z]{3,9}\.?[-/, ]*|\d{1,2}[-/])\d{4}|\d{4}[-/](?:\d{1,2}|[A-Za-z]{3,9})"
+)
+# dateutil reads UTC-05:00 as POSIX does, with the sign reversed.
+_BEFORE_AN_OFFSET = re.compile(r"(?:UTC|GMT) ?(?=[-+]\d)", re.IGNORECASE)
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
@@ -23,15 +29,23 @@ def _zone(name: str | None, offset: int | None) -> int | None:
     return offset
 
 
+def _in_its_century(year: int) -> int:
+    """For a year that was written with two digits. A book's dates do not lie far ahead."""
+    latest = int(clock.now()[:4]) + 10
+    return latest - (latest - year) % 100
+
+
 def _spelled_out(text: str) -> datetime:
+    """A month with its year stands for its first day."""
+    text = _BEFORE_AN_OFFSET.sub("", text)
     # The parser fills gaps from a default, so two defaults expose a date that lacks a part.
     first, second = (
         parser.parse(text, default=datetime(year, month, month, tzinfo=UTC), tzinfos=_zone)
         for year, month in ((2000, 1), (2004, 3))
     )
-    if first != second:
+    if first != second and not _MONTH.fullmatch(text):
         raise ValueError("the date is incomplete")
-    return first
+    return first if f"{first.year:04}" in text else first.replace(year=_in_its_century(first.year))
 
 
 def date_readings(cell: str) -> dict[str, str]:
@@ -42,8 +56,8 @@ def date_readings(cell: str) -> dict[str, str]:
         with suppress(ValueError, OverflowError):
             if numeric:
                 day, month = (numeric[1], numeric[2])[:: 1 if order == "dmy" else -1]
-                year = datetime.strptime(numeric[3][-2:] + "Z", "%y%z").year
-                full = int(numeric[3]) if len(numeric[3]) == 4 else year
+                year = int(numeric[3])
+                full = year if len(numeric[3]) == 4 else _in_its_century(year)
                 moment = _spelled_out(
                     f"{date(full, int(month), int(day))} {numeric[4].lstrip('T, ')}"
                 )
@@ -56,18 +70,20 @@ def date_readings(cell: str) -> dict[str, str]:
 def _unambiguous(text: str) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
-    if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+    if _DAY_NUMBER.fullmatch(text):
         days = float(text.replace(",", "."))
         if _SERIALS[0] < days < _SERIALS[1]:
             return _SPREADSHEET_EPOCH + timedelta(seconds=round(days * 86_400))
-    if len(text) > 60 or not re.search(r"^\d{4}\D|[A-Za-z]{3}", text):
+    if len(text) > 60 or not (re.search(r"^\d{4}\D|[A-Za-z]{3}", text) or _MONTH.fullmatch(text)):
         raise ValueError("no date")
     return _spelled_out(text)
 
 
-def read_date(cell: Any, order: str | None) -> str | None:
+def read_date(cell: Any, order: str | None, has_day_numbers: bool) -> str | None:
     if is_no_value(cell):
         return None
+    if not has_day_numbers and _DAY_NUMBER.fullmatch(str(cell).strip()):
+        raise BadCell("Is a bare day number in a workbook that counts from 1904. Make it a date.")
     readings = date_readings(str(cell).removesuffix(".0"))
     if not readings:
         raise BadCell("Must be a date, such as 2026-03-31.")

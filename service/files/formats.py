@@ -12,7 +12,6 @@ from service.files.delimited import read_delimited
 from service.files.json_rows import read_json
 from service.files.table import Table, check_size
 from service.files.text import TextFile
-from service.files.workbook import read_workbook
 
 
 def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> Table:
@@ -20,6 +19,9 @@ def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> T
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"PK\x03\x04":
+        # Loaded here, so that only whoever reads a workbook pays for it.
+        from service.files.workbook import read_workbook
+
         return read_workbook(path, expected, options.sheet)
     if signature == b"\xd0\xcf\x11\xe0":
         raise Invalid(

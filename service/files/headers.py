@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from service.domain.checks import listed, shown, suggestion
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
-from service.domain.schema.fields import BOOK_NAMES, IDS, Schema
+from service.domain.schema.fields import COLUMN_NAMES, IDS, Schema
 from service.domain.schema.vocabulary import as_name
 
 # An export's column for the identity of a record that has no external_id.
@@ -30,13 +30,13 @@ class Layout(NamedTuple):
     # For the message about a file with other columns.
     strangers: str = "The schema does not know these columns"
     advice: str = "To add them to the schema, or for a new book, run `creditline schema infer`."
-    # Whether the file may lack required fields, because stored records have them.
+    # Whether the file may lack required fields, because stored records may have them.
     is_partial: bool = False
 
 
-BOOK = Layout(BOOK_NAMES)
-PART_OF_BOOK = Layout(BOOK_NAMES, is_partial=True)
-APPLICANTS = Layout(BOOK_NAMES, unread=(*BOOK_NAMES[len(IDS) :], IDENTITY_COLUMN))
+BOOK = Layout(COLUMN_NAMES)
+PART_OF_BOOK = Layout(COLUMN_NAMES, is_partial=True)
+APPLICANTS = Layout(COLUMN_NAMES, unread=(*COLUMN_NAMES[len(IDS) :], IDENTITY_COLUMN))
 OUTCOMES = Layout(
     ("external_id", "defaulted", "as_of", "prediction_id"),
     required=(("external_id", IDENTITY_COLUMN, "prediction_id"), ("defaulted", "days_past_due")),

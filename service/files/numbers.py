@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from service.files.cells import BadCell, is_no_value, refuse_error_cell
+from service.domain.schema.document import Percent
+from service.files.cells import BadCell, Formatted, is_no_value, refuse_error_cell
 from service.files.currencies import currencies_written, currency, is_money
 from service.learning.arrays import Floats, floats
 
@@ -135,18 +136,22 @@ def _parsed(cells: Sequence[str]) -> list[float | None]:
 class NumberColumn:
     """Reads one column's cells, and refuses a mix of units that it would have to guess at."""
 
-    def __init__(self, percent_as: str, currency_code: str) -> None:
+    def __init__(self, percent_as: Percent, currency_code: str) -> None:
         self.mark: str | None = None
-        self.is_percent: bool | None = None
-        self._percent_as = percent_as
-        self._currency = currency_code
+        self.percent_as, self._currency = percent_as, currency_code
+        # Whether it has shown a percentage, and a bare number. Zero is the same either way.
+        self.has_percent = self.has_bare = False
+
+    @property
+    def takes_bare_numbers(self) -> bool:
+        return not self.has_percent or self.percent_as == "points"
 
     def read(self, cell: Any) -> float | None:
         if type(cell) in (int, float):
-            return float(cell)
+            return self._scaled(repr(cell), "")
         if is_no_value(cell):
             return None
-        readings, unit, _ = written(cell, self._currency) if type(cell) is str else _NO_NUMBER
+        readings, unit, _ = written(cell, self._currency) if isinstance(cell, str) else _NO_NUMBER
         if not readings:
             refuse_error_cell(cell)
             if is_money(unit) and not currency(self._currency).is_written(unit):
@@ -155,19 +160,22 @@ class NumberColumn:
                     "Nothing is converted."
                 )
             raise BadCell(_NOT_A_NUMBER)
-        if (text := readings.get(self.mark or next(iter(readings)))) is None:
+        mark = "point" if type(cell) is Formatted else self.mark
+        if (text := readings.get(mark or next(iter(readings)))) is None:
             raise BadCell(f"Does not fit the rest of the column, which has a decimal {self.mark}.")
-        if float(text) and self._percent_as == "fraction":
-            self.note_percent(unit == "%")
-            if unit == "%":
-                digits, _, exponent = text.lower().partition("e")
-                return float(f"{digits}e{int(exponent or 0) - 2}")
-        return float(text)
+        return self._scaled(text, unit)
 
-    def note_percent(self, is_percent: bool) -> None:
-        if self.is_percent not in (None, is_percent):
+    def _scaled(self, text: str, unit: str) -> float:
+        if not (number := float(text)):
+            return number
+        if self.percent_as == "fraction" and (self.has_bare if unit == "%" else self.has_percent):
             raise BadCell(
                 "The column mixes percentages with bare numbers. If 12% and 12 mean the same, "
                 "give --percent points (over HTTP, percent=points)."
             )
-        self.is_percent = is_percent
+        self.has_percent |= unit == "%"
+        self.has_bare |= unit != "%"
+        if unit == "%" and self.percent_as == "fraction":
+            digits, _, exponent = text.lower().partition("e")
+            return float(f"{digits}e{int(exponent or 0) - 2}")
+        return number

@@ -1,7 +1,7 @@
 """The one reader behind import and predict: a file's rows, as a schema's values."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat, zip_longest
 from operator import is_
@@ -12,7 +12,7 @@ from service.domain import limits
 from service.domain.book.imports import ReadOptions
 from service.domain.checks import Json, listed, shown, suggestion
 from service.domain.errors import Invalid
-from service.domain.schema.document import FieldSpec, SchemaDocument
+from service.domain.schema.document import FieldSpec, Percent, SchemaDocument
 from service.domain.schema.fields import Schema
 from service.files.cells import is_blank
 from service.files.column_values import ColumnValues
@@ -26,6 +26,7 @@ from service.files.headers import (
     expected_headers,
     match_headers,
 )
+from service.learning.terms import plain
 
 REQUIRED = "Is required, but has no value."
 _NO_HEADER = "Has a value, but no header. Check for a separator inside a value."
@@ -75,10 +76,11 @@ class Reader:
     ) -> None:
         mapping = _mapping(options.map)
         self.table = table = open_table(path, expected_headers(schema, layout, mapping), options)
-        self.faults, self._layout = Faults(), layout
+        self.faults, self._layout, self._options = Faults(), layout, options
         matched, unknown = match_headers(table.headers, schema, layout, mapping)
         # The place of each name that the file has a column for.
-        self.places = {name: at for name, at in matched.items() if name not in layout.unread}
+        unread = set(layout.unread).difference(schema.fields)
+        self.places = {name: at for name, at in matched.items() if name not in unread}
         self._required = {name for name, field in schema.fields.items() if field.required}
         if layout.is_partial:
             self._required &= self.places.keys()
@@ -123,8 +125,6 @@ class Reader:
             )
         if needed:
             parts.append(f"The file has no column for these required fields: {listed(needed)}.")
-            if self._layout is BOOK and "external_id" in self.places:
-                parts.append("To change only its columns in stored records, give --merge.")
         if not self.places and not parts:
             parts.append("The file has none of the schema's fields.")
         if parts and self.table.headers:
@@ -142,6 +142,21 @@ class Reader:
         if self._waiting_rows:
             notes.append(f"Rows left out because they give no outcome yet: {self._waiting_rows:,}.")
         return [*self.table.notes, *notes, *self.table.skipped]
+
+    def new_scales(self, greatest: Callable[[str], float]) -> dict[str, Percent]:
+        """How it read percentages in the fields that have no scale. Call it after the last row.
+
+        `greatest` gives the size of a field's largest known value. Only fractions stay within 1.
+        """
+        for name in () if self._options.percent else self._values.new_scales:
+            if (size := greatest(name)) > 1:
+                detail = (
+                    f"This file has percentages in {name}, whose earlier values go up to "
+                    f"{plain(size)}. Give --percent points to read 12% as 12, or --percent "
+                    "fraction to read it as 0.12 (over HTTP, percent=)."
+                )
+                raise Invalid("ambiguous_format", detail, {name: [detail]})
+        return self._values.new_scales
 
     def refusal(self, advice: str) -> Invalid:
         # A wrong encoding can be the cause.

@@ -1,15 +1,15 @@
-"""What the workbook's parser passes over: error cells, formulas with no value, hidden rows."""
+"""What openpyxl passes over when it streams: formulas with no value, hidden rows, merged cells."""
 
 import zipfile
 from dataclasses import dataclass, field
 from functools import partial
 from xml.etree import ElementTree
 
-from service.files.cells import UNCALCULATED
+from openpyxl.utils.cell import column_index_from_string, range_boundaries
 
 _SIGNS = [
     sign.replace(b'"', quote)
-    for sign in (b'="e"', b"/f>", b":f>", b"<f ", b":f ", b'hidden="1', b'hidden="t')
+    for sign in (b"mergeCell", b"/f>", b":f>", b"<f ", b":f ", b'hidden="1', b'hidden="t')
     for quote in (b'"', b"'")
 ]
 _TRUE = ("1", "true")
@@ -17,14 +17,11 @@ _TRUE = ("1", "true")
 
 @dataclass
 class Flaws:
-    # The text to put in a cell's place, by its row and then its column, both from 1.
-    cells: dict[int, dict[int, str]] = field(default_factory=dict)
+    # Each cell's row and column. Here and below, both count from 1.
+    uncalculated: list[tuple[int, int]] = field(default_factory=list)
+    # Each range's left, top, right and bottom.
+    merged: list[tuple[int, ...]] = field(default_factory=list)
     hidden_rows: list[int] = field(default_factory=list)
-
-
-def column_number(letters: str) -> int:
-    places = enumerate(reversed(letters.upper()))
-    return int(sum((ord(letter) - 64) * 26**power for power, letter in places))
 
 
 def _part_of(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str) -> str:
@@ -46,15 +43,13 @@ def _has_signs(archive: zipfile.ZipFile, name: str) -> bool:
     return False
 
 
-def _flaw_of(cell: ElementTree.Element, is_stale: bool) -> str | None:
+def _is_uncalculated(cell: ElementTree.Element, is_stale: bool) -> bool:
     parts = {child.tag.rpartition("}")[2]: child.text for child in cell}
-    if cell.get("t") == "e":
-        return parts.get("v") or UNCALCULATED
     if "f" not in parts or "is" in parts:
-        return None
+        return False
     # Text can be calculated and empty. A writer that calculates nothing stores 0.
     is_blank = not parts.get("v") and not ("v" in parts and cell.get("t") == "str")
-    return UNCALCULATED if is_blank or (is_stale and parts["v"] == "0") else None
+    return is_blank or (is_stale and parts["v"] == "0")
 
 
 def flaws_of(archive: zipfile.ZipFile, sheet: str) -> Flaws:
@@ -64,16 +59,19 @@ def flaws_of(archive: zipfile.ZipFile, sheet: str) -> Flaws:
     is_stale = any(x.get("fullCalcOnLoad") in _TRUE for x in book.iterfind("{*}calcPr"))
     number = 0
     with archive.open(name) as part:
-        for _, row in ElementTree.iterparse(part):
-            if row.tag.rpartition("}")[2] != "row":
+        for _, element in ElementTree.iterparse(part):
+            if (tag := element.tag.rpartition("}")[2]) == "mergeCell":
+                flaws.merged.append(tuple(x or 1 for x in range_boundaries(element.attrib["ref"])))
+            if tag != "row":
                 continue
             # A row or a cell that states no place follows the one before.
-            number, column = int(row.get("r", number + 1)), 0
-            if row.get("hidden") in _TRUE:
+            number, column = int(element.get("r", number + 1)), 0
+            if element.get("hidden") in _TRUE:
                 flaws.hidden_rows.append(number)
-            for cell in row:
-                column = column_number(cell.get("r", "").rstrip("0123456789")) or column + 1
-                if flaw := _flaw_of(cell, is_stale):
-                    flaws.cells.setdefault(number, {})[column] = flaw
-            row.clear()
+            for cell in element:
+                letters = cell.get("r", "").rstrip("0123456789")
+                column = column_index_from_string(letters) if letters else column + 1
+                if _is_uncalculated(cell, is_stale):
+                    flaws.uncalculated.append((number, column))
+            element.clear()
     return flaws

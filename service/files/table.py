@@ -59,6 +59,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     # Between spaces an empty cell leaves no trace, so the cells of a short row may have shifted.
     has_empty_cells: bool = True
+    # False for a workbook that counts days from 1904, where a bare number can mean two dates.
+    has_day_numbers: bool = True
     # What each row holds that `chunks` left out, by its number.
     _skipped: dict[int, str] = field(default_factory=dict)
 

@@ -1,115 +1,90 @@
-"""Excel workbooks."""
+"""Excel workbooks. A cell gives what it would give if its sheet were saved as CSV."""
 
-import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
+from datetime import date, datetime, time, timedelta
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+import openpyxl
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from service.domain import limits
 from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
-from service.files.cells import is_blank
+from service.files.cells import UNCALCULATED, is_blank, text_of
 from service.files.headers import ROWS_SEARCHED, header_row
-from service.files.sheet_flaws import Flaws, column_number, flaws_of
+from service.files.number_formats import as_shown
+from service.files.sheet_flaws import flaws_of
 from service.files.strays import require_header
 from service.files.table import Row, Table, check_cells, check_size, too_large
 
-_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,4})(\d{1,10})["'][^<>]*(?<!/)>""")
-
-# A cell need not say where it is. It then follows the one before it.
-_UNPLACED_CELL = re.compile(rb"<(?:\w+:)?c(?:\s(?![^<>]*\br=)[^<>]*)?>")
-_ROW_START = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\br=["'](\d{1,10}))?""")
-
-
-class _UnplacedCells:
-    """How far down and across they reach."""
-
-    def __init__(self) -> None:
-        self.rows = self.columns = self._row = self._in_row = 0
-
-    def add(self, text: bytes) -> None:
-        if not _UNPLACED_CELL.search(text):
-            return
-        first, *rest = _ROW_START.split(text)
-        self._count(first)
-        for number, content in zip(rest[::2], rest[1::2], strict=True):
-            self._row, self._in_row = int(number or self._row + 1), 0
-            self._count(content)
-
-    def _count(self, content: bytes) -> None:
-        if count := len(_UNPLACED_CELL.findall(content)):
-            self._in_row += count
-            self.rows, self.columns = max(self.rows, self._row), max(self.columns, self._in_row)
-
-
-def _check_extent(part: IO[bytes]) -> None:
-    """The parser allocates a sheet's whole rectangle, so one far cell could exhaust memory."""
-    rows, columns, tail = 0, 0, b""
-    unplaced = _UnplacedCells()
-    for block in iter(partial(part.read, 1 << 20), b""):
-        whole, _, begun = (tail + block).rpartition(b">")
-        cells, tail = _FILLED_CELL.findall(whole := whole + b">"), begun[-1000:]
-        unplaced.add(whole)
-        columns = max(columns, unplaced.columns)
-        rows = max([rows, unplaced.rows, *map(int, {row for _, row in cells})])
-        for letters in {letters for letters, _ in cells}:
-            columns = max(columns, column_number(letters.decode()))
-        if columns > limits.FILE_COLUMNS:
-            raise too_large("A sheet", limits.FILE_COLUMNS, "columns")
-        if rows * columns > limits.WORKBOOK_CELLS:
-            raise too_large(f"A sheet of {rows:,} rows", limits.WORKBOOK_CELLS, "cells")
-
-
-def _sheets(path: Path, wanted: str | None) -> dict[str, list[list[Any]]]:
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(part.file_size for part in archive.infolist())
-        check_size(unpacked, limits.WORKBOOK_UNPACKED_BYTES, "The workbook, once unpacked,")
-        archive.getinfo("xl/workbook.xml")
-        # Reading each part to its end also proves that its stated size is true.
-        for entry in archive.infolist():
-            with archive.open(entry) as part:
-                _check_extent(part)
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        if wanted and wanted not in book.sheet_names:
-            raise Invalid("unknown_sheet", f"The sheets are {listed(map(shown, names))}.")
-        return {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in ([wanted] if wanted else names)
-        }
+# It warns of what it would lose on saving, and of dates out of range, which become error cells.
+warnings.filterwarnings("ignore", module="openpyxl")
 
 
 @contextmanager
-def _damage_reported() -> Iterator[None]:
-    of_archive = (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError)
-    try:
-        yield
-    except (*of_archive, CalamineError, ParseError, ValueError, StopIteration):
-        raise Invalid("unreadable_file", "This is no whole xlsx workbook. Save it again.") from None
+def _opened(path: Path) -> Iterator[Any]:
+    of_archive = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+    of_content = (ParseError, LookupError, ValueError, TypeError, AttributeError, OverflowError)
+    with path.open("rb") as file:
+        try:
+            _check_size(zipfile.ZipFile(file))
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            with closing(book):
+                yield book
+        except (*of_archive, *of_content):
+            detail = "This is no whole xlsx workbook. Save it again."
+            raise Invalid("unreadable_file", detail) from None
 
 
-def _mark_flaws(cells: list[list[Any]], flaws: Flaws, width: int) -> None:
-    """The parser gives a flawed cell as empty, and leaves it out at the sheet's edge."""
-    if (last := max(flaws.cells, default=0)) * width > limits.WORKBOOK_CELLS:
-        raise too_large(f"A sheet of {last:,} rows", limits.WORKBOOK_CELLS, "cells")
-    cells += [[""] * width for _ in range(last - len(cells))]
-    for number, marks in flaws.cells.items():
-        for column, text in marks.items():
-            if 0 < column <= width and number > 0:
-                cells[number - 1][column - 1] = text
+def _check_size(archive: zipfile.ZipFile) -> None:
+    """Counting tags is a hundred times as quick as parsing them."""
+    unpacked = sum(part.file_size for part in archive.infolist())
+    check_size(unpacked, limits.WORKBOOK_UNPACKED_BYTES, "The workbook, once unpacked,")
+    for entry in archive.infolist():
+        with archive.open(entry) as part:
+            blocks = iter(partial(part.read, limits.MEGABYTE), b"")
+            if sum(block.count(b"</c>") for block in blocks) > limits.WORKBOOK_CELLS:
+                raise too_large("A sheet", limits.WORKBOOK_CELLS, "cells")
 
 
-def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> Table:
-    with _damage_reported():
-        sheets = _sheets(path, sheet)
-    found = {name: header_row(rows[:ROWS_SEARCHED], expected) for name, rows in sheets.items()}
+def _rows(sheet: Any, rounded: list[int]) -> Iterator[list[Any]]:
+    """Adds to `rounded` each row in which a format hides digits."""
+    # The size that a sheet states can be wrong, and would cut its rows off.
+    sheet.reset_dimensions()
+    width = visited = 0
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        row = [cell.value for cell in cells]
+        while row and row[-1] is None:
+            row.pop()
+        for at, value in enumerate(row):
+            if type(value) in (int, float):
+                row[at], is_rounded = as_shown(value, cells[at].number_format)
+                if is_rounded and number not in rounded[-1:]:
+                    rounded.append(number)
+            elif isinstance(value, date | time | timedelta):
+                row[at] = str(value).removesuffix(" 00:00:00" * isinstance(value, datetime))
+            elif value is None:
+                row[at] = ""
+        # Cells that are formatted and empty take time too.
+        width, visited = max(width, len(row)), visited + len(cells) + 1
+        if width > limits.FILE_COLUMNS:
+            raise too_large("A sheet", limits.FILE_COLUMNS, "columns")
+        if max(bool(row) * number * width, visited / 2) > limits.WORKBOOK_CELLS:
+            raise too_large(f"A sheet of {number:,} rows", limits.WORKBOOK_CELLS, "cells")
+        yield row
+
+
+def _chosen(openings: dict[str, list[list[Any]]], expected: Collection[str]) -> tuple[str, int]:
+    """The sheet that holds the records, and the index of its header row."""
+    found = {name: header_row(rows, expected) for name, rows in openings.items()}
     best = max((score for _, score in found.values()), default=(0, 0))
     if not best[1]:
         raise Invalid("no_header", "No sheet has a header row that names its columns.")
@@ -122,21 +97,56 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> T
             f"The sheets {listed(map(shown, names))} could each hold the records. "
             "Choose one with --sheet (over HTTP, sheet=).",
         )
-    cells, (start, _) = sheets[names[0]], found[names[0]]
-    headers = [str(cell).strip() for cell in cells[start]]
-    require_header(headers, cells[start + 1 : ROWS_SEARCHED], expected)
-    with _damage_reported(), zipfile.ZipFile(path) as archive:
-        flaws = flaws_of(archive, names[0])
-    _mark_flaws(cells, flaws, len(headers))
-    hidden = [
-        f"{number:,}"
-        for number in flaws.hidden_rows
-        if start + 1 < number <= len(cells) and not all(map(is_blank, cells[number - 1]))
-    ]
-    note = f"These rows are hidden, and were read like the others: {listed(hidden, 5)}."
+    return names[0], found[names[0]][0]
+
+
+def _whole_sheet(path: Path, name: str, start: int, notes: list[str]) -> list[list[Any]]:
+    rounded: list[int] = []
+    with _opened(path) as book, zipfile.ZipFile(path) as archive:
+        rows, flaws = list(_rows(book[name], rounded)), flaws_of(archive, name)
+        width = max(map(len, rows))
+        for row in filter(None, rows):
+            row += [""] * (width - len(row))
+        for number, column in (place for place in flaws.uncalculated if place[1] <= width):
+            rows[number - 1] = rows[number - 1] or [""] * width
+            rows[number - 1][column - 1] = UNCALCULATED
+    for column, top, _, bottom in flaws.merged:
+        if start + 1 < top <= len(rows) and column <= len(rows[top - 1]):
+            _fill_down(rows, column - 1, range(top, min(bottom, len(rows))))
+    for numbers, note in (
+        (flaws.hidden_rows, "These rows are hidden, and were read like the others"),
+        (rounded, "These rows have numbers that their format rounds, and were read as shown"),
+    ):
+        if found := [f"{n:,}" for n in numbers if start + 1 < n <= len(rows) and rows[n - 1]]:
+            notes.append(f"{note}: {listed(found, 5)}.")
+    return rows
+
+
+def _fill_down(rows: list[list[Any]], at: int, below: range) -> None:
+    """A cell that is merged over several rows is shown for each of them."""
+    value = rows[below.start - 1][at]
+    for row in filter(None, map(rows.__getitem__, below)):
+        if is_blank(value) or not is_blank(row[at]):
+            return
+        row[at] = value
+
+
+def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> Table:
+    """Reads only the opening rows, until more are asked for."""
+    with _opened(path) as book:
+        visible = [x.title for x in book.worksheets if x.sheet_state == "visible"]
+        if sheet and sheet not in book.sheetnames:
+            raise Invalid("unknown_sheet", f"The sheets are {listed(map(shown, visible))}.")
+        sizes = {name: book[name].max_row for name in ([sheet] if sheet else visible)}
+        openings = {name: list(islice(_rows(book[name], []), ROWS_SEARCHED)) for name in sizes}
+        is_1904 = book.epoch == CALENDAR_MAC_1904
+    name, start = _chosen(openings, expected)
+    headers, notes = list(map(text_of, openings[name][start])), list[str]()
+    require_header(headers, openings[name][start + 1 :], expected)
+    whole = cache(partial(_whole_sheet, path, name, start, notes))
 
     def rows() -> Iterator[Row]:
-        for number, row in enumerate(cells[start + 1 :], start + 2):
+        for number, row in enumerate(whole()[start + 1 :], start + 2):
             yield number, row, check_cells(number, row)
 
-    return Table("xlsx", headers, rows, len(cells), [note] * bool(hidden))
+    return Table("xlsx", headers, rows, sizes[name] or 0, notes, has_day_numbers=not is_1904)

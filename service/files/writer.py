@@ -12,7 +12,7 @@ from service.domain.book.records import canonical
 from service.domain.deciding.decision import Reason, SignalParts
 from service.domain.deciding.prediction import Prediction, RecordedPrediction
 from service.domain.deciding.review import Final
-from service.files.cells import guarded
+from service.files.cells import guarded, unambiguous
 
 ANSWER_COLUMNS = (
     "decision",
@@ -30,7 +30,6 @@ QUALIFIERS = ("trial", "horizon_months")
 _HEADING = ("id", "created_at", "external_id", "subject_id")
 _REVIEWED = ("decision", "credit_line", "officer", "note")
 _FINAL = ("decision", "credit_line", "reasons", "reason_codes", "by", "at")
-_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
 _HARMLESS = re.compile(r" *(?:-[0-9][0-9.,]*|[^-+=@\s].*)?").fullmatch
 
 
@@ -38,9 +37,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
-        text = str(canonical(value))
-        # 1.125 could be read as 1,125, and 1.1250 cannot.
-        return text + "0" if _AMBIGUOUS(text) else text
+        return unambiguous(str(canonical(value)))
     return guarded(str(value))
 
 

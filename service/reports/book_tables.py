@@ -1,6 +1,7 @@
 """A schema, and a file's bad rows, as tables."""
 
 import math
+from collections.abc import Callable
 
 from service.domain.book.imports import BadCells
 from service.domain.checks import listed, shown
@@ -29,6 +30,8 @@ def _details(field: Field, most_values: int) -> str:
         parts.append("monitored")
     if field.group_starts:
         parts.append(f"groups start at {', '.join(map(str, field.group_starts))}")
+    if field.percent:
+        parts.append(f"12% is {12 if field.percent == 'points' else 0.12}")
     if field.direction:
         parts.append("more is better" if field.direction > 0 else "more is worse")
     return "; ".join(parts)
@@ -41,7 +44,7 @@ def schema_table(schema: Schema, title: str, most_values: int = 8) -> Table:
             field.label,
             "derived" if field.operation else field.type,
             "yes" if field.required else "no",
-            _USES[field.use],
+            _USES[field.use] + ", unconfirmed" * field.is_unconfirmed,
             _details(field, most_values),
         )
         for name, field in schema.columns.items()
@@ -77,11 +80,11 @@ def _described(document: SchemaDocument) -> dict[str, str]:
     return found
 
 
-def fault_table(by_column: dict[str, list[BadCells]]) -> Table:
+def fault_table(by_column: dict[str, list[BadCells]], worded: Callable[[str], str]) -> Table:
     rows = [
         (
             column,
-            group.cause,
+            worded(group.cause),
             "; ".join(f"row {x.row}: {x.value or '(empty)'}" for x in group.examples),
             count(group.count),
         )

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.book.records import RecordCounts
-from service.domain.checks import Flag, Shape, Text, choice
+from service.domain.checks import Flag, Moment, Shape, Text, choice
 from service.domain.notices import Notice
+from service.domain.schema.document import Percent
 
 
 class FormatShape(Shape):
@@ -25,6 +26,9 @@ class ProposalShape(FormatShape):
     defaulted = Text(most=limits.NOTE_CHARACTERS)
     line = Text()
     id = Text()
+    decided_at = Text()
+    default_date = Text()
+    skip = fields.List(Text())
     currency = Text()
     fresh = Flag()
 
@@ -38,6 +42,10 @@ class ImportShape(FormatShape, CorrectionShape):
     ignore_unknown = Flag()
     dry_run = Flag()
     skip_invalid = Flag()
+    as_of = Moment(metadata={"description": "The day of each outcome that has no date of its own."})
+    status = fields.List(
+        Text(), metadata={"description": "What a word under defaulted means, as in Closed=no."}
+    )
 
 
 class ReadOptions(Struct, frozen=True, omit_defaults=True):
@@ -45,12 +53,14 @@ class ReadOptions(Struct, frozen=True, omit_defaults=True):
 
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
-    percent: Literal["fraction", "points"] | None = None
+    percent: Percent | None = None
     sheet: str | None = None
     # Each is COLUMN=FIELD.
     map: tuple[str, ...] = ()
     ignore_unknown: bool | None = None
     encoding: str | None = None
+    # Each is WORD=yes, WORD=no or WORD=, for a cell of the column `defaulted`.
+    status: tuple[str, ...] = ()
 
 
 class ProposalOptions(ReadOptions, frozen=True):
@@ -59,6 +69,10 @@ class ProposalOptions(ReadOptions, frozen=True):
     defaulted: str | None = None
     line: str | None = None
     id: str | None = None
+    decided_at: str | None = None
+    default_date: str | None = None
+    # The headers of columns to leave out.
+    skip: tuple[str, ...] = ()
     currency: str | None = None
     # Start from nothing, even though a book is stored.
     fresh: bool | None = None
@@ -67,8 +81,11 @@ class ProposalOptions(ReadOptions, frozen=True):
 class ImportOptions(ReadOptions, frozen=True):
     dry_run: bool | None = None
     skip_invalid: bool | None = None
+    # A file is merged unless this is false.
     merge: bool | None = None
     correct: bool | None = None
+    yes: bool | None = None
+    as_of: str | None = None
 
 
 class CellExample(Struct, frozen=True):

@@ -1,13 +1,17 @@
 """A schema as its lender wrote it. None stands for a key that was left out."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from service.domain.structs import Amount
 
 FieldType = Literal["number", "integer", "category", "boolean"]
 Use = Literal["score", "rules", "monitor"]
+# Whether 12% is 0.12 or 12.
+Percent = Literal["fraction", "points"]
 
 
 class _Spec(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -27,6 +31,9 @@ class FieldSpec(_Spec, frozen=True):
     missing_codes: tuple[Amount | str, ...] | None = None
     monitor: bool | None = None
     groups: tuple[Amount, ...] | None = None
+    percent: Percent | None = None
+    # A proposal did not understand its header, and no one has said yet that it may be scored.
+    unconfirmed: bool | None = None
 
 
 class DerivedSpec(_Spec, frozen=True):
@@ -49,6 +56,11 @@ class SchemaDocument(Struct, frozen=True, omit_defaults=True, kw_only=True):
     derived: dict[str, DerivedSpec] | None = None
     # The field that each header of a file means. None skips the column.
     columns: dict[str, str | ValueMap | None] | None = None
+
+    def with_key(self, key: str, values: Mapping[str, object]) -> Self:
+        """With this key changed in each field that `values` names."""
+        changed = {name: replace(self.fields[name], **{key: x}) for name, x in values.items()}
+        return replace(self, fields=self.fields | changed)
 
 
 DEFAULT_SCHEMA = SchemaDocument(

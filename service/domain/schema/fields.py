@@ -12,6 +12,7 @@ from service.domain.schema.document import (
     DerivedSpec,
     FieldSpec,
     FieldType,
+    Percent,
     SchemaDocument,
     Use,
     ValueMap,
@@ -23,6 +24,8 @@ RECORD_NAMES = (*IDS, "decided_at", "approved", "credit_line")
 # A record may also carry its outcome, which is stored apart from it.
 BOOK_NAMES = (*RECORD_NAMES, "defaulted")
 RESERVED = (*BOOK_NAMES, "id", "intercept", "meta")
+# What a column of a book can give. A field that is called default_date keeps its column.
+COLUMN_NAMES = (*BOOK_NAMES, "default_date")
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
 
 _THRESHOLD = re.compile(r"(<=|>=|<|>) *(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
@@ -56,6 +59,8 @@ class Field:
     missing_codes: tuple[float, ...]
     # The codes that are text. Unlike a number, such a code is stored as no value.
     missing_words: tuple[str, ...]
+    percent: Percent | None
+    is_unconfirmed: bool
     is_monitored: bool
     # The values at which a monitored number starts a new group.
     group_starts: tuple[float, ...]
@@ -86,6 +91,8 @@ class Field:
             values=given.values or (),
             missing_codes=tuple(code for code in codes if not isinstance(code, str)),
             missing_words=missing_words,
+            percent=given.percent,
+            is_unconfirmed=bool(given.unconfirmed) and spec.use in (None, "score"),
             is_monitored=spec.use == "monitor" or bool(given.monitor),
             group_starts=given.groups or (),
             operation=operation,
@@ -147,6 +154,7 @@ class Schema:
         self.columns = self.fields | self.derived
         self.position = {name: index for index, name in enumerate(self.columns)}
         self.scored = [name for name, field in self.columns.items() if field.use == "score"]
+        self.unconfirmed = [name for name, field in self.fields.items() if field.is_unconfirmed]
         self.monitored = [name for name, field in self.fields.items() if field.is_monitored]
 
     def only(self, names: Iterable[str]) -> "Schema":

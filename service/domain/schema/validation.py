@@ -27,7 +27,7 @@ from service.domain.checks import (
 )
 from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument, ValueMap
 from service.domain.schema.fields import (
-    BOOK_NAMES,
+    COLUMN_NAMES,
     CREDIT_LINE,
     RESERVED,
     Field,
@@ -88,6 +88,8 @@ class FieldShape(_CommonShape):
     missing_codes = Items(_MissingCode(), 50)
     monitor = Flag()
     groups = Items(Number(), 50, least=1)
+    percent = choice("fraction", "points")
+    unconfirmed = Flag()
 
 
 class DerivedShape(_CommonShape):
@@ -129,7 +131,7 @@ def _faults(schema: Schema) -> Iterator[tuple[str, list[str]]]:
         yield name, [*_name_faults(name), *_derived_faults(schema.derived[name], derived, schema)]
     if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
         yield "features", [f"A schema has at most {limits.DECLARED_FEATURES} features."]
-    strays = set(schema.headers.values()) - {None, *schema.fields, *BOOK_NAMES}
+    strays = set(schema.headers.values()) - {None, *schema.fields, *COLUMN_NAMES}
     misfits = [
         f"{shown(header)}: {fault}"
         for header, value_map in schema.value_maps.items()
@@ -165,8 +167,8 @@ def _name_faults(name: str) -> Iterator[str]:
 
 def _field_faults(field: Field, spec: FieldSpec) -> Iterator[str]:
     misplaced = {
-        "category": ("min", "max", "features", "groups", "direction"),
-        "boolean": ("min", "max", "features", "groups", "values"),
+        "category": ("min", "max", "features", "groups", "percent", "direction"),
+        "boolean": ("min", "max", "features", "groups", "percent", "values"),
     }.get(field.type, ("values",))
     for key in misplaced:
         if getattr(spec, key) is not None:

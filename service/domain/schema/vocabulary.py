@@ -87,3 +87,10 @@ def is_applicants_fact(header: str) -> bool:
     """Whether it names something that lenders commonly ask an applicant."""
     is_asked = words("fact", "asked").occur_in(header) or says(header, "loan_amount")
     return is_asked and not is_later_event(header)
+
+
+def is_understood(header: str) -> bool:
+    """Whether every word of it is known, and together they name such a fact."""
+    beside = ("qualifier", "asked", "count", "number_of", "years", "person", "earlier")
+    is_known = not re.search(r"[^\d ]", words("fact", "loan_amount", *beside).cut_from(header))
+    return is_known and is_applicants_fact(header)

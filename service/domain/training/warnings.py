@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from service.domain.book.arrays import AnyBook, Book
+from service.domain.checks import listed
 from service.domain.deciding.scorecard import Scorecard
-from service.domain.notices import Notice, warning
+from service.domain.notices import TO_CONFIRM, Notice, warning
 from service.domain.schema.fields import Schema
 from service.domain.training import leaks
 from service.domain.training.metrics import (
@@ -22,7 +23,7 @@ from service.learning.terms import plain
 # These keep a first version from going live by itself.
 _BLOCKING = frozenset({"leak", "too_few_rows", "too_few_defaults", "no_better_than_baseline"})
 # These do so even where the risk model decides nothing, because its probabilities are given out.
-_ALWAYS_BLOCKING = frozenset({"miscalibrated", "weights_ignored"})
+_ALWAYS_BLOCKING = frozenset({"miscalibrated", "weights_ignored", "unconfirmed_fields"})
 # The field of a warning that is about the risk model as a whole.
 OF_RISK = "defaulted"
 
@@ -51,6 +52,9 @@ def enough_rows(schema: Schema) -> int:
 
 
 def about_fields(schema: Schema, training: Book) -> Iterator[Notice]:
+    if schema.unconfirmed:
+        detail = f"It scores unconfirmed fields: {listed(schema.unconfirmed)}. {TO_CONFIRM}"
+        yield warning("unconfirmed_fields", detail)
     sample = sample_of(training)
     positions = [schema.position[name] for name in schema.scored]
     inputs = [schema.inputs[index] for index in positions]

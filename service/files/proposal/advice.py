@@ -1,12 +1,12 @@
 """What to tell a person whose file shows nothing, or not everything, to learn."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
-from service.domain.checks import shown
-from service.domain.schema.vocabulary import is_applicants_fact, says, words
+from service.domain.checks import listed, shown
+from service.domain.schema.vocabulary import is_applicants_fact, is_understood, says, words
 from service.files.proposal.grounds import gives_away
 from service.files.proposal.labels import likely_options, option, worded
-from service.files.proposal.roles import Roles, is_target_like
+from service.files.proposal.roles import OPTIONS, Role, Roles, is_target_like
 from service.files.proposal.survey import FEW_VALUES, Column
 from service.files.proposal.traits import protected_trait
 
@@ -42,16 +42,33 @@ def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iter
         yield "To name a target, give --approved COLUMN=VALUE or --defaulted COLUMN=VALUE."
 
 
-def on_missing_targets(free: list[Column], roles: Roles) -> Iterator[str]:
+def on_rivals(rivals: Mapping[str, list[Role]]) -> Iterator[str]:
+    for name, found in rivals.items():
+        headers = listed(shown(role.column.header) for role in found)
+        yield f"Each of {headers} could be {name}, so none is taken. Choose one:"
+        for column, _, labels in found:
+            yield f"  {option(OPTIONS[name], column, (x for x, y in (labels or {}).items() if y))}"
+
+
+def on_missing_roles(free: list[Column], roles: Roles, rivals: Collection[str]) -> Iterator[str]:
     free = [x for x in free if x.header and x.filled and not protected_trait(x)]
-    if "approved" not in roles:
+    known = {*roles, *rivals} | ({"defaulted"} if "default_date" in roles else set())
+    if "external_id" not in known:
+        ids = [x for x in free if x.could_be_an_id and not is_understood(x.header)]
+        options = " or ".join(option("id", x) for x in ids[:_MOST_NAMED]) or "--id COLUMN"
+        yield (
+            "The book has no id, so no later file can correct a record or give its outcome. "
+            f"If a column is the id, give {options} before the first import."
+        )
+    if "approved" not in known:
         yield "No column looks like the decision, so that will not be learned."
-    yield from on_likely_targets(free, roles, must_find=roles.keys().isdisjoint(_LABELS))
-    if "credit_line" not in roles:
+    if not rivals:
+        yield from on_likely_targets(free, roles, must_find=known.isdisjoint(_LABELS))
+    if "credit_line" not in known:
         amounts = [x for x in free if x.is_numeric and len(x.spellings) > 2]
         likely = list(filter(is_loan_amount, amounts))
         likely += [x for x in amounts if words("line").occur_in(x.header) and x not in likely]
-        if not likely and roles.keys().isdisjoint(_LABELS):
+        if not likely and known.isdisjoint(_LABELS):
             likely = [x for x in reversed(amounts) if not is_applicants_fact(x.header)]
         options = " or ".join(option("line", x) for x in likely[:_MOST_NAMED]) or "--line COLUMN"
         yield (

@@ -17,7 +17,7 @@ Labels = dict[str, bool | None]
 
 _WORDS: dict[str, dict[str, bool | None]] = {
     "approved": {"approved": True, "declined": False, "undecided": None},
-    "defaulted": {"bad_loan": True, "good_loan": False, "running_loan": None},
+    "defaulted": {"bad_loan": True, "good_loan": False, "running_loan": False},
 }
 _MOST_LABELS = 200
 
@@ -44,8 +44,8 @@ def worded(column: Column, name: str) -> Labels:
         value: label
         for value in _few_values(column)
         for meaning, label in _WORDS[name].items()
-        # A detail in brackets, as in `Late (31-120 days)`, changes nothing.
-        if words(meaning).are(value.partition("(")[0])
+        # A detail, as in `Late (31-120 days)` or `Sold: Charged Off`, changes nothing.
+        if words(meaning).are(value.partition("(")[0].rpartition(":")[2])
     }
 
 

@@ -13,9 +13,10 @@ from service.domain import limits
 from service.domain.book.imports import ProposalOptions
 from service.domain.checks import listed, shown, text_fault
 from service.domain.errors import Invalid
+from service.domain.notices import TO_CONFIRM
 from service.domain.schema.document import SchemaDocument, ValueMap
-from service.domain.schema.fields import BOOK_NAMES, RESERVED, Schema
-from service.domain.schema.vocabulary import as_name, is_applicants_fact
+from service.domain.schema.fields import COLUMN_NAMES, RESERVED, Schema
+from service.domain.schema.vocabulary import as_name, is_understood
 from service.files.currencies import currencies_written, signs_in
 from service.files.formats import open_table
 from service.files.headers import (
@@ -28,13 +29,19 @@ from service.files.headers import (
     value_map_of,
 )
 from service.files.proposal import extension
-from service.files.proposal.advice import is_loan_amount, on_likely_targets, on_missing_targets
+from service.files.proposal.advice import (
+    is_loan_amount,
+    on_likely_targets,
+    on_missing_roles,
+    on_rivals,
+)
 from service.files.proposal.grounds import gives_away, why_no_ground, why_unusable
 from service.files.proposal.labels import option
 from service.files.proposal.roles import (
     BY_OPTION,
     Role,
     Roles,
+    named,
     recognised_roles,
     share_of_declined_with,
     stated_roles,
@@ -44,10 +51,6 @@ from service.files.proposal.survey import Column, survey
 from service.files.proposal.traits import protected_trait
 
 _AS_STORED = "the current schema says so"
-_NOT_UNDERSTOOD = (
-    "but its header is not understood. Check that it is no protected trait, and that a new "
-    "applicant has it."
-)
 
 
 class Proposal(Struct, frozen=True):
@@ -70,16 +73,33 @@ def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None
     currency, on_currency = (currency, []) if currency else _currency_shown(draft.amounts)
     document = draft.document(currency)
     notes = [*table.notes, *table.skipped, *draft.lines, *on_currency]
+    notes += [*on_rivals(draft.rivals), *_on_what_is_left_to_do(Schema(document), draft.roles)]
     if not stored:
-        return Proposal(document, [*notes, *on_missing_targets(draft.free, draft.roles)])
+        return Proposal(
+            document, [*notes, *on_missing_roles(draft.free, draft.roles, draft.rivals)]
+        )
     notes += on_likely_targets(draft.new, draft.roles, must_find=False)
     changes = [f"Change: {text}." for text in extension.changes(stored.schema.document, document)]
     opening = "A book is stored, so this builds on its schema. To start anew, give --fresh."
     return Proposal(document, [opening, *notes, *(changes or ["The file adds nothing to it."])])
 
 
+def _on_what_is_left_to_do(schema: Schema, roles: Roles) -> Iterator[str]:
+    if schema.unconfirmed:
+        yield f"These fields are unconfirmed: {listed(schema.unconfirmed, 100)}."
+        yield f"{TO_CONFIRM} To leave one out, give --skip COLUMN."
+    if "decided_at" in roles and roles.keys() & {"defaulted", "default_date"}:
+        yield (
+            "A loan that has not defaulted counts as good until the day of the import. If the "
+            "file is older, give its date when you import it: --as-of DATE."
+        )
+
+
 def _currency_shown(columns: list[Column]) -> tuple[str, list[str]]:
-    units = sum((column.units for column in columns), Counter[str]())
+    """A sign on a few of a column's cells marks those as foreign, and says nothing of the book."""
+    units = Counter[str]()
+    for column in columns:
+        units += {x: count for x, count in column.units.items() if 2 * count > column.numeric}
     units += {sign: x.filled for x in columns for sign in signs_in(x.header)}
     advice = "For another, give --currency."
     for unit, _ in units.most_common():
@@ -91,7 +111,7 @@ def _currency_shown(columns: list[Column]) -> tuple[str, list[str]]:
 
 def _meanings_of(role: Role, name: str) -> Iterator[str]:
     labels = role.labels or {}
-    titles = ("Approved", "Declined") if name == "approved" else ("Defaulted", "Sound")
+    titles = ("Approved", "Declined") if name == "approved" else ("Defaulted", "Good")
     sides = [[value for value in labels if labels[value] is x] for x in (True, False, None)]
     for title, values in zip((*titles, "Neither"), sides, strict=True):
         if values:
@@ -107,7 +127,7 @@ class _Draft:
     def __init__(
         self, surveyed: list[Column], stored: StoredBook | None, options: ProposalOptions
     ) -> None:
-        self._stored = stored
+        self._stored, self._percent = stored, options.percent
         self._base = base = stored.schema if stored else Schema(SchemaDocument(fields={}))
         self._fields, self._meanings = dict(base.document.fields), dict(base.document.columns or {})
         self._headers = [column.header for column in surveyed]
@@ -116,9 +136,11 @@ class _Draft:
         columns = [x for x in surveyed if x.header not in own and (x.header or x.filled)]
         usable = [x for x in columns if x.header and self._headers.count(x.header) == 1]
         self._known = self._known_meanings(usable)
-        self.roles = self._roles(usable, options)
+        skipped = [named(usable, header, "skip")[0] for header in options.skip]
+        self.roles, self.rivals = self._roles([x for x in usable if x not in skipped], options)
+        undecided = {role.column: name for name, found in self.rivals.items() for role in found}
         names = {role.column: name for name, role in self.roles.items()}
-        self.free = [column for column in columns if column not in names]
+        self.free = [column for column in columns if column not in names and column not in skipped]
         self.new = [column for column in self.free if column not in self._known]
         # The columns whose signs tell the book's currency.
         self.amounts = [x for x in columns if names.get(x) == "credit_line"]
@@ -126,6 +148,11 @@ class _Draft:
         for column in columns:
             if column in names:
                 line = self._give_role(column, names[column])
+            elif column in skipped:
+                self._fields.pop(self._known.get(column) or "", None)
+                line = self._leave_out(column, BY_OPTION)
+            elif column in undecided:
+                line = self._leave_out(column, f"it could be {undecided[column]}")
             elif column in self._known:
                 line = self._keep(column, self._known[column])
             elif column in usable:
@@ -165,11 +192,14 @@ class _Draft:
         names = {at: name for name, at in found.items()}
         return {column: names.get(at) for at, column in enumerate(columns) if at not in unknown}
 
-    def _roles(self, columns: list[Column], options: ProposalOptions) -> Roles:
+    def _roles(
+        self, columns: list[Column], options: ProposalOptions
+    ) -> tuple[Roles, dict[str, list[Role]]]:
         roles = stated_roles(columns, options)
         stated = [role.column for role in roles.values()]
         for column, name in self._known.items():
-            if name in BOOK_NAMES and name not in roles and column not in stated:
+            is_own = name in COLUMN_NAMES and name not in self._base.fields
+            if name and is_own and name not in roles and column not in stated:
                 labels = None
                 if name in ("approved", "defaulted"):
                     stored_map = value_map_of(column.header, name, self._base)
@@ -200,7 +230,7 @@ class _Draft:
     def _keep(self, column: Column, name: str | None) -> str:
         if name is None:
             return f"is left out: {_AS_STORED}."
-        if name in BOOK_NAMES:
+        if name not in self._base.fields:
             return self._leave_out(column, f"another column is now {name}")
         field = self._base.fields[name]
         is_translated = bool(value_map_of(column.header, name, self._base))
@@ -221,42 +251,43 @@ class _Draft:
         found = name if re.match("[a-z]", name) else f"field_{name or column.position}"
         # Another column's header may be this very name, and would be read into it.
         taken = {*self._fields, *self._base.derived, *RESERVED, *self._headers} - {column.header}
-        taken |= {*self._fields, *RESERVED}
+        taken |= {*self._fields, *RESERVED, *COLUMN_NAMES}
         numbered = (f"field_{name}_{n}" for n in range(column.position, 10_000))
         return found if found not in taken else next(x for x in numbered if x not in taken)
 
     def _add(self, column: Column) -> str:
-        name, trait = self._name_for(column), protected_trait(column)
+        name, (trait, sign) = self._name_for(column), protected_trait(column) or (None, "")
         if self._stored and name in self._stored.removed:
             return self._leave_out(column, "it was taken out of an earlier schema")
         if why := why_unusable(column) if trait else why_no_ground(column, self.roles):
             return self._leave_out(column, why)
         if len(self._fields) + len(self._base.derived) >= limits.FIELDS:
             return self._leave_out(column, f"a schema has at most {limits.FIELDS} fields")
-        spec, remarks, labels = field_for(column)
+        spec, remarks, value_map = field_for(column, trait, self._percent)
         has_label = column.header != name and not text_fault(column.header)
         self._fields[name] = replace(
             spec,
             label=column.header if has_label else None,
             use="monitor" if trait else None,
             required=False if self._stored else spec.required,
+            unconfirmed=None if trait or is_understood(column.header) else True,
         )
-        self._set_meaning(column, ValueMap(name, dict(labels)) if labels else name)
+        self._set_meaning(column, ValueMap(name, dict(value_map)) if value_map else name)
         self.amounts += [column] if column.is_numeric else []
-        role = f"is set to monitor, and is never scored: {trait}."
+        role = f"is set to monitor, and is never scored: {sign}."
         return " ".join([role if trait else self._why_scored(column, name), *remarks])
 
     def _why_scored(self, column: Column, name: str) -> str:
-        if is_loan_amount(column):
+        if not is_understood(column.header):
+            line = "is scored, but unconfirmed: its header is not understood."
+        elif is_loan_amount(column):
             why = "nothing shows that it was granted"
             if share_of_declined_with(column, self.roles):
                 why = "declined rows have one too"
             cap = f'"caps": [{{"field": "{name}", "times": 1}}]'
             line = f"is scored as the amount asked for: {why}. "
             line += f"To cap the line by it, put {cap} in the policy's line."
-        elif is_applicants_fact(column.header):
-            line = "is scored: it is a fact about the applicant."
         else:
-            line = f"is scored, {_NOT_UNDERSTOOD}"
+            line = "is scored: it is a fact about the applicant."
         leak = gives_away(column, self.roles)
         return f"{line} But {leak}. Check that it is not." if leak else line

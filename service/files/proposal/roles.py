@@ -9,7 +9,7 @@ from service.domain.book.imports import ProposalOptions
 from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
-from service.domain.schema.fields import BOOK_NAMES
+from service.domain.schema.fields import COLUMN_NAMES
 from service.domain.schema.vocabulary import says, words
 from service.files.headers import squashed
 from service.files.proposal import labels as labelling
@@ -18,7 +18,8 @@ from service.files.proposal.survey import FEW_VALUES, Column
 from service.learning.arrays import Floats
 
 OPTIONS = {"external_id": "id", "approved": "approved", "defaulted": "defaulted"}
-OPTIONS |= {"credit_line": "line"}
+OPTIONS |= {"credit_line": "line", "decided_at": "decided_at", "default_date": "default_date"}
+_TARGETS = ("approved", "defaulted", "credit_line")
 BY_OPTION = "the option says so"
 
 
@@ -48,7 +49,7 @@ def own_labels(column: Column, name: str) -> Labels:
     return truths(column) | worded(column, name)
 
 
-def _named(columns: list[Column], text: str, option: str) -> tuple[Column, str]:
+def named(columns: list[Column], text: str, option: str) -> tuple[Column, str]:
     """The column, and the values after it. A header may have an `=` of its own."""
     splits = [(text, ""), *((text[:at], text[at + 1 :]) for at, c in enumerate(text) if c == "=")]
     for spelling in (str.strip, squashed):
@@ -66,9 +67,9 @@ def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
     for name, option in OPTIONS.items():
         if not (text := getattr(options, option)):
             continue
-        column, yes_values = _named(columns, text, option)
+        column, yes_values = named(columns, text, flag := option.replace("_", "-"))
         if any(role.column is column for role in roles.values()):
-            detail = f"--{option}: another option names {shown(column.header)}, which has one role."
+            detail = f"--{flag}: another option names {shown(column.header)}, which has one role."
             raise Invalid("bad_option", detail)
         labels = None
         if yes_values:
@@ -77,6 +78,8 @@ def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
             labels = _plain_labels(column, name)
         elif name == "credit_line" and not column.is_numeric:
             raise Invalid("bad_option", f"--line: {shown(column.header)} holds no amounts.")
+        elif name in ("decided_at", "default_date") and column.filled and not column.holds_dates:
+            raise Invalid("bad_option", f"--{flag}: {shown(column.header)} holds no dates.")
         roles[name] = Role(column, BY_OPTION, labels)
     return roles
 
@@ -116,13 +119,11 @@ def _dates(columns: list[Column], found: Roles) -> Iterator[Role]:
             yield Role(column, "it holds the dates of the applications")
 
 
-def _only_with(labels: Labels, column: Column, others: list[Column]) -> bool:
-    """Whether some granted amount is filled where the labels say yes, and nowhere else."""
-    yes = labelling.sampled(labels, column) == 1
-    amounts = (x.sample > 0 for x in others if x.is_numeric and says(x.header, "line"))
-    return any(
-        not granted[~yes].any() and granted[yes].all() for granted in amounts if not yes.all()
-    )
+def _default_dates(columns: list[Column], found: Roles) -> Iterator[Role]:
+    for column in columns:
+        is_named = says(column.header, "default", "date") and not column.is_numeric
+        if is_named and column.holds_dates:
+            yield Role(column, "it holds the dates of the defaults")
 
 
 def _decisions(columns: list[Column], found: Roles) -> Iterator[Role]:
@@ -135,11 +136,10 @@ def _decisions(columns: list[Column], found: Roles) -> Iterator[Role]:
             yield Role(column, "its header names a refusal", labels)
     for column in columns:
         labels = own_labels(column, "approved")
-        # Under such a header, 1 is an approval in one lender's file and a default in the next.
-        is_telling = not column.is_numeric or _only_with(labels, column, columns)
         if says(column.header, "target"):
             yield Role(column, "its values are decisions", worded(column, "approved"))
-        elif says(column.header, "result") and is_telling:
+        # Under such a header, 1 is an approval in one lender's file and a default in the next.
+        elif says(column.header, "result") and not column.is_numeric:
             yield Role(column, "its header and its values fit a decision", labels)
 
 
@@ -170,15 +170,15 @@ def share_of_declined_with(column: Column, found: Roles) -> float | None:
 
 def _lines(columns: list[Column], found: Roles) -> Iterator[Role]:
     amounts = [x for x in columns if x.is_numeric and not covers(truths(x), x)]
-    for column in amounts:
-        if says(column.header, "line"):
-            yield Role(column, "its header names what was granted")
+    if granted := [x for x in amounts if says(x.header, "line")]:
+        yield from (Role(column, "its header names what was granted") for column in granted)
+        return
     may_be_target = any(is_target_like(x) and len(x.spellings) <= FEW_VALUES for x in columns)
     for column in (x for x in amounts if says(x.header, "loan_amount")):
         share = share_of_declined_with(column, found)
         if share is not None and share <= 0.05:
             yield Role(column, "declined rows have no such amount")
-        elif share is None and "defaulted" not in found and not may_be_target:
+        elif share is None and not (found.keys() & {"defaulted", "default_date"} or may_be_target):
             yield Role(column, "no row is declined, so this is taken for the amount granted")
 
 
@@ -205,26 +205,33 @@ _SEARCHES: Mapping[str, Callable[[list[Column], Roles], Iterator[Role]]] = {
     "decided_at": _dates,
     "approved": _decisions,
     "defaulted": _outcomes,
+    "default_date": _default_dates,
     "credit_line": _lines,
 }
 
 
-def recognised_roles(columns: list[Column], given: Roles) -> Roles:
-    """`given`, and for each other name its own column or else the first that fits."""
-    found = dict(given)
+def recognised_roles(columns: list[Column], given: Roles) -> tuple[Roles, dict[str, list[Role]]]:
+    """`given` with the roles that are evident, and the targets that several columns could be."""
+    found, rivals = dict(given), {}
 
     def free() -> list[Column]:
         return [x for x in columns if all(role.column is not x for role in found.values())]
 
-    for name in BOOK_NAMES:
+    for name in COLUMN_NAMES:
         for column in free():
             labels = own_labels(column, name) if name in ("approved", "defaulted") else None
             # A lender's own "Defaulted" may count earlier defaults.
             fits = name != "defaulted" or not column.filled or covers(labels or {}, column)
+            fits &= name != "default_date" or column.holds_dates
             if name not in found and squashed(column.header) == squashed(name) and fits:
                 found[name] = Role(column, "that is its name", labels)
     for name, search in _SEARCHES.items():
-        for role in search([column for column in free() if column.filled], found):
-            if name not in found and (role.labels is None or covers(role.labels, role.column)):
-                found[name] = role
-    return found
+        fitting: dict[Column, Role] = {}
+        for role in () if name in found else search([x for x in free() if x.filled], found):
+            if role.labels is None or covers(role.labels, role.column):
+                fitting.setdefault(role.column, role)
+        if len(fitting) > 1 and name in _TARGETS:
+            rivals[name] = list(fitting.values())
+        elif fitting:
+            found[name] = next(iter(fitting.values()))
+    return found, rivals

@@ -1,22 +1,26 @@
 """A column as a field: its type, its values, and what counts as no value."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from service.domain.checks import folded, listed, shown, text_fault
-from service.domain.schema.document import FieldSpec
+from service.domain.schema.document import FieldSpec, Percent
 from service.domain.schema.vocabulary import says, spoken, words
-from service.files.cells import DOUBTFUL_WORDS
-from service.files.proposal.labels import Labels, covers, needs_map, truths, with_gaps
+from service.files.cells import DOUBTFUL_WORDS, without_decimals
+from service.files.proposal.labels import covers, needs_map, truths, with_gaps
 from service.files.proposal.survey import FEW_VALUES, Column
+from service.learning.terms import plain
+
+_MOST_CODES = 200
 
 
 class Proposed(NamedTuple):
     spec: FieldSpec
     # Sentences on the choices that a person should check.
     remarks: list[str]
-    # For a yes or no that the reader would not know.
-    labels: Labels | None = None
+    # For words that the reader would not know, such as S for yes or a range of numbers.
+    value_map: Mapping[str, bool | float | None] | None = None
 
 
 def is_count(header: str) -> bool:
@@ -51,19 +55,23 @@ def gaps_beside(column: Column, values: tuple[str, ...]) -> list[str]:
     return [word for word in column.gaps if folded(word) not in kept]
 
 
-def _number(column: Column) -> Proposed:
+def _number(column: Column, percent: Percent | None) -> Proposed:
     header = column.header
     codes: tuple[int | str, ...] = (*column.missing_codes, *column.missing_words)
     is_residence = words("years").occur_in(header) and words("residence").occur_in(header)
     has_floor = column.is_never_negative and not words("signed").occur_in(header)
     spec = FieldSpec(
-        "integer" if column.whole and is_count(header) else "number",
+        "integer" if column.whole and is_count(header) and not column.bands else "number",
         required=False if codes or column.gaps else None,
         min=0 if has_floor else None,
         missing_codes=codes or None,
         features=("< 1", "> 5") if is_residence and not words("earlier").occur_in(header) else None,
+        percent="points" if any("%" in text for text in column.bands) else percent,
     )
-    return Proposed(spec, [f"{listed(map(shown, codes))} seems to mean no value."] * bool(codes))
+    remarks = [f"{listed(map(shown, codes))} seems to mean no value."] * bool(codes)
+    if middles := listed(f"{shown(text)} as {plain(x)}" for text, x in column.bands.items()):
+        remarks.append(f"Ranges are read as numbers: {middles}.")
+    return Proposed(spec, remarks, column.bands)
 
 
 def _stands_for_kinds(column: Column) -> bool:
@@ -73,15 +81,20 @@ def _stands_for_kinds(column: Column) -> bool:
     return is_named and is_few and not is_count(column.header)
 
 
-def field_for(column: Column) -> Proposed:
+def field_for(column: Column, trait: str | None, percent: Percent | None) -> Proposed:
+    """Of the protected traits, only age is a quantity. Any other number there is a code."""
+    is_coded = trait not in (None, "age") and column.whole and len(column.spellings) <= _MOST_CODES
     if is_boolean(column):
         labels = with_gaps(truths(column), column) if needs_map(truths(column), "") else None
         found = Proposed(FieldSpec("boolean", False if column.gaps else None), [], labels)
-    elif column.is_numeric and not _stands_for_kinds(column):
-        found = _number(column)
+    elif column.is_numeric and not (
+        _stands_for_kinds(column) or is_coded or (trait and column.bands)
+    ):
+        found = _number(column, percent if column.units["%"] else None)
     else:
         answers = answers_among_gaps(column)
-        values = tuple(sorted([*column.spellings, *answers]))
+        codes = map(without_decimals, column.spellings) if column.is_numeric else column.spellings
+        values = tuple(sorted({*codes, *answers}))
         spec = FieldSpec("category", False if gaps_beside(column, values) else None, values=values)
         remarks = [f"{listed(map(shown, answers))} is kept as a value."] * bool(answers)
         if column.numeric and (words_too := list(column.not_numbers)):

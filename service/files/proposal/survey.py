@@ -27,6 +27,8 @@ FEW_VALUES = 20
 # A word that comes this often is meant, and no slip of the hand.
 _HABIT = 3
 _BAND = re.compile(r"[<>≤≥]=? ?\d.*|\d+ ?\+.*|\d+ ?[-–] ?\d+|\d+ \w+ \w+")
+_END = r"(\d+(?:\.\d\d?)?) ?%?"
+_RANGE = re.compile(rf"[<>≤≥]=? ?{_END}|{_END} ?\+|{_END} ?[-–] ?<? ?{_END}")
 
 
 @dataclass(eq=False)
@@ -110,7 +112,8 @@ class Column:
     @cached_property
     def missing_words(self) -> list[str]:
         """The words, such as Exempt, that stand in for a number."""
-        is_measure = len(self.texts) - len(self.not_numbers) > FEW_VALUES
+        has_many = len(self.texts) - len(self.not_numbers) > FEW_VALUES
+        is_measure = has_many and 4 * self.numeric > self.filled
         found = [
             text
             for text, count in self.not_numbers.most_common(5)
@@ -120,21 +123,38 @@ class Column:
         return list({folded(text): text for text in reversed(found)}.values())
 
     @cached_property
+    def bands(self) -> dict[str, float]:
+        """In a column of numbers, the middle of each range, such as `30%-<36%`, or its one end."""
+        ends = {x: _RANGE.fullmatch(x) for x in self.not_numbers}
+        numbers = {x: [float(end) for end in m.groups() if end] for x, m in ends.items() if m}
+        distinct = len(self.texts) - len(self.not_numbers)
+        # Beside 0, 1 and 2, `3+` is only one more category.
+        is_measure = distinct > (1 if 2 in map(len, numbers.values()) else FEW_VALUES)
+        is_one_scale = self.high > 1 or not any("%" in text for text in numbers)
+        return {x: sum(n) / len(n) for x, n in numbers.items() if is_measure and is_one_scale}
+
+    @cached_property
     def is_numeric(self) -> bool:
         """A few slips make bad rows. A value such as `3+` makes a category."""
-        others = {x: n for x, n in self.not_numbers.items() if x not in self.missing_words}
+        meant = {*self.missing_words, *self.bands}
+        others = {x: n for x, n in self.not_numbers.items() if x not in meant}
         has_bands = any(n >= _HABIT or _BAND.fullmatch(text) for text, n in others.items())
         is_padded = any(re.fullmatch(r"0\d+", text) for text in self.texts)
         if is_padded or (has_bands and len(self.spellings) <= FEW_VALUES):
             return False
-        withheld = sum(self.not_numbers[text] for text in self.missing_words)
-        slips = self.filled - withheld - self.numeric
+        slips = self.filled - sum(self.not_numbers[text] for text in meant) - self.numeric
         return slips < self.numeric and slips <= max(self.numeric / 4, _HABIT - 1)
 
     @property
     def seldom_repeats(self) -> bool:
         sampled = list(filter(None, self.sampled_texts))
         return 2 * len(set(sampled)) >= len(sampled) > 0
+
+    @property
+    def could_be_an_id(self) -> bool:
+        return (
+            self.whole and not self.gaps and len(set(self.sampled_texts)) == len(self.sampled_texts)
+        )
 
     @cached_property
     def holds_dates(self) -> bool:
@@ -161,6 +181,9 @@ class Column:
         """The sampled rows as a model would see them: a number or a category's code, or NaN."""
         if self.is_numeric:
             numbers = self.sampled_numbers
+            if self.bands:
+                middles = [self.bands.get(text, np.nan) for text in self.sampled_texts]
+                numbers = np.where(np.isnan(numbers), middles, numbers)
             return np.where(np.isin(numbers, self.missing_codes), np.nan, numbers)
         codes: dict[str, int] = {}
         found = [codes.setdefault(folded(x), len(codes)) if x else None for x in self.sampled_texts]

@@ -28,8 +28,8 @@ def _by_values(column: Column, trait: str) -> bool:
     return sum(counts) > column.filled * (0.3 if len(counts) > 1 or trait != "race" else 0.6)
 
 
-def protected_trait(column: Column) -> str | None:
-    """As a reason, such as "its header looks like sex"."""
-    found = [f"its header looks like {x}" for x in _TRAITS if _by_header(column.header, x)]
-    found += [f"its values look like {x}" for x in _KNOWN_BY_VALUES if _by_values(column, x)]
-    return found[0].replace("_", " ") if found else None
+def protected_trait(column: Column) -> tuple[str, str] | None:
+    """The trait, and the reason, such as "its header looks like sex"."""
+    found = [(x, "its header looks") for x in _TRAITS if _by_header(column.header, x)]
+    found += [(x, "its values look") for x in _KNOWN_BY_VALUES if _by_values(column, x)]
+    return next(((trait, f"{sign} like {trait.replace('_', ' ')}") for trait, sign in found), None)

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
 from service.domain.book.imports import ImportOptions, ImportResult
+from service.domain.book.loans import IncomingReport
 from service.domain.book.recognition import stored_identities
 from service.domain.book.records import (
     SYNTHETIC_PREFIX,
@@ -15,7 +17,6 @@ from service.domain.book.records import (
     content_identity,
     contents_of,
     digest,
-    erased_names,
     merged,
     named_identity,
     subject_identity,
@@ -23,7 +24,7 @@ from service.domain.book.records import (
 from service.domain.checks import listed, shown
 from service.domain.deciding.application import ANOTHER_PERSON
 from service.domain.notices import Notice, warning
-from service.domain.schema.field_texts import texts_of
+from service.domain.schema.field_texts import texts_of, values_in
 from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.domain.training.risk_warnings import about_weights
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK
@@ -31,10 +32,11 @@ from service.files.reader import Reader, Rows
 from service.store import applicants, erased
 from service.store.database import Connection, Database
 from service.workflows.book.imported_files import ImportedFile, Unprepared
+from service.workflows.book.losses import Losses
 from service.workflows.book.records import RecordChanges, of_other_people
 
-# A row's number, its identity, its content and its outcome.
-_Record = tuple[int, str, Content, bool | None]
+# A row's number, its identity, its content, its `defaulted` and its `default_date`.
+_Record = tuple[int, str, Content, bool | None, str | None]
 _CELLS_TO_A_TRANSACTION = 60_000
 _RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
 
@@ -45,8 +47,10 @@ class BookFile(ImportedFile[_Record]):
     def __init__(self, path: Path, schema: Schema, options: ImportOptions) -> None:
         super().__init__(path, schema, options)
         self._path, self._schema = path, schema
-        self.reader = Reader(path, schema, options, PART_OF_BOOK if options.merge else BOOK)
-        self._columns = self.reader.places.keys() - {IDENTITY_COLUMN, "defaulted"}
+        self._merges = options.merge is not False
+        self.reader = Reader(path, schema, options, PART_OF_BOOK if self._merges else BOOK)
+        self._columns = self.reader.places.keys() & {*RECORD_NAMES, *schema.fields}
+        self._has_default_dates = "default_date" in self.reader.places.keys() - self._columns
         self._lacking = [
             n for n, x in schema.fields.items() if x.required and n not in self._columns
         ]
@@ -57,13 +61,14 @@ class BookFile(ImportedFile[_Record]):
         # Of the stored ids that start with a zero. None if no book is stored.
         self._padded_lengths: list[int] | None = None
         self._lookalikes: list[tuple[str, str]] = []
-        self._erased: Counter[str] = Counter()
+        self._losses, self._found = Losses(), list[Notice]()
+        self._zero_lines = 0
 
     def prepare(self, connection: Connection) -> None:
-        if "external_id" in self.reader.places:
-            if applicants.any_not_named(connection, SYNTHETIC_PREFIX):
-                self._padded_lengths = applicants.lengths_of_ids(connection, "0")
-        elif IDENTITY_COLUMN not in self.reader.places:
+        has_book = applicants.any_not_named(connection, SYNTHETIC_PREFIX)
+        if has_book and "external_id" in self._columns:
+            self._padded_lengths = applicants.lengths_of_ids(connection, "0")
+        if IDENTITY_COLUMN not in self.reader.places:
             self._known_as = stored_identities(
                 lambda: applicants.unnamed(connection), self._read_ahead, self._columns
             )
@@ -98,7 +103,9 @@ class BookFile(ImportedFile[_Record]):
                 ids, rows.column(IDENTITY_COLUMN), contents, strict=True
             )
         ]
-        records = zip(rows.numbers, identities, contents, rows.column("defaulted"), strict=True)
+        days = rows.column("default_date") if self._has_default_dates else [None] * len(ids)
+        defaults = rows.column("defaulted")
+        records = zip(rows.numbers, identities, contents, defaults, days, strict=True)
         if len(new := set(identities)) == len(identities) and new.isdisjoint(self._seen):
             self._seen |= new
             return records
@@ -109,7 +116,7 @@ class BookFile(ImportedFile[_Record]):
         return content_identity(own, self._occurrences[own])
 
     def _is_first(self, record: _Record) -> bool:
-        number, identity, content, _ = record
+        number, identity, content, *_ = record
         if is_repeat := identity in self._seen:
             column = "external_id" if content.external_id else IDENTITY_COLUMN
             cause = "An earlier row has this id too."
@@ -118,35 +125,59 @@ class BookFile(ImportedFile[_Record]):
         return not is_repeat
 
     def take(self, connection: Connection, items: list[_Record], stage: bool) -> None:
-        if self._known_as:
-            items = [(row, self._known_as.get(own, own), x, y) for row, own, x, y in items]
+        if self._known_as and "external_id" not in self._columns:
+            items = [(x[0], self._known_as.get(x[1], x[1]), *x[2:]) for x in items]
         stored = applicants.by_identity(connection, [item[1] for item in items])
         # A file that comes again with no new row is spared the search.
         if len(stored) < len(items) and not self._is_prepared:
             raise Unprepared
         items = self._admitted(connection, items, stored)
         if self._padded_lengths is not None:
-            new = [x.external_id for _, identity, x, _ in items if identity not in stored]
+            new = [x[2].external_id for x in items if x[1] not in stored]
             self._lookalikes += _lookalikes(connection, new, self._padded_lengths)
-        if self.options.merge:
+        if self._merges and (stored or self._lacking):
             items = list(self._merged(items, stored))
-        records = {identity: content for _, identity, content, _ in items}
-        stored = {identity: x for identity, x in stored.items() if identity in records}
-        defaults = {identity: x for _, identity, _, x in items if x is not None}
-        for identity, record in () if self.options.merge else stored.items():
-            if record.content != records[identity]:
-                for name in erased_names(record.content, records[identity]):
-                    self._erased[name] += 1
-        changes = RecordChanges(connection, records, stored, defaults, bool(self.options.correct))
+        if errors := (changes := self._changes(connection, items, stored)).loans.errors:
+            for report, (name, cause) in errors:
+                column = "default_date" if report.defaulted and self._has_default_dates else name
+                self.reader.faults.reject(report.row, column, report.as_of, cause)
+            bad = {report.row for report, _ in errors}
+            items = [x for x in items if x[0] not in bad]
+            changes = self._changes(connection, items, stored)
+        for number, identity, content, _, _ in items:
+            if not (record := stored.get(identity)):
+                self._losses.doubled += identity in self._known_as
+            elif record.content != content:
+                self._losses.note(number, record.content, content)
+            self._zero_lines += content.credit_line == 0 and content.approved is None
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts))
         self.warnings += changes.loans.warnings
+
+    def _changes(
+        self, connection: Connection, items: list[_Record], stored: Mapping[str, StoredRecord]
+    ) -> RecordChanges:
+        records = {x[1]: x[2] for x in items}
+        stored = {identity: x for identity, x in stored.items() if identity in records}
+        reports = list(self._reports(items))
+        return RecordChanges(connection, records, stored, reports, bool(self.options.correct))
+
+    def _reports(self, items: list[_Record]) -> Iterator[IncomingReport]:
+        as_of = self.options.as_of and self.options.as_of[:10]
+        # With no other word on it, a granted loan with an empty default date is good.
+        is_told_by_date = self._has_default_dates and "defaulted" not in self.reader.places
+        granted = (True,) if "approved" in self._columns else (True, None)
+        for number, identity, content, defaulted, day in items:
+            if day:
+                yield IncomingReport(identity, number, None, True, None, day[:10])
+            elif defaulted is not None or (is_told_by_date and content.approved in granted):
+                yield IncomingReport(identity, number, None, bool(defaulted), None, as_of)
 
     def _admitted(
         self, connection: Connection, items: list[_Record], stored: Mapping[str, StoredRecord]
     ) -> list[_Record]:
         """Leaves out the erased, and rejects a row whose id is someone else's application."""
-        new = {x: content.subject_id for _, x, content, _ in items if x not in stored}
+        new = {x: content.subject_id for _, x, content, _, _ in items if x not in stored}
         gone = erased.among_them(
             connection, [*new, *map(subject_identity, filter(None, new.values()))]
         )
@@ -158,7 +189,7 @@ class BookFile(ImportedFile[_Record]):
         )
         if not (gone or taken):
             return items
-        for number, _, content, _ in items:
+        for number, _, content, _, _ in items:
             if content.external_id in taken:
                 self.reader.faults.reject(
                     number, "external_id", content.external_id, ANOTHER_PERSON
@@ -168,19 +199,51 @@ class BookFile(ImportedFile[_Record]):
     def _merged(
         self, items: list[_Record], stored: Mapping[str, StoredRecord]
     ) -> Iterator[_Record]:
-        for number, identity, content, defaulted in items:
-            if record := stored.get(identity):
-                yield number, identity, merged(record.content, content, self._columns), defaulted
-            elif self._lacking:
+        for number, identity, content, defaulted, day in items:
+            if (record := stored.get(identity)) and record.content != content:
+                content = merged(record.content, content, self._columns)
+            if record or not self._lacking:
+                yield number, identity, content, defaulted, day
+            else:
                 cause = f"Is no stored record, and a new one needs {listed(self._lacking)}."
                 self.reader.faults.reject(number, "external_id", content.external_id or "", cause)
-            else:
-                yield number, identity, content, defaulted
+
+    def finish(self, connection: Connection) -> None:
+        new, known = self.counts["created"], self.counts["updated"] + self.counts["unchanged"]
+        if self._lacking and not known:
+            # Its rows are all new, so what is wrong is its columns. This says which are missing.
+            Reader(self._path, self._schema, self.options, BOOK)
+        found = self.reader.new_scales(partial(_greatest_stored, connection))
+        self.scales = {name: x for name, x in found.items() if name in self._schema.fields}
+        # A few rows can agree with stored ones by chance.
+        self._losses.doubled *= 2 * self._losses.doubled > new
+        self._found += self._losses.warnings()
+        has_ids = self.reader.places.keys() & {"external_id", IDENTITY_COLUMN}
+        unnamed = applicants.unnamed(connection) if new and known and not has_ids else ()
+        if (absent := sum(1 for _ in unnamed) - known) > 0:
+            detail = (
+                f"This file has no ids. {new:,} of its rows are new, and {absent:,} stored records "
+                "are not in it. If the new rows are corrections, delete the old records, or both "
+                "will count."
+            )
+            self._found.append(warning("possible_corrections", detail))
+        if self._zero_lines:
+            detail = (
+                f"{self._zero_lines:,} rows have a credit line of 0 and no decision, so training "
+                "leaves them out. If they were declined, say so in a column called approved."
+            )
+            self._found.append(warning("zero_lines", detail))
+        if "defaulted" in self.reader.places or self._has_default_dates:
+            self._found += about_weights(self.reader.table.headers)
+
+    def refuse_losses(self) -> None:
+        self._losses.refuse()
 
     @property
     def result(self) -> ImportResult:
-        result = super().result
-        notes = [f"{_RECOGNISED}: {len(self._known_as):,}."] if self._known_as else []
+        result, notes = super().result, []
+        if self._known_as and "external_id" not in self._columns:
+            notes.append(f"{_RECOGNISED}: {len(self._known_as):,}.")
         if self._lookalikes:
             given, stored = map(shown, self._lookalikes[0])
             notes.append(
@@ -189,20 +252,13 @@ class BookFile(ImportedFile[_Record]):
                 "A spreadsheet drops such zeros unless the column is text."
             )
         return replace(
-            result, notes=(*result.notes, *notes), warnings=(*self._warnings(), *result.warnings)
+            result, notes=(*result.notes, *notes), warnings=(*self._found, *result.warnings)
         )
 
-    def _warnings(self) -> tuple[Notice, ...]:
-        counts = listed(f"{name} in {count:,}" for name, count in self._erased.most_common())
-        detail = (
-            f"A row replaces its whole record, so this file erases stored values "
-            f"({self._erased.total():,} in all): {counts}. With --merge (over HTTP, merge=true), "
-            "the columns that a file lacks keep theirs."
-        )
-        found = [warning("values_erased", detail)] if self._erased else []
-        if "defaulted" in self.reader.places:
-            found += about_weights(self.reader.table.headers)
-        return tuple(found)
+
+def _greatest_stored(connection: Connection, name: str) -> float:
+    pages = (values_in([row[-1] for row in page], [name]) for page in applicants.pages(connection))
+    return max((abs(x) for page in pages for x in page if type(x) in (int, float)), default=0)
 
 
 def _lookalikes(

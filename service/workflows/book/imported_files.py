@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from service.domain.book.imports import ImportOptions, ImportResult
+from service.domain.schema.document import Percent
 from service.domain.schema.fields import Schema
 from service.files.reader import Reader, Rows
 from service.store.database import Connection, Database
@@ -29,6 +30,8 @@ class ImportedFile(ABC, Generic[Item]):
         self.has_replaced = False
         # By the warning's code.
         self.warnings: Counter[str] = Counter()
+        # By field, the scale of percentages that this file is the first to settle.
+        self.scales: dict[str, Percent] = {}
 
     def prepare(self, connection: Connection) -> None:
         """Slow reading, which must not hold up other writers. `take` asks for it."""
@@ -45,6 +48,12 @@ class ImportedFile(ABC, Generic[Item]):
     @abstractmethod
     def take(self, connection: Connection, items: list[Item], stage: bool) -> None:
         """Checks them against what is stored, counts them and, if asked to, stages them."""
+
+    def finish(self, connection: Connection) -> None:
+        """The checks that need all the rows."""
+
+    def refuse_losses(self) -> None:
+        """Raises if storing the file would do harm that a person must agree to."""
 
     @property
     def result(self) -> ImportResult:

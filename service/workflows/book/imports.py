@@ -22,6 +22,7 @@ from service.store.idempotency import Retry
 from service.workflows.book.book_file import BookFile
 from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.outcomes_file import OutcomesFile
+from service.workflows.book.schema import save_schema
 from service.workflows.book.staged_rows import sweep
 from service.workflows.installation import Installation
 from service.workflows.lanes import Lane, in_lane
@@ -72,6 +73,8 @@ def _go_through(
             with database.read() as connection:
                 file.prepare(connection)
             take(items)
+    with database.read() as connection:
+        file.finish(connection)
     if review:
         review(file)
     if faults.bad_rows and options.correct and not skips:
@@ -81,6 +84,8 @@ def _go_through(
             "Nothing was imported. Correct the file, or leave such rows out with "
             "--skip-invalid (over HTTP, skip_invalid=true)."
         )
+    if not (options.yes or options.dry_run):
+        file.refuse_losses()
 
 
 @in_lane(Lane.FILES)
@@ -151,6 +156,10 @@ def import_file(
                 number, result = state.lock(connection).published_import + 1, file.result
                 confirm_lock()
                 state.update(connection, published_import=number, needs_sweep=file.has_replaced)
+                if file.scales:
+                    before = schemas.current(connection)
+                    scaled = Schema(before.document.with_key("percent", file.scales))
+                    save_schema(connection, caller, before, scaled)
                 audit.add(
                     connection, caller, file.audited_as, **file.counts, rejected=result.rejected
                 )

@@ -46,7 +46,7 @@ class OutcomesFile(ImportedFile[_Loan]):
                         prediction_id,
                         defaulted,
                         days,
-                        moment and moment[:10],
+                        (moment or self.options.as_of or "")[:10] or None,
                     )
                 else:
                     self.reader.faults.reject(row, "external_id", "", REQUIRED)

@@ -1,18 +1,25 @@
 """A schema for a file, tried on that file before it is offered."""
 
+from collections import Counter
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from service.domain import limits
 from service.domain.book.imports import ImportOptions, ProposalOptions
+from service.domain.checks import folded
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.structs import recast
+from service.files.cells import is_no_value, text_of, truth_of
 from service.files.faults import describe
 from service.files.formats import open_table
-from service.files.headers import BOOK, expected_headers
+from service.files.headers import BOOK, expected_headers, value_map_of
 from service.files.proposal.propose import Proposal, StoredBook, infer_schema
-from service.files.reader import fits
+from service.files.proposal.roles import own_labels
+from service.files.proposal.survey import FEW_VALUES, Column
+from service.files.reader import fits, outcome_reader
+from service.files.table import Table
 from service.store import schemas
 from service.workflows.book.book_file import BookFile
 from service.workflows.book.schema import of_stored_book
@@ -62,7 +69,6 @@ def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[str]:
 def fits_schema(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions
 ) -> bool:
-    """Even a workbook's header cannot be had without reading all of it."""
     return fits(path, schema, options)
 
 
@@ -71,3 +77,41 @@ def headers_of(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions
 ) -> list[str]:
     return open_table(path, expected_headers(schema, BOOK, {}), options).headers
+
+
+def _column(table: Table, at: int) -> Column:
+    texts = Counter[str]()
+    for _, rows in table.chunks():
+        if len(texts) <= limits.CATEGORY_VALUES:
+            texts.update(text_of(x[at]) for x in rows if at < len(x) and not is_no_value(x[at]))
+    return Column(table.headers[at], at + 1, texts=texts)
+
+
+@in_lane(Lane.FILES)
+def values_under(
+    installation: Installation, path: Path, schema: Schema, options: ImportOptions, header: str
+) -> list[str]:
+    table = open_table(path, expected_headers(schema, BOOK, {}), options)
+    is_there = header in table.headers
+    return sorted(_column(table, table.headers.index(header)).spellings) if is_there else []
+
+
+@in_lane(Lane.FILES)
+def statuses_in(
+    installation: Installation, path: Path, schema: Schema, options: ImportOptions
+) -> dict[str, bool | None]:
+    """The words that a file of outcomes needs mapped, each with its likely meaning, if any."""
+    reader = outcome_reader(path, schema, options)
+    if (at := reader.places.get("defaulted")) is None:
+        return {}
+    column = _column(reader.table, at)
+    stored, labels = (
+        value_map_of(column.header, "defaulted", schema),
+        own_labels(column, "defaulted"),
+    )
+    known = set(map(folded, stored.values)) if stored else set()
+    new = [
+        word for word, _ in column.spellings.most_common(FEW_VALUES) if folded(word) not in known
+    ]
+    needs_map = stored or None in map(truth_of, new)
+    return {word: labels.get(word) for word in new if needs_map}

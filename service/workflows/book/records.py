@@ -49,7 +49,7 @@ class RecordChanges:
         connection: Connection,
         records: Mapping[str, Content],
         stored: Mapping[str, StoredRecord],
-        defaults: Mapping[str, bool],
+        reports: Sequence[IncomingReport],
         correct: bool = False,
     ) -> None:
         """`stored` has those of the records that exist. `correct` replaces the loans' histories."""
@@ -66,12 +66,12 @@ class RecordChanges:
                 now if x in self._rows else stored[x].stored_at,
                 records[x].approved,
             )
-            for x in defaults
+            for x, *_ in reports
         }
-        reports = [[IncomingReport(x, 0, None, said, None, None)] for x, said in defaults.items()]
-        self.loans = LoanChanges(connection, reports, correct, facts, are_outcomes=True)
-        for report in reports:
-            self.loans.take(report)
+        groups = [[report] for report in reports]
+        self.loans = LoanChanges(connection, groups, correct, facts, are_outcomes=True)
+        for group in groups:
+            self.loans.take(group)
         updated = len(self._ids.keys() | (self.loans.changed.keys() & stored.keys()))
         self.counts = RecordCounts(len(records) - len(stored), updated, len(stored) - updated)
 
@@ -89,7 +89,8 @@ def put(
 ) -> RecordChanges:
     """A record that `defaults` does not name keeps the outcome that it has."""
     stored = applicants.by_identity(connection, list(records))
-    changes = RecordChanges(connection, records, stored, defaults or {}, correct)
+    reports = [IncomingReport(x, 0, None, said, None, None) for x, said in (defaults or {}).items()]
+    changes = RecordChanges(connection, records, stored, reports, correct)
     changes.store(staged=False)
     return changes
 

@@ -2,21 +2,22 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 import orjson
 
 from service.domain.access import Caller
 from service.domain.book.records import SYNTHETIC_PREFIX
-from service.domain.checks import Json, listed, shown
-from service.domain.errors import Conflict
+from service.domain.checks import Json, listed, shown, suggestion
+from service.domain.errors import Conflict, NotFound
 from service.domain.notices import Notice, warning
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Field, Schema
-from service.store import applicants, audit, schemas
+from service.store import applicants, audit, schemas, state
 from service.store.database import Connection
 from service.store.idempotency import Retry
 from service.workflows.cache import wait_for_caches
-from service.workflows.guards import Guard, unguarded
+from service.workflows.guards import Guard, no_import_is_open, unguarded
 from service.workflows.installation import Installation
 from service.workflows.once import earlier, once
 
@@ -33,25 +34,51 @@ def of_stored_book(installation: Installation) -> Schema | None:
         return schemas.current(connection) if is_there else None
 
 
-def currency_warnings(before: Schema | None, schema: Schema) -> tuple[Notice, ...]:
-    if not before or before.currency == schema.currency:
+def unit_warnings(before: Schema | None, schema: Schema) -> tuple[Notice, ...]:
+    if not before:
         return ()
-    detail = (
-        f"Stored amounts are in {before.currency}, and are not converted. Training will take "
-        f"them for {schema.currency}, and so will the policy's limits."
-    )
-    return (warning("currency_changed", detail),)
+    found = [
+        warning(
+            "percent_changed",
+            f"Stored values of {name} are {old.percent}, and are not converted. Import the whole "
+            "book again, and then train.",
+            name,
+        )
+        for name, old in before.fields.items()
+        if old.percent and schema.fields.get(name, old).percent not in (None, old.percent)
+    ]
+    if before.currency != schema.currency:
+        detail = (
+            f"Stored amounts are in {before.currency}, and are not converted. Training will take "
+            f"them for {schema.currency}, and so will the policy's limits."
+        )
+        found.append(warning("currency_changed", detail))
+    return tuple(found)
 
 
 def cautions(installation: Installation, schema: Schema) -> list[str]:
     """Signs that this schema is for another book than the one that is stored."""
     if not (before := of_stored_book(installation)):
         return []
-    signs = [notice.detail for notice in currency_warnings(before, schema)]
+    signs = [notice.detail for notice in unit_warnings(before, schema)]
     if dropped := [name for name in before.fields if name not in schema.fields]:
         signs.append(f"Stored records have {listed(dropped)}, which this schema leaves out.")
     advice = "Training still uses the stored records. Give another book a database of its own."
     return [*signs, advice] if signs else []
+
+
+def save_schema(connection: Connection, caller: Caller, before: Schema, schema: Schema) -> None:
+    schemas.make_current(connection, schema.document)
+    added = [name for name in schema.columns if name not in before.columns]
+    removed = [name for name in before.columns if name not in schema.columns]
+    changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
+    audit.add(connection, caller, "schema_set", added=added, removed=removed, changed=changed)
+
+
+def check(installation: Installation, schema: Schema) -> None:
+    """Raises if stored values contradict it."""
+    with installation.database.read() as connection:
+        _refuse_contradictions(connection, schema)
 
 
 def change(
@@ -63,14 +90,13 @@ def change(
 ) -> None:
     def save() -> bool:
         guard(connection)
+        # A queued import reads the schema when it starts, and must find the one it was sent for.
+        if (before := schemas.current(connection)).document != schema.document:
+            no_import_is_open(connection)
         # The scan held no lock, so records may have changed since.
         if audit.last_id(connection) != last_change:
-            _refuse_contradictions(connection, altered)
-        schemas.make_current(connection, schema.document)
-        added = [name for name in schema.columns if name not in before.columns]
-        removed = [name for name in before.columns if name not in schema.columns]
-        changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
-        audit.add(connection, caller, "schema_set", added=added, removed=removed, changed=changed)
+            _refuse_contradictions(connection, schema)
+        save_schema(connection, caller, before, schema)
         return True
 
     database = installation.database
@@ -80,25 +106,40 @@ def change(
             return
     with database.book_lock():
         with database.read() as connection:
-            before, last_change = schemas.current(connection), audit.last_id(connection)
-            # A field that was removed and now returns still has its old values.
-            used = {*DEFAULT_SCHEMA.fields, *schemas.names_ever_set(connection)}
-            altered = [
-                field
-                for name, field in schema.fields.items()
-                if name in used and _allowed(field) != _allowed(before.fields.get(name))
-            ]
-            _refuse_contradictions(connection, altered)
+            last_change = audit.last_id(connection)
+            _refuse_contradictions(connection, schema)
         with database.write() as connection:
             once(connection, retry, bool, save)
     wait_for_caches()
+
+
+def confirm(installation: Installation, caller: Caller, names: Sequence[str] = ()) -> list[str]:
+    """Clears the mark of these fields, or of all. Returns those that had one."""
+    with installation.database.write() as connection:
+        state.lock(connection)
+        before = schemas.current(connection)
+        if unknown := next((name for name in names if name not in before.fields), None):
+            detail = f"{shown(unknown)} is no field.{suggestion(unknown, before.fields)}"
+            raise NotFound("unknown_field", detail)
+        if marked := [name for name in before.unconfirmed if name in names or not names]:
+            confirmed = before.document.with_key("unconfirmed", dict.fromkeys(marked))
+            save_schema(connection, caller, before, Schema(confirmed))
+    return marked
 
 
 def _allowed(field: Field | None) -> object:
     return field and (field.type, field.min, field.max, field.values, field.missing_codes)
 
 
-def _refuse_contradictions(connection: Connection, fields: list[Field]) -> None:
+def _refuse_contradictions(connection: Connection, schema: Schema) -> None:
+    before = schemas.current(connection)
+    # A field that was removed and now returns still has its old values.
+    used = {*DEFAULT_SCHEMA.fields, *schemas.names_ever_set(connection)}
+    fields = [
+        field
+        for name, field in schema.fields.items()
+        if name in used and _allowed(field) != _allowed(before.fields.get(name))
+    ]
     counts: Counter[str] = Counter()
     examples: Json = {}
     for page in applicants.pages(connection) if fields else ():

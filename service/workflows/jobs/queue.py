@@ -10,9 +10,10 @@ from service.domain.book.imports import ImportOptions
 from service.domain.errors import Conflict, NotFound
 from service.domain.events import JobFinished
 from service.domain.jobs import Failure, ImportJob, Job, JobCount, TrainingJob
+from service.domain.schema.document import SchemaDocument
 from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
-from service.store import audit, events, jobs, state, versions
+from service.store import audit, events, jobs, schemas, state, versions
 from service.store.idempotency import Retry
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
@@ -38,13 +39,18 @@ def queue_import(
     upload_id: str,
     options: ImportOptions,
     kind: type[ImportJob],
+    checked_by: SchemaDocument,
 ) -> Job:
     """The job takes the upload's id, so queueing it twice makes one job."""
     with installation.database.write() as connection:
         state.lock(connection)
-        return jobs.read(connection, upload_id) or jobs.add(
-            connection, upload_id, caller, kind, options
-        )
+        if job := jobs.read(connection, upload_id):
+            return job
+        if schemas.current(connection).document != checked_by:
+            raise Conflict(
+                "changed_meanwhile", "The schema has just changed. Nothing was imported."
+            )
+        return jobs.add(connection, upload_id, caller, kind, options)
 
 
 def queue_file(

@@ -9,6 +9,7 @@ from service.domain.access import Caller
 from service.domain.book.imports import ReadOptions
 from service.domain.deciding.application import ANOTHER_PERSON
 from service.domain.deciding.prediction import Prediction
+from service.domain.schema.bins import Profile
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import IDS, Schema
 from service.files.headers import APPLICANTS
@@ -19,6 +20,10 @@ from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
 from service.workflows.scoring.submissions import known_subjects
 from service.workflows.watcher import Watcher
+
+
+def _greatest(profile: Profile | None) -> float:
+    return max(abs(profile.min or 0), abs(profile.max or 0)) if profile else 0
 
 
 class ScoredFile:
@@ -38,10 +43,18 @@ class ScoredFile:
         self._version = installation.cache.number(version)
         self._installation, self._record = installation, record
         self.is_trial = bool(record and version and installation.cache.is_retired(version))
-        own = installation.cache.version(self._version).schema
-        current = schemas.current(installation).document
-        extra = {name: replace(spec, required=False) for name, spec in current.fields.items()}
-        headers = (current.columns or {}) | (own.columns or {})
+        trained, current = installation.cache.version(self._version), schemas.current(installation)
+        # An import may have settled the scale of a field's percentages since the training.
+        own = trained.schema.with_key(
+            "percent",
+            {
+                name: spec.percent or current.fields[name].percent
+                for name, spec in trained.schema.fields.items()
+                if name in current.fields
+            },
+        )
+        extra = {n: replace(spec, required=False) for n, spec in current.document.fields.items()}
+        headers = (current.document.columns or {}) | (own.columns or {})
         schema = Schema(
             SchemaDocument(currency=own.currency, fields=extra | own.fields, columns=headers)
         )
@@ -57,6 +70,7 @@ class ScoredFile:
         review(checking)
         if checking.faults.bad_rows:
             raise checking.refusal("Nothing was scored. Correct the file.")
+        checking.new_scales(lambda name: _greatest(trained.profile.get(name)))
         self.notes, self.table = checking.notes, checking.table
         self._reader = Reader(path, schema, options, APPLICANTS)
 

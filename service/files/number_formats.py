@@ -1,0 +1,69 @@
+"""A workbook's number as its format shows it, and so as the sheet's CSV would have it."""
+
+import re
+from decimal import ROUND_HALF_UP, Decimal, localcontext
+from functools import lru_cache
+from typing import NamedTuple
+
+from service.files.cells import LEAST_INEXACT, Formatted, unambiguous
+
+# Quoted text, an escaped or padding character, a colour or currency, or a number's placeholders.
+_TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|General|[.]?[0#?][0#?,.]*(?:E[-+]0+)?|.', re.I)
+_PLACEHOLDERS = re.compile(r"General|[.]?[0#?].*", re.I)
+
+
+class _Format(NamedTuple):
+    # What stands before, between and after the runs of placeholders.
+    texts: list[str]
+    runs: list[str]
+    is_percent: bool
+    # None where the number is read in full, since its format would hide its size.
+    decimals: int | None
+
+
+def _literal(token: str) -> str:
+    if token[0] == "[":
+        return token[2:-1].partition("-")[0] if token[1:2] == "$" else ""
+    return {'"': token[1:-1], "\\": token[1:], "_": "", "*": "", "@": ""}.get(token[0], token)
+
+
+@lru_cache(256)
+def _parsed(code: str) -> _Format:
+    # openpyxl's own copy of the Accounting format lacks its semicolons.
+    tokens = [*_TOKEN.findall(code.replace("_)_(", "_);_(")), ";"]
+    # Only the first section counts. The others may show a minus by colour, or zero as a dash.
+    tokens = tokens[: tokens.index(";")]
+    texts, runs = [""], list[str]()
+    for token in tokens:
+        if _PLACEHOLDERS.fullmatch(token):
+            texts, runs = [*texts, ""], [*runs, token]
+        else:
+            texts[-1] += _literal(token)
+    if not runs or "/" in texts or re.search(r"\[[<>=]|[0#?],(?![0#?])", code):
+        # A fraction, a condition or a scale in thousands.
+        return _Format(["", "%" * ("%" in tokens)], ["#"], "%" in tokens, None)
+    decimals = None if "e" in runs[-1].lower() else len(runs[-1].partition(".")[2])
+    return _Format(texts, runs, "%" in tokens, decimals)
+
+
+def as_shown(number: float, code: str) -> tuple[float | str, bool]:
+    """The cell, and whether the format has rounded it. Thousands separators are left out."""
+    # Excel keeps 15 digits, so 1290.43/3001 is 0.43.
+    digits = f"{number:.15g}"
+    if code == "General" or not abs(number) < LEAST_INEXACT:
+        return float(digits), False
+    texts, runs, is_percent, decimals = _parsed(code)
+    exact = abs(Decimal(digits)).scaleb(2 * is_percent)
+    with localcontext(rounding=ROUND_HALF_UP):
+        text = format(exact, "f" if decimals is None else f".{decimals}f")
+    sign, is_rounded = "-" * (number < 0), Decimal(text) != exact
+    whole, point, fraction = text.partition(".")
+    padded = whole.zfill("".join(runs).partition(".")[0].count("0"))
+    if padded == whole and not "".join(texts).strip():
+        return float(sign + text), is_rounded
+    # As in 000-00-0000, the digits fill the runs from the right.
+    tail = ""
+    for between, run in zip(texts[-2:0:-1], runs[:0:-1], strict=True):
+        tail, padded = between + padded[-len(run) :] + tail, padded[: -len(run)]
+    shown = sign + texts[0] + unambiguous(padded + tail + point + fraction) + texts[-1]
+    return (Formatted if point else str)(shown.strip()), is_rounded
