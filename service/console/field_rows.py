@@ -26,7 +26,7 @@ class Row(NamedTuple):
     # None for a field that no column is known for.
     header: str | None
     is_in_file: bool
-    # What its controls hold. `role` is field, alias, skip, one of DERIVED or COLUMN_NAMES, or empty.
+    # What its controls hold. `role` is field, alias, skip, empty, or in DERIVED or COLUMN_NAMES.
     cells: dict[str, str]
     # The schema's own words for all that, which stand unless a person changes the cell.
     spec: Json

@@ -49,7 +49,7 @@ _ADVICE: dict[str, _Wording] = {
     r"To go ahead, give --yes": "To go ahead, upload the file again",
     r"Then run `creditline schema confirm`, and": "Then confirm them on the Data page, and",
     r"give --skip COLUMN": "make it a “Skipped column”",
-    r"give its date when you import it: --as-of DATE": "fill in the day of its outcomes below",
+    r"Import it again with its date, as in --as-of [\d-]+": "Give the day of its outcomes",
     r"Give --percent points to read 12% as 12, .*? 0\.12": "Choose under “Percentages”",
     r"leave such rows out with --skip-invalid": "tick “Leave out the bad rows”",
     r"give --percent points": "set “Percentages” to “12% is 12”",

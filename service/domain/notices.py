@@ -8,8 +8,8 @@ RISK_CAVEAT = (
     "those, such as the declined."
 )
 TO_CONFIRM = (
-    "Check that each is known before the decision, and is no protected trait and no stand-in for "
-    "one. Then run `creditline schema confirm`, and train."
+    "Check that each field is known before the decision, and is no protected trait and no stand-in "
+    "for one. Then run `creditline schema confirm`, and train."
 )
 
 

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from service.domain import clock
 from tests.support import books, tables
-from tests.support.visitor import Visitor
+from tests.support.visitor import Shown, Visitor
 
 SAVE, SHOW = "Save the fields", "Show the changes"
 AWKWARD = {
@@ -97,7 +98,8 @@ def test_fields_are_added_and_removed_without_json(lender, admin):
         ({"role": "ratio", "operands": "age, years_in_job"}, "operands", "Name two"),
         ({"map": "high"}, "map", "cell = value"),
         ({"map": "none = -5"}, "map", "Must be at least 0"),
-        ({"name": "age"}, None, "Another row has this name"),
+        ({"name": "debt"}, "name", "would not follow a new name"),
+        ({"percent": "points", "type": "boolean"}, "percent", "takes no percent"),
         ({"role": "approved"}, "header", "Give the header"),
     ],
 )
@@ -105,7 +107,7 @@ def test_a_fault_stands_in_its_row(admin, cells, control, fault):
     page = admin.open("/data/fields")
     row = row_of(page, SAVE, "current_debt")
     [(name, found)] = page.press(SAVE, {row + key: x for key, x in cells.items()}).faults.items()
-    assert (name, fault in found) == (row + control if control else "row.4.name", True)
+    assert (name, fault in found) == (row + control, True)
 
 
 def test_a_schema_can_still_be_pasted(new_api):
@@ -184,3 +186,59 @@ def test_the_fields_stay_as_they_are_while_an_import_waits(lender, admin):
 def test_a_row_that_says_approved_is_not_taken_for_the_header(admin):
     page = admin.upload("Ref,Pay,Result\n1,500,Approved\n2,300,Declined\n")
     assert 'does not know these columns: "Ref", "Pay", "Result"' in page.text
+
+
+def test_a_guess_is_confirmed_with_one_click_and_its_notes_last(new_api):
+    api = new_api()
+    book = {"income": tables.INCOMES, "xx": tables.drawn(1, 2, 3), "approved": tables.APPROVED}
+    page = Visitor(api).upload(tables.as_csv(book)).press("Check again", {"row.1.type": "category"})
+    assert '"xx" is scored, but unconfirmed' in page.press("Check again").text
+    assert "--" not in page.text and "`" not in page.text
+    imported(api, page)
+    wanted = {"type": "category", "values": ["1", "2", "3"]}
+    assert api.get("/v1/schema")["fields"]["xx"] == wanted | {"unconfirmed": True}
+    assert "are confirmed" in Visitor(api).open("/data").press("Confirm these fields").text
+    assert api.get("/v1/schema")["fields"]["xx"] == wanted
+
+
+def test_the_preview_asks_before_erasing_and_refuses_what_the_import_would(lender, admin):
+    before = lender.stored()[0]
+    page = admin.upload(f"external_id,approved,years_in_job\n{before['external_id']},,2\n")
+    assert "erases stored values" in page.text
+    assert list(page.press("Import").faults) == ["yes"]
+    retyped = page.press("Check again", {"row.2.type": "category"})
+    assert ("Stored values contradict" in retyped.text, "would give" in retyped.text) == (
+        True,
+        False,
+    )
+    imported(lender, page, {"yes": "on"})
+    del before["approved"]
+    assert lender.stored()[0] == before | {"years_in_job": 2}
+
+
+def test_bad_rows_name_the_controls(admin):
+    page = admin.upload("external_id,current_debt\nR0-1,5%\nR0-2,5\n")
+    assert "earlier values go up to" in page.text and "--" not in page.text
+    page = page.press("Check again", {"percent": "fraction"})
+    assert "mixes percentages" in page.text and "--" not in page.text
+
+
+def test_outcomes_in_words_get_a_value_map_on_their_page(lender, admin):
+    ids = [record["external_id"] for record in lender.stored()[:3]]
+    rows = zip(ids, ("Charged Off", "Current", "Sold"), strict=True)
+    tape = "external_id,defaulted\n" + "".join(f"{x},{status}\n" for x, status in rows)
+    form = admin.open("/data").values("Check the outcomes")
+    page = Shown(
+        admin.http, admin.http.post("/data/uploads", data=form, files={"file": tape.encode()})
+    )
+    offered = page.values("Import")["status"]
+    assert (offered, "1 rejected" in page.text) == (
+        "Charged Off = yes\r\nCurrent = no\r\nSold = ?",
+        True,
+    )
+    assert list(page.press("Check again", {"status": "Sold = maybe"}).faults) == ["status"]
+    today = clock.now()[:10]
+    imported(
+        lender, page.press("Check again", {"status": offered.replace("?", "yes"), "day": today})
+    )
+    assert [lender.outcomes()[x] for x in ids] == [(True, today), (False, today), (True, today)]

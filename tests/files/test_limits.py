@@ -9,6 +9,7 @@ from tests.support.at_limits import cap, workbook_of
 from tests.support.server import CREDITLINE, environment
 
 HEADER = "annual_income,years_in_residence,years_in_job,current_debt\n"
+TEXT = '<c t="inlineStr"><is><t>{}</t></is></c>'
 
 
 def sparse(path):
@@ -27,13 +28,16 @@ def bomb(path):
 
 def far_cell(path):
     book = openpyxl.Workbook()
-    book.active["A1"], book.active["ZZ1000000"] = "annual_income", 1
+    book.active.append(HEADER.strip().split(","))
+    book.active["ZZ1000000"] = 1
     book.save(path)
 
 
 def unplaced_cells(path):
-    cell = "<c><v>1</v></c>"
-    path.write_bytes(workbook_of(f"<row>{cell * 1000}</row>" + f"<row>{cell}</row>" * 100_000))
+    cell, head = "<c><v>1</v></c>", "".join(TEXT.format(x) for x in HEADER.strip().split(","))
+    path.write_bytes(
+        workbook_of(f"<row>{head}</row><row>{cell * 1000}</row>" + f"<row>{cell}</row>" * 100_000)
+    )
 
 
 CASES = {

@@ -49,6 +49,9 @@ def read(tmp_path):
         ("DKK", ["kr.500", "1.200 kr"], [500, 1200]),
         ("PEN", ["S/.500"], [500]),
         ("ZAR", ["R1 200"], [1200]),
+        ("INR", ["Rs. 1,200", "Rs 1,20,000", "₹5"], [1200, 120000, 5]),
+        ("TRY", ["1.200 TL", "TL 5"], [1200, 5]),
+        ("CAD", ["C$1,200", "$5"], [1200, 5]),
         ("USD", ["$.50", "$5 USD"], [0.5, 5]),
     ],
 )
@@ -135,3 +138,28 @@ def test_exported_text_comes_back_as_it_was_and_empty_text_is_an_empty_cell(read
     ids = ["#REF!", "9.9E+15", "NA", "'", "=1"]
     assert read(csv_text([["external_id"], *zip(ids)]), "external_id") == (ids, "")
     assert csv_text([["a", "", "b"]]) == "a,,b\r\n"
+
+
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        ("2024-03-31 20:00 UTC-05:00", "2024-04-01T01:00"),
+        ("Sun Mar 31 2024 20:00:00 GMT+0900", "2024-03-31T11:00"),
+        ("31/03/2024 20:00 utc -5", "2024-04-01T01:00"),
+        ("01/13/68", "1968-01-13T00:00"),
+        ("13-Jan-68", "1968-01-13T00:00"),
+        ("13 Jan 2068", "2068-01-13T00:00"),
+        ("01/13/24", "2024-01-13T00:00"),
+        *((x, "2015-09-01T00:00") for x in ("Sep-2015", "September 2015", "2015-09", "9/2015")),
+        *((x, None) for x in ("Sep-15", "2015", "9.2015", "20:00")),
+    ],
+)
+def test_dates_are_read_as_people_mean_them(read, cell, moment):
+    values, said = read(f"income,decided_at\n1,{cell}\n", "decided_at")
+    assert (values, bool(said)) == ([f"{moment}:00Z"] if moment else [], not moment)
+
+
+def test_a_map_of_ranges_lets_numbers_through_and_a_map_of_codes_does_not(read):
+    for values, found in (({"<20": 20}, [20, 3]), ({"<20": 20, "1": 5000}, [20])):
+        schema = {"columns": {"income": {"field": "income", "values": values}}}
+        assert read("income\n<20\n3\n", schema=schema)[0] == found

@@ -266,12 +266,15 @@ def json_file(api, size):
 
 
 _XML = "http://schemas.openxmlformats.org"
+_MAIN = f'xmlns="{_XML}/spreadsheetml/2006/main"'
 _BESIDE_THE_SHEET = {
+    "[Content_Types].xml": '<Types><Default Extension="xml" ContentType="application/'
+    'vnd.openxmlformats-officedocument.spreadsheetml.sheet.main+xml"/></Types>',
     "_rels/.rels": f'<Relationships xmlns="{_XML}/package/2006/relationships"><Relationship Id="a" '
     f'Type="{_XML}/officeDocument/2006/relationships/officeDocument" Target="xl/workbook.xml"/>'
     "</Relationships>",
-    "xl/workbook.xml": f'<workbook xmlns:r="{_XML}/officeDocument/2006/relationships"><sheets>'
-    '<sheet name="Book" sheetId="1" r:id="a"/></sheets></workbook>',
+    "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_XML}/officeDocument/2006/relationships">'
+    '<sheets><sheet name="Book" sheetId="1" r:id="a"/></sheets></workbook>',
     "xl/_rels/workbook.xml.rels": '<Relationships><Relationship Id="a" '
     'Target="worksheets/sheet1.xml" '
     f'Type="{_XML}/officeDocument/2006/relationships/worksheet"/></Relationships>',
@@ -287,7 +290,7 @@ def workbook(rows, columns, unpacked_size=0):
 
 
 def workbook_of(rows, unpacked_size=0):
-    sheet = f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
+    sheet = f"<worksheet {_MAIN}><sheetData>{rows}</sheetData></worksheet>"
     sheet = sheet.ljust(unpacked_size - sum(map(len, _BESIDE_THE_SHEET.values())))
     with zipfile.ZipFile(
         packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1

@@ -73,7 +73,10 @@ def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None
     currency, on_currency = (currency, []) if currency else _currency_shown(draft.amounts)
     document = draft.document(currency)
     notes = [*table.notes, *table.skipped, *draft.lines, *on_currency]
-    notes += [*on_rivals(draft.rivals), *_on_what_is_left_to_do(Schema(document), draft.roles)]
+    notes += on_rivals(draft.rivals)
+    if unconfirmed := listed(Schema(document).unconfirmed, limits.FIELDS):
+        notes.append(f"These fields are unconfirmed: {unconfirmed}.")
+        notes.append(f"To leave one out, give --skip COLUMN. {TO_CONFIRM}")
     if not stored:
         return Proposal(
             document, [*notes, *on_missing_roles(draft.free, draft.roles, draft.rivals)]
@@ -82,17 +85,6 @@ def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None
     changes = [f"Change: {text}." for text in extension.changes(stored.schema.document, document)]
     opening = "A book is stored, so this builds on its schema. To start anew, give --fresh."
     return Proposal(document, [opening, *notes, *(changes or ["The file adds nothing to it."])])
-
-
-def _on_what_is_left_to_do(schema: Schema, roles: Roles) -> Iterator[str]:
-    if schema.unconfirmed:
-        yield f"These fields are unconfirmed: {listed(schema.unconfirmed, 100)}."
-        yield f"{TO_CONFIRM} To leave one out, give --skip COLUMN."
-    if "decided_at" in roles and roles.keys() & {"defaulted", "default_date"}:
-        yield (
-            "A loan that has not defaulted counts as good until the day of the import. If the "
-            "file is older, give its date when you import it: --as-of DATE."
-        )
 
 
 def _currency_shown(columns: list[Column]) -> tuple[str, list[str]]:

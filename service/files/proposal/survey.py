@@ -116,7 +116,7 @@ class Column:
         is_measure = has_many and 4 * self.numeric > self.filled
         found = [
             text
-            for text, count in self.not_numbers.most_common(5)
+            for text, count in self.not_numbers.most_common(FEW_VALUES)
             if re.fullmatch(r"[^\d\x00-\x1f]{1,40}", text)
             and (words("withheld").are(text) or (is_measure and count >= _HABIT))
         ]

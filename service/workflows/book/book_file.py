@@ -26,8 +26,9 @@ from service.domain.deciding.application import ANOTHER_PERSON
 from service.domain.notices import Notice, warning
 from service.domain.schema.field_texts import texts_of, values_in
 from service.domain.schema.fields import RECORD_NAMES, Schema
+from service.domain.schema.vocabulary import words
 from service.domain.training.risk_warnings import about_weights
-from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK
+from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK, value_map_of
 from service.files.reader import Reader, Rows
 from service.store import applicants, erased
 from service.store.database import Connection, Database
@@ -233,8 +234,23 @@ class BookFile(ImportedFile[_Record]):
                 "leaves them out. If they were declined, say so in a column called approved."
             )
             self._found.append(warning("zero_lines", detail))
+        if "decided_at" in self._columns and self._has_running_loans and not self.options.as_of:
+            detail = (
+                "Loans that are still running count as good until today. If the file is older, "
+                "that understates the risk. Import it again with its date, as in --as-of "
+                "2026-03-31 (over HTTP, as_of=)."
+            )
+            self._found.append(warning("undated_outcomes", detail))
         if "defaulted" in self.reader.places or self._has_default_dates:
             self._found += about_weights(self.reader.table.headers)
+
+    @property
+    def _has_running_loans(self) -> bool:
+        at = self.reader.places.get("defaulted")
+        if at is None:
+            return self._has_default_dates
+        found = value_map_of(self.reader.table.headers[at], "defaulted", self._schema)
+        return any(map(words("running_loan").are, found.values if found else ()))
 
     def refuse_losses(self) -> None:
         self._losses.refuse()

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from tests.support.tables import AMOUNTS, APPROVED, DEFAULTED, ROWS, drawn, either
+from tests.support.tables import AMOUNTS, APPROVED, DEFAULTED, ROWS, as_csv, drawn, either
 
 PROTECTED = """white black applicant_age custage DAYS_BIRTH CODE_GENDER is_female MaritalStatus
 sexo edad estado_civil raza nacionalidad idade gênero raça cor âge sexe situation_familiale
 nationalité Alter Geschlecht Familienstand Staatsangehörigkeit Konfession Schwerbehinderung"""
 LATER = """amount_disbursed DisbursementGross balance principal_paid total_pymnt ChgOffPrinGr
 recoveries int_rate loan_grade monto_desembolsado saldo_devedor Restschuld approved_by_score"""
-LABELS = """rownames Unnamed:_0 FranchiseCode NAICS ZIP postal_code código_postal PLZ home_phone
+LABELS = """rownames Unnamed:_0 FranchiseCode NAICS ZIP postal_code código_postal PLZ
 account_no"""
 FACTS = """account_age average_balance black_listed previous_defaults cb_person_default_on_file
 credit_card_balance number_of_dependents total_credit_limit years_in_city ingresos Einkommen"""
@@ -49,11 +49,9 @@ def test_facts_that_sound_like_those_are_scored(propose):
 @pytest.mark.parametrize(
     ("values", "why"),
     [
-        (range(7, ROWS + 7), "counts up"),
-        (np.random.default_rng(0).integers(10**9, 10**10, ROWS), "looks like an id"),
-        (either(APPROVED, AMOUNTS, ""), "only approved rows have it"),
-        (either(APPROVED, AMOUNTS, 0), "only approved rows have it"),
-        (either(APPROVED, "", drawn("a", "b")), "only declined rows have it"),
+        (either(APPROVED, AMOUNTS, ""), "tells approvals from declines 100.0%"),
+        (either(APPROVED, AMOUNTS, 0), "tells approvals from declines 100.0%"),
+        (either(APPROVED, "", drawn("a", "b")), "tells approvals from declines 100.0%"),
         (either(APPROVED, "k", "l"), "tells approvals from declines 100.0%"),
         (DEFAULTED * 90 + AMOUNTS % 7, "tells defaults from sound loans"),
         (AMOUNTS * 0.75, "explains 100.0% of the lines"),
@@ -71,9 +69,29 @@ def test_a_bureaus_score_that_all_but_decides_is_kept_with_a_caution(propose):
     assert "is scored" in found.line_on("fico") and "100.0% of the time" in found.line_on("fico")
 
 
-def test_a_header_that_is_not_understood_is_said_to_be_so(propose):
-    found = propose({"wiek": drawn(20, 30, 40)})
-    assert ["not understood" in found.line_on(x) for x in ("wiek", "income")] == [True, False]
+def test_a_header_is_unconfirmed_unless_every_word_of_it_is_understood(propose):
+    guesses = """wiek PrincipalWriteOffs LP_CustomerPayments BorrowerAPR GroupKey state home_state
+    sba_appv LoanCurrentDaysDelinquent home_phone"""
+    known = "annual_income Years_at_address debt_to_income_ratio number_of_dependents renda_mensal"
+    fields = proposed(propose, f"{guesses} {known}").fields
+    sure = [name for name, spec in fields.items() if not spec.get("unconfirmed")]
+    assert sure == ["income", *known.lower().split()]
+
+
+def test_codes_of_a_trait_are_a_category_and_an_age_is_a_number(propose):
+    fields = propose({"race": drawn(1.0, 3.0, 5.0, 21.0), "age": drawn(20, 30, 44)}).fields
+    assert (fields["race"]["values"], fields["age"]["type"]) == (["1", "21", "3", "5"], "number")
+
+
+def test_words_with_a_few_stray_numbers_are_a_category(propose):
+    trend = [*range(31), *["rising", "steady", "falling"] * 1000]
+    found = propose(as_csv({"income": range(len(trend)), "trend": trend})).fields["trend"]
+    assert (found["type"], "rising" in found["values"]) == ("category", True)
+
+
+def test_one_amount_with_a_sign_is_named_and_does_not_set_the_currency(propose):
+    found = propose({"debt": ["€41,000", *AMOUNTS[1:]]})
+    assert (found.currency, 'row 2 has "€41,000"' in found.notes[-1]) == ("USD", True)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +133,16 @@ def test_slips_among_numbers_are_named_with_the_remedy_and_never_taken_for_codes
 
 @pytest.mark.parametrize(
     ("pattern", "currency"),
-    [("{} €", "EUR"), ("R$ {}", "BRL"), ("{} zł", "PLN"), ("KWD {}", "KWD"), ("{} MIL", "USD")],
+    [
+        ("{} €", "EUR"),
+        ("R$ {}", "BRL"),
+        ("{} zł", "PLN"),
+        ("KWD {}", "KWD"),
+        ("{} MIL", "USD"),
+        ("Rs. {}", "INR"),
+        ("{} TL", "TRY"),
+        ("C${}", "CAD"),
+    ],
 )
 def test_the_currency_comes_from_the_cells_and_a_unit_is_none(propose, pattern, currency):
     found = propose({"debt": [pattern.format(x) for x in AMOUNTS]})

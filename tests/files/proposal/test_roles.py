@@ -32,17 +32,12 @@ def test_targets_are_recognised_the_right_way_round(propose, header, name, yes, 
     assert propose({header: either(APPROVED, yes, no)}).columns == {header: meaning}
 
 
-def test_what_is_undecided_or_still_running_is_no_value(propose):
+def test_an_undecided_application_has_no_decision_and_a_running_loan_is_good(propose):
     found = propose({"Decision": drawn("Approved", "Denied", "Withdrawn", "unknown")})
     values = {"Approved": True, "Denied": False, "Withdrawn": None, "unknown": None}
     assert found.columns["Decision"]["values"] == values
-    found = propose({"Status": drawn("Charged Off", "Fully Paid", "Current", "Late (16-30 days)")})
-    assert sorted(map(str, found.columns["Status"]["values"].values())) == [
-        "False",
-        "None",
-        "None",
-        "True",
-    ]
+    values = {"Sold: Charged Off": True, "Paid": False, "Current": False, "Late (9 days)": False}
+    assert propose({"Status": drawn(*values)}).columns["Status"]["values"] == values
 
 
 @pytest.mark.parametrize(
@@ -61,11 +56,6 @@ def test_a_doubtful_target_is_offered_with_an_option_that_works(propose, header,
     _, value = shlex.split(next(x for x in found.notes if "--approved" in x).partition(": ")[2])
     assert value == f"{header}={yes}"
     assert "is taken as approved" in propose(columns, approved=value).line_on(header)
-
-
-def test_ones_and_zeros_are_a_decision_where_only_the_ones_have_a_line(propose):
-    found = propose({"status": APPROVED * 1, "limit": either(APPROVED, AMOUNTS, "")})
-    assert found.columns == {"status": "approved", "limit": "credit_line"}
 
 
 def test_options_name_columns_and_the_values_that_mean_yes(propose):
@@ -96,6 +86,8 @@ def test_options_name_columns_and_the_values_that_mean_yes(propose):
         ({"approved": "deny"}, "--approved deny=VALUE"),
         ({"line": "deny"}, "holds no amounts"),
         ({"id": "deny", "approved": "deny=N"}, "has one role"),
+        ({"decided_at": "deny"}, "--decided-at: .* holds no dates"),
+        ({"skip": ("nope",)}, "no single column"),
         ({"currency": "dollars"}, "a code such as USD"),
     ],
 )
@@ -122,14 +114,40 @@ def test_the_limit_is_the_line_beside_an_amount(propose):
     assert (found.columns, "loan_amount" in found.fields) == ({"Credit limit": "credit_line"}, True)
 
 
-def test_a_default_is_the_outcome_and_the_status_beside_it_is_left_out(propose):
-    found = propose("income,loan_status,default,credit_limit\n20000,Charged Off,1,2000\n")
-    assert found.columns == {
-        "loan_status": None,
-        "default": "defaulted",
-        "credit_limit": "credit_line",
-    }
-    assert not any("--approved" in note for note in found.notes)
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("defaulted", {"default": DEFAULTED * 1, "loan_status": drawn("Charged Off", "Current")}),
+        ("approved", {"Decision": YES_NO, "Final status": drawn("Approved", "Denied")}),
+        ("credit_line", {"Credit limit": AMOUNTS, "Amount granted": AMOUNTS[::-1]}),
+    ],
+)
+def test_of_two_candidates_for_a_target_the_user_chooses(propose, name, columns):
+    found = propose(columns)
+    assert (found.columns, list(found.fields)) == (dict.fromkeys(columns), ["income"])
+    offered = [shlex.split(note) for note in found.notes if note.startswith("  --")]
+    for header, (flag, value) in zip(columns, offered, strict=True):
+        chosen = propose(columns, **{flag.removeprefix("--"): value})
+        assert f"is taken as {name}" in chosen.line_on(header)
+        assert list(chosen.fields) == ["income"]
+
+
+def test_a_bureaus_count_of_charge_offs_is_no_outcome(propose):
+    found = propose({"chargeoff_within_12_mths": drawn(0, 1)})
+    assert found.columns == {"chargeoff_within_12_mths": None}
+
+
+@pytest.mark.parametrize("header", ["chg_off_date", "DefaultDate", "Date charged off"])
+def test_the_dates_of_a_loan_and_of_its_default_are_recognised(propose, header):
+    found = propose({"issue_d": drawn("Sep-2015"), header: either(DEFAULTED, "2016-03-09", "")})
+    assert found.line_on("issue_d").startswith('"issue_d" is taken as decided_at')
+    assert "is taken as default_date" in found.line_on(header)
+
+
+@pytest.mark.parametrize("header", ["Agreement", "File no", "SK_ID_CURR"])
+def test_an_id_that_is_not_recognised_is_offered(propose, header):
+    [note] = [x for x in propose({header: range(ROWS)}).notes if x.startswith("The book has no id")]
+    assert f"--id {shlex.quote(header)}" in note
 
 
 @pytest.mark.parametrize("header", ["LoanNr", "App #", "id", "Antragsnummer", "N° dossier"])

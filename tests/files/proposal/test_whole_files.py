@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,67 @@ def test_a_proposed_schema_works_unedited_on_each_public_book(name, command):
     path = books.csv_path(name)
     command("schema set -", input=command(f"schema infer {path}").stdout)
     assert command.json(f"import {path}")["created"] == len(path.read_text().splitlines()) - 1
+    command("schema confirm")
     assert command.json("train")["promoted"]
+
+
+def test_a_guess_keeps_the_first_version_from_going_live_until_it_is_confirmed(command):
+    columns = {"income": INCOMES, "xx": drawn(1, 2, 3), "yy": drawn(4, 5), "zz": drawn(6, 7)}
+    Path("book.csv").write_text(as_csv(columns | {"approved": APPROVED}))
+    command("schema infer book.csv --apply --skip zz")
+    command("import book.csv")
+    assert "Did you mean xx?" in command.fails("schema confirm xxx")
+    for left, confirmed in (("xx, yy", "xx"), ("yy", "")):
+        trained = command.json("train")
+        [warning] = [x for x in trained["warnings"] if x["code"] == "unconfirmed_fields"]
+        assert (trained["promoted"], f"fields: {left}." in warning["detail"]) == (False, True)
+        assert command.json(f"schema confirm {confirmed}") == {"confirmed": [confirmed or "yy"]}
+    assert command.json("train")["promoted"]
+    assert "unconfirmed" not in command("schema infer book.csv").stdout
+
+
+LATER_EVENTS = "pymnt|prncp|total_rec|recover|hardship|settlement|funded|int_rate|grade|last_credit"
+
+
+@pytest.mark.parametrize(
+    ("name", "as_of", "first", "defaults", "rates"),
+    [
+        ("loanstats_2011.csv", "2019-01-31", "2007-12-01", 236, (0.13, 0.18)),
+        # So far 6.5% have defaulted, and of the closed loans 24%. The truth lies between.
+        ("loanstats_2015.csv", "2016-01-31", "2015-09-01", 65, (0.1, 0.2)),
+    ],
+)
+def test_a_servicers_file_gives_a_risk_model(command, name, as_of, first, defaults, rates):
+    path = books.raw_path(name)
+    schema = command.json(f"schema infer {path} --apply --skip addr_state --skip funded_amnt")
+    assert [x for x in schema["fields"] if re.search(LATER_EVENTS, x)] == []
+    assert books.codes(command.json(f"import {path} --dry-run")["warnings"]) == (
+        {"undated_outcomes"} if "2015" in name else set()
+    )
+    rows = command.json(f"import {path} --as-of {as_of}")["created"]
+    exported = list(csv.DictReader(io.StringIO(command("export applicants").stdout)))
+    assert exported[0]["decided_at"].startswith(first)
+    counts = Counter(row["defaulted"] for row in exported)
+    assert counts == {"true": defaults, "false": rows - defaults}
+    command("schema confirm")
+    trained = command.json("train")
+    assert not books.codes(trained["warnings"]) & {"leak", "miscalibrated"}
+    assert rates[0] < trained["metrics"]["risk"]["predicted_rate_in"] < rates[1]
+
+
+def test_hmda_has_a_group_for_each_race_code_and_scores_any_ratio(command):
+    path = books.raw_path("hmda_modern.csv")
+    command(f"schema infer {path} --apply")
+    command(f"import {path}")
+    command("train --promote")
+    groups = command.json("models show")["report"]["groups"]["applicant_race_1"]
+    counts = {group["group"]: group["count"] for group in groups}
+    assert counts.keys() >= {"1", "2", "3", "5", "6", "21"} and counts["3"] < counts["5"] / 5
+    header, row = (line.split(",") for line in path.read_text().splitlines()[:2])
+    rows = [[*row[:3], ratio, *row[4:]] for ratio in ("35", "33", "30%-<36%", "33%", ">60%")]
+    Path("next.csv").write_text("\n".join(map(",".join, [header, *rows])))
+    answers = command.json("predict next.csv --no-record")
+    assert [x["debt_to_income_ratio"] for x in answers] == [35, 33, 33, 33, 60]
 
 
 @pytest.mark.parametrize(
@@ -140,6 +201,7 @@ def test_next_months_file_extends_the_schema_and_keeps_the_lenders_corrections(c
     schema["fields"]["wiek"]["use"] = "monitor"
     schema["fields"]["income"] |= {"direction": "up", "label": "Pay"}
     schema["derived"] = {"per_car": {"ratio": ["income", "cars"]}}
+    del schema["fields"]["wiek"]["unconfirmed"]
     command("schema set -", input=json.dumps(schema))
     command("import first.csv --ignore-unknown")
     assert command.json("schema infer first.csv") == schema | {
@@ -157,7 +219,8 @@ def test_next_months_file_extends_the_schema_and_keeps_the_lenders_corrections(c
     schema["fields"]["home"]["values"] += ["boat", "none"]
     schema["fields"]["cars"] |= {"required": False, "missing_codes": [-999]}
     schema["fields"]["debt"] = {"type": "number", "required": False, "min": 0}
-    schema["fields"]["sexo"] = schema["fields"]["debt"] | {"use": "monitor", "label": "Sexo"}
+    schema["fields"]["sexo"] = {"type": "category", "required": False, "values": ["1", "2"]}
+    schema["fields"]["sexo"] |= {"use": "monitor", "label": "Sexo"}
     schema["columns"]["Result"]["values"]["Pending"] = None
     schema["columns"]["branch"] = None
     assert json.loads(run.stdout) == schema

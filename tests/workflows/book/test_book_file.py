@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import pty
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.books import small_book
+from tests.support.books import codes, small_book
 from tests.support.server import CREDITLINE, environment
 
 OPTIONAL = {"type": "number", "required": False}
@@ -24,12 +25,18 @@ def book(api):
     return api
 
 
-def test_merging_keeps_absent_columns_and_an_empty_cell_clears_a_value(book):
-    before = book.stored()
-    result = book.upload("external_id,debt\n1,\n2,7\n", "merge=true")
-    assert (result["updated"], result["warnings"]) == (2, [])
+def test_an_import_keeps_absent_columns_and_asks_before_an_empty_cell_clears_a_value(book):
+    before, corrections = book.stored(), "external_id,debt,approved\n1,,\n2,7,\n"
+    for options in ("", "skip_invalid=true"):
+        refusal = book.upload(corrections, options, 409)
+    assert (refusal["code"], book.stored()) == ("would_erase", before)
+    assert refusal["errors"]["debt"] == {"count": 1, "examples": [{"row": 2, "external_id": "1"}]}
+    assert refusal["errors"]["approved"]["count"] == 2
+    assert codes(book.upload(corrections, "dry_run=true")["warnings"]) == {"values_erased"}
+    assert book.upload("external_id,debt\n1,\n2,7\n", "yes=true")["updated"] == 2
     del before[0]["debt"]
     assert book.stored() == [before[0], before[1] | {"debt": 7}]
+    assert book.upload("external_id,debt\n3,1\n", status=422)["code"] == "columns_do_not_match"
     refusal = book.upload("external_id,debt\n2,8\n3,1\n", "merge=true", 422)["detail"]
     assert 'a new one needs income. (row 3 has "3")' in refusal
     book.upload("external_id,income\n2,\n", "merge=true", 422)
@@ -40,9 +47,10 @@ def test_merging_keeps_absent_columns_and_an_empty_cell_clears_a_value(book):
 
 
 def test_replacing_counts_what_it_erases(book):
-    [warning] = book.upload("external_id,income\n2,30\n3,40\n")["warnings"]
+    book.upload(content := "external_id,income\n2,30\n3,40\n", "merge=false", 409)
+    [warning] = book.upload(content, "merge=false&yes=true")["warnings"]
     assert warning["code"] == "values_erased"
-    assert "(3 in all): approved in 1, credit_line in 1, debt in 1." in warning["detail"]
+    assert "(3 in all): approved in 1 (first in row 2), credit_line in 1" in warning["detail"]
     assert book.stored()[1] == {"external_id": "2", "income": 30, "defaulted": True}
 
 
@@ -55,7 +63,10 @@ def test_a_terminal_is_asked_before_anything_is_erased(new_api, new_database, tm
         keyboard, terminal = pty.openpty()
         os.write(keyboard, answer)
         run = subprocess.run(
-            [CREDITLINE, "import", path], env=environment(url), stdin=terminal, capture_output=True
+            [CREDITLINE, "import", "--replace", path],
+            env=environment(url),
+            stdin=terminal,
+            capture_output=True,
         )
         os.close(keyboard), os.close(terminal)
         assert (run.returncode, api.stored()[1]["income"]) == (status, income)
@@ -122,3 +133,86 @@ def test_a_change_of_currency_warns_only_once_amounts_are_stored(new_api):
     api.upload(BOOK)
     [warning] = api.put("/v1/schema", SCHEMA | {"currency": "JPY"})["warnings"]
     assert "in EUR, and are not converted" in warning["detail"]
+
+
+def test_a_book_with_no_ids_is_not_doubled_in_silence(api):
+    rows = [row | {"external_id": n} for n, row in enumerate(small_book(60))]
+    names = ["annual_income", "years_in_residence", "years_in_job", "current_debt", "approved"]
+    api.upload(table(rows[:50], names))
+    assert api.upload(table(rows, names))["warnings"] == []
+    assert api.upload(table(rows, ["external_id", *names]), status=409)["code"] == "would_duplicate"
+    altered = [row | {"current_debt": 1} for row in rows[:5]] + rows[5:]
+    [warning] = api.upload(table(altered, names))["warnings"]
+    assert (warning["code"], "5 of its rows are new, and 5 stored" in warning["detail"]) == (
+        "possible_corrections",
+        True,
+    )
+
+
+def test_lines_of_zero_with_no_decision_are_pointed_out(book):
+    content = "income,credit_line,approved\n1,0,\n2,0,no\n3,5,\n"
+    [warning] = book.upload(content)["warnings"]
+    assert (warning["code"], warning["detail"][:6]) == ("zero_lines", "1 rows")
+
+
+def test_a_default_date_is_a_default_on_that_day(api):
+    api.put("/v1/schema", SCHEMA | {"columns": {"Charged off": "default_date"}})
+    header = "external_id,income,decided_at,approved,Charged off\n"
+    rows = "1,5,2024-01-10,y,2024-09-30\n2,5,2024-01-10,y,\n3,5,2024-01-10,n,\n"
+    odd = "4,5,2024-01-10,y,2023-12-01\n5,5,2024-01-10,y,2999-01-01\n"
+    result = api.upload(header + rows + odd, "as_of=2025-06-30&skip_invalid=true")
+    assert (result["created"], len(result["errors"]["default_date"])) == (3, 2)
+    assert api.outcomes() == {"1": (True, "2024-09-30"), "2": (False, "2025-06-30")}
+    assert api.upload(header + rows, "as_of=2025-06-30")["unchanged"] == 3
+
+
+def test_a_field_called_default_date_keeps_its_column(new_api):
+    api = new_api()
+    api.put("/v1/schema", {"fields": {"default_date": {"type": "number"}}})
+    api.upload("external_id,default_date\n1,45000\n")
+    assert (api.stored(), api.outcomes()) == ([{"external_id": "1", "default_date": 45000}], {})
+
+
+def test_statuses_and_their_day_can_be_given_with_a_file_of_outcomes(command):
+    command("schema set -", input=json.dumps(SCHEMA))
+    command("import -", input="external_id,income\n1,5\n2,5\n3,5\n")
+    Path("tape.csv").write_text("external_id,defaulted\n1,Gone\n2,Open\n3,Sold\n")
+    line = "outcomes import tape.csv --status Gone=yes --status open=no --status Sold="
+    assert "Must be a date" in command.fails(f"{line} --as-of June")
+    assert "WORD=yes" in command.fails(f"{line}maybe")
+    command(f"{line} --as-of 2025-06-30")
+    exported = csv.DictReader(io.StringIO(command("export outcomes").stdout))
+    found = [(x["external_id"], x["defaulted"], x["as_of"]) for x in exported]
+    assert found == [("1", "true", "2025-06-30"), ("2", "false", "2025-06-30")]
+
+
+def test_the_schema_stays_as_it_is_while_an_import_is_queued(serve, database_url):
+    server = serve(database_url, "--no-trainer")
+    server.put("/v1/schema", SCHEMA)
+    job = server.upload(BOOK, status=202, headers={"Prefer": "respond-async"})
+    flipped = {"approved": {"field": "approved", "values": {"y": False, "n": True}}}
+    assert server.put("/v1/schema", SCHEMA | {"columns": flipped}, 409)["code"] == "import_running"
+    server.put("/v1/schema", SCHEMA)
+    server.call("DELETE", f"/v1/jobs/{job['id']}", status=204)
+    server.put("/v1/schema", SCHEMA | {"columns": flipped})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export applicants --output creditline.db",
+        "export outcomes -o link.csv",
+        "export predictions -o creditline.db-wal",
+        "models card live -o backup.db",
+        "import book.csv --rejects creditline.db",
+        "predict book.csv -o ./creditline.db",
+    ],
+)
+def test_no_output_overwrites_a_database(command, line):
+    command("schema set -", input=json.dumps(SCHEMA))
+    Path("book.csv").write_text(BOOK)
+    command("import book.csv")
+    command("backup backup.db")
+    Path("link.csv").symlink_to("creditline.db")
+    assert "belongs to a database" in command.fails(line)
+    assert command.json("import book.csv")["unchanged"] == 2
