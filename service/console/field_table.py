@@ -10,7 +10,7 @@ from msgspec import Struct, json
 
 from service.console.field_rows import COMMON_CELLS, DERIVED, FIELD_CELLS, Row, map_entries, rows_of
 from service.console.forms import Form
-from service.console.rebasing import rebased
+from service.console.rebasing import conflicts, rebased
 from service.console.typed import as_text, read_list, read_number, read_value
 from service.domain.checks import Json, parse_json, paths_of, shown
 from service.domain.errors import Invalid, Malformed, Problem
@@ -55,6 +55,7 @@ class FieldTable:
         self._form, self._stored = form, stored.document
         # The names under which records may hold values.
         self._in_use = stored.fields.keys() if has_book else ()
+        self.conflicts: Table | None = None
         self._origin = _Origin(self._stored, [], self._stored, self._stored)
         if sent := form.text("origin"):
             try:
@@ -94,6 +95,8 @@ class FieldTable:
 
     def catch_up(self) -> Table:
         """With the schema that a colleague has stored. Returns what saving would now change."""
+        sides = (self._origin.stored, self._origin.schema, self._stored)
+        self.conflicts = conflicts(*map(as_json, sides))
         self._merge(self._origin.stored, self._origin.schema, self._stored)
         self._origin.stored = self._origin.unedited = self._stored
         return schema_changes(self._stored, self._origin.schema)
