@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import flask
@@ -62,14 +62,22 @@ def needs(permission: str, most_bytes: int = FORM_BYTES) -> Callable[[View], Vie
                 refuse_foreign_form(most_bytes)
                 if not cookies.form_is_from_this_session():
                     return render("resume.html", 409, held=held_form(), address=own_address())
-            if caller.may("admin"):
-                # Read before the page's data, so that no change can slip between the two.
-                g.last_change = last_watched_id(installation())
-            return view(**values)
+            return _up_to_date(partial(view, **values)) if caller.may("admin") else view(**values)
 
         return guarded
 
     return guard
+
+
+def _up_to_date(view: Callable[[], Page]) -> Page:
+    # Read before the page's data, so that no change can slip between the two.
+    g.last_change = last_watched_id(installation())
+    page = view()
+    if "form" in g and g.form.is_stale and last_watched_id(installation()) != g.last_change:
+        # The colleague's change came during this request, so the page that tells of it lacks it.
+        del g.form
+        return _up_to_date(view)
+    return page
 
 
 def own_address() -> str:

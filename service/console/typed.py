@@ -46,8 +46,11 @@ def read_share(text: str, currency: str) -> int | float:
     """A probability or a rate. From 1 up, a bare number is more often meant as a percentage."""
     share = read_number(text, currency, takes_percent=True)
     if share >= 1 and written(text, currency).unit != "%":
-        meant = f"{as_text(share)}%"
-        raise BadCell(f"Do you mean {meant}? Write {meant}, or {share_text(share)} if not.")
+        # A phone's keypad for numbers has no %.
+        meant, fraction = f"{as_text(share)}%", as_text(float(Decimal(plain(share)).scaleb(-2)))
+        raise BadCell(
+            f"Do you mean {meant}? Write {meant} or {fraction}. If not, write {share_text(share)}."
+        )
     return share
 
 

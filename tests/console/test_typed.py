@@ -54,7 +54,7 @@ def test_a_share_may_be_a_percentage():
 
 @pytest.mark.parametrize(("text", "hint"), [("6.9", "690%"), ("5", "500%"), ("1", "100%")])
 def test_a_bare_share_from_1_up_is_asked_about(text, hint):
-    with pytest.raises(BadCell, match=f"Do you mean {text}%.*or {hint} if not"):
+    with pytest.raises(BadCell, match=f"Do you mean {text}%.*If not, write {hint}"):
         read_share(text, "USD")
     assert read_share(hint, "USD") == float(text)
 

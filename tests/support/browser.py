@@ -29,6 +29,14 @@ _SERIOUS_FAULTS = """async () =>
     .filter(fault => ["serious", "critical"].includes(fault.impact))
     .map(fault => `${fault.id}: ${fault.nodes[0].html}`)"""
 
+# Those of four words or more that have a line for each word.
+_CRAMPED_CELLS = """() => [...document.querySelectorAll("tbody :is(th, td):not(:has(*))")]
+    .filter(cell => {
+        const text = document.createRange(), words = cell.innerText.split(" ").length;
+        text.selectNodeContents(cell);
+        return words > 3 && text.getClientRects().length >= words;
+    }).map(cell => cell.innerText)"""
+
 
 class Console:
     def __init__(self, page):
@@ -121,6 +129,7 @@ class Console:
         for width in (PHONE, DESKTOP) if picture else ():
             self.page.set_viewport_size({"width": width, "height": 800})
             assert self.page.evaluate("document.documentElement.scrollWidth") <= width, picture
+            assert width != PHONE or self.page.evaluate(_CRAMPED_CELLS) == [], picture
             if folder := os.environ.get("CREDITLINE_TEST_SCREENSHOTS"):
                 self.page.screenshot(path=Path(folder, f"{picture}-{width}.png"), full_page=True)
         if picture:
