@@ -65,5 +65,5 @@ def as_shown(number: float, code: str) -> tuple[float | str, bool]:
     tail = ""
     for between, run in zip(texts[-2:0:-1], runs[:0:-1], strict=True):
         tail, padded = between + padded[-len(run) :] + tail, padded[: -len(run)]
-    shown = sign + texts[0] + unambiguous(padded + tail + point + fraction) + texts[-1]
+    shown = sign + texts[0].lstrip("+") + unambiguous(padded + tail + point + fraction) + texts[-1]
     return (Formatted if point else str)(shown.strip()), is_rounded

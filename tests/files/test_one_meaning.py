@@ -112,6 +112,7 @@ def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
         ("x", (-1200.5, BUILTIN_FORMATS[44]), -1200.5),
         ("x", (0, BUILTIN_FORMATS[43]), 0),
         ("x", (-5, "0;[Red]0"), -5),
+        ("x", (-0.125, "+0.0%;-0.0%"), -0.125),
         ("x", (1.125, '"$"0.000'), 1.125),
         ("x", (45_600, '#,##0,"K"'), 45_600),
         ("x", (123_456.7, "0.0E+00"), 123_456.7),

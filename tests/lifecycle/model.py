@@ -191,6 +191,8 @@ class Model:
         borrower = self.on_record(name) if name in self.loans else None
         is_anothers = record.person and (self.people(name) | {borrower}) - {None, record.person}
         refuse_if(is_anothers, *((422, None) if in_file else (409, "id_in_use")))
+        erases = name in self.records and self.records[name].person and not record.person
+        refuse_if(in_file and erases, 409, "would_erase")
         self.records[name], loan = record, self.loans.get(name)
         if defaulted is not None:
             self.report(name, [Report(defaulted, None, None)])

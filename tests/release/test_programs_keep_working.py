@@ -35,8 +35,15 @@ AFTER_A_REVIEW = (
 # The amounts lent and lost now follow each version's own lines.
 LENT = r"/repayment/.*/(total|defaulted)_line$"
 FORMAT = r"/format$"
+# The SQL now reads text columns. tests/domain/versions runs it against the service.
+SQL = r"format=sql/content"
+# Alarms now allow for many comparisons, and a mean of one or two lines is withheld.
+GROUPS = r"/groups/.*/(alarm|mean_line)$"
 # By release, the places in its replies that have changed on purpose since.
-CHANGED = {FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL], LATEST: [LENT, FORMAT]}
+CHANGED = {
+    FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL, SQL, GROUPS],
+    LATEST: [LENT, FORMAT, SQL, GROUPS],
+}
 
 
 def test_every_route_answers_the_same_calls_as_the_release_does(
@@ -74,7 +81,13 @@ def test_what_the_release_stored_reads_replays_and_is_recognised(released, serve
     # Nothing is masked: retries find their first answers, and files keep their checksums.
     today = Tour(server).decide().read()
     assert (
-        list(broken(before.replies, today.replies, [f"/replayed/{REWORDED}", DRIFT, PROTOCOL]))
+        list(
+            broken(
+                before.replies,
+                today.replies,
+                [f"/replayed/{REWORDED}", DRIFT, PROTOCOL, SQL, GROUPS],
+            )
+        )
         == []
     )
     predictions = server.everything("/v1/predictions")

@@ -21,6 +21,8 @@ from service.learning.terms import plain
 
 LEAST_GROUP = 30
 FOUR_FIFTHS = 0.8
+# The mean of fewer lines would show whose they are, and so give a person's trait away.
+_LEAST_LINES = 3
 # Beside its outermost `LEAST_GROUP` applicants, each end of a number is cut off at these shares.
 _END_SHARES = (0.01, 0.05)
 # A few dozen ages also have few values, but a code's values recur.
@@ -125,7 +127,9 @@ def _figures(
             labels[n], counts[n], share, line, ratio, counts[n] < LEAST_GROUP, alarm
         )
 
-    return tuple(figures(n, x) for n, x in enumerate(bin_means(bins, lines, size)) if counts[n])
+    is_few = np.bincount(bins[~np.isnan(lines)], minlength=size) < _LEAST_LINES
+    means = bin_means(bins, np.where(is_few[bins], np.nan, lines), size)
+    return tuple(figures(n, x) for n, x in enumerate(means) if counts[n])
 
 
 def _gap(*pair: _Rate) -> float:

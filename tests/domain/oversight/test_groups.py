@@ -188,3 +188,8 @@ def test_declared_groups_start_at_their_values():
 def test_misplaced_groups_are_refused(spec, words):
     with pytest.raises(Invalid, match=words):
         parse_schema({"fields": {"age": {"type": "number"} | spec}})
+
+
+def test_a_mean_of_one_or_two_lines_is_withheld():
+    groups = groups_of((1, 50, 100), (2, 3, 40), (3, 2, 40), (4, 1, 1))
+    assert [group.mean_line for group in groups] == [1, 1, None, None]
