@@ -63,7 +63,7 @@ def test_promotions_rollbacks_and_policies(replicas):
             based_on = api.get(f"/v1/models/{draft['model_version']}")["based_on"]
             assert based_on == winner["previous_version"]
 
-        api.set_policy({})
+        api.set_policy({"cutoff": 0.6})
         steps = len(api.everything("/v1/promotions"))
         retried = [("POST", "/v1/admin/rollback", None)] * 4
         replies = replicas.race(*retried, headers={"Idempotency-Key": f"turn {turn}"})
