@@ -83,7 +83,11 @@ class Form:
         self, *names: str, under: str = "", shares: bool = False, multiples: bool = False
     ) -> Json:
         """Shares and multiples may both be percentages. A multiple may well be 5."""
-        read = read_share if shares else partial(read_number, takes_percent=multiples)
+        read = (
+            read_share
+            if shares
+            else partial(read_number, percent="fraction" if multiples else None)
+        )
         found = {
             x: self._read_aloud(under + x, partial(read, currency=self.currency)) for x in names
         }

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from service.domain.checks import folded, number_fault
+from service.domain.schema.document import Percent
 from service.domain.schema.fields import Field
 from service.files.cells import BadCell, is_no_value, truth_of
 from service.files.currencies import currency as currency_named
@@ -19,15 +20,15 @@ _SEPARATOR = ";"
 _TINY = 1e-12
 
 
-def read_number(text: str, currency: str, takes_percent: bool = False) -> int | float:
+def read_number(text: str, currency: str, percent: Percent | None = None) -> int | float:
     """As the importer reads a cell. With no column around it to settle a doubt, it asks."""
     readings, unit, likely = written(text, currency)
     if is_no_value(text) or not (readings or unit):
         raise BadCell("Must be a number, written out in digits.")
     # The console prints amounts so. Only where a comma is the decimal mark can it mean another.
-    if "," in text and not takes_percent and currency_named(currency).home_mark == "point":
+    if "," in text and not percent and currency_named(currency).home_mark == "point":
         likely = "point"
-    column = NumberColumn("fraction", currency)
+    column = NumberColumn(percent or "fraction", currency)
     column.mark = likely if likely in readings else None
     candidates = sorted({float(reading) for reading in readings.values()})
     if len(candidates) > 1 and not column.mark:
@@ -36,7 +37,7 @@ def read_number(text: str, currency: str, takes_percent: bool = False) -> int | 
     number = column.read(text) or 0.0
     if fault := number_fault(number):
         raise BadCell(fault)
-    if unit == "%" and number and not takes_percent:
+    if unit == "%" and number and not percent:
         either = f"{as_text(number)} or {as_text(candidates[0])}"
         raise BadCell(f"Write it without %, on the scale of your records: {either}.")
     return int(number) if number.is_integer() else number
@@ -44,7 +45,7 @@ def read_number(text: str, currency: str, takes_percent: bool = False) -> int | 
 
 def read_share(text: str, currency: str) -> int | float:
     """A probability or a rate. From 1 up, a bare number is more often meant as a percentage."""
-    share = read_number(text, currency, takes_percent=True)
+    share = read_number(text, currency, "fraction")
     if share >= 1 and written(text, currency).unit != "%":
         # A phone's keypad for numbers has no %.
         meant, fraction = f"{as_text(share)}%", as_text(float(Decimal(plain(share)).scaleb(-2)))
@@ -64,7 +65,7 @@ def read_value(text: str, field: Field, currency: str) -> Any:
     if field.is_missing_word(text):
         return text
     if field.is_numeric:
-        return read_number(text, currency)
+        return read_number(text, currency, field.percent)
     if field.type == "boolean":
         if (truth := truth_of(text)) is None:
             raise BadCell("Must be yes or no.")

@@ -91,4 +91,4 @@ def fault_table(by_column: dict[str, list[BadCells]], worded: Callable[[str], st
         for column, groups in by_column.items()
         for group in groups
     ]
-    return Table("Bad rows", ("Column", "Cause", "For example", "Cells"), rows, text_columns=3)
+    return Table("Bad rows", ("Column", "Cause", "For example", "Cells"), rows, text_columns=4)

@@ -7,8 +7,17 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import service
-from service.console.typed import as_text, read_list, read_number, read_share, share_text
+from service.console.typed import (
+    as_text,
+    read_list,
+    read_number,
+    read_share,
+    read_value,
+    share_text,
+)
 from service.console.words import reworded, with_labels
+from service.domain.schema.document import FieldSpec
+from service.domain.schema.fields import Field
 from service.files.cells import BadCell
 
 
@@ -119,3 +128,9 @@ def test_a_users_own_text_is_not_reworded():
         reworded("That is --approved 'Officer'\"'\"'s call=Yes'.")
         == "That is “Officer's call=Yes” under “The decision”."
     )
+
+
+@pytest.mark.parametrize(("percent", "value"), [("points", 35), ("fraction", 0.35)])
+def test_a_percentage_in_a_field_follows_its_scale(percent, value):
+    field = Field.of("dti", FieldSpec("number", percent=percent))
+    assert (read_value("35%", field, "USD"), read_value("7", field, "USD")) == (value, 7)
