@@ -142,12 +142,12 @@ def file_parts(connection: Connection, job_id: str) -> Iterator[bytes]:
     yield from connection.scalars(query.order_by(job_files.c.part).execution_options(yield_per=4))
 
 
-def spent_file_parts(connection: Connection) -> list[tuple[str, int]]:
-    """Parts of jobs that have ended, and of uploads that never became a job."""
+def spent_file_parts(connection: Connection, seconds: float = 3600) -> list[tuple[str, int]]:
+    """Parts of jobs that have ended, and of uploads that became no job within these seconds."""
     owner = job_files.outerjoin(jobs, _c.id == job_files.c.job_id)
     query = sa.select(job_files.c.job_id, job_files.c.part).select_from(owner)
     query = query.order_by(job_files.c.part)
-    abandoned = _c.id.is_(None) & (job_files.c.stored < time.time() - 3600)
+    abandoned = _c.id.is_(None) & (job_files.c.stored < time.time() - seconds)
     spent = connection.execute(query.where(_c.finished_at.is_not(None) | abandoned))
     return [(job_id, part) for job_id, part in spent]
 

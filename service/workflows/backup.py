@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from service.domain.errors import Conflict, NotFound
-from service.workflows.installation import Installation
+from service.workflows.installation import PRIVATE, Installation
 
 
 def back_up(installation: Installation, path: Path) -> None:
@@ -17,5 +17,6 @@ def back_up(installation: Installation, path: Path) -> None:
     # A copy that is cut short must not look like a backup.
     with TemporaryDirectory(dir=path.parent) as folder:
         partial = Path(folder, path.name)
+        partial.touch(PRIVATE)
         installation.database.copy_to(partial)
         partial.rename(path)

@@ -1,6 +1,6 @@
 """One process's handle on a database."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from service.settings import Settings
@@ -9,6 +9,9 @@ from service.store.database import Database
 from service.store.migrate import REVISIONS, migrate
 from service.workflows.cache import Cache
 from service.workflows.lanes import Helpers
+
+# The mode of a file that holds applicants' data: only its owner may read it.
+PRIVATE = 0o600
 
 
 class Installation:
@@ -28,6 +31,10 @@ def has_database(settings: Settings) -> bool:
 
 def open_installation(settings: Settings) -> Installation:
     with closing(Database(settings.database_url)) as database:
+        if database.is_sqlite:
+            # It exists already, or opening it will say what is wrong.
+            with suppress(OSError):
+                Path(str(database.url.database)).touch(PRIVATE, exist_ok=False)
         migrate(database)
     installation = Installation(settings)
     if settings.webhook_url:

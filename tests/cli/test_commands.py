@@ -222,3 +222,8 @@ def test_the_demo_shows_repayment_and_comes_back_after_it_was_removed(command):
         command("demo --remove")
         assert command.json("backtest")["loans"] == 0
         assert command("export outcomes").stdout.count("\n") == 1
+
+
+def test_only_its_owner_can_read_a_database_or_a_backup(command):
+    command("backup copy.db")
+    assert {Path(name).stat().st_mode & 0o777 for name in ("creditline.db", "copy.db")} == {0o600}

@@ -242,3 +242,15 @@ def test_outcomes_in_words_get_a_value_map_on_their_page(lender, admin):
         lender, page.press("Check again", {"status": offered.replace("?", "yes"), "day": today})
     )
     assert [lender.outcomes()[x] for x in ids] == [(True, today), (False, today), (True, today)]
+
+
+def test_an_erasure_discards_an_upload_that_was_never_imported(lender, admin):
+    page = admin.upload("external_id,age\nR0-1,40\n")
+    lender.erase(external_id="R0-1")
+    assert "has expired" in page.press("Check again").text
+
+
+def test_two_admins_who_change_one_field_are_shown_both_values(lender, admin):
+    mine, theirs = (admin.open("/data/fields") for _ in "ab")
+    edited(theirs, SAVE, "age", label="Years")
+    assert "Field age.label Years Life" in edited(mine, SAVE, "age", label="Life").text

@@ -65,7 +65,8 @@ def leaves(command, words=()):
 def test_every_command_and_option_is_documented():
     for name, command in leaves(creditline):
         [row] = re.findall(rf"^\| `{name}[ `].*", text_of("commands.md"), re.MULTILINE)
-        options = {option.opts[0] for option in command.params if isinstance(option, click.Option)}
+        own = [option for option in command.params if isinstance(option, click.Option)]
+        options = {flag for option in own for flag in (option.opts[0], *option.secondary_opts)}
         assert set(re.findall(r"--[a-z-]+", row)) == options - {"--json"}, name
 
 

@@ -46,7 +46,7 @@ def redact(
         elif may_quote((job.result, job.problem)):
             redacted = job.without_quotations(_REMOVED)
             jobs.reword(connection, job.id, redacted.result, redacted.problem)
-    for job_id, part in jobs.spent_file_parts(connection):
+    for job_id, part in jobs.spent_file_parts(connection, seconds=0):
         jobs.drop_file_part(connection, job_id, part)
 
 
