@@ -71,7 +71,7 @@ def group_report(
     schema: Schema, values: Floats, approved: Floats, lines: Floats, is_resent: Mask | bool = False
 ) -> Groups:
     """`approved` holds 1, 0 or NaN. A line that was only proposed, beside a 0, is left out."""
-    # An application that comes again is no new evidence, so the tests leave it out.
+    # An application is evidence once, so the tests leave out a send that a later one replaced.
     amounts = (
         approved,
         np.where(is_resent, np.nan, approved),
@@ -86,39 +86,42 @@ def group_report(
 def worst_impact_ratios(
     schema: Schema, values: Floats, approvals: Sequence[Mask]
 ) -> list[float | None]:
-    """For each set of approvals, the least ratio of any group that is large enough."""
+    """For each set of approvals, the least ratio of any group or quartile that is large enough."""
     ratios: list[list[float]] = [[] for _ in approvals]
     for name in schema.monitored:
         column = values[:, schema.position[name]]
-        cuts, labels, _ = _grouping(schema.fields[name], column)
-        bins = bin_of(column, cuts)
+        grouping = _grouping(schema.fields[name], column)
+        bins = bin_of(column, grouping.cuts)
         for found, approved in zip(ratios, approvals, strict=True):
-            rates = _rates(bins, approved.astype(float), len(labels))
-            large = [x.share for x in rates if x and x.applicants >= LEAST_GROUP]
-            if len(large) > 1 and (yardsticks := _yardsticks(rates)):
-                found.append(min(large) / max(x.share for x in yardsticks))
+            layers = grouping.rates(bins, approved.astype(float))
+            if max(len(_large(x)) for x in layers) > 1 and (best := _best(layers)):
+                found.append(min(x.share for rates in layers for x in _large(rates)) / best)
     return [min(found, default=None) for found in ratios]
 
 
 def _figures(
     field: Field, column: Floats, approved: Floats, evidence: Floats, lines: Floats
 ) -> tuple[GroupFigures, ...]:
-    cuts, labels, origins = _grouping(field, column)
+    cuts, labels, origins, quartiles = grouping = _grouping(field, column)
     bins, size = bin_of(column, cuts), len(labels)
-    counts, rates = np.bincount(bins, minlength=size).tolist(), _rates(bins, approved, size)
-    best = max((x.share for x in _yardsticks(rates) or filter(None, rates[:-1])), default=0)
+    counts, shown = np.bincount(bins, minlength=size).tolist(), grouping.rates(bins, approved)
+    rates = shown[0]
+    best = _best(shown) or max((x.share for x in rates[:-1] if x), default=0)
     # A gap can pass for chance in each of a few small groups, so they are also tested as a whole.
-    pools = _with_pooled_ends(origins, counts) if origins else list(range(size))
-    parts, wholes = (_rates(x, evidence, size) for x in (bins, np.array(pools)[bins]))
-    # A whole moves with its parts, so to count both would correct twice.
-    tested = max(sum(x.applicants >= LEAST_GROUP for x in y if x) for y in (parts, wholes))
-    others, critical = {*_yardsticks(parts), *_yardsticks(wholes)}, tukey(max(tested, 2))
+    ends = _with_pooled_ends(origins, counts) if origins else ()
+    pools = [x for x in (range(size), ends, quartiles) if x]
+    layers = [_rates(np.array(x)[bins], evidence, size) for x in pools]
+    # A whole moves with any large part of it, so to count both would correct twice.
+    large = [n for n, x in enumerate(layers[0]) if _large([x])]
+    wholes = sum(len(_large(x)) for x in layers) - sum(len({x[n] for n in large}) for x in pools)
+    critical = tukey(max(len(large) + wholes, 2))
+    others = {x for layer in layers for x in _yardsticks(layer)}
 
     def figures(n: int, line: float | None) -> GroupFigures:
         share = rate.share if (rate := rates[n]) else None
         alarm = share is not None and any(
             max(share, own.share) < FOUR_FIFTHS * other.share and _gap(own, other) > critical
-            for own in (parts[n], wholes[pools[n]])
+            for own in {layer[pool[n]] for layer, pool in zip(layers, pools, strict=True)}
             if own and own.applicants >= LEAST_GROUP
             for other in others
         )
@@ -152,9 +155,17 @@ def _rates(bins: Ints, approved: Floats, size: int) -> list[_Rate | None]:
     return [None if x is None else _Rate(x, n) for x, n in zip(shares, counts, strict=True)]
 
 
+def _large(rates: Sequence[_Rate | None]) -> list[_Rate]:
+    return [x for x in rates if x and x.applicants >= LEAST_GROUP]
+
+
+def _best(layers: Sequence[Sequence[_Rate | None]]) -> float:
+    return max((x.share for rates in layers for x in _yardsticks(rates)), default=0)
+
+
 def _yardsticks(rates: Sequence[_Rate | None]) -> list[_Rate]:
     """The groups that are large enough, and never the last, which has the missing values."""
-    return [x for x in rates[:-1] if x and x.share and x.applicants >= LEAST_GROUP]
+    return [x for x in _large(rates[:-1]) if x.share]
 
 
 class _Grouping(NamedTuple):
@@ -162,6 +173,13 @@ class _Grouping(NamedTuple):
     labels: list[str]
     # Where the groups have an order: for each, the one that it was in before the ends were split.
     origins: Sequence[int] = ()
+    # Where each value of a scale is a group: for each group, the missing too, its quartile.
+    quartiles: Sequence[int] = ()
+
+    def rates(self, bins: Ints, approved: Floats) -> list[list[_Rate | None]]:
+        """Those of the groups, and then those of any quartiles."""
+        layers = [bins, np.array(self.quartiles)[bins]] if self.quartiles else [bins]
+        return [_rates(x, approved, len(self.labels)) for x in layers]
 
 
 def _grouping(field: Field, column: Floats) -> _Grouping:
@@ -175,10 +193,13 @@ def _grouping(field: Field, column: Floats) -> _Grouping:
     ordered = np.sort(present(column))
     codes = np.unique(ordered)
     if len(codes) <= min(_MOST_CODES, len(ordered) / _LEAST_TO_A_CODE) and not any(codes % 1):
-        # A count rises in even steps. Codes that leap have no order, and so no ends to join.
-        is_scale = len(steps := np.diff(codes)) and steps.max() <= 3 * np.median(steps)
-        labels = [*map(plain, codes), "missing"]
-        return _Grouping(codes[:-1].tolist(), labels, range(len(codes)) if is_scale else ())
+        by_code = _Grouping(codes[:-1].tolist(), [*map(plain, codes), "missing"])
+        # A count rises in even steps, but for a few outliers. Codes that leap have no order.
+        steps = np.diff(np.unique(ordered[LEAST_GROUP - 1 : 1 - LEAST_GROUP]))
+        if len(steps) and steps.max() > 3 * np.median(np.diff(codes)):
+            return by_code
+        quartiles = [*bin_of(codes, cuts).tolist(), len(codes)]
+        return by_code._replace(origins=range(len(codes)), quartiles=quartiles)
     below, above = np.searchsorted(ordered, [cuts[0], cuts[-1]], side="right")
     sizes = [LEAST_GROUP, *(round(share * len(ordered)) for share in _END_SHARES)]
     lower = [roundest_between(*pair) for pair in _ends(ordered[:below], sizes)]

@@ -72,16 +72,20 @@ class GroupMeter:
         """Counts the model's answers, or else the `final` decisions that stand."""
         self._schema, self._currency, self._final = monitored, currency, final
         self._values, self._outcomes = array("d"), array("d")
-        self._is_resent, self._successors = bytearray(), set[str | None]()
+        # By application, the row of a send that a later one may follow.
+        self._is_resent, self._earlier = bytearray(), dict[str | None, int]()
 
     def add(self, page: Sequence[RecordedPrediction]) -> None:
         inputs = []
         for item in page if self._schema.fields else ():
             if told := item.standing if self._final else item:
                 inputs.append(item.input)
-                self._is_resent.append(item.id in self._successors)
-                self._successors.discard(item.id)
-                self._successors.add(item.superseded_by)
+                if (row := self._earlier.pop(item.external_id, None)) is not None:
+                    self._is_resent[row] = True
+                # A later referral does not supersede a review.
+                if item.external_id and (item.superseded_by or item.review):
+                    self._earlier[item.external_id] = len(self._is_resent)
+                self._is_resent.append(False)
                 line = told.credit_line if item.currency == self._currency else None
                 self._outcomes.extend(
                     (told.decision == "approve", np.nan if line is None else line)

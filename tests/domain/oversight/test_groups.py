@@ -6,7 +6,7 @@ from scipy.stats import chi2_contingency, studentized_range
 
 from service.domain.errors import Invalid
 from service.domain.oversight.chance import tukey
-from service.domain.oversight.groups import group_report
+from service.domain.oversight.groups import group_report, worst_impact_ratios
 from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema
 from tests.support import books
@@ -69,6 +69,7 @@ SIZES = {
     "5 of 100": [100] * 5,
     "20 of 100": [100] * 20,
     "20 of 30": [30] * 20,
+    "20 of 20": [20] * 20,
     "5 unequal": [30, 60, 100, 300, 1000],
     "20 unequal": np.geomspace(30, 1000, 20).round().astype(int),
 }
@@ -92,6 +93,30 @@ def test_equal_groups_raise_an_alarm_in_about_one_trial_of_twenty(name, rate):
 def test_one_group_at_half_the_others_rate_is_found(groups, least):
     values = np.repeat(range(groups), 100)
     assert alarm_rate(values, np.where(values == 2, 0.25, 0.5), 200) > least
+
+
+@pytest.mark.parametrize("oldest", [37, 60])
+def test_a_gap_in_a_quartile_of_few_ages_is_found(oldest):
+    ages = np.repeat([*range(18, 37), oldest], 20)
+    is_hit = (ages >= 23) & (ages <= 27)
+    assert alarm_rate(ages, np.where(is_hit, 0.3, 0.8), 100) > 0.95
+    # The only age that is large enough by itself is no yardstick for the rest.
+    ages = np.sort([*ages, *[25] * 10])
+    approved = np.arange(len(ages)) % 10 < np.where((ages >= 23) & (ages <= 27), 3, 8)
+    ratios = {x.group: x.adverse_impact_ratio for x in by_age(ages, approved) if x.alarm}
+    assert ratios == pytest.approx(dict.fromkeys(map(str, range(23, 28)), 3 / 8))
+    assert worst_impact_ratios(SCHEMA, 1.0 * ages[:, None], [approved]) == pytest.approx([3 / 8])
+
+
+def test_the_end_of_few_ages_cannot_hide_in_its_quartile():
+    groups = groups_of(*((age, 100, 100) for age in range(18, 36)), (36, 0, 15), (37, 0, 15))
+    assert [x.group for x in groups if x.alarm] == ["36", "37"]
+
+
+def test_seven_race_codes_are_not_joined_into_quartiles():
+    counts = {1: (30, 40), 2: (5, 10), 3: (40, 100), 4: (30, 40), 5: (400, 500), 6: (80, 100)}
+    groups = groups_of(*((code, *x) for code, x in counts.items()), (7, 30, 40))
+    assert [(x.group, x.alarm) for x in groups] == [(str(n), n == 3) for n in range(1, 8)]
 
 
 @pytest.mark.parametrize("groups", [2, 5, 20, 500])

@@ -143,3 +143,21 @@ def test_an_application_that_is_sent_again_is_counted_but_is_no_evidence(live):
         live.batch([WEAK | {"age": 20, "external_id": str(n)} for n in range(10)])
     young, _ = live.get("/v1/monitoring")["groups"]["age"]
     assert (young["count"], young["approval_rate"], young["alarm"]) == (40, 0, False)
+
+
+def test_the_evidence_is_the_last_send_that_the_version_answered(live):
+    def send(young, old):
+        live.batch([WEAK | young | {"external_id": f"young {n}"} for n in range(30)])
+        live.batch([APPLICANT | old | {"external_id": f"old {n}"} for n in range(30)])
+
+    def alarms():
+        return [
+            x["group"] for x in live.get("/v1/monitoring?version=1")["groups"]["age"] if x["alarm"]
+        ]
+
+    send({"age": None}, {"age": None})
+    send({"age": 20}, {"age": 60})
+    assert alarms() == ["20"]
+    live.retrain(promote=True)
+    send({"age": 20}, {"age": 60})
+    assert alarms() == ["20"]
