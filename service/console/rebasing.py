@@ -3,6 +3,7 @@
 A document is a set of values, each under a path. One that only one side changed takes that change.
 One that both changed, to different ends, is a conflict. A rule, a cap or a grade is one value,
 since its parts mean something only together. Renaming one removes it, and adds another.
+So where both sides removed one, and they added different ones, that is a conflict too.
 """
 
 from collections.abc import Iterator
@@ -35,16 +36,13 @@ def rebased(base: Json, mine: Json, theirs: Json) -> Json:
 
 def conflicts(base: Json, mine: Json, theirs: Json) -> Table:
     """It has no rows if the edits are independent."""
-    rows = [
-        (_title(path), _worded(other), _worded(own))
-        for path, other, own in _Merge(base, mine, theirs).conflicts
-    ]
+    rows = [(_title(path), other, own) for path, other, own in _Merge(base, mine, theirs).conflicts]
     return Table("Conflicts", ("", "In force now", "Yours"), rows, text_columns=3)
 
 
 class _Merge:
     def __init__(self, base: Json, mine: Json, theirs: Json) -> None:
-        self.conflicts: list[tuple[str, Any, Any]] = []
+        self.conflicts: list[tuple[str, str, str]] = []
         # A section that is absent is only empty, unlike a field or a rule that is absent.
         empty: Json = {key: {} for key, part in (theirs | mine).items() if isinstance(part, dict)}
         merged = dict(self._members("", empty | base, empty | mine, empty | theirs))
@@ -53,6 +51,10 @@ class _Merge:
     def _members(
         self, path: str, base: Json, mine: Json, theirs: Json, are_whole: bool = False
     ) -> Iterator[tuple[str, Any]]:
+        own, other = ({k: x for k, x in side.items() if k not in base} for side in (mine, theirs))
+        if path in _TITLES and own.keys() != other.keys():
+            gone = (key for key in base if key not in mine and key not in theirs)
+            self.conflicts += [(path + key, _replaced(other), _replaced(own)) for key in gone]
         # The order is that of the side that added or moved something, since grades have one.
         for key in mine | theirs if list(theirs) == list(base) else theirs | mine:
             sides = (side.get(key, _ABSENT) for side in (base, mine, theirs))
@@ -70,7 +72,7 @@ class _Merge:
         if not is_whole and (named := _named(key, sides)):
             items = self._members(f"{path}{key}.", named[0], named[1], named[2], are_whole=True)
             return [item for _, item in items] or _ABSENT
-        self.conflicts.append((path + key, other, own))
+        self.conflicts.append((path + key, _worded(other), _worded(own)))
         return own
 
 
@@ -94,6 +96,11 @@ def _title(path: str) -> str:
             return title + path.removeprefix(start)
     title = reworded(path)
     return title[0].upper() + title[1:]
+
+
+def _replaced(added: Json) -> str:
+    names = " or ".join(f"{name} ({_worded(x)})" for name, x in added.items())
+    return f"Removed, or renamed to {names}" if added else "Removed"
 
 
 def _worded(value: Any) -> str:

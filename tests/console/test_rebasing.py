@@ -29,6 +29,8 @@ def field(**spec):
         ({}, {"line": {"max": 9}}, {"line": {"min": 1}}, {"line": {"min": 1, "max": 9}}),
         ({"cutoff": 0.5}, {"cutoff": 0.6}, {"cutoff": 0.6}, {"cutoff": 0.6}),
         (rules(a=(1, 1), b=(1, 1)), rules(a=(2, 1), b=(1, 1)), rules(a=(1, 1)), rules(a=(2, 1))),
+        (rules(a=(1, 1), b=(1, 1)), rules(b=(1, 1)), rules(b=(2, 1)), rules(b=(2, 1))),
+        (grades(A=1, C=3), grades(B=1, C=3), grades(B=1, C=4), grades(B=1, C=4)),
         (grades(A=1, C=3), grades(A=1, B=2, C=3), grades(A=1, C=4), grades(A=1, B=2, C=4)),
         (field(), field(label="Debt"), field(min=0), field(label="Debt", min=0)),
     ],
@@ -55,3 +57,26 @@ def test_edits_to_one_thing_are_a_conflict_with_both_values(base, one, other, ti
     [(name, theirs, mine)] = conflicts(base, one, other).rows
     assert (name, told in theirs, rebased(base, one, other)) == (title, True, one)
     assert conflicts(base, other, one).rows == [(title, mine, theirs)]
+
+
+@pytest.mark.parametrize(
+    ("base", "renamed", "other", "title", "told"),
+    [
+        (rules(a=(1, 1)), rules(b=(1, 1)), {}, "Rule a", "Removed"),
+        (
+            rules(a=(1, 1)),
+            rules(b=(1, 1)),
+            rules(c=(1, 3)),
+            "Rule a",
+            "id: c, when: x > 1 and y > 3",
+        ),
+        (grades(A=1, C=3), grades(b=1, C=3), grades(C=3), "Grade A", "Removed"),
+        (field(), {"fields": {"b": {}}}, {"fields": {"owed": {"min": 0}}}, "Field debt", "owed"),
+    ],
+)
+def test_renaming_what_the_other_removes_or_renames_is_a_conflict(
+    base, renamed, other, title, told
+):
+    [(name, theirs, mine)] = conflicts(base, renamed, other).rows
+    assert (name, told in theirs, "renamed to b" in mine) == (title, True, True)
+    assert conflicts(base, other, renamed).rows == [(title, mine, theirs)]
