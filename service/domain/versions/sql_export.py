@@ -132,8 +132,10 @@ def to_sql(decider: Decider) -> str:
         + ",\n    ".join(["external_id", *inputs])
         + "\n  FROM (\n    SELECT\n      "
         + ",\n      ".join(["external_id", *cells])
-        # With an OFFSET, each cell is read once, and not again for every term that uses it.
-        + f"\n    FROM applicants LIMIT {2**63 - 1} OFFSET 0\n  ) AS cells\n) AS inputs\n"
+        # An empty branch makes both engines read each cell once, and not for every term that uses
+        # it. An OFFSET would too, but it keeps a filter from reaching the table's index.
+        + f"\n    FROM applicants\n    UNION ALL SELECT NULL{', NULL' * len(cells)} WHERE 1 = 0"
+        + "\n  ) AS cells\n) AS inputs\n"
     )
     if "risk" not in signals:
         return query

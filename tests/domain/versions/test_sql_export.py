@@ -148,3 +148,20 @@ def test_a_word_in_a_numeric_column_of_sqlite_is_not_zero(exported):
         found = {row[0]: row[1] for row in connection.execute(query)}
     expected = {x["external_id"]: x["approval_score"] for x in answers} | {"bad": None}
     assert found == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_lookup_in_the_view_uses_the_key_and_reads_each_cell_once(exported, database_url):
+    query, rows, _ = exported
+    scores(database_url, query, AS_TEXT, rows)
+    with closing(Database(database_url)) as database, database.write() as connection:
+        run = connection.connection.driver_connection.execute
+        run("CREATE UNIQUE INDEX by_key ON applicants (external_id)")
+        run(f"CREATE VIEW scores AS {query}")
+        on_sqlite = database_url.startswith("sqlite")
+        plan, steps = (
+            str(run(f"EXPLAIN {how} SELECT * FROM scores WHERE external_id = '7'").fetchall())
+            for how in (("QUERY PLAN", "") if on_sqlite else ("", "VERBOSE"))
+        )
+    # PostgreSQL spells a cell out again in the steps above the scan, which only refer to it.
+    reads = steps.split("Scan using")[-1].count("ltrim(")
+    assert ("by_key" in plan, reads) == (True, query.count("LTRIM("))
