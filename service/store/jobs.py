@@ -107,7 +107,7 @@ def last_promotion(connection: Connection, job_id: str) -> int:
 
 def expect_promotion(connection: Connection, after: int) -> None:
     """A job has just promoted its version. Those queued behind it were asked for knowing that."""
-    behind = jobs.update().where(_OPEN, _c.last_promotion == after)
+    behind = jobs.update().where(_OPEN, _c.last_promotion >= after)
     connection.execute(behind.values(last_promotion=versions.last_promotion(connection)))
 
 

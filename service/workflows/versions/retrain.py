@@ -1,7 +1,9 @@
 """From the stored records to a new version."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
+from service.domain import limits
 from service.domain.access import Caller
 from service.domain.book.arrays import read_book, read_loans
 from service.domain.deciding.policy import Policy
@@ -11,7 +13,7 @@ from service.domain.structs import recast
 from service.domain.training.options import TrainingOptions
 from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
-from service.domain.versions.version import NewVersion, TrainingResult
+from service.domain.versions.version import NewVersion, TrainingResult, lineages
 from service.store import applicants, keys, repayments, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
@@ -82,9 +84,13 @@ def retrain(
 def _no_longer_wanted(connection: Connection, caller: Caller, last_promotion: int) -> str | None:
     if keys.is_revoked(connection, caller.key_id):
         return "The key that asked for it has been revoked."
-    if (last := versions.step(connection)) and last.id != last_promotion:
-        did = "rolled back to" if last.action == "rollback" else "promoted"
-        return f"Since it was asked for, {last.actor} {did} version {last.version}."
+    history = versions.history(connection, limits.NUMBER, None).items
+    first = lineages(versions.every_summary(connection))
+    for x in takewhile(lambda x: x.id > last_promotion, history):
+        # A retrain carries the live policy, so a promotion that kept the weights is not undone.
+        if x.action == "rollback" or first[x.version] != first.get(x.previous_version or 0):
+            did = "rolled back to" if x.action == "rollback" else "promoted"
+            return f"Since it was asked for, {x.actor} {did} version {x.version}."
     return None
 
 

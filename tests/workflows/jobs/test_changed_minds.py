@@ -47,11 +47,20 @@ def test_a_rollback_holds_back_the_retrains_before_it_and_no_later_one(live):
     assert "admin rolled back to version 1" in results[0]["not_promoted_because"]
 
 
-def test_a_promotion_while_a_command_trains_stands(live):
-    watcher = Watcher(once(lambda: live.set_policy({"cutoff": 0.6})))
+def test_a_new_policy_holds_back_no_retrain(live):
+    jobs = [queue(live)]
+    live.set_policy({"cutoff": 0.6})
+    jobs.append(queue(live))
+    assert [live.finished(job)["result"]["promoted"] for job in jobs] == [True, True]
+    assert (live_version(live), live.get("/v1/policy")) == (4, {"cutoff": 0.6})
+
+
+def test_other_weights_that_are_promoted_while_a_command_trains_stand(live):
+    live.retrain(holdout=0.5)
+    watcher = Watcher(once(lambda: (live.promote(2), live.set_policy({"cutoff": 0.6}))))
     options = training_options({"promote": True})
     result = retrain(live.installation, Caller("cli", "cli:me", "admin"), options, watcher)
-    assert (result.model_version, live_version(live)) == (3, 2)
+    assert (result.model_version, live_version(live)) == (4, 3)
     assert "admin promoted version 2" in result.not_promoted_because
 
 
