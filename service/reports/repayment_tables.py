@@ -87,7 +87,9 @@ def _backtest_table(title: str, groups: Mapping[str, BacktestFigures], note: str
 
 def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table]:
     notes = [
-        "Both rates are for the time that the loans have run so far. A young loan may still "
+        "The observed rate is for the time that the loans have run so far. So is the predicted "
+        "rate, once enough loans show when defaults come. Until then it is the risk over the whole "
+        "performance window, or the lifetime risk for a version with none. A young loan may still "
         "default, so it can raise an alarm but never counts as safe."
         if found.by_version
         else "No loan that this service granted has an outcome. Imported loans are not back-tested."

@@ -75,6 +75,9 @@ def test_loans_without_dates_give_no_period(api):
     answer = api.predict()
     assert (answer["default_probability"] > 0, answer["horizon_months"]) == (True, None)
     assert api.get("/v1/models/1")["risk"]["horizon_months"] is None
+    api.post("/v1/outcomes", {"prediction_id": answer["id"], "defaulted": False}, 201)
+    assert api.get("/v1/backtest")["predicted_rate"] == pytest.approx(answer["default_probability"])
+    assert "the lifetime risk" in Visitor(api).open("/repayment").text
 
 
 def test_the_amounts_that_a_comparison_lends_and_loses_follow_each_policy(api):
