@@ -70,7 +70,7 @@ def _show_switch(opened: Installation, result: Switch) -> None:
     said, changes = f"Version {result.live_version} is live.", []
     if result.previous_version:
         before, after = map(opened.cache.version, (result.previous_version, result.live_version))
-        changes.append(change_table(before, after))
+        changes.append(change_table(before, after, catalog.first_with_weights(opened)))
     show(result, said, *warning_lines(result.warnings), *changes)
 
 
@@ -124,7 +124,9 @@ def compare_versions(a: int | None, b: int | None) -> None:
     """Show what would change if B took the place of A."""
     opened = installation()
     comparison = compare(opened, a, b)
-    show(comparison, *comparison_tables(comparison, *map(opened.cache.version, (a, b))))
+    before, after = map(opened.cache.version, (a, b))
+    first_of = catalog.first_with_weights(opened)
+    show(comparison, *comparison_tables(comparison, before, after, first_of))
 
 
 @models_group.command("cutoffs")

@@ -61,7 +61,9 @@ def edit() -> Page:
         if form.is_stale:
             page = _rebase(form, base, mine, in_force)
             if live and (was_live := request.form.get("live", type=int)):
-                page["their_changes"] = change_table(opened.cache.version(was_live), live)
+                page["their_changes"] = change_table(
+                    opened.cache.version(was_live), live, catalog.first_with_weights(opened)
+                )
     recent = catalog.page(opened, ON_A_PAGE).items
     return render(
         "policy.html",
@@ -101,7 +103,9 @@ def _start(form: Form, in_force: Json) -> Json:
 
 def _save(document: Json, live: ModelVersion | None) -> Page:
     guard = unchanged(LIVE_VERSION if live else KEPT_POLICY)
-    saved = policy.change(installation(), g.caller, document, guard, retry())
-    if saved.unchanged or not saved.model_version:
+    saved = policy.change(installation(), g.caller, document, guard, retry(), reuses_draft=True)
+    if saved.model_version in (None, live and live.version):
         return go("policy.edit", saved="unchanged" if saved.unchanged else "kept")
-    return go("versions.comparison", b=saved.model_version)
+    return go(
+        "versions.comparison", b=saved.model_version, saved="before" if saved.unchanged else None
+    )

@@ -88,7 +88,10 @@ def comparison() -> Page:
     a, b = (version_named(request.args.get(side, "live")) for side in "ab")
     found = compare(installation(), a, b)
     before, after = map(installation().cache.version, (found.a, found.b))
-    tables, live = list(comparison_tables(found, before, after)), installation().cache.live_version
+    tables = list(
+        comparison_tables(found, before, after, catalog.first_with_weights(installation()))
+    )
+    live = installation().cache.live_version
     return render("compare.html", a=found.a, b=after, tables=tables, live=live)
 
 
@@ -136,26 +139,30 @@ def _once_confirmed(
     form, alters_policy = the_form(), effect and effect.changes.policy and not is_an_edit
     reverts = effect and any(x.code == "weights_reverted" for x in effect.warnings)
     must_ask = effect and (alters_policy or reverts or effect.changes.fields.newly_required)
+    is_repeat = True
 
-    # As a guard, the question does not come up for the second click of a double click.
+    # A repeat is answered without its guard, so the question does not come up for a second click.
     def guard(connection: Connection) -> None:
+        nonlocal is_repeat
+        is_repeat = False
         unchanged(LIVE_VERSION)(connection)
         if must_ask and not form.text("confirm"):
             raise Conflict("unconfirmed", "Nothing has changed yet. Read this first, then choose.")
 
     with refusals():
         switch(guard)
-        return go("versions.history")
+        return go("versions.history", repeat="yes" if is_repeat else None)
     if not effect or not must_ask or form.is_stale:
         return _listing()
     cache, before = installation().cache, effect.previous_version
     fields = cache.decider(effect.live_version).schema.fields
+    after, first_of = cache.version(effect.live_version), catalog.first_with_weights(installation())
     return render(
         "switch.html",
         effect=effect,
         alters_policy=alters_policy,
         reverts=reverts,
-        is_a_draft=cache.version(effect.live_version).based_on,
+        is_a_draft=after.based_on,
         needed=[fields[name].label for name in effect.changes.fields.newly_required],
-        changes=before and change_table(cache.version(before), cache.version(effect.live_version)),
+        changes=before and change_table(cache.version(before), after, first_of),
     )

@@ -1,6 +1,6 @@
 """A comparison of two versions, as tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from msgspec.structs import asdict
@@ -105,7 +105,8 @@ def _repayment(
         yield Table("Risk of default", ("", *names, "Change"), rows, "In brackets, 95% intervals.")
 
 
-def change_table(before: ModelVersion, after: ModelVersion) -> Table:
+def change_table(before: ModelVersion, after: ModelVersion, first_of: Mapping[int, int]) -> Table:
+    """`first_of` gives, for each version, the first that had its weights."""
     found = changes(before, after)
     rows = [
         (f"Fields {kind.replace('_', ' ')}", "", ", ".join(names))
@@ -113,7 +114,7 @@ def change_table(before: ModelVersion, after: ModelVersion) -> Table:
         if names
     ]
     if before.models != after.models:
-        first, second = (f"Those of version {x.based_on or x.version}" for x in (before, after))
+        first, second = (f"Those of version {first_of[x.version]}" for x in (before, after))
         rows.append(("Weights", first, second))
     old, new = ({row[0]: row[1] for row in policy_table(v).rows} for v in (before, after))
     rows += differing_rows(old, new)
@@ -129,11 +130,11 @@ def change_table(before: ModelVersion, after: ModelVersion) -> Table:
 
 
 def comparison_tables(
-    comparison: Comparison, before: ModelVersion, after: ModelVersion
+    comparison: Comparison, before: ModelVersion, after: ModelVersion, first_of: Mapping[int, int]
 ) -> Iterator[Table]:
     names = [f"Version {number}" for number in (comparison.a, comparison.b)]
     currency = comparison.currency
-    yield change_table(before, after)
+    yield change_table(before, after, first_of)
     yield from _agreement(comparison, names)
     yield from _repayment(comparison, names, (after if after.risk else before).horizon_months)
     yield from _flips("Records that neither trained on", comparison.records, names, currency)

@@ -169,11 +169,19 @@ def test_a_draft_from_before_a_retrain_asks_and_offers_the_live_weights(lender, 
     assert (live["based_on"], live["policy"]) == (3, {"line": {"max": 9000}})
 
 
+def test_weights_are_named_by_the_first_version_that_had_them(lender, admin):
+    for cutoff in (0.6, 0.7):
+        lender.set_policy({"cutoff": cutoff})
+    lender.retrain(holdout=0.5)
+    assert "Weights Those of version 1 Those of version 4" in admin.open("/compare?b=4").text
+
+
 def test_confirming_again_after_a_rollback_is_told_and_can_then_be_done(lender, admin):
     lender.retrain(promote=True, holdout=0.5)
     asked = admin.open("/versions/1").press("Promote version 1")
-    for _ in range(2):
-        assert "admin promoted version 1" in asked.press("Promote it anyway").text
+    for is_repeat in (False, True):
+        done = asked.press("Promote it anyway").text
+        assert ("admin promoted version 1" in done, "Nothing was done" in done) == (True, is_repeat)
     lender.post("/v1/admin/rollback")
     told = asked.press("Promote it anyway")
     assert (told.status, "Nothing was done this time" in told.text) == (409, True)

@@ -71,6 +71,33 @@ def test_a_double_click_makes_one_change(console, serve, new_database):
     assert (server.predict()["model_version"], console.page.get_by_role("alert").count()) == (2, 0)
 
 
+def test_going_back_and_sending_again_changes_nothing_and_says_so(console, serve, new_database):
+    server = serve(new_database("sqlite"), workers=1).with_small_book()
+    console.sign_in(server)
+    console.open("Policy")
+    console.fill({"Largest": 9000})
+    console.press("Save and see the effect")
+    console.shows("From version 1 to version 2")
+    console.page.go_back()
+    console.press("Save and see the effect")
+    console.shows("Version 2 has this policy already", "compare-again")
+    assert len(server.everything("/v1/models")) == 2
+    console.page.set_viewport_size({"width": PHONE, "height": 800})
+    both = console.page.get_by_role("region", name="Agreement with officers")
+    assert both.evaluate("e => e.scrollWidth <= e.clientWidth")
+
+    server.promote(2)
+    console.open("Versions")
+    console.press("Roll back to version 1")
+    console.press("Roll back anyway")
+    console.shows("admin rolled back to version 1")
+    expect(console.page.locator("main")).not_to_contain_text("Nothing was done this time")
+    console.page.go_back()
+    console.press("Roll back anyway")
+    console.shows("Nothing was done this time")
+    assert [x["version"] for x in server.everything("/v1/promotions")] == [1, 2, 1]
+
+
 def test_a_second_click_on_the_next_page_changes_nothing(console, serve, new_database):
     server = serve(new_database("sqlite"), "--no-trainer", workers=1)
     server.post("/v1/admin/models/import", MODEL, 201)

@@ -72,7 +72,8 @@ class Policy(Struct, frozen=True, omit_defaults=True):
         return ["risk"] * has_threshold + ["grades"] * bool(self.grades)
 
     def says_the_same_as(self, other: "Policy") -> bool:
-        return _without_blanks(as_json(self)) == _without_blanks(as_json(other))
+        own, theirs = ({"unfamiliar": "refer"} | _without_blanks(as_json(x)) for x in (self, other))
+        return own == theirs
 
     def grade_named(self, name: str | None) -> Grade | None:
         return next((grade for grade in self.grades or () if grade.name == name), None)

@@ -155,7 +155,8 @@ def weight_warnings(
     own, in_force = first[promoted.version], first[live or promoted.version]
     if own == in_force or (own > in_force and not promoted.based_on):
         return ()
-    detail = f"This goes back to the weights of version {own}, from those of version {in_force}."
+    way = "goes back" if own < in_force else "moves"
+    detail = f"This {way} to the weights of version {own}, from those of version {in_force}."
     if promoted.based_on:
         detail += " To keep the live weights, make the policy's edits on the live version."
     return (warning("weights_reverted", detail),)

@@ -9,7 +9,13 @@ from service.domain.errors import NotFound
 from service.domain.structs import recast
 from service.domain.training.train import TrainedScorecard
 from service.domain.versions.formats import FORMAT
-from service.domain.versions.version import ListedVersion, ModelVersion, Origin, VersionDetail
+from service.domain.versions.version import (
+    ListedVersion,
+    ModelVersion,
+    Origin,
+    VersionDetail,
+    lineages,
+)
 from service.store import audit, state, versions
 from service.store.database import Connection
 from service.store.paging import Page
@@ -66,6 +72,12 @@ def read(installation: Installation, number: int | None) -> VersionDetail:
     return recast(
         version, VersionDetail, live=version.version == live, allowed=version.version in allowed
     )
+
+
+def first_with_weights(installation: Installation) -> dict[int, int]:
+    """For each version, the first that had its weights."""
+    with installation.database.read() as connection:
+        return lineages(versions.every_summary(connection))
 
 
 def live(installation: Installation) -> ModelVersion | None:

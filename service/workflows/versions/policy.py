@@ -1,6 +1,7 @@
 """Read and set the lending policy."""
 
 from contextlib import suppress
+from itertools import chain
 
 from msgspec import Struct
 
@@ -71,22 +72,28 @@ def change(
     document: object,
     guard: Guard = unguarded,
     retry: Retry | None = None,
+    reuses_draft: bool = False,
 ) -> SavedPolicy:
+    """With `reuses_draft`, a draft of the live version that has this policy is `unchanged` too."""
     drafts = Drafts()
 
-    def draft(live: ModelVersion) -> TrainedScorecard | None:
-        """None if it would be the live version over again."""
+    def draft(live: ModelVersion) -> TrainedScorecard | SavedPolicy:
+        """Or the version that it would be over again."""
         wanted = parse_policy(document, Schema(live.schema))
         check_has_approval_model(wanted, live.policy, bool(live.approval))
-        # A version of the first format gets its rounding and its groups from a new draft.
-        is_same = wanted.says_the_same_as(live.policy) and live.report.groups_after_policy
-        return None if is_same else drafts.of(connection, live, wanted)
+        others = versions.every_summary(connection) if reuses_draft else []
+        edits = (versions.read(connection, x.version) for x in others if x.based_on == live.version)
+        for known in chain([live], edits):
+            # A version of the first format gets its rounding and its groups from a new draft.
+            if wanted.says_the_same_as(known.policy) and known.report.groups_after_policy:
+                return SavedPolicy(known.version, known.policy, unchanged=True)
+        return drafts.of(connection, live, wanted)
 
     def save() -> SavedPolicy:
         guard(connection)
         if live := versions.live(connection):
-            if not (drafted := draft(live)):
-                return SavedPolicy(live.version, live.policy, unchanged=True)
+            if isinstance(drafted := draft(live), SavedPolicy):
+                return drafted
             note = f"The weights of version {live.version} with a new policy"
             made = catalog.add(connection, caller, drafted, "policy", note, live.version)
             saved = SavedPolicy(made.version, made.policy)

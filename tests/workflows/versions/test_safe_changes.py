@@ -64,7 +64,7 @@ def test_an_edited_bound_is_meant_but_an_older_one_that_returns_is_warned_of(liv
 
 def test_a_promotion_warns_when_the_weights_go_back(live):
     def warned(reply):
-        return "weights_reverted" in codes(reply["warnings"])
+        return [x["detail"] for x in reply["warnings"] if x["code"] == "weights_reverted"]
 
     draft = live.put("/v1/policy", RULES)["model_version"]
     live.retrain(holdout=0.5)
@@ -72,18 +72,20 @@ def test_a_promotion_warns_when_the_weights_go_back(live):
     newer_draft = live.put("/v1/policy", RULES)["model_version"]
     assert not warned(live.post("/v1/admin/rollback"))
     # The weights that were rolled back would return with it.
-    assert warned(live.promote(newer_draft))
-    assert warned(live.promote(draft))
-    assert [warned(live.promote(number)) for number in (1, 3, 1)] == [False, False, True]
+    assert "moves to the weights of version 3" in str(warned(live.promote(newer_draft)))
+    assert "goes back to the weights of version 1" in str(warned(live.promote(draft)))
+    assert [bool(warned(live.promote(number))) for number in (1, 3, 1)] == [False, False, True]
 
 
 def test_an_unchanged_policy_makes_no_version_and_its_reply_can_be_promoted(live):
     number, before = live.set_policy(RULES), live.dump()
-    same = live.put("/v1/policy", RULES | {"grades": [], "risk": {"replaces_approval": False}})
+    defaults = {"grades": [], "risk": {"replaces_approval": False}, "unfamiliar": "refer"}
+    same = live.put("/v1/policy", RULES | defaults)
     assert same == {"model_version": number, "policy": RULES, "unchanged": True}
     live.promote(number)
     assert live.dump() == before
-    assert not live.put("/v1/policy", RULES | {"cutoff": 0})["unchanged"]
+    for edit in ({"cutoff": 0}, {"unfamiliar": "score"}):
+        assert not live.put("/v1/policy", RULES | edit)["unchanged"]
 
 
 def test_the_commands_tell_of_an_unchanged_policy_and_of_older_weights(new_api, command, tmp_path):
