@@ -55,7 +55,7 @@ class ImportQuery(ImportShape):
 
 class BookImportQuery(ImportQuery):
     merge = Flag(metadata={"description": "False replaces whole records. The default is true."})
-    yes = Flag(metadata={"description": "Go ahead, even if stored values are erased."})
+    yes = Flag(metadata={"description": "Go ahead, even if that erases or doubles records."})
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
     default=True,
     help="Keep stored values in the columns that FILE lacks (default), or replace whole records.",
 )
-@click.option("--yes", is_flag=True, help="Go ahead, even if stored values are erased.")
+@click.option("--yes", is_flag=True, help="Go ahead, even if that erases or doubles records.")
 @inputs.import_options
 @json_option
 def import_records(file: Path, **options: Any) -> None:

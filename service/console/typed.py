@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from decimal import Decimal
 from typing import Any
@@ -11,7 +12,7 @@ from service.domain.schema.document import Percent
 from service.domain.schema.fields import Field
 from service.files.cells import BadCell, is_no_value, truth_of
 from service.files.currencies import currency as currency_named
-from service.files.numbers import NumberColumn, written
+from service.files.numbers import GREATEST_LIKELY_FRACTION, NumberColumn, written
 from service.learning.terms import plain
 
 # Commas are part of numbers, so they cannot separate values.
@@ -43,10 +44,10 @@ def read_number(text: str, currency: str, percent: Percent | None = None) -> int
     return int(number) if number.is_integer() else number
 
 
-def read_share(text: str, currency: str) -> int | float:
-    """A probability or a rate. From 1 up, a bare number is more often meant as a percentage."""
+def read_share(text: str, currency: str, doubtful: float = 1) -> int | float:
+    """A probability or a rate. From `doubtful` up, a bare number may well mean a percentage."""
     share = read_number(text, currency, "fraction")
-    if share >= 1 and written(text, currency).unit != "%":
+    if share >= doubtful and written(text, currency).unit != "%":
         # A phone's keypad for numbers has no %.
         meant, fraction = f"{as_text(share)}%", as_text(float(Decimal(plain(share)).scaleb(-2)))
         raise BadCell(
@@ -64,6 +65,9 @@ def read_value(text: str, field: Field, currency: str) -> Any:
     """What is no value of a category stays text, for the field's own check to refuse."""
     if field.is_missing_word(text):
         return text
+    if field.percent == "fraction":
+        is_a_code = text in map(as_text, field.missing_codes)
+        return read_share(text, currency, math.inf if is_a_code else GREATEST_LIKELY_FRACTION)
     if field.is_numeric:
         return read_number(text, currency, field.percent)
     if field.type == "boolean":

@@ -114,7 +114,7 @@ class _Check:
         elif result.rejected and not options.skip_invalid:
             form.fault("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
         if page["has_losses"] and not options.yes:
-            form.fault("yes", "Nothing was imported. Read the warning above, and tick this.")
+            form.fault("yes", "Nothing was imported. Tick this if the file is meant so.")
         form.check()
         save_schema(self.current, chosen)
         queue.queue_import(opened, g.caller, self.upload_id, options, kind, chosen.document)
@@ -178,7 +178,9 @@ def _check_book(check: _Check) -> Page:
         page["is_new"] = chosen.document != check.current.document
         if page["is_new"] and (has_book or check.current.document != DEFAULT_SCHEMA):
             page["changes"] = schema_changes(check.current.document, chosen.document)
-        if options.merge and has_book:
+        if not has_book:
+            page["unlearned"] = _unlearned(headers, chosen)
+        elif options.merge:
             page["kept"] = _not_in_file(headers, chosen)
         if elsewhere := check.run(chosen, options, ImportJob):
             return elsewhere
@@ -235,6 +237,12 @@ def _declarable(chosen: Schema, headers: list[str]) -> Json:
         for name, option in OPTIONS.items()
         if name in places
     }
+
+
+def _unlearned(headers: list[str], chosen: Schema) -> str:
+    found = {*match_headers(headers, chosen, BOOK, {})[0]}
+    labels = _DECISION_LABELS | ({} if "default_date" in found else {"defaulted": "the outcome"})
+    return listed(label for name, label in labels.items() if name not in found)
 
 
 def _not_in_file(headers: list[str], chosen: Schema) -> str:

@@ -52,6 +52,8 @@ _ADVICE: dict[str, _Wording] = {
     r"Import it again with its date, as in --as-of [\d-]+": "Give the day of its outcomes",
     r"Give --percent points to read 12% as 12, .*? 0\.12": "Choose under “Percentages”",
     r"leave such rows out with --skip-invalid": "tick “Leave out the bad rows”",
+    r"(right as they are), give --percent \w+": r"\1, choose that under “Percentages”",
+    r"give --status WORD=yes or WORD=no": "add it to the value map",
     r"give --percent points": "set “Percentages” to “12% is 12”",
     r"Give --decimal": "Set “Decimal mark” to --decimal",
     r"--decimal (point|comma)": lambda found: f"“{found[1].capitalize()}”",

@@ -7,6 +7,11 @@ RISK_CAVEAT = (
     "The risk figures are of loans that were granted. They say nothing of applicants unlike "
     "those, such as the declined."
 )
+AS_OF_MISSING = (
+    "Loans that are still running count as good until the day of their import. If their file is "
+    "older, that understates the risk. Import it again with its date, as in --as-of 2026-03-31 "
+    "(over HTTP, as_of=)."
+)
 TO_CONFIRM = (
     "Check that each field is known before the decision, and is no protected trait and no stand-in "
     "for one. Then run `creditline schema confirm`, and train."

@@ -25,6 +25,7 @@ from service.learning.arrays import Floats
 CellReader = Callable[[Any], Any]
 # A column's values, and the cause for each bad cell by its index.
 Read = tuple[list[Any], dict[int, str]]
+_STATUS_ADVICE = " To say what a word means, give --status WORD=yes or WORD=no."
 
 
 class ColumnValues:
@@ -60,6 +61,8 @@ class ColumnValues:
         self._marks = Conventions(table, decimal_mark(schema.currency), numeric, options.decimal)
         self._orders = Conventions(table, DATE_ORDER, dated, options.date_order)
         self._dropped_words: dict[str, str] = {}
+        # For a field with a scale: the count, least and most of its bare numbers other than 0.
+        self.spans: dict[str, tuple[int, float, float]] = {}
 
     def _is_date(self, name: str) -> bool:
         return name in ("decided_at", "default_date", "as_of") and name not in self._fields
@@ -91,7 +94,8 @@ class ColumnValues:
         if name in IDS and readers.are_plain_ids(cells):
             return list(cells), {}
         read = self._maps.get(name) or self._cell_reader(name, cells)
-        return _each(_past_missing_words(self._fields.get(name), read), cells)
+        values, causes = _each(_past_missing_words(self._fields.get(name), read), cells)
+        return values, {i: x + _STATUS_ADVICE * (name == "defaulted") for i, x in causes.items()}
 
     def _cell_reader(self, name: str, cells: Sequence[Any]) -> CellReader:
         if name in IDS or (name == "prediction_id" and name not in self._fields):
@@ -132,9 +136,16 @@ class ColumnValues:
         if column.has_percent and self._percent not in (None, column.percent_as):
             detail = (
                 f'{field.name} has "percent": "{field.percent}" in its schema, and every file '
-                "follows that. To change it, change the schema and import the whole book again."
+                "follows that. To change it, change the schema first."
             )
             raise Invalid("percent_conflict", detail, {field.name: [detail]})
+        if field.percent and len(sizes := np.abs(numbers[np.abs(numbers) > 0])):
+            sizes = sizes[~np.isin(sizes, np.abs(field.missing_codes))]
+            count, least, most = self.spans.get(field.name, (0, np.inf, 0))
+            least, most = sizes.min(initial=least), sizes.max(initial=most)
+            self.spans[field.name] = count + len(sizes), least, most
+        if column.has_percent:
+            self.spans.pop(field.name, None)
         return _within_bounds(field, numbers, causes)
 
 

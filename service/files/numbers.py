@@ -35,6 +35,8 @@ _GRAMMARS = {
 }
 _WITHOUT_GROUPING = str.maketrans("", "", ".,' ")
 _LONGEST_NUMBER = 100
+# A share is seldom over 200%, so a larger bare number is more likely in points.
+GREATEST_LIKELY_FRACTION = 2
 _NOT_A_NUMBER = "Must be a number."
 
 

@@ -26,6 +26,7 @@ from service.files.headers import (
     expected_headers,
     match_headers,
 )
+from service.files.numbers import GREATEST_LIKELY_FRACTION
 from service.learning.terms import plain
 
 REQUIRED = "Is required, but has no value."
@@ -94,6 +95,7 @@ class Reader:
         self._refuse_other_currency(schema.currency)
         self._values = ColumnValues(table, schema, self.places, options)
         self._short_rows = self._waiting_rows = 0
+        self._scales = {name: field.percent for name, field in schema.fields.items()}
 
     def _refuse_other_currency(self, code: str) -> None:
         for header in map(self.table.headers.__getitem__, self.places.values()):
@@ -154,6 +156,19 @@ class Reader:
                     f"This file has percentages in {name}, whose earlier values go up to "
                     f"{plain(size)}. Give --percent points to read 12% as 12, or --percent "
                     "fraction to read it as 0.12 (over HTTP, percent=)."
+                )
+                raise Invalid("ambiguous_format", detail, {name: [detail]})
+        for name, (count, least, most) in (
+            {} if self._options.percent else self._values.spans.items()
+        ):
+            scale = self._scales[name]
+            # A few small numbers can be real points.
+            is_too_small = scale == "points" and count >= 5 and most <= 1 and greatest(name) > 10
+            if is_too_small or (scale == "fraction" and count and least > GREATEST_LIKELY_FRACTION):
+                detail = (
+                    f"In {name}, 12% is {12 if scale == 'points' else 0.12}, but this file's "
+                    f"values run from {plain(least)} to {plain(most)}. Write them with %. If "
+                    f"they are right as they are, give --percent {scale} (over HTTP, percent=)."
                 )
                 raise Invalid("ambiguous_format", detail, {name: [detail]})
         return self._values.new_scales

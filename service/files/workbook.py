@@ -55,8 +55,8 @@ def _check_size(archive: zipfile.ZipFile) -> None:
                 raise too_large("A sheet", limits.WORKBOOK_CELLS, "cells")
 
 
-def _rows(sheet: Any, rounded: list[int]) -> Iterator[list[Any]]:
-    """Adds to `rounded` each row in which a format hides digits."""
+def _rows(sheet: Any, rounded: dict[int, int]) -> Iterator[list[Any]]:
+    """Notes in `rounded` each column in which a format hides digits, with its last such row."""
     # The size that a sheet states can be wrong, and would cut its rows off.
     sheet.reset_dimensions()
     width = visited = 0
@@ -67,8 +67,8 @@ def _rows(sheet: Any, rounded: list[int]) -> Iterator[list[Any]]:
         for at, value in enumerate(row):
             if type(value) in (int, float):
                 row[at], is_rounded = as_shown(value, cells[at].number_format)
-                if is_rounded and number not in rounded[-1:]:
-                    rounded.append(number)
+                if is_rounded:
+                    rounded[at] = number
             elif isinstance(value, date | time | timedelta):
                 row[at] = str(value).removesuffix(" 00:00:00" * isinstance(value, datetime))
             elif value is None:
@@ -101,7 +101,7 @@ def _chosen(openings: dict[str, list[list[Any]]], expected: Collection[str]) -> 
 
 
 def _whole_sheet(path: Path, name: str, start: int, notes: list[str]) -> list[list[Any]]:
-    rounded: list[int] = []
+    rounded: dict[int, int] = {}
     with _opened(path) as book, zipfile.ZipFile(path) as archive:
         rows, flaws = list(_rows(book[name], rounded)), flaws_of(archive, name)
         width = max(map(len, rows))
@@ -113,12 +113,13 @@ def _whole_sheet(path: Path, name: str, start: int, notes: list[str]) -> list[li
     for column, top, _, bottom in flaws.merged:
         if start + 1 < top <= len(rows) and column <= len(rows[top - 1]):
             _fill_down(rows, column - 1, range(top, min(bottom, len(rows))))
-    for numbers, note in (
-        (flaws.hidden_rows, "These rows are hidden, and were read like the others"),
-        (rounded, "These rows have numbers that their format rounds, and were read as shown"),
+    hidden = (n for n in flaws.hidden_rows if start + 1 < n <= len(rows) and rows[n - 1])
+    if found := listed((f"{number:,}" for number in hidden), 5):
+        notes.append(f"These rows are hidden, and were read like the others: {found}.")
+    if found := listed(
+        shown(rows[start][at]) for at, n in sorted(rounded.items()) if n > start + 1
     ):
-        if found := [f"{n:,}" for n in numbers if start + 1 < n <= len(rows) and rows[n - 1]]:
-            notes.append(f"{note}: {listed(found, 5)}.")
+        notes.append(f"Their format rounds the numbers under {found}. They were read as shown.")
     return rows
 
 
@@ -138,7 +139,7 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> T
         if sheet and sheet not in book.sheetnames:
             raise Invalid("unknown_sheet", f"The sheets are {listed(map(shown, visible))}.")
         sizes = {name: book[name].max_row for name in ([sheet] if sheet else visible)}
-        openings = {name: list(islice(_rows(book[name], []), ROWS_SEARCHED)) for name in sizes}
+        openings = {name: list(islice(_rows(book[name], {}), ROWS_SEARCHED)) for name in sizes}
         is_1904 = book.epoch == CALENDAR_MAC_1904
     name, start = _chosen(openings, expected)
     headers, notes = list(map(text_of, openings[name][start])), list[str]()

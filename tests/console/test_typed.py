@@ -1,5 +1,6 @@
 import ast
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -133,4 +134,8 @@ def test_a_users_own_text_is_not_reworded():
 @pytest.mark.parametrize(("percent", "value"), [("points", 35), ("fraction", 0.35)])
 def test_a_percentage_in_a_field_follows_its_scale(percent, value):
     field = Field.of("dti", FieldSpec("number", percent=percent))
-    assert (read_value("35%", field, "USD"), read_value("7", field, "USD")) == (value, 7)
+    assert (read_value("35%", field, "USD"), read_value("1.1", field, "USD")) == (value, 1.1)
+    with (
+        pytest.raises(BadCell, match="Do you mean 45%") if percent == "fraction" else nullcontext()
+    ):
+        assert read_value("45", field, "USD") == 45

@@ -118,6 +118,13 @@ def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
         ("x", (123_456.7, "0.0E+00"), 123_456.7),
         ("x", (1.5, "# ?/?"), 1.5),
         ("x", (7, "@"), 7),
+        (
+            "x",
+            (1_234_567, '[>=10000000]"$"##\\,##\\,##\\,##0;[>=100000]"$"##\\,##\\,##0;0'),
+            1_234_567,
+        ),
+        ("approved", (1, '[=1]"No";[=2]"Yes"'), False),
+        ("external_id", (123, "[<=99999]00000;00000-0000"), "00123"),
         ("external_id", (123, "000000"), "000123"),
         ("external_id", (12_345_678, "000\\-00\\-0000"), "012-34-5678"),
         ("external_id", (42, '"L-"0000'), "L-0042"),
@@ -127,6 +134,25 @@ def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
 )
 def test_a_workbooks_cell_is_read_as_it_is_meant(tmp_path, name, cell, value):
     assert read(tmp_path, workbook([name, "y"], [cell, 1]), name) == ([value], [])
+
+
+@pytest.mark.parametrize("code", ['[$€-407]#,##0,"K"', '[>=1000]"₹"#,##0;0'])
+def test_no_format_hides_another_currency(tmp_path, code):
+    values, [(_, cause)] = read(tmp_path, workbook(["x", "y"], [(410_000, code), 1]))
+    assert (values, "another currency" in cause) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("scale", "odd", "fine"),
+    [("fraction", "45", "1.1"), ("points", "0.1\n0.2\n0.3\n0.4\n0.5", "0.5")],
+)
+def test_bare_numbers_that_look_like_the_other_scale_are_asked_about(new_api, scale, odd, fine):
+    api = new_api()
+    api.put("/v1/schema", {"fields": {"dti": NUMBER | {"percent": scale, "missing_codes": [99]}}})
+    for cells in ("43%", fine, "99", "450%"):
+        api.upload(f"dti\n{cells}\n")
+    assert "Write them with %" in api.upload(f"dti\n{odd}\n", status=422)["detail"]
+    api.upload(f"dti\n{odd}\n", f"percent={scale}")
 
 
 def test_a_formatted_number_settles_no_decimal_mark_for_cells_of_text(tmp_path):
@@ -155,7 +181,7 @@ def test_impossible_dates_and_durations_are_bad_cells_and_rounding_is_noted(new_
     cells = [(3e9, "[h]:mm"), (-1e12, "yyyy-mm-dd"), (0.5, "[h]:mm"), (2.5, "0")]
     result = api.upload(workbook(["x", "y"], *([x, 1] for x in cells)), "skip_invalid=true")
     assert (result["rejected"], api.stored()) == (3, [{"x": 3, "y": 1}])
-    assert result["notes"][0].endswith("were read as shown: 5.")
+    assert result["notes"][0].startswith('Their format rounds the numbers under "x".')
 
 
 def book_of(write):

@@ -1,6 +1,6 @@
 """How a file is to be read and imported, and what came of that."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from marshmallow import fields
 from msgspec import Struct
@@ -11,6 +11,12 @@ from service.domain.book.records import RecordCounts
 from service.domain.checks import Flag, Moment, Shape, Text, choice
 from service.domain.notices import Notice
 from service.domain.schema.document import Percent
+
+
+class _Day(Moment):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        """As it is written, in the lender's own time zone."""
+        return super()._deserialize(str(value)[:10])[:10]
 
 
 class FormatShape(Shape):
@@ -42,7 +48,7 @@ class ImportShape(FormatShape, CorrectionShape):
     ignore_unknown = Flag()
     dry_run = Flag()
     skip_invalid = Flag()
-    as_of = Moment(metadata={"description": "The day of each outcome that has no date of its own."})
+    as_of = _Day(metadata={"description": "The day of each outcome that has no date of its own."})
     status = fields.List(
         Text(), metadata={"description": "What a word under defaulted means, as in Closed=no."}
     )

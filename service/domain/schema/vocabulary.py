@@ -3,6 +3,7 @@
 import re
 import tomllib
 import unicodedata
+from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 
@@ -75,6 +76,10 @@ def says(header: str, meaning: str, *beside: str) -> bool:
         for at in range(2, min(len(joined), 40) - 1)
         for one, other in ((joined[:at], joined[at:]), (joined[at:], joined[:at]))
     )
+
+
+def tell_of_running_loans(statuses: Iterable[str]) -> bool:
+    return any(words("running_loan").are(status.partition("(")[0]) for status in statuses)
 
 
 def is_later_event(header: str) -> bool:

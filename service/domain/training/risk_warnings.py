@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from service.domain.book.arrays import Loans
 from service.domain.book.seasoning import LEAST_OF_AN_OUTCOME, USUAL_MONTHS
 from service.domain.checks import shown
-from service.domain.notices import Notice, warning
+from service.domain.notices import AS_OF_MISSING, Notice, warning
 from service.domain.schema.fields import Schema
-from service.domain.schema.vocabulary import words
+from service.domain.schema.vocabulary import tell_of_running_loans, words
 from service.domain.training import leaks
 from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import RiskFigures, RiskMetrics
@@ -17,6 +18,7 @@ from service.learning.arrays import Floats
 from service.learning.metrics import gap
 
 _DEFAULTS_TO_A_FIELD, _LEAST_DEFAULTS = 10, 50
+_RECENT_MONTHS = 3
 
 
 def why_no_risk_model(sample: LoanSample) -> Notice | None:
@@ -79,6 +81,18 @@ def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[Notice]:
     elif declined := np.count_nonzero(loans.approved == 0):
         detail = f"{declined:,} declined applications have an outcome, and count as loans."
         yield warning("declined_with_outcome", detail, OF_RISK)
+
+
+def about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[Notice]:
+    """An undated status passes for today's, though a file with no recent loan is probably old."""
+    maps = (x.values for x in schema.value_maps.values() if x.field == "defaulted")
+    good = (status for values in maps for status, x in values.items() if x is False)
+    if not (tell_of_running_loans(good) or "default_date" in schema.headers.values()):
+        return
+    ages = loans.ages()
+    months = ages.months[~ages.defaulted & ~ages.is_dated & ~np.isnan(ages.months)]
+    if 2 * len(months) > (~ages.defaulted).sum() and months.min() > _RECENT_MONTHS:
+        yield warning("as_of_missing", AS_OF_MISSING, OF_RISK)
 
 
 def about_weights(headers: Iterable[str]) -> Iterator[Notice]:

@@ -24,6 +24,7 @@ from service.domain.training.report import Report, field_tables
 from service.domain.training.risk_warnings import (
     about_outcomes,
     about_risk,
+    about_stale_statuses,
     about_weights,
     why_no_risk_model,
 )
@@ -142,6 +143,7 @@ def train(
     borrowers = sample.loans.where(~sample.holdout)
     if risk:
         warnings += about_risk(schema, sample, risk.metrics, risk.residuals)
+        warnings += about_stale_statuses(schema, sample.loans)
         warnings += (
             () if options.risk.base_rate else about_weights([*schema.headers, *schema.fields])
         )

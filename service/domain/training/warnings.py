@@ -23,7 +23,9 @@ from service.learning.terms import plain
 # These keep a first version from going live by itself.
 _BLOCKING = frozenset({"leak", "too_few_rows", "too_few_defaults", "no_better_than_baseline"})
 # These do so even where the risk model decides nothing, because its probabilities are given out.
-_ALWAYS_BLOCKING = frozenset({"miscalibrated", "weights_ignored", "unconfirmed_fields"})
+_ALWAYS_BLOCKING = frozenset(
+    {"miscalibrated", "weights_ignored", "as_of_missing", "unconfirmed_fields"}
+)
 # The field of a warning that is about the risk model as a whole.
 OF_RISK = "defaulted"
 

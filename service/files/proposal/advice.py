@@ -54,7 +54,11 @@ def on_missing_roles(free: list[Column], roles: Roles, rivals: Collection[str]) 
     free = [x for x in free if x.header and x.filled and not protected_trait(x)]
     known = {*roles, *rivals} | ({"defaulted"} if "default_date" in roles else set())
     if "external_id" not in known:
-        ids = [x for x in free if x.could_be_an_id and not is_understood(x.header)]
+        ids = [
+            x
+            for x in free
+            if x.could_be_an_id and not (is_understood(x.header) or says(x.header, "name"))
+        ]
         options = " or ".join(option("id", x) for x in ids[:_MOST_NAMED]) or "--id COLUMN"
         yield (
             "The book has no id, so no later file can correct a record or give its outcome. "

@@ -17,6 +17,7 @@ from service.files.proposal.specs import is_boolean, is_count
 from service.files.proposal.survey import FEW_VALUES, Column
 
 _MOST_CATEGORIES = 200
+_LEAST_OF_A_DECISION = 5
 _AN_ID = "it looks like an id or a name"
 
 
@@ -42,6 +43,7 @@ def why_no_ground(column: Column, roles: Roles) -> str | None:
         _comes_later(column, roles)
         or _is_a_label(column)
         or why_unusable(column)
+        or _follows_the_decision(column, roles)
         or (None if is_understood(column.header) else gives_away(column, roles))
     )
 
@@ -79,6 +81,18 @@ def _is_a_label(column: Column) -> str | None:
     is_a_kind = is_applicants_fact(header) and len(column.spellings) <= FEW_VALUES
     is_code = column.is_numeric and column.whole and words("code").occur_in(header)
     return "it holds codes, whose size means nothing" if is_code and not is_a_kind else None
+
+
+def _follows_the_decision(column: Column, roles: Roles) -> str | None:
+    if "approved" not in roles:
+        return None
+    approved, is_filled = roles["approved"].sample, ~np.isnan(column.sample)
+    for label, word in ((1, "approved"), (0, "declined")):
+        own, others = is_filled[approved == label], is_filled[approved == 1 - label]
+        is_enough = min(len(own), len(others)) >= _LEAST_OF_A_DECISION
+        if is_enough and others.mean() <= 0.02 and own.mean() >= 0.5:
+            return f"only {word} rows have it, so it is known only after the decision"
+    return None
 
 
 def gives_away(column: Column, roles: Roles) -> str | None:

@@ -1,13 +1,15 @@
 """What the values of a column say of the decision, or of the repayment."""
 
+import re
 import shlex
 from collections.abc import Iterable
 
 import numpy as np
 
+from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.checks import folded, listed, shown
 from service.domain.errors import Invalid
-from service.domain.schema.vocabulary import words
+from service.domain.schema.vocabulary import tell_of_running_loans, words
 from service.files.cells import DOUBTFUL_WORDS, truth_of, verdict_of, without_decimals
 from service.files.proposal.survey import FEW_VALUES, Column
 from service.learning.arrays import Floats
@@ -40,13 +42,19 @@ def truths(column: Column, inverted: bool = False) -> Labels:
 
 def worded(column: Column, name: str) -> Labels:
     """The values, such as Rejected or Charged Off, that need no header to be understood."""
-    return {
-        value: label
-        for value in _few_values(column)
-        for meaning, label in _WORDS[name].items()
-        # A detail, as in `Late (31-120 days)` or `Sold: Charged Off`, changes nothing.
-        if words(meaning).are(value.partition("(")[0].rpartition(":")[2])
-    }
+    found: Labels = {}
+    for value in _few_values(column):
+        # As in `Late (31-120 days)` or `Sold: Charged Off`.
+        text, _, detail = value.partition("(")
+        said = {x for key, x in _WORDS[name].items() if any(map(words(key).are, text.split(":")))}
+        if len(said) == 1:
+            days = (
+                re.match(r"\D*(\d{1,4})", detail)
+                if name == "defaulted" and tell_of_running_loans([text])
+                else None
+            )
+            found[value] = True if days and int(days[1]) >= DAYS_PAST_DUE else said.pop()
+    return found
 
 
 def covers(labels: Labels, column: Column) -> bool:

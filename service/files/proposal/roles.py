@@ -9,7 +9,7 @@ from service.domain.book.imports import ProposalOptions
 from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
-from service.domain.schema.fields import COLUMN_NAMES
+from service.domain.schema.fields import BOOK_NAMES
 from service.domain.schema.vocabulary import says, words
 from service.files.headers import squashed
 from service.files.proposal import labels as labelling
@@ -122,7 +122,9 @@ def _dates(columns: list[Column], found: Roles) -> Iterator[Role]:
 def _default_dates(columns: list[Column], found: Roles) -> Iterator[Role]:
     for column in columns:
         is_named = says(column.header, "default", "date") and not column.is_numeric
-        if is_named and column.holds_dates:
+        # Dates beside good loans may be a bureau's, or those of defaults that were cured.
+        status = found["defaulted"].sample[~np.isnan(column.sample)] if "defaulted" in found else 1
+        if is_named and column.holds_dates and not np.any(status == 0):
             yield Role(column, "it holds the dates of the defaults")
 
 
@@ -214,22 +216,23 @@ def recognised_roles(columns: list[Column], given: Roles) -> tuple[Roles, dict[s
     """`given` with the roles that are evident, and the targets that several columns could be."""
     found, rivals = dict(given), {}
 
-    def free() -> list[Column]:
-        return [x for x in columns if all(role.column is not x for role in found.values())]
+    def free(name: str) -> list[Column]:
+        taken = [role.column for other, role in found.items() if other != name]
+        return [column for column in columns if column not in taken]
 
-    for name in COLUMN_NAMES:
-        for column in free():
+    for name in BOOK_NAMES:
+        for column in free(name):
             labels = own_labels(column, name) if name in ("approved", "defaulted") else None
             # A lender's own "Defaulted" may count earlier defaults.
             fits = name != "defaulted" or not column.filled or covers(labels or {}, column)
-            fits &= name != "default_date" or column.holds_dates
             if name not in found and squashed(column.header) == squashed(name) and fits:
                 found[name] = Role(column, "that is its name", labels)
     for name, search in _SEARCHES.items():
-        fitting: dict[Column, Role] = {}
-        for role in () if name in found else search([x for x in free() if x.filled], found):
+        fitting = {found[name].column: found[name]} if name in found else {}
+        for role in () if name in given else search([x for x in free(name) if x.filled], found):
             if role.labels is None or covers(role.labels, role.column):
                 fitting.setdefault(role.column, role)
+        found.pop(name, None)
         if len(fitting) > 1 and name in _TARGETS:
             rivals[name] = list(fitting.values())
         elif fitting:

@@ -131,7 +131,10 @@ class Column:
         # Beside 0, 1 and 2, `3+` is only one more category.
         is_measure = distinct > (1 if 2 in map(len, numbers.values()) else FEW_VALUES)
         is_one_scale = self.high > 1 or not any("%" in text for text in numbers)
-        return {x: sum(n) / len(n) for x, n in numbers.items() if is_measure and is_one_scale}
+        # A rule on `> 60` must find `>60`, so such a range lies a little past its end.
+        past = {x: 1 if x[1] == "=" else {"<": 0.99, ">": 1.01}.get(x[0], 1) for x in numbers}
+        middles = {x: round(past[x] * sum(n) / len(n), 6) for x, n in numbers.items()}
+        return middles if is_measure and is_one_scale else {}
 
     @cached_property
     def is_numeric(self) -> bool:

@@ -23,10 +23,10 @@ from service.domain.book.records import (
 )
 from service.domain.checks import listed, shown
 from service.domain.deciding.application import ANOTHER_PERSON
-from service.domain.notices import Notice, warning
+from service.domain.notices import AS_OF_MISSING, Notice, warning
 from service.domain.schema.field_texts import texts_of, values_in
 from service.domain.schema.fields import RECORD_NAMES, Schema
-from service.domain.schema.vocabulary import words
+from service.domain.schema.vocabulary import tell_of_running_loans
 from service.domain.training.risk_warnings import about_weights
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK, value_map_of
 from service.files.reader import Reader, Rows
@@ -63,7 +63,7 @@ class BookFile(ImportedFile[_Record]):
         self._padded_lengths: list[int] | None = None
         self._lookalikes: list[tuple[str, str]] = []
         self._losses, self._found = Losses(), list[Notice]()
-        self._zero_lines = 0
+        self._zero_lines, self._has_incomplete_rows = 0, False
 
     def prepare(self, connection: Connection) -> None:
         has_book = applicants.any_not_named(connection, SYNTHETIC_PREFIX)
@@ -151,6 +151,7 @@ class BookFile(ImportedFile[_Record]):
             elif record.content != content:
                 self._losses.note(number, record.content, content)
             self._zero_lines += content.credit_line == 0 and content.approved is None
+        self.warnings["good_but_dated"] += sum(x[3] is False and bool(x[4]) for x in items)
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts))
         self.warnings += changes.loans.warnings
@@ -164,7 +165,7 @@ class BookFile(ImportedFile[_Record]):
         return RecordChanges(connection, records, stored, reports, bool(self.options.correct))
 
     def _reports(self, items: list[_Record]) -> Iterator[IncomingReport]:
-        as_of = self.options.as_of and self.options.as_of[:10]
+        as_of = self.options.as_of
         # With no other word on it, a granted loan with an empty default date is good.
         is_told_by_date = self._has_default_dates and "defaulted" not in self.reader.places
         granted = (True,) if "approved" in self._columns else (True, None)
@@ -206,12 +207,13 @@ class BookFile(ImportedFile[_Record]):
             if record or not self._lacking:
                 yield number, identity, content, defaulted, day
             else:
+                self._has_incomplete_rows = True
                 cause = f"Is no stored record, and a new one needs {listed(self._lacking)}."
                 self.reader.faults.reject(number, "external_id", content.external_id or "", cause)
 
     def finish(self, connection: Connection) -> None:
         new, known = self.counts["created"], self.counts["updated"] + self.counts["unchanged"]
-        if self._lacking and not known:
+        if self._has_incomplete_rows and not known:
             # Its rows are all new, so what is wrong is its columns. This says which are missing.
             Reader(self._path, self._schema, self.options, BOOK)
         found = self.reader.new_scales(partial(_greatest_stored, connection))
@@ -220,8 +222,9 @@ class BookFile(ImportedFile[_Record]):
         self._losses.doubled *= 2 * self._losses.doubled > new
         self._found += self._losses.warnings()
         has_ids = self.reader.places.keys() & {"external_id", IDENTITY_COLUMN}
-        unnamed = applicants.unnamed(connection) if new and known and not has_ids else ()
-        if (absent := sum(1 for _ in unnamed) - known) > 0:
+        unnamed = applicants.unnamed(connection) if new and not has_ids else ()
+        # With no row in common, only its size suggests that it is the same book.
+        if (absent := sum(1 for _ in unnamed) - known) > 0 and (known or absent == new):
             detail = (
                 f"This file has no ids. {new:,} of its rows are new, and {absent:,} stored records "
                 "are not in it. If the new rows are corrections, delete the old records, or both "
@@ -234,13 +237,8 @@ class BookFile(ImportedFile[_Record]):
                 "leaves them out. If they were declined, say so in a column called approved."
             )
             self._found.append(warning("zero_lines", detail))
-        if "decided_at" in self._columns and self._has_running_loans and not self.options.as_of:
-            detail = (
-                "Loans that are still running count as good until today. If the file is older, "
-                "that understates the risk. Import it again with its date, as in --as-of "
-                "2026-03-31 (over HTTP, as_of=)."
-            )
-            self._found.append(warning("undated_outcomes", detail))
+        if self._has_running_loans and not self.options.as_of:
+            self._found.append(warning("as_of_missing", AS_OF_MISSING))
         if "defaulted" in self.reader.places or self._has_default_dates:
             self._found += about_weights(self.reader.table.headers)
 
@@ -250,7 +248,8 @@ class BookFile(ImportedFile[_Record]):
         if at is None:
             return self._has_default_dates
         found = value_map_of(self.reader.table.headers[at], "defaulted", self._schema)
-        return any(map(words("running_loan").are, found.values if found else ()))
+        stated = (pair.rpartition("=")[0] for pair in self.options.status)
+        return tell_of_running_loans([*stated, *(found.values if found else ())])
 
     def refuse_losses(self) -> None:
         self._losses.refuse()

@@ -37,6 +37,7 @@ _WARNINGS = {
     "If a default was a mistake, send the loan's right reports and give --correct "
     "(over HTTP, correct=true).",
     "defaults_cleared": "Loans that had defaulted, and are good after this correction: {:,}.",
+    "good_but_dated": "Rows that have a good status, but count as defaults by their date: {:,}.",
     "not_granted": "Applications that have an outcome, but were not finally approved: {:,}. "
     "The back-test leaves them out.",
     "erased_rows": "Rows that are skipped, because their application or person was erased: {:,}.",

@@ -46,7 +46,7 @@ class OutcomesFile(ImportedFile[_Loan]):
                         prediction_id,
                         defaulted,
                         days,
-                        (moment or self.options.as_of or "")[:10] or None,
+                        moment[:10] if moment else self.options.as_of,
                     )
                 else:
                     self.reader.faults.reject(row, "external_id", "", REQUIRED)

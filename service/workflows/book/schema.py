@@ -41,7 +41,7 @@ def unit_warnings(before: Schema | None, schema: Schema) -> tuple[Notice, ...]:
         warning(
             "percent_changed",
             f"Stored values of {name} are {old.percent}, and are not converted. Import the whole "
-            "book again, and then train.",
+            "book again, into a new database if it has no ids, and then train.",
             name,
         )
         for name, old in before.fields.items()

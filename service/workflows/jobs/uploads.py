@@ -29,7 +29,8 @@ def uploaded_file(installation: Installation, upload_id: str) -> Iterator[Path]:
             with path.open("wb") as file:
                 file.writelines(_parts(installation, upload_id))
         if not path.stat().st_size:
-            raise NotFound("unknown_upload", "This upload is empty, or has expired. Send it again.")
+            detail = "This upload is empty, has expired, or went in an erasure. Send it again."
+            raise NotFound("unknown_upload", detail)
         yield path
 
 

@@ -49,9 +49,9 @@ def test_facts_that_sound_like_those_are_scored(propose):
 @pytest.mark.parametrize(
     ("values", "why"),
     [
-        (either(APPROVED, AMOUNTS, ""), "tells approvals from declines 100.0%"),
+        (either(APPROVED & (AMOUNTS > 5000), AMOUNTS, ""), "only approved rows have it"),
         (either(APPROVED, AMOUNTS, 0), "tells approvals from declines 100.0%"),
-        (either(APPROVED, "", drawn("a", "b")), "tells approvals from declines 100.0%"),
+        (either(APPROVED, "", drawn("a", "b")), "only declined rows have it"),
         (either(APPROVED, "k", "l"), "tells approvals from declines 100.0%"),
         (DEFAULTED * 90 + AMOUNTS % 7, "tells defaults from sound loans"),
         (AMOUNTS * 0.75, "explains 100.0% of the lines"),
@@ -71,7 +71,7 @@ def test_a_bureaus_score_that_all_but_decides_is_kept_with_a_caution(propose):
 
 def test_a_header_is_unconfirmed_unless_every_word_of_it_is_understood(propose):
     guesses = """wiek PrincipalWriteOffs LP_CustomerPayments BorrowerAPR GroupKey state home_state
-    sba_appv LoanCurrentDaysDelinquent home_phone"""
+    sba_appv LoanCurrentDaysDelinquent home_phone homeland residency Account region"""
     known = "annual_income Years_at_address debt_to_income_ratio number_of_dependents renda_mensal"
     fields = proposed(propose, f"{guesses} {known}").fields
     sure = [name for name, spec in fields.items() if not spec.get("unconfirmed")]

@@ -37,7 +37,9 @@ def test_an_undecided_application_has_no_decision_and_a_running_loan_is_good(pro
     values = {"Approved": True, "Denied": False, "Withdrawn": None, "unknown": None}
     assert found.columns["Decision"]["values"] == values
     values = {"Sold: Charged Off": True, "Paid": False, "Current": False, "Late (9 days)": False}
-    assert propose({"Status": drawn(*values)}).columns["Status"]["values"] == values
+    values["Late (121+ days)"] = True
+    found = propose({"Status": ["Charged Off: Settled", *drawn(*values)[1:]]})
+    assert found.columns["Status"]["values"] == values
 
 
 @pytest.mark.parametrize(
@@ -118,6 +120,7 @@ def test_the_limit_is_the_line_beside_an_amount(propose):
     ("name", "columns"),
     [
         ("defaulted", {"default": DEFAULTED * 1, "loan_status": drawn("Charged Off", "Current")}),
+        ("defaulted", {"Defaulted": YES_NO, "loan_status": drawn("Charged Off", "Current")}),
         ("approved", {"Decision": YES_NO, "Final status": drawn("Approved", "Denied")}),
         ("credit_line", {"Credit limit": AMOUNTS, "Amount granted": AMOUNTS[::-1]}),
     ],
@@ -142,6 +145,13 @@ def test_the_dates_of_a_loan_and_of_its_default_are_recognised(propose, header):
     found = propose({"issue_d": drawn("Sep-2015"), header: either(DEFAULTED, "2016-03-09", "")})
     assert found.line_on("issue_d").startswith('"issue_d" is taken as decided_at')
     assert "is taken as default_date" in found.line_on(header)
+
+
+def test_dates_that_stand_beside_good_loans_are_not_taken_for_their_defaults(propose):
+    columns = {"Status": either(DEFAULTED, "Charged Off", "Fully Paid")}
+    for where, meaning in ((DEFAULTED, "is taken as default_date"), (APPROVED, "is left out")):
+        found = propose(columns | {"Default date": either(where, "2016-03-09", "")})
+        assert meaning in found.line_on("Default date")
 
 
 @pytest.mark.parametrize("header", ["Agreement", "File no", "SK_ID_CURR"])

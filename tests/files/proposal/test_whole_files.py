@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -43,6 +44,20 @@ def test_a_guess_keeps_the_first_version_from_going_live_until_it_is_confirmed(c
     assert "unconfirmed" not in command("schema infer book.csv").stdout
 
 
+def test_an_old_file_of_running_loans_needs_its_date_to_go_live(command):
+    random = np.random.default_rng(0)
+    income = random.integers(10, 90, 1500)
+    status = either(random.random(1500) < 8 / income, "Charged Off", "Current")
+    days = np.datetime64("2014-01-01") + random.integers(0, 700, 1500)
+    Path("book.csv").write_text(as_csv({"income": income, "issue_d": days, "status": status}))
+    command("schema infer book.csv --apply")
+    for option, held_back in (("", True), ("--as-of 2016-01-31T23:00-05:00", False)):
+        imported, trained = command.json(f"import book.csv {option}"), command.json("train")
+        found = ["as_of_missing" in books.codes(x["warnings"]) for x in (imported, trained)]
+        assert (found, trained["promoted"]) == ([held_back] * 2, not held_back)
+    assert ",false,2016-01-31," in command("export outcomes").stdout
+
+
 LATER_EVENTS = "pymnt|prncp|total_rec|recover|hardship|settlement|funded|int_rate|grade|last_credit"
 
 
@@ -59,7 +74,7 @@ def test_a_servicers_file_gives_a_risk_model(command, name, as_of, first, defaul
     schema = command.json(f"schema infer {path} --apply --skip addr_state --skip funded_amnt")
     assert [x for x in schema["fields"] if re.search(LATER_EVENTS, x)] == []
     assert books.codes(command.json(f"import {path} --dry-run")["warnings"]) == (
-        {"undated_outcomes"} if "2015" in name else set()
+        {"as_of_missing"} if "2015" in name else set()
     )
     rows = command.json(f"import {path} --as-of {as_of}")["created"]
     exported = list(csv.DictReader(io.StringIO(command("export applicants").stdout)))
@@ -84,7 +99,7 @@ def test_hmda_has_a_group_for_each_race_code_and_scores_any_ratio(command):
     rows = [[*row[:3], ratio, *row[4:]] for ratio in ("35", "33", "30%-<36%", "33%", ">60%")]
     Path("next.csv").write_text("\n".join(map(",".join, [header, *rows])))
     answers = command.json("predict next.csv --no-record")
-    assert [x["debt_to_income_ratio"] for x in answers] == [35, 33, 33, 33, 60]
+    assert [x["debt_to_income_ratio"] for x in answers] == [35, 33, 33, 33, 60.6]
 
 
 @pytest.mark.parametrize(

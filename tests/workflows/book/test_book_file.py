@@ -37,9 +37,10 @@ def test_an_import_keeps_absent_columns_and_asks_before_an_empty_cell_clears_a_v
     del before[0]["debt"]
     assert book.stored() == [before[0], before[1] | {"debt": 7}]
     assert book.upload("external_id,debt\n3,1\n", status=422)["code"] == "columns_do_not_match"
+    assert book.upload("external_id,debt\n2,lots\n", status=422)["code"] == "invalid_rows"
     refusal = book.upload("external_id,debt\n2,8\n3,1\n", "merge=true", 422)["detail"]
     assert 'a new one needs income. (row 3 has "3")' in refusal
-    book.upload("external_id,income\n2,\n", "merge=true", 422)
+    assert "Is required" in book.upload("external_id,income\n2,\n", "merge=true", 422)["detail"]
     assert book.stored()[1]["debt"] == 7
     # An empty cell is no performance report, and takes none back.
     assert book.upload("external_id,defaulted\n1,\n2,\n", "merge=true")["unchanged"] == 2
@@ -149,6 +150,14 @@ def test_a_book_with_no_ids_is_not_doubled_in_silence(api):
     )
 
 
+def test_a_book_with_no_ids_that_differs_in_every_row_is_pointed_out(new_api):
+    api = new_api()
+    api.put("/v1/schema", SCHEMA)
+    api.upload("income\n1\n2\n3\n")
+    assert codes(api.upload("income\n100\n200\n300\n")["warnings"]) == {"possible_corrections"}
+    assert api.upload("income\n7\n8\n")["warnings"] == []
+
+
 def test_lines_of_zero_with_no_decision_are_pointed_out(book):
     content = "income,credit_line,approved\n1,0,\n2,0,no\n3,5,\n"
     [warning] = book.upload(content)["warnings"]
@@ -164,6 +173,11 @@ def test_a_default_date_is_a_default_on_that_day(api):
     assert (result["created"], len(result["errors"]["default_date"])) == (3, 2)
     assert api.outcomes() == {"1": (True, "2024-09-30"), "2": (False, "2025-06-30")}
     assert api.upload(header + rows, "as_of=2025-06-30")["unchanged"] == 3
+    cured = api.upload("external_id,defaulted,Charged off\n2,no,2025-08-01\n")
+    assert (codes(cured["warnings"]), api.outcomes()["2"]) == (
+        {"good_but_dated"},
+        (True, "2025-08-01"),
+    )
 
 
 def test_a_field_called_default_date_keeps_its_column(new_api):
@@ -178,6 +192,7 @@ def test_statuses_and_their_day_can_be_given_with_a_file_of_outcomes(command):
     command("import -", input="external_id,income\n1,5\n2,5\n3,5\n")
     Path("tape.csv").write_text("external_id,defaulted\n1,Gone\n2,Open\n3,Sold\n")
     line = "outcomes import tape.csv --status Gone=yes --status open=no --status Sold="
+    assert "give --status" in command.fails("outcomes import tape.csv")
     assert "Must be a date" in command.fails(f"{line} --as-of June")
     assert "WORD=yes" in command.fails(f"{line}maybe")
     command(f"{line} --as-of 2025-06-30")
