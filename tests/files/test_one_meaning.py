@@ -108,7 +108,7 @@ def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
 @pytest.mark.parametrize(
     ("name", "cell", "value"),
     [
-        ("x", 1290.43 / 3001, 0.43),
+        ("x", 0.4300000000000001, 0.43),
         ("x", (-1200.5, BUILTIN_FORMATS[44]), -1200.5),
         ("x", (0, BUILTIN_FORMATS[43]), 0),
         ("x", (-5, "0;[Red]0"), -5),
