@@ -69,7 +69,8 @@ def broken(released, today, corrected=(), place="", rounding=0.0):
     the share by which two floats may differ.
     """
     is_whole = type(released) is float and type(today) is int
-    if type(released) is not type(today) and not is_whole:
+    is_withheld = today is None and place.endswith("/mean_line") and "groups/" in place
+    if type(released) is not type(today) and not (is_whole or is_withheld):
         yield f"{place}: {released!r} became {today!r}"
     elif any(re.search(pattern, place) for pattern in corrected):
         return
