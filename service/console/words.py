@@ -49,7 +49,7 @@ _ADVICE: dict[str, _Wording] = {
     r"To go ahead, give --yes": "To go ahead, upload the file again",
     r"Then run `creditline schema confirm`, and": "Then confirm them on the Data page, and",
     r"give --skip COLUMN": "make it a “Skipped column”",
-    r"Import it again with its date, as in --as-of [\d-]+": "Fill in “Date of the file” when you import it",
+    r"Import it again with its date, as in --as-of [\d-]+": "Import it with its “Date of the file”",
     r"Give --percent points to read 12% as 12, .*? 0\.12": "Choose under “Percentages”",
     r"leave such rows out with --skip-invalid": "tick “Leave out the bad rows”",
     r"(right as they are), give --percent \w+": r"\1, choose that under “Percentages”",

@@ -45,14 +45,17 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
-    """Counting tags is a hundred times as quick as parsing them."""
+    """Counting tags is far quicker than parsing them."""
     unpacked = sum(part.file_size for part in archive.infolist())
     check_size(unpacked, limits.WORKBOOK_UNPACKED_BYTES, "The workbook, once unpacked,")
     for entry in archive.infolist():
         with archive.open(entry) as part:
-            blocks = iter(partial(part.read, limits.MEGABYTE), b"")
-            if sum(block.count(b"</c>") for block in blocks) > limits.WORKBOOK_CELLS:
-                raise too_large("A sheet", limits.WORKBOOK_CELLS, "cells")
+            cells, tail = 0, b""
+            for block in iter(partial(part.read, limits.MEGABYTE), b""):
+                # A tag may lie across two blocks.
+                cells, tail = cells + (tail + block).count(b"</c>"), block[-3:]
+        if cells > limits.WORKBOOK_CELLS:
+            raise too_large("A sheet", limits.WORKBOOK_CELLS, "cells")
 
 
 def _rows(sheet: Any, rounded: dict[int, int]) -> Iterator[list[Any]]:

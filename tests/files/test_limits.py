@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from service.domain import limits
-from tests.support.at_limits import cap, workbook_of
+from tests.support.at_limits import cap, workbook, workbook_of
 from tests.support.server import CREDITLINE, environment
 
 HEADER = "annual_income,years_in_residence,years_in_job,current_debt\n"
@@ -54,6 +54,7 @@ CASES = {
     "one endless line": (lambda path: path.write_text("a," * 40_000_000), "1,000,000 characters"),
     "nesting": (lambda path: path.write_text("[" * 1_000_000), "Not valid JSON"),
     "unpacked size": (bomb, "256 MB"),
+    "one cell too many": (lambda path: path.write_bytes(workbook(500_001, 20)), "10,000,000 cells"),
     "a far cell": (far_cell, "10,000,000 cells"),
     "cells that do not say where they are": (unplaced_cells, "10,000,000 cells"),
 }
