@@ -95,5 +95,6 @@ def as_shown(number: float, code: str) -> tuple[float | str, bool]:
         if between == ",":
             continue
         tail, padded = between + padded[-len(run) :] + tail, padded[: -len(run)]
-    shown = sign + texts[0].lstrip("+-") + unambiguous(padded + tail + point + fraction) + texts[-1]
+    body = unambiguous(f"{padded}{tail}.{fraction}") if point else padded + tail
+    shown = sign + texts[0].lstrip("+-") + body + texts[-1]
     return (Formatted if point else str)(shown.strip()), is_rounded

@@ -10,6 +10,7 @@ import orjson
 
 from service.domain.access import Caller
 from service.domain.errors import Conflict, Invalid
+from service.domain.jobs import TrainingJob
 from service.store import audit, idempotency, state
 from service.store.database import Connection
 from service.store.idempotency import Retry
@@ -57,12 +58,15 @@ def earlier(
             "idempotency_conflict", "This Idempotency-Key was used for a different request."
         )
     if isinstance(retry, FormRetry):
-        receipt = _of_a_second_click(connection, msgspec.convert(receipt, _FormReceipt), now)
+        form = msgspec.convert(receipt, _FormReceipt)
+        # A quick job makes entries of its own in the audit log, and its page tells how it ended.
+        is_outdated = kind is not TrainingJob and audit.last_id(connection) != form.last_audit_id
+        receipt = _of_a_second_click(form, now, is_outdated)
     return msgspec.convert(receipt, kind)
 
 
-def _of_a_second_click(connection: Connection, first: _FormReceipt, now: float) -> Any:
-    if now - first.at > _SECOND_CLICK_SECONDS or audit.last_id(connection) != first.last_audit_id:
+def _of_a_second_click(first: _FormReceipt, now: float, is_outdated: bool) -> Any:
+    if now - first.at > _SECOND_CLICK_SECONDS or is_outdated:
         raise Conflict(
             "changed_meanwhile",
             f"This form was carried out at {time.strftime('%H:%M', time.gmtime(first.at))} UTC. "

@@ -255,3 +255,10 @@ def test_two_admins_who_change_one_field_are_shown_both_values(lender, admin):
     mine, theirs = (admin.open("/data/fields") for _ in "ab")
     edited(theirs, SAVE, "age", label="Years")
     assert "Field age.label Years Life" in edited(mine, SAVE, "age", label="Life").text
+
+
+def test_a_second_click_finds_a_training_that_has_ended_already(lender, admin):
+    page = admin.open("/data")
+    first = page.press("Train a version", {"promote": "on"})
+    lender.finished({"id": first.url.path.removeprefix("/jobs/")})
+    assert page.press("Train a version", {"promote": "on"}).url == first.url

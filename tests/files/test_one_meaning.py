@@ -127,6 +127,7 @@ def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
         ("external_id", (123, "[<=99999]00000;00000-0000"), "00123"),
         ("external_id", (123, "000000"), "000123"),
         ("external_id", (12_345_678, "000\\-00\\-0000"), "012-34-5678"),
+        ("external_id", (1234, "0\\.000"), "1.234"),
         ("external_id", (42, '"L-"0000'), "L-0042"),
         ("external_id", (1_234_567_890_123, "#,##0"), "1234567890123"),
         ("decided_at", (datetime.fromisoformat("2015-09-17"), "mmm-yy"), "2015-09-17T00:00:00Z"),
