@@ -10,7 +10,7 @@ from typing import Any
 from service.domain.checks import folded, number_fault
 from service.domain.schema.document import Percent
 from service.domain.schema.fields import Field
-from service.files.cells import BadCell, is_no_value, truth_of
+from service.files.cells import BadCell, is_no_value, truth_of, unambiguous
 from service.files.currencies import currency as currency_named
 from service.files.numbers import GREATEST_LIKELY_FRACTION, NumberColumn, written
 from service.learning.terms import plain
@@ -94,8 +94,8 @@ def as_text(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, int | float):
         digits = f"{Decimal(plain(value)):f}" if abs(value) >= _TINY else plain(value)
-        # 1.125 could be 1125, and 1.1250 could not.
-        return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}(?=e|$)", r"\g<0>0", digits)
+        mantissa, *exponent = digits.partition("e")
+        return "".join([unambiguous(mantissa), *exponent])
     if isinstance(value, list | tuple):
         return f"{_SEPARATOR} ".join(_quoted(as_text(item)) for item in value)
     return "" if value is None else str(value)

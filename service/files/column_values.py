@@ -18,9 +18,16 @@ from service.files.cells import DOUBTFUL_WORDS, BadCell, is_blank, text_of
 from service.files.conventions import DATE_ORDER, Conventions, decimal_mark
 from service.files.dates import read_date
 from service.files.headers import IDENTITY_COLUMN, value_map_of
-from service.files.numbers import NumberColumn, plain_column, typed_column, written
+from service.files.numbers import (
+    GREATEST_LIKELY_FRACTION,
+    NumberColumn,
+    plain_column,
+    typed_column,
+    written,
+)
 from service.files.table import Table
 from service.learning.arrays import Floats
+from service.learning.terms import plain
 
 CellReader = Callable[[Any], Any]
 # A column's values, and the cause for each bad cell by its index.
@@ -61,8 +68,8 @@ class ColumnValues:
         self._marks = Conventions(table, decimal_mark(schema.currency), numeric, options.decimal)
         self._orders = Conventions(table, DATE_ORDER, dated, options.date_order)
         self._dropped_words: dict[str, str] = {}
-        # For a field with a scale: the count, least and most of its bare numbers other than 0.
-        self.spans: dict[str, tuple[int, float, float]] = {}
+        # For a field with a scale: the count, least and most of its numbers other than 0.
+        self._spans: dict[str, tuple[int, float, float]] = {}
 
     def _is_date(self, name: str) -> bool:
         return name in ("decided_at", "default_date", "as_of") and name not in self._fields
@@ -84,6 +91,35 @@ class ColumnValues:
         """How percentages were read in the fields that have no scale of their own."""
         found = {name: x.percent_as for name, x in self._numbers.items() if x.has_percent}
         return {name: scale for name, scale in found.items() if not self._fields[name].percent}
+
+    def check_scales(self, greatest: Callable[[str], float]) -> None:
+        """Refuses numbers that look like the other scale, unless the user has stated the scale.
+
+        `greatest` gives the size of a field's largest known value. Only fractions stay within 1.
+        """
+        if self._percent:
+            return
+        for name in self.new_scales:
+            if (size := greatest(name)) > 1:
+                detail = (
+                    f"This file has percentages in {name}, whose earlier values go up to "
+                    f"{plain(size)}. Give --percent points to read 12% as 12, or --percent "
+                    "fraction to read it as 0.12 (over HTTP, percent=)."
+                )
+                raise Invalid("ambiguous_format", detail, {name: [detail]})
+        for name, (count, least, most) in self._spans.items():
+            if self._numbers[name].has_percent:
+                continue
+            scale = self._fields[name].percent
+            # A few small numbers can be real points.
+            is_too_small = scale == "points" and count >= 5 and most <= 1 and greatest(name) > 10
+            if is_too_small or (scale == "fraction" and count and least > GREATEST_LIKELY_FRACTION):
+                detail = (
+                    f"In {name}, 12% is {12 if scale == 'points' else 0.12}, but this file's "
+                    f"values run from {plain(least)} to {plain(most)}. Write them with %. If "
+                    f"they are right as they are, give --percent {scale} (over HTTP, percent=)."
+                )
+                raise Invalid("ambiguous_format", detail, {name: [detail]})
 
     def is_translated(self, name: str) -> bool:
         return name in self._maps
@@ -141,11 +177,9 @@ class ColumnValues:
             raise Invalid("percent_conflict", detail, {field.name: [detail]})
         if field.percent and len(sizes := np.abs(numbers[np.abs(numbers) > 0])):
             sizes = sizes[~np.isin(sizes, np.abs(field.missing_codes))]
-            count, least, most = self.spans.get(field.name, (0, np.inf, 0))
+            count, least, most = self._spans.get(field.name, (0, np.inf, 0))
             least, most = sizes.min(initial=least), sizes.max(initial=most)
-            self.spans[field.name] = count + len(sizes), least, most
-        if column.has_percent:
-            self.spans.pop(field.name, None)
+            self._spans[field.name] = count + len(sizes), least, most
         return _within_bounds(field, numbers, causes)
 
 

@@ -26,8 +26,6 @@ from service.files.headers import (
     expected_headers,
     match_headers,
 )
-from service.files.numbers import GREATEST_LIKELY_FRACTION
-from service.learning.terms import plain
 
 REQUIRED = "Is required, but has no value."
 _NO_HEADER = "Has a value, but no header. Check for a separator inside a value."
@@ -77,7 +75,7 @@ class Reader:
     ) -> None:
         mapping = _mapping(options.map)
         self.table = table = open_table(path, expected_headers(schema, layout, mapping), options)
-        self.faults, self._layout, self._options = Faults(), layout, options
+        self.faults, self._layout = Faults(), layout
         matched, unknown = match_headers(table.headers, schema, layout, mapping)
         # The place of each name that the file has a column for.
         unread = set(layout.unread).difference(schema.fields)
@@ -95,7 +93,6 @@ class Reader:
         self._refuse_other_currency(schema.currency)
         self._values = ColumnValues(table, schema, self.places, options)
         self._short_rows = self._waiting_rows = 0
-        self._scales = {name: field.percent for name, field in schema.fields.items()}
 
     def _refuse_other_currency(self, code: str) -> None:
         for header in map(self.table.headers.__getitem__, self.places.values()):
@@ -146,31 +143,8 @@ class Reader:
         return [*self.table.notes, *notes, *self.table.skipped]
 
     def new_scales(self, greatest: Callable[[str], float]) -> dict[str, Percent]:
-        """How it read percentages in the fields that have no scale. Call it after the last row.
-
-        `greatest` gives the size of a field's largest known value. Only fractions stay within 1.
-        """
-        for name in () if self._options.percent else self._values.new_scales:
-            if (size := greatest(name)) > 1:
-                detail = (
-                    f"This file has percentages in {name}, whose earlier values go up to "
-                    f"{plain(size)}. Give --percent points to read 12% as 12, or --percent "
-                    "fraction to read it as 0.12 (over HTTP, percent=)."
-                )
-                raise Invalid("ambiguous_format", detail, {name: [detail]})
-        for name, (count, least, most) in (
-            {} if self._options.percent else self._values.spans.items()
-        ):
-            scale = self._scales[name]
-            # A few small numbers can be real points.
-            is_too_small = scale == "points" and count >= 5 and most <= 1 and greatest(name) > 10
-            if is_too_small or (scale == "fraction" and count and least > GREATEST_LIKELY_FRACTION):
-                detail = (
-                    f"In {name}, 12% is {12 if scale == 'points' else 0.12}, but this file's "
-                    f"values run from {plain(least)} to {plain(most)}. Write them with %. If "
-                    f"they are right as they are, give --percent {scale} (over HTTP, percent=)."
-                )
-                raise Invalid("ambiguous_format", detail, {name: [detail]})
+        """How it read percentages in the fields that have no scale. Call it after the last row."""
+        self._values.check_scales(greatest)
         return self._values.new_scales
 
     def refusal(self, advice: str) -> Invalid:

@@ -130,6 +130,13 @@ def unnamed(connection: Connection) -> Iterator[tuple[str, Content]]:
         yield identity, Content(*content)
 
 
+def count_unnamed(connection: Connection) -> int:
+    query = sa.select(sa.func.count()).select_from(applicants)
+    return (
+        connection.scalar(query.where(RECORDS.visible, RECORDS.starting_with(UNNAMED_PREFIX))) or 0
+    )
+
+
 def lengths_of_ids(connection: Connection, prefix: str) -> list[int]:
     """Of the stored ids that start this way."""
     query = sa.select(sa.func.length(_c.external_id)).distinct()

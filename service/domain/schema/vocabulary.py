@@ -52,6 +52,10 @@ class Words:
     def occur_in(self, text: str) -> bool:
         return bool(self._anywhere.search(spoken(text)))
 
+    def make_up(self, text: str) -> bool:
+        """Whether the text has only these, and numbers."""
+        return not re.search(r"[^\d ]", self.cut_from(text))
+
     def cut_from(self, text: str) -> str:
         return self._anywhere.sub("", spoken(text))
 
@@ -68,7 +72,7 @@ def says(header: str, meaning: str, *beside: str) -> bool:
     """
     others = words(meaning, "neutral", *beside)
     if words(meaning).occur_in(header):
-        return not re.search(r"[^\d ]", others.cut_from(header))
+        return others.make_up(header)
     # As in `loanamt` and `Kundennummer`.
     joined = spoken(header)
     return " " not in joined and any(
@@ -97,5 +101,4 @@ def is_applicants_fact(header: str) -> bool:
 def is_understood(header: str) -> bool:
     """Whether every word of it is known, and together they name such a fact."""
     beside = ("qualifier", "asked", "count", "number_of", "years", "person", "earlier")
-    is_known = not re.search(r"[^\d ]", words("fact", "loan_amount", *beside).cut_from(header))
-    return is_known and is_applicants_fact(header)
+    return words("fact", "loan_amount", *beside).make_up(header) and is_applicants_fact(header)

@@ -66,8 +66,8 @@ class BookFile(ImportedFile[_Record]):
         self._zero_lines, self._has_incomplete_rows = 0, False
 
     def prepare(self, connection: Connection) -> None:
-        has_book = applicants.any_not_named(connection, SYNTHETIC_PREFIX)
-        if has_book and "external_id" in self._columns:
+        has_ids = "external_id" in self._columns
+        if has_ids and applicants.any_not_named(connection, SYNTHETIC_PREFIX):
             self._padded_lengths = applicants.lengths_of_ids(connection, "0")
         if IDENTITY_COLUMN not in self.reader.places:
             self._known_as = stored_identities(
@@ -222,9 +222,9 @@ class BookFile(ImportedFile[_Record]):
         self._losses.doubled *= 2 * self._losses.doubled > new
         self._found += self._losses.warnings()
         has_ids = self.reader.places.keys() & {"external_id", IDENTITY_COLUMN}
-        unnamed = applicants.unnamed(connection) if new and not has_ids else ()
+        unnamed = applicants.count_unnamed(connection) if new and not has_ids else 0
         # With no row in common, only its size suggests that it is the same book.
-        if (absent := sum(1 for _ in unnamed) - known) > 0 and (known or absent == new):
+        if (absent := unnamed - known) > 0 and (known or absent == new):
             detail = (
                 f"This file has no ids. {new:,} of its rows are new, and {absent:,} stored records "
                 "are not in it. If the new rows are corrections, delete the old records, or both "

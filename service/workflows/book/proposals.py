@@ -82,8 +82,9 @@ def headers_of(
 def _column(table: Table, at: int) -> Column:
     texts = Counter[str]()
     for _, rows in table.chunks():
-        if len(texts) <= limits.CATEGORY_VALUES:
-            texts.update(text_of(x[at]) for x in rows if at < len(x) and not is_no_value(x[at]))
+        texts.update(text_of(x[at]) for x in rows if at < len(x) and not is_no_value(x[at]))
+        if len(texts) > limits.CATEGORY_VALUES:
+            break
     return Column(table.headers[at], at + 1, texts=texts)
 
 
