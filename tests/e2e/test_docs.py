@@ -18,16 +18,12 @@ from tests.support.postgres import Postgres, program, run, with_url
 from tests.support.server import CREDITLINE, environment
 
 ROOT = Path(__file__).parents[2]
-PAGES = {
-    path.name: path
-    for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
-}
-# A page whose examples go on from those of another, in the same shell.
-FOLLOWS = {"repayment.md": "reviews.md"}
+MANUAL = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))
+PAGES = ["README.md", "CHANGELOG.md", *MANUAL]
 
 
 def text_of(page):
-    return PAGES[page].read_text("utf-8")
+    return (ROOT / page).read_text("utf-8")
 
 
 def blocks(page, language):
@@ -37,8 +33,7 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
 def test_the_examples_run_and_print_what_the_page_says(page, serve, new_database, tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
-    earlier = blocks(FOLLOWS[page], "sh") if page in FOLLOWS else []
-    script, url = "".join(earlier + blocks(page, "sh")), new_database("sqlite")
+    script, url = "".join(blocks(page, "sh")), new_database("sqlite")
     variables = environment(url) | {"PATH": f"{CREDITLINE.parent}:{os.environ['PATH']}"}
     if "curl" in script:
         variables |= {"URL": serve(url, "--demo").url, "KEY": ADMIN_KEY, "no_proxy": "*"}
@@ -64,14 +59,16 @@ def leaves(command, words=()):
 
 def test_every_command_and_option_is_documented():
     for name, command in leaves(creditline):
-        [row] = re.findall(rf"^\| `{name}[ `].*", text_of("commands.md"), re.MULTILINE)
+        [row] = re.findall(
+            rf"^\| `{name}[ `].*", text_of("docs/reference/commands.md"), re.MULTILINE
+        )
         own = [option for option in command.params if isinstance(option, click.Option)]
         options = {flag for option in own for flag in (option.opts[0], *option.secondary_opts)}
         assert set(re.findall(r"--[a-z-]+", row)) == options - {"--json"}, name
 
 
 def test_every_setting_limit_and_route_is_documented(new_api):
-    page = text_of("operations.md")
+    page = text_of("docs/reference/operations.md")
     assert set(re.findall(r"^\| `CREDITLINE_(\w+)`", page, re.MULTILINE)) == {
         field.name.upper() for field in dataclasses.fields(Settings)
     }
@@ -83,21 +80,49 @@ def test_every_setting_limit_and_route_is_documented(new_api):
         if name.isupper() and name != "MEGABYTE"
     ]
     paths = [path for path in new_api().get("/openapi.json")["paths"] if not path.startswith("/v2")]
-    assert [path for path in paths if f"{path}`" not in text_of("api.md")] == []
+    assert [path for path in paths if f"{path}`" not in text_of("docs/reference/api.md")] == []
 
 
-def test_every_link_leads_somewhere():
-    for page, path in PAGES.items():
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text_of(page)):
-            assert (path.parent / target).exists(), target
-            if anchor:
-                headings = re.findall(r"^#+ (.+)", text_of(Path(target).name).lower(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+def links(page):
+    """The file and the anchor of each link within the repository. The anchor may be empty."""
+    path = ROOT / page
+    return [
+        ((path.parent / target if target else path).resolve(), anchor)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page))
+    ]
+
+
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", text_of(page), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.+)", prose.lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_somewhere(page):
+    assert [
+        f"{target}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
+
+
+def test_the_readme_links_to_every_page():
+    linked = {target for target, _ in links("README.md")}
+    assert [page for page in MANUAL if (ROOT / page).resolve() not in linked] == []
+
+
+@pytest.mark.parametrize(
+    "term", ["adverse action", "counterfactual", "vintage", "performance window"]
+)
+def test_a_search_for_a_standard_term_finds_a_reference_page(term):
+    reference = [page for page in MANUAL if page.startswith("docs/reference/")]
+    assert any(term in text_of(page).lower() for page in reference)
 
 
 def test_the_backup_and_restore_under_compose(new_api, tmp_path):
     """There is no container here, so what would run in the database's runs beside its socket."""
-    blocks = re.findall(r"```bash\n([^`]*db pg_[^`]*)```", text_of("operations.md"))
+    blocks = re.findall(r"```bash\n([^`]*db pg_[^`]*)```", text_of("docs/reference/operations.md"))
     docker = 'docker() { if [ "$2 $3 $4" = "exec -T database" ]; then shift 4; "$@"; fi; }'
     with Postgres() as postgres:
         run(postgres.url, "CREATE ROLE creditline LOGIN SUPERUSER")

@@ -29,7 +29,7 @@ def licence_of(package):
 
 
 def test_the_manual_gives_every_licence_that_is_not_plainly_permissive():
-    section = (ROOT / "docs/operations.md").read_text().partition("## Licences")[2]
+    section = (ROOT / "docs/reference/operations.md").read_text().partition("## Licences")[2]
     listed = dict(re.findall(r"^\| `([\w-]+)` \| (.*?) \|", section, re.M))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     packages = {canonicalize_name(x.name): x for x in installed(project["dependencies"])}

@@ -182,7 +182,9 @@ def test_no_copy_of_an_upload_outlives_a_kill(serve, new_database):
 
 def test_behind_the_manuals_nginx_a_refusal_arrives(serve, new_database):
     server = serve(new_database("sqlite")).with_small_book()
-    [block] = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)
+    [block] = re.findall(
+        r"```nginx\n(.*?)```", (ROOT / "docs/reference/operations.md").read_text(), re.S
+    )
     with (
         nginx(block, server) as url,
         httpx.Client(base_url=url, verify=False, trust_env=False, timeout=60) as client,
