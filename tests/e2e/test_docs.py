@@ -30,6 +30,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
 
 
+def rounded_like(shown, value):
+    """The value, with as many decimals as the page shows."""
+    return round(value, len(str(shown).partition(".")[2])) if type(shown) is float else value
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
 def test_the_examples_run_and_print_what_the_page_says(page, serve, new_database, tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
@@ -45,9 +50,7 @@ def test_the_examples_run_and_print_what_the_page_says(page, serve, new_database
     ] == []
     for shown in map(json.loads, blocks(page, "json")):
         reply = json.loads(run.stdout) | {name: shown[name] for name in ("id", "created_at")}
-        assert reply == {
-            k: pytest.approx(x, rel=1e-4) if type(x) is float else x for k, x in shown.items()
-        }
+        assert {name: rounded_like(shown.get(name), x) for name, x in reply.items()} == shown
 
 
 def leaves(command, words=()):
