@@ -20,8 +20,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import print_table, public_book
-from service.domain.deciding.judges import probabilities_of
-from service.domain.deciding.signal import Signal
+from service.domain.decisioning.deciding_models import probabilities_of
+from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.schema.validation import parse_schema
 from service.domain.training.options import training_options
 from service.domain.training.train import train
@@ -103,7 +103,7 @@ def measure(name: str, model: str) -> dict[str, Result]:
             started = time.perf_counter()
             version = train(schema, training, training_options({"holdout": 0}), repaid)
             seconds["Creditline"].append(time.perf_counter() - started)
-        signals = Signal(getattr(version, model).terms, schema)(held.values)
+        signals = LinearPredictor(getattr(version, model).terms, schema)(held.values)
         readings = {"approval": signals > 0, "line": signals, "risk": probabilities_of(signals)}
         guesses["Creditline"][held.ids - 1] = readings[model]
         for learner, make in peers.items():

@@ -25,13 +25,13 @@ def watched(server: Server) -> Iterator[list[float]]:
         while not stop.wait(0.1):
             sizes.extend(server.megabytes().values())
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
+    callback = threading.Thread(target=watch)
+    callback.start()
     try:
         yield sizes
     finally:
         stop.set()
-        watcher.join()
+        callback.join()
 
 
 def tried(kind: str, name: str) -> list[str]:

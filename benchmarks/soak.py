@@ -36,7 +36,7 @@ class Soak:
             timeout=120,
             trust_env=False,
         )
-        self.done, self.faults = Counter[str](), list[str]()
+        self.done, self.errors = Counter[str](), list[str]()
         self.told: dict[str, tuple[str, str]] = {}
         self.reviewed: dict[str, int] = {}
         self._referrals: list[str] = []
@@ -53,7 +53,7 @@ class Soak:
                 reply = self._http.request(method, path, headers=key, **details)
                 if reply.status_code != 503:
                     if reply.is_error and reply.status_code != 409:
-                        self.faults.append(f"{method} {path}: {reply.text}")
+                        self.errors.append(f"{method} {path}: {reply.text}")
                     return reply
             self.done["Requests sent again"] += 1
             time.sleep(0.2)
@@ -68,9 +68,14 @@ class Soak:
 
     def review(self) -> None:
         for referral in set(self._referrals) - self.reviewed.keys():
-            ruling = {"decision": "approve", "credit_line": self._random.randrange(1000, 9000)}
-            if self.send("POST", f"/v1/predictions/{referral}/review", json=ruling).is_success:
-                self.reviewed[referral] = ruling["credit_line"]
+            officer_decision = {
+                "decision": "approve",
+                "credit_line": self._random.randrange(1000, 9000),
+            }
+            if self.send(
+                "POST", f"/v1/predictions/{referral}/review", json=officer_decision
+            ).is_success:
+                self.reviewed[referral] = officer_decision["credit_line"]
                 self.done["Reviews"] += 1
 
     def _succeeds(self, job: httpx.Response) -> dict[str, object] | None:
@@ -99,7 +104,7 @@ class Soak:
         lines = self.send("GET", "/v1/applicants?format=csv").text.splitlines()
         age = lines[0].split(",").index("age")
         if len({line.split(",")[age] for line in lines if line.startswith("I")}) > 1:
-            self.faults.append("An export mixed two imports.")
+            self.errors.append("An export mixed two imports.")
         self.done["Reports and exports"] += 1
 
     def kill(self) -> None:
@@ -123,7 +128,7 @@ class Soak:
                 while not self.ended.wait(pause):
                     work()
             except Exception as error:
-                self.faults.append(repr(error))
+                self.errors.append(repr(error))
 
         (thread := threading.Thread(target=run)).start()
         return thread
@@ -144,7 +149,7 @@ class Soak:
             "Decisions lost or changed": len(self.told.items() - found.items()),
             "Decisions doubled": len(stored) - len(found),
             "Reviews lost or changed": len(self.reviewed.items() - lines.items()),
-            "Other faults": len(self.faults),
+            "Other faults": len(self.errors),
         }
 
 
@@ -167,7 +172,7 @@ def soak(kind: str, seconds: float) -> dict[str, object]:
         run.ended.set()
         for thread in threads:
             thread.join()
-        print(*run.faults[:10], sep="\n")
+        print(*run.errors[:10], sep="\n")
         memory = {"Memory, MB, last minute but one": round(earlier), "Last minute": round(later)}
         return dict(sorted(run.done.items())) | memory | run.audit()
 

@@ -6,13 +6,13 @@ from flask import g, request
 from service import console
 from service.api import (
     applicants,
-    configuration,
+    health,
     inference_protocol,
     models,
-    operations,
     outcomes,
     oversight,
     predictions,
+    schema_and_policy,
 )
 from service.api.openapi import documentation
 from service.api.problems import problem_reply
@@ -26,11 +26,11 @@ API = [
         predictions,
         applicants,
         outcomes,
-        configuration,
+        schema_and_policy,
         models,
         oversight,
         inference_protocol,
-        operations,
+        health,
     )
 ]
 

@@ -4,18 +4,18 @@ from typing import Annotated, NotRequired, TypedDict, cast
 
 from msgspec import Meta, Struct
 
-from service.api.call import CSV, RETRY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, BookImportQuery, import_upload
 from service.domain.book.imports import ImportResult
 from service.domain.book.records import StoredRecord
 from service.domain.book.synthetic import SAMPLE_APPLICANT
-from service.domain.checks import Id, choice
 from service.domain.jobs import ImportJob
-from service.domain.notices import Notice
 from service.domain.schema.fields import IDS
-from service.domain.structs import recast
+from service.domain.structs import copy_as
+from service.domain.validation import Id, choice
+from service.domain.warnings import WarningMessage
 from service.workflows.book import records
 
 routes = Routes("applicants")
@@ -37,7 +37,7 @@ class NewRecord(TypedDict, total=False):
 class RecordMeta(TypedDict):
     stored_at: str
     # In the reply to the request that stored it.
-    warnings: NotRequired[tuple[Notice, ...]]
+    warnings: NotRequired[tuple[WarningMessage, ...]]
 
 
 class Record(NewRecord):
@@ -47,7 +47,7 @@ class Record(NewRecord):
     meta: RecordMeta
 
 
-class AddedRecords(records.Stored, frozen=True):
+class AddedRecords(records.StoredRecords, frozen=True):
     items: list[Record]
 
 
@@ -83,18 +83,20 @@ def _shown(call: Call, *found: StoredRecord) -> list[Record]:
         NewRecord | list[NewRecord],
         Meta(examples=[SAMPLE_APPLICANT | {"approved": True, "credit_line": 8000}]),
     ],
-    headers=RETRY_HEADER,
+    headers=IDEMPOTENCY_HEADER,
     replies={201: (Record, AddedRecords)},
 )
 def add_records(call: Call) -> Reply:
     """Store one historical record, or a list of them."""
-    retry = call.retry("records", body := call.json())
+    idempotency_key = call.idempotency_key("records", body := call.json())
     if isinstance(body, list):
         stored, counts = records.add(
-            call.installation, call.caller, body, single=False, retry=retry
+            call.installation, call.caller, body, single=False, idempotency_key=idempotency_key
         )
-        return json_reply(recast(counts, AddedRecords, items=_shown(call, *stored)), 201)
-    stored, added = records.add(call.installation, call.caller, [body], single=True, retry=retry)
+        return json_reply(copy_as(counts, AddedRecords, items=_shown(call, *stored)), 201)
+    stored, added = records.add(
+        call.installation, call.caller, [body], single=True, idempotency_key=idempotency_key
+    )
     [record] = _shown(call, *stored)
     if added.warnings:
         record["meta"]["warnings"] = added.warnings

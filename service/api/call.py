@@ -10,16 +10,19 @@ import msgspec
 from service.api.request_log import RequestLog
 from service.domain import limits
 from service.domain.access import Caller
-from service.domain.checks import Json, invalid, parse_json, shown, text_fault
 from service.domain.errors import Malformed, WrongMediaType
+from service.domain.strict_json import parse_json
+from service.domain.structs import Json
+from service.domain.text import quoted
+from service.domain.validation import invalid, text_error
 from service.files.table import check_size
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
+from service.workflows.idempotency import idempotency_key_of
 from service.workflows.installation import Installation
-from service.workflows.once import retry_of
 
 JSON, BYTES = "application/json", "application/octet-stream"
 CSV, HTML, TEXT = "text/csv", "text/html", "text/plain"
-RETRY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
+IDEMPOTENCY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
 _Subject = Literal["erasures", "imports", "outcomes", "records", "reviews", "versions"]
 _NOBODY = Caller("", "", "")
 
@@ -62,18 +65,18 @@ class Call:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     @property
-    def idempotency_key(self) -> str | None:
+    def idempotency_header(self) -> str | None:
         key = self.headers.get("idempotency-key")
-        if key is not None and (fault := text_fault(key)):
-            raise invalid({"Idempotency-Key": [fault]})
+        if key is not None and (error := text_error(key)):
+            raise invalid({"Idempotency-Key": [error]})
         return key
 
-    def retry(self, subject: _Subject, *asked: object) -> Retry | None:
+    def idempotency_key(self, subject: _Subject, *asked: object) -> IdempotencyKey | None:
         """Each subject has its own keys, because clients use one application's id for them all."""
-        if (key := self.idempotency_key) is None:
+        if (key := self.idempotency_header) is None:
             return None
         request = [self.log.method, self.log.route, self.query, asked]
-        return retry_of(self.caller, f"{subject}\n{key}", request)
+        return idempotency_key_of(self.caller, f"{subject}\n{key}", request)
 
     def blocks(self, limit: int) -> Iterator[bytes]:
         """The body. One that is over the limit or cut short is refused, never taken in part."""
@@ -103,7 +106,7 @@ class Call:
         media_type = self.media_type
         if media_type != JSON and not media_type.endswith("+json"):
             raise WrongMediaType(
-                "wrong_media_type", f"Send Content-Type: {JSON}, not {shown(media_type)}."
+                "wrong_media_type", f"Send Content-Type: {JSON}, not {quoted(media_type)}."
             )
         return parse_json(body.removeprefix(b"\xef\xbb\xbf"))
 

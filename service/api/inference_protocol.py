@@ -8,14 +8,14 @@ from msgspec import Struct, json
 from service import __version__
 from service.api import binary_tensors, tensors
 from service.api.binary_tensors import HEAD_LENGTH
-from service.api.call import BYTES, RETRY_HEADER, Call, Reply
-from service.api.questions import PredictionQuery, Question, answer, request_of
+from service.api.call import BYTES, IDEMPOTENCY_HEADER, Call, Reply
+from service.api.prediction_calls import PredictionCall, PredictionQuery, answer, request_of
 from service.api.routes import ANY_KEY, NO_KEY, Routes
 from service.domain import limits
-from service.domain.checks import load
-from service.domain.deciding.prediction import Prediction
+from service.domain.decisioning.prediction import Prediction
 from service.domain.ids import new_id
-from service.domain.structs import recast
+from service.domain.structs import copy_as
+from service.domain.validation import load
 from service.files.writer import qualifiers_of
 from service.workflows.versions import catalog
 from service.workflows.versions.catalog import version_named
@@ -71,7 +71,7 @@ class Inference(Struct, frozen=True, omit_defaults=True):
 _INFER = {
     "query": PredictionQuery,
     "body": (InferenceRequest, BYTES),
-    "headers": RETRY_HEADER
+    "headers": IDEMPOTENCY_HEADER
     | {HEAD_LENGTH: "With binary tensors, the size of the JSON before them."},
     "replies": {200: (Inference, BYTES)},
 }
@@ -126,7 +126,7 @@ def infer(call: Call, version: str = "live") -> Reply:
     return answer(call, read_tensors(call, version))
 
 
-def read_tensors(call: Call, version: str = "live") -> Question[Reply]:
+def read_tensors(call: Call, version: str = "live") -> PredictionCall[Reply]:
     # The protocol's clients state no media type.
     body = b"".join(call.blocks(limits.JSON_BYTES))
     request = tensors.read_request(body, call.headers.get(HEAD_LENGTH.lower()))
@@ -135,7 +135,7 @@ def read_tensors(call: Call, version: str = "live") -> Question[Reply]:
     if number := version_named(version):
         asked["version"] = number
     asked["wants_reasons"] = not request.wanted or "reasons" in request.wanted
-    return Question(request_of(call, request.applicants, **asked), partial(_reply, request))
+    return PredictionCall(request_of(call, request.applicants, **asked), partial(_reply, request))
 
 
 def _reply(request: tensors.TensorRequest, answers: list[Prediction]) -> Reply:
@@ -145,7 +145,7 @@ def _reply(request: tensors.TensorRequest, answers: list[Prediction]) -> Reply:
         if request.wants_bytes(tensor.name):
             tails.append(binary_tensors.encode(tensor.datatype, tensor.data))
             size = {"binary_data_size": len(tails[-1])}
-            outputs[place] = recast(tensor, tensors.BinaryTensor, parameters=size)
+            outputs[place] = copy_as(tensor, tensors.BinaryTensor, parameters=size)
     reply_id = request.id or answers[0].id or new_id()
     version, parameters = str(answers[0].model_version), qualifiers_of(answers[0]) or None
     head = json.encode(Inference(NAME, version, reply_id, outputs, parameters))

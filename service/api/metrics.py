@@ -14,8 +14,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from service.api.shared_counts import SharedCounts
-from service.domain.deciding.prediction import Prediction
+from service.api.shared_counters import SharedCounters
+from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Unavailable
 from service.workflows import webhooks
 from service.workflows.installation import Installation
@@ -26,12 +26,12 @@ _BUCKETS = (*map(str, _BOUNDS), "+Inf")
 # In a request's row of counts, the sum of the seconds follows the buckets.
 _SUM = len(_BUCKETS)
 
-_counts = SharedCounts()
+_counts = SharedCounters()
 
 
-def share_among(workers: int) -> SharedCounts:
+def share_among(workers: int) -> SharedCounters:
     global _counts
-    _counts = SharedCounts(workers)
+    _counts = SharedCounters(workers)
     return _counts
 
 

@@ -1,35 +1,35 @@
 """Versions, the jobs that make them, and which one is live."""
 
-from service.api.call import HTML, RETRY_HEADER, TEXT, Call, Reply, json_reply
+from service.api.call import HTML, IDEMPOTENCY_HEADER, TEXT, Call, Reply, json_reply
 from service.api.queries import ExpectedLive, PagedById, PagedByNumber
 from service.api.routes import Routes
 from service.domain import limits
-from service.domain.checks import Flag, Json, Shape, choice, invalid, load
 from service.domain.jobs import Job, TrainingJob
-from service.domain.oversight.cutoffs import Cutoffs, EconomicsShape
-from service.domain.structs import recast
-from service.domain.training.options import RetrainShape, training_options
-from service.domain.versions.changes import Comparison, Switch
+from service.domain.oversight.cutoffs import Cutoffs, EconomicsValidationSchema
+from service.domain.structs import Json, copy_as
+from service.domain.training.options import RetrainValidationSchema, training_options
+from service.domain.validation import Flag, ValidationSchema, choice, invalid, load
+from service.domain.versions.changes import Comparison, LiveVersionChange
 from service.domain.versions.formats import VersionFile
 from service.domain.versions.version import ListedVersion, NewVersion, Promotion, VersionDetail
 from service.reports.card import model_card
 from service.store.paging import Page
-from service.workflows.guards import live_is
 from service.workflows.jobs import queue
 from service.workflows.oversight.compare import compare
 from service.workflows.oversight.repayment import cutoffs
-from service.workflows.versions import catalog, promotions, transfer
+from service.workflows.preconditions import live_is
+from service.workflows.versions import catalog, import_export, promotions
 from service.workflows.versions.catalog import version_named
 
 routes = Routes("models")
 
 
-class PromoteShape(Shape):
+class PromoteValidationSchema(ValidationSchema):
     force = Flag(load_default=False)
     keep_policy = Flag(load_default=False)
 
 
-class ExportQuery(Shape):
+class ExportQuery(ValidationSchema):
     format = choice("json", "sql")
 
 
@@ -37,15 +37,17 @@ class ExportQuery(Shape):
     "POST",
     "/v1/admin/retrain",
     "admin",
-    body=RetrainShape,
+    body=RetrainValidationSchema,
     body_is_optional=True,
-    headers=RETRY_HEADER,
+    headers=IDEMPOTENCY_HEADER,
     replies={202: TrainingJob},
 )
 def retrain(call: Call) -> Reply:
     """Start a job that trains a new version on the stored records."""
-    retry = call.retry("versions", body := call.json(optional=True))
-    job = queue.queue_retrain(call.installation, call.caller, training_options(body), retry)
+    idempotency_key = call.idempotency_key("versions", body := call.json(optional=True))
+    job = queue.queue_retrain(
+        call.installation, call.caller, training_options(body), idempotency_key
+    )
     return json_reply(job, 202, f"/v1/jobs/{job.id}")
 
 
@@ -92,9 +94,9 @@ def export_version(call: Call, version: str) -> Reply | Json:
     """A version as a file for another installation, or its signals as SQL."""
     number = version_named(version)
     if call.query.get("format") == "sql":
-        sql = transfer.export_sql(call.installation, number)
+        sql = import_export.export_sql(call.installation, number)
         return Reply(sql.encode(), media_type="text/plain; charset=utf-8")
-    return transfer.export_json(call.installation, number)
+    return import_export.export_json(call.installation, number)
 
 
 @routes.on("GET", "/v1/models/<version>/card", "read", replies={200: HTML})
@@ -104,7 +106,7 @@ def card(call: Call, version: str) -> Reply:
     return Reply(page.encode(), media_type="text/html; charset=utf-8")
 
 
-@routes.on("GET", "/v1/models/<version>/cutoffs", "read", query=EconomicsShape)
+@routes.on("GET", "/v1/models/<version>/cutoffs", "read", query=EconomicsValidationSchema)
 def cutoff_table(call: Call, version: str) -> Cutoffs:
     """What each threshold on the risk of default would have kept and earned."""
     return cutoffs(call.installation, version_named(version), **call.query)
@@ -121,13 +123,13 @@ def compare_versions(call: Call, version: str, other: str) -> Comparison:
     "/v1/admin/models/import",
     "admin",
     body=Json,
-    headers=RETRY_HEADER,
+    headers=IDEMPOTENCY_HEADER,
     replies={201: NewVersion},
 )
 def import_version(call: Call) -> Reply:
     """Add a version that another installation exported."""
-    retry = call.retry("versions", body := call.json())
-    added = transfer.import_version(call.installation, call.caller, body, retry)
+    idempotency_key = call.idempotency_key("versions", body := call.json())
+    added = import_export.import_version(call.installation, call.caller, body, idempotency_key)
     return json_reply(added, 201, f"/v1/models/{added.model_version}")
 
 
@@ -136,17 +138,22 @@ def import_version(call: Call) -> Reply:
     "/v1/admin/models/<version>/promote",
     "admin",
     query=ExpectedLive,
-    body=PromoteShape,
+    body=PromoteValidationSchema,
     body_is_optional=True,
-    headers=RETRY_HEADER,
+    headers=IDEMPOTENCY_HEADER,
 )
-def promote(call: Call, version: str) -> Switch:
+def promote(call: Call, version: str) -> LiveVersionChange:
     """Make a version live."""
     number = call.installation.cache.number(version_named(version))
-    asked = load(PromoteShape(), call.json(optional=True))
-    retry = call.retry("versions", version, asked)
+    asked = load(PromoteValidationSchema(), call.json(optional=True))
+    idempotency_key = call.idempotency_key("versions", version, asked)
     return promotions.promote(
-        call.installation, call.caller, number, **asked, guard=live_is(**call.query), retry=retry
+        call.installation,
+        call.caller,
+        number,
+        **asked,
+        precondition=live_is(**call.query),
+        idempotency_key=idempotency_key,
     )
 
 
@@ -155,7 +162,7 @@ def allow(call: Call, version: str) -> ListedVersion:
     """Let clients pin a retired version for real decisions."""
     number = call.installation.cache.number(version_named(version))
     promotions.allow(call.installation, call.caller, number, True)
-    return recast(catalog.read(call.installation, number), ListedVersion)
+    return copy_as(catalog.read(call.installation, number), ListedVersion)
 
 
 @routes.on("DELETE", "/v1/admin/models/<version>/allow", "admin", replies={204: None})
@@ -166,14 +173,16 @@ def disallow(call: Call, version: str) -> Reply:
     return Reply(b"", 204)
 
 
-@routes.on("POST", "/v1/admin/rollback", "admin", query=ExpectedLive, headers=RETRY_HEADER)
-def rollback(call: Call) -> Switch:
+@routes.on("POST", "/v1/admin/rollback", "admin", query=ExpectedLive, headers=IDEMPOTENCY_HEADER)
+def rollback(call: Call) -> LiveVersionChange:
     """Go back to the version that was live before this one."""
     # Any other body is ignored, as clients may rely on. Ignoring this one would drop a guard.
     if b'"expect_live"' in b"".join(call.blocks(limits.JSON_BYTES)):
         raise invalid({"expect_live": ["Goes in the query, as ?expect_live=N."]})
-    retry = call.retry("versions")
-    return promotions.rollback(call.installation, call.caller, live_is(**call.query), retry)
+    idempotency_key = call.idempotency_key("versions")
+    return promotions.rollback(
+        call.installation, call.caller, live_is(**call.query), idempotency_key
+    )
 
 
 @routes.on("GET", "/v1/promotions", "read", query=PagedByNumber)

@@ -15,7 +15,8 @@ from service.api import problems, uploads
 from service.api.call import BYTES, JSON, json_reply
 from service.api.routes import ANY_KEY, NO_KEY, Route, Routes, response
 from service.domain.access import roles_with
-from service.domain.checks import Json, Shape
+from service.domain.structs import Json
+from service.domain.validation import ValidationSchema
 
 _PARAMETER = re.compile(r"<(?:(\w+)[^:>]*:)?(\w+)>")
 _PAGE = """<!doctype html>
@@ -93,7 +94,7 @@ def document(groups: Sequence[Routes]) -> Json:
 
     def schema_of(kind: object) -> object:
         """apispec reads marshmallow's shapes itself, and msgspec describes the types."""
-        if isinstance(kind, type) and issubclass(kind, Shape):
+        if isinstance(kind, type) and issubclass(kind, ValidationSchema):
             return kind
         [schema], found = msgspec.json.schema_components([kind], ref_template=_COMPONENT)
         components.update(found)

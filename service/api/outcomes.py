@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
-from service.api.call import CSV, RETRY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
-from service.domain.book.imports import CorrectionShape, ImportResult
+from service.domain.book.imports import CorrectionValidationSchema, ImportResult
 from service.domain.book.outcomes import ListedOutcome, ListedReport
-from service.domain.checks import Id, choice
 from service.domain.jobs import OutcomesJob
-from service.domain.notices import Notice
-from service.domain.structs import recast
+from service.domain.structs import copy_as
+from service.domain.validation import Id, choice
+from service.domain.warnings import WarningMessage
 from service.store.paging import Page
 from service.workflows.book import outcomes
 
@@ -31,7 +31,7 @@ class NewOutcome(Struct, frozen=True):
 
 
 class AddedOutcome(ListedOutcome, frozen=True):
-    warnings: tuple[Notice, ...]
+    warnings: tuple[WarningMessage, ...]
 
 
 class OutcomePage(Struct, frozen=True):
@@ -49,20 +49,25 @@ class OutcomeQuery(PagedByNumber):
     "POST",
     "/v1/outcomes",
     "admin",
-    query=CorrectionShape,
+    query=CorrectionValidationSchema,
     body=NewOutcome | list[NewOutcome],
-    headers=RETRY_HEADER,
+    headers=IDEMPOTENCY_HEADER,
     replies={201: (AddedOutcome, outcomes.AddedOutcomes)},
 )
 def add_outcomes(call: Call) -> Reply:
     """Report how one loan stands, or a list of them: all, or none."""
-    retry = call.retry("outcomes", body := call.json())
+    idempotency_key = call.idempotency_key("outcomes", body := call.json())
     single = not isinstance(body, list)
     added = outcomes.add(
-        call.installation, call.caller, [body] if single else body, single, retry, **call.query
+        call.installation,
+        call.caller,
+        [body] if single else body,
+        single,
+        idempotency_key,
+        **call.query,
     )
     return json_reply(
-        recast(added.items[0], AddedOutcome, warnings=added.warnings) if single else added, 201
+        copy_as(added.items[0], AddedOutcome, warnings=added.warnings) if single else added, 201
     )
 
 

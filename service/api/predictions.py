@@ -5,17 +5,17 @@ from typing import Annotated, TypedDict
 import msgspec
 from msgspec import Meta, Struct
 
-from service.api.call import CSV, RETRY_HEADER, Call, Reply, csv_reply
+from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply
+from service.api.prediction_calls import PredictionCall, PredictionQuery, answer, request_of
 from service.api.queries import PagedById
-from service.api.questions import PredictionQuery, Question, answer, request_of
 from service.api.routes import ANY_KEY, Routes
 from service.domain import limits
 from service.domain.book.synthetic import SAMPLE_APPLICANT
-from service.domain.checks import Flag, Shape, choice, version_number
-from service.domain.deciding.prediction import Prediction, PredictionFilters, RecordedPrediction
-from service.domain.deciding.replay import Replay
-from service.domain.deciding.review_validation import ReviewShape
+from service.domain.decisioning.prediction import Prediction, PredictionFilters, RecordedPrediction
+from service.domain.decisioning.replay import Replay
+from service.domain.decisioning.review_validation import ReviewValidationSchema
 from service.domain.errors import Invalid
+from service.domain.validation import Flag, ValidationSchema, choice, version_number
 from service.store.paging import Page
 from service.workflows.scoring import decisions
 from service.workflows.scoring.reviews import record_review
@@ -38,24 +38,24 @@ class Predictions(Struct, frozen=True):
     predictions: list[Prediction]
 
 
-class SearchQuery(PagedById, decisions.SearchShape):
+class SearchQuery(PagedById, decisions.SearchValidationSchema):
     model_version = version_number()
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
-class ReadQuery(Shape):
+class ReadQuery(ValidationSchema):
     explain = Flag()
 
 
-def read_one(call: Call) -> Question[Prediction]:
+def read_one(call: Call) -> PredictionCall[Prediction]:
     request = request_of(call, [call.json(limits.APPLICANT_BYTES)], single=True)
-    return Question(request, lambda predictions: predictions[0])
+    return PredictionCall(request, lambda predictions: predictions[0])
 
 
-def read_batch(call: Call) -> Question[Predictions]:
+def read_batch(call: Call) -> PredictionCall[Predictions]:
     match body := call.json():
         case {"applicants": list(applicants)} if len(body) == 1:
-            return Question(request_of(call, applicants), Predictions)
+            return PredictionCall(request_of(call, applicants), Predictions)
     detail = 'The body must be {"applicants": [...]}, and nothing else.'
     raise Invalid("invalid_values", detail, {"applicants": [detail]})
 
@@ -66,7 +66,7 @@ def read_batch(call: Call) -> Question[Predictions]:
     "score",
     query=PredictionQuery,
     body=Annotated[Applicant, Meta(examples=[SAMPLE_APPLICANT])],
-    headers=RETRY_HEADER,
+    headers=IDEMPOTENCY_HEADER,
 )
 def predict_one(call: Call) -> Prediction:
     """Decide on one applicant."""
@@ -79,7 +79,7 @@ def predict_one(call: Call) -> Prediction:
     "score",
     query=PredictionQuery,
     body=Annotated[Applicants, Meta(examples=[{"applicants": [SAMPLE_APPLICANT]}])],
-    headers=RETRY_HEADER,
+    headers=IDEMPOTENCY_HEADER,
 )
 def predict_batch(call: Call) -> Predictions:
     """Decide on many applicants, or on none if one is invalid."""
@@ -122,19 +122,32 @@ def replay(call: Call, id: str) -> Replay:
     return decisions.replayed(call.installation, id)
 
 
-@routes.on("POST", "/v1/predictions/<id>/review", "review", body=ReviewShape, headers=RETRY_HEADER)
+@routes.on(
+    "POST",
+    "/v1/predictions/<id>/review",
+    "review",
+    body=ReviewValidationSchema,
+    headers=IDEMPOTENCY_HEADER,
+)
 def review(call: Call, id: str) -> RecordedPrediction:
     """Record an officer's final decision beside the model's."""
     body = call.json()
-    retry = call.retry("reviews", id, body)
-    return _shown(call, record_review(call.installation, call.caller, id, body, retry))
+    idempotency_key = call.idempotency_key("reviews", id, body)
+    return _shown(call, record_review(call.installation, call.caller, id, body, idempotency_key))
 
 
-@routes.on("PUT", "/v1/predictions/<id>/review", "review", body=ReviewShape, headers=RETRY_HEADER)
+@routes.on(
+    "PUT",
+    "/v1/predictions/<id>/review",
+    "review",
+    body=ReviewValidationSchema,
+    headers=IDEMPOTENCY_HEADER,
+)
 def amend_review(call: Call, id: str) -> RecordedPrediction:
     """Correct a review, as its author or an admin. The earlier ones stay in its history."""
     body = call.json()
-    retry = call.retry("reviews", id, body)
+    idempotency_key = call.idempotency_key("reviews", id, body)
     return _shown(
-        call, record_review(call.installation, call.caller, id, body, retry, corrects=True)
+        call,
+        record_review(call.installation, call.caller, id, body, idempotency_key, corrects=True),
     )

@@ -7,9 +7,8 @@ from msgspec import UNSET, Struct, UnsetType, json
 from werkzeug.exceptions import MethodNotAllowed
 
 from service.api.call import JSON, Reply
-from service.domain.checks import Json
-from service.domain.structs import recast
-from service.failures import as_problem
+from service.domain.structs import Json, copy_as
+from service.error_mapping import as_problem
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: (("WWW-Authenticate", "Bearer"),), 503: (("Retry-After", "2"),)}
@@ -54,5 +53,5 @@ def problem_reply(error: Exception, request_id: str, path: str) -> Reply:
     model = _MODEL_READY.fullmatch(path)
     readiness: Json = {"name": model[1]} if model else {}
     readiness |= {"ready": False} if path.endswith("/ready") else {}
-    stated = recast(body, InferenceError, error=detail, **readiness)
+    stated = copy_as(body, InferenceError, error=detail, **readiness)
     return Reply(json.encode(stated), status, JSON, headers)

@@ -3,17 +3,18 @@
 from marshmallow import post_load, validate
 
 from service.domain import ids, limits
-from service.domain.checks import Json, Shape, Text, Whole
+from service.domain.structs import Json
+from service.domain.validation import Text, ValidationSchema, Whole
 
 
-class ExpectedLive(Shape):
+class ExpectedLive(ValidationSchema):
     expect_live = Whole(
         validate=validate.Range(0, 2**31 - 1),
         metadata={"description": "Change nothing unless this version is live. 0 stands for none."},
     )
 
 
-class _Paged(Shape):
+class _Paged(ValidationSchema):
     limit = Whole(load_default=100, validate=validate.Range(1, limits.PAGE_ROWS))
 
     @post_load

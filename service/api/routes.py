@@ -15,9 +15,10 @@ import flask
 import marshmallow
 
 from service.api.call import Call, Reply, as_reply
-from service.domain.checks import Json, Shape, invalid, load
 from service.domain.errors import Malformed, Unauthorized
-from service.store import waits
+from service.domain.structs import Json
+from service.domain.validation import ValidationSchema, invalid, load
+from service.store import timeouts
 from service.workflows.access.keys import authenticate
 
 # A route needs one of these two, or a permission that a role grants.
@@ -34,7 +35,7 @@ class Route:
     path: str
     permission: str
     view: View
-    query: type[Shape] = Shape
+    query: type[ValidationSchema] = ValidationSchema
     # The marshmallow shape that checks a JSON body, its type, the media type of any other body,
     # or a tuple of alternatives.
     body: object = None
@@ -79,7 +80,11 @@ class Routes(flask.Blueprint):
             route = Route(method, path, permission, view, **details)
 
             def guarded(**path_values: Any) -> flask.Response:
-                with waits.in_all(waits.DECISION_SECONDS) if route.is_urgent else nullcontext():
+                with (
+                    timeouts.timeout_budget(timeouts.DECISION_SECONDS)
+                    if route.is_urgent
+                    else nullcontext()
+                ):
                     route.admit(call := _current_call())
                     result = view(call, **path_values)
                 return response(as_reply(result))
@@ -107,7 +112,7 @@ def _current_call() -> Call:
     )
 
 
-def parameters(shape: type[Shape], pairs: list[tuple[str, str]]) -> Json:
+def parameters(shape: type[ValidationSchema], pairs: list[tuple[str, str]]) -> Json:
     """Named texts, as the values that `shape` declares. A misspelt name is refused."""
     schema, given = shape(), Json()
     for name, text in pairs:
@@ -136,7 +141,7 @@ def query_pairs(text: str) -> list[tuple[str, str]]:
         raise Malformed("bad_query", "The query has too many parameters.") from None
 
 
-def _query(shape: type[Shape], text: str) -> Json:
+def _query(shape: type[ValidationSchema], text: str) -> Json:
     return parameters(shape, query_pairs(text))
 
 

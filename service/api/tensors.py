@@ -10,12 +10,13 @@ from msgspec import Struct, json
 from service.api import binary_tensors
 from service.api.binary_tensors import bad_tensor
 from service.domain import limits
-from service.domain.checks import Json, listed, parse_json, shown
-from service.domain.deciding.prediction import Prediction
+from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import TooLarge
 from service.domain.schema.columns import Columns
 from service.domain.schema.fields import Schema
-from service.domain.structs import as_json
+from service.domain.strict_json import parse_json
+from service.domain.structs import Json, as_json
+from service.domain.text import listed, quoted
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
 _DATATYPES = ["BYTES", *binary_tensors.NUMBER_TYPES]
@@ -89,7 +90,7 @@ def read_request(body: bytes, head_length: str | None) -> TensorRequest:
         raise bad_tensor("The request must be an object with a list of inputs.")
     for key, kind in (("id", str), ("parameters", dict), ("outputs", list)):
         if not isinstance(request.get(key), kind | None):
-            raise bad_tensor(f"The request's {key} cannot be {shown(request[key])}.")
+            raise bad_tensor(f"The request's {key} cannot be {quoted(request[key])}.")
     if len(request["inputs"]) > limits.FILE_COLUMNS:
         raise TooLarge("too_large", f"A request holds at most {limits.FILE_COLUMNS:,} inputs.")
     columns = {}
@@ -118,7 +119,7 @@ def _wanted(output: object) -> tuple[str, Json]:
     name = output.get("name") if isinstance(output, dict) else output
     if not isinstance(name, str) or name not in _EVERY_OUTPUT:
         raise bad_tensor(
-            f"There is no output {shown(name)}. The outputs are {listed(_EVERY_OUTPUT)}."
+            f"There is no output {quoted(name)}. The outputs are {listed(_EVERY_OUTPUT)}."
         )
     return name, _parameters_of(output)
 
@@ -127,7 +128,7 @@ def _column(tensor: Any, rest: memoryview) -> tuple[list[Any], memoryview]:
     """An input's values, and the bytes that are left for the inputs after it."""
     if not isinstance(tensor, dict) or not isinstance(tensor.get("name"), str):
         raise bad_tensor("Each input must be an object with a name.")
-    name, shape, data = shown(tensor["name"]), tensor.get("shape"), tensor.get("data")
+    name, shape, data = quoted(tensor["name"]), tensor.get("shape"), tensor.get("data")
     if tensor.get("datatype") not in _DATATYPES:
         raise bad_tensor(f"Input {name} needs a datatype, one of {listed(_DATATYPES)}.")
     if not (isinstance(shape, list) and shape and type(shape[0]) is int and shape[1:] in ([], [1])):

@@ -9,20 +9,22 @@ import msgspec
 from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
-from service.api.call import RETRY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.routes import parameters, query_pairs
 from service.domain import limits
-from service.domain.book.imports import ImportOptions, ImportResult, ImportShape
-from service.domain.checks import Flag, Json, Shape, listed, shown
+from service.domain.book.imports import ImportOptions, ImportResult, ImportValidationSchema
 from service.domain.errors import Malformed, WrongMediaType
 from service.domain.jobs import ImportJob
-from service.files.scratch import scratch_file
-from service.store.idempotency import Retry
-from service.store.waits import Places
+from service.domain.structs import Json
+from service.domain.text import listed, quoted
+from service.domain.validation import Flag, ValidationSchema
+from service.files.temp_file import scratch_file
+from service.store.idempotency_keys import IdempotencyKey
+from service.store.timeouts import TimedSemaphore
 from service.workflows.book.imports import import_file, rejects
 from service.workflows.jobs.queue import queue_file
 
-IMPORT_HEADERS = RETRY_HEADER | {"Prefer": "respond-async makes the import a job."}
+IMPORT_HEADERS = IDEMPOTENCY_HEADER | {"Prefer": "respond-async makes the import a job."}
 FORM = "multipart/form-data"
 FILE_TYPES = (
     "text/csv",
@@ -45,11 +47,11 @@ _OTHER_NAMES = (
     "application/x-www-form-urlencoded",
 )
 # Each takes room on the disk and open files, which decisions need too.
-_UPLOADS = Places(32, "busy", "Too many files are being sent. Try again shortly.")
+_UPLOADS = TimedSemaphore(32, "busy", "Too many files are being sent. Try again shortly.")
 _WAIT_SECONDS = 30
 
 
-class ImportQuery(ImportShape):
+class ImportQuery(ImportValidationSchema):
     rejects = Flag(metadata={"description": "Import nothing, and give the invalid rows as CSV."})
 
 
@@ -59,10 +61,10 @@ class BookImportQuery(ImportQuery):
 
 
 @contextmanager
-def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
+def upload(call: Call, shape: type[ValidationSchema]) -> Iterator[tuple[Path, Json]]:
     """The file in a raw or multipart body, and the options in the query and the form."""
     if call.media_type not in (*FILE_TYPES, FORM, *_OTHER_NAMES):
-        detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {shown(call.media_type)}."
+        detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {quoted(call.media_type)}."
         raise WrongMediaType("wrong_media_type", detail)
     with _UPLOADS.one(_WAIT_SECONDS), scratch_file() as path:
         pairs = query_pairs(call.query_string)
@@ -81,24 +83,30 @@ def upload(call: Call, shape: type[Shape]) -> Iterator[tuple[Path, Json]]:
         yield path, parameters(shape, pairs)
 
 
-def _retry_of_upload(call: Call, path: Path, options: ImportOptions, as_job: bool) -> Retry | None:
+def _retry_of_upload(
+    call: Call, path: Path, options: ImportOptions, as_job: bool
+) -> IdempotencyKey | None:
     """A dry run changes nothing, so it leaves the key for the import that follows it."""
-    if options.dry_run or call.idempotency_key is None:
+    if options.dry_run or call.idempotency_header is None:
         return None
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return call.retry("imports", digest, msgspec.to_builtins(options), as_job)
+    return call.idempotency_key("imports", digest, msgspec.to_builtins(options), as_job)
 
 
-def import_upload(call: Call, shape: type[Shape], kind: type[ImportJob]) -> Reply | ImportResult:
+def import_upload(
+    call: Call, shape: type[ValidationSchema], kind: type[ImportJob]
+) -> Reply | ImportResult:
     installation, caller = call.installation, call.caller
     as_job = "respond-async" in call.headers.get("prefer", "").lower()
     with upload(call, shape) as (path, given):
         options = msgspec.convert(given, ImportOptions)
         if given.get("rejects"):
             return csv_reply([rejects(installation, path, None, options, kind)], "rejects")
-        retry = _retry_of_upload(call, path, options, as_job)
+        idempotency_key = _retry_of_upload(call, path, options, as_job)
         if not as_job:
-            return import_file(installation, caller, path, options, retry=retry, kind=kind)
-        job = queue_file(installation, caller, path, options, retry, kind)
+            return import_file(
+                installation, caller, path, options, idempotency_key=idempotency_key, kind=kind
+            )
+        job = queue_file(installation, caller, path, options, idempotency_key, kind)
     return json_reply(job, 202, f"/v1/jobs/{job.id}")

@@ -8,17 +8,17 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from service.cli import inputs
-from service.cli.inputs import file_argument, given, installation, operator
+from service.cli import parameters
+from service.cli.parameters import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
-from service.domain.book.imports import ImportOptions, ImportShape
-from service.domain.checks import load
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.book.imports import ImportOptions, ImportValidationSchema
+from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.errors import Conflict
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.training.options import VARIANTS, RiskOptions, training_options
+from service.domain.validation import load
 from service.domain.versions.version import NewVersion
-from service.files.faults import describe
+from service.files.cell_errors import describe
 from service.reports import wording
 from service.workflows.book import outcomes, records
 from service.workflows.book.imports import import_file
@@ -31,19 +31,19 @@ _INHERITED = "Default: as the live version."
 
 
 def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: Any) -> None:
-    inputs.check_is_another_file(rejects, file)
+    parameters.check_is_another_file(rejects, file)
     if asked["as_of"]:
-        asked |= load(ImportShape(), {"as_of": asked["as_of"]})
+        asked |= load(ImportValidationSchema(), {"as_of": asked["as_of"]})
     try:
-        with progress_bar("Importing") as watcher:
+        with progress_bar("Importing") as callback:
             result = import_file(
                 installation(),
                 operator(),
                 file,
                 ImportOptions(**asked),
-                watcher,
+                callback,
                 kind=kind,
-                review=lambda checked: inputs.write_rejects(rejects, checked.reader),
+                review=lambda checked: parameters.write_rejects(rejects, checked.reader),
             )
     except Conflict as problem:
         # It asks after the refusal, so that the book is not locked while a person thinks.
@@ -65,7 +65,7 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
     help="Keep stored values in the columns that FILE lacks (default), or replace whole records.",
 )
 @click.option("--yes", is_flag=True, help="Go ahead, even if that erases or doubles records.")
-@inputs.import_options
+@parameters.import_options
 @json_option
 def import_records(file: Path, **options: Any) -> None:
     """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
@@ -79,7 +79,7 @@ def outcomes_group() -> None:
 
 @outcomes_group.command("import")
 @file_argument
-@inputs.import_options
+@parameters.import_options
 @json_option
 def import_outcomes(file: Path, **options: Any) -> None:
     """Import a table with external_id, as_of, and defaulted or days_past_due."""
@@ -95,11 +95,11 @@ _EXPORTS: dict[str, Callable[[Installation], Iterator[str]]] = {
 
 @click.command()
 @click.argument("what", type=click.Choice(list(_EXPORTS)))
-@inputs.output_option
+@parameters.output_option
 def export(what: str, output: Path | None) -> None:
     """Write the historical records, the recorded decisions or the outcomes as CSV."""
     text = _EXPORTS[what](installation())
-    with inputs.destination(output) as file:
+    with parameters.destination(output) as file:
         file.writelines(part.encode() for part in text)
 
 
@@ -133,8 +133,8 @@ def train(**asked: Any) -> None:
             risk[name] = None if risk[name].lower() == nothing else kind(risk[name])
     nested = {"pocket": given(pocket), "risk": risk}
     options, opened = training_options(given(asked) | nested), installation()
-    with progress_bar("Training") as watcher:
-        result = retrain(opened, operator(), options, watcher)
+    with progress_bar("Training") as callback:
+        result = retrain(opened, operator(), options, callback)
     version = catalog.read(opened, result.model_version)
     remark(*warning_lines(result.warnings))
     trained = f"Trained version {version.version} on {version.data.rows:,} records."

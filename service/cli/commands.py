@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from service import __version__
-from service.cli import book, keys, models, oversight, predict, running, schema
+from service.cli import book, keys, models, oversight, predict, schema, serving
 from service.cli.terminal import json_option, printable
 from service.domain.errors import Problem, Unavailable
 
@@ -38,6 +38,6 @@ def creditline() -> None:
     """
 
 
-for module in (running, schema, book, models, predict, oversight, keys):
+for module in (serving, schema, book, models, predict, oversight, keys):
     for command in module.COMMANDS:
         creditline.add_command(command)

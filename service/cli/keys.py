@@ -2,10 +2,10 @@
 
 import click
 
-from service.cli.inputs import installation, operator
+from service.cli.parameters import installation, operator
 from service.cli.terminal import json_option, remark, show
 from service.domain.access import PERMISSIONS
-from service.reports.wording import Table, moment
+from service.reports.wording import Table, date_and_time
 from service.store.paging import Page
 from service.workflows.access import keys
 
@@ -32,7 +32,7 @@ def list_keys() -> None:
     """List the keys, without their secrets."""
     found = keys.list_keys(installation())
     rows = [
-        (key.id, key.name, key.role, moment(key.created_at), moment(key.revoked_at))
+        (key.id, key.name, key.role, date_and_time(key.created_at), date_and_time(key.revoked_at))
         for key in found
     ]
     table = Table("Keys", ("Id", "Name", "Role", "Made", "Revoked"), rows, text_columns=5)

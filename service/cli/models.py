@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from service.cli.book import whether_live
-from service.cli.inputs import (
+from service.cli.parameters import (
     destination,
     encoding_option,
     file_argument,
@@ -18,21 +18,21 @@ from service.cli.inputs import (
 )
 from service.cli.terminal import json_option, json_text, show, warning_lines
 from service.domain import limits
-from service.domain.checks import load
-from service.domain.oversight.cutoffs import EconomicsShape
-from service.domain.structs import recast
-from service.domain.versions.changes import Switch
+from service.domain.oversight.cutoffs import EconomicsValidationSchema
+from service.domain.structs import copy_as
+from service.domain.validation import load
+from service.domain.versions.changes import LiveVersionChange
 from service.domain.versions.version import ListedVersion
 from service.files.formats import read_document
 from service.reports.activity_tables import history_table
 from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.repayment_tables import best_cutoff, cutoff_table
 from service.reports.version_tables import all_tables, version_list
-from service.workflows.guards import live_is
 from service.workflows.installation import Installation
 from service.workflows.oversight.compare import compare
 from service.workflows.oversight.repayment import cutoffs
-from service.workflows.versions import catalog, policy, promotions, transfer
+from service.workflows.preconditions import live_is
+from service.workflows.versions import catalog, import_export, policy, promotions
 
 _expect_live_option = click.option(
     "--expect-live",
@@ -66,7 +66,7 @@ def show_version(version: int | None) -> None:
     show(document, *opening, *all_tables(document))
 
 
-def _show_switch(opened: Installation, result: Switch) -> None:
+def _show_switch(opened: Installation, result: LiveVersionChange) -> None:
     said, changes = f"Version {result.live_version} is live.", []
     if result.previous_version:
         before, after = map(opened.cache.version, (result.previous_version, result.live_version))
@@ -82,9 +82,11 @@ def _show_switch(opened: Installation, result: Switch) -> None:
 @json_option
 def promote(version: int | None, force: bool, keep_policy: bool, expect_live: int | None) -> None:
     """Make a version live."""
-    opened, guard = installation(), live_is(expect_live)
+    opened, precondition = installation(), live_is(expect_live)
     number = opened.cache.number(version)
-    _show_switch(opened, promotions.promote(opened, operator(), number, force, keep_policy, guard))
+    _show_switch(
+        opened, promotions.promote(opened, operator(), number, force, keep_policy, precondition)
+    )
 
 
 @models_group.command()
@@ -105,7 +107,7 @@ def allow(version: int | None, undo: bool) -> None:
     opened = installation()
     promotions.allow(opened, operator(), number := opened.cache.number(version), not undo)
     said = f"Clients may {'no longer ' * undo}pin version {number} while it is retired."
-    show(recast(catalog.read(opened, number), ListedVersion), said)
+    show(copy_as(catalog.read(opened, number), ListedVersion), said)
 
 
 @models_group.command()
@@ -136,7 +138,7 @@ def compare_versions(a: int | None, b: int | None) -> None:
 @json_option
 def show_cutoffs(version: int | None, **economics: Any) -> None:
     """Show what each threshold on the risk of default would have kept and earned."""
-    found = cutoffs(installation(), version, **load(EconomicsShape(), given(economics)))
+    found = cutoffs(installation(), version, **load(EconomicsValidationSchema(), given(economics)))
     show(found, cutoff_table(found), best_cutoff(found))
 
 
@@ -148,9 +150,9 @@ def show_cutoffs(version: int | None, **economics: Any) -> None:
 def export(version: int | None, form: str, output: Path | None) -> None:
     """Write a version as a file for `models import`, or its signals as SQL."""
     if form == "sql":
-        content = transfer.export_sql(installation(), version).encode()
+        content = import_export.export_sql(installation(), version).encode()
     else:
-        content = json_text(transfer.export_json(installation(), version))
+        content = json_text(import_export.export_json(installation(), version))
     with destination(output) as file:
         file.write(content)
 
@@ -161,7 +163,7 @@ def export(version: int | None, form: str, output: Path | None) -> None:
 @json_option
 def import_version(file: Path, encoding: str | None) -> None:
     """Add a version that another installation exported."""
-    result = transfer.import_version(installation(), operator(), read_document(file, encoding))
+    result = import_export.import_version(installation(), operator(), read_document(file, encoding))
     show(result, f"Imported as version {result.model_version}.", whether_live(result))
 
 

@@ -6,15 +6,15 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from service.cli.inputs import destination, given, installation, operator, output_option
+from service.cli.parameters import destination, given, installation, operator, output_option
 from service.cli.terminal import json_option, show, warning_lines
-from service.domain.checks import load
 from service.domain.errors import Conflict
+from service.domain.validation import load
 from service.reports.activity_tables import audit_table, monitoring_tables
 from service.reports.repayment_tables import backtest_tables
 from service.workflows.oversight import erase, monitoring
 from service.workflows.oversight.audit import audit_log
-from service.workflows.oversight.repayment import BacktestShape, read_backtest
+from service.workflows.oversight.repayment import BacktestValidationSchema, read_backtest
 from service.workflows.oversight.report import oversight_report
 from service.workflows.scoring import decisions
 
@@ -43,7 +43,9 @@ def write_report(output: Path | None, **period: Any) -> None:
     """Write the oversight report for a period, as one HTML page."""
     from service.reports.oversight_page import oversight_page
 
-    found = oversight_report(installation(), **load(monitoring.PeriodShape(), given(period)))
+    found = oversight_report(
+        installation(), **load(monitoring.PeriodValidationSchema(), given(period))
+    )
     with destination(output) as file:
         file.write(oversight_page(found).encode())
 
@@ -55,7 +57,9 @@ def write_report(output: Path | None, **period: Any) -> None:
 @json_option
 def monitor(**window: Any) -> None:
     """Show drift, decision rates and rates by group."""
-    report = monitoring.monitor(installation(), **load(monitoring.WindowShape(), given(window)))
+    report = monitoring.monitor(
+        installation(), **load(monitoring.WindowValidationSchema(), given(window))
+    )
     show(report, *warning_lines(report.alarms), *monitoring_tables(report))
 
 
@@ -69,7 +73,7 @@ def monitor(**window: Any) -> None:
 @json_option
 def backtest(**asked: Any) -> None:
     """Show predicted against observed default, by version, grade and month of decision."""
-    found = read_backtest(installation(), **load(BacktestShape(), given(asked)))
+    found = read_backtest(installation(), **load(BacktestValidationSchema(), given(asked)))
     show(found, *warning_lines(found.alarms), *backtest_tables(found))
 
 

@@ -10,11 +10,11 @@ import click
 import msgspec
 import orjson
 
-from service.cli import inputs
-from service.cli.inputs import installation, operator
+from service.cli import parameters
+from service.cli.parameters import installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, wants_json
 from service.domain.book.imports import ReadOptions
-from service.domain.deciding.prediction import Prediction
+from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Invalid
 from service.files.reader import Rows
 from service.files.writer import (
@@ -35,13 +35,13 @@ _ADDED = (*ANSWER_COLUMNS, "id")
 
 
 @click.command()
-@inputs.file_argument
+@parameters.file_argument
 @click.option("--version", type=click.IntRange(1), help="Default: the live version.")
-@inputs.output_option
+@parameters.output_option
 @click.option("--no-record", is_flag=True, help="A what-if: keep no record of the decisions.")
 @click.option("--explain", is_flag=True, help="Add contributions, and what would turn a decline.")
-@inputs.rejects_option
-@inputs.reading_options
+@parameters.rejects_option
+@parameters.reading_options
 @json_option
 def predict(
     file: Path,
@@ -57,7 +57,7 @@ def predict(
     if suffix in (".xlsx", ".xls"):
         raise Invalid("bad_output", "The output is CSV or JSON. Name it .csv, which Excel opens.")
     for written in (output, rejects):
-        inputs.check_is_another_file(written, file)
+        parameters.check_is_another_file(written, file)
     opened = installation()
     scored = ScoredFile(
         opened,
@@ -65,7 +65,7 @@ def predict(
         ReadOptions(**options),
         version,
         not no_record,
-        partial(inputs.write_rejects, rejects),
+        partial(parameters.write_rejects, rejects),
     )
     remark(*scored.notes)
     if scored.is_trial:
@@ -76,8 +76,8 @@ def predict(
     source = scored.table.format
     form = "json" if wants_json() else _BY_SUFFIX.get(suffix, source)
     headers = [f"input_{h}" if h in (*_ADDED, "created_at") else h for h in scored.table.headers]
-    with inputs.destination(output) as sink, progress_bar("Scoring") as watcher:
-        decided = scored.decide(operator(), watcher, explain)
+    with parameters.destination(output) as sink, progress_bar("Scoring") as callback:
+        decided = scored.decide(operator(), callback, explain)
         if form in ("csv", "xlsx"):
             sink.writelines(csv_lines(page).encode() for page in _table(headers, decided))
         elif form == "jsonl" or source == "object":

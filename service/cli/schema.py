@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from service.cli import inputs
-from service.cli.inputs import file_argument, installation, operator
+from service.cli import parameters
+from service.cli.parameters import file_argument, installation, operator
 from service.cli.terminal import json_option, remark, show
 from service.domain.book.imports import ProposalOptions
 from service.domain.errors import Problem, Unavailable
@@ -32,7 +32,7 @@ def show_schema() -> None:
 
 @schema_group.command("set")
 @file_argument
-@inputs.encoding_option
+@parameters.encoding_option
 @json_option
 def set_schema(file: Path, encoding: str | None) -> None:
     """Replace the schema with the JSON in FILE."""
@@ -68,7 +68,7 @@ _YES_VALUES = "COLUMN[=VALUE,...]"
 @click.option("--skip", multiple=True, metavar="COLUMN", help="Leave this column out.")
 @click.option("--currency", metavar="CODE", help="Default: as the cells show, else USD.")
 @click.option("--fresh", is_flag=True, help="Do not build on the stored book's schema.")
-@inputs.format_options
+@parameters.format_options
 @json_option
 def infer(file: Path, apply: bool, **options: Any) -> None:
     """Propose a schema for the table in FILE. With a book stored, extend that book's."""

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import click
 import msgspec
 
-from service.domain.notices import Notice
+from service.domain.warnings import WarningMessage
 from service.reports.wording import Table
-from service.workflows.watcher import UNWATCHED, Watcher
+from service.workflows.progress import NO_CALLBACK, ProgressCallback
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 # In a pipe, no line is folded.
@@ -48,7 +48,7 @@ def json_text(result: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(result)) + b"\n"
 
 
-def warning_lines(warnings: Iterable[Notice]) -> list[str]:
+def warning_lines(warnings: Iterable[WarningMessage]) -> list[str]:
     return [f"Warning ({warning.code}): {warning.detail}" for warning in warnings]
 
 
@@ -92,9 +92,9 @@ def _print_table(table: Table) -> None:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Watcher]:
+def progress_bar(title: str) -> Iterator[ProgressCallback]:
     if not sys.stderr.isatty():
-        yield UNWATCHED
+        yield NO_CALLBACK
         return
     import rich.console
     import rich.progress
@@ -102,4 +102,4 @@ def progress_bar(title: str) -> Iterator[Watcher]:
     console = rich.console.Console(stderr=True)
     with rich.progress.Progress(console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=1)
-        yield Watcher(lambda share: bar.update(task, completed=share))
+        yield ProgressCallback(lambda share: bar.update(task, completed=share))

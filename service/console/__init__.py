@@ -15,9 +15,9 @@ from service.console import (
     repayment,
     reviews,
     sign_in,
-    trial,
     uploads,
     versions,
+    what_if,
 )
 from service.console.pages import error_page, secured, signed_in
 from service.console.words import reworded
@@ -28,7 +28,7 @@ from service.reports.standalone import STYLES, TEMPLATES
 _SECTIONS = (
     sign_in,
     overview,
-    trial,
+    what_if,
     data,
     uploads,
     versions,
@@ -54,7 +54,7 @@ def install(app: flask.Flask) -> None:
     app.jinja_env.trim_blocks = True
     for show in (
         wording.money,
-        wording.moment,
+        wording.date_and_time,
         wording.percent,
         wording.period,
         wording.rate,

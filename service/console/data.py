@@ -8,13 +8,13 @@ from msgspec.structs import asdict
 
 from service.console.field_table import FieldTable
 from service.console.pages import (
-    Page,
+    PageResponse,
     go,
+    idempotency_key,
     installation,
     needs,
     refusals,
     render,
-    retry,
     the_form,
     unchanged,
 )
@@ -25,9 +25,9 @@ from service.domain.training.options import RiskOptions, training_options
 from service.reports import wording
 from service.reports.book_tables import schema_changes, schema_table
 from service.workflows.book import outcomes, records, schema
-from service.workflows.guards import SCHEMA
 from service.workflows.jobs import queue
 from service.workflows.oversight.erase import Erasure, erase
+from service.workflows.preconditions import SCHEMA
 from service.workflows.versions import catalog
 
 pages = flask.Blueprint("data", __name__)
@@ -35,11 +35,11 @@ pages = flask.Blueprint("data", __name__)
 
 @pages.get("/data")
 @needs("read")
-def book() -> Page:
+def book() -> PageResponse:
     return _book_page()
 
 
-def _book_page(erased: Erasure | None = None) -> Page:
+def _book_page(erased: Erasure | None = None) -> PageResponse:
     opened = installation()
     risk = live.options.risk if (live := catalog.live(opened)) else RiskOptions()
     the_form().suggest({"holdout": training_options({}).holdout})
@@ -57,12 +57,12 @@ def _book_page(erased: Erasure | None = None) -> Page:
 
 def save_schema(current: Schema, chosen: Schema) -> None:
     if chosen.document != current.document:
-        schema.change(installation(), g.caller, chosen, unchanged(SCHEMA), retry())
+        schema.change(installation(), g.caller, chosen, unchanged(SCHEMA), idempotency_key())
 
 
 @pages.route("/data/fields", methods=["GET", "POST"])
 @needs("admin")
-def fields() -> Page:
+def fields() -> PageResponse:
     opened, form = installation(), the_form()
     current = schema.current(opened)
     table = FieldTable(form, current, bool(schema.of_stored_book(opened)))
@@ -82,7 +82,7 @@ def fields() -> Page:
 
 @pages.post("/data/confirm")
 @needs("admin")
-def confirm() -> Page:
+def confirm() -> PageResponse:
     # Only the fields that the person saw, since a colleague may have added others.
     if names := the_form().text("fields").split():
         schema.confirm(installation(), g.caller, names)
@@ -91,7 +91,7 @@ def confirm() -> Page:
 
 @pages.post("/data/retrain")
 @needs("admin")
-def retrain() -> Page:
+def retrain() -> PageResponse:
     with refusals() as form:
         body = form.texts("split", "note") | form.ticks("promote")
         body |= form.numbers("holdout", shares=True)
@@ -100,17 +100,19 @@ def retrain() -> Page:
         body["risk"] |= form.numbers("months", "days_past_due", under="risk.")
         body["risk"] |= form.numbers("base_rate", under="risk.", shares=True)
         form.check()
-        queued = queue.queue_retrain(installation(), g.caller, training_options(body), retry())
+        queued = queue.queue_retrain(
+            installation(), g.caller, training_options(body), idempotency_key()
+        )
         return go("data.job", job_id=queued.id)
     return _book_page()
 
 
 @pages.post("/data/erase")
 @needs("admin")
-def erase_applicant() -> Page:
+def erase_applicant() -> PageResponse:
     with refusals() as form:
         asked = form.texts("external_id", "subject_id", "prediction_id") | form.ticks("force")
-        erased = erase(installation(), g.caller, asked, retry())
+        erased = erase(installation(), g.caller, asked, idempotency_key())
         if erased.records or erased.predictions:
             form.replace(tuple(asked), {})
         return _book_page(erased)
@@ -119,7 +121,7 @@ def erase_applicant() -> Page:
 
 @pages.post("/jobs/<job_id>/cancel")
 @needs("admin")
-def cancel(job_id: str) -> Page:
+def cancel(job_id: str) -> PageResponse:
     # If it has ended meanwhile, its page says how.
     with suppress(Conflict):
         queue.cancel(installation(), g.caller, job_id)
@@ -128,7 +130,7 @@ def cancel(job_id: str) -> Page:
 
 @pages.get("/jobs/<job_id>")
 @needs("read")
-def job(job_id: str) -> Page:
+def job(job_id: str) -> PageResponse:
     found, summary = queue.as_seen_by(g.caller, queue.read(installation(), job_id)), []
     if found.model_version:
         summary = wording.headline(catalog.read(installation(), found.model_version))

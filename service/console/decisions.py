@@ -7,7 +7,7 @@ from flask import g
 from service.console.forms import Form
 from service.console.pages import (
     ON_A_PAGE,
-    Page,
+    PageResponse,
     download,
     installation,
     needs,
@@ -16,8 +16,9 @@ from service.console.pages import (
     the_form,
 )
 from service.console.reviews import just_settled
-from service.domain.checks import Id, Json, Number, load
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.prediction import PredictionFilters
+from service.domain.structs import Json
+from service.domain.validation import Id, Number, load
 from service.workflows.book import schema
 from service.workflows.scoring import decisions
 
@@ -27,7 +28,7 @@ _TEXTS = ("id_begins", "external_id", "subject_id", "decision", "final_decision"
 _NUMBERS = ("version", "min_line", "max_line")
 
 
-class _SearchShape(decisions.SearchShape):
+class _SearchValidationSchema(decisions.SearchValidationSchema):
     id_begins = Id()
     min_line = Number()
     max_line = Number()
@@ -38,12 +39,12 @@ def _asked(form: Form) -> Json:
     given = form.texts(*_TEXTS, "cursor") | form.numbers(*_NUMBERS) | form.ticks("awaiting_review")
     given |= form.period()
     form.check()
-    return load(_SearchShape(), given)
+    return load(_SearchValidationSchema(), given)
 
 
 @pages.get("/decisions")
 @needs("read")
-def search() -> Page:
+def search() -> PageResponse:
     with refusals() as form:
         asked = _asked(form)
         wanted = msgspec.convert(asked, PredictionFilters)
@@ -54,7 +55,7 @@ def search() -> Page:
 
 @pages.get("/decisions.csv")
 @needs("read")
-def export() -> Page:
+def export() -> PageResponse:
     wanted = msgspec.convert(_asked(the_form()), PredictionFilters)
     text = decisions.export(installation(), g.caller, wanted)
     return flask.Response(text, headers=download("decisions.csv"), mimetype="text/csv")
@@ -62,9 +63,9 @@ def export() -> Page:
 
 @pages.get("/referrals")
 @needs("read")
-def queue() -> Page:
+def queue() -> PageResponse:
     opened = installation()
-    cursor = load(decisions.SearchShape(), the_form().texts("cursor")).get("cursor")
+    cursor = load(decisions.SearchValidationSchema(), the_form().texts("cursor")).get("cursor")
     return render(
         "referrals.html",
         page=decisions.waiting(opened, ON_A_PAGE, cursor),

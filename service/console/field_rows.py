@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from service.console.typed import as_text
-from service.domain.checks import Json, shown
+from service.console.input_values import as_text
 from service.domain.schema.document import FieldSpec
 from service.domain.schema.fields import COLUMN_NAMES, Schema
 from service.domain.schema.vocabulary import as_name
-from service.domain.structs import as_json
+from service.domain.structs import Json, as_json
+from service.domain.text import quoted
 from service.files.cells import BadCell
 from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, match_headers, squashed
 
@@ -22,7 +22,7 @@ FIELD_CELLS = tuple(key for key in FieldSpec.__struct_fields__ if key not in COM
 _NEEDS_QUOTES = re.compile(r'\A\Z|\A[\s"]|\s\Z|[=\r\n]')
 
 
-class Row(NamedTuple):
+class FieldRow(NamedTuple):
     # None for a field that no column is known for.
     header: str | None
     is_in_file: bool
@@ -33,18 +33,18 @@ class Row(NamedTuple):
     columns: Json
 
 
-def rows_of(schema: Schema, headers: Sequence[str]) -> list[Row]:
+def rows_of(schema: Schema, headers: Sequence[str]) -> list[FieldRow]:
     """The file's columns come first, and an empty row last."""
     document = as_json(schema.document)
     specs, unused = dict(document["fields"]), dict(document.get("columns", {}))
 
-    def row(header: str, meaning: Any, columns: Json, is_in_file: bool) -> Row:
+    def row(header: str, meaning: Any, columns: Json, is_in_file: bool) -> FieldRow:
         name = meaning["field"] if isinstance(meaning, dict) else meaning
         spec = specs.pop(name, {})
         cells = _cells(_role(name, bool(spec)), spec)
         cells["name"] = name if cells["role"] in ("field", "alias") else as_name(header)
         cells["map"] = map_text(meaning["values"]) if isinstance(meaning, dict) else ""
-        return Row(header, is_in_file, cells, spec, columns)
+        return FieldRow(header, is_in_file, cells, spec, columns)
 
     rows = []
     for header in dict.fromkeys(headers):
@@ -56,8 +56,8 @@ def rows_of(schema: Schema, headers: Sequence[str]) -> list[Row]:
     rows += [row(key, x, {key: x}, is_in_file=False) for key, x in unused.items()]
     for name, spec in (specs | document.get("derived", {})).items():
         role = next((key for key in DERIVED if key in spec), "field")
-        rows.append(Row(None, False, _cells(role, spec) | {"name": name}, spec, {}))
-    return [*rows, Row(None, False, _cells("", {}), {}, {})]
+        rows.append(FieldRow(None, False, _cells(role, spec) | {"name": name}, spec, {}))
+    return [*rows, FieldRow(None, False, _cells("", {}), {}, {})]
 
 
 def _entry_for(header: str, columns: Json, headers: Sequence[str]) -> str | None:
@@ -120,4 +120,4 @@ def map_entries(text: str) -> Iterator[tuple[str, str]]:
             [(cell, value)] = re.findall(r'\A\s*("(?:[^"\\]|\\.)*"\s*|[^="][^=]*)=(.*)', line)
             yield side(cell.strip()), side(value.strip())
         except ValueError:
-            raise BadCell(f"Write each line as cell = value, not {shown(line)}.") from None
+            raise BadCell(f"Write each line as cell = value, not {quoted(line)}.") from None

@@ -8,16 +8,25 @@ from typing import Any
 import msgspec
 from msgspec import Struct, json
 
-from service.console.field_rows import COMMON_CELLS, DERIVED, FIELD_CELLS, Row, map_entries, rows_of
+from service.console.field_rows import (
+    COMMON_CELLS,
+    DERIVED,
+    FIELD_CELLS,
+    FieldRow,
+    map_entries,
+    rows_of,
+)
 from service.console.forms import Form
-from service.console.rebasing import conflicts, rebased
-from service.console.typed import as_text, read_list, read_number, read_value
-from service.domain.checks import Json, parse_json, paths_of, shown
+from service.console.input_values import as_text, read_list, read_number, read_value
+from service.console.three_way_merge import conflicts, rebased
 from service.domain.errors import Invalid, Malformed, Problem
 from service.domain.schema.document import FieldSpec, SchemaDocument
 from service.domain.schema.fields import Field, Schema
 from service.domain.schema.validation import parse_schema
-from service.domain.structs import as_json
+from service.domain.strict_json import parse_json
+from service.domain.structs import Json, as_json
+from service.domain.text import quoted
+from service.domain.validation import paths_of
 from service.files.cells import BadCell
 from service.files.headers import squashed
 from service.files.proposal.propose import Proposal
@@ -124,18 +133,18 @@ class FieldTable:
                 schema = parse_schema(document)
             except Invalid as problem:
                 for path, message in paths_of(problem.errors):
-                    self._form.fault(self._control_for(".".join(path), message), message)
+                    self._form.error(self._control_for(".".join(path), message), message)
                 raise Invalid("invalid_schema", "") from None
         self.show(schema.document)
         return schema
 
-    def _complete(self, at: str, row: Row, values_under: Callable[[str], list[str]]) -> None:
+    def _complete(self, at: str, row: FieldRow, values_under: Callable[[str], list[str]]) -> None:
         form, name = self._form, row.cells["name"]
         if form.text(f"{at}role") != "field":
             return
         if row.spec and name in self._in_use and form.text(f"{at}name") != name:
             detail = "Stored values would not follow a new name. Keep it, and change the label."
-            form.fault(f"{at}name", detail)
+            form.error(f"{at}name", detail)
         is_bare = form.text(f"{at}type") == "category" and not form.texts("values", "map", under=at)
         if is_bare and row.is_in_file and row.header:
             form.entered[f"{at}values"] = as_text(values_under(row.header))
@@ -149,9 +158,9 @@ class FieldTable:
             sent = self._form.texts("name", "role", "header", under=f"row.{index}.")
             if path == "columns":
                 headers = [*row.columns, row.header, sent.get("header", sent.get("name"))]
-                if any(message.startswith(f"{shown(header)}:") for header in headers):
+                if any(message.startswith(f"{quoted(header)}:") for header in headers):
                     return f"row.{index}.map"
-                if sent.get("role") == "alias" and message.startswith(shown(sent.get("name"))):
+                if sent.get("role") == "alias" and message.startswith(quoted(sent.get("name"))):
                     return f"row.{index}.name"
             elif sent.get("name") == name and sent.get("role") in ("field", *DERIVED):
                 return f"row.{index}.{'operands' if key in DERIVED else key}"
@@ -161,7 +170,7 @@ class FieldTable:
 class _Reading:
     """Only the cells that a person changed are read, so the rest stays exactly as it was."""
 
-    def __init__(self, form: Form, rows: list[Row], before: Json) -> None:
+    def __init__(self, form: Form, rows: list[FieldRow], before: Json) -> None:
         self._form, self._before = form, before
         self._rows = {f"row.{index}.": row for index, row in enumerate(rows)}
         form.currency = before.get("currency", "USD")
@@ -178,13 +187,13 @@ class _Reading:
         for at in self._rows:
             role, name = form.text(f"{at}role"), form.text(f"{at}name")
             if role in ("field", "alias", *DERIVED) and not name:
-                form.fault(f"{at}name", "Fill this in.")
+                form.error(f"{at}name", "Fill this in.")
             elif not role and self._is_changed(at, "header"):
-                form.fault(f"{at}role", "Choose a role for this header.")
+                form.error(f"{at}role", "Choose a role for this header.")
             elif role in ("field", *DERIVED):
                 if name in sections["fields"] or name in sections["derived"]:
                     advice = "To read this column into that field, choose “Another row's field”."
-                    form.fault(f"{at}name", f"Another row has this name. {advice}")
+                    form.error(f"{at}name", f"Another row has this name. {advice}")
                 sections["fields" if role == "field" else "derived"][name] = self._spec(at, role)
         for at in self._rows:
             sections["columns"] |= self._columns(at, sections["fields"])
@@ -257,16 +266,16 @@ class _Reading:
         ):
             return {}
         if row.header is None and not header and role != "field":
-            form.fault(f"{at}header", "Give the header of the column that this is about.")
+            form.error(f"{at}header", "Give the header of the column that this is about.")
         return dict.fromkeys(row.columns or [header or name], meaning)
 
     def _value_map(self, target: Field, text: str) -> Json:
         values = {}
         for cell, value in map_entries(text):
             if cell in values:
-                raise BadCell(f"{shown(cell)} has two lines.")
+                raise BadCell(f"{quoted(cell)} has two lines.")
             try:
                 values[cell] = read_value(value, target, self._form.currency) if value else None
-            except BadCell as fault:
-                raise BadCell(f"What {shown(cell)} becomes: {fault}") from None
+            except BadCell as error:
+                raise BadCell(f"What {quoted(cell)} becomes: {error}") from None
         return values

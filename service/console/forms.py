@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from marshmallow import ValidationError
 
-from service.console.typed import as_text, read_number, read_share, read_value
+from service.console.input_values import as_text, read_number, read_share, read_value
 from service.console.words import reworded, with_labels
-from service.domain.checks import Json, Moment, paths_of
 from service.domain.errors import Invalid, Problem
 from service.domain.schema.fields import Field, Schema
+from service.domain.structs import Json
+from service.domain.validation import Timestamp, paths_of
 from service.files.cells import BadCell
 
 Value = TypeVar("Value")
@@ -20,14 +21,14 @@ Value = TypeVar("Value")
 
 class Control(NamedTuple):
     value: str
-    fault: str
+    error: str
     # The value that was understood, where that is not plainly what was typed.
     reading: str
     # The first one with a fault takes the focus, which also scrolls it into view.
     has_focus: bool
 
 
-class ListedFault(NamedTuple):
+class ListedError(NamedTuple):
     # None for a fault that belongs to no control on the page.
     control: str | None
     text: str
@@ -39,9 +40,9 @@ class Form:
     def __init__(self, entered: Mapping[str, str]) -> None:
         self.entered = dict(entered)
         self.problem: Problem | None = None
-        self._faults: dict[str, list[str]] = {}
+        self._errors: dict[str, list[str]] = {}
         self._readings: dict[str, str] = {}
-        self._placed: list[ListedFault] = []
+        self._placed: list[ListedError] = []
         self._labels: dict[str, str] = {}
         self._groups: dict[str, str] = {}
         self.currency = "USD"
@@ -75,8 +76,8 @@ class Form:
         """None if it is blank or has a fault, so `check` before acting on it."""
         try:
             return reader(text) if (text := self.text(name)) else None
-        except BadCell as fault:
-            self.fault(name, str(fault))
+        except BadCell as error:
+            self.error(name, str(error))
             return None
 
     def numbers(
@@ -97,9 +98,9 @@ class Form:
         """`since` and `until`. The page's shape refuses what is no date."""
         ends = self.texts("since", "until")
         with suppress(KeyError, ValidationError):
-            since, until = (str(Moment().deserialize(ends[x])) for x in ("since", "until"))
+            since, until = (str(Timestamp().deserialize(ends[x])) for x in ("since", "until"))
             if since >= until:
-                self.fault("until", "Must be later than the first day, or nothing can match.")
+                self.error("until", "Must be later than the first day, or nothing can match.")
         return ends
 
     def value(self, name: str, field: Field) -> Any:
@@ -143,11 +144,11 @@ class Form:
         count = len({name.partition(".")[0] for name in own})
         return [f"{path}.{index}" for index in range(max(count + 1, least))]
 
-    def fault(self, name: str, message: str) -> None:
-        self._faults.setdefault(name, []).append(message)
+    def error(self, name: str, message: str) -> None:
+        self._errors.setdefault(name, []).append(message)
 
     def check(self) -> None:
-        if self._faults:
+        if self._errors:
             raise Invalid("invalid_form", "")
 
     def refuse(self, problem: Problem) -> None:
@@ -155,7 +156,7 @@ class Form:
         # The errors of a file are keyed by its columns, and not by what was entered.
         if problem.code.startswith("invalid_") and problem.code != "invalid_rows":
             for path, message in paths_of(problem.errors):
-                self.fault(".".join(path), message)
+                self.error(".".join(path), message)
 
     @property
     def is_stale(self) -> bool:
@@ -168,21 +169,21 @@ class Form:
 
     def control(self, name: str, label: str, with_parts: bool = True) -> Control:
         """A template calls this as it draws the control, which then owns its faults."""
-        own = [x for x in self._faults if x == name or (with_parts and x.startswith(f"{name}."))]
-        fault = self._worded([message for key in own for message in self._faults.pop(key)])
-        if fault:
+        own = [x for x in self._errors if x == name or (with_parts and x.startswith(f"{name}."))]
+        error = self._worded([message for key in own for message in self._errors.pop(key)])
+        if error:
             groups = [title for x, title in self._groups.items() if name.startswith(f"{x}.")]
-            self._placed.append(ListedFault(name, f"{', '.join([*groups[-1:], label])}: {fault}"))
+            self._placed.append(ListedError(name, f"{', '.join([*groups[-1:], label])}: {error}"))
         if not with_parts:
             self._groups[name] = label
-        has_focus = bool(fault) and len(self._placed) == 1
-        return Control(self.entered.get(name, ""), fault, self._readings.get(name, ""), has_focus)
+        has_focus = bool(error) and len(self._placed) == 1
+        return Control(self.entered.get(name, ""), error, self._readings.get(name, ""), has_focus)
 
-    def summary(self) -> list[ListedFault]:
+    def summary(self) -> list[ListedError]:
         """Call it once the controls are drawn."""
         strays = [
-            ListedFault(None, self._worded([f"{name}: {x}" if name else x for x in messages]))
-            for name, messages in self._faults.items()
+            ListedError(None, self._worded([f"{name}: {x}" if name else x for x in messages]))
+            for name, messages in self._errors.items()
         ]
         return [*self._placed, *strays]
 

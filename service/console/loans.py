@@ -8,17 +8,18 @@ from flask import g
 from service.console.forms import Form
 from service.console.pages import (
     ON_A_PAGE,
-    Page,
+    PageResponse,
     go,
+    idempotency_key,
     installation,
     needs,
     refusals,
     render,
-    retry,
     the_form,
 )
 from service.domain import limits
-from service.domain.checks import Id, Json, Shape, Whole, load
+from service.domain.structs import Json
+from service.domain.validation import Id, ValidationSchema, Whole, load
 from service.reports import wording
 from service.workflows.book import outcomes
 
@@ -27,7 +28,7 @@ pages = flask.Blueprint("loans", __name__)
 _LOAN = f"/loans/<int(max={limits.NUMBER}):outcome_id>"
 
 
-class _SearchShape(Shape):
+class _SearchValidationSchema(ValidationSchema):
     external_id = Id()
     cursor = Whole()
 
@@ -39,7 +40,7 @@ def shown_history(loan: int | str) -> Json:
     headers = ("As of", "Defaulted", "Days past due")
     return {
         "reports": wording.Table("Performance reports", headers, rows, text_columns=2),
-        "stamp": the_form().kept("stamp", outcomes.stamp_of(reports)),
+        "stamp": the_form().kept("stamp", outcomes.fingerprint_of(reports)),
     }
 
 
@@ -48,13 +49,19 @@ def record(
 ) -> outcomes.AddedOutcomes:
     stated = form.texts("as_of") | form.numbers("days_past_due")
     if not (form.text("defaulted") or form.text("days_past_due")):
-        form.fault("defaulted", "Choose one, or give the days past due.")
+        form.error("defaulted", "Choose one, or give the days past due.")
     form.check()
     stated |= {"external_id": external_id} if external_id else {"prediction_id": prediction_id}
     stated["defaulted"] = {"yes": True, "no": False}.get(form.text("defaulted"))
-    guard = outcomes.reports_are(loan, form.text("stamp"))
+    precondition = outcomes.reports_are(loan, form.text("stamp"))
     added = outcomes.add(
-        installation(), g.caller, [stated], True, retry(), guard, **form.ticks("correct")
+        installation(),
+        g.caller,
+        [stated],
+        True,
+        idempotency_key(),
+        precondition,
+        **form.ticks("correct"),
     )
     # A page that follows has an empty form, and knows of this report.
     form.entered.clear()
@@ -63,10 +70,10 @@ def record(
 
 @pages.get("/loans")
 @needs("read")
-def search() -> Page:
+def search() -> PageResponse:
     with refusals() as form:
         filters = form.texts("external_id")
-        asked = load(_SearchShape(), filters | form.numbers("cursor"))
+        asked = load(_SearchValidationSchema(), filters | form.numbers("cursor"))
         page, _ = outcomes.page(
             installation(), ON_A_PAGE, asked.get("cursor"), asked.get("external_id")
         )
@@ -86,18 +93,18 @@ def search() -> Page:
 
 @pages.get(_LOAN)
 @needs("read")
-def one(outcome_id: int) -> Page:
+def one(outcome_id: int) -> PageResponse:
     return _loan_page(outcome_id)
 
 
-def _loan_page(outcome_id: int, remarks: Sequence[str] = ()) -> Page:
+def _loan_page(outcome_id: int, remarks: Sequence[str] = ()) -> PageResponse:
     loan = outcomes.read(installation(), outcome_id)
     return render("loan.html", loan=loan, remarks=remarks, history=shown_history(outcome_id))
 
 
 @pages.post(f"{_LOAN}/reports")
 @needs("admin")
-def report(outcome_id: int) -> Page:
+def report(outcome_id: int) -> PageResponse:
     remarks: Sequence[str] = ()
     loan = outcomes.read(installation(), outcome_id)
     with refusals() as form:
@@ -108,12 +115,12 @@ def report(outcome_id: int) -> Page:
 
 @pages.post(f"{_LOAN}/delete")
 @needs("admin")
-def delete(outcome_id: int) -> Page:
+def delete(outcome_id: int) -> PageResponse:
     with refusals() as form:
         if not form.text("sure"):
-            form.fault("sure", "Tick this to delete the outcome.")
+            form.error("sure", "Tick this to delete the outcome.")
         form.check()
-        guard = outcomes.reports_are(outcome_id, form.text("stamp"))
-        outcomes.delete(installation(), g.caller, outcome_id, guard, retry())
+        precondition = outcomes.reports_are(outcome_id, form.text("stamp"))
+        outcomes.delete(installation(), g.caller, outcome_id, precondition, idempotency_key())
         return go("loans.search", deleted="yes")
     return _loan_page(outcome_id)

@@ -4,18 +4,31 @@ from functools import partial
 
 import flask
 
-from service.console.pages import ON_A_PAGE, Page, download, installation, needs, refusals, render
+from service.console.pages import (
+    ON_A_PAGE,
+    PageResponse,
+    download,
+    installation,
+    needs,
+    refusals,
+    render,
+)
 from service.domain.access import AuditEntry, AuditFilters
-from service.domain.checks import Text, Whole, load
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.oversight.backtest import ALARM_CODES
+from service.domain.validation import Text, Whole, load
 from service.reports.activity_tables import audit_table, monitoring_tables
 from service.reports.charts import Axis, bar_chart
 from service.reports.oversight_page import oversight_page
 from service.reports.wording import decimal
 from service.workflows.book import records
 from service.workflows.oversight.audit import actors_and_actions, audit_log
-from service.workflows.oversight.monitoring import DEFAULT_DAYS, PeriodShape, WindowShape, monitor
+from service.workflows.oversight.monitoring import (
+    DEFAULT_DAYS,
+    PeriodValidationSchema,
+    WindowValidationSchema,
+    monitor,
+)
 from service.workflows.oversight.report import oversight_report
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
@@ -23,7 +36,7 @@ from service.workflows.versions import catalog
 pages = flask.Blueprint("overview", __name__)
 
 
-class _AuditShape(PeriodShape):
+class _AuditValidationSchema(PeriodValidationSchema):
     actor = Text()
     action = Text()
     cursor = Whole()
@@ -31,7 +44,7 @@ class _AuditShape(PeriodShape):
 
 @pages.get("/")
 @needs("read")
-def home() -> Page:
+def home() -> PageResponse:
     opened = installation()
     if not opened.cache.live_version:
         newest = next(iter(catalog.page(opened, 1).items), None)
@@ -55,11 +68,11 @@ _monitoring_page = partial(render, "monitoring.html", default_days=DEFAULT_DAYS)
 
 @pages.get("/monitoring")
 @needs("read")
-def monitoring() -> Page:
+def monitoring() -> PageResponse:
     with refusals() as form:
         window = form.period() | form.numbers("version")
         form.check()
-        report, chart = monitor(installation(), **load(WindowShape(), window)), None
+        report, chart = monitor(installation(), **load(WindowValidationSchema(), window)), None
         if report.drift and report.drift.requests and report.drift.inputs:
             bars = [(name, found.psi or 0) for name, found in report.drift.inputs.items()]
             bars = sorted(bars, key=lambda bar: -bar[1])[:12]
@@ -72,9 +85,9 @@ def monitoring() -> Page:
 
 @pages.get("/report")
 @needs("read")
-def report() -> Page:
+def report() -> PageResponse:
     with refusals() as form:
-        period = load(PeriodShape(), form.period())
+        period = load(PeriodValidationSchema(), form.period())
         form.check()
         found = oversight_report(installation(), **period)
         return oversight_page(found), download("oversight.html")
@@ -90,11 +103,11 @@ def _address_of_subject(entry: AuditEntry) -> str | None:
 
 @pages.get("/audit")
 @needs("read")
-def audit() -> Page:
+def audit() -> PageResponse:
     actors, actions = actors_and_actions(installation())
     with refusals() as form:
         chosen = form.texts("actor", "action") | form.period()
-        asked = load(_AuditShape(), chosen | form.numbers("cursor"))
+        asked = load(_AuditValidationSchema(), chosen | form.numbers("cursor"))
         form.check()
         cursor, action = asked.pop("cursor", None), asked.pop("action", None)
         filters = AuditFilters(**asked, actions=(action,) if action else ())

@@ -16,15 +16,15 @@ from service.console.forms import Form
 from service.domain import limits
 from service.domain.access import Caller
 from service.domain.errors import Forbidden, Problem
-from service.failures import as_problem
+from service.error_mapping import as_problem
 from service.workflows.access import sessions
-from service.workflows.guards import Guard, Subject, unchanged_since
+from service.workflows.idempotency import FormIdempotencyKey, idempotency_key_of
 from service.workflows.installation import Installation
-from service.workflows.once import FormRetry, retry_of
 from service.workflows.oversight.audit import last_watched_id
+from service.workflows.preconditions import Precondition, Subject, unchanged_since
 
-Page = ResponseReturnValue
-View = Callable[..., Page]
+PageResponse = ResponseReturnValue
+PageView = Callable[..., PageResponse]
 
 ON_A_PAGE = 50
 FORM_BYTES = 4 * limits.MEGABYTE
@@ -50,10 +50,10 @@ def refuse_foreign_form(most_bytes: int = FORM_BYTES) -> None:
         raise Forbidden("foreign_form", "This form is stale, or came from another site. Reload it.")
 
 
-def needs(permission: str, most_bytes: int = FORM_BYTES) -> Callable[[View], View]:
-    def guard(view: View) -> View:
+def needs(permission: str, most_bytes: int = FORM_BYTES) -> Callable[[PageView], PageView]:
+    def guard(view: PageView) -> PageView:
         @wraps(view)
-        def guarded(**values: Any) -> Page:
+        def guarded(**values: Any) -> PageResponse:
             if not (caller := signed_in()):
                 return _to_sign_in()
             g.caller = caller
@@ -69,7 +69,7 @@ def needs(permission: str, most_bytes: int = FORM_BYTES) -> Callable[[View], Vie
     return guard
 
 
-def _up_to_date(view: Callable[[], Page]) -> Page:
+def _up_to_date(view: Callable[[], PageResponse]) -> PageResponse:
     # Read before the page's data, so that no change can slip between the two.
     g.last_change = last_watched_id(installation())
     page = view()
@@ -84,7 +84,7 @@ def own_address() -> str:
     return request.script_root + request.full_path.removesuffix("?")
 
 
-def _to_sign_in() -> Page:
+def _to_sign_in() -> PageResponse:
     if request.method != "POST":
         return go("sign_in.form", next=own_address() if request.full_path != "/?" else None)
     if held := held_form():
@@ -117,19 +117,23 @@ def refusals() -> Iterator[Form]:
         the_form().refuse(as_problem(problem, g.request_log.id))
 
 
-def retry() -> FormRetry | None:
+def idempotency_key() -> FormIdempotencyKey | None:
     """The same for both clicks of a double click, since each form that is drawn has its own id."""
     sent = repr((request.full_path, sorted(request.form.items())))
-    return FormRetry(*retry_of(g.caller, sent, None)) if request.form.get("form_id") else None
+    return (
+        FormIdempotencyKey(*idempotency_key_of(g.caller, sent, None))
+        if request.form.get("form_id")
+        else None
+    )
 
 
-def unchanged(subject: Subject) -> Guard:
+def unchanged(subject: Subject) -> Precondition:
     """That no admin has changed it since this form was first shown."""
     seen = request.form.get("seen", 0, type=int)
     return unchanged_since(seen if 0 <= seen <= g.last_change else 0, subject)
 
 
-def go(endpoint: str, **values: Any) -> Page:
+def go(endpoint: str, **values: Any) -> PageResponse:
     return flask.redirect(flask.url_for(f"console.{endpoint}", **values), 303)
 
 
@@ -137,7 +141,7 @@ def download(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
-def render(template: str, status: int | None = None, /, **context: Any) -> Page:
+def render(template: str, status: int | None = None, /, **context: Any) -> PageResponse:
     form = g.form if "form" in g else Form({})
     shared = {
         "viewer": g.get("caller"),
@@ -150,7 +154,7 @@ def render(template: str, status: int | None = None, /, **context: Any) -> Page:
     return page, status or (form.problem.status if form.problem else 200)
 
 
-def error_page(error: Exception) -> Page:
+def error_page(error: Exception) -> PageResponse:
     g.form = Form({})
     g.form.problem = problem = as_problem(error, g.request_log.id)
     held = held_form() if problem.status >= 500 else {}

@@ -6,27 +6,28 @@ from msgspec import json
 
 from service.console import policy_form
 from service.console.forms import Form
+from service.console.input_values import share_text
 from service.console.pages import (
     ON_A_PAGE,
-    Page,
+    PageResponse,
     go,
+    idempotency_key,
     installation,
     needs,
     refusals,
     render,
-    retry,
     the_form,
     unchanged,
 )
-from service.console.rebasing import conflicts, rebased
-from service.console.typed import share_text
-from service.domain.checks import Json, load, parse_json
-from service.domain.deciding.policy_validation import PolicyShape
-from service.domain.structs import as_json
+from service.console.three_way_merge import conflicts, rebased
+from service.domain.decisioning.policy_validation import PolicyValidationSchema
+from service.domain.strict_json import parse_json
+from service.domain.structs import Json, as_json
+from service.domain.validation import load
 from service.domain.versions.version import ModelVersion
 from service.reports.comparison_tables import change_table
 from service.workflows.book import schema
-from service.workflows.guards import KEPT_POLICY, LIVE_VERSION
+from service.workflows.preconditions import KEPT_POLICY, LIVE_VERSION
 from service.workflows.versions import catalog, policy
 from service.workflows.versions.catalog import version_named
 
@@ -35,7 +36,7 @@ pages = flask.Blueprint("policy", __name__)
 
 @pages.route("/policy", methods=["GET", "POST"])
 @needs("admin")
-def edit() -> Page:
+def edit() -> PageResponse:
     opened, form = installation(), the_form()
     live = catalog.live(opened)
     fields = opened.cache.decider(live.version).schema if live else schema.current(opened)
@@ -52,7 +53,7 @@ def edit() -> Page:
         policy_form.entered(form, fields)
     elif request.method == "POST":
         with refusals():
-            base = load(PolicyShape(), parse_json(form.text("base") or "{}"), "bad_form")
+            base = load(PolicyValidationSchema(), parse_json(form.text("base") or "{}"), "bad_form")
             # A rule that is named after its field must not pass for a colleague's new one.
             mine = policy_form.entered(form, fields, _rule_ids(in_force) - _rule_ids(base))
             form.check()
@@ -101,9 +102,11 @@ def _start(form: Form, in_force: Json) -> Json:
     return _rebase(form, base, as_json(draft.policy), in_force) | {"draft": draft}
 
 
-def _save(document: Json, live: ModelVersion | None) -> Page:
-    guard = unchanged(LIVE_VERSION if live else KEPT_POLICY)
-    saved = policy.change(installation(), g.caller, document, guard, retry(), reuses_draft=True)
+def _save(document: Json, live: ModelVersion | None) -> PageResponse:
+    precondition = unchanged(LIVE_VERSION if live else KEPT_POLICY)
+    saved = policy.change(
+        installation(), g.caller, document, precondition, idempotency_key(), reuses_draft=True
+    )
     if saved.model_version in (None, live and live.version):
         return go("policy.edit", saved="unchanged" if saved.unchanged else "kept")
     return go(

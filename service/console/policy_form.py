@@ -6,18 +6,19 @@ from itertools import chain, count
 from typing import Any
 
 from service.console.forms import Form
-from service.console.typed import read_list, read_value, share_text
+from service.console.input_values import read_list, read_value, share_text
 from service.domain import limits
-from service.domain.checks import Json, invalid
-from service.domain.deciding.policy_validation import PolicyShape
+from service.domain.decisioning.policy_validation import PolicyValidationSchema
 from service.domain.schema.fields import Schema
+from service.domain.structs import Json
+from service.domain.validation import invalid
 
 _MOST_CONTROLS = 100 * limits.RULES
 _SHARES = re.compile(r"cutoff|refer_between\..|risk\.\w+_above|grades\.\d+\.(up_to|interest_rate)")
 
 
 def show(form: Form, policy: Json) -> None:
-    form.replace(tuple(PolicyShape().fields), dict(_controls(policy)))
+    form.replace(tuple(PolicyValidationSchema().fields), dict(_controls(policy)))
 
 
 def _controls(value: Any, path: str = "") -> Iterator[tuple[str, object]]:
@@ -58,7 +59,7 @@ def _present(parts: Json) -> Json:
 def _band(form: Form) -> list[float]:
     ends = form.texts("0", "1", under="refer_between.")
     for missing in {"0", "1"} - ends.keys() if ends else ():
-        form.fault(f"refer_between.{missing}", "Give both ends of the band, or neither.")
+        form.error(f"refer_between.{missing}", "Give both ends of the band, or neither.")
     return list(form.numbers("0", "1", under="refer_between.", shares=True).values())
 
 
@@ -83,7 +84,7 @@ def _rules(form: Form, schema: Schema, taken_ids: Collection[str]) -> list[Json]
 def _rule(form: Form, row: str, schema: Schema) -> Json:
     when = [_condition(form, f"{x}.", schema) for x in form.rows(f"{row}.when", preset=("op",))]
     if not when:
-        form.fault(f"{row}.when.0.field", "Choose a field, or tick “Remove this rule”.")
+        form.error(f"{row}.when.0.field", "Choose a field, or tick “Remove this rule”.")
     return {"when": when} | form.texts("id", "then", "reason", under=f"{row}.")
 
 

@@ -3,13 +3,22 @@
 import flask
 from flask import g, request
 
-from service.console.pages import Page, held_form, installation, needs, refusals, render, the_form
-from service.domain.checks import Json, load
-from service.domain.oversight.cutoffs import EconomicsShape
+from service.console.pages import (
+    PageResponse,
+    held_form,
+    installation,
+    needs,
+    refusals,
+    render,
+    the_form,
+)
+from service.domain.oversight.cutoffs import EconomicsValidationSchema
+from service.domain.structs import Json
+from service.domain.validation import load
 from service.reports.repayment_charts import backtest_charts, cutoff_charts
 from service.reports.repayment_tables import backtest_tables, best_cutoff, cutoff_table
 from service.workflows.book import outcomes
-from service.workflows.oversight.repayment import BacktestShape, cutoffs, read_backtest
+from service.workflows.oversight.repayment import BacktestValidationSchema, cutoffs, read_backtest
 from service.workflows.versions.catalog import version_named
 
 pages = flask.Blueprint("repayment", __name__)
@@ -19,14 +28,14 @@ _ECONOMICS = ("margin", "loss_rate")
 
 @pages.get("/repayment")
 @needs("read")
-def backtest() -> Page:
+def backtest() -> PageResponse:
     opened, live = installation(), installation().cache.live_version
     page: Json = {"outcomes": outcomes.count(opened)}
     page["with_risk"] = live and opened.cache.version(live).risk and live
     with refusals() as form:
         asked = form.period() | form.numbers("version", "months")
         form.check()
-        found = read_backtest(opened, **load(BacktestShape(), asked))
+        found = read_backtest(opened, **load(BacktestValidationSchema(), asked))
         page |= {"alarms": found.alarms, "charts": backtest_charts(found)}
         page["tables"] = list(backtest_tables(found))
     return render("repayment.html", **page)
@@ -40,7 +49,7 @@ def _editor_at(threshold: float) -> str:
 
 @pages.route("/versions/<name>/cutoffs", methods=["GET", "POST"])
 @needs("read")
-def cutoff_page(name: str) -> Page:
+def cutoff_page(name: str) -> PageResponse:
     """The policy editor posts its form here, and gets it back with the threshold."""
     if request.method == "POST":
         g.caller.require("admin")
@@ -54,7 +63,7 @@ def cutoff_page(name: str) -> Page:
     with refusals() as form:
         economics = form.numbers(*_ECONOMICS, shares=True)
         form.check()
-        found = cutoffs(opened, version.version, **load(EconomicsShape(), economics))
+        found = cutoffs(opened, version.version, **load(EconomicsValidationSchema(), economics))
         for control in _ECONOMICS:
             form.suggest({control: getattr(found, control)})
         page |= {"found": found, "summary": best_cutoff(found), "table": cutoff_table(found)}

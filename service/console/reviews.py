@@ -8,14 +8,23 @@ from flask import g, request
 
 from service.console import loans
 from service.console.forms import Form
-from service.console.pages import Page, go, installation, needs, refusals, render, retry, the_form
+from service.console.pages import (
+    PageResponse,
+    go,
+    idempotency_key,
+    installation,
+    needs,
+    refusals,
+    render,
+    the_form,
+)
 from service.domain.book.records import named_identity, prediction_identity
-from service.domain.checks import Json
-from service.domain.deciding.decision import FROM_A_MODEL
-from service.domain.deciding.prediction import RecordedPrediction
-from service.domain.deciding.review_validation import bounds_broken, parse_review
+from service.domain.decisioning.decision import FROM_A_MODEL
+from service.domain.decisioning.prediction import RecordedPrediction
+from service.domain.decisioning.review_validation import bounds_broken, parse_review
 from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
+from service.domain.structs import Json
 from service.reports import wording
 from service.reports.model_charts import contribution_charts
 from service.workflows.book import outcomes, schema
@@ -82,7 +91,7 @@ def _own_words(found: RecordedPrediction) -> str:
 
 def _decision_page(
     prediction_id: str, remarks: Sequence[str] = (), doubt: Json | None = None
-) -> Page:
+) -> PageResponse:
     opened, form = installation(), the_form()
     found = decisions.explained(opened, prediction_id)
     own, review = opened.cache.decider(found.model_version).schema, found.review
@@ -105,7 +114,7 @@ def _decision_page(
         replay=decisions.replayed(opened, prediction_id),
         remarks=remarks,
         doubt=doubt,
-        rulings=form.kept("rulings", found.ruling_count),
+        officer_decisions=form.kept("rulings", found.officer_decision_count),
         bounds=_BOUNDS,
         loan=found.external_id and decisions.loan_of(opened, found.external_id),
         earlier=_earlier_review(found),
@@ -120,7 +129,7 @@ def _decision_page(
 
 @pages.get("/decisions/<prediction_id>")
 @needs("read")
-def one(prediction_id: str) -> Page:
+def one(prediction_id: str) -> PageResponse:
     return _decision_page(prediction_id)
 
 
@@ -129,50 +138,61 @@ def _verdict(form: Form, found: RecordedPrediction) -> Json:
     if verdict.get("decision") == "approve":
         has_line_model = found.line_estimate is not None
         if has_line_model and not (found.credit_line or form.text("credit_line")):
-            form.fault("credit_line", "No line was proposed, so give one.")
+            form.error("credit_line", "No line was proposed, so give one.")
         if form.text("reasons") not in ("", _own_words(found)):
-            form.fault("reasons", "An approval has no reason. Clear this, or move it to the note.")
+            form.error("reasons", "An approval has no reason. Clear this, or move it to the note.")
         verdict |= form.numbers("credit_line")
     elif verdict.get("decision") == "decline":
         ticked = [x.removeprefix("reason.") for x in form.entered if x.startswith("reason.")]
         verdict["reasons"] = [{"code": code} for code in ticked]
         verdict["reasons"] += [{"text": text} for text in form.texts("reasons").values()]
         if not verdict["reasons"]:
-            form.fault("reasons", "A decline needs a reason. Tick one, or write one here.")
+            form.error("reasons", "A decline needs a reason. Tick one, or write one here.")
     else:
-        form.fault("decision", "Choose one.")
+        form.error("decision", "Choose one.")
     form.check()
     return verdict
 
 
 def _doubts_about(line: float, found: RecordedPrediction) -> list[str]:
     decider = installation().cache.decider(found.model_version)
-    doubts = [_BOUNDS[key] for key in bounds_broken(line, found, decider)]
+    unfamiliar = [_BOUNDS[key] for key in bounds_broken(line, found, decider)]
     if (proposed := found.credit_line) and not proposed / _FAR <= line <= proposed * _FAR:
-        doubts.append(f"far from the proposed {wording.money(proposed, found.currency)}")
-    return [] if found.review and found.review.credit_line == line else doubts
+        unfamiliar.append(f"far from the proposed {wording.money(proposed, found.currency)}")
+    return [] if found.review and found.review.credit_line == line else unfamiliar
 
 
 @pages.post("/decisions/<prediction_id>/review")
 @needs("review")
-def review(prediction_id: str) -> Page:
+def review(prediction_id: str) -> PageResponse:
     opened, doubt = installation(), None
-    found, rulings = decisions.read(opened, prediction_id), request.form.get("rulings", 0, type=int)
+    found, officer_decisions = (
+        decisions.read(opened, prediction_id),
+        request.form.get("rulings", 0, type=int),
+    )
     with refusals() as form:
         form.is_about(opened.cache.decider(found.model_version).schema)
         verdict = _verdict(form, found)
-        if (line := parse_review(verdict).credit_line) and (doubts := _doubts_about(line, found)):
+        if (line := parse_review(verdict).credit_line) and (
+            unfamiliar := _doubts_about(line, found)
+        ):
             # The tick is named after the amount, so it confirms no other.
             doubt = {"control": f"confirm.{line}", "amount": wording.money(line, found.currency)}
             if not form.text(doubt["control"]):
                 advice = "Change it, or tick the box and record it again."
-                form.fault(doubt["control"], f"This line is {' and '.join(doubts)}. {advice}")
+                form.error(doubt["control"], f"This line is {' and '.join(unfamiliar)}. {advice}")
         form.check()
-        guard = reviews.rulings_are(prediction_id, rulings)
+        precondition = reviews.officer_decisions_are(prediction_id, officer_decisions)
         reviews.record_review(
-            opened, g.caller, prediction_id, verdict, retry(), corrects=rulings > 0, guard=guard
+            opened,
+            g.caller,
+            prediction_id,
+            verdict,
+            idempotency_key(),
+            corrects=officer_decisions > 0,
+            precondition=precondition,
         )
-        if rulings or found.decision != "refer":
+        if officer_decisions or found.decision != "refer":
             return go("reviews.one", prediction_id=prediction_id)
         if following := _next_waiting(prediction_id):
             return go("reviews.one", prediction_id=following, settled=prediction_id)
@@ -182,7 +202,7 @@ def review(prediction_id: str) -> Page:
 
 @pages.post("/decisions/<prediction_id>/outcome")
 @needs("admin")
-def outcome(prediction_id: str) -> Page:
+def outcome(prediction_id: str) -> PageResponse:
     remarks, found = [], decisions.read(installation(), prediction_id)
     with refusals() as form:
         added = loans.record(form, _loan_identity(found), found.external_id, found.id)

@@ -7,7 +7,7 @@ from flask import g, request
 
 from service.console import cookies
 from service.console.pages import (
-    Page,
+    PageResponse,
     go,
     held_form,
     installation,
@@ -29,13 +29,13 @@ def _wanted() -> str:
 
 
 @pages.get("/sign-in")
-def form() -> Page:
+def form() -> PageResponse:
     cookies.name_browser()
     return render("sign_in.html", address=_wanted())
 
 
 @pages.post("/sign-in")
-def enter() -> Page:
+def enter() -> PageResponse:
     held = held_form()
     with refusals() as entered:
         refuse_foreign_form()
@@ -51,7 +51,7 @@ def enter() -> Page:
 
 
 @pages.post("/sign-out")
-def leave() -> Page:
+def leave() -> PageResponse:
     refuse_foreign_form()
     sessions.sign_out(installation(), cookies.read(cookies.SESSION))
     reply = flask.make_response(go("sign_in.form"))

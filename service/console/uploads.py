@@ -16,7 +16,7 @@ from service.console.field_rows import map_entries, map_text
 from service.console.field_table import FieldTable
 from service.console.forms import Form
 from service.console.pages import (
-    Page,
+    PageResponse,
     download,
     go,
     installation,
@@ -27,21 +27,27 @@ from service.console.pages import (
 )
 from service.console.words import COLUMN_CONTROLS, reworded
 from service.domain import limits
-from service.domain.book.imports import ImportOptions, ImportShape, ProposalOptions, ProposalShape
-from service.domain.checks import Json, listed, load, load_as, shown
+from service.domain.book.imports import (
+    ImportOptions,
+    ImportValidationSchema,
+    ProposalOptions,
+    ProposalValidationSchema,
+)
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Schema
-from service.domain.structs import recast
+from service.domain.structs import Json, copy_as
+from service.domain.text import listed, quoted
+from service.domain.validation import load, load_as
 from service.files.cells import BadCell, truth_of
 from service.files.headers import BOOK, OUTCOMES, match_headers, value_map_of
 from service.files.proposal.roles import OPTIONS
-from service.files.scratch import scratch_file
+from service.files.temp_file import scratch_file
 from service.reports import wording
-from service.reports.book_tables import fault_table, schema_changes
+from service.reports.book_tables import error_table, schema_changes
 from service.workflows.book import proposals, schema
+from service.workflows.book.destructive_changes import LOSSES
 from service.workflows.book.imports import preview, rejects
-from service.workflows.book.losses import LOSSES
 from service.workflows.jobs import queue, uploads
 
 pages = flask.Blueprint("uploads", __name__)
@@ -52,7 +58,7 @@ _UNKNOWN = "?"
 
 @pages.post("/data/uploads")
 @needs("admin", limits.FILE_BYTES)
-def upload() -> Page:
+def upload() -> PageResponse:
     with scratch_file() as path:
         request.files["file"].save(path)
         page = "check_outcomes" if request.form.get("holds") == "outcomes" else "check"
@@ -61,17 +67,19 @@ def upload() -> Page:
 
 @pages.route("/data/uploads/<upload_id>", methods=["GET", "POST"])
 @needs("admin")
-def check(upload_id: str) -> Page:
+def check(upload_id: str) -> PageResponse:
     return _unless_imported(upload_id, _check_book)
 
 
 @pages.route("/data/outcomes/<upload_id>", methods=["GET", "POST"])
 @needs("admin")
-def check_outcomes(upload_id: str) -> Page:
+def check_outcomes(upload_id: str) -> PageResponse:
     return _unless_imported(upload_id, _check_outcomes)
 
 
-def _unless_imported(upload_id: str, check_file: Callable[["_Check"], Page]) -> Page:
+def _unless_imported(
+    upload_id: str, check_file: Callable[["_Check"], PageResponse]
+) -> PageResponse:
     if not queue.find(installation(), upload_id):
         with uploads.uploaded_file(installation(), upload_id) as path:
             return check_file(_Check(upload_id, path))
@@ -89,7 +97,9 @@ class _Check:
         self.current = schema.current(installation())
         self.page: Json = {"notes": [], "cautions": []}
 
-    def run(self, chosen: Schema, options: ImportOptions, kind: type[ImportJob]) -> Page | None:
+    def run(
+        self, chosen: Schema, options: ImportOptions, kind: type[ImportJob]
+    ) -> PageResponse | None:
         """Returns a page if the button that was pressed leads away from this one."""
         opened, form, page = installation(), the_form(), self.page
         if form.text("step") == "rejects":
@@ -98,7 +108,7 @@ class _Check:
         lenient = replace(options, skip_invalid=True, yes=None)
         result = preview(opened, self.path, chosen, lenient, kind=kind)
         page |= {"result": result, "counts": wording.import_counts(result)}
-        page["faults"] = fault_table(result.errors, reworded)
+        page["errors"] = error_table(result.errors, reworded)
         page["has_losses"] = any(notice.code in LOSSES for notice in result.warnings)
         # A proposal has said some of this already.
         page["notes"] += [note for note in result.notes if note not in page["notes"]]
@@ -110,11 +120,11 @@ class _Check:
             page["is_unseen"] = True
             return None
         if result.rejected and options.correct:
-            form.fault("correct", "Nothing was imported. A correction cannot leave rows out.")
+            form.error("correct", "Nothing was imported. A correction cannot leave rows out.")
         elif result.rejected and not options.skip_invalid:
-            form.fault("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
+            form.error("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
         if page["has_losses"] and not options.yes:
-            form.fault("yes", "Nothing was imported. Tick this if the file is meant so.")
+            form.error("yes", "Nothing was imported. Tick this if the file is meant so.")
         form.check()
         save_schema(self.current, chosen)
         queue.queue_import(opened, g.caller, self.upload_id, options, kind, chosen.document)
@@ -134,7 +144,7 @@ def _options(form: Form, **more: object) -> ImportOptions:
         asked["as_of"] = day
     form.check()
     asked |= form.ticks("ignore_unknown", "skip_invalid", "correct")
-    options = load_as(ImportOptions, ImportShape(), asked | more)
+    options = load_as(ImportOptions, ImportValidationSchema(), asked | more)
     return replace(options, merge=not form.text("replace"), yes=bool(form.text("yes")))
 
 
@@ -142,11 +152,11 @@ def _statuses(text: str) -> tuple[str, ...]:
     """A word that is still marked as unknown stays out, so its rows are invalid."""
     entries = [(word, meaning) for word, meaning in map_entries(text) if meaning != _UNKNOWN]
     if odd := next((word for word, x in entries if x and truth_of(x) is None), None):
-        raise BadCell(f"After {shown(odd)} =, write yes, no or nothing.")
+        raise BadCell(f"After {quoted(odd)} =, write yes, no or nothing.")
     return tuple(map("=".join, entries))
 
 
-def _check_outcomes(check: _Check) -> Page:
+def _check_outcomes(check: _Check) -> PageResponse:
     with refusals() as form:
         mapping = [
             f"{header}={name}"
@@ -165,7 +175,7 @@ def _check_outcomes(check: _Check) -> Page:
     return render("upload.html", **check.page)
 
 
-def _check_book(check: _Check) -> Page:
+def _check_book(check: _Check) -> PageResponse:
     opened, form, page = installation(), the_form(), check.page
     has_book = bool(schema.of_stored_book(opened))
     table = FieldTable(form, check.current, has_book)
@@ -205,7 +215,7 @@ def _chosen_schema(
         # Only the stock schema gives way unasked.
         or (is_stock and not proposals.fits_schema(opened, check.path, chosen, options))
     ):
-        wanted = recast(options, ProposalOptions, **load(ProposalShape(), declared))
+        wanted = copy_as(options, ProposalOptions, **load(ProposalValidationSchema(), declared))
         proposal = proposals.untried(opened, check.path, wanted)
         table.take_proposal(proposal, outranks_edits=is_newly_declared)
         chosen = table.read()
@@ -225,7 +235,7 @@ def _refuse_disagreement(
     said, found = _declarable(proposed, headers), _declarable(chosen, headers)
     for control in declared.keys() & said.keys():
         if said[control] != found.get(control):
-            the_form().fault(control, "The table says otherwise. Clear this, or change the table.")
+            the_form().error(control, "The table says otherwise. Clear this, or change the table.")
     the_form().check()
 
 

@@ -7,27 +7,27 @@ from flask import g, request
 
 from service.console.pages import (
     ON_A_PAGE,
-    Page,
+    PageResponse,
     download,
     go,
+    idempotency_key,
     installation,
     needs,
     refusals,
     render,
-    retry,
     the_form,
     unchanged,
 )
 from service.domain import limits
 from service.domain.errors import Conflict
-from service.domain.versions.changes import Switch
+from service.domain.versions.changes import LiveVersionChange
 from service.reports.activity_tables import history_table
 from service.reports.card import model_card, version_view
 from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.version_tables import version_list
 from service.store.database import Connection
-from service.workflows.guards import LIVE_VERSION, Guard
 from service.workflows.oversight.compare import compare
+from service.workflows.preconditions import LIVE_VERSION, Precondition
 from service.workflows.versions import catalog, promotions
 from service.workflows.versions.catalog import version_named
 
@@ -36,11 +36,11 @@ pages = flask.Blueprint("versions", __name__)
 
 @pages.get("/versions")
 @needs("read")
-def every() -> Page:
+def every() -> PageResponse:
     return _listing()
 
 
-def _listing() -> Page:
+def _listing() -> PageResponse:
     opened = installation()
     return render(
         "versions.html",
@@ -53,7 +53,7 @@ def _listing() -> Page:
 
 @pages.get("/promotions")
 @needs("read")
-def history() -> Page:
+def history() -> PageResponse:
     """A promotion or a rollback ends here, where a second click finds nothing to press."""
     entries = promotions.history(installation(), ON_A_PAGE).items
     if not entries:
@@ -63,7 +63,7 @@ def history() -> Page:
 
 @pages.get("/versions/<name>")
 @needs("read")
-def one(name: str) -> Page:
+def one(name: str) -> PageResponse:
     cache = installation().cache
     view = version_view(cache.version(number := cache.number(version_named(name))))
     return render(
@@ -77,14 +77,14 @@ def one(name: str) -> Page:
 
 @pages.get("/versions/<name>/card")
 @needs("read")
-def card(name: str) -> Page:
+def card(name: str) -> PageResponse:
     version = installation().cache.version(version_named(name))
     return model_card(version), download(f"model-card-{version.version}.html")
 
 
 @pages.get("/compare")
 @needs("read")
-def comparison() -> Page:
+def comparison() -> PageResponse:
     a, b = (version_named(request.args.get(side, "live")) for side in "ab")
     found = compare(installation(), a, b)
     before, after = map(installation().cache.version, (found.a, found.b))
@@ -97,8 +97,8 @@ def comparison() -> Page:
 
 @pages.post("/versions/<int:number>/promote")
 @needs("admin")
-def promote(number: int) -> Page:
-    def switch(guard: Guard) -> Switch:
+def promote(number: int) -> PageResponse:
+    def switch(precondition: Precondition) -> LiveVersionChange:
         keeps_policy = the_form().text("confirm") == "keep"
         return promotions.promote(
             installation(),
@@ -107,8 +107,8 @@ def promote(number: int) -> Page:
             # The guard has asked about the fields that become required.
             force=True,
             keep_policy=keeps_policy,
-            guard=guard,
-            retry=retry(),
+            precondition=precondition,
+            idempotency_key=idempotency_key(),
         )
 
     effect = promotions.effect_of_promoting(installation(), number)
@@ -118,23 +118,27 @@ def promote(number: int) -> Page:
 
 @pages.post("/versions/<int:number>/allow")
 @needs("admin")
-def allow(number: int) -> Page:
+def allow(number: int) -> PageResponse:
     promotions.allow(installation(), g.caller, number, "undo" not in request.args)
     return go("versions.one", name=number)
 
 
 @pages.post("/rollback")
 @needs("admin")
-def rollback() -> Page:
+def rollback() -> PageResponse:
     return _once_confirmed(
         promotions.effect_of_rollback(installation()),
-        lambda guard: promotions.rollback(installation(), g.caller, guard, retry()),
+        lambda precondition: promotions.rollback(
+            installation(), g.caller, precondition, idempotency_key()
+        ),
     )
 
 
 def _once_confirmed(
-    effect: Switch | None, switch: Callable[[Guard], Switch], is_an_edit: bool = False
-) -> Page:
+    effect: LiveVersionChange | None,
+    switch: Callable[[Precondition], LiveVersionChange],
+    is_an_edit: bool = False,
+) -> PageResponse:
     """Asks first if clients would be refused, or if more would change than the person meant."""
     form, alters_policy = the_form(), effect and effect.changes.policy and not is_an_edit
     reverts = effect and any(x.code == "weights_reverted" for x in effect.warnings)
@@ -142,7 +146,7 @@ def _once_confirmed(
     is_repeat = True
 
     # A repeat is answered without its guard, so the question does not come up for a second click.
-    def guard(connection: Connection) -> None:
+    def precondition(connection: Connection) -> None:
         nonlocal is_repeat
         is_repeat = False
         unchanged(LIVE_VERSION)(connection)
@@ -150,7 +154,7 @@ def _once_confirmed(
             raise Conflict("unconfirmed", "Nothing has changed yet. Read this first, then choose.")
 
     with refusals():
-        switch(guard)
+        switch(precondition)
         return go("versions.history", repeat="yes" if is_repeat else None)
     if not effect or not must_ask or form.is_stale:
         return _listing()

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from service.domain.checks import Json
 from service.domain.errors import Forbidden
+from service.domain.structs import Json
 
 # Those who review must not see monitored traits. A score key reads only what it sent itself.
 PERMISSIONS = {

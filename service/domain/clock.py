@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 
-def stamp(moment: datetime) -> str:
+def timestamp(moment: datetime) -> str:
     """A moment with no zone is taken as UTC."""
     in_utc = moment.astimezone(UTC) if moment.tzinfo else moment
     return in_utc.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
@@ -17,7 +17,7 @@ def now() -> str:
 
 @lru_cache(1)
 def at_second(second: int) -> str:
-    return stamp(datetime.fromtimestamp(second, UTC))
+    return timestamp(datetime.fromtimestamp(second, UTC))
 
 
 def earliest_day(moment: str) -> str:

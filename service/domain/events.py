@@ -33,7 +33,7 @@ class AlarmRaised(Struct, frozen=True):
 Event = PredictionReviewed | VersionLive | JobFinished | AlarmRaised
 
 
-class Message(Struct, frozen=True):
+class OutboxMessage(Struct, frozen=True):
     """An event in the outbox. Its id and its body stay the same however often it is sent."""
 
     id: str

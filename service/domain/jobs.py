@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions, ImportResult
-from service.domain.checks import Json
-from service.domain.structs import Amount
+from service.domain.structs import Amount, Json
 from service.domain.training.options import TrainingOptions
 from service.domain.versions.version import TrainingResult
 

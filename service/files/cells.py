@@ -6,9 +6,10 @@ from functools import cache, lru_cache
 from typing import Any
 
 from service.domain.book.records import canonical
-from service.domain.checks import folded, listed, normal_id, shown, text_fault
 from service.domain.schema.fields import Field
 from service.domain.schema.vocabulary import as_name, words
+from service.domain.text import folded, listed, quoted
+from service.domain.validation import normal_id, text_error
 
 # In a column of words, each of these can be an answer of its own.
 DOUBTFUL_WORDS = frozenset({"none", "nil", "unknown", "missing", "na"})
@@ -127,8 +128,8 @@ def read_id(cell: Any) -> str | None:
         raise BadCell(
             "A spreadsheet, or its being a number, has rounded this id. Export the ids as text."
         )
-    if fault := text_fault(text := text_of(cell)):
-        raise BadCell(fault)
+    if error := text_error(text := text_of(cell)):
+        raise BadCell(error)
     return normal_id(text)
 
 
@@ -146,15 +147,15 @@ def flag_reader(meaning: Callable[[str], bool | None], usual: str) -> Callable[[
 
 def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable[[Any], object]:
     meanings = {folded(cell): canonical(value) for cell, value in values.items()}
-    refusal = f"Must be one of {listed(map(shown, values))}, which this column's value map lists."
+    refusal = f"Must be one of {listed(map(quoted, values))}, which this column's value map lists."
 
     def read(cell: Any) -> object:
         text = folded(text_of(cell))
         for spelling in (text, without_decimals(text)):
             if spelling in meanings:
                 # A version can be stricter than today's schema, which may have given the map.
-                if field and (value := meanings[spelling]) is not None and field.fault(value):
-                    raise BadCell(f"Becomes {shown(value)}, which {field.name} cannot hold.")
+                if field and (value := meanings[spelling]) is not None and field.error(value):
+                    raise BadCell(f"Becomes {quoted(value)}, which {field.name} cannot hold.")
                 return meanings[spelling]
         if is_no_value(text) and text not in DOUBTFUL_WORDS - {"na"}:
             return None
@@ -164,8 +165,8 @@ def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable
     return read
 
 
-def without_value(fault: str) -> str:
-    return re.sub(r", not (?!.*, not ).*\.$", ".", fault)
+def without_value(error: str) -> str:
+    return re.sub(r", not (?!.*, not ).*\.$", ".", error)
 
 
 def category_reader(field: Field) -> Callable[[Any], str | None]:
@@ -175,7 +176,7 @@ def category_reader(field: Field) -> Callable[[Any], str | None]:
     # A spreadsheet turns the category "yes" into TRUE, and "1" into 1.0.
     truths = {truth_of(value): value for value in field.values}
     is_flag = None not in truths and len(truths) == len(field.values)
-    refusal = without_value(field.fault(None) or "")
+    refusal = without_value(field.error(None) or "")
 
     def read(cell: Any) -> str | None:
         text = text_of(cell)
@@ -183,7 +184,7 @@ def category_reader(field: Field) -> Callable[[Any], str | None]:
             return text
         matches = alike.get(folded(text)) or alike.get(without_decimals(text), [])
         if len(matches) > 1:
-            raise BadCell(f"Could be any of {', '.join(map(shown, matches))}.")
+            raise BadCell(f"Could be any of {', '.join(map(quoted, matches))}.")
         if matches:
             return matches[0]
         if is_no_value(text):

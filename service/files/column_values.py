@@ -9,13 +9,13 @@ import numpy as np
 
 from service.domain import limits
 from service.domain.book.imports import ReadOptions
-from service.domain.checks import folded, listed, shown
 from service.domain.errors import Invalid
 from service.domain.schema.document import Percent
 from service.domain.schema.fields import CREDIT_LINE, IDS, Field, Schema
+from service.domain.text import folded, listed, quoted
 from service.files import cells as readers
 from service.files.cells import DOUBTFUL_WORDS, BadCell, is_blank, text_of
-from service.files.conventions import DATE_ORDER, Conventions, decimal_mark
+from service.files.column_formats import DATE_ORDER, Conventions, decimal_mark
 from service.files.dates import read_date
 from service.files.headers import IDENTITY_COLUMN, value_map_of
 from service.files.numbers import (
@@ -25,7 +25,7 @@ from service.files.numbers import (
     typed_column,
     written,
 )
-from service.files.table import Table
+from service.files.table import FileTable
 from service.learning.arrays import Floats
 from service.learning.terms import plain
 
@@ -39,7 +39,7 @@ class ColumnValues:
     """Keeps what earlier chunks showed of each column, such as its decimal mark."""
 
     def __init__(
-        self, table: Table, schema: Schema, places: dict[str, int], options: ReadOptions
+        self, table: FileTable, schema: Schema, places: dict[str, int], options: ReadOptions
     ) -> None:
         self._places, self._fields = places, schema.fields | {"credit_line": CREDIT_LINE}
         self._has_day_numbers, self._percent = table.has_day_numbers, options.percent
@@ -76,7 +76,7 @@ class ColumnValues:
 
     @property
     def notes(self) -> list[str]:
-        dropped = listed(f"{shown(word)} in {name}" for name, word in self._dropped_words.items())
+        dropped = listed(f"{quoted(word)} in {name}" for name, word in self._dropped_words.items())
         advice = "To keep such a word, add it to the field's values."
         notes = [f"Read as no value: {dropped}. {advice}"] if dropped else []
         if percents := [x for x, scale in self.new_scales.items() if scale != self._percent]:
@@ -193,7 +193,7 @@ def _statuses(pairs: Sequence[str]) -> dict[str, bool | None]:
         word, is_pair, meaning = map(str.strip, pair.rpartition("="))
         found[word] = readers.truth_of(meaning)
         if not is_pair or (meaning and found[word] is None):
-            detail = f"Write a status as WORD=yes, WORD=no or WORD=, not {shown(pair)}."
+            detail = f"Write a status as WORD=yes, WORD=no or WORD=, not {quoted(pair)}."
             raise Invalid("bad_mapping", detail)
     return found
 
@@ -203,8 +203,8 @@ def _within_bounds(field: Field, numbers: Floats, causes: dict[int, str]) -> Rea
     if field.type == "integer":
         suspect |= numbers > np.floor(numbers)
     for index in np.flatnonzero(suspect).tolist():
-        if fault := field.fault(float(numbers[index])):
-            causes[index], numbers[index] = readers.without_value(fault), np.nan
+        if error := field.error(float(numbers[index])):
+            causes[index], numbers[index] = readers.without_value(error), np.nan
     return _canonical(numbers), causes
 
 
@@ -241,8 +241,8 @@ def _each(read: CellReader, cells: Sequence[Any]) -> Read:
             continue
         try:
             value = read(cell)
-        except BadCell as fault:
-            causes[len(values)], value = str(fault), None
+        except BadCell as error:
+            causes[len(values)], value = str(error), None
         else:
             if is_text:
                 seen[cell] = value

@@ -63,7 +63,7 @@ def date_readings(cell: str) -> dict[str, str]:
                 )
             else:
                 moment = _unambiguous(text)
-            readings[order] = clock.stamp(moment)
+            readings[order] = clock.timestamp(moment)
     return readings
 
 

@@ -11,8 +11,8 @@ from typing import TextIO
 from service.domain import limits
 from service.domain.errors import Invalid
 from service.files.headers import ROWS_SEARCHED, header_row
-from service.files.strays import no_header, require_header
-from service.files.table import LONGEST_LINE, Row, Table, check_row_length, too_large
+from service.files.non_data_rows import no_header, require_header
+from service.files.table import LONGEST_LINE, FileTable, Row, check_row_length, too_large
 from service.files.text import TextFile
 
 csv.field_size_limit(limits.CELL_CHARACTERS)
@@ -66,7 +66,7 @@ def _spaced_header(
     return (start, score) if 2 * sum(filled) > len(filled) else None
 
 
-def read_delimited(file: TextFile, expected: Collection[str]) -> Table:
+def read_delimited(file: TextFile, expected: Collection[str]) -> FileTable:
     with file.opened() as text:
         lines = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), ROWS_SEARCHED))
     stated = re.match(r'"?sep=([^\r\n"])', lines[0], re.IGNORECASE) if lines else None
@@ -88,4 +88,4 @@ def read_delimited(file: TextFile, expected: Collection[str]) -> Table:
         raise no_header()
     headers, last_row = [cell.strip() for cell in header[1]], file.count_lines()
     require_header(headers, _opening_rows(lines, separator)[start + 1 :], expected)
-    return Table("csv", headers, rows, last_row, has_empty_cells=separator != " ")
+    return FileTable("csv", headers, rows, last_row, has_empty_cells=separator != " ")

@@ -6,15 +6,15 @@ from typing import Any
 
 from service.domain import limits
 from service.domain.book.imports import ReadOptions
-from service.domain.checks import parse_json
 from service.domain.errors import Invalid
+from service.domain.strict_json import parse_json
 from service.files.delimited import read_delimited
 from service.files.json_rows import read_json
-from service.files.table import Table, check_size
+from service.files.table import FileTable, check_size
 from service.files.text import TextFile
 
 
-def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> Table:
+def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> FileTable:
     check_size(path.stat().st_size, limits.FILE_BYTES)
     with path.open("rb") as file:
         signature = file.read(4)

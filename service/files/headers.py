@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from service.domain.checks import listed, shown, suggestion
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
 from service.domain.schema.fields import COLUMN_NAMES, IDS, Schema
 from service.domain.schema.vocabulary import as_name
+from service.domain.text import listed, quoted, suggestion
 
 # An export's column for the identity of a record that has no external_id.
 IDENTITY_COLUMN = "_identity"
@@ -80,11 +80,11 @@ def match_headers(
     names = [*schema.fields, *layout.names]
     for header, name in mapping.items():
         if name not in names:
-            fault = f"Cannot map to {shown(name)}: it is no field.{suggestion(name, names)}"
-            raise Invalid("bad_mapping", fault)
+            error = f"Cannot map to {quoted(name)}: it is no field.{suggestion(name, names)}"
+            raise Invalid("bad_mapping", error)
         if header not in headers and squashed(header) not in map(squashed, headers):
-            fault = f"Cannot map {shown(header)}: the columns are {listed(map(shown, headers))}."
-            raise Invalid("bad_mapping", fault)
+            error = f"Cannot map {quoted(header)}: the columns are {listed(map(quoted, headers))}."
+            raise Invalid("bad_mapping", error)
     labels = {field.label: name for name, field in schema.fields.items()}
     stated = {**schema.headers, **mapping}
     if any(squashed(x) == "defaulted" and name not in headers for x, name in labels.items()):
@@ -103,8 +103,8 @@ def match_headers(
         if target in found:
             raise Invalid(
                 "duplicate_column",
-                f"Columns {found[target] + 1} ({shown(headers[found[target]])}) and {index + 1} "
-                f"({shown(header)}) both mean {target}. Remove one.",
+                f"Columns {found[target] + 1} ({quoted(headers[found[target]])}) and {index + 1} "
+                f"({quoted(header)}) both mean {target}. Remove one.",
             )
         if target:
             found[target] = index

@@ -8,12 +8,12 @@ from typing import Any
 import orjson
 
 from service.domain import limits
-from service.domain.checks import parse_json, refuse_repeated_keys
 from service.domain.errors import Invalid, Malformed
+from service.domain.strict_json import parse_json, refuse_repeated_keys
 from service.files.table import (
     LONGEST_LINE,
+    FileTable,
     Row,
-    Table,
     check_cells,
     check_row_length,
     check_size,
@@ -48,7 +48,7 @@ def _is_json_lines(file: TextFile) -> bool:
     return first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{")
 
 
-def read_json(file: TextFile) -> Table:
+def read_json(file: TextFile) -> FileTable:
     if _is_json_lines(file):
         file.count_lines()
         return _table("jsonl", _lines(file, False), partial(_lines, file, True))
@@ -65,7 +65,7 @@ def read_json(file: TextFile) -> Table:
     return _table(kind, objects(), objects)
 
 
-def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> Table:
+def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> FileTable:
     keys: dict[str, Any] = {}
     last = 0
     for last, item, _ in first_pass:
@@ -84,4 +84,4 @@ def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> 
                 length = check_cells(number, cells)
             yield number, cells, length
 
-    return Table(kind, list(keys), rows, last)
+    return FileTable(kind, list(keys), rows, last)

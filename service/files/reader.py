@@ -10,14 +10,15 @@ from typing import Any
 
 from service.domain import limits
 from service.domain.book.imports import ReadOptions
-from service.domain.checks import Json, listed, shown, suggestion
 from service.domain.errors import Invalid
 from service.domain.schema.document import FieldSpec, Percent, SchemaDocument
 from service.domain.schema.fields import Schema
+from service.domain.structs import Json
+from service.domain.text import listed, quoted, suggestion
+from service.files.cell_errors import CellErrors
 from service.files.cells import is_blank
 from service.files.column_values import ColumnValues
 from service.files.currencies import currency, signs_in
-from service.files.faults import Faults
 from service.files.formats import open_table
 from service.files.headers import (
     BOOK,
@@ -63,19 +64,19 @@ class Rows:
 
 def _mapping(pairs: Sequence[str]) -> dict[str, str]:
     if stray := next((pair for pair in pairs if "=" not in pair), None):
-        raise Invalid("bad_mapping", f"Write a mapping as COLUMN=FIELD, not {shown(stray)}.")
+        raise Invalid("bad_mapping", f"Write a mapping as COLUMN=FIELD, not {quoted(stray)}.")
     return {header.strip(): name.strip() for header, _, name in (p.rpartition("=") for p in pairs)}
 
 
 class Reader:
-    """Iterating gives the valid rows, and adds the others to `faults`."""
+    """Iterating gives the valid rows, and adds the others to `errors`."""
 
     def __init__(
         self, path: Path, schema: Schema, options: ReadOptions, layout: Layout = BOOK
     ) -> None:
         mapping = _mapping(options.map)
         self.table = table = open_table(path, expected_headers(schema, layout, mapping), options)
-        self.faults, self._layout = Faults(), layout
+        self.errors, self._layout = CellErrors(), layout
         matched, unknown = match_headers(table.headers, schema, layout, mapping)
         # The place of each name that the file has a column for.
         unread = set(layout.unread).difference(schema.fields)
@@ -98,7 +99,7 @@ class Reader:
         for header in map(self.table.headers.__getitem__, self.places.values()):
             if (signs := signs_in(header)) and not any(map(currency(code).is_written, signs)):
                 detail = (
-                    f"Column {shown(header)} is in {signs[0]}, another currency than the "
+                    f"Column {quoted(header)} is in {signs[0]}, another currency than the "
                     f"schema's {code}. Nothing is converted."
                 )
                 raise Invalid("other_currency", detail, {header: [detail]})
@@ -113,12 +114,12 @@ class Reader:
         parts = []
         if unknown:
             hints = "".join(
-                f"{hint.removesuffix('?')} for {shown(header)}?"
+                f"{hint.removesuffix('?')} for {quoted(header)}?"
                 for header in unknown[:20]
                 if (hint := suggestion(header, absent))
             )
             parts.append(
-                f"{self._layout.strangers}: {listed(map(shown, unknown))}.{hints} "
+                f"{self._layout.strangers}: {listed(map(quoted, unknown))}.{hints} "
                 "Name each with --map COLUMN=FIELD, or skip them with --ignore-unknown (over HTTP, "
                 f"map= and ignore_unknown=true). {self._layout.advice}"
             )
@@ -133,7 +134,7 @@ class Reader:
     def notes(self) -> list[str]:
         """What the reader took the file to mean, where a user would want to know."""
         notes = (
-            [f"Ignored the columns {listed(map(shown, self._ignored))}."] if self._ignored else []
+            [f"Ignored the columns {listed(map(quoted, self._ignored))}."] if self._ignored else []
         )
         notes += self._values.notes
         if self._short_rows:
@@ -149,7 +150,7 @@ class Reader:
 
     def refusal(self, advice: str) -> Invalid:
         # A wrong encoding can be the cause.
-        return self.faults.refusal(advice, self.table.notes)
+        return self.errors.refusal(advice, self.table.notes)
 
     def __iter__(self) -> Iterator[Rows]:
         headers = self.table.headers
@@ -169,7 +170,7 @@ class Reader:
                     causes |= {i: REQUIRED for i in gaps if i not in waiting}
                 found += [(index, at, cause) for index, cause in causes.items()]
             if found or waiting:
-                bad = self._note_faults(found, numbers, columns)
+                bad = self._note_errors(found, numbers, columns)
                 self._waiting_rows += len(waiting - bad)
                 keep = [i not in bad and i not in waiting for i in range(len(rows))]
                 numbers, rows = list(compress(numbers, keep)), list(compress(rows, keep))
@@ -193,15 +194,15 @@ class Reader:
         last = max(at for at, header in enumerate(self.table.headers) if header)
         return found + [(i, last, _SHIFTED) for i, x in enumerate(columns[last]) if is_blank(x)]
 
-    def _note_faults(
+    def _note_errors(
         self, found: list[_Fault], numbers: list[int], columns: list[Sequence[Any]]
     ) -> set[int]:
         """Returns the indexes of the bad rows."""
         headers = self.table.headers
         for index, at, cause in sorted(found):
             header = headers[at] if at < len(headers) and headers[at] else f"column {at + 1}"
-            self.faults.add(numbers[index], header, columns[at][index], cause)
-        self.faults.bad_rows += len(bad := {index for index, _, _ in found})
+            self.errors.add(numbers[index], header, columns[at][index], cause)
+        self.errors.bad_rows += len(bad := {index for index, _, _ in found})
         return bad
 
 

@@ -16,7 +16,7 @@ def rejects_text(reader: Reader) -> Iterator[str]:
     def pages() -> Iterator[list[Sequence[str]]]:
         yield [[*REJECT_COLUMNS, *as_written(headers[own:])]]
         rows = reader.table.rows()
-        for bad, causes in reader.faults.by_row():
+        for bad, causes in reader.errors.by_row():
             cells = next(cells for number, cells, _ in rows if number == bad)
             yield [cells_of([bad, causes]) + as_written(cells[own:])]
 

@@ -6,11 +6,11 @@ from itertools import chain, filterfalse, islice
 from typing import Any
 
 from service.domain import limits
-from service.domain.checks import listed
 from service.domain.errors import TooLarge
+from service.domain.text import listed
 from service.files.cells import is_blank
 from service.files.headers import IDENTITY_COLUMN
-from service.files.strays import holds_totals, holds_units, plain_opening, stray
+from service.files.non_data_rows import holds_totals, holds_units, non_data_row, plain_opening
 
 # A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
 Row = tuple[int, list[Any], int]
@@ -48,7 +48,7 @@ def check_cells(number: int, cells: Iterable[Any]) -> int:
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     format: str
     headers: list[str]
     # Starts again from the first row under the header each time it is called.
@@ -116,7 +116,11 @@ class Table:
                 yield row
             elif (first := next(filterfalse(is_blank, cells), None)) is None:
                 continue
-            elif is_report and type(first) is str and (what := stray(first, cells, width, start)):
+            elif (
+                is_report
+                and type(first) is str
+                and (what := non_data_row(first, cells, width, start))
+            ):
                 self._skipped[number] = what
             else:
                 yield row

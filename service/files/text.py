@@ -12,8 +12,8 @@ from typing import TextIO
 import chardet
 
 from service.domain import limits
-from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
+from service.domain.text import listed, quoted
 from service.files.table import too_large
 
 # One code page only: a few names are too little to tell Windows-1252 from its neighbours.
@@ -34,7 +34,7 @@ def _codec(name: str) -> str:
     with suppress(LookupError, ValueError):
         if "a".encode(name) and (codec := codecs.lookup(name).name) not in _NO_CHARACTER_SETS:
             return codec
-    detail = f"{shown(name)} is no encoding. Give one such as utf-8, windows-1250 or shift_jis."
+    detail = f"{quoted(name)} is no encoding. Give one such as utf-8, windows-1250 or shift_jis."
     raise Invalid("unknown_encoding", detail)
 
 
@@ -61,7 +61,7 @@ class TextFile:
         odd = dict.fromkeys(word for word in found if not word.isascii())
         examples = sorted(odd, key=lambda word: -sum(not c.isascii() for c in word))[:3]
         return [
-            f"Read the text as Windows-1252, which gives {listed(map(shown, examples))}. "
+            f"Read the text as Windows-1252, which gives {listed(map(quoted, examples))}. "
             f"If that is misspelt, give the file's {_OPTION}, such as windows-1250."
         ]
 

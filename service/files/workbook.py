@@ -16,14 +16,14 @@ import openpyxl
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from service.domain import limits
-from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
+from service.domain.text import listed, quoted
 from service.files.cells import UNCALCULATED, is_blank, text_of
 from service.files.headers import ROWS_SEARCHED, header_row
+from service.files.non_data_rows import require_header
 from service.files.number_formats import as_shown
-from service.files.sheet_flaws import flaws_of
-from service.files.strays import require_header
-from service.files.table import Row, Table, check_cells, check_size, too_large
+from service.files.sheet_checks import flaws_of
+from service.files.table import FileTable, Row, check_cells, check_size, too_large
 
 # It warns of what it would lose on saving, and of dates out of range, which become error cells.
 warnings.filterwarnings("ignore", module="openpyxl")
@@ -97,7 +97,7 @@ def _chosen(openings: dict[str, list[list[Any]]], expected: Collection[str]) -> 
     if len(names) > 1:
         raise Invalid(
             "ambiguous_sheet",
-            f"The sheets {listed(map(shown, names))} could each hold the records. "
+            f"The sheets {listed(map(quoted, names))} could each hold the records. "
             "Choose one with --sheet (over HTTP, sheet=).",
         )
     return names[0], found[names[0]][0]
@@ -120,7 +120,7 @@ def _whole_sheet(path: Path, name: str, start: int, notes: list[str]) -> list[li
     if found := listed((f"{number:,}" for number in hidden), 5):
         notes.append(f"These rows are hidden, and were read like the others: {found}.")
     if found := listed(
-        shown(rows[start][at]) for at, n in sorted(rounded.items()) if n > start + 1
+        quoted(rows[start][at]) for at, n in sorted(rounded.items()) if n > start + 1
     ):
         notes.append(f"Their format rounds the numbers under {found}. They were read as shown.")
     return rows
@@ -135,12 +135,12 @@ def _fill_down(rows: list[list[Any]], at: int, below: range) -> None:
         row[at] = value
 
 
-def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> Table:
+def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> FileTable:
     """Reads only the opening rows, until more are asked for."""
     with _opened(path) as book:
         visible = [x.title for x in book.worksheets if x.sheet_state == "visible"]
         if sheet and sheet not in book.sheetnames:
-            raise Invalid("unknown_sheet", f"The sheets are {listed(map(shown, visible))}.")
+            raise Invalid("unknown_sheet", f"The sheets are {listed(map(quoted, visible))}.")
         sizes = {name: book[name].max_row for name in ([sheet] if sheet else visible)}
         openings = {name: list(islice(_rows(book[name], {}), ROWS_SEARCHED)) for name in sizes}
         is_1904 = book.epoch == CALENDAR_MAC_1904
@@ -153,4 +153,4 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> T
         for number, row in enumerate(whole()[start + 1 :], start + 2):
             yield number, row, check_cells(number, row)
 
-    return Table("xlsx", headers, rows, sizes[name] or 0, notes, has_day_numbers=not is_1904)
+    return FileTable("xlsx", headers, rows, sizes[name] or 0, notes, has_day_numbers=not is_1904)

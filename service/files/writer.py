@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import astuple
 
 from service.domain.book.records import canonical
-from service.domain.deciding.decision import Reason, SignalParts
-from service.domain.deciding.prediction import Prediction, RecordedPrediction
-from service.domain.deciding.review import Final
+from service.domain.decisioning.decision import FieldContributions, Reason
+from service.domain.decisioning.prediction import Prediction, RecordedPrediction
+from service.domain.decisioning.review import FinalDecision
 from service.files.cells import guarded, unambiguous
 
 ANSWER_COLUMNS = (
@@ -110,12 +110,12 @@ def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[obje
     ]
 
 
-def _final_cells(final: Final) -> list[object]:
+def _final_cells(final: FinalDecision) -> list[object]:
     codes = "; ".join(reason.code for reason in final.reasons) or None
     return [final.decision, final.credit_line, _texts(final.reasons), codes, final.by, final.at]
 
 
-def _contribution_cells(model: str, parts: SignalParts | None) -> dict[str, object]:
+def _contribution_cells(model: str, parts: FieldContributions | None) -> dict[str, object]:
     if not parts:
         return {}
     return {f"{model} base": parts.base} | {f"{model} from {n}": x for n, x in parts.fields.items()}

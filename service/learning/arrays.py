@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 # Of single or double precision.
-Stored = NDArray[np.floating[Any]]
+StoredMatrix = NDArray[np.floating[Any]]
 _Precision = TypeVar("_Precision", bound=np.floating[Any])
 
 # Below this spread a column counts as constant, which keeps every weight finite.
@@ -38,7 +38,7 @@ def row_blocks(rows: int, size: int = 2048) -> Iterator[slice]:
 
 
 def filled(
-    out: NDArray[_Precision], block: Callable[[slice], Stored], size: int = BLOCK_ROWS
+    out: NDArray[_Precision], block: Callable[[slice], StoredMatrix], size: int = BLOCK_ROWS
 ) -> NDArray[_Precision]:
     """Fill an array by blocks of rows. NumPy lets two threads share a long one."""
     blocks = list(row_blocks(len(out), size))
@@ -125,7 +125,7 @@ def moments(columns: Matrix, target: Floats | None = None) -> Moments:
     return Moments(centre, divisor * deviations, correlations, moment / deviations)
 
 
-def weighted_gram(columns: Stored, row_weights: Floats) -> Floats:
+def weighted_gram(columns: StoredMatrix, row_weights: Floats) -> Floats:
     gram = np.zeros((columns.shape[1],) * 2)
     root = np.sqrt(row_weights)[:, None]
     for block in row_blocks(len(columns)):

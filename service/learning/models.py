@@ -9,7 +9,7 @@ from itertools import compress, islice
 import numpy as np
 
 from service.learning import pocket
-from service.learning.arrays import Computed, Floats, Mask, Stored, moments
+from service.learning.arrays import Computed, Floats, Mask, StoredMatrix, moments
 from service.learning.candidates import evaluate, fixed_terms, present, without_repeats
 from service.learning.curves import learn_curves
 from service.learning.least_squares import least_squares, solve_within_signs
@@ -91,7 +91,7 @@ class _DesignMatrix:
             self.features, self.target, penalty=penalty[1:, 1:], signs=self.signs[1:]
         )
 
-    def for_updates(self) -> Stored:
+    def for_updates(self) -> StoredMatrix:
         """With the intercept's column, and held in memory, since every update reads all of it."""
 
         def lifted(rows: slice) -> Floats:

@@ -9,7 +9,15 @@ from itertools import islice
 
 import numpy as np
 
-from service.learning.arrays import Floats, Ints, Stored, filled, row_blocks, sigmoid, weighted_gram
+from service.learning.arrays import (
+    Floats,
+    Ints,
+    StoredMatrix,
+    filled,
+    row_blocks,
+    sigmoid,
+    weighted_gram,
+)
 from service.learning.least_squares import solve_within_signs, within_signs
 from service.learning.metrics import ranking
 from service.learning.survival import Censoring, observed
@@ -58,14 +66,14 @@ def run(updates: Updates, labels: Floats, iterations: int, keep_ranking: bool = 
     return Run(np.array(visited), np.array(errors), np.array(pocketed))
 
 
-def _times(features: Stored, vector: Floats) -> Floats:
+def _times(features: StoredMatrix, vector: Floats) -> Floats:
     """In the matrix's own precision. NumPy would otherwise widen a copy of all of it."""
     vector = vector.astype(features.dtype)
     return filled(np.empty(len(features)), lambda rows: features[rows] @ vector, 32_768)
 
 
 def textbook_updates(
-    features: Stored, labels: Floats, weights: Floats, signs: Floats, rng: np.random.Generator
+    features: StoredMatrix, labels: Floats, weights: Floats, signs: Floats, rng: np.random.Generator
 ) -> Updates:
     """w ← w + y·z, for one misclassified point at a time, drawn at random."""
     while True:
@@ -76,7 +84,12 @@ def textbook_updates(
 
 
 def margin_updates(
-    features: Stored, labels: Floats, weights: Floats, signs: Floats, penalty: Floats, gram: Floats
+    features: StoredMatrix,
+    labels: Floats,
+    weights: Floats,
+    signs: Floats,
+    penalty: Floats,
+    gram: Floats,
 ) -> Updates:
     """w ← w + rate · (ZᵀZ + 4P)⁻¹ (Σ y·z − 2Pw), summed over the points with y·(w·z) < 1.
 
@@ -106,7 +119,7 @@ def margin_updates(
 
 
 def logistic_updates(
-    features: Stored,
+    features: StoredMatrix,
     labels: Floats,
     weights: Floats,
     signs: Floats,

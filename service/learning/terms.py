@@ -8,7 +8,7 @@ import numpy as np
 
 from service.learning.arrays import Computed, Floats
 
-Kind = Literal["linear", "log", "power", "ramp", "step", "category", "boolean", "missing"]
+TermKind = Literal["linear", "log", "power", "ramp", "step", "category", "boolean", "missing"]
 
 
 def plain(number: float) -> str:
@@ -20,7 +20,7 @@ class Term:
     """One feature of one field, with all that it takes to compute it."""
 
     field: str
-    kind: Kind
+    kind: TermKind
     op: str = ""
     threshold: float = 0.0
     power: int = 1

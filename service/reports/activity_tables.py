@@ -78,7 +78,7 @@ def monitoring_tables(report: Monitoring) -> list[Table]:
 def audit_table(entries: list[AuditEntry]) -> Table:
     rows = [
         (
-            wording.moment(entry.at),
+            wording.date_and_time(entry.at),
             entry.actor,
             entry.action.replace("_", " "),
             ", ".join(
@@ -96,7 +96,7 @@ def audit_table(entries: list[AuditEntry]) -> Table:
 def history_table(entries: list[Promotion]) -> Table:
     rows = [
         (
-            wording.moment(x.at),
+            wording.date_and_time(x.at),
             x.actor,
             x.action,
             count(x.previous_version),

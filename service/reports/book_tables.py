@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 from service.domain.book.imports import BadCells
-from service.domain.checks import listed, shown
 from service.domain.limits import CATEGORY_VALUES
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
+from service.domain.text import listed, quoted
 from service.reports.wording import Table, count, differing_rows, value
 
 _USES = {"score": "scored", "rules": "rules only", "monitor": "monitored, never scored"}
@@ -75,12 +75,12 @@ def _described(document: SchemaDocument) -> dict[str, str]:
         found[f"Field {name}"] = "; ".join(filter(None, parts))
     for header, target in schema.headers.items():
         mapped = schema.value_maps[header].values if header in schema.value_maps else {}
-        pairs = (f"{shown(cell)} is {value(x)}" for cell, x in mapped.items())
-        found[f"Column {shown(header)}"] = "; ".join([target or "skipped", *pairs])
+        pairs = (f"{quoted(cell)} is {value(x)}" for cell, x in mapped.items())
+        found[f"Column {quoted(header)}"] = "; ".join([target or "skipped", *pairs])
     return found
 
 
-def fault_table(by_column: dict[str, list[BadCells]], worded: Callable[[str], str]) -> Table:
+def error_table(by_column: dict[str, list[BadCells]], worded: Callable[[str], str]) -> Table:
     rows = [
         (
             column,

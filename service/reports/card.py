@@ -1,9 +1,9 @@
 """The model card: one page for a validator, which needs no other file and no network."""
 
 from service.domain import limits
-from service.domain.deciding.decider import Decider
-from service.domain.notices import RISK_CAVEAT
+from service.domain.decisioning.decider import Decider
 from service.domain.versions.version import ModelVersion
+from service.domain.warnings import RISK_CAVEAT
 from service.reports import model_charts, version_tables, wording
 from service.reports.book_tables import schema_table
 from service.reports.group_tables import version_group_tables

@@ -5,10 +5,10 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from service.domain.notices import RISK_CAVEAT
-from service.domain.oversight.comparison import Estimate, Flips, Repaid
+from service.domain.oversight.comparison import Estimate, RepaymentFigures, SwapSet
 from service.domain.versions.changes import Comparison, changes
 from service.domain.versions.version import ModelVersion
+from service.domain.warnings import RISK_CAVEAT
 from service.reports.group_tables import compared_group_tables
 from service.reports.policy_table import policy_table
 from service.reports.wording import (
@@ -55,7 +55,7 @@ def _agreement(comparison: Comparison, names: list[str]) -> Iterator[Table]:
         yield Table("Agreement with officers", ("", *names, "Change"), rows, note)
 
 
-def _flips(title: str, found: Flips, names: list[str], currency: str) -> Iterator[Table]:
+def _flips(title: str, found: SwapSet, names: list[str], currency: str) -> Iterator[Table]:
     if not found.rows:
         yield Table(title, (), [], "There are none.")
         return
@@ -80,7 +80,7 @@ def _flips(title: str, found: Flips, names: list[str], currency: str) -> Iterato
 def _repayment(
     comparison: Comparison, names: list[str], horizon_months: int | None
 ) -> Iterator[Table]:
-    def row(name: str, x: Repaid) -> list[str]:
+    def row(name: str, x: RepaymentFigures) -> list[str]:
         lines = (
             rough_money(n or None, comparison.currency) for n in (x.total_line, x.defaulted_line)
         )

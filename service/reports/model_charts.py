@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from markupsafe import Markup
 
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.decision import Decision
-from service.domain.deciding.scorecard import TracePoint
-from service.domain.deciding.signal import Signal
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.decision import Decision
+from service.domain.decisioning.linear_predictor import LinearPredictor
+from service.domain.decisioning.scorecard import TracePoint
 from service.domain.schema.bins import labels_of
 from service.domain.schema.fields import Field, Schema
 from service.domain.training.report import ApprovalReport, LineReport, RiskReport
@@ -91,16 +91,18 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
     """One for each model that uses the field."""
     schema, seen = decider.schema, decider.scorecard.profile[name]
     field, axes = schema.columns[name], _effect_axes(schema)
-    for model, signal in decider.signals.items():
-        if name not in signal.fields or seen.min is None or seen.max is None:
+    for model, predictor in decider.signals.items():
+        if name not in predictor.fields or seen.min is None or seen.max is None:
             continue
         title, axis = f"Effect on the {_SIGNALS[model]}", axes[model]
-        [if_missing] = _effects(signal, schema, name, np.array([np.nan]))
+        [if_missing] = _effects(predictor, schema, name, np.array([np.nan]))
         may_be_missing = not field.required or bool(field.missing_codes)
         if not field.is_numeric:
             codes = np.sort(np.argsort(seen.counts[:-1], kind="stable")[-_MOST_BARS:])
             labels = np.array(labels_of(field, []), object)[codes]
-            bars = [*zip(labels, _effects(signal, schema, name, codes.astype(float)), strict=True)]
+            bars = [
+                *zip(labels, _effects(predictor, schema, name, codes.astype(float)), strict=True)
+            ]
             bars += [("(no value)", if_missing)] * may_be_missing
             rarer = len(field.values) - _MOST_BARS
             note = f"The {rarer} rarest values are under Bins." if rarer > 0 else ""
@@ -108,8 +110,8 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
             continue
         note = f"With no value: {axis.spelled([if_missing])[0]}." if may_be_missing else ""
         for subtitle, span in _spans(seen.cuts, seen.min, seen.max):
-            xs = _places(signal, field, *span)
-            points = list(zip(xs.tolist(), _effects(signal, schema, name, xs), strict=True))
+            xs = _places(predictor, field, *span)
+            points = list(zip(xs.tolist(), _effects(predictor, schema, name, xs), strict=True))
             across = Axis(field.label, least_step=field.type == "integer")
             yield line_chart(title + subtitle, across, Axis(axis.label), [Series("", points)], note)
 
@@ -123,19 +125,19 @@ def _spans(
         yield ", for most applicants", (max(least, cuts[0] - bulk), min(most, cuts[-1] + bulk))
 
 
-def _places(signal: Signal, field: Field, low: float, high: float) -> Floats:
+def _places(predictor: LinearPredictor, field: Field, low: float, high: float) -> Floats:
     """Where to draw a curve: evenly, at each bend, and on both sides of each step."""
-    terms = [term for term in signal.terms if term.field == field.name]
+    terms = [term for term in predictor.terms if term.field == field.name]
     steps = [term.threshold for term in terms if term.kind == "step"]
     corners = [*np.nextafter(steps, -np.inf), *np.nextafter(steps, np.inf)]
     corners += [end for term in terms for end in (term.low, term.high)]
     return np.unique(np.clip([*np.linspace(low, high, 80), *corners], low, high))
 
 
-def _effects(signal: Signal, schema: Schema, name: str, xs: Floats) -> list[float]:
+def _effects(predictor: LinearPredictor, schema: Schema, name: str, xs: Floats) -> list[float]:
     values = np.full((len(xs), len(schema.columns)), np.nan)
     values[:, schema.position[name]] = xs
-    return [row.fields[name] for row in signal.contributions(values)]
+    return [row.fields[name] for row in predictor.contributions(values)]
 
 
 def contribution_charts(schema: Schema, decision: Decision) -> Iterator[Markup]:

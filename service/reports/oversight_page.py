@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from service.domain.deciding.review import FinalVerdict
+from service.domain.decisioning.review import FinalVerdict
 from service.domain.oversight.monitoring import Alarm, drift_alarms
 from service.domain.oversight.period import PeriodCounts, Reviews, Volumes
 from service.domain.versions.oversight_report import OversightReport
@@ -11,7 +11,7 @@ from service.reports.group_tables import group_tables
 from service.reports.repayment_charts import backtest_charts
 from service.reports.repayment_tables import backtest_tables
 from service.reports.standalone import standalone_page
-from service.reports.wording import NOTHING, Table, count, moment, money, percent
+from service.reports.wording import NOTHING, Table, count, date_and_time, money, percent
 
 _MOST_REASONS = 15
 _TITLES: dict[FinalVerdict, str] = {"approve": "Approved", "decline": "Declined"}
@@ -72,9 +72,18 @@ def _breakdown(title: str, heading: str, parts: dict[str, Volumes]) -> Table:
 
 def _review_table(counts: PeriodCounts) -> Table:
     def row(name: str, x: Reviews) -> list[str]:
-        referrals = x.rulings["refer", "approve"], x.rulings["refer", "decline"]
-        overrides = x.rulings["approve", "decline"], x.rulings["decline", "approve"]
-        figures = (x.rulings.total(), *referrals, *overrides, x.outside_policy, x.corrected)
+        referrals = x.officer_decisions["refer", "approve"], x.officer_decisions["refer", "decline"]
+        overrides = (
+            x.officer_decisions["approve", "decline"],
+            x.officer_decisions["decline", "approve"],
+        )
+        figures = (
+            x.officer_decisions.total(),
+            *referrals,
+            *overrides,
+            x.outside_policy,
+            x.corrected,
+        )
         return [name, *map(count, figures)]
 
     headers = ["Officer", "Reviews", "Referrals approved", "Referrals declined"]
@@ -129,13 +138,13 @@ def _tenure_table(report: OversightReport) -> Table:
     rows = [
         (
             f"Version {step.version}",
-            moment(step.at),
-            moment(ended_at) if ended_at else "still live",
+            date_and_time(step.at),
+            date_and_time(ended_at) if ended_at else "still live",
             f"{'Promoted' if step.action == 'promote' else 'Rolled back to'} by {step.actor}",
             report.versions[step.version].created_by,
             report.versions[step.version].note or NOTHING,
         )
-        for step, ended_at in report.tenures
+        for step, ended_at in report.live_periods
     ]
     headers = ("", "From", "Until", "Put live", "Made by", "Note")
     note = "" if rows else "No version was live in this period."
@@ -144,13 +153,13 @@ def _tenure_table(report: OversightReport) -> Table:
 
 def oversight_page(report: OversightReport) -> str:
     counts, currency, earlier = report.counts, report.currency, report.earlier_backtest
-    start = f"from {moment(report.since)}" if report.since else "from the first decision"
-    end = f"to just before {moment(report.until)}" if report.until else "onwards"
+    start = f"from {date_and_time(report.since)}" if report.since else "from the first decision"
+    end = f"to just before {date_and_time(report.until)}" if report.until else "onwards"
     by_version = {f"Version {n}": found for n, found in sorted(counts.by_version.items())}
     return standalone_page(
         "oversight.html",
         period=f"{start} {end}",
-        made_at=moment(report.made_at),
+        made_at=date_and_time(report.made_at),
         alarms=list(_alarms(report)),
         totals=[_volume_table(report), _final_table(counts)],
         months=_breakdown("By month", "Month", counts.by_month),
@@ -169,6 +178,6 @@ def oversight_page(report: OversightReport) -> str:
         + (backtest_charts(earlier, "Earlier decisions: ") if earlier else []),
         backtest=list(_backtest_tables(report)),
         drift=list(_drift_tables(report)),
-        tenures=_tenure_table(report),
+        live_periods=_tenure_table(report),
         versions=_breakdown("By version", "Version", by_version),
     )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from service.domain.deciding import sentences
-from service.domain.deciding.policy import LinePolicy, Policy, RiskPolicy
+from service.domain.decisioning import reason_text
+from service.domain.decisioning.policy import LinePolicy, Policy, RiskPolicy
 from service.domain.schema.fields import Schema
 from service.domain.versions.version import ModelVersion
 from service.learning.terms import plain
@@ -58,7 +58,7 @@ def policy_table(version: ModelVersion) -> Table:
         (
             f"Rule {rule.id}",
             f"{rule.then.capitalize()} if "
-            + sentences.within_a_sentence(sentences.of_rule(rule, schema))
+            + reason_text.within_a_sentence(reason_text.of_rule(rule, schema))
             + (f": “{rule.reason}”" if rule.reason else ""),
         )
         for rule in policy.rules or ()

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from service.domain.notices import RISK_CAVEAT
 from service.domain.oversight.backtest import Backtest, BacktestFigures
 from service.domain.oversight.cutoffs import Cutoffs
 from service.domain.oversight.vintages import Vintage
+from service.domain.warnings import RISK_CAVEAT
 from service.learning.terms import plain
 from service.reports.wording import NOTHING, Table, count, decimal, percent, period, rough_money
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import astuple
 
-from service.domain.deciding.scorecard import WeightedTerm
+from service.domain.decisioning.scorecard import WeightedTerm
 from service.domain.schema.fields import Schema
 from service.domain.training.loan_sample import OutcomeData
 from service.domain.training.report import ApprovalReport, BinFigures, LineReport, RiskReport
@@ -24,7 +24,7 @@ def version_list(versions: Sequence[ListedVersion]) -> Table:
         (
             str(item.version),
             "live" if item.live else "allowed" * item.allowed,
-            wording.moment(item.created_at),
+            wording.date_and_time(item.created_at),
             item.created_by,
             item.note,
             ", ".join(dict.fromkeys(warning.code for warning in item.warnings)),
@@ -54,7 +54,7 @@ def data_table(version: ModelVersion) -> Table:
     data, method = version.data, wording.approval_method(version.options)
     split = f"from {data.holdout_from}" if data.holdout_from else "by a hash of the id"
     rows = [
-        ("Made", f"{wording.moment(version.created_at)} by {version.created_by}"),
+        ("Made", f"{wording.date_and_time(version.created_at)} by {version.created_by}"),
         ("Note", version.note or NOTHING),
         ("Records", f"{data.rows:,}, of which {data.synthetic_rows:,} synthetic"),
         ("Holdout", f"{data.holdout_rows:,} records, {split}" if data.holdout_rows else "none"),

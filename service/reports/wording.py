@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from service.domain.book.imports import ImportResult
-from service.domain.deciding.lines import currency_digits
+from service.domain.decisioning.credit_lines import currency_digits
 from service.domain.training.options import TrainingOptions
 from service.domain.versions.version import ModelVersion
 
@@ -58,7 +58,7 @@ def rough_money(amount: float | None, currency: str, sign: str = "") -> str:
     return money(round(amount) if amount and abs(amount) >= 1 else amount, currency, sign)
 
 
-def moment(stamp: str | None) -> str:
+def date_and_time(stamp: str | None) -> str:
     return f"{stamp[:10]} {stamp[11:16]}\xa0UTC" if stamp else NOTHING
 
 

@@ -14,10 +14,10 @@ from a2wsgi import WSGIMiddleware
 from service.api.call import Reply
 from service.api.request_log import RequestLog
 
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-Application = Callable[[Message, Receive, Send], Awaitable[None]]
+AsgiMessage = dict[str, Any]
+Receive = Callable[[], Awaitable[AsgiMessage]]
+Send = Callable[[AsgiMessage], Awaitable[None]]
+AsgiApp = Callable[[AsgiMessage, Receive, Send], Awaitable[None]]
 
 # Threads start on demand. Health checks, decisions and the rest each have this many, so that
 # stalled clients of one kind cannot take those of another.
@@ -42,7 +42,7 @@ async def send_reply(send: Send, reply: Reply, log: RequestLog) -> None:
 class _Client:
     """One request's connection, as a2wsgi may use it."""
 
-    def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
         headers = dict(scope["headers"])
         length = int(headers.get(b"content-length", 0))
@@ -50,7 +50,7 @@ class _Client:
         self._sending: asyncio.Future[None] | None = None
         self.has_left = False
 
-    async def receive(self) -> Message:
+    async def receive(self) -> AsgiMessage:
         message = await self._receive()
         self._has_unread_body = message.get("more_body", False)
         if message["type"] == "http.disconnect":
@@ -58,7 +58,7 @@ class _Client:
             raise ConnectionResetError
         return message
 
-    async def send(self, message: Message) -> None:
+    async def send(self, message: AsgiMessage) -> None:
         if message["type"] == "http.response.start" and self._has_unread_body:
             message["headers"].append((b"connection", b"close"))
         if not self.has_left:
@@ -81,7 +81,7 @@ class _Client:
                     await asyncio.wait_for(self.receive(), _DISCARD_SILENCE_SECONDS)
 
 
-def on_threads(app: WSGIApplication) -> Application:
+def on_threads(app: WSGIApplication) -> AsgiApp:
     def until_client_leaves(environ: WSGIEnvironment, start: StartResponse) -> Iterator[bytes]:
         # Without this, Werkzeug takes a chunked body for an empty one.
         environ["wsgi.input_terminated"] = True
@@ -95,7 +95,7 @@ def on_threads(app: WSGIApplication) -> Application:
         for kind in (*_URGENT.groupindex, None)
     }
 
-    async def serve(scope: Message, receive: Receive, send: Send) -> None:
+    async def serve(scope: AsgiMessage, receive: Receive, send: Send) -> None:
         client = scope["creditline.client"] = _Client(scope, receive, send)
         urgent = _URGENT.fullmatch(f"{scope.get('method')} {scope['path']}")
         bridge = bridges[urgent.lastgroup if urgent else None]
@@ -116,10 +116,10 @@ class PromptExit:
     gunicorn would also wait for idle connections, which a proxy keeps open for minutes.
     """
 
-    def __init__(self, app: Application) -> None:
+    def __init__(self, app: AsgiApp) -> None:
         self._app, self._in_hand, self._is_leaving = app, 0, False
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
         if self._is_leaving:
             # Work begun now could be recorded and never answered. The exit closes this connection.
             await asyncio.Event().wait()

@@ -19,10 +19,10 @@ from service.api import metrics
 from service.app import create_app
 from service.logs import LibraryLog
 from service.server.asgi import PromptExit, on_threads
-from service.server.heads import GUNICORN_LIMITS, with_limited_heads
-from service.server.helpers import HelperProcesses
-from service.server.rounds import Rounds
+from service.server.header_limits import GUNICORN_LIMITS, with_header_limits
+from service.server.micro_batching import MicroBatcher
 from service.server.trainer import Trainer, in_child
+from service.server.worker_pools import WorkerPools
 from service.workflows.installation import Installation
 
 GRACE_SECONDS = 30
@@ -56,7 +56,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         flask_app = on_threads(create_app(self._installation))
-        app = PromptExit(with_limited_heads(Rounds(self._installation, flask_app)))
+        app = PromptExit(with_header_limits(MicroBatcher(self._installation, flask_app)))
         self.cfg.set("post_worker_init", lambda worker: app.watch(worker))
         self._installation.database.close()
         # Python's garbage collector writes to every object, which would copy the memory that
@@ -122,7 +122,7 @@ def run(
 
     def after_fork(arbiter: Any, worker: Any) -> None:
         counts.write_to(worker.sheet)
-        installation.helpers = HelperProcesses(installation)
+        installation.pools = WorkerPools(installation)
 
     if sys.platform == "linux":
         # Connections inherit this. The kernel then drops a client that has stopped reading.

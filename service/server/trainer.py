@@ -14,7 +14,7 @@ from functools import partial
 from service.domain.errors import Unavailable
 from service.domain.jobs import Attempt
 from service.logs import log, log_crash
-from service.server.messenger import deliver_until_orphaned
+from service.server.webhook_dispatcher import deliver_until_orphaned
 from service.workflows.installation import Installation
 from service.workflows.jobs import attempts
 from service.workflows.oversight.monitoring import check_alarms

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec.structs import astuple
 from psycopg.errors import UniqueViolation
 
-from service.domain.deciding.application import Application
+from service.domain.decisioning.application import Application
 from service.store.bulk import among, insert_columns, looked_up
 from service.store.database import Connection
 from service.store.predictions import FINAL_DECISION

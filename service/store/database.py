@@ -21,8 +21,8 @@ import psycopg
 import sqlalchemy as sa
 
 from service.domain.errors import Conflict, Invalid, Problem, Unavailable
-from service.store import postgresql, sqlite, waits
-from service.store.waits import Places, Wait
+from service.store import postgresql, sqlite, timeouts
+from service.store.timeouts import TimedSemaphore, Wait
 
 Connection = sa.Connection
 
@@ -49,7 +49,7 @@ def _parse(text: str) -> tuple[sa.URL, dict[str, Any], float]:
         url = sa.make_url(text)
         if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
             path = str(Path(str(url.database)).resolve())
-            return url.set(drivername="sqlite", database=path), {}, waits.OPENING_SECONDS
+            return url.set(drivername="sqlite", database=path), {}, timeouts.OPENING_SECONDS
     raise Invalid(
         "bad_setting",
         "CREDITLINE_DATABASE_URL must look like sqlite:///path.db or postgresql://user@host/db.",
@@ -63,8 +63,8 @@ class Database:
         """Given a `revision`, it begins no transaction on a database that is at another."""
         self.url, parameters, self._opening_seconds = _parse(url)
         self.is_sqlite, self._revision = self.url.drivername == "sqlite", revision
-        self._places = Places(CONNECTIONS, *_ALL_IN_USE)
-        self._ordinary_places = Places(CONNECTIONS - _ONLY_FOR_THE_URGENT, *_ALL_IN_USE)
+        self._places = TimedSemaphore(CONNECTIONS, *_ALL_IN_USE)
+        self._ordinary_places = TimedSemaphore(CONNECTIONS - _ONLY_FOR_THE_URGENT, *_ALL_IN_USE)
         self._connector = postgresql.Connector()
         self._asking_for_the_book = threading.Lock()
         self.engine = sa.create_engine(
@@ -120,16 +120,16 @@ class Database:
     def _transaction(self, begin: str | None, has_turn: bool = False) -> Iterator[Connection]:
         with self._failures_reported(), ExitStack() as stack:
             # Decisions wait for whoever has SQLite's turn to write.
-            is_urgent = waits.is_urgent() or has_turn
-            with waits.in_all(self._opening_seconds):
+            is_urgent = timeouts.is_urgent() or has_turn
+            with timeouts.timeout_budget(self._opening_seconds):
                 if not is_urgent:
-                    stack.enter_context(self._ordinary_places.one(waits.OPENING_SECONDS))
-                stack.enter_context(self._places.one(waits.OPENING_SECONDS))
+                    stack.enter_context(self._ordinary_places.one(timeouts.OPENING_SECONDS))
+                stack.enter_context(self._places.one(timeouts.OPENING_SECONDS))
                 connection = stack.enter_context(self.engine.connect())
                 if begin and not self.is_sqlite:
                     _begin_on_postgresql(connection, begin)
             if self.is_sqlite:
-                with Wait(waits.LOCK_SECONDS) as wait:
+                with Wait(timeouts.LOCK_SECONDS) as wait:
                     driver = connection.connection.driver_connection
                     sqlite.wait_for_locks(driver, wait.seconds)
                     if begin:
@@ -171,7 +171,7 @@ class Database:
 
     @contextmanager
     def turn_to_write(self, wait_seconds: float | None = None) -> Iterator[None]:
-        turn = sqlite.turn_to_write(str(self.url.database), wait_seconds or waits.LOCK_SECONDS)
+        turn = sqlite.turn_to_write(str(self.url.database), wait_seconds or timeouts.LOCK_SECONDS)
         with self._failures_reported(), turn:
             yield
 
@@ -241,7 +241,7 @@ class Database:
 
 def _begin_on_postgresql(connection: Connection, begin: str, is_first_try: bool = True) -> None:
     try:
-        with waits.in_all(_FIRST_TRY_SECONDS) if is_first_try else nullcontext():
+        with timeouts.timeout_budget(_FIRST_TRY_SECONDS) if is_first_try else nullcontext():
             connection.exec_driver_sql(begin)
     except sa.exc.DBAPIError as error:
         if isinstance(error.orig, psycopg.errors.DivisionByZero):

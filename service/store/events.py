@@ -5,7 +5,7 @@ import time
 import msgspec
 import sqlalchemy as sa
 
-from service.domain.events import Event, Message
+from service.domain.events import Event, OutboxMessage
 from service.domain.ids import new_ids
 from service.store import state
 from service.store.database import Connection
@@ -34,13 +34,13 @@ def next_due(connection: Connection) -> str | None:
     return identity
 
 
-def claim(connection: Connection, event_id: str, lease_seconds: float) -> Message | None:
+def claim(connection: Connection, event_id: str, lease_seconds: float) -> OutboxMessage | None:
     """It falls due again when the lease ends, unless its sender reports before that."""
     now = time.time()
     claimed = events.update().where(_c.id == event_id, _c.due <= now)
     claimed = claimed.values(due=now + lease_seconds, attempts=_c.attempts + 1)
     told = _c.id.label("id"), _c.body, _c.attempts
-    return next(iter(fetch(connection, claimed.returning(*told), Message)), None)
+    return next(iter(fetch(connection, claimed.returning(*told), OutboxMessage)), None)
 
 
 def postpone(connection: Connection, event_id: str, seconds: float) -> None:

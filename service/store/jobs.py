@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from service.domain import clock
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
-from service.domain.checks import Json
 from service.domain.jobs import Attempt, Failure, Job, JobCount, JobResult, TrainingJob
+from service.domain.structs import Json
 from service.domain.training.options import TrainingOptions
 from service.store import versions
 from service.store.database import Connection

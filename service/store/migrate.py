@@ -5,9 +5,9 @@ from pathlib import Path
 import sqlalchemy as sa
 from psycopg.errors import DeadlockDetected
 
-from service.domain.checks import listed, shown
 from service.domain.errors import Conflict
-from service.store import tables, waits
+from service.domain.text import listed, quoted
+from service.store import tables, timeouts
 from service.store.database import Connection, Database, lock_number
 
 _PACKAGED = Path(__file__).parents[1] / "_migrations"
@@ -73,10 +73,10 @@ def _check_postgresql_suits(connection: Connection, revision: str | None) -> Non
             "createdb --encoding=UTF8 --template=template0 NAME.",
         )
     if not may_create:
-        place = f"the schema {shown(schema)}" if schema else "any schema on its search_path"
+        place = f"the schema {quoted(schema)}" if schema else "any schema on its search_path"
         raise _refusal(
             "database_forbidden",
-            f"The user {shown(user)} may not create tables in {place}. Grant it USAGE and CREATE "
+            f"The user {quoted(user)} may not create tables in {place}. Grant it USAGE and CREATE "
             "there, or start Creditline once as the schema's owner.",
         )
 
@@ -123,7 +123,7 @@ def migrate(database: Database) -> bool:
     database.use_write_ahead_log()
     if revision == REVISIONS[-1]:
         return False
-    with database.write(waits.STATEMENT_SECONDS) as connection:
+    with database.write(timeouts.STATEMENT_SECONDS) as connection:
         _wait_as_long_as_a_migration(connection)
         if not database.is_sqlite:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_number("migrate"))))

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from service.domain.checks import Json
+from service.domain.structs import Json
 from service.store.database import Connection
 
 Item = TypeVar("Item")

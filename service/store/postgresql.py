@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from service.store import waits
-from service.store.waits import Wait
+from service.store import timeouts
+from service.store.timeouts import Wait
 
 Result = TypeVar("Result")
 
@@ -43,7 +43,7 @@ def parameters_of(url: str) -> dict[str, Any]:
 def opening_seconds(parameters: dict[str, Any]) -> float:
     """Time to get past each silent host to the last, and no less than the URL asks for one."""
     others: int = parameters.get("host", "").count(",")
-    return max(float(parameters["connect_timeout"]) * max(others, 1) + 2, waits.OPENING_SECONDS)
+    return max(float(parameters["connect_timeout"]) * max(others, 1) + 2, timeouts.OPENING_SECONDS)
 
 
 def begin(
@@ -58,18 +58,20 @@ def begin(
     settings: dict[str, object] = {"jit": "off"}
     # The server must find out when we are gone, or our locks would block everyone else.
     # A reader may well be idle for long, as when a slow client takes an export.
-    idle_seconds = waits.DECISION_SECONDS if waits.is_urgent() else 60 * writes
+    idle_seconds = timeouts.DECISION_SECONDS if timeouts.is_urgent() else 60 * writes
     settings["idle_in_transaction_session_timeout"] = idle_seconds * 1000
     if writes or holds_lock:
         settings |= {"tcp_keepalives_idle": 10, "tcp_keepalives_interval": 5}
-    if waits.is_urgent():
-        settings["statement_timeout"] = round(waits.seconds_left(idle_seconds) * 1000) + 1
+    if timeouts.is_urgent():
+        settings["statement_timeout"] = round(timeouts.seconds_left(idle_seconds) * 1000) + 1
     statements = [f"BEGIN ISOLATION LEVEL {isolation}"]
     statements += [f"SET LOCAL {name} = {value}" for name, value in settings.items()]
     if writes:
         statements.append(_unless_chosen("synchronous_commit", "on", instead_of="off"))
-    if not waits.is_urgent():
-        statements.append(_unless_chosen("lock_timeout", f"{waits.LOCK_SECONDS}s", instead_of="0"))
+    if not timeouts.is_urgent():
+        statements.append(
+            _unless_chosen("lock_timeout", f"{timeouts.LOCK_SECONDS}s", instead_of="0")
+        )
     if revision:
         # The read also locks this table, so no migration can begin until the transaction ends.
         statements.append(f"SELECT 1 / (version_num = '{revision}')::int FROM alembic_version")
@@ -88,7 +90,7 @@ class _WatchedConnection(psycopg.Connection[Any]):
 
     def wait(self, gen: Generator[Any, Any, Result], *timing: Any, **named: Any) -> Result:
         try:
-            with Wait(waits.STATEMENT_SECONDS) as wait:
+            with Wait(timeouts.STATEMENT_SECONDS) as wait:
                 return super().wait(self._watched(gen, wait), *timing, **named)
         except TimeoutError as error:
             self.close()
@@ -108,7 +110,7 @@ class _WatchedConnection(psycopg.Connection[Any]):
             if wait.is_over:
                 raise TimeoutError(f"no answer in {wait.so_far:.0f} seconds")
             # A wait that ends soon anyway needs no probe.
-            is_long = wait.seconds > waits.DECISION_SECONDS
+            is_long = wait.seconds > timeouts.DECISION_SECONDS
             if is_long and wait.so_far > probed + _SUSPICION_SECONDS:
                 if not self._server_runs():
                     raise TimeoutError("the server has stopped answering")
@@ -140,7 +142,7 @@ class Connector:
 
     def connect(self, dialect: object, record: object, positional: Any, named: Any) -> Any:
         attempt = self._taken_over() or self._started(positional, named)
-        with Wait(waits.STATEMENT_SECONDS) as wait:
+        with Wait(timeouts.STATEMENT_SECONDS) as wait:
             try:
                 return attempt.result(wait.seconds)
             except TimeoutError:

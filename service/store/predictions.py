@@ -16,18 +16,18 @@ from service.domain import limits
 from service.domain.book.loans import PredictionFacts
 from service.domain.book.outcomes import outcome_of
 from service.domain.book.records import canonical, named_identity, prediction_identity
-from service.domain.checks import Json
-from service.domain.deciding.decision import Verdict
-from service.domain.deciding.prediction import (
+from service.domain.decisioning.decision import Verdict
+from service.domain.decisioning.prediction import (
     Prediction,
     PredictionFilters,
     RecordedPrediction,
 )
-from service.domain.deciding.review import final_of
+from service.domain.decisioning.review import final_of
 from service.domain.ids import first_id_at
-from service.domain.oversight.monitoring import Tally
+from service.domain.oversight.monitoring import DecisionCount
+from service.domain.structs import Json
 from service.learning.arrays import row_blocks
-from service.store import answers
+from service.store import decision_json
 from service.store.bulk import among, insert_columns
 from service.store.database import Connection
 from service.store.loans import reports_in
@@ -68,7 +68,7 @@ _MOST_SORTED = 20_000
 _STORED_AT_ONCE = [column.name for column in _c if column is not _c.supersedes]
 
 # A prediction's columns in the table's order, as the driver takes them. The id is first.
-Row = tuple[object, ...]
+PredictionRow = tuple[object, ...]
 
 
 class Ownership(Struct, frozen=True):
@@ -78,7 +78,7 @@ class Ownership(Struct, frozen=True):
     external_id: str | None
     subject_id: str | None
     # Of the prediction, or of its latest review.
-    last_told_at: str
+    last_decided_at: str
     # The historical record that its review made.
     record_id: int | None
 
@@ -88,7 +88,7 @@ def rows_of(
     applicants: Sequence[Json],
     subjects: Sequence[str | None],
     key_id: str,
-) -> list[Row]:
+) -> list[PredictionRow]:
     """Of one request. Made ahead of the transaction, to keep that short."""
     return [
         (
@@ -105,12 +105,14 @@ def rows_of(
             x.trial or None,
         )
         for x, applicant, subject, answer in zip(
-            answered, applicants, subjects, answers.texts_of(answered), strict=True
+            answered, applicants, subjects, decision_json.texts_of(answered), strict=True
         )
     ]
 
 
-def add(connection: Connection, rows: Sequence[Row], supersedes: Mapping[Any, str]) -> None:
+def add(
+    connection: Connection, rows: Sequence[PredictionRow], supersedes: Mapping[Any, str]
+) -> None:
     """`supersedes` gives, by a new prediction's id, that of the one before. It leaves the queue."""
     if not rows:
         return
@@ -129,7 +131,7 @@ def add(connection: Connection, rows: Sequence[Row], supersedes: Mapping[Any, st
 def _recorded(row: Sequence[Any], days_past_due: int) -> RecordedPrediction | None:
     if row[0] is None:
         return None
-    answer = answers.members_of(row[0])
+    answer = decision_json.members_of(row[0])
     answer.update(zip(_HEAD, row[1:], strict=False), recorded=True, review=None, final=None)
     answer["superseded_by"], trial, reports, *reviewed = row[1 + len(_HEAD) :]
     if reviewed[0]:
@@ -255,7 +257,7 @@ def _granted_between(
     is_sqlite = connection.dialect.name == "sqlite"
     answer = sa.type_coerce(_c.answer, sa.JSON) if is_sqlite else sa.cast(_c.answer, sa.JSON)
     stated = sa.select(reviews.c.credit_line).where(reviews.c.prediction_id == _c.id)
-    line = sa.func.coalesce(stated.scalar_subquery(), answers.credit_line_in(answer))
+    line = sa.func.coalesce(stated.scalar_subquery(), decision_json.credit_line_in(answer))
     is_granted = sa.func.coalesce(_RULED, _c.decision) == "approve"
     return _IS_REAL & is_granted & line.between(least or 0, limits.NUMBER if most is None else most)
 
@@ -281,7 +283,9 @@ def versions_used(connection: Connection) -> Sequence[int]:
     return connection.scalars(sa.select(versions.c.version).where(first.is_not(None))).all()
 
 
-def tallies(connection: Connection, since: str | None, until: str | None) -> list[Tally]:
+def decision_counts(
+    connection: Connection, since: str | None, until: str | None
+) -> list[DecisionCount]:
     kinds = (
         _c.model_version,
         _c.decision,
@@ -293,7 +297,7 @@ def tallies(connection: Connection, since: str | None, until: str | None) -> lis
     # Without the offset, SQLite merges the two queries, and sorts every applicant's input too.
     inner = rows.offset(0).subquery()
     counted = sa.select(*inner.c, sa.func.count()).group_by(*inner.c)
-    return list(map(Tally._make, connection.execute(counted)))
+    return list(map(DecisionCount._make, connection.execute(counted)))
 
 
 def queue_length(connection: Connection) -> int:
@@ -302,7 +306,7 @@ def queue_length(connection: Connection) -> int:
 
 def belonging_to(connection: Connection, name: str, values: Sequence[str | int]) -> list[Ownership]:
     """Those that are not erased, by one of `Ownership`'s ids."""
-    told = sa.func.coalesce(reviews.c.created_at, _c.created_at).label("last_told_at")
+    told = sa.func.coalesce(reviews.c.created_at, _c.created_at).label("last_decided_at")
     query = sa.select(_c.id, _c.external_id, _c.subject_id, told, reviews.c.record_id)
     wanted = among(connection, reviews.c.record_id if name == "record_id" else _c[name], values)
     return fetch(

@@ -7,12 +7,12 @@ import msgspec
 import orjson
 import sqlalchemy as sa
 
-from service.domain.book.arrays import Page
+from service.domain.book.arrays import RowBlock
 from service.domain.book.outcomes import outcome_of
 from service.domain.book.records import SYNTHETIC_PREFIX, named_identity
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.oversight.backtest import DecidedLoan, Forecast
-from service.store import answers
+from service.store import decision_json
 from service.store.database import Connection
 from service.store.loans import reports_in
 from service.store.predictions import DECIDED_AT, FINAL_DECISION, of_version_and_period
@@ -37,15 +37,15 @@ _ANSWER = sa.type_coerce(_p.answer, sa.Text)
 
 
 def _forecast(answer: str) -> Forecast:
-    return msgspec.convert(answers.members_of(orjson.loads(answer)), Forecast)
+    return msgspec.convert(decision_json.members_of(orjson.loads(answer)), Forecast)
 
 
-def _paged(connection: Connection, query: Any) -> Iterator[Page]:
+def _paged(connection: Connection, query: Any) -> Iterator[RowBlock]:
     visible = query.where(LOANS.visible).execution_options(yield_per=500)
     yield from connection.execute(visible).partitions()
 
 
-def pages(connection: Connection, days_past_due: int) -> Iterator[Page]:
+def pages(connection: Connection, days_past_due: int) -> Iterator[RowBlock]:
     """Every loan, in the rows that `read_loans` takes."""
     earlier = sa.case((_a.decided_at > DECIDED_AT, DECIDED_AT), else_=_a.decided_at)
     of_records = sa.select(

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from service.domain.deciding.review import Review
+from service.domain.decisioning.review import Review
 from service.store.database import Connection
 from service.store.paging import fetch
 from service.store.tables import predictions, reviews
@@ -15,7 +15,7 @@ _c = reviews.c
 COLUMNS = [column for column in _c if column.name in Review.__struct_fields__]
 
 
-class Origin(Struct, frozen=True):
+class ReviewOrigin(Struct, frozen=True):
     """The key that wrote a review as it stands, and the historical record that the review made."""
 
     key_id: str | None
@@ -23,7 +23,11 @@ class Origin(Struct, frozen=True):
 
 
 def put(
-    connection: Connection, prediction_id: str, review: Review, origin: Origin, decided_at: str
+    connection: Connection,
+    prediction_id: str,
+    review: Review,
+    origin: ReviewOrigin,
+    decided_at: str,
 ) -> None:
     row = {column.name: getattr(review, column.name) for column in COLUMNS} | asdict(origin)
     connection.execute(reviews.delete().where(_c.prediction_id == prediction_id))
@@ -34,9 +38,9 @@ def put(
     connection.execute(unqueued.where(predictions.c.id == prediction_id))
 
 
-def origin(connection: Connection, prediction_id: str) -> Origin:
+def origin(connection: Connection, prediction_id: str) -> ReviewOrigin:
     query = sa.select(_c.key_id, _c.record_id).where(_c.prediction_id == prediction_id)
-    return fetch(connection, query, Origin)[0]
+    return fetch(connection, query, ReviewOrigin)[0]
 
 
 def supersede(connection: Connection, later_ids: Mapping[str, str]) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from service.domain.errors import Conflict
-from service.store import waits
-from service.store.waits import Wait
+from service.store import timeouts
+from service.store.timeouts import Wait
 
 # For RETURNING and DROP COLUMN. The latter could corrupt a database until this release.
 OLDEST = (3, 35, 5)
@@ -36,7 +36,7 @@ def check_version() -> None:
 def prepare(connection: sqlite3.Connection, record: Any) -> None:
     # The driver's own BEGIN comes too late to protect a read followed by a write.
     connection.isolation_level = None
-    with Wait(waits.LOCK_SECONDS) as wait:
+    with Wait(timeouts.LOCK_SECONDS) as wait:
         wait_for_locks(connection, wait.seconds)
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"

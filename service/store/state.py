@@ -5,7 +5,7 @@ import secrets
 import sqlalchemy as sa
 from msgspec import Struct
 
-from service.domain.deciding.policy import Policy
+from service.domain.decisioning.policy import Policy
 from service.domain.oversight.monitoring import Alarm
 from service.store.database import Connection
 from service.store.paging import fetch

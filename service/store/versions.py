@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from service.domain import clock
-from service.domain.checks import Json
 from service.domain.errors import NotFound
-from service.domain.notices import Notice
-from service.domain.structs import recast
+from service.domain.structs import Json, copy_as
 from service.domain.training.options import RiskOptions
 from service.domain.versions.formats import read_summary, read_version
 from service.domain.versions.version import ModelVersion, Promotion, VersionSummary
+from service.domain.warnings import WarningMessage
 from service.store import state, tables
 from service.store.database import Connection
 from service.store.paging import Page, fetch, newest_first, page_of
@@ -30,7 +29,7 @@ def latest_number(connection: Connection) -> int:
 
 
 def add(connection: Connection, version: ModelVersion) -> None:
-    summary = recast(version, VersionSummary)
+    summary = copy_as(version, VersionSummary)
     connection.execute(
         versions.insert().values(version=version.version, summary=summary, document=version)
     )
@@ -60,7 +59,9 @@ def live_risk_options(connection: Connection) -> RiskOptions:
     return read_summary(x).options.risk if (x := connection.scalar(query)) else RiskOptions()
 
 
-def replace_warnings(connection: Connection, number: int, warnings: Sequence[Notice]) -> None:
+def replace_warnings(
+    connection: Connection, number: int, warnings: Sequence[WarningMessage]
+) -> None:
     own = versions.c.version == number
     stored = connection.execute(sa.select(versions.c.summary, versions.c.document).where(own)).one()
     summary, document = (x | {"warnings": warnings} for x in stored)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from service.domain.access import Caller
-from service.domain.deciding.decider import Decider
+from service.domain.decisioning.decider import Decider
 from service.domain.errors import Conflict
 from service.domain.oversight.monitoring import Alarm
 from service.domain.schema.applicants import ApplicantReader

@@ -12,12 +12,12 @@ from service.domain.book.loans import Loan
 from service.domain.book.outcomes import PerformanceReport
 from service.domain.book.records import SYNTHETIC_PREFIX, content_of, named_identity
 from service.domain.book.synthetic import months_to_default, synthetic_records
-from service.domain.deciding.prediction import Prediction
+from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Conflict
 from service.domain.ids import new_ids
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.matrix import matrix_of
-from service.domain.structs import recast
+from service.domain.structs import copy_as
 from service.domain.training.options import training_options
 from service.store import applicants, applications, audit, keys, loans, predictions, schemas, state
 from service.store.staging import LOANS, RECORDS
@@ -82,7 +82,7 @@ def _add_past_loans(installation: Installation, version: int) -> None:
         decided, name = now - timedelta(days), applicant["external_id"]
         [identity], moment = new_ids(1, int(decided.timestamp()) * 10**9)
         made = {"id": identity, "external_id": name, "model_version": version, "created_at": moment}
-        made_up.append(recast(decision, Prediction, **made, recorded=True))
+        made_up.append(copy_as(decision, Prediction, **made, recorded=True))
         if decision.decision == "approve":
             known_on = decided + timedelta(min(months * _DAYS_TO_A_MONTH, days))
             defaulted = months * _DAYS_TO_A_MONTH < days

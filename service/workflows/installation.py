@@ -8,7 +8,7 @@ from service.store import state
 from service.store.database import Database
 from service.store.migrate import REVISIONS, migrate
 from service.workflows.cache import Cache
-from service.workflows.lanes import Helpers
+from service.workflows.worker_pools import PoolRunner
 
 # The mode of a file that holds applicants' data: only its owner may read it.
 PRIVATE = 0o600
@@ -20,7 +20,7 @@ class Installation:
         self.database = Database(settings.database_url, REVISIONS[-1])
         self.cache = Cache(self.database)
         # Only a server's worker has any.
-        self.helpers: Helpers | None = None
+        self.pools: PoolRunner | None = None
 
 
 def has_database(settings: Settings) -> bool:

@@ -1,6 +1,6 @@
 """The sender's side of the outbox: take an event, and account for how its delivery went."""
 
-from service.domain.events import Message
+from service.domain.events import OutboxMessage
 from service.store import events
 from service.workflows.installation import Installation
 
@@ -8,7 +8,7 @@ DEADLINE_SECONDS = 15
 _LONGEST_WAIT_SECONDS = 300
 
 
-def claim(installation: Installation) -> Message | None:
+def claim(installation: Installation) -> OutboxMessage | None:
     with installation.database.read() as connection:
         if not (event_id := events.next_due(connection)):
             return None
@@ -16,12 +16,12 @@ def claim(installation: Installation) -> Message | None:
         return events.claim(connection, event_id, lease_seconds=DEADLINE_SECONDS + 2)
 
 
-def delivered(installation: Installation, message: Message) -> None:
+def delivered(installation: Installation, message: OutboxMessage) -> None:
     with installation.database.write() as connection:
         events.drop(connection, message.id)
 
 
-def failed(installation: Installation, message: Message, asked_seconds: float = 0) -> None:
+def failed(installation: Installation, message: OutboxMessage, asked_seconds: float = 0) -> None:
     """No event is ever given up on. It waits at least as long as the receiver asked."""
     wait = max(min(2 ** min(message.attempts - 1, 20), _LONGEST_WAIT_SECONDS), asked_seconds)
     with installation.database.write() as connection:

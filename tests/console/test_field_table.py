@@ -89,7 +89,7 @@ def test_fields_are_added_and_removed_without_json(lender, admin):
 
 
 @pytest.mark.parametrize(
-    ("cells", "control", "fault"),
+    ("cells", "control", "error"),
     [
         ({"max": "1.000"}, "max", "Write 1 or 1000"),
         ({"max": "-1"}, "min", "least value is above its greatest"),
@@ -103,17 +103,17 @@ def test_fields_are_added_and_removed_without_json(lender, admin):
         ({"role": "approved"}, "header", "Give the header"),
     ],
 )
-def test_a_fault_stands_in_its_row(admin, cells, control, fault):
+def test_a_fault_stands_in_its_row(admin, cells, control, error):
     page = admin.open("/data/fields")
     row = row_of(page, SAVE, "current_debt")
-    [(name, found)] = page.press(SAVE, {row + key: x for key, x in cells.items()}).faults.items()
-    assert (name, fault in found) == (row + control, True)
+    [(name, found)] = page.press(SAVE, {row + key: x for key, x in cells.items()}).errors.items()
+    assert (name, error in found) == (row + control, True)
 
 
 def test_a_schema_can_still_be_pasted(new_api):
     api = new_api()
     page = Visitor(api).open("/data/fields").press(SAVE, {"schema": "{"})
-    assert list(page.faults) == ["schema"]
+    assert list(page.errors) == ["schema"]
     page.press(SAVE, {"schema": json.dumps(AWKWARD)})
     assert api.get("/v1/schema") == AWKWARD
 
@@ -169,7 +169,7 @@ def test_what_is_said_of_a_column_and_the_table_never_differ_in_silence(new_api)
     page = page.press("Check again", {"row.1.role": "defaulted"})
     page = page.press("Check again", {"defaulted": "rating=0"})
     clash = page.press("Propose a schema from the file", {"row.1.role": "skip"})
-    assert list(clash.faults) == ["defaulted"]
+    assert list(clash.errors) == ["defaulted"]
     imported(api, page)
     assert sum(x["defaulted"] for x in api.everything("/v1/outcomes")) == tables.DEFAULTED.sum()
 
@@ -206,7 +206,7 @@ def test_the_preview_asks_before_erasing_and_refuses_what_the_import_would(lende
     before = lender.stored()[0]
     page = admin.upload(f"external_id,approved,years_in_job\n{before['external_id']},,2\n")
     assert "erases stored values" in page.text
-    assert list(page.press("Import").faults) == ["yes"]
+    assert list(page.press("Import").errors) == ["yes"]
     retyped = page.press("Check again", {"row.2.type": "category"})
     assert ("Stored values contradict" in retyped.text, "would give" in retyped.text) == (
         True,
@@ -237,7 +237,7 @@ def test_outcomes_in_words_get_a_value_map_on_their_page(lender, admin):
         "Charged Off = yes\r\nCurrent = no\r\nSold = ?",
         True,
     )
-    assert list(page.press("Check again", {"status": "Sold = maybe"}).faults) == ["status"]
+    assert list(page.press("Check again", {"status": "Sold = maybe"}).errors) == ["status"]
     today = clock.now()[:10]
     imported(
         lender, page.press("Check again", {"status": offered.replace("?", "yes"), "day": today})

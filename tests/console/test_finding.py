@@ -30,7 +30,7 @@ def test_an_ids_beginning_is_found_in_any_case(live, monkeypatch, most_sorted):
 def test_a_period_that_ends_before_it_starts_is_an_error(admin):
     for path in ("/decisions", "/audit", "/monitoring", "/report", "/repayment"):
         page = admin.open(f"{path}?since=2025-03-02&until=2025-03-01")
-        assert (page.status, list(page.faults)) == (422, ["until"]), path
+        assert (page.status, list(page.errors)) == (422, ["until"]), path
 
 
 def test_the_audit_log_links_to_a_reviewed_decision(lender, admin):

@@ -58,7 +58,7 @@ def test_a_tape_is_checked_imported_and_corrected(api):
     finished(api, page.press("Import"))
     assert api.outcomes() == {"A": (True, "2025-02-28")}
     refused = checked("A,2025-02-28,9\nA,,0", correct="on").press("Import")
-    assert ("row 3" in refused.text, list(refused.faults)) == (True, ["correct"])
+    assert ("row 3" in refused.text, list(refused.errors)) == (True, ["correct"])
     finished(api, checked("A,2025-02-28,9", correct="on").press("Import"))
     assert api.history("A") == [("2025-02-28", None, 9)]
 
@@ -66,7 +66,7 @@ def test_a_tape_is_checked_imported_and_corrected(api):
 def test_a_loan_with_no_id_is_reported_on_corrected_and_erased(lender, admin):
     answer = lender.predict()
     page, day = admin.open(f"/decisions/{answer['id']}"), answer["created_at"][:10]
-    assert list(page.press(REPORT, {"days_past_due": 95}).faults) == ["as_of"]
+    assert list(page.press(REPORT, {"days_past_due": 95}).errors) == ["as_of"]
     page = page.press(REPORT, {"days_past_due": 95, "as_of": day})
     assert tables_of(page.html)["Performance reports"][day]["Days past due"] == "95"
     page = page.press(REPORT, {"defaulted": "no"})

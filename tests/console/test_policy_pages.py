@@ -15,7 +15,7 @@ LIST = {"rules.0.when.0.field": "years_in_job", "rules.0.when.0.op": "in"}
 
 
 @pytest.mark.parametrize(
-    ("typed", "control", "fault"),
+    ("typed", "control", "error"),
     [
         ({"rules.0.when.0.field": "current_debt"}, "rules.0.when.0.value", "Fill this in"),
         ({"rules.0.when.0.value": "5"}, "rules.0.when.0.field", "Fill this in"),
@@ -34,10 +34,10 @@ LIST = {"rules.0.when.0.field": "years_in_job", "rules.0.when.0.op": "in"}
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_fault_stands_beside_its_control_and_saves_nothing(lender, admin, typed, control, fault):
+def test_a_fault_stands_beside_its_control_and_saves_nothing(lender, admin, typed, control, error):
     page = admin.open("/policy").press(SAVE, typed)
-    assert (page.status, list(page.faults)) == (422, [control])
-    assert fault in page.faults[control]
+    assert (page.status, list(page.errors)) == (422, [control])
+    assert error in page.errors[control]
     assert all(page.values(SAVE)[name] == text.replace("\r", "") for name, text in typed.items())
     assert len(lender.everything("/v1/models")) == 1
 
@@ -64,7 +64,7 @@ def test_an_untouched_form_gives_the_same_policy(new_api):
 def test_a_fault_follows_its_rule_when_another_is_removed(lender, admin):
     lender.set_policy({"rules": [RULE, RULE | {"id": "other"}]})
     page = admin.open("/policy").press(SAVE, {"rules.0.remove": "on", "rules.1.when.0.value": ""})
-    assert (list(page.faults), page.values(SAVE)["rules.0.id"]) == (
+    assert (list(page.errors), page.values(SAVE)["rules.0.id"]) == (
         ["rules.0.when.0.value"],
         "other",
     )
@@ -111,12 +111,12 @@ def test_a_rollback_to_a_version_that_needs_another_field_asks_first(lender, adm
 
 def test_a_holdout_of_20_comes_back_with_the_note(admin):
     page = admin.open("/data").press("Train a version", {"holdout": 20, "note": "Spring"})
-    assert (list(page.faults), page.values("Train a version")["note"]) == (["holdout"], "Spring")
+    assert (list(page.errors), page.values("Train a version")["note"]) == (["holdout"], "Spring")
 
 
 @pytest.mark.parametrize("path", ["/monitoring", "/repayment", "/decisions"])
 def test_a_filter_that_is_refused_stays_on_its_page(admin, path):
-    assert list(admin.open(f"{path}?version=1.5&since=soon").faults) in (
+    assert list(admin.open(f"{path}?version=1.5&since=soon").errors) in (
         ["since", "version"],
         ["version", "since"],
     )
@@ -209,10 +209,10 @@ def test_what_was_typed_survives_the_trip_to_the_cut_offs(new_api):
     typed = {"grades.0.name": "A", "grades.0.interest_rate": "6.9"}
     typed |= {"line.caps.0.times": "5", "line.caps.0.field": "annual_income"}
     page = admin.open("/policy?draft=2").press(there, typed).press("Show", {"margin": "5"})
-    assert "Do you mean 5%?" in page.faults["margin"]
+    assert "Do you mean 5%?" in page.errors["margin"]
     page = page.press("Show", {"margin": "5%"}).press("Back to the policy").press(there)
     page = page.press("0.2").press(SAVE)
-    assert (list(page.faults), page.values(SAVE)["margin"]) == (["grades.0.interest_rate"], "5%")
+    assert (list(page.errors), page.values(SAVE)["margin"]) == (["grades.0.interest_rate"], "5%")
     page.press(SAVE, {"grades.0.interest_rate": "6.9%"})
     assert lender.get("/v1/models/3")["policy"] == {
         "line": {"max": 9000, "caps": [{"field": "annual_income", "times": 5}]},

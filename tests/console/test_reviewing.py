@@ -42,7 +42,7 @@ def test_monitored_traits_are_hidden_from_those_who_review(lender):
 
 
 @pytest.mark.parametrize(
-    ("typed", "fault"),
+    ("typed", "error"),
     [
         ({"decision": "approve", "credit_line": "4.500"}, "Write 4.5 or 4500"),
         ({"decision": "approve", "credit_line": "4,5"}, "far from the proposed"),
@@ -52,11 +52,11 @@ def test_monitored_traits_are_hidden_from_those_who_review(lender):
         ({"credit_line": "4000"}, "Choose one"),
     ],
 )
-def test_a_doubtful_review_is_not_recorded(lender, admin, typed, fault):
+def test_a_doubtful_review_is_not_recorded(lender, admin, typed, error):
     [answer] = referred(lender, "A")
     page = admin.open(f"/decisions/{answer['id']}").press(RECORD, typed | {"note": "Rang"})
-    [found] = page.faults.values()
-    assert (fault in found, page.values(RECORD)["note"], final_of(lender, answer)) == (
+    [found] = page.errors.values()
+    assert (error in found, page.values(RECORD)["note"], final_of(lender, answer)) == (
         True,
         "Rang",
         None,

@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from service.store import waits
+from service.store import timeouts
 from service.store.database import CONNECTIONS
 from service.workflows.cache import wait_for_caches
 from tests.support.api import APPLICANT, eventually
@@ -78,7 +78,7 @@ def test_a_commit_that_is_never_answered_is_safe_to_retry(
 ):
     with StallingProxy(new_database("postgresql")) as proxy:
         api, once = new_api(proxy.url).with_small_book(), {"Idempotency-Key": "a"}
-        monkeypatch.setattr(waits, "DECISION_SECONDS", 3)
+        monkeypatch.setattr(timeouts, "DECISION_SECONDS", 3)
         proxy.stall_at(b"COMMIT\0", passing_it_on=is_committed)
         api.predict(status=503, headers=once)
         assert len(api.everything("/v1/predictions")) == is_committed
@@ -102,7 +102,7 @@ def test_a_slow_statement_is_not_taken_for_a_frozen_server(new_api, new_database
 
 def test_a_lock_in_postgresql_leaves_no_session_waiting(new_api, new_database, monkeypatch):
     api = new_api(url := new_database("postgresql")).with_small_book()
-    monkeypatch.setattr(waits, "DECISION_SECONDS", 1)
+    monkeypatch.setattr(timeouts, "DECISION_SECONDS", 1)
     with closing(psycopg.connect(url)) as other:
         other.execute("LOCK TABLE predictions")
         check_refused_in_time(all_at_once(api, DECISIONS * 3))
@@ -137,7 +137,7 @@ def test_a_suspended_process_holds_sqlites_lock_file(serve, new_database):
 def test_writers_to_sqlite_wait_side_by_side(new_api, monkeypatch, holder):
     api = new_api().with_small_book()
     database = api.installation.database
-    monkeypatch.setattr(waits, "LOCK_SECONDS", 1)
+    monkeypatch.setattr(timeouts, "LOCK_SECONDS", 1)
     with closing(sqlite3.connect(database.url.database)) as other:
         if holder == "another program":
             other.execute("BEGIN IMMEDIATE")

@@ -87,8 +87,8 @@ def test_applications_are_settled_heard_of_read_back_and_reported(serve, databas
         assert report[table]["yes"]["Impact ratio"] == f"{ratio:.3f}"
     assert "In the final decisions, applicants whose afam is yes" in page
     assert f"All {len(rows):,} requests" in page
-    tenures = report["Which version was live"]
-    assert tenures["Version 1"]["Until"] == tenures["Version 2"]["From"]
-    assert tenures["Version 2"]["Put live"] == "Promoted by admin"
+    live_periods = report["Which version was live"]
+    assert live_periods["Version 1"]["Until"] == live_periods["Version 2"]["From"]
+    assert live_periods["Version 2"]["Put live"] == "Promoted by admin"
     [rates] = server.get("/v1/monitoring")["rates"]
     assert rates["final_approval_rate"] == 1 - len(declines) / len(finals)

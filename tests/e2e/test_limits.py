@@ -61,5 +61,5 @@ def test_the_widest_schema_is_explained_monitored_and_compared_in_little_memory(
     assert (explained["decision"], "would_change" in explained) == ("decline", True)
     assert server.get("/v1/monitoring")["drift"]["requests"] == 6000
     assert server.get("/v1/models/1/compare/1")["requests"]
-    peaks = [Path(f"/proc/{x.pid}/status").read_text() for x in server.helpers]
+    peaks = [Path(f"/proc/{x.pid}/status").read_text() for x in server.pools]
     assert max(int(re.search(r"VmHWM:\s+(\d+)", x)[1]) for x in peaks) < 300 * 1024

@@ -17,7 +17,7 @@ import httpx
 import pytest
 
 from service.domain import limits
-from service.server.helpers import MOST_WAITING
+from service.server.worker_pools import MOST_WAITING
 from service.settings import Settings
 from tests.support.api import ADMIN_KEY, APPLICANT, eventually
 from tests.support.load import DECISIONS, Load, all_at_once
@@ -141,31 +141,31 @@ def test_300_connections_are_queued_while_the_worker_is_busy(serve, new_database
 def test_comparisons_wait_their_turn_apart_from_decisions(serve, new_database):
     server, path = serve(new_database("sqlite"), "--workers=1"), "/v1/models/1/compare/1"
     expected = server.with_small_book().get(path)
-    [helper] = server.helpers
+    [helper] = server.pools
     assert helper.nice() > server.processes[0].nice()
     # Suspended, it stands for a comparison of any length.
     helper.suspend()
     with ThreadPoolExecutor(64) as pool:
         asked = as_completed([pool.submit(server.http.get, path) for _ in range(MOST_WAITING + 3)])
         assert [next(asked).result().json()["code"] for _ in range(2)] == ["busy"] * 2
-        assert server.helpers == [helper]
+        assert server.pools == [helper]
         server.predict(query="record=false")
         server.get("/health/ready")
         server.get("/v1/monitoring")
         helper.kill()
         replies = [future.result().json() for future in asked]
     assert [x["code"] for x in replies if x != expected] == ["helper_died"]
-    helpers = server.helpers
+    pools = server.pools
     os.kill(server.workers[0], 9)
-    eventually(lambda: not any(x.is_running() and x.status() != "zombie" for x in helpers))
+    eventually(lambda: not any(x.is_running() and x.status() != "zombie" for x in pools))
 
 
 def test_an_export_that_is_cut_short_does_not_look_whole(serve, new_database):
     server = serve(new_database("sqlite"), "--workers=1")
     server.upload(BOOK.replace("\nP", "\n" + "P" * 240))
-    [importer] = server.helpers
+    [importer] = server.pools
     with server.http.stream("GET", "/v1/applicants?format=csv") as reply:
-        next(x for x in server.helpers if x != importer).kill()
+        next(x for x in server.pools if x != importer).kill()
         with pytest.raises(httpx.TransportError):
             reply.read()
 

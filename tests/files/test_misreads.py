@@ -11,7 +11,7 @@ import pytest
 from service.domain.book.imports import ReadOptions
 from service.domain.errors import Problem
 from service.domain.schema.validation import parse_schema
-from service.files.faults import describe
+from service.files.cell_errors import describe
 from service.files.reader import Reader
 from service.files.writer import csv_text
 
@@ -30,7 +30,7 @@ def read(tmp_path):
             path, parse_schema({"fields": FIELDS, **dict(schema)}), ReadOptions(**options)
         )
         values = [value for rows in reader for value in rows.column(name)]
-        return values, "\n".join([*describe(reader.faults.by_column()), *reader.notes])
+        return values, "\n".join([*describe(reader.errors.by_column()), *reader.notes])
 
     return run
 

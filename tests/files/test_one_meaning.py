@@ -45,7 +45,7 @@ def read(folder, content, name="x", schema=None, **options):
     schema = parse_schema(schema or {"fields": {"x": NUMBER, "y": NUMBER}})
     reader = Reader(path, schema, ReadOptions(**options))
     values = [value for rows in reader for value in rows.column(name)]
-    return values, list(reader.faults.by_row())
+    return values, list(reader.errors.by_row())
 
 
 # Excel's format, and the same for Babel: its pattern, what a value is multiplied by, and the unit.
@@ -94,7 +94,7 @@ def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
     schema = {"currency": currency, "fields": {"x": NUMBER, "y": NUMBER}}
     schema["fields"]["x"] = NUMBER | ({"percent": percent} if percent else {})
     decimal = "comma" if get_decimal_symbol(locale) == "," else "point"
-    saved, sheet, (from_json, faults) = (
+    saved, sheet, (from_json, errors) = (
         read(tmp_path_factory.getbasetemp(), content, schema=schema, decimal=decimal)
         for content in (
             text.getvalue().encode(),
@@ -102,7 +102,7 @@ def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
             json.dumps([{"x": x, "y": 1} for x in typed]).encode(),
         )
     )
-    assert saved == sheet == (from_json, [(row + 1, cause) for row, cause in faults])
+    assert saved == sheet == (from_json, [(row + 1, cause) for row, cause in errors])
 
 
 @pytest.mark.parametrize(

@@ -27,16 +27,16 @@ class Sent:
     trial: bool
     id: str | None = None
     # Each is a verdict and its moment.
-    rulings: list = field(default_factory=list)
+    officer_decisions: list = field(default_factory=list)
 
     @property
     def final(self):
-        verdict = self.rulings[-1][0] if self.rulings else self.decision
+        verdict = self.officer_decisions[-1][0] if self.officer_decisions else self.decision
         return None if self.trial or verdict == "refer" else verdict
 
     @property
     def decided_at(self):
-        told = [(self.decision, self.at), *self.rulings]
+        told = [(self.decision, self.at), *self.officer_decisions]
         return next((at for verdict, at in told if verdict == self.final), self.at)
 
 
@@ -117,7 +117,9 @@ class Model:
         if own.trial:
             return None, None
         at = (ids := [x.id for x in self.real(own.name)]).index(own.id)
-        later = (x.id for x in self.real(own.name)[at + 1 :] if x.final or not own.rulings)
+        later = (
+            x.id for x in self.real(own.name)[at + 1 :] if x.final or not own.officer_decisions
+        )
         return ids[at - 1] if at else None, next(later, None)
 
     def find(self, prediction_id):
@@ -130,9 +132,9 @@ class Model:
         loan = self.loans.get(own.name)
         is_bad = loan and loan.prediction_id == own.id and self.outcome(loan.reports)[0]
         refuse_if(is_bad and (own.final, verdict) == ("approve", "decline"), 409, "loan_defaulted")
-        refuse_if(corrects and not own.rulings, 409, "not_reviewed")
-        refuse_if(own.rulings and not corrects, 409, "already_reviewed")
-        own.rulings.append((verdict, self.now))
+        refuse_if(corrects and not own.officer_decisions, 409, "not_reviewed")
+        refuse_if(own.officer_decisions and not corrects, 409, "already_reviewed")
+        own.officer_decisions.append((verdict, self.now))
         self.last_ruling[own.name], person = verdict, own.person or self.on_record(own.name)
         if corrects:
             return

@@ -268,7 +268,7 @@ class LifeCycle(RuleBasedStateMachine):
     def review(self, back, verdict, mistakes):
         """Mostly a correction where there is a review, and a first review where there is none."""
         own = self.model.find(prediction_id := self.made_before(back)[1])
-        corrects = bool(own and own.rulings) != mistakes
+        corrects = bool(own and own.officer_decisions) != mistakes
         self.both(
             "correct" if corrects else "review",
             lambda model: model.review(prediction_id, verdict, corrects),
@@ -373,7 +373,7 @@ class LifeCycle(RuleBasedStateMachine):
         )
         assert (reply["predictions"], reply["reviews"], reply["outcomes"]) == (
             len(sent),
-            sum(bool(x.rulings) for x in sent),
+            sum(bool(x.officer_decisions) for x in sent),
             len(gone & model.loans.keys()),
         )
         stored = unicodedata.normalize("NFC", self.api.dump())

@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.prediction import PredictionFilters
 from service.store.database import Database
 from service.store.predictions import newest_ids
 from tests.support.books import codes

@@ -12,7 +12,7 @@ from functools import cache
 import pytest
 import sqlalchemy as sa
 
-from service.domain.clock import stamp
+from service.domain.clock import timestamp
 from service.settings import Settings
 from service.workflows.installation import open_installation
 from tests.support import books
@@ -46,7 +46,7 @@ def ids(answers):
 
 
 def days_ago(days):
-    return stamp(datetime.now(UTC) - timedelta(days))
+    return timestamp(datetime.now(UTC) - timedelta(days))
 
 
 def sql(api, statement):

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from service.domain.errors import Invalid
-from service.server.messenger import pause_asked
+from service.server.webhook_dispatcher import pause_asked
 from service.settings import read_settings
 from service.workflows import webhooks
 from service.workflows.oversight.monitoring import check_alarms

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from service.domain.errors import Invalid, Unavailable
-from service.store import waits
+from service.store import timeouts
 from service.store.database import Database
 from tests.support.api import APPLICANT
 from tests.support.load import DECISIONS, OTHERS, Load, all_at_once
@@ -77,7 +77,7 @@ def test_a_url_with_two_hosts_and_its_own_timeout(url, written):
         start = url.partition("@")[0] + "@" + written.format(**hosts, name=real.database)
         with closing(Database(f"{start}connect_timeout=2")) as database:
             # The way past the first host is too long for this caller, but not lost to the next.
-            with waits.in_all(0.5), pytest.raises(Unavailable), database.read():
+            with timeouts.timeout_budget(0.5), pytest.raises(Unavailable), database.read():
                 pass
             with database.read() as connection:
                 used = connection.connection.driver_connection.info

@@ -15,9 +15,9 @@ from service.domain.book.imports import ReadOptions
 from service.domain.book.outcomes import DAYS_PAST_DUE, PerformanceReport, outcome_of
 from service.domain.book.records import content_of
 from service.domain.book.synthetic import months_to_default, synthetic_records
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.explanation import explain
-from service.domain.deciding.policy import Policy
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.explanation import explain
+from service.domain.decisioning.policy import Policy
 from service.domain.schema import document
 from service.domain.schema.fields import BOOK_NAMES
 from service.domain.schema.matrix import matrix_of

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.explanation import explain
-from service.domain.deciding.lines import currency_digits
-from service.domain.deciding.policy_validation import parse_policy
-from service.domain.deciding.scorecard import (
+from service.domain.decisioning.credit_lines import currency_digits
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.explanation import explain
+from service.domain.decisioning.linear_predictor import weighted_terms
+from service.domain.decisioning.policy_validation import parse_policy
+from service.domain.decisioning.scorecard import (
     ApprovalModel,
     Borrowers,
     Calibration,
@@ -15,7 +16,6 @@ from service.domain.deciding.scorecard import (
     RiskModel,
     Scorecard,
 )
-from service.domain.deciding.signal import weighted_terms
 from service.domain.schema.bins import Profile
 from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema

@@ -84,7 +84,7 @@ class Server(Api):
         return [first, *first.children(recursive=True)]
 
     @property
-    def helpers(self):
+    def pools(self):
         return [x for pid in self.workers for x in psutil.Process(pid).children()]
 
     def megabytes(self):

@@ -48,7 +48,7 @@ class Shown:
         main = self.html.partition('<main id="main">')[2]
         self.text = " ".join(html.unescape(re.sub("<[^>]+>", " ", main)).split())
         remarks = re.findall(r'class="fault[^"]*" id="([^"]+?)(?:\.remark)?"[^>]*>([^<]*)', main)
-        self.faults = {name: html.unescape(text) for name, text in remarks}
+        self.errors = {name: html.unescape(text) for name, text in remarks}
         parser = _Forms()
         parser.feed(self.html)
         self._forms = parser.by_button

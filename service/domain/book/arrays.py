@@ -91,7 +91,7 @@ class Loans(Book):
 
 
 AnyBook = TypeVar("AnyBook", bound=Book)
-Page = Sequence[Sequence[Any]]
+RowBlock = Sequence[Sequence[Any]]
 # Where a page's row has the fields, as JSON text.
 _FIELDS = 7
 _LEAST_DISTINCT_RECORDS, _MOST_COPIES = 50, 20
@@ -103,21 +103,21 @@ def _hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
     return np.frombuffer(digests, dtype=">u8").astype(np.uint64)
 
 
-def read_book(schema: Schema, pages: Iterable[Page]) -> Book:
+def read_book(schema: Schema, pages: Iterable[RowBlock]) -> Book:
     """Each row of a page is a record's id, its identity and then its `Content`."""
     return _read(Book, _columns, schema, pages)
 
 
-def read_loans(schema: Schema, pages: Iterable[Page]) -> Loans:
+def read_loans(schema: Schema, pages: Iterable[RowBlock]) -> Loans:
     """Each row is as for a book, and then has the loan's id and its `Outcome`."""
     return _read(Loans, _loan_columns, schema, pages)
 
 
 def _read(
     kind: type[AnyBook],
-    columns_of: Callable[[Schema, Page], _Columns],
+    columns_of: Callable[[Schema, RowBlock], _Columns],
     schema: Schema,
-    pages: Iterable[Page],
+    pages: Iterable[RowBlock],
 ) -> AnyBook:
     empty = columns_of(schema, [])
     # A buffer grows in place, where joining the pages' arrays would hold the book twice.
@@ -149,7 +149,7 @@ def _with_copies(book: AnyBook) -> AnyBook:
     return replace(book, copies=copies, shared_draw=shared)
 
 
-def _loan_columns(schema: Schema, page: Page) -> _Columns:
+def _loan_columns(schema: Schema, page: RowBlock) -> _Columns:
     outcomes = list(zip(*(row[-1] for row in page), strict=True)) or [()] * len(Outcome._fields)
     return (
         *_columns(schema, [row[:-2] for row in page]),
@@ -163,7 +163,7 @@ def _loan_columns(schema: Schema, page: Page) -> _Columns:
     )
 
 
-def _columns(schema: Schema, page: Page) -> _Columns:
+def _columns(schema: Schema, page: RowBlock) -> _Columns:
     columns: list[Sequence[Any]] = list(zip(*page, strict=True)) or [()] * 8
     ids, identities, external_ids, subjects, moments, labels, granted, texts = columns
     approved, lines = np.array(labels, float), np.array(granted, float)
@@ -187,7 +187,7 @@ def _columns(schema: Schema, page: Page) -> _Columns:
     )
 
 
-def with_fields(rows: AnyBook, schema: Schema, pages: Iterable[Page]) -> AnyBook:
+def with_fields(rows: AnyBook, schema: Schema, pages: Iterable[RowBlock]) -> AnyBook:
     """For rows that were chosen without their fields. The pages hold them, and may hold others."""
     ids, id_at = (rows.outcome_ids, -2) if isinstance(rows, Loans) else (rows.ids, 0)
     places = {row_id: place for place, row_id in enumerate(ids.tolist())}

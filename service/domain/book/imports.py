@@ -8,18 +8,18 @@ from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.book.records import RecordCounts
-from service.domain.checks import Flag, Moment, Shape, Text, choice
-from service.domain.notices import Notice
 from service.domain.schema.document import Percent
+from service.domain.validation import Flag, Text, Timestamp, ValidationSchema, choice
+from service.domain.warnings import WarningMessage
 
 
-class _Day(Moment):
+class _Day(Timestamp):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
         """As it is written, in the lender's own time zone."""
         return super()._deserialize(str(value)[:10])[:10]
 
 
-class FormatShape(Shape):
+class FormatValidationSchema(ValidationSchema):
     decimal = choice("point", "comma")
     date_order = choice("dmy", "mdy")
     percent = choice("fraction", "points")
@@ -27,7 +27,7 @@ class FormatShape(Shape):
     encoding = Text()
 
 
-class ProposalShape(FormatShape):
+class ProposalValidationSchema(FormatValidationSchema):
     approved = Text(most=limits.NOTE_CHARACTERS)
     defaulted = Text(most=limits.NOTE_CHARACTERS)
     line = Text()
@@ -39,11 +39,11 @@ class ProposalShape(FormatShape):
     fresh = Flag()
 
 
-class CorrectionShape(Shape):
+class CorrectionValidationSchema(ValidationSchema):
     correct = Flag(metadata={"description": "Replace the history of each loan that is named."})
 
 
-class ImportShape(FormatShape, CorrectionShape):
+class ImportValidationSchema(FormatValidationSchema, CorrectionValidationSchema):
     map = fields.List(Text(most=2 * limits.ID_CHARACTERS))
     ignore_unknown = Flag()
     dry_run = Flag()
@@ -112,7 +112,7 @@ class ImportResult(RecordCounts, frozen=True):
     errors: dict[str, list[BadCells]]
     notes: tuple[str, ...]
     dry_run: bool
-    warnings: tuple[Notice, ...] = ()
+    warnings: tuple[WarningMessage, ...] = ()
 
     def without_quotations(self) -> "ImportResult":
         errors = {

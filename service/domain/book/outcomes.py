@@ -7,7 +7,8 @@ from marshmallow import ValidationError, validate, validates_schema
 from msgspec import Struct
 
 from service.domain import limits
-from service.domain.checks import Flag, Id, Json, Moment, Shape, Whole
+from service.domain.structs import Json
+from service.domain.validation import Flag, Id, Timestamp, ValidationSchema, Whole
 
 # The usual definition of default, as in the Basel accords.
 DAYS_PAST_DUE = 90
@@ -64,14 +65,14 @@ def is_overruled(report: PerformanceReport, outcome: Outcome, days_past_due: int
     return not report.is_default(days_past_due)
 
 
-class OutcomeShape(Shape):
+class OutcomeValidationSchema(ValidationSchema):
     external_id = Id(allow_none=True, load_default=None)
     prediction_id = Id(allow_none=True, load_default=None)
     defaulted = Flag(allow_none=True, load_default=None)
     days_past_due = Whole(
         allow_none=True, load_default=None, validate=validate.Range(0, limits.DAYS_PAST_DUE)
     )
-    as_of = Moment(allow_none=True, load_default=None)
+    as_of = Timestamp(allow_none=True, load_default=None)
 
     @validates_schema
     def _names_a_loan(self, data: Json, **kwargs: object) -> None:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import orjson
 from msgspec import Struct
 
-from service.domain.checks import Json
 from service.domain.schema.field_texts import text_of
 from service.domain.schema.fields import BOOK_NAMES, RECORD_NAMES
+from service.domain.structs import Json
 
 # The demo's records carry ids that start this way.
 SYNTHETIC_PREFIX = "SYNTHETIC-DEMO-"

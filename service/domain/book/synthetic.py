@@ -7,7 +7,7 @@ import numpy as np
 
 from service.domain import clock
 from service.domain.book.records import SYNTHETIC_PREFIX
-from service.domain.checks import Json
+from service.domain.structs import Json
 
 SAMPLE_APPLICANT = {
     "annual_income": 62000,
@@ -32,7 +32,7 @@ def synthetic_records(count: int = 3000, seed: int = 0) -> list[Json]:
     return [
         {
             "external_id": f"{SYNTHETIC_PREFIX}{i + 1:05}",
-            "decided_at": clock.stamp(first_day + timedelta(days=i * 700 // count)),
+            "decided_at": clock.timestamp(first_day + timedelta(days=i * 700 // count)),
             "annual_income": float(income[i]),
             "years_in_residence": float(residence[i]),
             "years_in_job": float(job[i]),

@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from service.domain.book.outcomes import Outcome
 from service.domain.book.seasoning import LEAST_EXPOSURE, USUAL_MONTHS, Ages, seasoning
-from service.domain.deciding.scorecard import RiskModel
-from service.domain.oversight.chance import bonferroni
+from service.domain.decisioning.scorecard import RiskModel
+from service.domain.oversight.critical_values import bonferroni
 from service.domain.oversight.monitoring import Alarm
 from service.domain.oversight.vintages import Vintage, vintages
-from service.domain.structs import recast
+from service.domain.structs import copy_as
 from service.learning import metrics
 from service.learning.arrays import Floats, Ints, Mask
 
@@ -96,7 +96,7 @@ class _Loans:
     probabilities: Floats
     is_bad: Mask
     exposure: Floats
-    is_young: Mask
+    is_unseasoned: Mask
     # False where the window is shorter than the horizon, and nothing says when defaults come.
     is_comparable: Mask
     # Whether `exposure` is known well enough to tell that there are too few defaults.
@@ -146,9 +146,9 @@ def _figures(loans: _Loans, name: str, critical: float, alarms: list[Alarm]) -> 
         auc=metrics.ranking(loans.probabilities, loans.is_bad, loans.exposure)[0]
         if is_scored
         else None,
-        young_loans=int(loans.is_young.sum()),
-        young_defaults=int((loans.is_young & loans.is_bad).sum()),
-        too_young=bool(loans.is_young.sum() > size / 10),
+        young_loans=int(loans.is_unseasoned.sum()),
+        young_defaults=int((loans.is_unseasoned & loans.is_bad).sum()),
+        too_young=bool(loans.is_unseasoned.sum() > size / 10),
         alarm=bool(alarm),
     )
 
@@ -188,26 +188,26 @@ def backtest(
     every, asked = Ages.of(days, defaults > 0, known, dated > 0, first), in_period > 0
     ages, versions, grades, days = every.take(asked), versions[asked], grades[asked], days[asked]
     windows: dict[int, int | None] = {}
-    is_late, is_young, is_comparable, is_settled = np.zeros((4, len(days)), bool)
+    is_late, is_unseasoned, is_comparable, is_settled = np.zeros((4, len(days)), bool)
     exposure = np.ones(len(days))
     for number, rows in _groups(versions):
         risk, own = risk_of(number), ages.take(rows)
         horizon, timing = risk.horizon_months if risk else None, _timing(risk, every)
         windows[number] = window = min(filter(None, (months, horizon)), default=None)
         is_late[rows] = own.is_late(window)
-        is_young[rows] = own.follow_up < (window or USUAL_MONTHS)
+        is_unseasoned[rows] = own.follow_up < (window or USUAL_MONTHS)
         if timing:
             run = np.minimum(own.follow_up, window or np.inf)
             exposure[rows] = np.interp(run, range(len(timing)), timing).clip(LEAST_EXPOSURE)
         is_comparable[rows] = bool(timing) or window == horizon
         # While these loans still default at their greatest age, a lifetime's risk has yet to show.
         is_still_rising = bool(not horizon and timing and timing[len(timing) * 3 // 4] < 0.9)
-        is_settled[rows] = ~is_young[rows] & is_comparable[rows] & (not is_still_rising)
+        is_settled[rows] = ~is_unseasoned[rows] & is_comparable[rows] & (not is_still_rising)
     loans = _Loans(
         np.array(chances)[asked],
         ages.defaulted & ~is_late,
         exposure,
-        is_young,
+        is_unseasoned,
         is_comparable,
         is_settled,
     )
@@ -218,7 +218,7 @@ def backtest(
     figures = partial(_figures, critical=bonferroni(2 * tests), alarms=alarms)
     whole = figures(loans, "all loans")
     by_version = [
-        recast(
+        copy_as(
             figures(loans.take(rows), f"version {n}"),
             VersionFigures,
             model_version=n,
@@ -232,18 +232,18 @@ def backtest(
         if name and (rows := grades == number).any()
     )
     by_grade = [
-        recast(figures(loans.take(rows), f"grade {name}"), GradeFigures, grade=name)
+        copy_as(figures(loans.take(rows), f"grade {name}"), GradeFigures, grade=name)
         for _, name, rows in safest_first
     ]
     by_month = [
-        recast(figures(loans.take(rows), month), MonthFigures, month=month)
+        copy_as(figures(loans.take(rows), month), MonthFigures, month=month)
         for number, rows in _groups(cohorts)
         if (month := str(np.datetime64(number, "M")))
     ]
     if len(by_version) == 1:
         # The one version's figures are those of all loans.
         alarms = [x for x in alarms if x.group != f"version {by_version[0].model_version}"]
-    return recast(
+    return copy_as(
         whole,
         Backtest,
         by_version=tuple(by_version),

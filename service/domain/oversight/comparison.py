@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.book.arrays import Book, Loans
-from service.domain.deciding.decision import Decision, Verdict
+from service.domain.decisioning.decision import Decision, Verdict
 from service.domain.oversight.cutoffs import lent_and_lost
 from service.learning import metrics
 from service.learning.arrays import Floats, Mask
@@ -63,7 +63,7 @@ class Agreement(Struct, frozen=True):
     risk: Paired[RiskAgreement] | None
 
 
-class Flip(Struct, frozen=True):
+class Swap(Struct, frozen=True):
     id: int | str
     a: Verdict
     b: Verdict
@@ -80,18 +80,18 @@ class TotalLine(Struct, frozen=True):
     change: float
 
 
-class Flips(Struct, frozen=True):
+class SwapSet(Struct, frozen=True):
     rows: int
     decisions: VerdictCounts
     # By move, such as approve_to_refer.
     flips: dict[str, int]
-    examples: tuple[Flip, ...]
+    examples: tuple[Swap, ...]
     total_line: TotalLine
     # What is proposed for referrals, which an officer has yet to grant.
     referred_line: TotalLine
 
 
-class Repaid(Struct, frozen=True):
+class RepaymentFigures(Struct, frozen=True):
     loans: int
     defaults: int
     default_rate: float | None
@@ -105,10 +105,10 @@ class Repayment(Struct, frozen=True):
 
     loans: int
     # Those that each version would approve.
-    a: Repaid
-    b: Repaid
+    a: RepaymentFigures
+    b: RepaymentFigures
     # By move, such as approve_to_decline.
-    flips: dict[str, Repaid]
+    flips: dict[str, RepaymentFigures]
 
 
 def _estimate(amounts: Floats) -> Estimate:
@@ -164,10 +164,12 @@ def agreement(on_records: Sides, book: Book, on_loans: Sides, loans: Loans) -> A
 
 
 def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
-    def repaid(rows: Mask, lines: Floats) -> Repaid:
+    def repaid(rows: Mask, lines: Floats) -> RepaymentFigures:
         bad = loans.defaulted[rows]
         default_rate = metrics.rate(bad, loans.weighted_exposure[rows]) if len(bad) else None
-        return Repaid(len(bad), int(bad.sum()), default_rate, *lent_and_lost(loans, lines, rows))
+        return RepaymentFigures(
+            len(bad), int(bad.sum()), default_rate, *lent_and_lost(loans, lines, rows)
+        )
 
     def lines_of(side: list[Decision]) -> Floats:
         own = np.array([x.credit_line for x in side], float)
@@ -185,9 +187,9 @@ def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
     return Repayment(len(loans), repaid(a == "approve", of_a), repaid(b == "approve", of_b), moves)
 
 
-def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> Flips:
+def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> SwapSet:
     moves = [
-        Flip(identity, first.decision, second.decision)
+        Swap(identity, first.decision, second.decision)
         for identity, first, second in zip(ids, a, b, strict=True)
         if first.decision != second.decision
     ]
@@ -200,7 +202,7 @@ def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> Fli
         )
         return TotalLine(before, after, after - before)
 
-    return Flips(
+    return SwapSet(
         len(ids),
         VerdictCounts(*verdicts),
         {name: counts[move] for name, move in _MOVES.items()},

@@ -7,9 +7,9 @@ from marshmallow import validate
 from msgspec import Struct
 
 from service.domain.book.arrays import Loans
-from service.domain.checks import Number, Shape
 from service.domain.oversight.groups import worst_impact_ratios
 from service.domain.schema.fields import Schema
+from service.domain.validation import Number, ValidationSchema
 from service.learning.arrays import Floats, Mask
 from service.learning.metrics import rate
 
@@ -18,7 +18,7 @@ _THOUSANDTHS = (*range(1, 10), *range(10, 300, 10), *range(300, 500, 20), *range
 _THRESHOLDS = [number / 1000 for number in _THOUSANDTHS]
 
 
-class EconomicsShape(Shape):
+class EconomicsValidationSchema(ValidationSchema):
     margin = Number(
         load_default=0.1,
         validate=validate.Range(0, 5, error="Must be a fraction from 0 to 5: 0.1 for 10%."),
@@ -31,7 +31,7 @@ class EconomicsShape(Shape):
     )
 
 
-class Kept(Struct, frozen=True):
+class CutoffTotals(Struct, frozen=True):
     """The loans whose probability of default is at most a threshold."""
 
     decline_above: float
@@ -81,7 +81,7 @@ def lent_and_lost(loans: Loans, lines: Floats, rows: Mask) -> tuple[float, float
     return lent, lent and lent * rate(lines[rows & loans.defaulted], exposed)
 
 
-def kept_at_each_threshold(schema: Schema, loans: Loans, probabilities: Floats) -> tuple[Kept, ...]:
+def cutoff_totals(schema: Schema, loans: Loans, probabilities: Floats) -> tuple[CutoffTotals, ...]:
     """Leaves out a threshold that keeps no more than the one before it. The last keeps all."""
     counts = np.searchsorted(np.sort(probabilities), _THRESHOLDS, side="right")
     thresholds = np.array(_THRESHOLDS)[np.diff(counts, prepend=0) > 0].tolist()
@@ -94,7 +94,7 @@ def kept_at_each_threshold(schema: Schema, loans: Loans, probabilities: Floats) 
     for threshold, kept, ratio in zip(thresholds, masks, ratios, strict=True):
         lent, lost = lent_and_lost(loans, lines, kept)
         table.append(
-            Kept(
+            CutoffTotals(
                 threshold,
                 int(kept.sum()),
                 int(loans.defaulted[kept].sum()),
@@ -109,7 +109,7 @@ def kept_at_each_threshold(schema: Schema, loans: Loans, probabilities: Floats) 
     return tuple(table)
 
 
-def priced(table: Sequence[Kept], margin: float, loss_rate: float) -> tuple[Cutoff, ...]:
+def priced(table: Sequence[CutoffTotals], margin: float, loss_rate: float) -> tuple[Cutoff, ...]:
     return tuple(
         Cutoff(
             decline_above=kept.decline_above,

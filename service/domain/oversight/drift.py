@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.scorecard import MODELS
-from service.domain.oversight.chance import bonferroni
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.scorecard import MODELS
+from service.domain.oversight.critical_values import bonferroni
 from service.domain.schema.bins import Profile, histogram
 from service.domain.schema.fields import Field
 from service.learning.arrays import Floats
@@ -110,8 +110,8 @@ class DriftMeter:
         self._requests += len(values)
         for name, field in self._fields.items():
             field.add(values[:, self.schema.position[name]])
-        for signal, seen, counts in self._signals.values():
-            counts += histogram(signal(values), seen.cuts)
+        for predictor, seen, counts in self._signals.values():
+            counts += histogram(predictor(values), seen.cuts)
 
     def report(self) -> Drift:
         checks = len(self._fields) + len(self._signals)

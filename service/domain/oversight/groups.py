@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from service.domain.deciding.decider import Decider
-from service.domain.oversight.chance import tukey
+from service.domain.decisioning.decider import Decider
+from service.domain.oversight.critical_values import tukey
 from service.domain.schema.bins import bin_means, bin_of, field_cuts, labels_of
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Field, Schema
@@ -59,9 +59,9 @@ def groups_under(decider: Decider, values: Floats) -> Groups:
     """What a version, with its policy, would give these applicants."""
     if not (decider.schema.monitored and len(values)):
         return {}
-    decisions = decider.by_column(values, blames=False)
+    decisions = decider.by_column(values, with_reasons=False)
     approved = np.array([x == "approve" for x in decisions.decision], float)
-    if not decider.judges:
+    if not decider.deciding_models:
         # Such a version approves no one, but its proposed lines can still be compared.
         approved[:] = np.nan
     return group_report(decider.schema, values, approved, np.array(decisions.credit_line, float))
@@ -115,7 +115,7 @@ def _figures(
     large = [n for n, x in enumerate(layers[0]) if _large([x])]
     wholes = sum(len(_large(x)) for x in layers) - sum(len({x[n] for n in large}) for x in pools)
     critical = tukey(max(len(large) + wholes, 2))
-    others = {x for layer in layers for x in _yardsticks(layer)}
+    others = {x for layer in layers for x in _reference_groups(layer)}
 
     def figures(n: int, line: float | None) -> GroupFigures:
         share = rate.share if (rate := rates[n]) else None
@@ -160,10 +160,10 @@ def _large(rates: Sequence[_Rate | None]) -> list[_Rate]:
 
 
 def _best(layers: Sequence[Sequence[_Rate | None]]) -> float:
-    return max((x.share for rates in layers for x in _yardsticks(rates)), default=0)
+    return max((x.share for rates in layers for x in _reference_groups(rates)), default=0)
 
 
-def _yardsticks(rates: Sequence[_Rate | None]) -> list[_Rate]:
+def _reference_groups(rates: Sequence[_Rate | None]) -> list[_Rate]:
     """The groups that are large enough, and never the last, which has the missing values."""
     return [x for x in _large(rates[:-1]) if x.share]
 

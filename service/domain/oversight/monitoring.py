@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from service.domain.deciding.decision import Verdict
-from service.domain.deciding.prediction import RecordedPrediction
+from service.domain.decisioning.decision import Verdict
+from service.domain.decisioning.prediction import RecordedPrediction
 from service.domain.events import AlarmRaised
-from service.domain.notices import Notice
 from service.domain.oversight.drift import Drift
 from service.domain.oversight.groups import GroupFigures, Groups, group_report
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
+from service.domain.warnings import WarningMessage
 
 
-class Tally(NamedTuple):
+class DecisionCount(NamedTuple):
     """How many of a version's decisions ended one way."""
 
     version: int
@@ -46,7 +46,7 @@ class Rates(Struct, frozen=True):
     erased: int
 
 
-class Alarm(Notice, frozen=True):
+class Alarm(WarningMessage, frozen=True):
     # Whether it is about the final decisions, and not the model's own.
     final: bool = False
     group: str | None = None
@@ -98,10 +98,10 @@ class GroupMeter:
         return group_report(self._schema, values, approved, lines, np.array(self._is_resent, bool))
 
 
-def rates_of(tallies: Iterable[Tally]) -> Iterator[Rates]:
+def rates_of(decision_counts: Iterable[DecisionCount]) -> Iterator[Rates]:
     """The newest version first."""
     by_version: dict[int, Counter[str]] = {}
-    for version, decision, reviewed_as, stands, is_erased, count in tallies:
+    for version, decision, reviewed_as, stands, is_erased, count in decision_counts:
         counts = by_version.setdefault(version, Counter())
         counts.update({"all": count, decision: count, "erased": count * is_erased})
         if stands:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from service.domain.deciding.decision import Verdict
-from service.domain.deciding.prediction import RecordedPrediction
-from service.domain.deciding.review import Final, FinalVerdict, Review
+from service.domain.decisioning.decision import Verdict
+from service.domain.decisioning.prediction import RecordedPrediction
+from service.domain.decisioning.review import FinalDecision, FinalVerdict, Review
 
 # What officers write can name a person, and seldom repeats.
 _OWN_WORDS = ("officer", "A reason in the officer's own words")
@@ -44,12 +44,12 @@ class Volumes:
 @dataclass
 class Reviews:
     # By the model's answer and the officer's.
-    rulings: Counter[tuple[Verdict, FinalVerdict]] = field(default_factory=Counter)
+    officer_decisions: Counter[tuple[Verdict, FinalVerdict]] = field(default_factory=Counter)
     outside_policy: int = 0
     corrected: int = 0
 
     def add(self, answer: Verdict, review: Review) -> None:
-        self.rulings[answer, review.decision] += 1
+        self.officer_decisions[answer, review.decision] += 1
         self.outside_policy += bool(review.outside_policy)
         self.corrected += bool(review.history)
 
@@ -80,7 +80,7 @@ class PeriodCounts:
             if final := item.standing:
                 self._add_final(final, item.currency)
 
-    def _add_final(self, final: Final, currency: str) -> None:
+    def _add_final(self, final: FinalDecision, currency: str) -> None:
         if final.decision == "decline":
             given = [
                 _OWN_WORDS if x.code == x.kind == "officer" else (x.code, x.text)

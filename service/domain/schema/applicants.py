@@ -10,33 +10,33 @@ import numpy as np
 from marshmallow import fields, validate
 
 from service.domain import limits
-from service.domain.checks import (
-    Flag,
-    Id,
-    Json,
-    Moment,
-    Number,
-    Shape,
-    invalid,
-    refuse,
-    text_fault,
-)
 from service.domain.schema.columns import Columns
 from service.domain.schema.fields import IDS, Field, Schema
 from service.domain.schema.matrix import derive, gathered, matrix_of
+from service.domain.structs import Json
+from service.domain.validation import (
+    Flag,
+    Id,
+    Number,
+    Timestamp,
+    ValidationSchema,
+    invalid,
+    refuse,
+    text_error,
+)
 from service.learning.arrays import Floats, floats
 
 _MOST_BAD_ROWS = 20
 _NONE = type(None)
 
 
-class ApplicantShape(Shape):
+class ApplicantValidationSchema(ValidationSchema):
     external_id = Id(allow_none=True)
     subject_id = Id(allow_none=True)
 
 
-class RecordShape(ApplicantShape):
-    decided_at = Moment(allow_none=True)
+class RecordValidationSchema(ApplicantValidationSchema):
+    decided_at = Timestamp(allow_none=True)
     approved = Flag(allow_none=True)
     credit_line = Number(allow_none=True, validate=validate.Range(min=0))
     defaulted = Flag(allow_none=True)
@@ -50,11 +50,13 @@ class _Value(fields.Raw):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
         if self._field.is_missing_word(value):
             return None
-        refuse(self._field.fault(value))
+        refuse(self._field.error(value))
         return value
 
 
-def shape_of(base: type[Shape], schema: Schema, extra: Sequence[Field] = ()) -> marshmallow.Schema:
+def validation_schema_of(
+    base: type[ValidationSchema], schema: Schema, extra: Sequence[Field] = ()
+) -> marshmallow.Schema:
     """The schema's fields on top of `base`. `extra` fields are optional."""
     required = {name for name, field in schema.fields.items() if field.required}
     return base.from_dict(
@@ -103,8 +105,8 @@ class ApplicantReader:
         self._extra = [f for name, f in current.fields.items() if name not in schema.fields]
         self._known = frozenset([*schema.fields, *current.fields, *IDS])
         self._by_value: list[tuple[str, Callable[[Any], str | None]]] = [
-            *((name, text_fault) for name in IDS),
-            *((field.name, field.fault) for field in self._extra),
+            *((name, text_error) for name in IDS),
+            *((field.name, field.error) for field in self._extra),
         ]
         numeric = [field for field in schema.fields.values() if field.is_numeric]
         self._numeric_names = [field.name for field in numeric]
@@ -122,7 +124,7 @@ class ApplicantReader:
 
     @cached_property
     def shape(self) -> marshmallow.Schema:
-        return shape_of(ApplicantShape, self._schema, self._extra)
+        return validation_schema_of(ApplicantValidationSchema, self._schema, self._extra)
 
     def read(self, rows: Sequence[Any], single: bool = False) -> Floats:
         matrix = self.by_column(rows)
@@ -135,8 +137,8 @@ class ApplicantReader:
         names, given = self._numeric_names, _names_in(rows)
         if given is None or not self._known >= given:
             return None
-        for name, fault in self._by_value:
-            if name in given and any(fault(x) for x in gathered(rows, [name]) if x is not None):
+        for name, error in self._by_value:
+            if name in given and any(error(x) for x in gathered(rows, [name]) if x is not None):
                 return None
         flat = gathered(rows, names)
         kinds = set(map(type, flat))

@@ -86,7 +86,7 @@ def _values(known: Floats) -> tuple[float, ...]:
     return tuple(values.tolist()) if recur or len(values) <= _FEW_VALUES else ()
 
 
-def signal_profile(signals: Floats) -> Profile:
+def predictor_profile(signals: Floats) -> Profile:
     """Many applicants can share a sum. No cut lies on one, so its last bits decide no bin."""
     clearance = 1e-9 * float(np.abs(signals).mean())
     cuts = [x + clearance * bool((np.abs(signals - x) < clearance).any()) for x in cuts_of(signals)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from service.domain.checks import Json
+from service.domain.structs import Json
 
 
 class Columns(Sequence[Json]):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from service.domain.checks import folded, listed, number_fault, shown
 from service.domain.schema.document import (
     DerivedSpec,
     FieldSpec,
@@ -17,6 +16,8 @@ from service.domain.schema.document import (
     Use,
     ValueMap,
 )
+from service.domain.text import folded, listed, quoted
+from service.domain.validation import number_error
 from service.learning.terms import Input, Term, plain
 
 IDS = ("external_id", "subject_id")
@@ -38,7 +39,7 @@ def parse_feature(field: str, text: str) -> Term | None:
         return Term(field, "log")
     if re.fullmatch(r"\^([2-9]|10)", text):
         return Term(field, "power", power=int(text[1:]))
-    if (match := _THRESHOLD.fullmatch(text)) and not number_fault(float(match[2])):
+    if (match := _THRESHOLD.fullmatch(text)) and not number_error(float(match[2])):
         return Term(field, "step", op=match[1], threshold=float(match[2]))
     return None
 
@@ -115,23 +116,23 @@ class Field:
     def is_missing_word(self, value: object) -> bool:
         return type(value) is str and any(folded(value) == folded(x) for x in self.missing_words)
 
-    def fault(self, value: Any) -> str | None:
+    def error(self, value: Any) -> str | None:
         """Why a value that is present cannot be one of this field's."""
         if self.type == "boolean":
-            return None if type(value) is bool else f"Must be true or false, not {shown(value)}."
+            return None if type(value) is bool else f"Must be true or false, not {quoted(value)}."
         if self.type == "category":
             if type(value) is str and value in self.codes:
                 return None
-            return f"Must be one of {listed(map(shown, self.values))}, not {shown(value)}."
-        if fault := number_fault(value):
-            return fault
+            return f"Must be one of {listed(map(quoted, self.values))}, not {quoted(value)}."
+        if error := number_error(value):
+            return error
         if value in self.missing_codes:
             return None
         if value < self.min:
             return f"Must be at least {plain(self.min)}, not {plain(value)}."
         if value > self.max:
             return f"Must be at most {plain(self.max)}, not {plain(value)}."
-        return number_fault(value, whole=self.type == "integer")
+        return number_error(value, whole=self.type == "integer")
 
 
 CREDIT_LINE = Field.of("credit_line", FieldSpec("number", min=0, required=False))

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 
 from service.domain import limits
-from service.domain.checks import Json
 from service.domain.schema.columns import Columns
 from service.domain.schema.field_texts import values_in
 from service.domain.schema.fields import Schema
+from service.domain.structs import Json
 from service.learning.arrays import Floats, floats
 
 _Gather = Callable[[list[str]], list[Any]]

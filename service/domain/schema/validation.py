@@ -8,23 +8,6 @@ import msgspec
 from marshmallow import ValidationError, fields, validate
 
 from service.domain import limits
-from service.domain.checks import (
-    Flag,
-    Items,
-    Json,
-    Number,
-    Shape,
-    Text,
-    choice,
-    folded,
-    invalid,
-    load,
-    number_fault,
-    refuse,
-    shown,
-    suggestion,
-    text_fault,
-)
 from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument, ValueMap
 from service.domain.schema.fields import (
     COLUMN_NAMES,
@@ -34,23 +17,38 @@ from service.domain.schema.fields import (
     Schema,
     parse_feature,
 )
+from service.domain.structs import Json
+from service.domain.text import folded, quoted, suggestion
+from service.domain.validation import (
+    Flag,
+    Items,
+    Number,
+    Text,
+    ValidationSchema,
+    choice,
+    invalid,
+    load,
+    number_error,
+    refuse,
+    text_error,
+)
 
 
 def _known_feature(text: str) -> None:
     if text != "auto" and not parse_feature("x", text):
         raise ValidationError(
-            f"{shown(text)} is no feature. Use auto, linear, log, ^2 to ^10, "
+            f"{quoted(text)} is no feature. Use auto, linear, log, ^2 to ^10, "
             "or a threshold such as < 1."
         )
 
 
 class _MissingCode(fields.Raw):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
-        refuse(text_fault(value) if type(value) is str else number_fault(value))
+        refuse(text_error(value) if type(value) is str else number_error(value))
         return value
 
 
-class _ValueMapShape(Shape):
+class _ValueMapValidationSchema(ValidationSchema):
     field = Text(required=True)
     values = fields.Dict(
         Text(0),
@@ -66,19 +64,22 @@ class _ColumnMeaning(Text):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(value, dict):
             return super()._deserialize(value, *args, **kwargs)
-        if any(isinstance(x, list | dict) for x in _ValueMapShape().load(value)["values"].values()):
+        if any(
+            isinstance(x, list | dict)
+            for x in _ValueMapValidationSchema().load(value)["values"].values()
+        ):
             raise ValidationError("Each value must become a single value, or null.")
         return value
 
 
-class _CommonShape(Shape):
+class _CommonValidationSchema(ValidationSchema):
     features = Items(Text(validate=_known_feature), limits.FEATURES_OF_A_FIELD)
     direction = choice("up", "down")
     label = Text()
     reason = Text(most=limits.NOTE_CHARACTERS)
 
 
-class FieldShape(_CommonShape):
+class FieldValidationSchema(_CommonValidationSchema):
     type = choice("number", "integer", "category", "boolean", required=True)
     required = Flag()
     use = choice("score", "rules", "monitor")
@@ -92,13 +93,13 @@ class FieldShape(_CommonShape):
     unconfirmed = Flag()
 
 
-class DerivedShape(_CommonShape):
+class DerivedValidationSchema(_CommonValidationSchema):
     ratio = Items(Text(), 2, least=2)
     product = Items(Text(), 2, least=2)
     use = choice("score", "rules")
 
 
-class _Outline(Shape):
+class _Outline(ValidationSchema):
     currency = Text(validate=validate.Regexp(r"[A-Z]{3}\Z", error="Must be a code such as USD."))
     declared = fields.Dict(data_key="fields", required=True)
     derived = fields.Dict(load_default=dict)
@@ -111,37 +112,39 @@ def parse_schema(given: object) -> Schema:
     outline = load(_Outline(), given, "invalid_schema")
     sections = outline["declared"], outline["derived"]
     if not sections[0] or sum(map(len, sections)) > limits.FIELDS:
-        fault = f"A schema has 1 to {limits.FIELDS} fields, derived ones included."
-        raise invalid({"fields": [fault]}, "invalid_schema")
+        error = f"A schema has 1 to {limits.FIELDS} fields, derived ones included."
+        raise invalid({"fields": [error]}, "invalid_schema")
     errors: Json = {}
-    for shape, specs in zip((FieldShape(), DerivedShape()), sections, strict=True):
+    for shape, specs in zip(
+        (FieldValidationSchema(), DerivedValidationSchema()), sections, strict=True
+    ):
         errors |= {name: found for name, spec in specs.items() if (found := shape.validate(spec))}
     if not errors:
         schema = Schema(msgspec.convert(given, SchemaDocument))
-        errors = {name: faults for name, faults in _faults(schema) if faults}
+        errors = {name: found for name, found in _errors(schema) if found}
     if errors:
         raise invalid(errors, "invalid_schema")
     return schema
 
 
-def _faults(schema: Schema) -> Iterator[tuple[str, list[str]]]:
+def _errors(schema: Schema) -> Iterator[tuple[str, list[str]]]:
     for name, spec in schema.document.fields.items():
-        yield name, [*_name_faults(name), *_field_faults(schema.fields[name], spec)]
+        yield name, [*_name_errors(name), *_field_errors(schema.fields[name], spec)]
     for name, derived in (schema.document.derived or {}).items():
-        yield name, [*_name_faults(name), *_derived_faults(schema.derived[name], derived, schema)]
+        yield name, [*_name_errors(name), *_derived_errors(schema.derived[name], derived, schema)]
     if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
         yield "features", [f"A schema has at most {limits.DECLARED_FEATURES} features."]
     strays = set(schema.headers.values()) - {None, *schema.fields, *COLUMN_NAMES}
     misfits = [
-        f"{shown(header)}: {fault}"
+        f"{quoted(header)}: {error}"
         for header, value_map in schema.value_maps.items()
         if value_map.field not in strays
-        for fault in _value_map_faults(value_map, schema)
+        for error in _value_map_errors(value_map, schema)
     ]
-    yield "columns", [*(f"{shown(name)} is no field." for name in strays), *misfits]
+    yield "columns", [*(f"{quoted(name)} is no field." for name in strays), *misfits]
 
 
-def _value_map_faults(value_map: ValueMap, schema: Schema) -> Iterator[str]:
+def _value_map_errors(value_map: ValueMap, schema: Schema) -> Iterator[str]:
     flags = {name: Field.of(name, FieldSpec("boolean")) for name in ("approved", "defaulted")}
     field = (flags | {"credit_line": CREDIT_LINE} | schema.fields).get(value_map.field)
     if not field:
@@ -149,13 +152,13 @@ def _value_map_faults(value_map: ValueMap, schema: Schema) -> Iterator[str]:
         return
     meanings: dict[str, object] = {}
     for cell, value in value_map.values.items():
-        if value is not None and (fault := field.fault(value)):
-            yield f"What {shown(cell)} becomes does not fit {field.name}. {fault}"
+        if value is not None and (error := field.error(value)):
+            yield f"What {quoted(cell)} becomes does not fit {field.name}. {error}"
         if meanings.setdefault(folded(cell), value) != value:
-            yield f"{shown(cell)} has two meanings, since case and spaces do not count."
+            yield f"{quoted(cell)} has two meanings, since case and spaces do not count."
 
 
-def _name_faults(name: str) -> Iterator[str]:
+def _name_errors(name: str) -> Iterator[str]:
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or len(name) > limits.NAME_CHARACTERS:
         yield (
             "A name starts with a letter, holds only a-z, 0-9 and _, "
@@ -165,7 +168,7 @@ def _name_faults(name: str) -> Iterator[str]:
         yield "This name is reserved. Choose another."
 
 
-def _field_faults(field: Field, spec: FieldSpec) -> Iterator[str]:
+def _field_errors(field: Field, spec: FieldSpec) -> Iterator[str]:
     misplaced = {
         "category": ("min", "max", "features", "groups", "percent", "direction"),
         "boolean": ("min", "max", "features", "groups", "percent", "values"),
@@ -195,7 +198,7 @@ def _field_faults(field: Field, spec: FieldSpec) -> Iterator[str]:
         yield "An even power keeps a direction only on values from 0 up. Set min to 0."
 
 
-def _derived_faults(field: Field, spec: DerivedSpec, schema: Schema) -> Iterator[str]:
+def _derived_errors(field: Field, spec: DerivedSpec, schema: Schema) -> Iterator[str]:
     if field.name in schema.fields:
         yield "A field has this name already."
     if bool(spec.ratio) == bool(spec.product):
@@ -203,7 +206,7 @@ def _derived_faults(field: Field, spec: DerivedSpec, schema: Schema) -> Iterator
         return
     for name in field.operands:
         if name not in schema.fields or not schema.fields[name].is_numeric:
-            yield f"{shown(name)} is no numeric field.{suggestion(name, schema.fields)}"
+            yield f"{quoted(name)} is no numeric field.{suggestion(name, schema.fields)}"
             return
         if schema.fields[name].use not in ("score", field.use):
             yield f"{name} has use {schema.fields[name].use}, which this field would get around."

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from service.domain.deciding.scorecard import Borrowers
-from service.domain.deciding.signal import Signal
+from service.domain.decisioning.linear_predictor import LinearPredictor
+from service.domain.decisioning.scorecard import Borrowers
 from service.domain.schema.bins import field_cuts, profile_of
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats
@@ -24,7 +24,7 @@ def _range(column: Floats) -> tuple[float, float]:
 
 
 def borrowers_of(
-    schema: Schema, loans: Floats, applicants: Floats, scores: Signal | None
+    schema: Schema, loans: Floats, applicants: Floats, scores: LinearPredictor | None
 ) -> Borrowers:
     profile, ranges, least_score = {}, {}, None
     for name in schema.scored:

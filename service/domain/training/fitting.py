@@ -6,9 +6,10 @@ from typing import Generic, NamedTuple, TypeVar, final
 import numpy as np
 
 from service.domain.book.arrays import Book
-from service.domain.deciding.judges import probabilities_of
-from service.domain.deciding.risk import upside_down
-from service.domain.deciding.scorecard import (
+from service.domain.decisioning.deciding_models import probabilities_of
+from service.domain.decisioning.linear_predictor import LinearPredictor, by_name, weighted_terms
+from service.domain.decisioning.risk import upside_down
+from service.domain.decisioning.scorecard import (
     ApprovalModel,
     Calibration,
     LinearModel,
@@ -17,11 +18,10 @@ from service.domain.deciding.scorecard import (
     RiskModel,
     TracePoint,
 )
-from service.domain.deciding.signal import Signal, by_name, weighted_terms
-from service.domain.oversight.cutoffs import kept_at_each_threshold
-from service.domain.schema.bins import signal_profile
+from service.domain.oversight.cutoffs import cutoff_totals
+from service.domain.schema.bins import predictor_profile
 from service.domain.schema.fields import Schema
-from service.domain.structs import recast
+from service.domain.structs import copy_as
 from service.domain.training.borrowers import borrowers_of
 from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import (
@@ -112,14 +112,14 @@ def _values(schema: Schema, book: Book, rows: Mask) -> Floats:
 def _measure(
     terms: list[Term], weights: Floats, schema: Schema, book: Book, fitted: Mask, holdout: Mask
 ) -> _Measured:
-    signal = Signal(stated := weighted_terms(terms, weights), schema)
-    every_part = signal.by_field(book.values)
-    parts = dict(zip(signal.fields, every_part.T, strict=True))
+    predictor = LinearPredictor(stated := weighted_terms(terms, weights), schema)
+    every_part = predictor.by_field(book.values)
+    parts = dict(zip(predictor.fields, every_part.T, strict=True))
     averages = {name: float(part[fitted].mean()) for name, part in parts.items()}
     effects = Effects(parts, averages, np.flatnonzero(~holdout))
-    signals = every_part.sum(axis=1) + signal.intercept
+    signals = every_part.sum(axis=1) + predictor.intercept
     model = LinearModel(
-        by_name(terms, weights), stated, averages, signal_profile(signals[~holdout])
+        by_name(terms, weights), stated, averages, predictor_profile(signals[~holdout])
     )
     return _Measured(model, signals, parts, effects)
 
@@ -138,7 +138,7 @@ def fitted_line(schema: Schema, book: Book, holdout: Mask) -> FittedLine:
     assert inside
     measured_on, shown = rows.to_report_on()
     return Fitted(
-        recast(model, LineModel, largest=float(lines.max())),
+        copy_as(model, LineModel, largest=float(lines.max())),
         LineMetrics(**in_and_out(inside, outside)),
         LineReport(measured_on, deciles(estimates[shown], book.lines[shown])),
         effects,
@@ -177,7 +177,7 @@ def fitted_approval(
     assert inside
     measured_on, shown = rows.to_report_on()
     return Fitted(
-        recast(
+        copy_as(
             model,
             ApprovalModel,
             seed_weights=by_name(fit.path.terms, fit.path.weights[0]),
@@ -203,7 +203,7 @@ def fitted_approval(
 
 
 def fitted_risk(
-    schema: Schema, sample: LoanSample, applicants: Book, scores: Signal | None
+    schema: Schema, sample: LoanSample, applicants: Book, scores: LinearPredictor | None
 ) -> FittedRisk:
     """`applicants` are the training records, and `scores` is the approval model."""
     loans, trained, censoring = sample.loans, ~sample.holdout, sample.censoring
@@ -213,9 +213,9 @@ def fitted_risk(
     )
     seed, weights = fit.weights
     model, _, parts, effects = _measure(fit.terms, weights, schema, loans, trained, rows.holdout)
-    signal = Signal(model.terms, schema)
+    predictor = LinearPredictor(model.terms, schema)
     # As a decision sums them, so that the cut-off table agrees with it to the last bit.
-    signals = signal(loans.values)
+    signals = predictor(loans.values)
     probabilities, default_rate = probabilities_of(signals), rate(bad[trained], exposure[trained])
     labels = replace(loans, values=loans.values[:, :0])
     inside, outside = (
@@ -226,11 +226,11 @@ def fitted_risk(
     measured_on, shown = rows.to_report_on()
     merits = {name: -part for name, part in parts.items()}
     return Fitted(
-        recast(
+        copy_as(
             model,
             RiskModel,
             # Drift is measured on all who apply, and not only on those who get a loan.
-            profile=signal_profile(signal(applicants.values)),
+            profile=predictor_profile(predictor(applicants.values)),
             seed_weights=by_name(fit.terms, seed),
             references=upside_down(_references(-signals, merits, trained)),
             borrowers=borrowers_of(schema, loans.values[trained], applicants.values, scores),
@@ -241,7 +241,7 @@ def fitted_risk(
         RiskReport(
             measured_on,
             deciles(probabilities[shown], bad[shown].astype(float), exposure[shown]),
-            kept_at_each_threshold(schema, loans.take(shown), probabilities[shown]),
+            cutoff_totals(schema, loans.take(shown), probabilities[shown]),
             int(np.isnan(loans.lines[shown]).sum()),
         ),
         effects,

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from service.domain.checks import listed
-from service.domain.notices import Notice, warning
 from service.domain.schema.fields import Schema
 from service.domain.schema.vocabulary import is_applicants_fact
+from service.domain.text import listed
+from service.domain.warnings import WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.leaks import joint_r2, lone_balanced_error, lone_r2, share_given_away
 
@@ -73,7 +73,7 @@ def _fewest(
 
 def of_several_fields(
     schema: Schema, target: str, effects: Mapping[str, Floats], labels: Floats, named: set[str]
-) -> Iterator[Notice]:
+) -> Iterator[WarningMessage]:
     """`effects` are the fields' parts of a model's signal. `named` have a warning of their own."""
     rows = np.flatnonzero(~np.isnan(labels))
     rows = rows[:: len(rows) // _MOST_JOINT_ROWS + 1]

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.book.outcomes import DAYS_PAST_DUE
-from service.domain.checks import Flag, Number, Shape, Whole, choice, load, note
 from service.domain.structs import Amount
+from service.domain.validation import Flag, Number, ValidationSchema, Whole, choice, load, note
 
 Variant = Literal["margin", "tuned", "textbook", "pla"]
 VARIANTS = get_args(Variant)
@@ -47,17 +47,17 @@ class TrainingOptions(Struct, frozen=True):
         return replace(self, risk=risk)
 
 
-class PocketShape(Shape):
+class PocketValidationSchema(ValidationSchema):
     variant = choice(*VARIANTS, load_default="margin")
     start = choice("regression", "zero", load_default="regression")
     iterations = Whole(load_default=1000, validate=validate.Range(0, limits.ITERATIONS))
 
 
-class HorizonShape(Shape):
+class HorizonValidationSchema(ValidationSchema):
     months = Whole(allow_none=True, validate=validate.Range(1, 600))
 
 
-class RiskOptionsShape(HorizonShape):
+class RiskOptionsValidationSchema(HorizonValidationSchema):
     days_past_due = Whole(validate=validate.Range(1, limits.DAYS_PAST_DUE))
     base_rate = Number(
         allow_none=True,
@@ -67,17 +67,19 @@ class RiskOptionsShape(HorizonShape):
     )
 
 
-class RetrainShape(Shape):
+class RetrainValidationSchema(ValidationSchema):
     holdout = Number(load_default=0.2, validate=validate.Range(0, 1, max_inclusive=False))
     split = choice("hash", "latest", load_default="hash")
     seed = Whole(load_default=0, validate=validate.Range(min=0))
     promote = Flag(load_default=False)
     note = note(load_default="")
-    pocket = fields.Nested(PocketShape, load_default=lambda: PocketShape().load({}))
-    risk = fields.Nested(RiskOptionsShape, load_default=dict)
+    pocket = fields.Nested(
+        PocketValidationSchema, load_default=lambda: PocketValidationSchema().load({})
+    )
+    risk = fields.Nested(RiskOptionsValidationSchema, load_default=dict)
 
 
 def training_options(given: object) -> TrainingOptions:
-    options = load(RetrainShape(), given)
+    options = load(RetrainValidationSchema(), given)
     inherited = [name for name in RiskOptions.__struct_fields__ if name not in options["risk"]]
     return msgspec.convert(options | {"inherited": inherited}, TrainingOptions)

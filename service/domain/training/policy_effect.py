@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from service.domain.book.arrays import Book
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.lines import currency_digits
-from service.domain.deciding.policy import Policy
-from service.domain.deciding.policy_validation import check_has_risk_model
+from service.domain.decisioning.credit_lines import currency_digits
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.policy_validation import check_has_risk_model
 from service.domain.oversight.groups import groups_under
 from service.domain.schema.fields import Schema
 from service.domain.training.train import TrainedScorecard

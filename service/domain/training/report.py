@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.book.arrays import Book, Loans
-from service.domain.oversight.cutoffs import Kept
+from service.domain.oversight.cutoffs import CutoffTotals
 from service.domain.oversight.groups import Groups
 from service.domain.schema.bins import Profile, bin_means, bin_of, labels_of
 from service.domain.schema.fields import Schema
@@ -67,7 +67,7 @@ class RiskReport(Struct, frozen=True):
     measured_on: MeasuredOn
     calibration: tuple[Decile, ...]
     # The cut-off table before any price is put on it.
-    cutoffs: tuple[Kept, ...]
+    cutoffs: tuple[CutoffTotals, ...]
     loans_without_line: int
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from service.domain.book.arrays import Loans
 from service.domain.book.seasoning import LEAST_OF_AN_OUTCOME, USUAL_MONTHS
-from service.domain.checks import shown
-from service.domain.notices import AS_OF_MISSING, Notice, warning
 from service.domain.schema.fields import Schema
 from service.domain.schema.vocabulary import tell_of_running_loans, words
+from service.domain.text import quoted
 from service.domain.training import leaks
 from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import RiskFigures, RiskMetrics
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
+from service.domain.warnings import AS_OF_MISSING, WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.metrics import gap
 
@@ -21,7 +21,7 @@ _DEFAULTS_TO_A_FIELD, _LEAST_DEFAULTS = 10, 50
 _RECENT_MONTHS = 3
 
 
-def why_no_risk_model(sample: LoanSample) -> Notice | None:
+def why_no_risk_model(sample: LoanSample) -> WarningMessage | None:
     if not (len(sample.loans) or sample.left_out_as_young or sample.left_out_as_declined):
         return warning("no_risk_model", "No outcomes are stored.", OF_RISK)
     bad = sample.loans.defaulted[~sample.holdout]
@@ -40,7 +40,7 @@ def why_no_risk_model(sample: LoanSample) -> Notice | None:
     return warning("too_few_defaults" if is_defaults else "no_risk_model", detail, OF_RISK)
 
 
-def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[Notice]:
+def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[WarningMessage]:
     loans = sample.loans
     if sample.left_out_as_young:
         count = sample.left_out_as_young
@@ -83,7 +83,7 @@ def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[Notice]:
         yield warning("declined_with_outcome", detail, OF_RISK)
 
 
-def about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[Notice]:
+def about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessage]:
     """An undated status passes for today's, though a file with no recent loan is probably old."""
     maps = (x.values for x in schema.value_maps.values() if x.field == "defaulted")
     good = (status for values in maps for status, x in values.items() if x is False)
@@ -95,10 +95,10 @@ def about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[Notice]:
         yield warning("as_of_missing", AS_OF_MISSING, OF_RISK)
 
 
-def about_weights(headers: Iterable[str]) -> Iterator[Notice]:
+def about_weights(headers: Iterable[str]) -> Iterator[WarningMessage]:
     if header := next(filter(words("sample_weight").are, headers), None):
         detail = (
-            f"The column {shown(header)} looks like sampling weights, which training does not use. "
+            f"The column {quoted(header)} looks like sampling weights, which training does not use. "
             "If the book keeps only some of the good loans, the risk comes out too high. To set "
             'the true default rate, give --base-rate (over HTTP, "risk": {"base_rate": 0.04}).'
         )
@@ -107,7 +107,7 @@ def about_weights(headers: Iterable[str]) -> Iterator[Notice]:
 
 def about_risk(
     schema: Schema, sample: LoanSample, metrics: RiskMetrics, residuals: Floats
-) -> Iterator[Notice]:
+) -> Iterator[WarningMessage]:
     """`residuals` are each loan's expected defaults, less its observed ones."""
     inside, outside = metrics.training, metrics.holdout
     if inside.defaults < (

@@ -7,11 +7,10 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.book.arrays import Book, Loans, read_loans
-from service.domain.deciding.policy import Policy
-from service.domain.deciding.scorecard import Scorecard
-from service.domain.deciding.signal import Signal
+from service.domain.decisioning.linear_predictor import LinearPredictor
+from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.scorecard import Scorecard
 from service.domain.errors import Invalid
-from service.domain.notices import CAVEAT, RISK_CAVEAT, Notice, warning
 from service.domain.schema.bins import Profile, field_cuts, profile_of
 from service.domain.schema.fields import Field, Schema
 from service.domain.training.fitting import fitted_approval, fitted_line, fitted_risk
@@ -36,6 +35,7 @@ from service.domain.training.warnings import (
     about_outsized_lines,
     enough_rows,
 )
+from service.domain.warnings import CAVEAT, RISK_CAVEAT, WarningMessage, warning
 from service.learning.arrays import Floats, Mask
 from service.learning.candidates import UnusableField
 
@@ -123,7 +123,7 @@ def train(
                 progress(0.5)
             line = line_to_come.result() if line_to_come else None
         training = book.by_column(~holdout)
-        scores = approval and Signal(approval.model.terms, schema)
+        scores = approval and LinearPredictor(approval.model.terms, schema)
         risk = None if no_risk else fitted_risk(schema, sample, training, scores)
     except UnusableField as error:
         raise Invalid("unusable_field", str(error)) from None
@@ -149,7 +149,7 @@ def train(
         )
         repayments = {"repayments": risk.residuals[~sample.holdout]}
         warnings += about_directions(schema, borrowers, repayments)
-    named = {str(notice.field) for notice in warnings if notice.code == "leak"}
+    named = {str(found.field) for found in warnings if found.code == "leak"}
     for target, fit, labels in (
         ("approved", approval, training.approved),
         ("credit_line", line, training.lines),
@@ -208,7 +208,7 @@ def _nothing_to_learn(book: Book, of_officers: str, of_outcomes: str) -> Invalid
 
 def _real_or_synthetic(
     schema: Schema, book: Book, loans: Loans
-) -> tuple[Book, Loans, list[Notice]]:
+) -> tuple[Book, Loans, list[WarningMessage]]:
     """The demo's records and loans count only until there are enough real ones."""
     if not (synthetic := int(book.synthetic.sum())):
         return book, loans.where(~loans.synthetic), []

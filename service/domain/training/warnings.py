@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from service.domain.book.arrays import AnyBook, Book
-from service.domain.checks import listed
-from service.domain.deciding.scorecard import Scorecard
-from service.domain.notices import TO_CONFIRM, Notice, warning
+from service.domain.decisioning.scorecard import Scorecard
 from service.domain.schema.fields import Schema
+from service.domain.text import listed
 from service.domain.training import leaks
 from service.domain.training.metrics import (
     ApprovalFigures,
@@ -16,6 +15,7 @@ from service.domain.training.metrics import (
     LineMetrics,
     RiskFigures,
 )
+from service.domain.warnings import TO_CONFIRM, WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
 from service.learning.terms import plain
@@ -53,7 +53,7 @@ def enough_rows(schema: Schema) -> int:
     return max(50, 5 * len(schema.scored))
 
 
-def about_fields(schema: Schema, training: Book) -> Iterator[Notice]:
+def about_fields(schema: Schema, training: Book) -> Iterator[WarningMessage]:
     if schema.unconfirmed:
         detail = f"It scores unconfirmed fields: {listed(schema.unconfirmed)}. {TO_CONFIRM}"
         yield warning("unconfirmed_fields", detail)
@@ -80,7 +80,7 @@ def about_fields(schema: Schema, training: Book) -> Iterator[Notice]:
         yield from _leaks(name, sample, index, is_category)
 
 
-def about_outsized_lines(book: Book) -> Iterator[Notice]:
+def about_outsized_lines(book: Book) -> Iterator[WarningMessage]:
     """Least squares follows mistyped lines that outweigh all the ordinary ones together."""
     granted = ~np.isnan(book.lines)
     lines, ids = book.lines[granted], book.ids[granted]
@@ -106,8 +106,12 @@ def about_outsized_lines(book: Book) -> Iterator[Notice]:
 
 
 def without_quotes_of(
-    warnings: Sequence[Notice], schema: Schema, values: Floats, lines: Floats, ids: Collection[int]
-) -> tuple[Notice, ...]:
+    warnings: Sequence[WarningMessage],
+    schema: Schema,
+    values: Floats,
+    lines: Floats,
+    ids: Collection[int],
+) -> tuple[WarningMessage, ...]:
     """For an erasure. `heavy_tail` is the one warning that names a record or quotes its value."""
     quotes = {"credit_line": [f"record {x}," for x in ids] + [f" of {plain(x)} or" for x in lines]}
     for name, column in zip(schema.columns, values.T, strict=True):
@@ -123,7 +127,7 @@ def without_quotes_of(
 
 def about_directions(
     schema: Schema, training: Book, residuals: Mapping[str, Floats]
-) -> Iterator[Notice]:
+) -> Iterator[WarningMessage]:
     """Where a direction holds a curve back, the model's errors lean the forbidden way."""
     stride = -(-len(training) // _MOST_ROWS_TO_SCAN)
     for name in schema.scored:
@@ -151,7 +155,7 @@ def _falls_with(column: Floats, errors: Floats) -> bool:
     return bool(np.corrcoef(ranks, errors)[0, 1] < -max(3 / np.sqrt(len(errors)), 0.03))
 
 
-def _odd_spread(name: str, column: Floats) -> Iterator[Notice]:
+def _odd_spread(name: str, column: Floats) -> Iterator[WarningMessage]:
     known = present(column)
     if len(known) < 10 * _LEAST_OF_A_CLASS:
         return
@@ -165,14 +169,14 @@ def _odd_spread(name: str, column: Floats) -> Iterator[Notice]:
         yield warning("heavy_tail", detail, name)
 
 
-def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[Notice]:
+def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[WarningMessage]:
     column = sample.values[:, index]
     for test, labels in ((leaks.of_decisions, sample.approved), (leaks.of_lines, sample.lines)):
         if found := test(name, column, labels, is_category):
             yield warning("leak", f"{found}. {leaks.ADVICE}", name)
 
 
-def about_approval(schema: Schema, metrics: ApprovalMetrics) -> Iterator[Notice]:
+def about_approval(schema: Schema, metrics: ApprovalMetrics) -> Iterator[WarningMessage]:
     inside, outside = metrics.training, metrics.holdout
     yield from _too_few_rows(schema, "approval", inside.rows)
     if (rarer := round(inside.baseline_error * inside.rows)) < _LEAST_OF_A_CLASS:
@@ -194,7 +198,7 @@ def against_baseline(
     share_of_a_class: float,
     held: bool,
     field: str | None = None,
-) -> Iterator[Notice]:
+) -> Iterator[WarningMessage]:
     """Not by the error: where one class is rare, a good ranking errs as often as ignoring it."""
     rarer = max(min(share_of_a_class, 1 - share_of_a_class) * figures.rows, 1)
     spread_by_chance = np.sqrt((figures.rows + 1) / (12 * rarer * (figures.rows - rarer)))
@@ -206,7 +210,7 @@ def against_baseline(
         yield _no_better(held, found, f"0.5 and {figures.baseline_brier:.4g}", field)
 
 
-def about_line(schema: Schema, metrics: LineMetrics) -> Iterator[Notice]:
+def about_line(schema: Schema, metrics: LineMetrics) -> Iterator[WarningMessage]:
     inside, outside = metrics.training, metrics.holdout
     yield from _too_few_rows(schema, "line", inside.rows)
     loss, judged = "line model's rmse", outside or inside
@@ -220,7 +224,7 @@ def about_line(schema: Schema, metrics: LineMetrics) -> Iterator[Notice]:
             yield _overfitting(loss, inside.rmse, outside.rmse)
 
 
-def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[Notice]:
+def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[WarningMessage]:
     if rows < enough_rows(schema):
         yield warning(
             "too_few_rows",
@@ -229,7 +233,7 @@ def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[Notice]:
         )
 
 
-def _no_better(held: bool, found: str, baseline: str, field: str | None = None) -> Notice:
+def _no_better(held: bool, found: str, baseline: str, field: str | None = None) -> WarningMessage:
     return warning(
         "no_better_than_baseline",
         f"On the {'holdout' if held else 'training records'}, {found}, "
@@ -238,6 +242,6 @@ def _no_better(held: bool, found: str, baseline: str, field: str | None = None) 
     )
 
 
-def _overfitting(loss: str, inside: float, outside: float) -> Notice:
+def _overfitting(loss: str, inside: float, outside: float) -> WarningMessage:
     where = f"{outside:.4g} on the holdout, but {inside:.4g} on the training records"
     return warning("overfitting", f"The {loss} is {where}.")

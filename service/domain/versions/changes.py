@@ -6,17 +6,17 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from service.domain.checks import listed
-from service.domain.deciding.policy import LinePolicy, Policy, RiskPolicy
-from service.domain.deciding.scorecard import MODELS, LinearModel, Scorecard
-from service.domain.notices import Notice, warning
-from service.domain.oversight.comparison import Agreement, Flips, Repayment
+from service.domain.decisioning.policy import LinePolicy, Policy, RiskPolicy
+from service.domain.decisioning.scorecard import MODELS, LinearModel, Scorecard
+from service.domain.oversight.comparison import Agreement, Repayment, SwapSet
 from service.domain.oversight.groups import Groups
 from service.domain.schema.document import DerivedSpec, FieldSpec
 from service.domain.schema.fields import Schema
-from service.domain.structs import as_json, recast
+from service.domain.structs import as_json, copy_as
+from service.domain.text import listed
 from service.domain.training.train import TrainedScorecard
 from service.domain.versions.version import ModelVersion, VersionSummary, lineages
+from service.domain.warnings import WarningMessage, warning
 
 Value = TypeVar("Value")
 
@@ -41,13 +41,13 @@ class Changes(Struct, frozen=True):
     risk: dict[str, Change[Any]] = {}
 
 
-class Switch(Struct, frozen=True):
+class LiveVersionChange(Struct, frozen=True):
     """What a promotion or a rollback did."""
 
     live_version: int
     previous_version: int | None
     changes: Changes
-    warnings: tuple[Notice, ...]
+    warnings: tuple[WarningMessage, ...]
 
 
 class ChangesWithWeights(Changes, frozen=True, kw_only=True):
@@ -68,8 +68,8 @@ class Comparison(Struct, frozen=True):
     currency: str
     caveat: str
     metrics: Agreement
-    records: Flips
-    requests: Flips
+    records: SwapSet
+    requests: SwapSet
     changes: ChangesWithWeights
     groups: GroupsCompared
     # The applicants that `groups` counts: stored records or, with none, recent requests.
@@ -136,7 +136,7 @@ def _safeguards(policy: Policy) -> dict[str, object]:
     return {name: setting for name, setting in found.items() if setting is not None}
 
 
-def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[Notice, ...]:
+def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[WarningMessage, ...]:
     """Where `after` was written as an edit of `before`, a changed value is meant."""
     old, new = _safeguards(before), _safeguards(after)
     dropped = [name for name in old if name not in new]
@@ -149,7 +149,7 @@ def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[No
 
 def weight_warnings(
     live: int | None, promoted: ModelVersion, summaries: Iterable[VersionSummary]
-) -> tuple[Notice, ...]:
+) -> tuple[WarningMessage, ...]:
     """A draft is promoted for its policy, so any weights but the live ones come as a surprise."""
     first = lineages(summaries)
     own, in_force = first[promoted.version], first[live or promoted.version]
@@ -168,4 +168,4 @@ def changes_with_weights(before: TrainedScorecard, after: TrainedScorecard) -> C
         name: _differences(_weights(before.models.get(name)), _weights(after.models.get(name)))
         for name in MODELS
     }
-    return recast(found, ChangesWithWeights, weights=weights)
+    return copy_as(found, ChangesWithWeights, weights=weights)

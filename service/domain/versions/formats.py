@@ -8,13 +8,13 @@ import orjson
 from msgspec.structs import replace
 
 from service.domain.book.records import canonical
-from service.domain.checks import Json
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.explanation import explain
-from service.domain.deciding.policy_validation import check_has_risk_model, parse_policy
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.explanation import explain
+from service.domain.decisioning.policy_validation import check_has_risk_model, parse_policy
 from service.domain.errors import Invalid
 from service.domain.oversight.drift import DriftMeter
 from service.domain.schema.validation import parse_schema
+from service.domain.structs import Json
 from service.domain.versions.version import ModelVersion, VersionSummary
 
 FORMAT = 4

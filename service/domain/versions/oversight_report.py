@@ -12,7 +12,7 @@ from service.domain.oversight.period import PeriodCounts
 from service.domain.versions.version import Promotion, VersionSummary
 
 
-class Tenure(NamedTuple):
+class LivePeriod(NamedTuple):
     """A time for which one version was live."""
 
     promotion: Promotion
@@ -34,15 +34,17 @@ class OversightReport(NamedTuple):
     backtest: Backtest
     # Of the decisions before the period, since outcomes take longer than most periods last.
     earlier_backtest: Backtest | None
-    tenures: list[Tenure]
+    live_periods: list[LivePeriod]
     versions: dict[int, VersionSummary]
 
 
-def tenures(history: Sequence[Promotion], since: str | None, until: str | None) -> list[Tenure]:
+def live_periods(
+    history: Sequence[Promotion], since: str | None, until: str | None
+) -> list[LivePeriod]:
     """Those that overlap the period, from a history that starts with the oldest."""
     ends = [later.at for _, later in pairwise(history)]
     return [
-        Tenure(promotion, end)
+        LivePeriod(promotion, end)
         for promotion, end in zip(history, [*ends, None], strict=False)
         if not (until and promotion.at >= until) and not (since and end and end < since)
     ]

@@ -3,8 +3,8 @@
 import math
 
 from service.domain import limits
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.signal import Signal
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.schema.fields import Field, Schema
 from service.learning.terms import Input, Term, step_edge
 
@@ -58,14 +58,14 @@ def _stored(field: Field) -> str:
 
 def _is_refused(field: Field) -> str:
     value = _stored(field)
-    faults = [f'cells."{field.name}" IS NULL'] * field.required
+    errors = [f'cells."{field.name}" IS NULL'] * field.required
     if field.type == "category":
-        faults.append(f"{value} NOT IN ({', '.join(map(_text, field.values))})")
+        errors.append(f"{value} NOT IN ({', '.join(map(_text, field.values))})")
     else:
         low, high = max(field.min, -limits.NUMBER), min(field.max, limits.NUMBER)
-        faults.append(f"{value} NOT BETWEEN {_number(low)} AND {_number(high)}")
-        faults += [f"{value} <> ROUND({value})"] * (field.type == "integer")
-    return " OR ".join(faults)
+        errors.append(f"{value} NOT BETWEEN {_number(low)} AND {_number(high)}")
+        errors += [f"{value} <> ROUND({value})"] * (field.type == "integer")
+    return " OR ".join(errors)
 
 
 def _clipped(value: str, low: float, high: float) -> str:
@@ -101,12 +101,12 @@ def _feature(term: Term, source: Input) -> str:
     return f"CASE WHEN {x} IS NULL THEN {_number(term.when_missing)} ELSE {present} END"
 
 
-def _sum(signal: Signal | None, schema: Schema) -> str:
-    if signal is None:
+def _sum(predictor: LinearPredictor | None, schema: Schema) -> str:
+    if predictor is None:
         return "CAST(NULL AS DOUBLE PRECISION)"
-    products = [_number(signal.intercept)] + [
+    products = [_number(predictor.intercept)] + [
         f"({_number(weight)}) * {_feature(term, schema.inputs[schema.position[term.field]])}"
-        for term, weight in zip(signal.terms, signal.weights, strict=True)
+        for term, weight in zip(predictor.terms, predictor.weights, strict=True)
     ]
     brackets = [
         "\n    + ".join(products[start : start + _TERMS_TO_A_BRACKET])

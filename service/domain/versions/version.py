@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from service.domain.notices import Notice
 from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
 from service.domain.training.train import TrainedScorecard, TrainingData
+from service.domain.warnings import WarningMessage
 
 Origin = Literal["training", "policy", "import"]
 
@@ -45,7 +45,7 @@ class VersionSummary(Struct, frozen=True):
     options: TrainingOptions
     data: TrainingData
     metrics: Metrics
-    warnings: tuple[Notice, ...]
+    warnings: tuple[WarningMessage, ...]
 
 
 def lineages(summaries: Iterable[VersionSummary]) -> dict[int, int]:
@@ -70,7 +70,7 @@ class NewVersion(Struct, frozen=True):
 
 
 class TrainingResult(NewVersion, frozen=True):
-    warnings: tuple[Notice, ...]
+    warnings: tuple[WarningMessage, ...]
 
 
 class Promotion(Struct, frozen=True):

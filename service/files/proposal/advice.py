@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from service.domain.checks import listed, shown
 from service.domain.schema.vocabulary import is_applicants_fact, is_understood, says, words
-from service.files.proposal.grounds import gives_away
+from service.domain.text import listed, quoted
+from service.files.proposal.column_summary import FEW_VALUES, Column
+from service.files.proposal.exclusion_reasons import gives_away
 from service.files.proposal.labels import likely_options, option, worded
+from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import OPTIONS, Role, Roles, is_target_like
-from service.files.proposal.survey import FEW_VALUES, Column
-from service.files.proposal.traits import protected_trait
 
 _MOST_NAMED = 4
 _LABELS = ("approved", "defaulted")
@@ -36,7 +36,7 @@ def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iter
         spoken_of = [name for name in _LABELS if worded(column, name)] or _LABELS
         if wanted := [name for name in spoken_of if name not in roles]:
             shares, *options = likely_options(column, wanted)
-            yield f"A likely target is {shown(column.header)}. {shares}"
+            yield f"A likely target is {quoted(column.header)}. {shares}"
             yield from (f"  {line}" for line in options)
     if must_find and not likely:
         yield "To name a target, give --approved COLUMN=VALUE or --defaulted COLUMN=VALUE."
@@ -44,7 +44,7 @@ def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iter
 
 def on_rivals(rivals: Mapping[str, list[Role]]) -> Iterator[str]:
     for name, found in rivals.items():
-        headers = listed(shown(role.column.header) for role in found)
+        headers = listed(quoted(role.column.header) for role in found)
         yield f"Each of {headers} could be {name}, so none is taken. Choose one:"
         for column, _, labels in found:
             yield f"  {option(OPTIONS[name], column, (x for x, y in (labels or {}).items() if y))}"

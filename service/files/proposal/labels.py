@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from service.domain.book.outcomes import DAYS_PAST_DUE
-from service.domain.checks import folded, listed, shown
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import tell_of_running_loans, words
+from service.domain.text import folded, listed, quoted
 from service.files.cells import DOUBTFUL_WORDS, truth_of, verdict_of, without_decimals
-from service.files.proposal.survey import FEW_VALUES, Column
+from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.learning.arrays import Floats
 
 # What each value means. None is neither, and a value that is absent is not understood.
@@ -86,7 +86,7 @@ def stated(column: Column, name: str, yes_values: str) -> Labels:
     """From `--approved COLUMN=VALUE,...`. The other values mean no."""
     values = [*column.spellings, *filter(None, column.gaps)]
     if len(values) > _MOST_LABELS:
-        detail = f"--{name}: {shown(column.header)} has too many values to mean yes or no."
+        detail = f"--{name}: {quoted(column.header)} has too many values to mean yes or no."
         raise Invalid("bad_option", detail)
 
     def key(text: str) -> str:
@@ -97,8 +97,8 @@ def stated(column: Column, name: str, yes_values: str) -> Labels:
     if unknown := sorted(yes - known):
         raise Invalid(
             "bad_option",
-            f"--{name}: {shown(column.header)} never holds {shown(unknown[0])}. "
-            f"Its values are {listed(map(shown, column.spellings))}.",
+            f"--{name}: {quoted(column.header)} never holds {quoted(unknown[0])}. "
+            f"Its values are {listed(map(quoted, column.spellings))}.",
         )
     labels: Labels = {
         value: key(value) in yes
@@ -118,12 +118,12 @@ def option(name: str, column: Column, yes_values: Iterable[str] = ()) -> str:
 def likely_options(column: Column, names: Iterable[str]) -> list[str]:
     """How to declare the column, going by its words and else by defaults being the rarer."""
     counts = column.spellings.most_common()
-    shares = listed((f"{shown(x)} in {count / column.filled:.0%}" for x, count in counts), 6)
+    shares = listed((f"{quoted(x)} in {count / column.filled:.0%}" for x, count in counts), 6)
     lines = [f"It holds {shares}."]
     for name in names:
         by_words = [value for value, label in worded(column, name).items() if label]
         values = by_words or [counts[0 if name == "approved" else -1][0]]
         lines.append(
-            f"If {listed(map(shown, values))} means {name}: {option(name, column, values)}"
+            f"If {listed(map(quoted, values))} means {name}: {option(name, column, values)}"
         )
     return lines

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.book.imports import ProposalOptions
-from service.domain.checks import listed, shown, text_fault
 from service.domain.errors import Invalid
-from service.domain.notices import TO_CONFIRM
 from service.domain.schema.document import SchemaDocument, ValueMap
 from service.domain.schema.fields import COLUMN_NAMES, RESERVED, Schema
 from service.domain.schema.vocabulary import as_name, is_understood
+from service.domain.text import listed, quoted
+from service.domain.validation import text_error
+from service.domain.warnings import TO_CONFIRM
 from service.files.currencies import currencies_written, signs_in
 from service.files.formats import open_table
 from service.files.headers import (
@@ -28,15 +29,18 @@ from service.files.headers import (
     squashed,
     value_map_of,
 )
-from service.files.proposal import extension
+from service.files.proposal import schema_extension
 from service.files.proposal.advice import (
     is_loan_amount,
     on_likely_targets,
     on_missing_roles,
     on_rivals,
 )
-from service.files.proposal.grounds import gives_away, why_no_ground, why_unusable
+from service.files.proposal.column_summary import Column, survey
+from service.files.proposal.exclusion_reasons import exclusion_reason, gives_away, why_unusable
+from service.files.proposal.field_specs import field_for
 from service.files.proposal.labels import option
+from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import (
     BY_OPTION,
     Role,
@@ -46,9 +50,6 @@ from service.files.proposal.roles import (
     share_of_declined_with,
     stated_roles,
 )
-from service.files.proposal.specs import field_for
-from service.files.proposal.survey import Column, survey
-from service.files.proposal.traits import protected_trait
 
 _AS_STORED = "the current schema says so"
 
@@ -82,7 +83,9 @@ def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None
             document, [*notes, *on_missing_roles(draft.free, draft.roles, draft.rivals)]
         )
     notes += on_likely_targets(draft.new, draft.roles, must_find=False)
-    changes = [f"Change: {text}." for text in extension.changes(stored.schema.document, document)]
+    changes = [
+        f"Change: {text}." for text in schema_extension.changes(stored.schema.document, document)
+    ]
     opening = "A book is stored, so this builds on its schema. To start anew, give --fresh."
     return Proposal(document, [opening, *notes, *(changes or ["The file adds nothing to it."])])
 
@@ -107,7 +110,7 @@ def _meanings_of(role: Role, name: str) -> Iterator[str]:
     sides = [[value for value in labels if labels[value] is x] for x in (True, False, None)]
     for title, values in zip((*titles, "Neither"), sides, strict=True):
         if values:
-            yield f"{title}: {listed(map(shown, values), 6)}."
+            yield f"{title}: {listed(map(quoted, values), 6)}."
     is_guessed = role.why not in (_AS_STORED, BY_OPTION) and role.meaning(name) != name
     if is_guessed and sides[0] and not sides[2]:
         yield f"That is {option(name, role.column, sides[0])}."
@@ -152,7 +155,7 @@ class _Draft:
             else:
                 why = "another column has the same header" if column.header else "it has no header"
                 line = self._leave_out(column, why)
-            subject = shown(column.header) if column.header else f"Column {column.position}"
+            subject = quoted(column.header) if column.header else f"Column {column.position}"
             self.lines.append(f"{subject} {line}")
 
     def document(self, currency: str) -> SchemaDocument:
@@ -195,7 +198,7 @@ class _Draft:
                 labels = None
                 if name in ("approved", "defaulted"):
                     stored_map = value_map_of(column.header, name, self._base)
-                    labels = extension.labels_for(column, name, stored_map)
+                    labels = schema_extension.labels_for(column, name, stored_map)
                 roles[name] = Role(column, _AS_STORED, labels)
         return recognised_roles([x for x in columns if x not in self._known], roles)
 
@@ -204,7 +207,7 @@ class _Draft:
         is_evident = isinstance(meaning, str) and squashed(header) == squashed(meaning)
         is_sole = self._alike[squashed(header)] == 1 and column not in self._known
         # A header that no schema can hold is named when the proposal is tried on its file.
-        if not (is_evident and is_sole) and not text_fault(header, 0):
+        if not (is_evident and is_sole) and not text_error(header, 0):
             self._meanings[header] = meaning
 
     def _give_role(self, column: Column, name: str) -> str:
@@ -226,7 +229,9 @@ class _Draft:
             return self._leave_out(column, f"another column is now {name}")
         field = self._base.fields[name]
         is_translated = bool(value_map_of(column.header, name, self._base))
-        self._fields[name] = extension.widened(self._fields[name], field, column, is_translated)
+        self._fields[name] = schema_extension.widened(
+            self._fields[name], field, column, is_translated
+        )
         use = {"score": "scored", "rules": "for rules only", "monitor": "set to monitor"}[field.use]
         line = f"stays {name}, {use}: {_AS_STORED}."
         codes = self._fields[name].missing_codes or ()
@@ -251,12 +256,12 @@ class _Draft:
         name, (trait, sign) = self._name_for(column), protected_trait(column) or (None, "")
         if self._stored and name in self._stored.removed:
             return self._leave_out(column, "it was taken out of an earlier schema")
-        if why := why_unusable(column) if trait else why_no_ground(column, self.roles):
+        if why := why_unusable(column) if trait else exclusion_reason(column, self.roles):
             return self._leave_out(column, why)
         if len(self._fields) + len(self._base.derived) >= limits.FIELDS:
             return self._leave_out(column, f"a schema has at most {limits.FIELDS} fields")
         spec, remarks, value_map = field_for(column, trait, self._percent)
-        has_label = column.header != name and not text_fault(column.header)
+        has_label = column.header != name and not text_error(column.header)
         self._fields[name] = replace(
             spec,
             label=column.header if has_label else None,

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from service.domain.book.imports import ProposalOptions
-from service.domain.checks import listed, shown
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
 from service.domain.schema.fields import BOOK_NAMES
 from service.domain.schema.vocabulary import says, words
+from service.domain.text import listed, quoted
 from service.files.headers import squashed
 from service.files.proposal import labels as labelling
+from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.files.proposal.labels import Labels, covers, truths, worded
-from service.files.proposal.survey import FEW_VALUES, Column
 from service.learning.arrays import Floats
 
 OPTIONS = {"external_id": "id", "approved": "approved", "defaulted": "defaulted"}
@@ -58,8 +58,8 @@ def named(columns: list[Column], text: str, option: str) -> tuple[Column, str]:
             found = [x for x in columns if spelling(x.header) == spelling(header) != ""]
             if len(found) == 1 and (spelling is str.strip or "=" not in header):
                 return found[0], values
-    headers = listed((shown(column.header) for column in columns), 50)
-    raise Invalid("bad_option", f"--{option}: {shown(text)} is no single column of {headers}.")
+    headers = listed((quoted(column.header) for column in columns), 50)
+    raise Invalid("bad_option", f"--{option}: {quoted(text)} is no single column of {headers}.")
 
 
 def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
@@ -69,7 +69,7 @@ def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
             continue
         column, yes_values = named(columns, text, flag := option.replace("_", "-"))
         if any(role.column is column for role in roles.values()):
-            detail = f"--{flag}: another option names {shown(column.header)}, which has one role."
+            detail = f"--{flag}: another option names {quoted(column.header)}, which has one role."
             raise Invalid("bad_option", detail)
         labels = None
         if yes_values:
@@ -77,9 +77,9 @@ def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
         elif name in ("approved", "defaulted"):
             labels = _plain_labels(column, name)
         elif name == "credit_line" and not column.is_numeric:
-            raise Invalid("bad_option", f"--line: {shown(column.header)} holds no amounts.")
+            raise Invalid("bad_option", f"--line: {quoted(column.header)} holds no amounts.")
         elif name in ("decided_at", "default_date") and column.filled and not column.holds_dates:
-            raise Invalid("bad_option", f"--{flag}: {shown(column.header)} holds no dates.")
+            raise Invalid("bad_option", f"--{flag}: {quoted(column.header)} holds no dates.")
         roles[name] = Role(column, BY_OPTION, labels)
     return roles
 
@@ -89,7 +89,7 @@ def _plain_labels(column: Column, name: str) -> Labels:
     is_opposite = any(says(column.header, meaning) for meaning in opposites)
     labels = worded(column, name) if is_opposite else own_labels(column, name)
     if not covers(labels, column):
-        values = listed(map(shown, column.spellings))
+        values = listed(map(quoted, column.spellings))
         detail = (
             f"Say which of {values} mean {name}, as in {labelling.option(name, column, ['VALUE'])}."
         )

@@ -6,9 +6,9 @@ import secrets
 
 from service.domain import clock
 from service.domain.access import PERMISSIONS, ApiKey, Caller, IssuedKey
-from service.domain.checks import Shape, Text, choice, load, text_fault
 from service.domain.errors import NotFound, Unauthorized
-from service.domain.structs import recast
+from service.domain.structs import copy_as
+from service.domain.validation import Text, ValidationSchema, choice, load, text_error
 from service.store import audit, keys, state
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
@@ -17,7 +17,7 @@ from service.workflows.installation import Installation
 _FROM_SETTINGS = Caller("settings", "admin", "admin")
 
 
-class KeyShape(Shape):
+class KeyValidationSchema(ValidationSchema):
     name = Text(required=True)
     role = choice(*PERMISSIONS, required=True)
 
@@ -45,11 +45,11 @@ def _add_key(connection: Connection, caller: Caller, name: str, role: str) -> Is
     secret = "cl_" + secrets.token_urlsafe(32)
     keys.add(connection, key, hashed(secret))
     audit.add(connection, caller, "key_created", key=key.id, name=name, role=role)
-    return recast(key, IssuedKey, key=secret)
+    return copy_as(key, IssuedKey, key=secret)
 
 
 def create_key(installation: Installation, caller: Caller, body: object) -> IssuedKey:
-    asked = load(KeyShape(), body)
+    asked = load(KeyValidationSchema(), body)
     with installation.database.write() as connection:
         return _add_key(connection, caller, **asked)
 
@@ -72,7 +72,7 @@ def list_keys(installation: Installation) -> list[ApiKey]:
 
 def revoke_key(installation: Installation, caller: Caller, key_id: str) -> None:
     with installation.database.write() as connection:
-        if text_fault(key_id) or not keys.revoke(connection, key_id):
+        if text_error(key_id) or not keys.revoke(connection, key_id):
             raise NotFound("unknown_key", "There is no key with this id.")
         audit.add(connection, caller, "key_revoked", key=key_id)
     wait_for_caches()

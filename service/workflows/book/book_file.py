@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.book.loans import IncomingReport
-from service.domain.book.recognition import stored_identities
+from service.domain.book.record_matching import stored_identities
 from service.domain.book.records import (
     SYNTHETIC_PREFIX,
     Content,
@@ -21,19 +21,19 @@ from service.domain.book.records import (
     named_identity,
     subject_identity,
 )
-from service.domain.checks import listed, shown
-from service.domain.deciding.application import ANOTHER_PERSON
-from service.domain.notices import AS_OF_MISSING, Notice, warning
+from service.domain.decisioning.application import ANOTHER_PERSON
 from service.domain.schema.field_texts import texts_of, values_in
 from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.domain.schema.vocabulary import tell_of_running_loans
+from service.domain.text import listed, quoted
 from service.domain.training.risk_warnings import about_weights
+from service.domain.warnings import AS_OF_MISSING, WarningMessage, warning
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK, value_map_of
 from service.files.reader import Reader, Rows
-from service.store import applicants, erased
+from service.store import applicants, erased_ids
 from service.store.database import Connection, Database
+from service.workflows.book.destructive_changes import DestructiveChanges
 from service.workflows.book.imported_files import ImportedFile, Unprepared
-from service.workflows.book.losses import Losses
 from service.workflows.book.records import RecordChanges, of_other_people
 
 # A row's number, its identity, its content, its `defaulted` and its `default_date`.
@@ -62,7 +62,7 @@ class BookFile(ImportedFile[_Record]):
         # Of the stored ids that start with a zero. None if no book is stored.
         self._padded_lengths: list[int] | None = None
         self._lookalikes: list[tuple[str, str]] = []
-        self._losses, self._found = Losses(), list[Notice]()
+        self._losses, self._found = DestructiveChanges(), list[WarningMessage]()
         self._zero_lines, self._has_incomplete_rows = 0, False
 
     def prepare(self, connection: Connection) -> None:
@@ -121,7 +121,7 @@ class BookFile(ImportedFile[_Record]):
         if is_repeat := identity in self._seen:
             column = "external_id" if content.external_id else IDENTITY_COLUMN
             cause = "An earlier row has this id too."
-            self.reader.faults.reject(number, column, content.external_id or identity, cause)
+            self.reader.errors.reject(number, column, content.external_id or identity, cause)
         self._seen.add(identity)
         return not is_repeat
 
@@ -141,7 +141,7 @@ class BookFile(ImportedFile[_Record]):
         if errors := (changes := self._changes(connection, items, stored)).loans.errors:
             for report, (name, cause) in errors:
                 column = "default_date" if report.defaulted and self._has_default_dates else name
-                self.reader.faults.reject(report.row, column, report.as_of, cause)
+                self.reader.errors.reject(report.row, column, report.as_of, cause)
             bad = {report.row for report, _ in errors}
             items = [x for x in items if x[0] not in bad]
             changes = self._changes(connection, items, stored)
@@ -180,7 +180,7 @@ class BookFile(ImportedFile[_Record]):
     ) -> list[_Record]:
         """Leaves out the erased, and rejects a row whose id is someone else's application."""
         new = {x: content.subject_id for _, x, content, _, _ in items if x not in stored}
-        gone = erased.among_them(
+        gone = erased_ids.among_them(
             connection, [*new, *map(subject_identity, filter(None, new.values()))]
         )
         if gone:
@@ -193,7 +193,7 @@ class BookFile(ImportedFile[_Record]):
             return items
         for number, _, content, _, _ in items:
             if content.external_id in taken:
-                self.reader.faults.reject(
+                self.reader.errors.reject(
                     number, "external_id", content.external_id, ANOTHER_PERSON
                 )
         return [x for x in items if x[1] not in gone and x[2].external_id not in taken]
@@ -209,7 +209,7 @@ class BookFile(ImportedFile[_Record]):
             else:
                 self._has_incomplete_rows = True
                 cause = f"Is no stored record, and a new one needs {listed(self._lacking)}."
-                self.reader.faults.reject(number, "external_id", content.external_id or "", cause)
+                self.reader.errors.reject(number, "external_id", content.external_id or "", cause)
 
     def finish(self, connection: Connection) -> None:
         new, known = self.counts["created"], self.counts["updated"] + self.counts["unchanged"]
@@ -260,7 +260,7 @@ class BookFile(ImportedFile[_Record]):
         if self._known_as and "external_id" not in self._columns:
             notes.append(f"{_RECOGNISED}: {len(self._known_as):,}.")
         if self._lookalikes:
-            given, stored = map(shown, self._lookalikes[0])
+            given, stored = map(quoted, self._lookalikes[0])
             notes.append(
                 f"New ids that look like stored ids with leading zeros lost or added, as {given} "
                 f"does like {stored}: {len(self._lookalikes):,}. They count as other records. "

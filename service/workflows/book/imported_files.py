@@ -57,11 +57,11 @@ class ImportedFile(ABC, Generic[Item]):
 
     @property
     def result(self) -> ImportResult:
-        faults = self.reader.faults
+        errors = self.reader.errors
         return ImportResult(
             **self.counts,
-            rejected=faults.bad_rows,
-            errors=faults.by_column(),
+            rejected=errors.bad_rows,
+            errors=errors.by_column(),
             notes=tuple(self.reader.notes),
             dry_run=bool(self.options.dry_run),
             warnings=warnings_on(self.warnings),

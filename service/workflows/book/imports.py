@@ -18,16 +18,16 @@ from service.domain.schema.fields import Schema
 from service.files.rejects import rejects_text
 from service.store import audit, schemas, state
 from service.store.database import Database
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.workflows.book.book_file import BookFile
 from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.outcomes_file import OutcomesFile
 from service.workflows.book.schema import save_schema
 from service.workflows.book.staged_rows import sweep
+from service.workflows.idempotency import run_once, stored_result
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
-from service.workflows.once import earlier, once
-from service.workflows.watcher import UNWATCHED, Watcher
+from service.workflows.progress import NO_CALLBACK, ProgressCallback
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 _WAIT_FOR_ANOTHER_IMPORT_SECONDS = 600
 _FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
@@ -36,26 +36,26 @@ _FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
 }
 
 # Sees a file once every row is checked, and before any is published. It may raise to stop that.
-Review = Callable[[ImportedFile[Any]], None]
+ImportCheck = Callable[[ImportedFile[Any]], None]
 
 
 def _go_through(
     database: Database,
     file: ImportedFile[Any],
-    watcher: Watcher,
-    review: Review | None,
+    callback: ProgressCallback,
+    review: ImportCheck | None,
     confirm_lock: Callable[[], None] | None = None,
 ) -> None:
     """Stages the rows if it has the book's lock.
 
     Past the first bad row it only checks, so that one message can name every fault.
     """
-    faults, options = file.reader.faults, file.options
+    errors, options = file.reader.errors, file.options
     # A correction that skipped a row would replace a loan's history with only a part of it.
     skips = options.skip_invalid and (options.dry_run or not options.correct)
 
     def take(items: list[Any]) -> None:
-        if confirm_lock and (skips or not faults.bad_rows):
+        if confirm_lock and (skips or not errors.bad_rows):
             # Short transactions leave room for predictions, which share SQLite's one writer.
             with database.write() as connection:
                 state.lock(connection)
@@ -66,7 +66,7 @@ def _go_through(
             with database.read() as connection:
                 file.take(connection, items, stage=False)
 
-    for items in file.batches(database, watcher.progress):
+    for items in file.batches(database, callback.progress):
         try:
             take(items)
         except Unprepared:
@@ -77,9 +77,9 @@ def _go_through(
         file.finish(connection)
     if review:
         review(file)
-    if faults.bad_rows and options.correct and not skips:
+    if errors.bad_rows and options.correct and not skips:
         raise file.reader.refusal("Nothing was imported. A correction cannot leave rows out.")
-    if faults.bad_rows and not skips:
+    if errors.bad_rows and not skips:
         raise file.reader.refusal(
             "Nothing was imported. Correct the file, or leave such rows out with "
             "--skip-invalid (over HTTP, skip_invalid=true)."
@@ -88,25 +88,25 @@ def _go_through(
         file.refuse_losses()
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def preview(
     installation: Installation,
     path: Path,
     schema: Schema | None,
     options: ImportOptions,
-    watcher: Watcher = UNWATCHED,
+    callback: ProgressCallback = NO_CALLBACK,
     kind: type[ImportJob] = ImportJob,
-    review: Review | None = None,
+    review: ImportCheck | None = None,
 ) -> ImportResult:
     """What an import would do, under the given schema or else the current one."""
     with installation.database.read() as connection:
         schema = schema or schemas.current(connection)
     file = _FILES[kind](path, schema, replace(options, dry_run=True))
-    _go_through(installation.database, file, watcher, review)
+    _go_through(installation.database, file, callback, review)
     return file.result
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def rejects(
     installation: Installation,
     path: Path,
@@ -126,32 +126,32 @@ def rejects(
     return text.getvalue()
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def import_file(
     installation: Installation,
     caller: Caller,
     path: Path,
     options: ImportOptions,
-    watcher: Watcher = UNWATCHED,
-    retry: Retry | None = None,
+    callback: ProgressCallback = NO_CALLBACK,
+    idempotency_key: IdempotencyKey | None = None,
     kind: type[ImportJob] = ImportJob,
-    review: Review | None = None,
+    review: ImportCheck | None = None,
 ) -> ImportResult:
     database = installation.database
     if options.dry_run:
-        result = preview(installation, path, None, options, watcher, kind, review)
+        result = preview(installation, path, None, options, callback, kind, review)
         with database.write() as connection:
-            watcher.finish(connection, result)
+            callback.finish(connection, result)
         return result
     with database.book_lock(_WAIT_FOR_ANOTHER_IMPORT_SECONDS) as confirm_lock:
         sweep(database)
         with database.read() as connection:
-            if first := earlier(connection, retry, ImportResult, time.time()):
+            if first := stored_result(connection, idempotency_key, ImportResult, time.time()):
                 return first
             schema = schemas.current(connection)
         file = _FILES[kind](path, schema, options)
         try:
-            _go_through(database, file, watcher, review, confirm_lock)
+            _go_through(database, file, callback, review, confirm_lock)
             with database.write() as connection:
                 number, result = state.lock(connection).published_import + 1, file.result
                 confirm_lock()
@@ -163,7 +163,9 @@ def import_file(
                 audit.add(
                     connection, caller, file.audited_as, **file.counts, rejected=result.rejected
                 )
-                watcher.finish(connection, once(connection, retry, ImportResult, lambda: result))
+                callback.finish(
+                    connection, run_once(connection, idempotency_key, ImportResult, lambda: result)
+                )
         finally:
             # If the database is away, the trainer or the next import sweeps instead.
             if not isinstance(sys.exception(), Unavailable):

@@ -17,7 +17,7 @@ from service.domain.book.loans import (
 )
 from service.domain.book.outcomes import PerformanceReport, is_overruled, outcome_of
 from service.domain.book.records import external_id_in
-from service.domain.notices import Notice, warning
+from service.domain.warnings import WarningMessage, warning
 from service.store import applicants, applications, loans, predictions, versions
 from service.store.database import Connection
 
@@ -44,7 +44,7 @@ _WARNINGS = {
 }
 
 
-def warnings_on(counts: Counter[str]) -> tuple[Notice, ...]:
+def warnings_on(counts: Counter[str]) -> tuple[WarningMessage, ...]:
     return tuple(
         warning(code, text.format(counts[code])) for code, text in _WARNINGS.items() if counts[code]
     )

@@ -10,38 +10,38 @@ import msgspec
 from service.domain import limits
 from service.domain.access import Caller
 from service.domain.book.loans import IncomingReport
-from service.domain.book.outcomes import ListedOutcome, ListedReport, OutcomeShape
+from service.domain.book.outcomes import ListedOutcome, ListedReport, OutcomeValidationSchema
 from service.domain.book.records import RecordCounts, named_identity, prediction_identity
-from service.domain.checks import invalid
 from service.domain.errors import Conflict, Erased, NotFound, TooLarge
-from service.domain.notices import Notice
 from service.domain.schema.applicants import load_rows
-from service.domain.structs import recast
+from service.domain.structs import copy_as
+from service.domain.validation import invalid
+from service.domain.warnings import WarningMessage
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
 from service.store import audit, loans, predictions
 from service.store.database import Connection
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.store.paging import Page, page_of
 from service.store.staging import LOANS
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
-from service.workflows.guards import Guard, unguarded
+from service.workflows.idempotency import run_once, stored_result
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
-from service.workflows.once import earlier, once
+from service.workflows.preconditions import Precondition, no_precondition
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 
 class AddedOutcomes(RecordCounts, frozen=True):
     # The warnings' sentences.
     notes: tuple[str, ...]
-    warnings: tuple[Notice, ...]
+    warnings: tuple[WarningMessage, ...]
     # As each loan's outcome now stands.
     items: list[ListedOutcome]
 
 
 class _Added(RecordCounts, frozen=True):
     ids: list[int]
-    warnings: tuple[Notice, ...] = ()
+    warnings: tuple[WarningMessage, ...] = ()
 
 
 def identities_of(
@@ -63,17 +63,17 @@ def add(
     caller: Caller,
     rows: Sequence[object],
     single: bool,
-    retry: Retry | None = None,
-    guard: Guard = unguarded,
+    idempotency_key: IdempotencyKey | None = None,
+    precondition: Precondition = no_precondition,
     correct: bool = False,
 ) -> AddedOutcomes:
     """With `single`, errors are keyed by name alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} outcomes.")
-    given = load_rows(OutcomeShape(), rows, single)
+    given = load_rows(OutcomeValidationSchema(), rows, single)
 
     def change() -> _Added:
-        guard(connection)
+        precondition(connection)
         names, named = ([x[key] for x in given] for key in ("external_id", "prediction_id"))
         identities = list(map(str, identities_of(connection, names, named)))
         by_loan = defaultdict(list)
@@ -96,11 +96,11 @@ def add(
 
     database = installation.database
     with database.read() as connection:
-        if added := earlier(connection, retry, _Added, time.time()):
+        if added := stored_result(connection, idempotency_key, _Added, time.time()):
             return _as_stored(connection, added)
     # A running import has reports that do not show yet, and these would be stored without them.
     with database.book_lock(), database.write() as connection:
-        return _as_stored(connection, once(connection, retry, _Added, change))
+        return _as_stored(connection, run_once(connection, idempotency_key, _Added, change))
 
 
 def _as_stored(connection: Connection, added: _Added) -> AddedOutcomes:
@@ -108,7 +108,7 @@ def _as_stored(connection: Connection, added: _Added) -> AddedOutcomes:
     if stored.keys() != set(added.ids):
         raise Erased("erased", "These outcomes were stored, and some have since been erased.")
     items, notes = [stored[x] for x in added.ids], tuple(x.detail for x in added.warnings)
-    return recast(added, AddedOutcomes, items=items, notes=notes)
+    return copy_as(added, AddedOutcomes, items=items, notes=notes)
 
 
 def count(installation: Installation) -> int:
@@ -158,38 +158,38 @@ def id_of(installation: Installation, identity: str) -> int | None:
     return found.id if found else None
 
 
-def stamp_of(reports: Sequence[ListedReport]) -> str:
+def fingerprint_of(reports: Sequence[ListedReport]) -> str:
     return hashlib.sha256(msgspec.json.encode(reports)).hexdigest()
 
 
-def reports_are(loan: int | str, stamp: str) -> Guard:
-    def guard(connection: Connection) -> None:
-        if stamp_of(_reports(connection, loan)) != stamp:
+def reports_are(loan: int | str, stamp: str) -> Precondition:
+    def precondition(connection: Connection) -> None:
+        if fingerprint_of(_reports(connection, loan)) != stamp:
             detail = "This loan's history has changed since you opened it. Nothing was done."
             raise Conflict("changed_meanwhile", detail)
 
-    return guard
+    return precondition
 
 
 def delete(
     installation: Installation,
     caller: Caller,
     outcome_id: int,
-    guard: Guard = unguarded,
-    retry: Retry | None = None,
+    precondition: Precondition = no_precondition,
+    idempotency_key: IdempotencyKey | None = None,
 ) -> None:
     def change() -> bool:
-        guard(connection)
+        precondition(connection)
         LOANS.delete(connection, [_identity_of(connection, outcome_id)])
         audit.add(connection, caller, "outcome_deleted", outcome_id=outcome_id)
         return True
 
     with installation.database.write() as connection:
-        once(connection, retry, bool, change)
+        run_once(connection, idempotency_key, bool, change)
     installation.database.flush_log()
 
 
-@in_lane(Lane.EXPORTS)
+@in_pool(WorkerPool.EXPORTS)
 def export(installation: Installation, external_id: str | None = None) -> Iterator[str]:
     """As of one moment."""
     with installation.database.snapshot() as connection:

@@ -9,9 +9,9 @@ from service.domain.book.records import external_id_in
 from service.domain.schema.fields import Schema
 from service.files.headers import IDENTITY_COLUMN
 from service.files.reader import REQUIRED, outcome_reader
-from service.store import erased
+from service.store import erased_ids
 from service.store.database import Connection, Database
-from service.store.sorting import grouped
+from service.store.external_sort import grouped
 from service.workflows.book.imported_files import ImportedFile
 from service.workflows.book.loan_changes import UNKNOWN_ID, UNKNOWN_PREDICTION, LoanChanges
 from service.workflows.book.outcomes import identities_of
@@ -49,7 +49,7 @@ class OutcomesFile(ImportedFile[_Loan]):
                         moment[:10] if moment else self.options.as_of,
                     )
                 else:
-                    self.reader.faults.reject(row, "external_id", "", REQUIRED)
+                    self.reader.errors.reject(row, "external_id", "", REQUIRED)
             self._rows += len(rows.numbers)
             progress(self.share_read(rows) / 2)
 
@@ -81,7 +81,7 @@ class OutcomesFile(ImportedFile[_Loan]):
         for group in items:
             changes.take(group)
         unknown = {x for x, error in changes.errors if error in (UNKNOWN_ID, UNKNOWN_PREDICTION)}
-        gone = erased.among_them(connection, {x.identity for x in unknown})
+        gone = erased_ids.among_them(connection, {x.identity for x in unknown})
         for report, (name, cause) in changes.errors:
             if report in unknown and report.identity in gone:
                 self.warnings["erased_rows"] += 1
@@ -89,7 +89,7 @@ class OutcomesFile(ImportedFile[_Loan]):
                 if name == "defaulted" and name not in self.reader.places:
                     name = "days_past_due"
                 cells = report._asdict() | {"external_id": external_id_in(report.identity)}
-                self.reader.faults.reject(report.row, name, cells[name] or "", cause)
+                self.reader.errors.reject(report.row, name, cells[name] or "", cause)
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(changes.counts)
         self.warnings += changes.warnings

@@ -7,24 +7,24 @@ from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ProposalOptions
-from service.domain.checks import folded
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
-from service.domain.structs import recast
+from service.domain.structs import copy_as
+from service.domain.text import folded
+from service.files.cell_errors import describe
 from service.files.cells import is_no_value, text_of, truth_of
-from service.files.faults import describe
 from service.files.formats import open_table
 from service.files.headers import BOOK, expected_headers, value_map_of
+from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.files.proposal.propose import Proposal, StoredBook, infer_schema
 from service.files.proposal.roles import own_labels
-from service.files.proposal.survey import FEW_VALUES, Column
 from service.files.reader import fits, outcome_reader
-from service.files.table import Table
+from service.files.table import FileTable
 from service.store import schemas
 from service.workflows.book.book_file import BookFile
 from service.workflows.book.schema import of_stored_book
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 
 def _stored_book(installation: Installation) -> StoredBook | None:
@@ -34,16 +34,16 @@ def _stored_book(installation: Installation) -> StoredBook | None:
         return StoredBook(schema, schemas.names_ever_set(connection) - schema.fields.keys())
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def untried(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
     stored = _stored_book(installation) if installation and not options.fresh else None
     return infer_schema(path, options, stored)
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def propose(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
     proposal = untried(installation, path, options)
-    trial = _obstacles(path, Schema(proposal.schema), recast(options, ImportOptions))
+    trial = _obstacles(path, Schema(proposal.schema), copy_as(options, ImportOptions))
     return replace(proposal, notes=[*proposal.notes, *trial])
 
 
@@ -54,32 +54,32 @@ def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[str]:
             list(file.items(rows))
     except Invalid as problem:
         return [f"The file will not import as it is. {problem.detail}"]
-    if not (bad := file.reader.faults.bad_rows):
+    if not (bad := file.reader.errors.bad_rows):
         return []
     return [
         f"The file will not import as it is. Invalid rows: {bad:,}. Correct these cells, or import "
         "with --skip-invalid to leave their rows out. --rejects FILE lists them all.",
         "A word for no value can go in its field's missing_codes, and --approved or --defaulted "
         "can name a target's values.",
-        *describe(file.reader.faults.by_column()),
+        *describe(file.reader.errors.by_column()),
     ]
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def fits_schema(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions
 ) -> bool:
     return fits(path, schema, options)
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def headers_of(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions
 ) -> list[str]:
     return open_table(path, expected_headers(schema, BOOK, {}), options).headers
 
 
-def _column(table: Table, at: int) -> Column:
+def _column(table: FileTable, at: int) -> Column:
     texts = Counter[str]()
     for _, rows in table.chunks():
         texts.update(text_of(x[at]) for x in rows if at < len(x) and not is_no_value(x[at]))
@@ -88,7 +88,7 @@ def _column(table: Table, at: int) -> Column:
     return Column(table.headers[at], at + 1, texts=texts)
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def values_under(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions, header: str
 ) -> list[str]:
@@ -97,7 +97,7 @@ def values_under(
     return sorted(_column(table, table.headers.index(header)).spellings) if is_there else []
 
 
-@in_lane(Lane.FILES)
+@in_pool(WorkerPool.FILES)
 def statuses_in(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions
 ) -> dict[str, bool | None]:

@@ -20,25 +20,26 @@ from service.domain.book.records import (
     flat,
     named_identity,
 )
-from service.domain.checks import Json, invalid, shown
-from service.domain.deciding.application import ANOTHER_PERSON, id_in_use
+from service.domain.decisioning.application import ANOTHER_PERSON, id_in_use
 from service.domain.errors import Conflict, Erased, NotFound, TooLarge
-from service.domain.notices import Notice
-from service.domain.schema.applicants import RecordShape, load_rows, shape_of
+from service.domain.schema.applicants import RecordValidationSchema, load_rows, validation_schema_of
 from service.domain.schema.fields import IDS, RECORD_NAMES, Schema, unmonitored
-from service.domain.structs import recast
+from service.domain.structs import Json, copy_as
+from service.domain.text import quoted
+from service.domain.validation import invalid
+from service.domain.warnings import WarningMessage
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
 from service.store import applicants, applications, audit, loans, schemas, state
 from service.store.database import Connection
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.store.paging import Page, page_of
 from service.store.staging import LOANS, RECORDS
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
 from service.workflows.book.staged_rows import require_settled, write_settled
+from service.workflows.idempotency import run_once, stored_result
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
-from service.workflows.once import earlier, once
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 
 class RecordChanges:
@@ -124,11 +125,11 @@ def _existing(connection: Connection, record_id: int) -> StoredRecord:
     return record
 
 
-class Stored(RecordCounts, frozen=True, kw_only=True):
-    warnings: tuple[Notice, ...] = ()
+class StoredRecords(RecordCounts, frozen=True, kw_only=True):
+    warnings: tuple[WarningMessage, ...] = ()
 
 
-class _Added(Stored, frozen=True):
+class _Added(StoredRecords, frozen=True):
     ids: list[int]
 
 
@@ -137,14 +138,14 @@ def add(
     caller: Caller,
     rows: Sequence[object],
     single: bool,
-    retry: Retry | None = None,
-) -> tuple[list[StoredRecord], Stored]:
+    idempotency_key: IdempotencyKey | None = None,
+) -> tuple[list[StoredRecord], StoredRecords]:
     """With `single`, errors are keyed by field alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
 
     def checked(schema: Schema) -> list[Json]:
-        return load_rows(shape_of(RecordShape, schema), rows, single)
+        return load_rows(validation_schema_of(RecordValidationSchema, schema), rows, single)
 
     def change(connection: Connection) -> _Added:
         is_same = (latest := schemas.current(connection)).document == schema.document
@@ -160,25 +161,27 @@ def add(
         stored = applicants.by_identity(connection, list(records))
         audit.add(connection, caller, "records_added", **asdict(changes.counts))
         ids, warnings = [stored[x].id for x in records], warnings_on(changes.loans.warnings)
-        return recast(changes.counts, _Added, ids=ids, warnings=warnings)
+        return copy_as(changes.counts, _Added, ids=ids, warnings=warnings)
 
-    def add_once(connection: Connection) -> tuple[list[StoredRecord], Stored]:
-        return _as_stored(connection, once(connection, retry, _Added, partial(change, connection)))
+    def add_once(connection: Connection) -> tuple[list[StoredRecord], StoredRecords]:
+        return _as_stored(
+            connection, run_once(connection, idempotency_key, _Added, partial(change, connection))
+        )
 
     with installation.database.read() as connection:
         # The schema of the first request may have accepted what today's refuses.
-        if added := earlier(connection, retry, _Added, time.time()):
+        if added := stored_result(connection, idempotency_key, _Added, time.time()):
             return _as_stored(connection, added)
         schema = schemas.current(connection)
     contents = list(map(content_of, loaded := checked(schema)))
     return write_settled(installation.database, add_once)
 
 
-def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], Stored]:
+def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], StoredRecords]:
     stored = applicants.by_id(connection, added.ids)
     if len(stored) < len(added.ids):
         raise Erased("erased", "These records were stored, and some have since been erased.")
-    return [stored[record_id] for record_id in added.ids], recast(added, Stored)
+    return [stored[record_id] for record_id in added.ids], copy_as(added, StoredRecords)
 
 
 def _identified(connection: Connection, contents: list[Content]) -> dict[str, Content]:
@@ -236,7 +239,7 @@ def correct(
     def change(connection: Connection) -> StoredRecord:
         state.lock(connection)
         record = _existing(connection, record_id)
-        shape = shape_of(RecordShape, schemas.current(connection))
+        shape = validation_schema_of(RecordValidationSchema, schemas.current(connection))
         # An older record may lack a field that is required today.
         shape.partial = True
         [changes] = load_rows(shape, [body], single=True)
@@ -266,7 +269,7 @@ def correct(
 
 
 def _rename(connection: Connection, identity: str, renamed: str) -> None:
-    name = shown(external_id_in(renamed))
+    name = quoted(external_id_in(renamed))
     if applicants.by_identity(connection, [renamed]):
         raise Conflict("id_in_use", f"Another record has the id {name}.")
     if len(loans.by_identity(connection, [identity, renamed])) == 2:
@@ -284,7 +287,7 @@ def delete(installation: Installation, caller: Caller, record_id: int) -> None:
     installation.database.flush_log()
 
 
-@in_lane(Lane.EXPORTS)
+@in_pool(WorkerPool.EXPORTS)
 def export(installation: Installation, caller: Caller, **ids: str) -> Iterator[str]:
     """The book as of one moment, however long it takes to read."""
     with installation.database.snapshot() as connection:

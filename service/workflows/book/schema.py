@@ -8,18 +8,19 @@ import orjson
 
 from service.domain.access import Caller
 from service.domain.book.records import SYNTHETIC_PREFIX
-from service.domain.checks import Json, listed, shown, suggestion
 from service.domain.errors import Conflict, NotFound
-from service.domain.notices import Notice, warning
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Field, Schema
+from service.domain.structs import Json
+from service.domain.text import listed, quoted, suggestion
+from service.domain.warnings import WarningMessage, warning
 from service.store import applicants, audit, schemas, state
 from service.store.database import Connection
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.workflows.cache import wait_for_caches
-from service.workflows.guards import Guard, no_import_is_open, unguarded
+from service.workflows.idempotency import run_once, stored_result
 from service.workflows.installation import Installation
-from service.workflows.once import earlier, once
+from service.workflows.preconditions import Precondition, no_import_is_open, no_precondition
 
 
 def current(installation: Installation) -> Schema:
@@ -34,7 +35,7 @@ def of_stored_book(installation: Installation) -> Schema | None:
         return schemas.current(connection) if is_there else None
 
 
-def unit_warnings(before: Schema | None, schema: Schema) -> tuple[Notice, ...]:
+def unit_warnings(before: Schema | None, schema: Schema) -> tuple[WarningMessage, ...]:
     if not before:
         return ()
     found = [
@@ -85,11 +86,11 @@ def change(
     installation: Installation,
     caller: Caller,
     schema: Schema,
-    guard: Guard = unguarded,
-    retry: Retry | None = None,
+    precondition: Precondition = no_precondition,
+    idempotency_key: IdempotencyKey | None = None,
 ) -> None:
     def save() -> bool:
-        guard(connection)
+        precondition(connection)
         # A queued import reads the schema when it starts, and must find the one it was sent for.
         if (before := schemas.current(connection)).document != schema.document:
             no_import_is_open(connection)
@@ -102,14 +103,14 @@ def change(
     database = installation.database
     with database.read() as connection:
         # A repeat must not wait for the book, which the import that followed may hold.
-        if earlier(connection, retry, bool, time.time()):
+        if stored_result(connection, idempotency_key, bool, time.time()):
             return
     with database.book_lock():
         with database.read() as connection:
             last_change = audit.last_id(connection)
             _refuse_contradictions(connection, schema)
         with database.write() as connection:
-            once(connection, retry, bool, save)
+            run_once(connection, idempotency_key, bool, save)
     wait_for_caches()
 
 
@@ -119,7 +120,7 @@ def confirm(installation: Installation, caller: Caller, names: Sequence[str] = (
         state.lock(connection)
         before = schemas.current(connection)
         if unknown := next((name for name in names if name not in before.fields), None):
-            detail = f"{shown(unknown)} is no field.{suggestion(unknown, before.fields)}"
+            detail = f"{quoted(unknown)} is no field.{suggestion(unknown, before.fields)}"
             raise NotFound("unknown_field", detail)
         if marked := [name for name in before.unconfirmed if name in names or not names]:
             confirmed = before.document.with_key("unconfirmed", dict.fromkeys(marked))
@@ -146,13 +147,13 @@ def _refuse_contradictions(connection: Connection, schema: Schema) -> None:
         for record_id, *_, text in page:
             values = orjson.loads(text)
             for field in fields:
-                if field.name in values and (fault := field.fault(values[field.name])):
+                if field.name in values and (error := field.error(values[field.name])):
                     counts[field.name] += 1
-                    example = {"id": record_id, "value": values[field.name], "cause": fault}
+                    example = {"id": record_id, "value": values[field.name], "cause": error}
                     examples.setdefault(field.name, example)
     if counts:
         found = " ".join(
-            f"{name}: {counts[name]:,} stored, such as {shown(x['value'])} in record {x['id']}. "
+            f"{name}: {counts[name]:,} stored, such as {quoted(x['value'])} in record {x['id']}. "
             f"{x['cause']}"
             for name, x in list(examples.items())[:5]
         )

@@ -8,14 +8,14 @@ from service.domain.errors import Conflict, Problem, Unavailable
 from service.domain.events import JobFinished
 from service.domain.jobs import Attempt, Failure, Job, JobResult, TrainingJob
 from service.domain.versions.version import TrainingResult
-from service.store import events, idempotency, jobs, keys
+from service.store import events, idempotency_keys, jobs, keys
 from service.store.database import Connection
 from service.workflows.book.imports import import_file
 from service.workflows.book.staged_rows import sweep_if_idle
 from service.workflows.installation import Installation
 from service.workflows.jobs.uploads import uploaded_file
+from service.workflows.progress import ProgressCallback
 from service.workflows.versions.retrain import retrain
-from service.workflows.watcher import Watcher
 
 MOST_ATTEMPTS = 3
 
@@ -56,15 +56,15 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
             )
         events.add(connection, JobFinished(job.id, job.kind, "succeeded"))
 
-    watcher = Watcher(progress, finish)
+    callback = ProgressCallback(progress, finish)
     try:
         if isinstance(job, TrainingJob):
-            retrain(installation, caller, job.options, watcher, last_promotion)
+            retrain(installation, caller, job.options, callback, last_promotion)
         else:
             with installation.database.read() as connection:
                 check_key(connection)
             with uploaded_file(installation, job.id) as path:
-                import_file(installation, caller, path, job.options, watcher, kind=type(job))
+                import_file(installation, caller, path, job.options, callback, kind=type(job))
     except Unavailable:
         raise
     except Problem as problem:
@@ -122,6 +122,6 @@ def tidy(installation: Installation) -> None:
         with database.write() as connection:
             jobs.drop_file_part(connection, job_id, part)
     with database.write() as connection:
-        idempotency.drop_expired(connection)
+        idempotency_keys.drop_expired(connection)
     # An erasure empties SQLite's log, but fails to if someone is reading. This tries again.
     database.flush_log(0)

@@ -11,26 +11,29 @@ from service.domain.errors import Conflict, NotFound
 from service.domain.events import JobFinished
 from service.domain.jobs import Failure, ImportJob, Job, JobCount, TrainingJob
 from service.domain.schema.document import SchemaDocument
-from service.domain.structs import recast
+from service.domain.structs import copy_as
 from service.domain.training.options import TrainingOptions
 from service.store import audit, events, jobs, schemas, state, versions
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
+from service.workflows.idempotency import run_once, stored_result
 from service.workflows.installation import Installation
 from service.workflows.jobs.uploads import keep_upload
-from service.workflows.once import earlier, once
 
 
 def queue_retrain(
-    installation: Installation, caller: Caller, options: TrainingOptions, retry: Retry | None = None
+    installation: Installation,
+    caller: Caller,
+    options: TrainingOptions,
+    idempotency_key: IdempotencyKey | None = None,
 ) -> TrainingJob:
     def change() -> TrainingJob:
         asked = options.inheriting(versions.live_risk_options(connection))
-        return recast(jobs.add(connection, ids.new_id(), caller, TrainingJob, asked), TrainingJob)
+        return copy_as(jobs.add(connection, ids.new_id(), caller, TrainingJob, asked), TrainingJob)
 
     with installation.database.write() as connection:
-        return once(connection, retry, TrainingJob, change)
+        return run_once(connection, idempotency_key, TrainingJob, change)
 
 
 def queue_import(
@@ -58,18 +61,18 @@ def queue_file(
     caller: Caller,
     path: Path,
     options: ImportOptions,
-    retry: Retry | None,
+    idempotency_key: IdempotencyKey | None,
     kind: type[ImportJob],
 ) -> ImportJob:
     def change() -> ImportJob:
-        return recast(jobs.add(connection, upload_id, caller, kind, options), kind)
+        return copy_as(jobs.add(connection, upload_id, caller, kind, options), kind)
 
     with installation.database.read() as connection:
-        if job := earlier(connection, retry, kind, time.time()):
+        if job := stored_result(connection, idempotency_key, kind, time.time()):
             return job
     upload_id = keep_upload(installation, path)
     with installation.database.write() as connection:
-        return once(connection, retry, kind, change)
+        return run_once(connection, idempotency_key, kind, change)
 
 
 def find(installation: Installation, job_id: str) -> Job | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from service.domain import ids, limits
 from service.domain.errors import NotFound
-from service.files.scratch import scratch_file
+from service.files.temp_file import scratch_file
 from service.store import jobs
 from service.workflows.installation import Installation
 

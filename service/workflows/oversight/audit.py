@@ -3,8 +3,8 @@
 from service.domain.access import ALL_ENTRIES, AuditEntry, AuditFilters
 from service.store import audit
 from service.store.paging import Page
-from service.workflows.guards import WATCHED
 from service.workflows.installation import Installation
+from service.workflows.preconditions import WATCHED
 
 
 def audit_log(

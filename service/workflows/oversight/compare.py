@@ -14,27 +14,27 @@ from service.domain.book.arrays import (
     with_fields,
 )
 from service.domain.book.outcomes import DAYS_PAST_DUE
-from service.domain.deciding.prediction import PredictionFilters
-from service.domain.notices import CAVEAT
+from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.oversight.comparison import agreement, flips, repayment
 from service.domain.oversight.groups import groups_under
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
+from service.domain.training.out_of_sample import unseen_loans, unseen_records
 from service.domain.training.policy_effect import records_for_groups
-from service.domain.training.unseen import unseen_loans, unseen_records
 from service.domain.versions.changes import Comparison, GroupsCompared, changes_with_weights
 from service.domain.versions.version import ModelVersion
+from service.domain.warnings import CAVEAT
 from service.learning.arrays import Floats
 from service.store import applicants, predictions, repayments, state
 from service.store.database import Connection
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 MOST_RECORDS = 50_000
 MOST_REQUESTS = 5_000
 
 
-@in_lane(Lane.REPORTS)
+@in_pool(WorkerPool.REPORTS)
 def compare(installation: Installation, first: int | None, second: int | None) -> Comparison:
     before, after = map(installation.cache.version, (first, second))
     a, b = (installation.cache.decider(version.version) for version in (before, after))

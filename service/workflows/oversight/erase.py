@@ -16,22 +16,22 @@ from service.domain.book.records import (
     prediction_identity,
     subject_identity,
 )
-from service.domain.checks import Flag, Id, Shape, load
 from service.domain.errors import Conflict, Invalid
-from service.store import applicants, applications, audit, erased, loans, predictions
+from service.domain.validation import Flag, Id, ValidationSchema, load
+from service.store import applicants, applications, audit, erased_ids, loans, predictions
 from service.store.database import Connection
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.store.predictions import Ownership
 from service.store.staging import RECORDS
 from service.workflows.book.staged_rows import sweep
 from service.workflows.cache import wait_for_caches
-from service.workflows.guards import no_import_is_open
+from service.workflows.idempotency import run_once
 from service.workflows.installation import Installation
-from service.workflows.once import once
 from service.workflows.oversight.redaction import redact
+from service.workflows.preconditions import no_import_is_open
 
 
-class EraseShape(Shape):
+class EraseValidationSchema(ValidationSchema):
     external_id = Id()
     subject_id = Id()
     prediction_id = Id()
@@ -65,9 +65,12 @@ class _Traces(NamedTuple):
 
 
 def erase(
-    installation: Installation, caller: Caller, body: object, retry: Retry | None = None
+    installation: Installation,
+    caller: Caller,
+    body: object,
+    idempotency_key: IdempotencyKey | None = None,
 ) -> Erasure:
-    asked = load(EraseShape(), body)
+    asked = load(EraseValidationSchema(), body)
     force = asked.pop("force")
     if len(asked) != 1:
         raise Invalid("invalid_values", "Give one of external_id, subject_id and prediction_id.")
@@ -95,7 +98,7 @@ def erase(
         counts = Erasure(len(records), len(ids), reviews, loans.erase(connection, identities, ids))
         person = [subject_identity(wanted)] if by == "subject_id" and (records or ids) else []
         linked = [*map(named_identity, found.names), *map(prediction_identity, ids)]
-        erased.add(connection, [*identities, *linked, *person])
+        erased_ids.add(connection, [*identities, *linked, *person])
         audit.add(
             connection, caller, "erased", by=by, within_retention=bool(retained), **asdict(counts)
         )
@@ -106,9 +109,9 @@ def erase(
     with database.book_lock():
         sweep(database)
         with database.write() as connection:
-            result = once(connection, retry, Erasure, change)
+            result = run_once(connection, idempotency_key, Erasure, change)
     with database.write() as connection:
-        erased.renew_statistics(connection)
+        erased_ids.renew_statistics(connection)
     database.flush_log()
     wait_for_caches()
     return result
@@ -116,9 +119,9 @@ def erase(
 
 def _count_retained(found: _Traces, months: int) -> int:
     """Retention runs from the last time that the applicant was told anything."""
-    retained_from = clock.stamp(datetime.now(UTC) - relativedelta(months=months))
+    retained_from = clock.timestamp(datetime.now(UTC) - relativedelta(months=months))
     moments = [record.content.decided_at or record.stored_at for record in found.records]
-    moments += [prediction.last_told_at for prediction in found.predictions]
+    moments += [prediction.last_decided_at for prediction in found.predictions]
     return sum(moment > retained_from for moment in moments)
 
 

@@ -7,8 +7,7 @@ from dateutil.relativedelta import relativedelta
 from msgspec.structs import replace
 
 from service.domain import clock
-from service.domain.checks import Moment, Shape, version_number
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.events import AlarmRaised
 from service.domain.oversight.drift import DriftMeter
 from service.domain.oversight.groups import monitored_in
@@ -21,12 +20,13 @@ from service.domain.oversight.monitoring import (
     rates_of,
 )
 from service.domain.schema.matrix import matrix_of
+from service.domain.validation import Timestamp, ValidationSchema, version_number
 from service.store import events, predictions, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.book import outcomes
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
 from service.workflows.oversight.repayment import read_backtest
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 DEFAULT_DAYS = 30
 MOST_REQUESTS = 20_000
@@ -34,20 +34,20 @@ MOST_REQUESTS = 20_000
 BACKTEST_MONTHS = 36
 
 
-class PeriodShape(Shape):
-    since = Moment(metadata={"description": "With neither bound, the last 30 days."})
-    until = Moment()
+class PeriodValidationSchema(ValidationSchema):
+    since = Timestamp(metadata={"description": "With neither bound, the last 30 days."})
+    until = Timestamp()
 
 
-class WindowShape(PeriodShape):
+class WindowValidationSchema(PeriodValidationSchema):
     version = version_number()
 
 
 def default_start() -> str:
-    return clock.stamp(datetime.now(UTC) - timedelta(days=DEFAULT_DAYS))
+    return clock.timestamp(datetime.now(UTC) - timedelta(days=DEFAULT_DAYS))
 
 
-@in_lane(Lane.MONITORING)
+@in_pool(WorkerPool.MONITORING)
 def monitor(
     installation: Installation,
     since: str | None = None,
@@ -61,7 +61,7 @@ def monitor(
         current = schemas.current(connection)
         number = version or state.read(connection).live_version
         waiting = predictions.queue_length(connection)
-        rates = tuple(rates_of(predictions.tallies(connection, since, until)))
+        rates = tuple(rates_of(predictions.decision_counts(connection, since, until)))
     found = Monitoring(since, until, number, current.currency, waiting, rates, None, {}, {}, ())
     if not number:
         return found
@@ -116,7 +116,7 @@ def check_alarms(installation: Installation) -> list[AlarmRaised]:
     found = monitor(installation)
     if outcomes.count(installation):
         since = (
-            clock.stamp(datetime.now(UTC) - relativedelta(months=BACKTEST_MONTHS))[:8]
+            clock.timestamp(datetime.now(UTC) - relativedelta(months=BACKTEST_MONTHS))[:8]
             + "01T00:00:00Z"
         )
         found = replace(

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from service.domain.book.records import StoredRecord, flat
 from service.domain.jobs import TrainingJob
-from service.domain.notices import Notice
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
 from service.domain.training.warnings import without_quotes_of
-from service.store import idempotency, jobs, predictions, versions
+from service.domain.warnings import WarningMessage
+from service.store import idempotency_keys, jobs, predictions, versions
 from service.store.database import Connection
 from service.store.predictions import Ownership
 
@@ -37,7 +37,9 @@ def redact(
         )
 
     reworded = _redact_versions(connection, records, answered)
-    idempotency.reword_imports(connection, lambda x: x.without_quotations() if may_quote(x) else x)
+    idempotency_keys.reword_imports(
+        connection, lambda x: x.without_quotations() if may_quote(x) else x
+    )
     for job in jobs.finished(connection):
         if isinstance(job, TrainingJob):
             if job.result and job.result.model_version in reworded:
@@ -52,7 +54,7 @@ def redact(
 
 def _redact_versions(
     connection: Connection, records: Sequence[StoredRecord], answered: Sequence[Ownership]
-) -> dict[int, tuple[Notice, ...]]:
+) -> dict[int, tuple[WarningMessage, ...]]:
     """Returns the warnings of each version that had to change."""
     rows, ids = [flat(record.content) for record in records], [record.id for record in records]
     lines = np.array([row["credit_line"] for row in rows], float)

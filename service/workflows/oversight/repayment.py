@@ -1,22 +1,24 @@
 """What outcomes say of a version: its cut-off table, and the back-test of its decisions."""
 
-from service.domain.checks import Moment, invalid, version_number
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.errors import Conflict
 from service.domain.oversight.backtest import Backtest, backtest
 from service.domain.oversight.cutoffs import Cutoffs, priced
 from service.domain.schema.fields import Schema
-from service.domain.training.options import HorizonShape
+from service.domain.training.options import HorizonValidationSchema
+from service.domain.validation import Timestamp, invalid, version_number
 from service.store import repayments, state, versions
 from service.store.database import Connection
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 
-class BacktestShape(HorizonShape):
+class BacktestValidationSchema(HorizonValidationSchema):
     version = version_number()
-    since = Moment(metadata={"description": "Of the decisions. With neither bound, all of them."})
-    until = Moment()
+    since = Timestamp(
+        metadata={"description": "Of the decisions. With neither bound, all of them."}
+    )
+    until = Timestamp()
 
 
 def cutoffs(
@@ -43,7 +45,7 @@ def cutoffs(
     )
 
 
-@in_lane(Lane.REPORTS)
+@in_pool(WorkerPool.REPORTS)
 def read_backtest(
     installation: Installation,
     version: int | None = None,

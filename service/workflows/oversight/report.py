@@ -3,26 +3,27 @@
 from collections import defaultdict
 
 from service.domain import clock, limits
-from service.domain.checks import Json, invalid
-from service.domain.deciding.prediction import PredictionFilters
-from service.domain.deciding.review_validation import held_to_policy
+from service.domain.decisioning.prediction import PredictionFilters
+from service.domain.decisioning.review_validation import held_to_policy
 from service.domain.oversight.drift import DriftMeter
 from service.domain.oversight.groups import monitored_in
 from service.domain.oversight.monitoring import GroupMeter, group_alarms
 from service.domain.oversight.period import PeriodCounts
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
-from service.domain.versions.oversight_report import OversightReport, tenures
+from service.domain.structs import Json
+from service.domain.validation import invalid
+from service.domain.versions.oversight_report import OversightReport, live_periods
 from service.domain.versions.version import lineages
 from service.store import predictions, schemas, versions
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
 from service.workflows.oversight.monitoring import default_start
 from service.workflows.oversight.repayment import backtest_of
 from service.workflows.scoring.decisions import deciders
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 
-@in_lane(Lane.REPORTS)
+@in_pool(WorkerPool.REPORTS)
 def oversight_report(
     installation: Installation, since: str | None = None, until: str | None = None
 ) -> OversightReport:
@@ -34,8 +35,8 @@ def oversight_report(
         decider_of = deciders(connection)
         summaries = versions.every_summary(connection)
         history = versions.history(connection, limits.NUMBER, None).items[::-1]
-        live_then, first_of = tenures(history, since, until), lineages(summaries)
-        used = dict.fromkeys(first_of[tenure.promotion.version] for tenure in live_then)
+        live_then, first_of = live_periods(history, since, until), lineages(summaries)
+        used = dict.fromkeys(first_of[live_period.promotion.version] for live_period in live_then)
         sources = [Schema(versions.read(connection, number).schema) for number in used]
         current = schemas.current(connection)
         monitored, currency = monitored_in(*sources, current), [current, *sources][-1].currency
@@ -73,6 +74,6 @@ def oversight_report(
         },
         backtest=repaid,
         earlier_backtest=repaid_before,
-        tenures=live_then,
+        live_periods=live_then,
         versions={summary.version: summary for summary in summaries},
     )

@@ -9,34 +9,42 @@ from msgspec.structs import replace
 
 from service.domain import ids, limits
 from service.domain.access import Caller
-from service.domain.checks import Flag, Id, Moment, Shape, Text, choice, version_number
-from service.domain.deciding.decider import Decider
-from service.domain.deciding.explanation import BY_AN_OFFICER, explain
-from service.domain.deciding.prediction import Prediction, PredictionFilters, RecordedPrediction
-from service.domain.deciding.replay import Replay, replay
-from service.domain.deciding.review_validation import held_to_policy
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.explanation import BY_AN_OFFICER, explain
+from service.domain.decisioning.prediction import Prediction, PredictionFilters, RecordedPrediction
+from service.domain.decisioning.replay import Replay, replay
+from service.domain.decisioning.review_validation import held_to_policy
 from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.domain.schema.matrix import matrix_of
+from service.domain.validation import (
+    Flag,
+    Id,
+    Text,
+    Timestamp,
+    ValidationSchema,
+    choice,
+    version_number,
+)
 from service.files.writer import csv_text, recorded_cells, recorded_columns
 from service.store import applications, predictions, schemas, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
 from service.workflows.installation import Installation
-from service.workflows.lanes import Lane, in_lane
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 AnyPrediction = TypeVar("AnyPrediction", bound=Prediction)
 
 
-class SearchShape(Shape):
+class SearchValidationSchema(ValidationSchema):
     external_id = Id()
     subject_id = Id()
     version = version_number()
     decision = choice("approve", "decline", "refer")
     final_decision = choice("approve", "decline")
-    reviewed_since = Moment(metadata={"description": "Reviewed or corrected from then on."})
-    since = Moment(metadata={"description": "From this date or moment on."})
-    until = Moment(metadata={"description": "Before this date or moment."})
+    reviewed_since = Timestamp(metadata={"description": "Reviewed or corrected from then on."})
+    since = Timestamp(metadata={"description": "From this date or moment on."})
+    until = Timestamp(metadata={"description": "Before this date or moment."})
     awaiting_review = Flag(metadata={"description": "Only the referrals still in the queue."})
     cursor = Text()
 
@@ -167,7 +175,7 @@ def queue_length(installation: Installation) -> int:
         return predictions.queue_length(connection)
 
 
-@in_lane(Lane.EXPORTS)
+@in_pool(WorkerPool.EXPORTS)
 def export(installation: Installation, caller: Caller, filters: PredictionFilters) -> Iterator[str]:
     """As of one moment."""
     with installation.database.snapshot() as connection:

@@ -12,24 +12,24 @@ from typing import Any
 from msgspec import json
 
 from service.domain import clock, limits
-from service.domain.checks import normal_id
-from service.domain.deciding.decision import Reason
-from service.domain.deciding.explanation import explain
-from service.domain.deciding.prediction import Prediction
+from service.domain.decisioning.decision import Reason
+from service.domain.decisioning.explanation import explain
+from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Conflict, Problem, TooLarge, Unavailable
 from service.domain.ids import new_ids
 from service.domain.schema.matrix import gathered
-from service.store import applications, idempotency, predictions
+from service.domain.validation import normal_id
+from service.store import applications, idempotency_keys, predictions
 from service.store.database import Connection, Database
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.workflows.cache import Cache
 from service.workflows.installation import Installation
-from service.workflows.scoring import retries
+from service.workflows.scoring import repeated_requests
 from service.workflows.scoring.decisions import with_horizon
 from service.workflows.scoring.request import PredictionRequest
 from service.workflows.scoring.submissions import Submissions
 
-Outcome = list[Prediction] | Exception
+PredictionResult = list[Prediction] | Exception
 
 # NumPy gives up Python's lock at every step, so large batches side by side only slow each other
 # down. They take turns.
@@ -42,23 +42,23 @@ class _Task:
     """A request on its way through `predict_many`."""
 
     request: PredictionRequest
-    outcome: Outcome
-    retry: Retry | None = None
+    result: PredictionResult
+    idempotency_key: IdempotencyKey | None = None
     is_trial: bool = False
     subjects: Sequence[str | None] = ()
-    rows_to_store: list[predictions.Row] | None = None
+    rows_to_store: list[predictions.PredictionRow] | None = None
 
 
 def predict(installation: Installation, request: PredictionRequest) -> list[Prediction]:
-    [outcome] = predict_many(installation, [request])
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+    [result] = predict_many(installation, [request])
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def predict_many(
     installation: Installation, requests: Sequence[PredictionRequest]
-) -> list[Outcome]:
+) -> list[PredictionResult]:
     """For each of some independent requests, its predictions or its own error.
 
     The requests to one version are decided as one matrix, and all are recorded in one commit.
@@ -69,31 +69,31 @@ def predict_many(
     for task in tasks:
         try:
             _check_allowed(task.request)
-            task.retry = retries.retry_of(task.request)
+            task.idempotency_key = repeated_requests.idempotency_key_of(task.request)
             task.is_trial = _is_trial(installation.cache, task.request)
             by_version[installation.cache.number(task.request.version)].append(task)
         except Unavailable:
             raise
         except Problem as problem:
-            task.outcome = problem
+            task.result = problem
     for number, group in by_version.items():
         _decide(installation.cache, number, group)
     for task in tasks:
         # The version that answered the first time may have accepted what today's refuses.
-        if task.retry and isinstance(task.outcome, Problem):
+        if task.idempotency_key and isinstance(task.result, Problem):
             with installation.database.read() as connection:
-                earlier = retries.first_use(connection, task.retry, time.time())
-            task.outcome = task.outcome if earlier is None else earlier
+                earlier = repeated_requests.first_use(connection, task.idempotency_key, time.time())
+            task.result = task.result if earlier is None else earlier
     if recorded := [task for task in tasks if task.rows_to_store is not None]:
         try:
             _record(installation.database, recorded)
         except Exception as error:
             for task in (x for x in recorded if x.rows_to_store is not None):
-                task.outcome = error
+                task.result = error
     for task in tasks:
-        if isinstance(task.outcome, retries.FirstAnswer):
-            task.outcome[:] = [with_horizon(x, installation.cache.decider) for x in task.outcome]
-    return [task.outcome for task in tasks]
+        if isinstance(task.result, repeated_requests.FirstAnswer):
+            task.result[:] = [with_horizon(x, installation.cache.decider) for x in task.result]
+    return [task.result for task in tasks]
 
 
 def _check_allowed(request: PredictionRequest) -> None:
@@ -128,7 +128,7 @@ def _decide(cache: Cache, number: int, group: list[_Task]) -> None:
         raise
     except Exception as error:
         if len(group) == 1:
-            group[0].outcome, group[0].rows_to_store = error, None
+            group[0].result, group[0].rows_to_store = error, None
         else:
             # Taken one at a time, only the requests at fault fail.
             for task in group:
@@ -155,7 +155,7 @@ def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
         found = _predictions(
             islice(rows, count), count, number, request.record, task.is_trial, horizon
         )
-        task.outcome = found = explain(decider, values[own], found) if request.explain else found
+        task.result = found = explain(decider, values[own], found) if request.explain else found
         if request.record:
             task.subjects = _ids(request.applicants, "subject_id")
             task.rows_to_store = predictions.rows_of(
@@ -227,9 +227,9 @@ def _record(database: Database, tasks: list[_Task]) -> None:
     while tasks := [task for task in tasks if task.rows_to_store is not None]:
         with suppress(applications.Raced, _Refused):
             with database.write() as connection:
-                outcomes = _store(connection, tasks)
-            for task, outcome in zip(tasks, outcomes, strict=True):
-                task.outcome = outcome
+                results = _store(connection, tasks)
+            for task, result in zip(tasks, results, strict=True):
+                task.result = result
             return
 
 
@@ -237,18 +237,20 @@ class _Refused(Exception):
     pass
 
 
-def _store(connection: Connection, tasks: list[_Task]) -> list[Outcome]:
+def _store(connection: Connection, tasks: list[_Task]) -> list[PredictionResult]:
     """A task whose Idempotency-Key is taken stores nothing, and gets the first answer instead."""
     now, repeated = time.time(), {}
     # Claiming in one order keeps two workers from each waiting on the other's key.
-    for retry, at in sorted((task.retry, at) for at, task in enumerate(tasks) if task.retry):
+    for idempotency_key, at in sorted(
+        (task.idempotency_key, at) for at, task in enumerate(tasks) if task.idempotency_key
+    ):
         ids = [str(row[0]) for row in tasks[at].rows_to_store or ()]
-        if not idempotency.claim(connection, retry, ids, now):
-            repeated[at] = retry
+        if not idempotency_keys.claim(connection, idempotency_key, ids, now):
+            repeated[at] = idempotency_key
     fresh = {
-        at: list(task.outcome)
+        at: list(task.result)
         for at, task in enumerate(tasks)
-        if at not in repeated and isinstance(task.outcome, list)
+        if at not in repeated and isinstance(task.result, list)
     }
     sent = (zip(repeat(tasks[at].request.caller), x, tasks[at].subjects) for at, x in fresh.items())
     submissions = Submissions(connection, chain.from_iterable(sent))
@@ -261,15 +263,17 @@ def _store(connection: Connection, tasks: list[_Task]) -> list[Outcome]:
     ]
 
 
-def _first_answer(connection: Connection, retry: Retry, now: float) -> Outcome:
-    earlier = retries.first_use(connection, retry, now)
+def _first_answer(
+    connection: Connection, idempotency_key: IdempotencyKey, now: float
+) -> PredictionResult:
+    earlier = repeated_requests.first_use(connection, idempotency_key, now)
     assert earlier is not None
     return earlier
 
 
 def _submit(
     submissions: Submissions, task: _Task, answers: list[Prediction]
-) -> list[predictions.Row]:
+) -> list[predictions.PredictionRow]:
     """Returns the rows to store. An answer that its application overrules is replaced in place."""
     request, rows = task.request, list(task.rows_to_store or ())
     for at, answer in enumerate(answers):
@@ -281,7 +285,7 @@ def _submit(
                 request.caller, answer, subject, None if request.single else at
             )
         except Conflict as conflict:
-            task.outcome, task.rows_to_store = conflict, None
+            task.result, task.rows_to_store = conflict, None
             raise _Refused from None
         if answers[at] is not answer:
             sent = [request.applicants[at]]

@@ -14,7 +14,7 @@ class PredictionRequest(NamedTuple):
     version: int | None = None
     explain: bool = False
     record: bool = True
-    idempotency_key: str | None = None
+    idempotency_header: str | None = None
     # Whether errors are keyed by field alone, and not by row first.
     single: bool = False
     # False where the reply leaves them out. A decision that is recorded has them all the same.

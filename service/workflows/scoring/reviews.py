@@ -11,13 +11,13 @@ from service.domain.book.records import (
     named_identity,
     prediction_identity,
 )
-from service.domain.deciding.application import Application
-from service.domain.deciding.prediction import RecordedPrediction
-from service.domain.deciding.review import FinalVerdict, Review, Ruling
-from service.domain.deciding.review_validation import parse_review, ruling_on
+from service.domain.decisioning.application import Application
+from service.domain.decisioning.prediction import RecordedPrediction
+from service.domain.decisioning.review import FinalVerdict, OfficerDecision, Review
+from service.domain.decisioning.review_validation import officer_decision_on, parse_review
 from service.domain.errors import Conflict, Forbidden
 from service.domain.events import PredictionReviewed
-from service.domain.structs import recast
+from service.domain.structs import copy_as
 from service.store import (
     applicants,
     applications,
@@ -29,13 +29,13 @@ from service.store import (
     schemas,
 )
 from service.store.database import Connection
-from service.store.idempotency import Retry
-from service.store.reviews import Origin
+from service.store.idempotency_keys import IdempotencyKey
+from service.store.reviews import ReviewOrigin
 from service.workflows.book.records import put
 from service.workflows.book.staged_rows import require_settled, write_settled
-from service.workflows.guards import Guard, unguarded
+from service.workflows.idempotency import run_once
 from service.workflows.installation import Installation
-from service.workflows.once import once
+from service.workflows.preconditions import Precondition, no_precondition
 from service.workflows.scoring import decisions
 
 
@@ -44,10 +44,10 @@ def record_review(
     caller: Caller,
     prediction_id: str,
     body: object,
-    retry: Retry | None = None,
+    idempotency_key: IdempotencyKey | None = None,
     *,
     corrects: bool = False,
-    guard: Guard = unguarded,
+    precondition: Precondition = no_precondition,
 ) -> RecordedPrediction:
     step = _correction if corrects else _first
     given = parse_review(body)
@@ -58,10 +58,15 @@ def record_review(
         # With its application locked, the prediction cannot be superseded meanwhile.
         name = seen.external_id or ""
         application = applications.read(connection, [name], lock=True).get(name)
-        guard(connection)
+        precondition(connection)
         prediction = decisions.existing(connection, prediction_id)
         _check_reviewable(prediction, application, given.decision)
-        step(connection, caller, prediction, ruling_on(prediction, given, decider, caller.name))
+        step(
+            connection,
+            caller,
+            prediction,
+            officer_decision_on(prediction, given, decider, caller.name),
+        )
         if application:
             if (earlier := application.reviewed_id) and earlier != prediction_id:
                 reviews.supersede(connection, {earlier: prediction_id})
@@ -71,7 +76,7 @@ def record_review(
         return prediction_id
 
     def review_once(connection: Connection) -> RecordedPrediction:
-        reviewed = once(connection, retry, str, partial(change, connection))
+        reviewed = run_once(connection, idempotency_key, str, partial(change, connection))
         return decisions.existing(connection, reviewed)
 
     reviewed = write_settled(installation.database, review_once)
@@ -93,19 +98,19 @@ def _check_reviewable(
         raise Conflict("loan_defaulted", detail)
 
 
-def rulings_are(prediction_id: str, expected: int) -> Guard:
+def officer_decisions_are(prediction_id: str, expected: int) -> Precondition:
     """That nobody has reviewed or corrected it since it had that many rulings."""
 
-    def guard(connection: Connection) -> None:
+    def precondition(connection: Connection) -> None:
         found = decisions.existing(connection, prediction_id)
-        if (review := found.review) and found.ruling_count != expected:
+        if (review := found.review) and found.officer_decision_count != expected:
             verb = "approved" if review.decision == "approve" else "declined"
             detail = (
                 f"{review.officer} has {verb} this since you opened it. Yours was not recorded."
             )
             raise Conflict("already_reviewed", detail)
 
-    return guard
+    return precondition
 
 
 def may_correct(installation: Installation, caller: Caller, prediction_id: str) -> bool:
@@ -114,25 +119,35 @@ def may_correct(installation: Installation, caller: Caller, prediction_id: str) 
         return _may_correct(caller, reviews.origin(connection, prediction_id))
 
 
-def _may_correct(caller: Caller, origin: Origin) -> bool:
+def _may_correct(caller: Caller, origin: ReviewOrigin) -> bool:
     return caller.may("admin") or origin.key_id == caller.key_id
 
 
 def _first(
-    connection: Connection, caller: Caller, prediction: RecordedPrediction, ruling: Ruling
+    connection: Connection,
+    caller: Caller,
+    prediction: RecordedPrediction,
+    officer_decision: OfficerDecision,
 ) -> None:
     if prediction.review:
         officer = prediction.review.officer
         raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
-    origin = Origin(caller.key_id, _store_as_record(connection, prediction, ruling))
+    origin = ReviewOrigin(caller.key_id, _store_as_record(connection, prediction, officer_decision))
     reviews.put(
-        connection, prediction.id, recast(ruling, Review), origin, prediction.first_told(ruling)
+        connection,
+        prediction.id,
+        copy_as(officer_decision, Review),
+        origin,
+        prediction.first_final_at(officer_decision),
     )
     audit.add(connection, caller, "prediction_reviewed", prediction_id=prediction.id)
 
 
 def _correction(
-    connection: Connection, caller: Caller, prediction: RecordedPrediction, ruling: Ruling
+    connection: Connection,
+    caller: Caller,
+    prediction: RecordedPrediction,
+    officer_decision: OfficerDecision,
 ) -> None:
     if not (earlier := prediction.review):
         raise Conflict("not_reviewed", "This prediction has no review to correct.")
@@ -143,16 +158,26 @@ def _correction(
     record = origin.record_id and applicants.read(connection, origin.record_id)
     if record:
         require_settled(connection, [record.identity])
-        put(connection, {record.identity: content_of(flat(record.content) | _labels(ruling))})
-    review = recast(ruling, Review, history=(*earlier.history, recast(earlier, Ruling)))
-    origin = Origin(caller.key_id, origin.record_id)
-    reviews.put(connection, prediction.id, review, origin, prediction.first_told(ruling))
+        put(
+            connection,
+            {record.identity: content_of(flat(record.content) | _labels(officer_decision))},
+        )
+    review = copy_as(
+        officer_decision, Review, history=(*earlier.history, copy_as(earlier, OfficerDecision))
+    )
+    origin = ReviewOrigin(caller.key_id, origin.record_id)
+    reviews.put(
+        connection, prediction.id, review, origin, prediction.first_final_at(officer_decision)
+    )
     audit.add(connection, caller, "review_corrected", prediction_id=prediction.id)
 
 
-def _labels(ruling: Ruling) -> dict[str, object]:
+def _labels(officer_decision: OfficerDecision) -> dict[str, object]:
     """A proposed line that the officer let stand is the model's own, so it is not learned from."""
-    return {"approved": ruling.decision == "approve", "credit_line": ruling.credit_line}
+    return {
+        "approved": officer_decision.decision == "approve",
+        "credit_line": officer_decision.credit_line,
+    }
 
 
 def _is_an_older_loan(
@@ -169,7 +194,9 @@ def _is_an_older_loan(
     return not (is_a_reviews or led_to(scored.created_at, facts))
 
 
-def _store_as_record(connection: Connection, prediction: RecordedPrediction, ruling: Ruling) -> int:
+def _store_as_record(
+    connection: Connection, prediction: RecordedPrediction, officer_decision: OfficerDecision
+) -> int:
     schema, name = schemas.current(connection), prediction.external_id
     identity = named_identity(name) if name else prediction_identity(prediction.id)
     require_settled(connection, [identity], [identity])
@@ -185,8 +212,8 @@ def _store_as_record(connection: Connection, prediction: RecordedPrediction, rul
             identity, ids["external_id"] = prediction_identity(prediction.id), None
     for name, value in (prediction.input | ids).items():
         # Records never contradict the current schema, which may be stricter than the version's.
-        if value is not None and not (name in schema.fields and schema.fields[name].fault(value)):
+        if value is not None and not (name in schema.fields and schema.fields[name].error(value)):
             record[name] = value
-    record["decided_at"] = prediction.first_told(ruling)
-    put(connection, {identity: content_of(record | _labels(ruling))})
+    record["decided_at"] = prediction.first_final_at(officer_decision)
+    put(connection, {identity: content_of(record | _labels(officer_decision))})
     return applicants.by_identity(connection, [identity])[identity].id

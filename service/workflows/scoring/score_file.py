@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.book.imports import ReadOptions
-from service.domain.deciding.application import ANOTHER_PERSON
-from service.domain.deciding.prediction import Prediction
+from service.domain.decisioning.application import ANOTHER_PERSON
+from service.domain.decisioning.prediction import Prediction
 from service.domain.schema.bins import Profile
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import IDS, Schema
@@ -16,10 +16,10 @@ from service.files.headers import APPLICANTS
 from service.files.reader import Reader, Rows
 from service.workflows.book import schema as schemas
 from service.workflows.installation import Installation
+from service.workflows.progress import ProgressCallback
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
 from service.workflows.scoring.submissions import known_subjects
-from service.workflows.watcher import Watcher
 
 
 def _greatest(profile: Profile | None) -> float:
@@ -68,7 +68,7 @@ class ScoredFile:
             if record and rows.values.keys() >= {*IDS}:
                 self._check_people(rows, checking)
         review(checking)
-        if checking.faults.bad_rows:
+        if checking.errors.bad_rows:
             raise checking.refusal("Nothing was scored. Correct the file.")
         checking.new_scales(lambda name: _greatest(trained.profile.get(name)))
         self.notes, self.table = checking.notes, checking.table
@@ -82,10 +82,10 @@ class ScoredFile:
             if self._subject_of.setdefault(hash(name), hash(known.get(name, subject))) != hash(
                 subject
             ):
-                reader.faults.reject(number, "external_id", name, ANOTHER_PERSON)
+                reader.errors.reject(number, "external_id", name, ANOTHER_PERSON)
 
     def decide(
-        self, caller: Caller, watcher: Watcher, explain: bool
+        self, caller: Caller, callback: ProgressCallback, explain: bool
     ) -> Iterator[tuple[Rows, list[Prediction]]]:
         done = 0
         for rows in self._reader:
@@ -95,4 +95,4 @@ class ScoredFile:
             )
             yield rows, predict(self._installation, request)
             done += len(rows.numbers)
-            watcher.progress(done / self.rows)
+            callback.progress(done / self.rows)

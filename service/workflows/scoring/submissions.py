@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from service.domain.access import Caller
-from service.domain.deciding.application import (
+from service.domain.decisioning.application import (
     ANOTHER_PERSON,
     Application,
     after_officers_decline,
     id_in_use,
 )
-from service.domain.deciding.prediction import Prediction
+from service.domain.decisioning.prediction import Prediction
 from service.store import applicants, applications, keys, predictions, reviews
 from service.store.database import Connection
 
@@ -82,7 +82,7 @@ class Submissions:
             self._is_active[key_id] = keys.is_active(self._connection, key_id)
         return self._is_active[key_id]
 
-    def store(self, rows: Sequence[predictions.Row]) -> None:
+    def store(self, rows: Sequence[predictions.PredictionRow]) -> None:
         otherwise = [x for name, x in self._new.items() if x != self._expected[name]]
         applications.update(self._connection, [*self._stored.values(), *otherwise])
         predictions.add(self._connection, rows, self._supersedes)

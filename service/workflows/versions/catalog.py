@@ -4,9 +4,9 @@ import re
 
 from service.domain import clock
 from service.domain.access import Caller
-from service.domain.checks import shown
 from service.domain.errors import NotFound
-from service.domain.structs import recast
+from service.domain.structs import copy_as
+from service.domain.text import quoted
 from service.domain.training.train import TrainedScorecard
 from service.domain.versions.formats import FORMAT
 from service.domain.versions.version import (
@@ -25,7 +25,7 @@ from service.workflows.installation import Installation
 def version_named(name: str) -> int | None:
     """A version's number, or None for `live`."""
     if name != "live" and not re.fullmatch(r"[1-9][0-9]{0,9}", name):
-        raise NotFound("unknown_version", f"A version is a number or live, not {shown(name)}.")
+        raise NotFound("unknown_version", f"A version is a number or live, not {quoted(name)}.")
     return None if name == "live" else int(name)
 
 
@@ -38,7 +38,7 @@ def add(
     based_on: int | None = None,
 ) -> ModelVersion:
     """The caller holds the lock on the state."""
-    version = recast(
+    version = copy_as(
         scorecard,
         ModelVersion,
         format=FORMAT,
@@ -60,7 +60,7 @@ def page(installation: Installation, limit: int, cursor: int | None = None) -> P
         found = versions.summaries(connection, limit, cursor)
     live, allowed = current.live_version, current.allowed_versions
     items = [
-        recast(x, ListedVersion, live=x.version == live, allowed=x.version in allowed)
+        copy_as(x, ListedVersion, live=x.version == live, allowed=x.version in allowed)
         for x in found.items
     ]
     return Page(items, found.next)
@@ -69,7 +69,7 @@ def page(installation: Installation, limit: int, cursor: int | None = None) -> P
 def read(installation: Installation, number: int | None) -> VersionDetail:
     version = installation.cache.version(number)
     live, allowed = installation.cache.live_version, installation.cache.allowed_versions
-    return recast(
+    return copy_as(
         version, VersionDetail, live=version.version == live, allowed=version.version in allowed
     )
 

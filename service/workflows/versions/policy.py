@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from service.domain.access import Caller
 from service.domain.book.arrays import read_book
-from service.domain.deciding.policy import Policy
-from service.domain.deciding.policy_validation import (
+from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.policy_validation import (
     check_has_approval_model,
     check_policy,
     parse_policy,
@@ -20,10 +20,10 @@ from service.domain.training.train import TrainedScorecard
 from service.domain.versions.version import ModelVersion
 from service.store import applicants, audit, schemas, state, versions
 from service.store.database import Connection
-from service.store.idempotency import Retry
-from service.workflows.guards import Guard, unguarded
+from service.store.idempotency_keys import IdempotencyKey
+from service.workflows.idempotency import run_once
 from service.workflows.installation import Installation
-from service.workflows.once import once
+from service.workflows.preconditions import Precondition, no_precondition
 from service.workflows.versions import catalog
 
 
@@ -70,8 +70,8 @@ def change(
     installation: Installation,
     caller: Caller,
     document: object,
-    guard: Guard = unguarded,
-    retry: Retry | None = None,
+    precondition: Precondition = no_precondition,
+    idempotency_key: IdempotencyKey | None = None,
     reuses_draft: bool = False,
 ) -> SavedPolicy:
     """With `reuses_draft`, a draft of the live version that has this policy is `unchanged` too."""
@@ -90,7 +90,7 @@ def change(
         return drafts.of(connection, live, wanted)
 
     def save() -> SavedPolicy:
-        guard(connection)
+        precondition(connection)
         if live := versions.live(connection):
             if isinstance(drafted := draft(live), SavedPolicy):
                 return drafted
@@ -107,7 +107,7 @@ def change(
         if weights := versions.live(connection):
             draft(weights)
     with installation.database.write() as connection:
-        return once(connection, retry, SavedPolicy, save)
+        return run_once(connection, idempotency_key, SavedPolicy, save)
 
 
 def carried_to(connection: Connection, schema: Schema, whose: str, advice: str) -> Policy:

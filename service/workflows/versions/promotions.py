@@ -5,14 +5,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from service.domain.access import Caller
-from service.domain.checks import listed
 from service.domain.errors import Conflict, Invalid
 from service.domain.events import VersionLive
 from service.domain.schema.fields import Schema
+from service.domain.text import listed
 from service.domain.training.train import TrainedScorecard
 from service.domain.training.warnings import blocking_codes
 from service.domain.versions.changes import (
-    Switch,
+    LiveVersionChange,
     changes,
     newly_required,
     policy_warnings,
@@ -21,12 +21,12 @@ from service.domain.versions.changes import (
 from service.domain.versions.version import ModelVersion, NewVersion, Promotion
 from service.store import audit, events, state, versions
 from service.store.database import Connection
-from service.store.idempotency import Retry
+from service.store.idempotency_keys import IdempotencyKey
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
-from service.workflows.guards import Guard, unguarded
+from service.workflows.idempotency import run_once
 from service.workflows.installation import Installation
-from service.workflows.once import once
+from service.workflows.preconditions import Precondition, no_precondition
 from service.workflows.versions import catalog, policy
 
 
@@ -35,18 +35,18 @@ def history(installation: Installation, limit: int, cursor: int | None = None) -
         return versions.history(connection, limit, cursor)
 
 
-def _effect(connection: Connection, after: ModelVersion, action: str) -> Switch:
+def _effect(connection: Connection, after: ModelVersion, action: str) -> LiveVersionChange:
     before = versions.live(connection)
     previous = before.version if before else None
     in_force = before.policy if before else policy.in_force(connection)
     is_an_edit = action == "promote" and after.is_an_edit_of(previous)
     warnings = policy_warnings(in_force, after.policy, is_an_edit)
-    return Switch(after.version, previous, changes(before, after, in_force), warnings)
+    return LiveVersionChange(after.version, previous, changes(before, after, in_force), warnings)
 
 
 def _switch(
     connection: Connection, caller: Caller, number: int, action: str, rolls_back_to: int | None
-) -> Switch:
+) -> LiveVersionChange:
     switch = _effect(connection, versions.read(connection, number), action)
     if (previous := switch.previous_version) != number:
         versions.make_live(connection, number, action, caller.name, rolls_back_to)
@@ -55,7 +55,9 @@ def _switch(
     return switch
 
 
-def _promote(connection: Connection, caller: Caller, version: ModelVersion, force: bool) -> Switch:
+def _promote(
+    connection: Connection, caller: Caller, version: ModelVersion, force: bool
+) -> LiveVersionChange:
     before = versions.live(connection)
     if before and not force and (needed := newly_required(before, version)):
         raise Conflict(
@@ -69,20 +71,22 @@ def _promote(connection: Connection, caller: Caller, version: ModelVersion, forc
     return _switch(connection, caller, version.version, "promote", last.id if last else None)
 
 
-def effect_of_promoting(installation: Installation, number: int) -> Switch:
+def effect_of_promoting(installation: Installation, number: int) -> LiveVersionChange:
     """Changes nothing."""
     with installation.database.read() as connection:
         version = versions.read(connection, number)
         return _warned_of_weights(connection, _effect(connection, version, "promote"), version)
 
 
-def _warned_of_weights(connection: Connection, switch: Switch, named: ModelVersion) -> Switch:
+def _warned_of_weights(
+    connection: Connection, switch: LiveVersionChange, named: ModelVersion
+) -> LiveVersionChange:
     """Not for a rollback, whose purpose is to go back."""
     found = weight_warnings(switch.previous_version, named, versions.every_summary(connection))
     return replace(switch, warnings=switch.warnings + found)
 
 
-def effect_of_rollback(installation: Installation) -> Switch | None:
+def effect_of_rollback(installation: Installation) -> LiveVersionChange | None:
     """Changes nothing. None if there is nothing to go back to."""
     with installation.database.read() as connection:
         to = _step_before(connection)
@@ -118,9 +122,9 @@ def promote(
     number: int,
     force: bool = False,
     keep_policy: bool = False,
-    guard: Guard = unguarded,
-    retry: Retry | None = None,
-) -> Switch:
+    precondition: Precondition = no_precondition,
+    idempotency_key: IdempotencyKey | None = None,
+) -> LiveVersionChange:
     drafts = policy.Drafts()
 
     def with_live_policy(version: ModelVersion) -> TrainedScorecard | None:
@@ -129,8 +133,8 @@ def promote(
         kept = policy.carried_to(connection, Schema(version.schema), "this version's", advice)
         return None if kept == version.policy else drafts.of(connection, version, kept)
 
-    def change() -> Switch:
-        guard(connection)
+    def change() -> LiveVersionChange:
+        precondition(connection)
         version = named = versions.read(connection, number)
         if keep_policy and (draft := with_live_policy(version)):
             note = f"The weights of version {number} with the policy in force"
@@ -141,7 +145,7 @@ def promote(
         with installation.database.read() as connection, suppress(Invalid):
             with_live_policy(versions.read(connection, number))
     with installation.database.write() as connection:
-        result = once(connection, retry, Switch, change)
+        result = run_once(connection, idempotency_key, LiveVersionChange, change)
     wait_for_caches()
     return result
 
@@ -149,13 +153,13 @@ def promote(
 def rollback(
     installation: Installation,
     caller: Caller,
-    guard: Guard = unguarded,
-    retry: Retry | None = None,
-) -> Switch:
+    precondition: Precondition = no_precondition,
+    idempotency_key: IdempotencyKey | None = None,
+) -> LiveVersionChange:
     """Undo the last promotion that still stands, so that rolling back again goes further back."""
 
-    def change() -> Switch:
-        guard(connection)
+    def change() -> LiveVersionChange:
+        precondition(connection)
         if not (to := _step_before(connection)):
             raise Conflict("nothing_to_roll_back", "No version was live before this one.")
         # Whatever was wrong with the version, clients must not go on pinning it.
@@ -163,7 +167,7 @@ def rollback(
         return _switch(connection, caller, to.version, "rollback", to.rolls_back_to)
 
     with installation.database.write() as connection:
-        result = once(connection, retry, Switch, change)
+        result = run_once(connection, idempotency_key, LiveVersionChange, change)
     wait_for_caches()
     return result
 

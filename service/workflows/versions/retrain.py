@@ -6,10 +6,10 @@ from itertools import takewhile
 from service.domain import limits
 from service.domain.access import Caller
 from service.domain.book.arrays import read_book, read_loans
-from service.domain.deciding.policy import Policy
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.schema.fields import Schema
-from service.domain.structs import recast
+from service.domain.structs import copy_as
 from service.domain.training.options import TrainingOptions
 from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
@@ -18,9 +18,9 @@ from service.store import applicants, keys, repayments, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
 from service.workflows.installation import Installation
+from service.workflows.progress import NO_CALLBACK, ProgressCallback
 from service.workflows.versions import catalog, policy
 from service.workflows.versions.promotions import promote_if_due
-from service.workflows.watcher import UNWATCHED, Watcher
 
 _SHARE_FOR_READING = 0.3
 
@@ -29,7 +29,7 @@ def retrain(
     installation: Installation,
     caller: Caller,
     options: TrainingOptions,
-    watcher: Watcher = UNWATCHED,
+    callback: ProgressCallback = NO_CALLBACK,
     last_promotion: int | None = None,
 ) -> TrainingResult:
     """A job gives the `last_promotion` that was known when it was asked for."""
@@ -42,14 +42,14 @@ def retrain(
         # A policy that does not fit should fail the job before the long work, not after it.
         carried = _carried_policy(connection, schema)
         compared = 1 + _measured_alike(connection, options)
-        book = read_book(schema, _pages(connection, current.last_record_id, watcher))
+        book = read_book(schema, _pages(connection, current.last_record_id, callback))
         known = read_loans(schema, repayments.pages(connection, options.risk.days_past_due))
         unreported = len(known) and repayments.granted_without_outcome(
             connection, PredictionFilters()
         )
 
     def progress(share: float) -> None:
-        watcher.progress(_SHARE_FOR_READING + (1 - _SHARE_FOR_READING) * share)
+        callback.progress(_SHARE_FOR_READING + (1 - _SHARE_FOR_READING) * share)
 
     trained = train(
         schema,
@@ -74,8 +74,8 @@ def retrain(
             outcome = NewVersion(version.version, False, why)
         else:
             outcome = promote_if_due(connection, caller, version, options.promote)
-        result = recast(outcome, TrainingResult, warnings=version.warnings)
-        watcher.finish(connection, result)
+        result = copy_as(outcome, TrainingResult, warnings=version.warnings)
+        callback.finish(connection, result)
     if result.promoted:
         wait_for_caches()
     return result
@@ -95,12 +95,12 @@ def _no_longer_wanted(connection: Connection, caller: Caller, last_promotion: in
 
 
 def _pages(
-    connection: Connection, most: int, watcher: Watcher
+    connection: Connection, most: int, callback: ProgressCallback
 ) -> Iterator[Sequence[Sequence[object]]]:
     read = 0
     for page in applicants.pages(connection):
         read += len(page)
-        watcher.progress(_SHARE_FOR_READING * read / max(most, read))
+        callback.progress(_SHARE_FOR_READING * read / max(most, read))
         yield page
 
 

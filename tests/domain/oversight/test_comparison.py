@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from service.domain.deciding.decision import Decision
+from service.domain.decisioning.decision import Decision
 from service.domain.oversight.comparison import agreement
 from tests.support import books
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from service.domain.deciding.decider import Decider
+from service.domain.decisioning.decider import Decider
 from service.domain.oversight.drift import DriftMeter, stability
-from service.domain.schema.bins import histogram, signal_profile
+from service.domain.schema.bins import histogram, predictor_profile
 from service.domain.schema.matrix import matrix_of
 from service.domain.versions.formats import read_version
 from tests.support import books
@@ -120,6 +120,6 @@ def test_more_than_eight_recurring_values_are_known_too_and_an_unrecorded_field_
 
 def test_the_last_bit_of_a_shared_score_decides_no_bin():
     scores = np.repeat([-0.3, 0.0, 0.1 + 0.2, 7.7], 50)
-    seen = signal_profile(scores)
+    seen = predictor_profile(scores)
     for way in (-np.inf, np.inf):
         assert histogram(np.nextafter(scores, way), seen.cuts) == seen.counts

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import chi2_contingency, studentized_range
 
 from service.domain.errors import Invalid
-from service.domain.oversight.chance import tukey
+from service.domain.oversight.critical_values import tukey
 from service.domain.oversight.groups import group_report, worst_impact_ratios
 from service.domain.schema.matrix import matrix_of
 from service.domain.schema.validation import parse_schema

@@ -178,8 +178,8 @@ def test_a_hard_book_gives_a_usable_model_and_a_warning(case):
     version = trained(schema, records, **options)
     assert code in codes(version["warnings"])
     # JSON has null for a number that is not finite.
-    for model, signal in (("approval", "approval_score"), ("line", "line_estimate")):
-        assert {a[signal] is None for a in decide(version, records)} == {version[model] is None}
+    for model, predictor in (("approval", "approval_score"), ("line", "line_estimate")):
+        assert {a[predictor] is None for a in decide(version, records)} == {version[model] is None}
     assert code in model_card(read_version(version))
 
 

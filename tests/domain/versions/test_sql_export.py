@@ -7,7 +7,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from service.domain.deciding.decider import Decider
+from service.domain.decisioning.decider import Decider
 from service.domain.versions.formats import read_version
 from service.domain.versions.sql_export import to_sql
 from service.store.database import Database
@@ -64,9 +64,9 @@ def test_the_sql_agrees_with_the_service_on_both_databases(name, new_database):
     for kind in ("sqlite", "postgresql"):
         found = scores(new_database(kind), query, columns, records)
         assert list(found["all missing"]) == signals
-        for signal in signals:
-            computed = [found[row["external_id"]][signal] for row in records]
-            assert computed == pytest.approx([answer[signal] for answer in answers], abs=1e-9)
+        for predictor in signals:
+            computed = [found[row["external_id"]][predictor] for row in records]
+            assert computed == pytest.approx([answer[predictor] for answer in answers], abs=1e-9)
 
 
 BANDS = ["-1 to 0", "=1", "none", " padded", "'90s", "plain"]

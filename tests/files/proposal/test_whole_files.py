@@ -184,9 +184,9 @@ def test_a_proposal_imports_its_own_file_or_names_the_cells(tmp_path_factory, ro
         return
     reader = Reader(path, parse_schema(as_json(proposal.schema)), ImportOptions())
     read = sum(len(chunk.numbers) for chunk in reader)
-    assert read + reader.faults.bad_rows == len(rows) - 1
+    assert read + reader.errors.bad_rows == len(rows) - 1
     said = "\n".join(proposal.notes)
-    for header, [first, *_] in reader.faults.by_column().items():
+    for header, [first, *_] in reader.errors.by_column().items():
         assert f"row {first.examples[0].row} has" in said and "--skip-invalid" in said
         # Only a messy cell, or one under a name that the service owns, may be refused.
         cells = {row[rows[0].index(header)] for row in rows[1:]}

@@ -11,8 +11,10 @@ def test_a_score_key_reads_a_review_without_its_officer_and_notes(live):
     live.review(answer, "approve", key=officer, note="SECRET-FIRST")
     live.review(answer, "decline", method="PUT", key=officer, note="SECRET-SECOND")
     review = live.recorded(answer, key=sender)["review"]
-    rulings = [(x["decision"], x["note"], x["officer"]) for x in (*review["history"], review)]
-    assert rulings == [("approve", "", ""), ("decline", "", "")]
+    officer_decisions = [
+        (x["decision"], x["note"], x["officer"]) for x in (*review["history"], review)
+    ]
+    assert officer_decisions == [("approve", "", ""), ("decline", "", "")]
     for path in ("", "?format=csv", f"/{answer['id']}", f"/{answer['id']}?explain=true"):
         by_sender, by_officer = (
             str(live.get(f"/v1/predictions{path}", key=key)) for key in (sender, officer)

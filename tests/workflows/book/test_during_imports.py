@@ -9,7 +9,7 @@ import pytest
 from service.domain import limits
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
-from service.domain.deciding.prediction import PredictionFilters
+from service.domain.decisioning.prediction import PredictionFilters
 from service.store.database import Database
 from service.workflows.book import imports, outcomes, records
 from service.workflows.scoring import decisions

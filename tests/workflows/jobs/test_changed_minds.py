@@ -5,8 +5,8 @@ import pytest
 from service.domain.access import Caller
 from service.domain.training.options import training_options
 from service.workflows.jobs import attempts
+from service.workflows.progress import ProgressCallback
 from service.workflows.versions.retrain import retrain
-from service.workflows.watcher import Watcher
 from tests.support import books
 from tests.support.api import APPLICANT
 
@@ -57,9 +57,9 @@ def test_a_new_policy_holds_back_no_retrain(live):
 
 def test_other_weights_that_are_promoted_while_a_command_trains_stand(live):
     live.retrain(holdout=0.5)
-    watcher = Watcher(once(lambda: (live.promote(2), live.set_policy({"cutoff": 0.6}))))
+    callback = ProgressCallback(once(lambda: (live.promote(2), live.set_policy({"cutoff": 0.6}))))
     options = training_options({"promote": True})
-    result = retrain(live.installation, Caller("cli", "cli:me", "admin"), options, watcher)
+    result = retrain(live.installation, Caller("cli", "cli:me", "admin"), options, callback)
     assert (result.model_version, live_version(live)) == (4, 3)
     assert "admin promoted version 2" in result.not_promoted_because
 

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from service.domain.access import Caller
-from service.domain.deciding.policy import Policy
+from service.domain.decisioning.policy import Policy
 from service.domain.training.options import training_options
 from service.store import versions
+from service.workflows.progress import ProgressCallback
 from service.workflows.versions.policy import Drafts
 from service.workflows.versions.retrain import retrain
-from service.workflows.watcher import Watcher
 from tests.support.api import APPLICANT
 from tests.support.books import DEFAULT_SCHEMA, codes, repaid_book
 from tests.support.scorecards import rule
@@ -132,7 +132,7 @@ def test_a_retrain_that_ends_after_a_policy_change_carries_the_newer_policy(live
             live.set_policy(rule(("years_in_job", ">=", 0)))
 
     options = training_options({"promote": True})
-    retrain(live.installation, Caller("id", "risk", "admin"), options, Watcher(change_it))
+    retrain(live.installation, Caller("id", "risk", "admin"), options, ProgressCallback(change_it))
     version = live.get("/v1/models/3")
     assert (version["origin"], version["policy"]) == (
         "training",

@@ -1,0 +1,108 @@
+"""Values as a person types them into a control, and as a control shows them."""
+
+import csv
+import io
+import math
+import re
+from decimal import Decimal
+from typing import Any
+
+from service.domain.schema.document import Percent
+from service.domain.schema.fields import Field
+from service.domain.text import folded
+from service.domain.validation import number_error
+from service.files.cells import BadCell, is_no_value, truth_of, unambiguous
+from service.files.currencies import currency as currency_named
+from service.files.numbers import GREATEST_LIKELY_FRACTION, NumberColumn, written
+from service.learning.terms import plain
+
+# Commas are part of numbers, so they cannot separate values.
+_SEPARATOR = ";"
+# Below this, a number is shown with an exponent.
+_TINY = 1e-12
+
+
+def read_number(text: str, currency: str, percent: Percent | None = None) -> int | float:
+    """As the importer reads a cell. With no column around it to settle a doubt, it asks."""
+    readings, unit, likely = written(text, currency)
+    if is_no_value(text) or not (readings or unit):
+        raise BadCell("Must be a number, written out in digits.")
+    # The console prints amounts so. Only where a comma is the decimal mark can it mean another.
+    if "," in text and not percent and currency_named(currency).home_mark == "point":
+        likely = "point"
+    column = NumberColumn(percent or "fraction", currency)
+    column.mark = likely if likely in readings else None
+    candidates = sorted({float(reading) for reading in readings.values()})
+    if len(candidates) > 1 and not column.mark:
+        either = " or ".join(as_text(x) + "%" * (unit == "%") for x in candidates)
+        raise BadCell(f"Can be read in two ways. Write {either}.")
+    number = column.read(text) or 0.0
+    if error := number_error(number):
+        raise BadCell(error)
+    if unit == "%" and number and not percent:
+        either = f"{as_text(number)} or {as_text(candidates[0])}"
+        raise BadCell(f"Write it without %, on the scale of your records: {either}.")
+    return int(number) if number.is_integer() else number
+
+
+def read_share(text: str, currency: str, doubtful: float = 1) -> int | float:
+    """A probability or a rate. From `doubtful` up, a bare number may well mean a percentage."""
+    share = read_number(text, currency, "fraction")
+    if share >= doubtful and written(text, currency).unit != "%":
+        # A phone's keypad for numbers has no %.
+        meant, fraction = f"{as_text(share)}%", as_text(float(Decimal(plain(share)).scaleb(-2)))
+        raise BadCell(
+            f"Do you mean {meant}? Write {meant} or {fraction}. If not, write {share_text(share)}."
+        )
+    return share
+
+
+def share_text(share: float) -> str:
+    """A spelling that `read_share` reads back."""
+    return as_text(share) if share < 1 else f"{Decimal(plain(share)).scaleb(2):f}%"
+
+
+def read_value(text: str, field: Field, currency: str) -> Any:
+    """What is no value of a category stays text, for the field's own check to refuse."""
+    if field.is_missing_word(text):
+        return text
+    if field.percent == "fraction":
+        is_a_code = text in map(as_text, field.missing_codes)
+        return read_share(text, currency, math.inf if is_a_code else GREATEST_LIKELY_FRACTION)
+    if field.is_numeric:
+        return read_number(text, currency, field.percent)
+    if field.type == "boolean":
+        if (truth := truth_of(text)) is None:
+            raise BadCell("Must be yes or no.")
+        return truth
+    alike = [value for value in field.values if folded(value) == folded(text)]
+    return alike[0] if len(alike) == 1 else text
+
+
+def read_list(text: str, of_numbers: bool = False) -> list[str]:
+    if of_numbers and re.search(r",|\d[^\S\r\n]+\d", text):
+        raise BadCell("Separate the numbers with semicolons, and put no comma or space in them.")
+    try:
+        [items] = csv.reader([text], delimiter=_SEPARATOR, skipinitialspace=True, strict=True)
+    except csv.Error:
+        raise BadCell('Must be a list on one line, such as: one; two; "with ; in it".') from None
+    return [item.strip() for item in items if item.strip()]
+
+
+def as_text(value: object) -> str:
+    """A spelling that reads back as the same value."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        digits = f"{Decimal(plain(value)):f}" if abs(value) >= _TINY else plain(value)
+        mantissa, *exponent = digits.partition("e")
+        return "".join([unambiguous(mantissa), *exponent])
+    if isinstance(value, list | tuple):
+        return f"{_SEPARATOR} ".join(_quoted(as_text(item)) for item in value)
+    return "" if value is None else str(value)
+
+
+def _quoted(item: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=_SEPARATOR, lineterminator="").writerow([item])
+    return text.getvalue()

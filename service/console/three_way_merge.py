@@ -1,0 +1,113 @@
+"""One person's edits to a document, carried onto what a colleague has made of it since.
+
+A document is a set of values, each under a path. One that only one side changed takes that change.
+One that both changed, to different ends, is a conflict. A rule, a cap or a grade is one value,
+since its parts mean something only together. Renaming one removes it, and adds another.
+So where both sides removed one, and they added different ones, that is a conflict too.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from service.console.input_values import as_text
+from service.console.words import reworded
+from service.domain.structs import Json
+from service.reports.wording import Table
+
+_ABSENT: Any = object()
+# The items of a policy's lists are told apart by these. The ends of the band have only a place.
+_NAMED_BY = {"rules": "id", "caps": "field", "grades": "name", "refer_between": None}
+_TITLES = {
+    "rules.": "Rule ",
+    "line.caps.": "The cap on ",
+    "grades.": "Grade ",
+    "refer_between.0": "Refer from probability",
+    "refer_between.1": "Refer up to probability",
+    "fields.": "Field ",
+    "derived.": "Field ",
+    "columns.": "Column ",
+}
+
+
+def rebased(base: Json, mine: Json, theirs: Json) -> Json:
+    """In a conflict mine stands, so show `conflicts` before this is saved."""
+    return _Merge(base, mine, theirs).document
+
+
+def conflicts(base: Json, mine: Json, theirs: Json) -> Table:
+    """It has no rows if the edits are independent."""
+    rows = [(_title(path), other, own) for path, other, own in _Merge(base, mine, theirs).conflicts]
+    return Table("Conflicts", ("", "In force now", "Yours"), rows, text_columns=3)
+
+
+class _Merge:
+    def __init__(self, base: Json, mine: Json, theirs: Json) -> None:
+        self.conflicts: list[tuple[str, str, str]] = []
+        # A section that is absent is only empty, unlike a field or a rule that is absent.
+        empty: Json = {key: {} for key, part in (theirs | mine).items() if isinstance(part, dict)}
+        merged = dict(self._members("", empty | base, empty | mine, empty | theirs))
+        self.document = {key: part for key, part in merged.items() if part != {}}
+
+    def _members(
+        self, path: str, base: Json, mine: Json, theirs: Json, are_whole: bool = False
+    ) -> Iterator[tuple[str, Any]]:
+        own, other = ({k: x for k, x in side.items() if k not in base} for side in (mine, theirs))
+        if path in _TITLES and own.keys() != other.keys():
+            gone = (key for key in base if key not in mine and key not in theirs)
+            self.conflicts += [(path + key, _replaced(other), _replaced(own)) for key in gone]
+        # The order is that of the side that added or moved something, since grades have one.
+        for key in mine | theirs if list(theirs) == list(base) else theirs | mine:
+            sides = (side.get(key, _ABSENT) for side in (base, mine, theirs))
+            if (value := self._value(path, key, are_whole, *sides)) is not _ABSENT:
+                yield key, value
+
+    def _value(self, path: str, key: str, is_whole: bool, *sides: Any) -> Any:
+        before, own, other = sides
+        if own in (before, other):
+            return other
+        if other == before:
+            return own
+        if not is_whole and all(isinstance(side, dict) for side in sides):
+            return dict(self._members(f"{path}{key}.", before, own, other))
+        if not is_whole and (named := _named(key, sides)):
+            items = self._members(f"{path}{key}.", named[0], named[1], named[2], are_whole=True)
+            return [item for _, item in items] or _ABSENT
+        self.conflicts.append((path + key, _worded(other), _worded(own)))
+        return own
+
+
+def _named(key: str, sides: tuple[Any, ...]) -> list[Json] | None:
+    """Each side's items by name. None if it is no list whose items can be told apart."""
+    lists: list[Any] = [[] if side is _ABSENT else side for side in sides]
+    if key not in _NAMED_BY or not all(isinstance(side, list | tuple) for side in lists):
+        return None
+    if not (name := _NAMED_BY[key]):
+        # Half a band is none, so one that a side has removed stays a single value.
+        return (
+            [{str(n): x for n, x in enumerate(ends)} for ends in lists] if all(lists[1:]) else None
+        )
+    named = [{str(item.get(name)): item for item in items} for items in lists]
+    return named if list(map(len, named)) == list(map(len, lists)) else None
+
+
+def _title(path: str) -> str:
+    for start, title in _TITLES.items():
+        if path.startswith(start):
+            return title + path.removeprefix(start)
+    title = reworded(path)
+    return title[0].upper() + title[1:]
+
+
+def _replaced(added: Json) -> str:
+    names = " or ".join(f"{name} ({_worded(x)})" for name, x in added.items())
+    return f"Removed, or renamed to {names}" if added else "Removed"
+
+
+def _worded(value: Any) -> str:
+    if value is _ABSENT:
+        return "Removed, or renamed"
+    if isinstance(value, dict) and value.keys() == {"field", "op", "value"}:
+        return f"{value['field']} {value['op']} {as_text(value['value'])}"
+    if isinstance(value, dict):
+        return ", ".join(f"{key.replace('_', ' ')}: {_worded(x)}" for key, x in value.items())
+    return " and ".join(map(_worded, value)) if isinstance(value, list | tuple) else as_text(value)

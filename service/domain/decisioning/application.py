@@ -1,0 +1,58 @@
+"""An application: whose it is, who sent it, and which of its predictions count."""
+
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from service.domain.decisioning.decision import Decision, Reason
+from service.domain.decisioning.review import FinalVerdict
+from service.domain.errors import Conflict
+from service.domain.text import quoted
+
+AnyDecision = TypeVar("AnyDecision", bound=Decision)
+
+DECLINED_BY_OFFICER = Reason(
+    "declined_by_officer", "policy", None, "A credit officer has declined this application before"
+)
+
+
+ANOTHER_PERSON = "This id belongs to an application of another subject_id."
+
+
+def id_in_use(name: str, cause: str, row: int | None = None) -> Conflict:
+    """`row` is its place in a list."""
+    errors = {"external_id": [cause]}
+    where = quoted(name) if row is None else f"row {row}, {quoted(name)}"
+    detail = f"{where}: {cause} Give each application an external_id of its own."
+    return Conflict("id_in_use", detail, errors if row is None else {str(row): errors})
+
+
+class Application(Struct, gc=False):
+    """All that was sent under one `external_id`. It changes only while its row is locked."""
+
+    external_id: str
+    subject_id: str | None = None
+    # The score key that sent it first.
+    key_id: str | None = None
+    # None while it has only trials.
+    latest_id: str | None = None
+    # Its earliest final approval, which is the loan.
+    approval_id: str | None = None
+    # The prediction whose review stands. A later referral does not supersede it.
+    reviewed_id: str | None = None
+    # Whether that is the last word of any officer.
+    declined_by_officer: bool = False
+
+    def note_review(self, prediction_id: str, verdict: FinalVerdict) -> None:
+        """Of a prediction that is not superseded, so no later one has a final decision."""
+        self.reviewed_id, self.declined_by_officer = prediction_id, verdict == "decline"
+        if self.approval_id in (None, prediction_id):
+            self.approval_id = prediction_id if verdict == "approve" else None
+
+
+def after_officers_decline(answer: AnyDecision) -> AnyDecision:
+    """Only an officer may approve what an officer has declined."""
+    if answer.decision == "decline":
+        return answer
+    return replace(answer, decision="refer", reasons=(DECLINED_BY_OFFICER, *answer.reasons))

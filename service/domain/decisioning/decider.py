@@ -1,0 +1,164 @@
+"""A scorecard, compiled once, that turns applicants into decisions."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import iadd
+from typing import Any, cast
+
+from service.domain.decisioning.approval import IN_BAND, Approval
+from service.domain.decisioning.credit_lines import Caps, LineLimits
+from service.domain.decisioning.deciding_models import (
+    NO_MODEL,
+    DecidingModel,
+    all_referred,
+    stricter,
+)
+from service.domain.decisioning.decision import FROM_A_MODEL, Decision, Decisions, Reason, Verdict
+from service.domain.decisioning.linear_predictor import LinearPredictor
+from service.domain.decisioning.out_of_distribution import (
+    OutOfDistributionCheck,
+    OutOfDistributionFindings,
+)
+from service.domain.decisioning.policy import Grade
+from service.domain.decisioning.risk import IN_RISK_BAND, Risk
+from service.domain.decisioning.rules import RuleHit, RuleTest
+from service.domain.decisioning.scorecard import Scorecard
+from service.domain.schema.fields import Schema
+from service.domain.structs import Amount
+from service.learning.arrays import BLOCK_ROWS, Floats, Mask, row_blocks
+
+_ZERO_LINE = Reason("zero_line", "policy", None, "The credit line comes to zero")
+_REFERRALS = (IN_BAND, IN_RISK_BAND, NO_MODEL)
+
+
+class Decider:
+    def __init__(self, scorecard: Scorecard) -> None:
+        self.scorecard = scorecard
+        self.schema = schema = Schema(scorecard.schema)
+        policy, approval, line = scorecard.policy, scorecard.approval, scorecard.line
+        self.signals = {
+            name: LinearPredictor(x.terms, schema, x.averages)
+            for name, x in scorecard.models.items()
+        }
+        self.approval = Approval(approval, scorecard, schema) if approval else None
+        self.risk = Risk(scorecard.risk, policy, schema) if scorecard.risk else None
+        self.line = self.signals.get("line")
+        # The models whose word counts.
+        self.deciding_models: list[DecidingModel] = []
+        if self.approval and not (policy.risk and policy.risk.replaces_approval):
+            self.deciding_models.append(self.approval)
+        if self.risk and self.risk.has_thresholds:
+            self.deciding_models.append(self.risk)
+        self.limits = LineLimits(scorecard, schema)
+        self.rules = [RuleTest(rule, schema) for rule in policy.rules or ()]
+        self._checks: list[RuleTest | Caps] = [*self.rules, *[self.limits.caps] * bool(line)]
+        self._refers_unfamiliar = policy.unfamiliar != "score"
+        self._distribution_check = OutOfDistributionCheck(
+            scorecard, schema, self.deciding_models == [self.risk]
+        )
+        self._standing_warnings = tuple(w for w in scorecard.warnings if w.code == "demo_model")
+
+    def decide(self, values: Floats) -> list[Decision]:
+        return list(map(Decision, *self.by_column(values)))
+
+    def by_column(self, values: Floats, with_reasons: bool = True) -> Decisions:
+        """Without `with_reasons`, the reasons are incomplete and must not be shown. All else is the same.
+
+        Finding the fields at fault is a large part of the work.
+        """
+        if len(values) <= BLOCK_ROWS:
+            return self._of_block(values, with_reasons)
+        blocks = [
+            self._of_block(values[x], with_reasons) for x in row_blocks(len(values), BLOCK_ROWS)
+        ]
+        return Decisions._make(reduce(iadd, parts) for parts in zip(*blocks, strict=True))
+
+    def _of_block(self, values: Floats, with_reasons: bool) -> Decisions:
+        scores = approving = defaulting = estimates = found = None
+        grades: list[Grade] = []
+        if self.approval:
+            is_deciding = self.approval in self.deciding_models
+            scores, approving, by_score = self.approval.score(values, with_reasons and is_deciding)
+            found = by_score if is_deciding else None
+        if self.risk:
+            is_deciding = self.risk in self.deciding_models
+            defaulting, by_risk = self.risk.score(values, with_reasons and is_deciding)
+            grades = self.risk.grades(defaulting)
+            if is_deciding:
+                found = stricter(found, by_risk) if found else by_risk
+        rows = len(values)
+        lines: Sequence[Amount | None] = [None] * rows
+        if self.line:
+            estimates = self.line(values)
+            lines = self.limits.amounts(estimates, values, grades)
+        verdicts, reasons = found or all_referred(rows)
+        warnings = [self._standing_warnings] * rows
+        # The models settle most rows. Only the others are taken one by one.
+        findings, hits = self._distribution_check.findings(values, scores), self._rule_hits(values)
+        zeros = () if all(lines) else [row for row, line in enumerate(lines) if line == 0]
+        for row in {*findings, *hits, *zeros}:
+            odd = findings.get(row) or OutOfDistributionFindings([], [])
+            warnings[row] = (*odd.warnings, *warnings[row])
+            unfamiliar = odd.reasons if self._refers_unfamiliar else []
+            verdicts[row], reasons[row] = _overruled(
+                verdicts[row], reasons[row], lines[row], hits.get(row, []), unfamiliar
+            )
+
+        def listed(signals: Floats | None) -> list[float | None]:
+            return [None] * rows if signals is None else cast(list[Any], signals.tolist())
+
+        return Decisions(
+            verdicts,
+            [None if x == "decline" else line for x, line in zip(verdicts, lines, strict=True)],
+            [self.schema.currency] * rows,
+            listed(scores),
+            listed(approving),
+            listed(estimates),
+            reasons,
+            warnings,
+            listed(defaulting),
+            [grade.name for grade in grades] or [None] * rows,
+            [grade.interest_rate for grade in grades] or [None] * rows,
+        )
+
+    def unfamiliar_fields(self, values: Floats) -> dict[int, set[str | None]]:
+        """By row, the fields that keep the models from declining."""
+        scores = self.approval.predictor(values) if self.approval else None
+        findings = (
+            self._distribution_check.findings(values, scores) if self._refers_unfamiliar else {}
+        )
+        return {row: {reason.field for reason in odd.reasons} for row, odd in findings.items()}
+
+    def _rule_hits(self, values: Floats) -> dict[int, list[RuleHit]]:
+        found: dict[int, list[RuleHit]] = {}
+        # Several rules can object to the same missing value.
+        told: dict[RuleHit, Mask] = {}
+        for check in self._checks:
+            for rows, hit in check.hits(values):
+                before = told.get(hit)
+                told[hit] = rows if before is None else rows | before
+                for row in (rows if before is None else rows & ~before).nonzero()[0].tolist():
+                    found.setdefault(row, []).append(hit)
+        return found
+
+
+def _overruled(
+    verdict: Verdict,
+    of_models: tuple[Reason, ...],
+    line: Amount | None,
+    hits: list[RuleHit],
+    unfamiliar: list[Reason],
+) -> tuple[Verdict, tuple[Reason, ...]]:
+    """`unfamiliar` say why the models are not to be trusted. With any, they may not decline."""
+    if reasons := [reason for outcome, reason in hits if outcome == "decline"]:
+        verdict = "decline"
+    elif unfamiliar or verdict != "decline":
+        reasons = [*unfamiliar, *(hit.reason for hit in hits)]
+        reasons += [reason for reason in of_models if reason in _REFERRALS]
+        reasons += [_ZERO_LINE] * (line == 0)
+        verdict = "refer" if reasons else "approve"
+    else:
+        return verdict, of_models
+    named = {reason.field for reason in reasons}
+    reasons += [x for x in of_models if x.kind in FROM_A_MODEL and x.field not in named]
+    return verdict, tuple(reasons)

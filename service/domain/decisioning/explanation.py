@@ -1,0 +1,86 @@
+"""What `explain=true` adds: each field's contribution, and what would have changed a decline."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from service.domain.book.records import canonical
+from service.domain.decisioning import reason_text
+from service.domain.decisioning.counterfactuals import CounterfactualSearch, Declined
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.decision import Contributions, Counterfactual, Decision
+from service.domain.decisioning.scorecard import MODELS
+from service.domain.schema.fields import Field, Schema
+from service.domain.schema.matrix import derive
+from service.learning.arrays import Floats
+
+Explained = TypeVar("Explained", bound=Decision)
+
+BY_AN_OFFICER = (
+    "A credit officer declined this application, so no one field is sure to change that."
+)
+_MOST_IN_WORDS = 4
+
+
+def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) -> list[Explained]:
+    by_model = (
+        predictor.contributions(values) if predictor else [None] * len(values)
+        for predictor in map(decider.signals.get, MODELS)
+    )
+    turns: list[list[Counterfactual]] = [[] for _ in decisions]
+    if declined := [row for row, x in enumerate(decisions) if x.decision == "decline"]:
+        for at, turn in _turning_points(decider, values[declined]):
+            turns[declined[at]].append(turn)
+    return [
+        replace(
+            decision,
+            contributions=Contributions(*parts),
+            would_change=tuple(own),
+            would_change_text=_in_words(own, decision, decider.schema)
+            if decision.decision == "decline"
+            else None,
+        )
+        for decision, own, *parts in zip(decisions, turns, *by_model, strict=True)
+    ]
+
+
+@lru_cache(16)
+def _searches(decider: Decider) -> list[tuple[Field, CounterfactualSearch]]:
+    deciding = (field for field in decider.schema.fields.values() if field.use != "monitor")
+    return [(field, CounterfactualSearch(decider, field.name)) for field in deciding]
+
+
+def _turning_points(decider: Decider, values: Floats) -> Iterator[tuple[int, Counterfactual]]:
+    declined = Declined.of(decider, values)
+    for field, search in _searches(decider):
+        for rows, found in search(declined):
+            changed = values[rows]
+            changed[:, decider.schema.position[field.name]] = found
+            # The whole version has the last word, and tells an approval from a referral.
+            answers = decider.decide(derive(decider.schema, changed)) if len(rows) else []
+            for row, x, answer in zip(rows.tolist(), found.tolist(), answers, strict=True):
+                if answer.decision != "decline":
+                    value = canonical(x) if field.is_numeric else field.value_of(x)
+                    yield row, Counterfactual(field.name, value, answer.decision)
+
+
+def _in_words(turns: Sequence[Counterfactual], decline: Decision, schema: Schema) -> str:
+    """A letter has room for a few, so approvals and the fields of the reasons come first."""
+    if not turns:
+        return (
+            "No change to any one field, within the range of past applications, "
+            "would change this decision."
+        )
+    blamed, said = {reason.field for reason in decline.reasons}, []
+    turns = sorted(turns, key=lambda turn: (turn.decision, turn.field not in blamed))
+    for verdict, outcome in (("approve", "approved"), ("refer", "referred to an officer")):
+        if changes := [
+            f"{reason_text.within_a_sentence(schema.fields[turn.field].label)} "
+            f"were {reason_text.spelled(turn.value)}"
+            for turn in turns[:_MOST_IN_WORDS]
+            if turn.decision == verdict
+        ]:
+            said.append(f"The application would be {outcome} if {', or if '.join(changes)}.")
+    return " ".join(said)

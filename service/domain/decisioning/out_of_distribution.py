@@ -1,0 +1,139 @@
+"""Whether an applicant is like those that a version learned from."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from service.domain.decisioning import reason_text
+from service.domain.decisioning.decision import Reason
+from service.domain.decisioning.scorecard import Borrowers, Scorecard
+from service.domain.schema.bins import Profile
+from service.domain.schema.fields import Field, Schema
+from service.domain.text import quoted
+from service.domain.warnings import WarningMessage, warning
+from service.learning.arrays import Floats
+from service.learning.terms import plain
+
+# A value is far outside the training range once it is this share of the range beyond it.
+_FAR = 0.5
+_BORROWERS = "the loans whose outcomes are known"
+
+
+class OutOfDistributionFindings(NamedTuple):
+    warnings: list[WarningMessage]
+    # Why the applicant counts as unfamiliar. Not every warning makes them so.
+    reasons: list[Reason]
+
+
+class _UnusualValue(NamedTuple):
+    field: Field
+    value: float
+    is_above: bool
+
+    @property
+    def is_out_of_range(self) -> bool:
+        return self.field.is_numeric and not math.isnan(self.value)
+
+    @property
+    def side(self) -> str:
+        # The range's ends are two people's own values, which erasure could not reach in a text.
+        return "above" if self.is_above else "below"
+
+    def unlike(self, whom: str) -> str:
+        if self.is_out_of_range:
+            return f"{reason_text.subject(self.field)} {self.side} the range of {whom}"
+        if math.isnan(self.value):
+            return f"{reason_text.of_gap(self.field)}, unlike in {whom}"
+        return f"{self.field.label} is {quoted(self.field.value_of(self.value))}, unlike in {whom}"
+
+
+class _Seen:
+    """The values that some training rows had in the scored fields."""
+
+    def __init__(
+        self,
+        profile: Mapping[str, Profile],
+        ranges: Mapping[str, tuple[float, float]],
+        schema: Schema,
+        kinds: tuple[str, ...],
+    ) -> None:
+        """`kinds` are the types of field in which an answer that no one gave is odd."""
+        self._fields = list(schema.columns.values())
+        unbounded = -np.inf, np.inf
+        self._low, self._high = np.array(
+            [ranges.get(x, unbounded) for x in schema.columns]
+        ).T.copy()
+        self._never_missing = np.zeros(len(self._fields), bool)
+        self._unseen = []
+        for name in schema.scored:
+            index, counts = schema.position[name], profile[name].counts
+            self._never_missing[index] = counts[-1] == 0
+            if schema.columns[name].type in kinds and 0 in counts[:-1]:
+                self._unseen.append((index, np.array([*counts[:-1], 1]) == 0))
+
+    def findings(self, values: Floats) -> Iterator[tuple[int, _UnusualValue]]:
+        odd = (
+            (values < self._low) | (values > self._high) | (np.isnan(values) & self._never_missing)
+        )
+        for index, unseen in self._unseen:
+            odd[:, index] |= unseen[np.fmin(values[:, index], len(unseen) - 1).astype(int)]
+        for row, index in np.argwhere(odd).tolist() if np.count_nonzero(odd) else ():
+            value = float(values[row, index])
+            yield row, _UnusualValue(self._fields[index], value, value > self._high[index])
+
+
+class OutOfDistributionCheck:
+    def __init__(self, scorecard: Scorecard, schema: Schema, risk_decides_alone: bool) -> None:
+        ranges = {}
+        for name in schema.scored:
+            seen = scorecard.profile[name]
+            if schema.columns[name].is_numeric and seen.min is not None and seen.max is not None:
+                margin = _FAR * (seen.max - seen.min)
+                ranges[name] = seen.min - margin, seen.max + margin
+        self._applicants = _Seen(scorecard.profile, ranges, schema, ("category",))
+        self._borrowers = _Borrowers(scorecard.risk.borrowers, schema) if scorecard.risk else None
+        self._risk_decides_alone = risk_decides_alone
+
+    def findings(
+        self, values: Floats, scores: Floats | None
+    ) -> dict[int, OutOfDistributionFindings]:
+        """By row, for those that have any. `scores` are the approval model's."""
+        found: dict[int, OutOfDistributionFindings] = {}
+        for row, odd in self._applicants.findings(values):
+            warnings, reasons = found.setdefault(row, OutOfDistributionFindings([], []))
+            name = odd.field.name
+            if odd.is_out_of_range:
+                detail = f"{plain(odd.value)} is far {odd.side} the training range."
+                warnings.append(warning("out_of_range", detail, name))
+                continue
+            code = "unseen_missing" if math.isnan(odd.value) else "unseen_category"
+            text = odd.unlike("the applications that the score knows")
+            warnings.append(warning(code, f"{text}. It is scored as average.", name))
+            reasons.append(Reason("unfamiliar", "policy", name, text))
+        for row, field, text in self._borrowers.unlike(values, scores) if self._borrowers else ():
+            warnings, reasons = found.setdefault(row, OutOfDistributionFindings([], []))
+            detail = f"{text}, so the risk of default is uncertain."
+            warnings.append(warning("unlike_borrowers", detail, field))
+            if self._risk_decides_alone and all(reason.field != field for reason in reasons):
+                reasons.append(Reason("unfamiliar", "policy", field, text))
+        return found
+
+
+class _Borrowers:
+    """Outcomes exist only for loans that were granted, and say nothing of other applicants."""
+
+    def __init__(self, borrowers: Borrowers, schema: Schema) -> None:
+        self._seen = _Seen(borrowers.profile, borrowers.ranges, schema, ("category", "boolean"))
+        self._least_score = borrowers.least_approval_score
+
+    def unlike(
+        self, values: Floats, scores: Floats | None
+    ) -> Iterator[tuple[int, str | None, str]]:
+        """The row, the field and a sentence."""
+        for row, odd in self._seen.findings(values):
+            yield row, odd.field.name, odd.unlike(_BORROWERS)
+        if scores is not None and self._least_score is not None:
+            for row in (scores < self._least_score).nonzero()[0].tolist():
+                yield row, None, f"The approval score is below that of nearly all {_BORROWERS}"

@@ -1,0 +1,60 @@
+"""An officer's review, and the final decision: what the applicant was really told."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from service.domain.decisioning.decision import FROM_A_MODEL, Decision, Reason
+from service.domain.structs import Amount
+
+FinalVerdict = Literal["approve", "decline"]
+
+_UNSTATED = Reason(
+    "officer_declined", "officer", None, "A credit officer reviewed and declined the application"
+)
+
+
+class OfficerDecision(Struct, frozen=True):
+    """What an officer decided at one moment."""
+
+    decision: FinalVerdict
+    credit_line: Amount | None
+    note: str
+    officer: str
+    created_at: str
+    reasons: tuple[Reason, ...] = ()
+    # The policy's line bounds that it breaks: min, max, caps or grades.
+    outside_policy: tuple[str, ...] = ()
+
+
+class Review(OfficerDecision, frozen=True):
+    # The rulings that this one corrected, the oldest first.
+    history: tuple[OfficerDecision, ...] = ()
+
+
+class FinalDecision(Struct, frozen=True):
+    decision: FinalVerdict
+    credit_line: Amount | None
+    reasons: tuple[Reason, ...]
+    by: Literal["model", "officer"]
+    at: str
+
+
+def reasons_by_default(answer: Decision) -> tuple[Reason, ...]:
+    """For an officer's decline that states none. The referral band is no reason to give."""
+    return tuple(x for x in answer.reasons if x.kind in (*FROM_A_MODEL, "rule")) or (_UNSTATED,)
+
+
+def final_of(
+    answer: Decision, answered_at: str, review: OfficerDecision | None
+) -> FinalDecision | None:
+    if not review:
+        if answer.decision == "refer":
+            return None
+        return FinalDecision(
+            answer.decision, answer.credit_line, answer.reasons, "model", answered_at
+        )
+    line, reasons = review.credit_line or answer.credit_line, review.reasons
+    if review.decision == "decline":
+        line, reasons = None, reasons or reasons_by_default(answer)
+    return FinalDecision(review.decision, line, reasons, "officer", review.created_at)

@@ -1,0 +1,139 @@
+"""From what an officer sent to a ruling on one prediction."""
+
+from collections.abc import Callable
+
+from marshmallow import ValidationError, fields, validate, validates_schema
+from msgspec import Struct
+from msgspec.structs import replace
+
+from service.domain import clock, limits
+from service.domain.decisioning import reason_text
+from service.domain.decisioning.adverse_action import field_reason
+from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.decision import Reason
+from service.domain.decisioning.prediction import RecordedPrediction
+from service.domain.decisioning.review import FinalVerdict, OfficerDecision, reasons_by_default
+from service.domain.schema.matrix import matrix_of
+from service.domain.structs import Amount, Json
+from service.domain.text import quoted, suggestion
+from service.domain.validation import (
+    Items,
+    Number,
+    Text,
+    ValidationSchema,
+    choice,
+    invalid,
+    load_as,
+    note,
+)
+
+_MOST_REASONS = 10
+
+
+class GivenReasonValidationSchema(ValidationSchema):
+    code = Text()
+    text = Text(most=limits.NOTE_CHARACTERS)
+
+    @validates_schema
+    def _has_one_key(self, data: Json, **kwargs: object) -> None:
+        if len(data) != 1:
+            raise ValidationError("Give either code or text.")
+
+
+class ReviewValidationSchema(ValidationSchema):
+    decision = choice("approve", "decline", required=True)
+    credit_line = Number(
+        allow_none=True, load_default=None, validate=validate.Range(min=0, min_inclusive=False)
+    )
+    note = note(load_default="")
+    reasons = Items(fields.Nested(GivenReasonValidationSchema), _MOST_REASONS, load_default=list)
+
+
+class GivenReason(Struct, frozen=True):
+    code: str | None = None
+    text: str = ""
+
+
+class GivenReview(Struct, frozen=True):
+    decision: FinalVerdict
+    credit_line: Amount | None
+    note: str
+    reasons: tuple[GivenReason, ...]
+
+
+def parse_review(body: object) -> GivenReview:
+    given = load_as(GivenReview, ReviewValidationSchema(), body)
+    if given.decision == "decline" and given.credit_line is not None:
+        raise invalid({"credit_line": ["A decline has no credit line."]})
+    return given
+
+
+def reasons_on_offer(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
+    """By code: the prediction's own, then the models', and then any field that may decide."""
+    applicant = matrix_of(decider.schema, [prediction.input])
+    models = [model.reasons for model in (decider.approval, decider.risk) if model]
+    others = [reasons.about(name, applicant) for reasons in models for name in reasons.fields]
+    for field in decider.schema.columns.values():
+        if field.use != "monitor":
+            text = field.reason or f"{reason_text.subject(field)} not in line with our requirements"
+            others.append(field_reason("score", field, text))
+    offered: dict[str, Reason] = {}
+    for reason in (*prediction.reasons, *others):
+        offered.setdefault(reason.code, reason)
+    return offered
+
+
+def officer_decision_on(
+    prediction: RecordedPrediction, given: GivenReview, decider: Decider, officer: str
+) -> OfficerDecision:
+    line = given.credit_line and decider.limits.in_whole_units(given.credit_line)
+    if line == 0:
+        raise invalid({"credit_line": ["Is less than the currency's smallest unit."]})
+    offered = reasons_on_offer(prediction, decider) if any(x.code for x in given.reasons) else {}
+    reasons = []
+    for index, reason in enumerate(given.reasons):
+        if reason.code is None:
+            reasons.append(Reason("officer", "officer", None, reason.text))
+        elif reason.code in offered:
+            reasons.append(offered[reason.code])
+        else:
+            error = f"{quoted(reason.code)} is no reason of this prediction, nor of a field."
+            raise invalid({"reasons": {index: [error + suggestion(reason.code, offered)]}})
+    if given.decision == "decline" and not reasons:
+        reasons += reasons_by_default(prediction)
+    return OfficerDecision(
+        given.decision, line, given.note, officer, clock.now(), (*dict.fromkeys(reasons),)
+    )
+
+
+def bounds_broken(
+    line: Amount, prediction: RecordedPrediction, decider: Decider
+) -> tuple[str, ...]:
+    """The keys of the policy that would not allow this applicant that line."""
+    applicant = matrix_of(decider.schema, [prediction.input])
+    grade = decider.scorecard.policy.grade_named(prediction.grade)
+    return decider.limits.broken_by(line, applicant, grade)
+
+
+def held_to_policy(
+    prediction: RecordedPrediction, decider_of: Callable[[int], Decider]
+) -> RecordedPrediction:
+    """With its review's `outside_policy`, by the policy of the version that answered."""
+    if not (review := prediction.review):
+        return prediction
+    decider = decider_of(prediction.model_version)
+
+    def broken(officer_decision: OfficerDecision) -> tuple[str, ...]:
+        return (
+            bounds_broken(officer_decision.credit_line, prediction, decider)
+            if officer_decision.credit_line
+            else ()
+        )
+
+    history = tuple(
+        replace(officer_decision, outside_policy=broken(officer_decision))
+        for officer_decision in review.history
+    )
+    return replace(
+        prediction, review=replace(review, outside_policy=broken(review), history=history)
+    )

@@ -1,0 +1,119 @@
+"""All that decides: the fields, the models and the policy."""
+
+from typing import Literal, get_args
+
+from msgspec import UNSET, Struct, UnsetType
+
+from service.domain.decisioning.policy import Policy
+from service.domain.schema.bins import Profile
+from service.domain.schema.document import SchemaDocument
+from service.domain.warnings import WarningMessage
+from service.learning.terms import TermKind
+
+ModelName = Literal["approval", "line", "risk"]
+MODELS: tuple[ModelName, ...] = get_args(ModelName)
+
+
+class WeightedTerm(Struct, frozen=True, kw_only=True):
+    """One term of a model. Which of the optional keys it has depends on its kind."""
+
+    name: str
+    field: str | None
+    kind: Literal["intercept", TermKind]
+    op: str | UnsetType = UNSET
+    threshold: float | UnsetType = UNSET
+    power: int | UnsetType = UNSET
+    value: str | UnsetType = UNSET
+    low: float | UnsetType | None = UNSET
+    high: float | UnsetType | None = UNSET
+    when_missing: float | UnsetType = UNSET
+    weight: float
+
+
+class LinearModel(Struct, frozen=True):
+    weights: dict[str, float]
+    # The intercept comes first, and a field's terms stand together.
+    terms: tuple[WeightedTerm, ...]
+    # Each field's part of the signal for the average training applicant.
+    averages: dict[str, float]
+    profile: Profile
+
+
+class LineModel(LinearModel, frozen=True):
+    largest: float
+
+
+class Calibration(Struct, frozen=True):
+    """The probability of approval is sigmoid(slope × score + offset)."""
+
+    slope: float
+    offset: float
+
+
+class Reference(Struct, frozen=True):
+    """Each field's average part among the training applicants just above a score."""
+
+    from_score: float
+    fields: dict[str, float]
+
+
+class TracePoint(Struct, frozen=True):
+    """The errors of the running weights and of the pocket's, after an update."""
+
+    update: int
+    error_in: float
+    error_out: float | None
+    pocket_error_in: float
+    pocket_error_out: float | None
+
+
+class ApprovalModel(LinearModel, frozen=True):
+    seed_weights: dict[str, float]
+    calibration: Calibration
+    references: tuple[Reference, ...]
+    trace: tuple[TracePoint, ...]
+
+
+class Borrowers(Struct, frozen=True):
+    """What the loans that a risk model learned from were like."""
+
+    profile: dict[str, Profile]
+    # By numeric field, the least and the most that still count as like theirs.
+    ranges: dict[str, tuple[float, float]]
+    # Hardly any had a lower approval score, though many applicants did. None if that is not so.
+    least_approval_score: float | None
+
+
+class RiskModel(LinearModel, frozen=True):
+    """Its signal is the log-odds of default."""
+
+    seed_weights: dict[str, float]
+    # The riskiest first. Each is of the training loans just below its `from_score`.
+    references: tuple[Reference, ...]
+    borrowers: Borrowers
+    # The period that its probability covers. None where the loans' dates do not tell.
+    horizon_months: int | None = None
+    # By whole month on book, the share of that period's defaults that have come by then.
+    default_timing: tuple[float, ...] = ()
+
+
+class Scorecard(Struct, frozen=True, kw_only=True):
+    schema: SchemaDocument
+    policy: Policy
+    approval: ApprovalModel | None
+    line: LineModel | None
+    profile: dict[str, Profile]
+    warnings: tuple[WarningMessage, ...]
+    # The decimal places of the currency's smallest unit. Format 1 has none.
+    currency_digits: int | None = None
+    risk: RiskModel | None = None
+
+    @property
+    def horizon_months(self) -> int | None:
+        return self.risk.horizon_months if self.risk else None
+
+    @property
+    def models(self) -> dict[ModelName, LinearModel]:
+        """Those that it has."""
+        every = zip(MODELS, (self.approval, self.line, self.risk), strict=True)
+        return {name: model for name, model in every if model}

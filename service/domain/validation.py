@@ -1,0 +1,179 @@
+"""Strict marshmallow fields, and the wording of their failures."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import marshmallow
+import msgspec
+from marshmallow import ValidationError, fields, validate
+
+from service.domain import clock, limits
+from service.domain.errors import Invalid
+from service.domain.structs import AnyStruct, Json
+from service.domain.text import CONTROL_CHARACTER, quoted, suggestion
+
+_MOST_MESSAGES = 20
+
+
+def number_error(value: object, whole: bool = False) -> str | None:
+    if type(value) is not int and type(value) is not float:
+        return f"Must be a number, not {quoted(value)}."
+    if not abs(value) <= limits.NUMBER:
+        return f"Must lie within ±{limits.NUMBER:.0e}."
+    if whole and value != int(value):
+        return f"Must be a whole number, not {quoted(value)}."
+    return None
+
+
+def text_error(value: object, least: int = 1, most: int = limits.ID_CHARACTERS) -> str | None:
+    if type(value) is not str:
+        return f"Must be text, not {quoted(value)}."
+    if len(value) > most or len(value.strip()) < least:
+        return f"Must have {least} to {most} characters."
+    if CONTROL_CHARACTER.search(value):
+        return "Must not hold control characters."
+    return None
+
+
+def refuse(error: str | None) -> None:
+    if error:
+        raise ValidationError(error)
+
+
+class Number(fields.Float):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse(number_error(value))
+        return value
+
+
+class Whole(fields.Integer):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> int:
+        refuse(number_error(value, whole=True))
+        return int(value)
+
+
+class Flag(fields.Boolean):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> bool:
+        refuse(None if type(value) is bool else f"Must be true or false, not {quoted(value)}.")
+        return bool(value)
+
+
+class Text(fields.String):
+    def __init__(self, least: int = 1, most: int = limits.ID_CHARACTERS, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._lengths = least, most
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        refuse(text_error(value, *self._lengths))
+        return str(value)
+
+
+def normal_id(text: str) -> str:
+    """The one spelling of a lender's id, whatever spaces and Unicode form it came with."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+class Id(Text):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        return normal_id(super()._deserialize(value))
+
+
+class Timestamp(fields.String):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        try:
+            return clock.timestamp(datetime.fromisoformat(value))
+        except (TypeError, ValueError, OverflowError):
+            raise ValidationError(
+                f"Must be a date such as 2026-03-31 or 2026-03-31T09:30:00Z, not {quoted(value)}."
+            ) from None
+
+
+class Items(fields.List[Any]):
+    """A list whose length is checked before its items, so that a huge one is refused quickly."""
+
+    def __init__(self, item: fields.Field[Any], most: int, least: int = 0, **kwargs: Any) -> None:
+        super().__init__(item, **kwargs)
+        self._length = validate.Length(least, most, error="Must hold {min} to {max} items.")
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        if isinstance(value, list):
+            self._length(value)
+        return super()._deserialize(value, *args, **kwargs)
+
+
+def choice(*values: str, **kwargs: Any) -> fields.String:
+    messages: Json = {"required": f"Is required. Give one of: {', '.join(values)}."}
+    return fields.String(validate=validate.OneOf(values), error_messages=messages, **kwargs)
+
+
+def version_number() -> Whole:
+    return Whole(validate=validate.Range(1, 2**31 - 1))
+
+
+def note(**kwargs: Any) -> Text:
+    return Text(0, limits.NOTE_CHARACTERS, **kwargs)
+
+
+class ValidationSchema(marshmallow.Schema):
+    """A JSON object that refuses unknown keys, and suggests the one that was meant."""
+
+    error_messages = {"type": "Must be a JSON object."}  # noqa: RUF012
+
+    @marshmallow.pre_load
+    def _refuse_a_flood_of_keys(self, data: object, **kwargs: object) -> object:
+        if isinstance(data, Mapping) and len(data) > 4 * limits.FIELDS:
+            raise ValidationError(f"Has {len(data)} keys, far more than any schema has fields.")
+        return data
+
+    def handle_error(self, error: ValidationError, data: object, **kwargs: object) -> None:
+        known = [field.data_key or name for name, field in self.load_fields.items()]
+        for name, messages in islice(error.messages_dict.items(), _MOST_MESSAGES):
+            if messages == ["Unknown field."]:
+                messages[0] += suggestion(name, known)
+
+
+def paths_of(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each message of nested errors, with the keys that lead to its value."""
+    if isinstance(errors, dict):
+        for key, inner in errors.items():
+            yield from paths_of(inner, path if key in ("_schema", "") else (*path, key))
+    else:
+        yield from ((path, message) for message in errors)
+
+
+def _sentence(path: tuple[str, ...], message: str) -> str:
+    if path and path[0].isdigit():
+        path = (f"row {path[0]}", *path[1:])
+    return f"{'.'.join(name[:80] for name in path)}: {message}" if path else message
+
+
+def _with_text_keys(errors: Any) -> Any:
+    if not isinstance(errors, dict):
+        return errors
+    entries = islice(errors.items(), limits.FIELDS)
+    return {str(key): _with_text_keys(inner) for key, inner in entries}
+
+
+def invalid(errors: Mapping[Any, Any], code: str = "invalid_values") -> Invalid:
+    keyed = _with_text_keys(dict(errors))
+    found = [_sentence(path, message) for path, message in paths_of(keyed)]
+    more = f" ({len(found) - 5} more under errors.)" if len(found) > 5 else ""
+    return Invalid(code, " ".join(found[:5]) + more, keyed)
+
+
+def load(shape: marshmallow.Schema, data: object, code: str = "invalid_values") -> Json:
+    try:
+        loaded: Json = shape.load(data)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise invalid(error.messages_dict, code) from None
+    return loaded
+
+
+def load_as(
+    kind: type[AnyStruct], shape: marshmallow.Schema, data: object, code: str = "invalid_values"
+) -> AnyStruct:
+    """The shape checks the data and words its faults. What passes becomes a `kind`."""
+    return msgspec.convert(load(shape, data, code), kind)

@@ -1,0 +1,71 @@
+"""A file's bad cells, grouped by column and cause so that thousands make a short message."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from heapq import merge
+from itertools import groupby, repeat
+
+from service.domain.book.imports import BadCells, CellExample
+from service.domain.errors import Invalid
+from service.domain.text import quoted
+
+_EXAMPLES = 3
+_MOST_GROUPS = 20
+
+
+class CellErrors:
+    def __init__(self) -> None:
+        self.bad_rows = 0
+        # Both by column and cause.
+        self._rows: dict[tuple[str, str], array[int]] = {}
+        self._examples: dict[tuple[str, str], list[CellExample]] = {}
+
+    def add(self, row: int, column: str, value: object, cause: str) -> None:
+        self._rows.setdefault((column, cause), array("I")).append(row)
+        if len(examples := self._examples.setdefault((column, cause), [])) < _EXAMPLES:
+            examples.append(
+                CellExample(row, value[:60] if isinstance(value, str) else quoted(value))
+            )
+
+    def reject(self, row: int, column: str, value: object, cause: str) -> None:
+        """A row whose cells were readable, and which has this one fault."""
+        self.add(row, column, value, cause)
+        self.bad_rows += 1
+
+    def by_column(self) -> dict[str, list[BadCells]]:
+        columns: dict[str, list[BadCells]] = {}
+        for (column, cause), rows in list(self._rows.items())[:_MOST_GROUPS]:
+            group = BadCells(cause, len(rows), tuple(self._examples[column, cause]))
+            columns.setdefault(column, []).append(group)
+        return columns
+
+    @property
+    def has_unnamed_rows(self) -> bool:
+        """Whether `by_column` leaves some out."""
+        return len(self._rows) > _MOST_GROUPS or any(
+            len(x) > _EXAMPLES for x in self._rows.values()
+        )
+
+    def by_row(self) -> Iterator[tuple[int, str]]:
+        """Every bad row in the file's order, with all its causes."""
+        groups = (zip(sorted(rows), repeat(": ".join(key))) for key, rows in self._rows.items())
+        for row, found in groupby(merge(*groups), lambda pair: pair[0]):
+            yield row, " ".join(cause for _, cause in found)
+
+    def refusal(self, advice: str, notes: Sequence[str] = ()) -> Invalid:
+        lines = describe(self.by_column())
+        if len(self._rows) > _MOST_GROUPS:
+            lines.append(f"There are {len(self._rows) - _MOST_GROUPS} more kinds of fault.")
+        count = "1 row is" if self.bad_rows == 1 else f"{self.bad_rows:,} rows are"
+        detail = "\n".join([f"{count} invalid. {advice}", *lines, *notes])
+        return Invalid("invalid_rows", detail, self.by_column())
+
+
+def describe(by_column: dict[str, list[BadCells]]) -> list[str]:
+    lines = []
+    for column, groups in by_column.items():
+        for group in groups:
+            where = ", ".join(f"row {x.row} has {quoted(x.value)}" for x in group.examples)
+            more = group.count - len(group.examples)
+            lines.append(f"{column}: {group.cause} ({where}{f', and {more:,} more' * (more > 0)})")
+    return lines

@@ -1,0 +1,121 @@
+"""Telling records from what else a report holds: a header, units, totals and remarks."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import cache
+from itertools import filterfalse, islice
+from typing import Any
+
+from service.domain.errors import Invalid
+from service.domain.schema.vocabulary import words
+from service.domain.text import quoted
+from service.files.cells import is_blank, is_no_value
+from service.files.currencies import is_money
+from service.files.headers import squashed
+
+_FIGURE = re.compile(r"[^\w]{0,4}\d[\d.,'/: \xa0-]*[^\w]{0,3}")
+_RULE_MARKS = "-–—=_+*`"
+_YEAR = re.compile(r"(19|20)\d\d(\.0)?")
+
+
+def _is_figure(cell: Any) -> bool:
+    return bool(_FIGURE.fullmatch(str(cell).strip()[:100]))
+
+
+def _filled(cells: Sequence[Any]) -> list[str]:
+    return [str(cell).strip() for cell in cells if not is_blank(cell)]
+
+
+def _under(at: int, rows: Sequence[Sequence[Any]]) -> list[str]:
+    return [str(row[at]).strip() for row in rows if at < len(row) and not is_no_value(row[at])]
+
+
+def require_header(
+    header: Sequence[str], below: Sequence[Sequence[Any]], expected: Collection[str]
+) -> None:
+    """A header has known names, and words above figures. A record is like the rows below it."""
+    below = [row for row in below if list(row) != list(header)]
+    like_a_header = like_a_record = 0
+    for at, cell in enumerate(header):
+        if is_no_value(cell):
+            continue
+        values = _under(at, below)
+        if squashed(cell) in expected and cell not in values:
+            like_a_header += 1
+        elif _is_figure(cell):
+            like_a_record += not _YEAR.fullmatch(cell)
+        elif cell in values:
+            like_a_record += 1
+        elif values and all(map(_is_figure, values)):
+            like_a_header += 1
+    if like_a_record > 2 * like_a_header:
+        raise no_header()
+
+
+def no_header() -> Invalid:
+    return Invalid("no_header", "The file has no header row that names its columns. Add one.")
+
+
+def holds_units(cells: Sequence[Any], next_row: Sequence[Any]) -> bool:
+    """Such as `,USD,years`, with figures under them."""
+    filled = [text for text in _filled(cells) if not is_no_value(text)]
+    if any(map(_is_figure, filled)):
+        return False
+    units = [
+        at
+        for at, text in enumerate(str(cell).strip() for cell in cells)
+        if re.fullmatch(r"%|[(\[].*[)\]]", text)
+        or words("unit").occur_in(text)
+        or any(map(is_money, re.split(r"[ /]", text)))
+    ]
+    return 2 * len(units) > len(filled) and any(
+        at < len(next_row) and re.search(r"\d", str(next_row[at])) for at in units
+    )
+
+
+@cache
+def _total_label(*meanings: str) -> re.Pattern[str]:
+    entries = "|".join(map(re.escape, words(*meanings).entries)).replace("\\ ", "[ -]?")
+    return re.compile(rf"\s*(?:{entries})\b", re.IGNORECASE)
+
+
+def holds_totals(cells: Sequence[Any], width: int, is_last: bool) -> bool:
+    """A label such as Total, and then only figures. A firm may be called Total Motors."""
+    label, *rest = _filled(cells)
+    found = (_total_label("total", "summary") if is_last else _total_label("total")).match(label)
+    if not found or not all(re.search(r"\d", cell) for cell in rest):
+        return False
+    is_bare, has_gaps = not label[found.end() :].strip(": "), len(rest) + 1 < width
+    return ":" in label or (is_bare and (has_gaps or is_last))
+
+
+def _is_rule(cells: Sequence[Any]) -> bool:
+    """A line drawn across the table, or dashes where a row of units has none to give."""
+    return not "".join(_filled(cells)).strip(_RULE_MARKS)
+
+
+def _is_remark(cell: Any) -> bool:
+    """For a row's only cell: a sentence, or the count that a database prints."""
+    text = str(cell).strip()
+    is_prose = len(re.findall(r"[^\W\d_]{2,}", text)) >= 3 and text.count(" ") >= 2
+    is_labelled = re.match(r"[^\W\d_][^:]*: |\(\d+ \w+\)$", text)
+    # A row with another separator is one cell too, and must be refused.
+    return bool(is_prose or is_labelled) and len(re.findall(r"[,;\t|]", text)) < 2
+
+
+@cache
+def plain_opening() -> re.Pattern[str]:
+    """A first cell that no stray row has: one word or figure, and no label of totals."""
+    return re.compile(rf"(?!{_total_label('total').pattern})[^\W_]\S*", re.IGNORECASE)
+
+
+def non_data_row(first: str, cells: Sequence[Any], width: int, start: int) -> str | None:
+    """What a row holds if it is no record. `start` is the place of the first header."""
+    if _total_label("total").match(first) and holds_totals(cells, width, is_last=False):
+        return "totals"
+    if first[0] in _RULE_MARKS and _is_rule(cells):
+        return "no values"
+    is_alone = width > 1 and len(list(islice(filterfalse(is_blank, cells), 2))) == 1
+    if is_alone and first in cells[: start + 1] and _is_remark(first):
+        return f"only the remark {quoted(first.strip())}"
+    return None

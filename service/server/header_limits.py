@@ -1,0 +1,35 @@
+"""Refuses an overlong address or header with a problem document, which gunicorn cannot write."""
+
+from service.api.problems import problem_reply
+from service.api.request_log import RequestLog
+from service.domain import limits
+from service.domain.errors import AddressTooLong, HeadersTooLarge, Problem
+from service.server.asgi import AsgiApp, AsgiMessage, Receive, Send, send_reply
+
+# gunicorn's own limits, beyond which it answers in plain text.
+GUNICORN_LIMITS = {
+    "limit_request_line": 16 * limits.ADDRESS_BYTES,
+    "limit_request_fields": 3 * limits.HEADERS,
+    "limit_request_field_size": 3 * limits.HEADER_BYTES,
+}
+
+
+def _error(scope: AsgiMessage) -> Problem | None:
+    if len(scope["raw_path"]) + len(scope["query_string"]) > limits.ADDRESS_BYTES:
+        detail = f"A path and its query hold at most {limits.ADDRESS_BYTES:,} bytes."
+        return AddressTooLong("address_too_long", detail)
+    sizes = [len(name) + len(value) for name, value in scope["headers"]]
+    if len(sizes) > limits.HEADERS or max(sizes, default=0) > limits.HEADER_BYTES:
+        detail = f"Send at most {limits.HEADERS} headers, of {limits.HEADER_BYTES:,} bytes each."
+        return HeadersTooLarge("headers_too_large", detail)
+    return None
+
+
+def with_header_limits(app: AsgiApp) -> AsgiApp:
+    async def serve(scope: AsgiMessage, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or not (error := _error(scope)):
+            return await app(scope, receive, send)
+        log = RequestLog(scope["method"], "", None)
+        return await send_reply(send, problem_reply(error, log.id, scope["path"]), log)
+
+    return serve

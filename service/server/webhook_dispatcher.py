@@ -1,0 +1,84 @@
+"""Posts the outbox's events to the lender's receiver, signed as Standard Webhooks specifies."""
+
+import base64
+import hmac
+import http.client
+import os
+import signal
+import time
+from contextlib import closing, suppress
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import urlsplit
+
+from service import __version__
+from service.domain.events import OutboxMessage
+from service.logs import log
+from service.workflows import webhooks
+from service.workflows.installation import Installation
+
+_POLL_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 3600
+
+
+def deliver_until_orphaned(installation: Installation, url: str, parent: int) -> None:
+    """For a process of its own, whose alarm signal it takes over."""
+    signal.signal(signal.SIGALRM, _time_is_up)
+    not_before = 0.0
+    while os.getppid() == parent:
+        if time.monotonic() >= not_before and (message := webhooks.claim(installation)):
+            error, pause = _post(url, installation.settings.webhook_secret, message)
+            if not error:
+                webhooks.delivered(installation, message)
+                log.info("webhook delivered", webhook_id=message.id, attempt=message.attempts)
+                continue
+            webhooks.failed(installation, message, pause)
+            # A receiver that asks for a pause wants no other event either.
+            not_before = time.monotonic() + pause
+            log.warning(
+                "webhook failed", webhook_id=message.id, attempt=message.attempts, cause=error
+            )
+        time.sleep(_POLL_SECONDS)
+
+
+def pause_asked(retry_after: str) -> float:
+    """In seconds, from a `Retry-After` that gives seconds or a date. 0 if it gives neither."""
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(retry_after)
+        seconds = mktime_tz(date) - time.time() if date else int(retry_after)
+        return min(max(seconds, 0), _LONGEST_PAUSE_SECONDS)
+    return 0
+
+
+def _time_is_up(*signalled: object) -> None:
+    raise TimeoutError(f"no answer in {webhooks.DEADLINE_SECONDS} seconds")
+
+
+def _post(url: str, secret: bytes, message: OutboxMessage) -> tuple[str | None, float]:
+    """Why it was not delivered, or None, and the pause that the receiver asks for.
+
+    `http.client` follows no redirect and uses no proxy.
+    """
+    sent_at, body, to = str(int(time.time())), message.body.encode(), urlsplit(url)
+    digest = hmac.digest(secret, f"{message.id}.{sent_at}.".encode() + body, "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": f"Creditline/{__version__}",
+        "webhook-id": message.id,
+        "webhook-timestamp": sent_at,
+        "webhook-signature": "v1," + base64.b64encode(digest).decode(),
+    }
+    kind = http.client.HTTPSConnection if to.scheme == "https" else http.client.HTTPConnection
+    # A socket's own timeout starts afresh at each byte, so a dripping reply would never end.
+    signal.alarm(webhooks.DEADLINE_SECONDS)
+    try:
+        with closing(kind(to.netloc)) as connection:
+            connection.request(
+                "POST", (to.path or "/") + f"?{to.query}" * bool(to.query), body, headers
+            )
+            reply = connection.getresponse()
+    except (OSError, http.client.HTTPException, UnicodeError) as error:
+        return f"{type(error).__name__}: {error}"[:200], 0
+    finally:
+        signal.alarm(0)
+    failure = None if 200 <= reply.status < 300 else f"status {reply.status}"
+    return failure, pause_asked(reply.getheader("Retry-After", ""))

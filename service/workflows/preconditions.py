@@ -1,0 +1,81 @@
+"""Checks that what a person saw still holds, made under the lock just before their change."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from service.domain.access import AuditEntry, AuditFilters
+from service.domain.errors import Conflict
+from service.store import audit, jobs, state
+from service.store.database import Connection
+
+# It raises to stop the change. A repeat of a change that was made is answered without it.
+Precondition = Callable[[Connection], None]
+
+_MOST_TOLD = 5
+
+
+class Subject(NamedTuple):
+    """Something that several admins may change, and the audit log's actions that do."""
+
+    name: str
+    actions: Collection[str]
+
+
+LIVE_VERSION = Subject("The live version", ("promote", "rollback"))
+KEPT_POLICY = Subject("The policy", (*LIVE_VERSION.actions, "policy_set"))
+SCHEMA = Subject("The schema", ("schema_set", "schema_from_import", "demo_added", "demo_removed"))
+# These all take the lock on the state, so their entries are committed in the order of their ids.
+WATCHED = (*KEPT_POLICY.actions, *SCHEMA.actions)
+
+
+def no_precondition(connection: Connection) -> None:
+    """Lets any change through."""
+
+
+def live_is(expect_live: int | None = None) -> Precondition:
+    """0 expects that nothing is live."""
+
+    def precondition(connection: Connection) -> None:
+        if (live := state.read(connection).live_version or 0) != expect_live:
+            found = f"Version {live} is live" if live else "No version is live"
+            expected = f"version {expect_live}" if expect_live else "none"
+            raise Conflict(
+                "live_changed",
+                f"{found}, and not {expected} as expected. "
+                "Nothing was changed. See what changed since, then decide again.",
+            )
+
+    return no_precondition if expect_live is None else precondition
+
+
+def unchanged_since(audit_id: int, subject: Subject) -> Precondition:
+    def precondition(connection: Connection) -> None:
+        wanted = AuditFilters(actions=tuple(subject.actions), after=audit_id)
+        if since := audit.page(connection, _MOST_TOLD, None, wanted).items:
+            told = " ".join(map(_told, reversed(since)))
+            raise Conflict(
+                "changed_meanwhile",
+                f"{subject.name} has changed since you opened this page. {told} "
+                "Nothing of yours was saved.",
+            )
+
+    return precondition
+
+
+def no_import_is_open(connection: Connection) -> None:
+    if jobs.is_import_open(connection):
+        raise Conflict("import_running", "An import has yet to end. Try again after it.")
+
+
+def _told(entry: AuditEntry) -> str:
+    detail = entry.detail
+    if entry.action == "schema_set":
+        kinds = (kind for kind in ("added", "removed", "changed") if detail.get(kind))
+        what = " and ".join(f"{kind} {', '.join(detail[kind])}" for kind in kinds)
+    else:
+        what = {
+            "promote": f"promoted version {detail.get('version')}",
+            "rollback": f"rolled back to version {detail.get('version')}",
+            "policy_set": "saved a policy",
+        }.get(entry.action, "")
+    return f"At {entry.at[11:16]} UTC, {entry.actor} {what or 'set the schema'}."

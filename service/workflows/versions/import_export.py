@@ -1,0 +1,47 @@
+"""Taking a version elsewhere, and bringing one in."""
+
+from service.domain.access import Caller
+from service.domain.structs import Json
+from service.domain.versions import formats
+from service.domain.versions.sql_export import to_sql
+from service.domain.versions.version import NewVersion
+from service.store import applicants, audit, schemas, state, versions
+from service.store.idempotency_keys import IdempotencyKey
+from service.workflows.cache import wait_for_caches
+from service.workflows.idempotency import run_once
+from service.workflows.installation import Installation
+from service.workflows.versions import catalog
+from service.workflows.versions.promotions import promote_if_due
+
+
+def export_json(installation: Installation, version: int | None) -> Json:
+    number = installation.cache.number(version)
+    with installation.database.read() as connection:
+        return formats.to_file(versions.as_stored(connection, number))
+
+
+def export_sql(installation: Installation, version: int | None) -> str:
+    return to_sql(installation.cache.decider(version))
+
+
+def import_version(
+    installation: Installation,
+    caller: Caller,
+    document: object,
+    idempotency_key: IdempotencyKey | None = None,
+) -> NewVersion:
+    foreign = formats.from_file(document)
+    note = f"Version {foreign.version} of another installation"
+
+    def change() -> NewVersion:
+        if state.read(connection).schema_id is None and not applicants.count(connection):
+            # A review is stored as a record, so the schema must have this version's fields.
+            schemas.make_current(connection, foreign.schema)
+            audit.add(connection, caller, "schema_from_import")
+        version = catalog.add(connection, caller, foreign, "import", note)
+        return promote_if_due(connection, caller, version, wanted=False)
+
+    with installation.database.write() as connection:
+        result = run_once(connection, idempotency_key, NewVersion, change)
+    wait_for_caches()
+    return result

@@ -1,0 +1,82 @@
+import pytest
+
+from service.console.three_way_merge import conflicts, rebased
+
+
+def rules(**limits):
+    def when(values):
+        return [{"field": f, "op": ">", "value": x} for f, x in zip("xy", values, strict=True)]
+
+    return {"rules": [{"id": name, "when": when(values)} for name, values in limits.items()]}
+
+
+def grades(**rates):
+    return {"grades": [{"name": name, "interest_rate": rate} for name, rate in rates.items()]}
+
+
+def band(*ends):
+    return {"refer_between": list(ends)}
+
+
+def field(**spec):
+    return {"fields": {"debt": spec}}
+
+
+@pytest.mark.parametrize(
+    ("base", "one", "other", "merged"),
+    [
+        (band(0.3, 0.7), band(0.2, 0.7), band(0.3, 0.8), band(0.2, 0.8)),
+        ({}, {"line": {"max": 9}}, {"line": {"min": 1}}, {"line": {"min": 1, "max": 9}}),
+        ({"cutoff": 0.5}, {"cutoff": 0.6}, {"cutoff": 0.6}, {"cutoff": 0.6}),
+        (rules(a=(1, 1), b=(1, 1)), rules(a=(2, 1), b=(1, 1)), rules(a=(1, 1)), rules(a=(2, 1))),
+        (rules(a=(1, 1), b=(1, 1)), rules(b=(1, 1)), rules(b=(2, 1)), rules(b=(2, 1))),
+        (grades(A=1, C=3), grades(B=1, C=3), grades(B=1, C=4), grades(B=1, C=4)),
+        (grades(A=1, C=3), grades(A=1, B=2, C=3), grades(A=1, C=4), grades(A=1, B=2, C=4)),
+        (field(), field(label="Debt"), field(min=0), field(label="Debt", min=0)),
+    ],
+)
+def test_independent_edits_both_stay(base, one, other, merged):
+    for mine, theirs in ((one, other), (other, one)):
+        assert (rebased(base, mine, theirs), conflicts(base, mine, theirs).rows) == (merged, [])
+
+
+@pytest.mark.parametrize(
+    ("base", "one", "other", "title", "told"),
+    [
+        (band(0.3, 0.7), band(0.2, 0.7), band(0.1, 0.7), "Refer from probability", "0.1"),
+        (band(0.3, 0.7), {}, band(0.3, 0.8), "The band in which to refer", "0.3 and 0.8"),
+        (rules(a=(1, 1)), rules(a=(2, 1)), rules(a=(1, 3)), "Rule a", "x > 1 and y > 3"),
+        (rules(a=(1, 1)), rules(b=(1, 1)), rules(a=(1, 3)), "Rule a", "y > 3"),
+        ({}, rules(a=(1, 1)), rules(a=(1, 3)), "Rule a", "y > 3"),
+        (grades(A=1), {}, grades(A=2), "Grade A", "interest rate: 2"),
+        ({"line": {"max": 5}}, {}, {"line": {"max": 7}}, "The largest line", "7"),
+        (field(), {"fields": {"owed": {}}}, field(min=0), "Field debt", "min: 0"),
+    ],
+)
+def test_edits_to_one_thing_are_a_conflict_with_both_values(base, one, other, title, told):
+    [(name, theirs, mine)] = conflicts(base, one, other).rows
+    assert (name, told in theirs, rebased(base, one, other)) == (title, True, one)
+    assert conflicts(base, other, one).rows == [(title, mine, theirs)]
+
+
+@pytest.mark.parametrize(
+    ("base", "renamed", "other", "title", "told"),
+    [
+        (rules(a=(1, 1)), rules(b=(1, 1)), {}, "Rule a", "Removed"),
+        (
+            rules(a=(1, 1)),
+            rules(b=(1, 1)),
+            rules(c=(1, 3)),
+            "Rule a",
+            "id: c, when: x > 1 and y > 3",
+        ),
+        (grades(A=1, C=3), grades(b=1, C=3), grades(C=3), "Grade A", "Removed"),
+        (field(), {"fields": {"b": {}}}, {"fields": {"owed": {"min": 0}}}, "Field debt", "owed"),
+    ],
+)
+def test_renaming_what_the_other_removes_or_renames_is_a_conflict(
+    base, renamed, other, title, told
+):
+    [(name, theirs, mine)] = conflicts(base, renamed, other).rows
+    assert (name, told in theirs, "renamed to b" in mine) == (title, True, True)
+    assert conflicts(base, other, renamed).rows == [(title, mine, theirs)]
