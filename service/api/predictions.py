@@ -13,9 +13,15 @@ from service.domain import limits
 from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.decisioning.prediction import Prediction, PredictionFilters, RecordedPrediction
 from service.domain.decisioning.replay import Replay
-from service.domain.decisioning.review_validation import ReviewValidationSchema
+from service.domain.decisioning.review_validation import GivenReview
 from service.domain.errors import Invalid
-from service.domain.validation import Flag, ValidationSchema, choice, version_number
+from service.domain.validation import (
+    Flag,
+    ValidationSchema,
+    choice,
+    validation_schema_for,
+    version_number,
+)
 from service.store.paging import Page
 from service.workflows.scoring import decisions
 from service.workflows.scoring.reviews import record_review
@@ -126,7 +132,7 @@ def replay(call: Call, id: str) -> Replay:
     "POST",
     "/v1/predictions/<id>/review",
     "review",
-    body=ReviewValidationSchema,
+    body=validation_schema_for(GivenReview),
     headers=IDEMPOTENCY_HEADER,
 )
 def review(call: Call, id: str) -> RecordedPrediction:
@@ -140,7 +146,7 @@ def review(call: Call, id: str) -> RecordedPrediction:
     "PUT",
     "/v1/predictions/<id>/review",
     "review",
-    body=ReviewValidationSchema,
+    body=validation_schema_for(GivenReview),
     headers=IDEMPOTENCY_HEADER,
 )
 def amend_review(call: Call, id: str) -> RecordedPrediction:

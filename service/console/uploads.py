@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import flask
+import msgspec
 from flask import g, request
 from msgspec import json
 from msgspec.structs import replace
@@ -38,7 +39,7 @@ from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Schema
 from service.domain.structs import Json, copy_as
 from service.domain.text import listed, quoted
-from service.domain.validation import load, load_as
+from service.domain.validation import load
 from service.files.cells import BadCell, truth_of
 from service.files.headers import BOOK, OUTCOMES, match_headers, value_map_of
 from service.files.proposal.roles import OPTIONS
@@ -144,7 +145,7 @@ def _options(form: Form, **more: object) -> ImportOptions:
         asked["as_of"] = day
     form.check()
     asked |= form.ticks("ignore_unknown", "skip_invalid", "correct")
-    options = load_as(ImportOptions, ImportValidationSchema(), asked | more)
+    options = msgspec.convert(load(ImportValidationSchema(), asked | more), ImportOptions)
     return replace(options, merge=not form.text("replace"), yes=bool(form.text("yes")))
 
 

@@ -1,21 +1,31 @@
 """Every refusal that a user can meet, each with a stable code and a sentence."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from service.domain.advice import Advice
 
 
 class Problem(Exception):
     status = 500
 
-    def __init__(self, code: str, detail: str, errors: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        errors: dict[str, Any] | None = None,
+        advice: Sequence[Advice] = (),
+    ) -> None:
         super().__init__(detail)
         self.code = code
         self.detail = detail
         self.errors = errors or {}
+        self.advice = tuple(advice)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """How it travels from a helper process, with the words of its cause."""
         cause = self.__cause__ and Exception(str(self.__cause__))
-        return type(self), (self.code, self.detail, self.errors), {"__cause__": cause}
+        return type(self), (self.code, self.detail, self.errors, self.advice), {"__cause__": cause}
 
 
 class Malformed(Problem):

@@ -1,4 +1,4 @@
-"""The stated limits. docs/operations.md lists them, and a test keeps the two in step."""
+"""The stated limits. docs/reference/operations.md lists them, as a test checks."""
 
 MEGABYTE = 1024 * 1024
 

@@ -1,15 +1,35 @@
 """The domain's types are frozen msgspec structs. These turn them into JSON and into each other."""
 
-from typing import Any, TypeVar
+from functools import reduce
+from operator import or_
+from types import NoneType
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
 
 AnyStruct = TypeVar("AnyStruct", bound=msgspec.Struct)
+Declaration = TypeVar("Declaration")
 
 Json = dict[str, Any]
 
 # A number that keeps its spelling: 500 does not come back as 500.0.
 Amount = int | float
+
+
+def inner_type(annotation: Any) -> Any:
+    """Without its `Annotated` and its `| None`."""
+    if get_origin(annotation) is Annotated:
+        annotation = get_args(annotation)[0]
+    options = get_args(annotation)
+    if NoneType not in options:
+        return annotation
+    return reduce(or_, (option for option in options if option is not NoneType))
+
+
+def declared(annotation: Any, kind: type[Declaration]) -> Declaration | None:
+    """The object of this kind that an `Annotated` type carries."""
+    extras = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
+    return next((extra for extra in extras if isinstance(extra, kind)), None)
 
 
 def as_json(value: object) -> Any:

@@ -2,19 +2,23 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping
+from copy import copy
 from datetime import datetime
+from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any, Literal, cast, get_args, get_origin
 
 import marshmallow
 import msgspec
 from marshmallow import ValidationError, fields, validate
+from msgspec import Struct
 
 from service.domain import clock, limits
 from service.domain.errors import Invalid
-from service.domain.structs import AnyStruct, Json
+from service.domain.structs import Amount, AnyStruct, Json, declared, inner_type
 from service.domain.text import CONTROL_CHARACTER, quoted, suggestion
 
+POSITIVE = validate.Range(min=0, min_inclusive=False)
 _MOST_MESSAGES = 20
 
 
@@ -113,8 +117,8 @@ def version_number() -> Whole:
     return Whole(validate=validate.Range(1, 2**31 - 1))
 
 
-def note(**kwargs: Any) -> Text:
-    return Text(0, limits.NOTE_CHARACTERS, **kwargs)
+Note = Annotated[str, Text(0, limits.NOTE_CHARACTERS)]
+LongText = Annotated[str | None, Text(most=limits.NOTE_CHARACTERS)]
 
 
 class ValidationSchema(marshmallow.Schema):
@@ -133,6 +137,46 @@ class ValidationSchema(marshmallow.Schema):
         for name, messages in islice(error.messages_dict.items(), _MOST_MESSAGES):
             if messages == ["Unknown field."]:
                 messages[0] += suggestion(name, known)
+
+
+_FIELDS_BY_TYPE: dict[object, type[fields.Field[Any]]] = {
+    bool: Flag,
+    int: Whole,
+    float: Number,
+    Amount: Number,
+    str: Text,
+}
+
+
+@cache
+def validation_schema_for(struct: type[Struct], *without: str) -> type[ValidationSchema]:
+    """Checks JSON that is to become this struct, so that its keys are declared only once.
+
+    A key is checked by the marshmallow field in its `Annotated` type, or else by its plain type.
+    """
+    keys = [key for key in msgspec.structs.fields(struct) if key.name not in without]
+    checks: Json = {key.name: _field_for(key.type) for key in keys}
+    for key in keys:
+        checks[key.name].required = key.required
+    name = f"{struct.__name__}ValidationSchema"
+    return cast(type[ValidationSchema], ValidationSchema.from_dict(checks, name=name))
+
+
+def _field_for(annotation: Any) -> fields.Field[Any]:
+    if stated := declared(annotation, fields.Field):
+        return copy(stated)
+    kind = inner_type(annotation)
+    if get_origin(kind) is Literal:
+        return choice(*get_args(kind))
+    if get_origin(kind) is tuple:
+        return fields.List(_field_for(get_args(kind)[0]))
+    if isinstance(kind, type) and issubclass(kind, Struct):
+        return fields.Nested(validation_schema_for(kind))
+    return _FIELDS_BY_TYPE[kind]()
+
+
+def list_of(struct: type[Struct], most: int, least: int = 0) -> Items:
+    return Items(_field_for(struct), most, least)
 
 
 def paths_of(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -164,16 +208,13 @@ def invalid(errors: Mapping[Any, Any], code: str = "invalid_values") -> Invalid:
     return Invalid(code, " ".join(found[:5]) + more, keyed)
 
 
-def load(shape: marshmallow.Schema, data: object, code: str = "invalid_values") -> Json:
+def load(validation_schema: marshmallow.Schema, data: object, code: str = "invalid_values") -> Json:
     try:
-        loaded: Json = shape.load(data)  # type: ignore[arg-type]
+        loaded: Json = validation_schema.load(data)  # type: ignore[arg-type]
     except ValidationError as error:
         raise invalid(error.messages_dict, code) from None
     return loaded
 
 
-def load_as(
-    kind: type[AnyStruct], shape: marshmallow.Schema, data: object, code: str = "invalid_values"
-) -> AnyStruct:
-    """The shape checks the data and words its faults. What passes becomes a `kind`."""
-    return msgspec.convert(load(shape, data, code), kind)
+def load_as(struct: type[AnyStruct], data: object, code: str = "invalid_values") -> AnyStruct:
+    return msgspec.convert(load(validation_schema_for(struct)(), data, code), struct)

@@ -1,6 +1,8 @@
 """Things that a person should know, but that refuse nothing."""
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+
+from service.domain.advice import Advice
 
 CAVEAT = "These figures measure agreement with past credit officers, not the risk of default."
 RISK_CAVEAT = (
@@ -9,13 +11,14 @@ RISK_CAVEAT = (
 )
 AS_OF_MISSING = (
     "Loans that are still running count as good until the day of their import. If their file is "
-    "older, that understates the risk. Import it again with its date, as in --as-of 2026-03-31 "
-    "(over HTTP, as_of=)."
+    "older, that understates the risk."
 )
+GIVE_AS_OF = Advice("To date the file, import it again", "as_of", "2026-03-31")
 TO_CONFIRM = (
     "Check that each field is known before the decision, and is no protected trait and no stand-in "
-    "for one. Then run `creditline schema confirm`, and train."
+    "for one."
 )
+CONFIRM_FIELDS = Advice("Before you train", "confirm_fields")
 
 
 class WarningMessage(Struct, frozen=True):
@@ -24,7 +27,8 @@ class WarningMessage(Struct, frozen=True):
     code: str
     field: str | None
     detail: str
+    advice: tuple[Advice, ...] | UnsetType = UNSET
 
 
-def warning(code: str, detail: str, field: str | None = None) -> WarningMessage:
-    return WarningMessage(code, field, detail)
+def warning(code: str, detail: str, field: str | None = None, *advice: Advice) -> WarningMessage:
+    return WarningMessage(code, field, detail, advice or UNSET)

@@ -38,7 +38,7 @@ def rate_table(report: Monitoring) -> Table:
 
 
 def drift_table(drift: Drift, title: str, basis: str) -> Table:
-    signals = {
+    predictors = {
         "Approval score": drift.score,
         "Line estimate": drift.line_estimate,
         "Probability of default": drift.default_probability,
@@ -49,7 +49,7 @@ def drift_table(drift: Drift, title: str, basis: str) -> Table:
             "drifted" * found.alarm + f", {found.unseen:,} unseen values" * bool(found.unseen),
             decimal(found.psi),
         )
-        for name, found in (signals | drift.inputs).items()
+        for name, found in (predictors | drift.inputs).items()
         if found
     ]
     note = (

@@ -91,7 +91,7 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
     """One for each model that uses the field."""
     schema, seen = decider.schema, decider.scorecard.profile[name]
     field, axes = schema.columns[name], _effect_axes(schema)
-    for model, predictor in decider.signals.items():
+    for model, predictor in decider.predictors.items():
         if name not in predictor.fields or seen.min is None or seen.max is None:
             continue
         title, axis = f"Effect on the {_SIGNALS[model]}", axes[model]

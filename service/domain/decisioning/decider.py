@@ -36,13 +36,13 @@ class Decider:
         self.scorecard = scorecard
         self.schema = schema = Schema(scorecard.schema)
         policy, approval, line = scorecard.policy, scorecard.approval, scorecard.line
-        self.signals = {
+        self.predictors = {
             name: LinearPredictor(x.terms, schema, x.averages)
             for name, x in scorecard.models.items()
         }
         self.approval = Approval(approval, scorecard, schema) if approval else None
         self.risk = Risk(scorecard.risk, policy, schema) if scorecard.risk else None
-        self.line = self.signals.get("line")
+        self.line = self.predictors.get("line")
         # The models whose word counts.
         self.deciding_models: list[DecidingModel] = []
         if self.approval and not (policy.risk and policy.risk.replaces_approval):
@@ -62,10 +62,7 @@ class Decider:
         return list(map(Decision, *self.by_column(values)))
 
     def by_column(self, values: Floats, with_reasons: bool = True) -> Decisions:
-        """Without `with_reasons`, the reasons are incomplete and must not be shown. All else is the same.
-
-        Finding the fields at fault is a large part of the work.
-        """
+        """Ranking the reasons is slow. Without it they are incomplete, and must not be shown."""
         if len(values) <= BLOCK_ROWS:
             return self._of_block(values, with_reasons)
         blocks = [
@@ -104,8 +101,8 @@ class Decider:
                 verdicts[row], reasons[row], lines[row], hits.get(row, []), unfamiliar
             )
 
-        def listed(signals: Floats | None) -> list[float | None]:
-            return [None] * rows if signals is None else cast(list[Any], signals.tolist())
+        def listed(predictors: Floats | None) -> list[float | None]:
+            return [None] * rows if predictors is None else cast(list[Any], predictors.tolist())
 
         return Decisions(
             verdicts,

@@ -27,7 +27,7 @@ _MOST_IN_WORDS = 4
 def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) -> list[Explained]:
     by_model = (
         predictor.contributions(values) if predictor else [None] * len(values)
-        for predictor in map(decider.signals.get, MODELS)
+        for predictor in map(decider.predictors.get, MODELS)
     )
     turns: list[list[Counterfactual]] = [[] for _ in decisions]
     if declined := [row for row, x in enumerate(decisions) if x.decision == "decline"]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from marshmallow import fields, validate
 
@@ -23,7 +24,7 @@ from service.domain.validation import (
     ValidationSchema,
     choice,
     invalid,
-    load_as,
+    load,
     number_error,
 )
 
@@ -83,7 +84,7 @@ class PolicyValidationSchema(ValidationSchema):
 
 def parse_policy(given: object, schema: Schema) -> Policy:
     try:
-        policy = load_as(Policy, PolicyValidationSchema(), given, "invalid_policy")
+        policy = msgspec.convert(load(PolicyValidationSchema(), given, "invalid_policy"), Policy)
     except Invalid as problem:
         raise _naming_rules(problem, given) from None
     check_policy(policy, schema)

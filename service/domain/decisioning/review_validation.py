@@ -1,8 +1,8 @@
 """From what an officer sent to a ruling on one prediction."""
 
 from collections.abc import Callable
+from typing import Annotated
 
-from marshmallow import ValidationError, fields, validate, validates_schema
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,55 +14,40 @@ from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.prediction import RecordedPrediction
 from service.domain.decisioning.review import FinalVerdict, OfficerDecision, reasons_by_default
 from service.domain.schema.matrix import matrix_of
-from service.domain.structs import Amount, Json
+from service.domain.structs import Amount
 from service.domain.text import quoted, suggestion
 from service.domain.validation import (
-    Items,
+    POSITIVE,
+    Note,
     Number,
     Text,
-    ValidationSchema,
-    choice,
     invalid,
+    list_of,
     load_as,
-    note,
 )
 
 _MOST_REASONS = 10
 
 
-class GivenReasonValidationSchema(ValidationSchema):
-    code = Text()
-    text = Text(most=limits.NOTE_CHARACTERS)
-
-    @validates_schema
-    def _has_one_key(self, data: Json, **kwargs: object) -> None:
-        if len(data) != 1:
-            raise ValidationError("Give either code or text.")
-
-
-class ReviewValidationSchema(ValidationSchema):
-    decision = choice("approve", "decline", required=True)
-    credit_line = Number(
-        allow_none=True, load_default=None, validate=validate.Range(min=0, min_inclusive=False)
-    )
-    note = note(load_default="")
-    reasons = Items(fields.Nested(GivenReasonValidationSchema), _MOST_REASONS, load_default=list)
-
-
 class GivenReason(Struct, frozen=True):
+    """Either the code of a reason on offer, or the officer's own text."""
+
     code: str | None = None
-    text: str = ""
+    text: Annotated[str, Text(most=limits.NOTE_CHARACTERS)] = ""
 
 
 class GivenReview(Struct, frozen=True):
     decision: FinalVerdict
-    credit_line: Amount | None
-    note: str
-    reasons: tuple[GivenReason, ...]
+    credit_line: Annotated[Amount | None, Number(allow_none=True, validate=POSITIVE)] = None
+    note: Note = ""
+    reasons: Annotated[tuple[GivenReason, ...], list_of(GivenReason, _MOST_REASONS)] = ()
 
 
 def parse_review(body: object) -> GivenReview:
-    given = load_as(GivenReview, ReviewValidationSchema(), body)
+    given = load_as(GivenReview, body)
+    for index, reason in enumerate(given.reasons):
+        if bool(reason.code) == bool(reason.text):
+            raise invalid({"reasons": {index: {"_schema": ["Give either code or text."]}}})
     if given.decision == "decline" and given.credit_line is not None:
         raise invalid({"credit_line": ["A decline has no credit line."]})
     return given

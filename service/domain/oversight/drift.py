@@ -101,8 +101,8 @@ class DriftMeter:
             name: _FieldCounts(self.schema.columns[name], seen)
             for name, seen in card.profile.items()
         }
-        self._signals = {
-            name: (decider.signals[name], x.profile, np.zeros(len(x.profile.counts), int))
+        self._predictors = {
+            name: (decider.predictors[name], x.profile, np.zeros(len(x.profile.counts), int))
             for name, x in card.models.items()
         }
 
@@ -110,14 +110,14 @@ class DriftMeter:
         self._requests += len(values)
         for name, field in self._fields.items():
             field.add(values[:, self.schema.position[name]])
-        for predictor, seen, counts in self._signals.values():
+        for predictor, seen, counts in self._predictors.values():
             counts += histogram(predictor(values), seen.cuts)
 
     def report(self) -> Drift:
-        checks = len(self._fields) + len(self._signals)
+        checks = len(self._fields) + len(self._predictors)
         inputs = {name: field.stability(checks) for name, field in self._fields.items()}
-        signals = {
+        predictors = {
             name: stability(seen.counts, counts.tolist(), checks)
-            for name, (_, seen, counts) in self._signals.items()
+            for name, (_, seen, counts) in self._predictors.items()
         }
-        return Drift(self._requests, inputs, *map(signals.get, MODELS))
+        return Drift(self._requests, inputs, *map(predictors.get, MODELS))

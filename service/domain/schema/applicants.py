@@ -54,7 +54,7 @@ class _Value(fields.Raw):
         return value
 
 
-def validation_schema_of(
+def applicant_validation_schema(
     base: type[ValidationSchema], schema: Schema, extra: Sequence[Field] = ()
 ) -> marshmallow.Schema:
     """The schema's fields on top of `base`. `extra` fields are optional."""
@@ -124,7 +124,7 @@ class ApplicantReader:
 
     @cached_property
     def shape(self) -> marshmallow.Schema:
-        return validation_schema_of(ApplicantValidationSchema, self._schema, self._extra)
+        return applicant_validation_schema(ApplicantValidationSchema, self._schema, self._extra)
 
     def read(self, rows: Sequence[Any], single: bool = False) -> Floats:
         matrix = self.by_column(rows)

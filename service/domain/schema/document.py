@@ -1,12 +1,24 @@
 """A schema as its lender wrote it. None stands for a key that was left out."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+import marshmallow
 from msgspec import Struct
 from msgspec.structs import replace
 
+from service.domain import limits
+from service.domain.schema.features import check_feature
 from service.domain.structs import Amount
+from service.domain.validation import (
+    Items,
+    LongText,
+    Number,
+    Text,
+    number_error,
+    refuse,
+    text_error,
+)
 
 FieldType = Literal["number", "integer", "category", "boolean"]
 Use = Literal["score", "rules", "monitor"]
@@ -14,12 +26,22 @@ Use = Literal["score", "rules", "monitor"]
 Percent = Literal["fraction", "points"]
 
 
+_FEATURES = Items(Text(validate=check_feature), limits.FEATURES_OF_A_FIELD)
+_TWO_FIELDS = Items(Text(), 2, least=2)
+
+
+class _MissingCode(marshmallow.fields.Raw):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse(text_error(value) if type(value) is str else number_error(value))
+        return value
+
+
 class _Spec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     use: Use | None = None
-    features: tuple[str, ...] | None = None
+    features: Annotated[tuple[str, ...] | None, _FEATURES] = None
     direction: Literal["up", "down"] | None = None
     label: str | None = None
-    reason: str | None = None
+    reason: LongText = None
 
 
 class FieldSpec(_Spec, frozen=True):
@@ -27,18 +49,19 @@ class FieldSpec(_Spec, frozen=True):
     required: bool | None = None
     min: Amount | None = None
     max: Amount | None = None
-    values: tuple[str, ...] | None = None
-    missing_codes: tuple[Amount | str, ...] | None = None
+    values: Annotated[tuple[str, ...] | None, Items(Text(), limits.CATEGORY_VALUES, least=1)] = None
+    missing_codes: Annotated[tuple[Amount | str, ...] | None, Items(_MissingCode(), 50)] = None
     monitor: bool | None = None
-    groups: tuple[Amount, ...] | None = None
+    groups: Annotated[tuple[Amount, ...] | None, Items(Number(), 50, least=1)] = None
     percent: Percent | None = None
     # A proposal did not understand its header, and no one has said yet that it may be scored.
     unconfirmed: bool | None = None
 
 
 class DerivedSpec(_Spec, frozen=True):
-    ratio: tuple[str, str] | None = None
-    product: tuple[str, str] | None = None
+    use: Literal["score", "rules"] | None = None
+    ratio: Annotated[tuple[str, str] | None, _TWO_FIELDS] = None
+    product: Annotated[tuple[str, str] | None, _TWO_FIELDS] = None
 
 
 class ValueMap(Struct, frozen=True):

@@ -1,7 +1,6 @@
 """A lender's fields: what an applicant consists of, and what the models may read."""
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +15,10 @@ from service.domain.schema.document import (
     Use,
     ValueMap,
 )
+from service.domain.schema.features import parse_feature
 from service.domain.text import folded, listed, quoted
 from service.domain.validation import number_error
-from service.learning.terms import Input, Term, plain
+from service.learning.terms import Input, plain
 
 IDS = ("external_id", "subject_id")
 RECORD_NAMES = (*IDS, "decided_at", "approved", "credit_line")
@@ -28,20 +28,6 @@ RESERVED = (*BOOK_NAMES, "id", "intercept", "meta")
 # What a column of a book can give. A field that is called default_date keeps its column.
 COLUMN_NAMES = (*BOOK_NAMES, "default_date")
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
-
-_THRESHOLD = re.compile(r"(<=|>=|<|>) *(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
-
-
-def parse_feature(field: str, text: str) -> Term | None:
-    if text == "linear":
-        return Term(field, "linear")
-    if text == "log":
-        return Term(field, "log")
-    if re.fullmatch(r"\^([2-9]|10)", text):
-        return Term(field, "power", power=int(text[1:]))
-    if (match := _THRESHOLD.fullmatch(text)) and not number_error(float(match[2])):
-        return Term(field, "step", op=match[1], threshold=float(match[2]))
-    return None
 
 
 @dataclass(frozen=True)

@@ -9,43 +9,16 @@ from marshmallow import ValidationError, fields, validate
 
 from service.domain import limits
 from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument, ValueMap
-from service.domain.schema.fields import (
-    COLUMN_NAMES,
-    CREDIT_LINE,
-    RESERVED,
-    Field,
-    Schema,
-    parse_feature,
-)
+from service.domain.schema.fields import COLUMN_NAMES, CREDIT_LINE, RESERVED, Field, Schema
 from service.domain.structs import Json
 from service.domain.text import folded, quoted, suggestion
 from service.domain.validation import (
-    Flag,
-    Items,
-    Number,
     Text,
     ValidationSchema,
-    choice,
     invalid,
     load,
-    number_error,
-    refuse,
-    text_error,
+    validation_schema_for,
 )
-
-
-def _known_feature(text: str) -> None:
-    if text != "auto" and not parse_feature("x", text):
-        raise ValidationError(
-            f"{quoted(text)} is no feature. Use auto, linear, log, ^2 to ^10, "
-            "or a threshold such as < 1."
-        )
-
-
-class _MissingCode(fields.Raw):
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
-        refuse(text_error(value) if type(value) is str else number_error(value))
-        return value
 
 
 class _ValueMapValidationSchema(ValidationSchema):
@@ -72,33 +45,6 @@ class _ColumnMeaning(Text):
         return value
 
 
-class _CommonValidationSchema(ValidationSchema):
-    features = Items(Text(validate=_known_feature), limits.FEATURES_OF_A_FIELD)
-    direction = choice("up", "down")
-    label = Text()
-    reason = Text(most=limits.NOTE_CHARACTERS)
-
-
-class FieldValidationSchema(_CommonValidationSchema):
-    type = choice("number", "integer", "category", "boolean", required=True)
-    required = Flag()
-    use = choice("score", "rules", "monitor")
-    min = Number()
-    max = Number()
-    values = Items(Text(), limits.CATEGORY_VALUES, least=1)
-    missing_codes = Items(_MissingCode(), 50)
-    monitor = Flag()
-    groups = Items(Number(), 50, least=1)
-    percent = choice("fraction", "points")
-    unconfirmed = Flag()
-
-
-class DerivedValidationSchema(_CommonValidationSchema):
-    ratio = Items(Text(), 2, least=2)
-    product = Items(Text(), 2, least=2)
-    use = choice("score", "rules")
-
-
 class _Outline(ValidationSchema):
     currency = Text(validate=validate.Regexp(r"[A-Z]{3}\Z", error="Must be a code such as USD."))
     declared = fields.Dict(data_key="fields", required=True)
@@ -115,10 +61,9 @@ def parse_schema(given: object) -> Schema:
         error = f"A schema has 1 to {limits.FIELDS} fields, derived ones included."
         raise invalid({"fields": [error]}, "invalid_schema")
     errors: Json = {}
-    for shape, specs in zip(
-        (FieldValidationSchema(), DerivedValidationSchema()), sections, strict=True
-    ):
-        errors |= {name: found for name, spec in specs.items() if (found := shape.validate(spec))}
+    for struct, specs in zip((FieldSpec, DerivedSpec), sections, strict=True):
+        check = validation_schema_for(struct)().validate
+        errors |= {name: found for name, spec in specs.items() if (found := check(spec))}
     if not errors:
         schema = Schema(msgspec.convert(given, SchemaDocument))
         errors = {name: found for name, found in _errors(schema) if found}

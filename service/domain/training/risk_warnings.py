@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from service.domain.advice import Advice
 from service.domain.book.arrays import Loans
 from service.domain.book.seasoning import LEAST_OF_AN_OUTCOME, USUAL_MONTHS
 from service.domain.schema.fields import Schema
@@ -13,7 +14,7 @@ from service.domain.training import leaks
 from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import RiskFigures, RiskMetrics
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
-from service.domain.warnings import AS_OF_MISSING, WarningMessage, warning
+from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.metrics import gap
 
@@ -92,17 +93,17 @@ def about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessag
     ages = loans.ages()
     months = ages.months[~ages.defaulted & ~ages.is_dated & ~np.isnan(ages.months)]
     if 2 * len(months) > (~ages.defaulted).sum() and months.min() > _RECENT_MONTHS:
-        yield warning("as_of_missing", AS_OF_MISSING, OF_RISK)
+        yield warning("as_of_missing", AS_OF_MISSING, OF_RISK, GIVE_AS_OF)
 
 
 def about_weights(headers: Iterable[str]) -> Iterator[WarningMessage]:
     if header := next(filter(words("sample_weight").are, headers), None):
         detail = (
-            f"The column {quoted(header)} looks like sampling weights, which training does not use. "
-            "If the book keeps only some of the good loans, the risk comes out too high. To set "
-            'the true default rate, give --base-rate (over HTTP, "risk": {"base_rate": 0.04}).'
+            f"The column {quoted(header)} looks like sampling weights, which training does not "
+            "use. If the book keeps only some of the good loans, the risk comes out too high."
         )
-        yield warning("weights_ignored", detail, OF_RISK)
+        advice = Advice("To set the true default rate", "base_rate", "0.04")
+        yield warning("weights_ignored", detail, OF_RISK, advice)
 
 
 def about_risk(

@@ -15,7 +15,7 @@ from service.domain.training.metrics import (
     LineMetrics,
     RiskFigures,
 )
-from service.domain.warnings import TO_CONFIRM, WarningMessage, warning
+from service.domain.warnings import CONFIRM_FIELDS, TO_CONFIRM, WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
 from service.learning.terms import plain
@@ -56,7 +56,7 @@ def enough_rows(schema: Schema) -> int:
 def about_fields(schema: Schema, training: Book) -> Iterator[WarningMessage]:
     if schema.unconfirmed:
         detail = f"It scores unconfirmed fields: {listed(schema.unconfirmed)}. {TO_CONFIRM}"
-        yield warning("unconfirmed_fields", detail)
+        yield warning("unconfirmed_fields", detail, None, CONFIRM_FIELDS)
     sample = sample_of(training)
     positions = [schema.position[name] for name in schema.scored]
     inputs = [schema.inputs[index] for index in positions]

@@ -117,14 +117,14 @@ def _sum(predictor: LinearPredictor | None, schema: Schema) -> str:
 
 
 def to_sql(decider: Decider) -> str:
-    schema, signals = decider.schema, decider.signals
+    schema, predictors = decider.schema, decider.predictors
     fields = schema.only(schema.scored).fields.values()
     cells = [f'{_cell(field)} AS "{field.name}"' for field in fields]
     inputs = [f'{_value(schema.columns[name], schema)} AS "{name}"' for name in schema.scored]
     refusals = "".join(f"\n      WHEN {_is_refused(field)} THEN 0" for field in fields)
     inputs.append(f'CASE{refusals}\n      ELSE 1 END AS "is valid"')
-    sums = {"approval_score": signals.get("approval"), "line_estimate": signals.get("line")}
-    sums |= {"default_log_odds": signals["risk"]} if "risk" in signals else {}
+    sums = {"approval_score": predictors.get("approval"), "line_estimate": predictors.get("line")}
+    sums |= {"default_log_odds": predictors["risk"]} if "risk" in predictors else {}
     query = (
         "SELECT\n  "
         + ",\n  ".join(["external_id", *(f"{_sum(x, schema)} AS {n}" for n, x in sums.items())])
@@ -137,7 +137,7 @@ def to_sql(decider: Decider) -> str:
         + f"\n    FROM applicants\n    UNION ALL SELECT NULL{', NULL' * len(cells)} WHERE 1 = 0"
         + "\n  ) AS cells\n) AS inputs\n"
     )
-    if "risk" not in signals:
+    if "risk" not in predictors:
         return query
     # PostgreSQL refuses an exponent that would overflow or underflow.
     exponent = _clipped("-default_log_odds", -700, 700)

@@ -22,7 +22,11 @@ from service.domain.book.records import (
 )
 from service.domain.decisioning.application import ANOTHER_PERSON, id_in_use
 from service.domain.errors import Conflict, Erased, NotFound, TooLarge
-from service.domain.schema.applicants import RecordValidationSchema, load_rows, validation_schema_of
+from service.domain.schema.applicants import (
+    RecordValidationSchema,
+    applicant_validation_schema,
+    load_rows,
+)
 from service.domain.schema.fields import IDS, RECORD_NAMES, Schema, unmonitored
 from service.domain.structs import Json, copy_as
 from service.domain.text import quoted
@@ -145,7 +149,7 @@ def add(
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
 
     def checked(schema: Schema) -> list[Json]:
-        return load_rows(validation_schema_of(RecordValidationSchema, schema), rows, single)
+        return load_rows(applicant_validation_schema(RecordValidationSchema, schema), rows, single)
 
     def change(connection: Connection) -> _Added:
         is_same = (latest := schemas.current(connection)).document == schema.document
@@ -239,7 +243,7 @@ def correct(
     def change(connection: Connection) -> StoredRecord:
         state.lock(connection)
         record = _existing(connection, record_id)
-        shape = validation_schema_of(RecordValidationSchema, schemas.current(connection))
+        shape = applicant_validation_schema(RecordValidationSchema, schemas.current(connection))
         # An older record may lack a field that is required today.
         shape.partial = True
         [changes] = load_rows(shape, [body], single=True)
