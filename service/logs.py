@@ -1,4 +1,4 @@
-"""One JSON object to a line on stderr. No line holds an applicant's values or a key."""
+"""Writes the log to stderr, as JSON lines. No line holds an applicant's values or an API key."""
 
 import logging
 import os
@@ -18,25 +18,25 @@ from structlog.typing import EventDict, FilteringBoundLogger
 
 log: FilteringBoundLogger = structlog.get_logger()
 
-_MOST_UNWRITTEN_LINES = 10_000
+_MAX_UNWRITTEN_LINES = 10_000
 
 
 class _Stderr:
-    """A full disk or a stalled reader costs lines, and never holds up a decision."""
+    """Buffers or drops lines when the disk is full or the reader stalls, rather than block."""
 
     def __init__(self) -> None:
-        self._start_afresh()
-        os.register_at_fork(after_in_child=self._start_afresh)
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
         self._is_file = stat.S_ISREG(os.fstat(2).st_mode)
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         # Reentrant, because a signal's handler may log.
         self._unwritten, self._lock = deque[bytes](), threading.RLock()
 
     def msg(self, line: bytes) -> None:
-        """A line is one write, so those of different processes do not interleave."""
+        """A line is one write, so lines from different processes do not interleave."""
         with self._lock:
-            if len(self._unwritten) < _MOST_UNWRITTEN_LINES:
+            if len(self._unwritten) < _MAX_UNWRITTEN_LINES:
                 self._unwritten.append(line)
             while self._unwritten:
                 rest = self._unwritten.popleft()
@@ -52,7 +52,7 @@ class _Stderr:
     info = warning = error = critical = debug = msg
 
 
-def _rendered(logger: object, level: str, event: EventDict) -> bytes:
+def _render(logger: object, level: str, event: EventDict) -> bytes:
     line = {"time": datetime.now(UTC), "level": level, **event}
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
 
@@ -60,7 +60,7 @@ def _rendered(logger: object, level: str, event: EventDict) -> bytes:
 def configure(level: str) -> None:
     stderr = _Stderr()
     structlog.configure(
-        processors=[_rendered],
+        processors=[_render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda: stderr,
         cache_logger_on_first_use=True,
@@ -70,14 +70,14 @@ def configure(level: str) -> None:
 
 
 def log_crash(error: BaseException, **context: Any) -> None:
-    """The message is left out, because it may quote the value that caused it."""
+    """Logs the error's type and stack. Its message may quote an applicant, so it is left out."""
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
     log.error("crash", error=type(error).__name__, frames=stack, **context)
 
 
 class LibraryLog(logging.Handler):
-    """Passes other libraries' records on."""
+    """Passes other libraries' log records on to this log."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and (error := sys.exception()):

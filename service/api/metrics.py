@@ -26,27 +26,27 @@ _BUCKETS = (*map(str, _BOUNDS), "+Inf")
 # In a request's row of counts, the sum of the seconds follows the buckets.
 _SUM = len(_BUCKETS)
 
-_counts = SharedCounters()
+_counters = SharedCounters()
 
 
-def share_among(workers: int) -> SharedCounters:
-    global _counts
-    _counts = SharedCounters(workers)
-    return _counts
+def share_counters(slots: int) -> SharedCounters:
+    global _counters
+    _counters = SharedCounters(slots)
+    return _counters
 
 
 def count_request(method: str, route: str, status: int, seconds: float) -> None:
     name = ("requests", method, route, str(status))
-    _counts.add(name, (bisect_left(_BOUNDS, seconds), 1), (_SUM, seconds))
+    _counters.add(name, (bisect_left(_BOUNDS, seconds), 1), (_SUM, seconds))
 
 
-def count_decisions(answers: Sequence[Prediction]) -> None:
-    for decision, count in Counter([answer.decision for answer in answers]).items():
-        version, recorded = str(answers[0].model_version), str(answers[0].recorded).lower()
-        _counts.add(("decisions", version, decision, recorded), (0, count))
+def count_decisions(predictions: Sequence[Prediction]) -> None:
+    for decision, count in Counter([x.decision for x in predictions]).items():
+        version, recorded = str(predictions[0].model_version), str(predictions[0].recorded).lower()
+        _counters.add(("decisions", version, decision, recorded), (0, count))
 
 
-class _Counted(Collector):
+class _FromCounters(Collector):
     def collect(self) -> Iterator[Metric]:
         requests = HistogramMetricFamily(
             "creditline_request_seconds",
@@ -58,7 +58,7 @@ class _Counted(Collector):
             "Decisions answered.",
             labels=["model_version", "decision", "recorded"],
         )
-        for (kind, *labels), row in _counts.totals().items():
+        for (kind, *labels), row in _counters.totals().items():
             if kind == "requests":
                 buckets = list(zip(_BUCKETS, accumulate(row), strict=False))
                 requests.add_metric(labels, buckets, row[_SUM])
@@ -74,16 +74,14 @@ class _FromDatabase(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             counts, live = queue.counts(self._installation), self._installation.cache.live_version
-            alarms, waiting = (
-                len(self._installation.cache.standing_alarms),
-                webhooks.waiting(self._installation),
-            )
+            alarms = len(self._installation.cache.standing_alarms)
+            waiting = webhooks.waiting(self._installation)
         except Unavailable:
             counts = None
-        yield GaugeMetricFamily("creditline_database_up", "1 if it answers.", counts is not None)
+        yield GaugeMetricFamily("creditline_database_up", "1 if reachable.", counts is not None)
         if counts is not None:
             yield GaugeMetricFamily("creditline_live_version", "0 if there is none.", live or 0)
-            yield GaugeMetricFamily("creditline_alarms", "At the trainer's last check.", alarms)
+            yield GaugeMetricFamily("creditline_alarms", "Alarms at the last check.", alarms)
             yield GaugeMetricFamily("creditline_webhooks_waiting", "Events to deliver.", waiting)
             jobs = GaugeMetricFamily("creditline_jobs", "Jobs.", labels=["kind", "status"])
             for row in counts:
@@ -93,6 +91,6 @@ class _FromDatabase(Collector):
 
 def exposition(installation: Installation) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Counted())
+    registry.register(_FromCounters())
     registry.register(_FromDatabase(installation))
     return generate_latest(registry)

@@ -1,4 +1,4 @@
-"""Flask on gunicorn's ASGI worker: a2wsgi, made safe against clients that stall or leave."""
+"""Runs Flask on gunicorn's ASGI worker with a2wsgi, and handles clients that stall or leave."""
 
 import asyncio
 import re
@@ -25,22 +25,22 @@ THREADS = 400
 _URGENT = re.compile(
     r"(?P<health>\w+ .*/health/\w+)|(?P<decisions>POST .*(/v1/predictions(/batch)?|/infer))"
 )
-# The rest of a refused body is read for this long in all, and through a silence of this long.
+# Reading the rest of a refused body stops after this total time, or after this long a silence.
 _DISCARD_SECONDS, _DISCARD_SILENCE_SECONDS = 30, 2
 
 
 async def send_reply(send: Send, reply: Reply, log: RequestLog) -> None:
-    """For a reply that does not come from Flask."""
+    """Sends a reply that does not come from Flask."""
     assert isinstance(reply.content, bytes)
-    stated = [("Content-Type", reply.media_type), ("Content-Length", str(len(reply.content)))]
-    stated += [*reply.headers, *log.close(reply.status)]
-    encoded = [(name.lower().encode(), value.encode()) for name, value in stated]
+    headers = [("Content-Type", reply.media_type), ("Content-Length", str(len(reply.content)))]
+    headers += [*reply.headers, *log.close(reply.status)]
+    encoded = [(name.lower().encode(), value.encode()) for name, value in headers]
     await send({"type": "http.response.start", "status": reply.status, "headers": encoded})
     await send({"type": "http.response.body", "body": reply.content})
 
 
 class _Client:
-    """One request's connection, as a2wsgi may use it."""
+    """Wraps one request's `receive` and `send` for a2wsgi."""
 
     def __init__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
@@ -48,7 +48,7 @@ class _Client:
         length = int(headers.get(b"content-length", 0))
         self._has_unread_body = length > 0 or b"transfer-encoding" in headers
         self._sending: asyncio.Future[None] | None = None
-        self.has_left = False
+        self.is_disconnected = False
 
     async def receive(self) -> AsgiMessage:
         message = await self._receive()
@@ -61,15 +61,15 @@ class _Client:
     async def send(self, message: AsgiMessage) -> None:
         if message["type"] == "http.response.start" and self._has_unread_body:
             message["headers"].append((b"connection", b"close"))
-        if not self.has_left:
+        if not self.is_disconnected:
             self._sending = asyncio.ensure_future(self._send(message))
             await asyncio.wait([self._sending])
             if not self._sending.cancelled():
                 self._sending.result()
 
-    def leave(self) -> None:
-        """A send that is waiting for the client to read would otherwise wait for good."""
-        self.has_left = True
+    def disconnect(self) -> None:
+        """Cancels a send that would otherwise wait for ever for the client to read."""
+        self.is_disconnected = True
         if self._sending:
             self._sending.cancel()
 
@@ -82,16 +82,16 @@ class _Client:
 
 
 def on_threads(app: WSGIApplication) -> AsgiApp:
-    def until_client_leaves(environ: WSGIEnvironment, start: StartResponse) -> Iterator[bytes]:
+    def until_disconnected(environ: WSGIEnvironment, start: StartResponse) -> Iterator[bytes]:
         # Without this, Werkzeug takes a chunked body for an empty one.
         environ["wsgi.input_terminated"] = True
         client = environ["asgi.scope"]["creditline.client"]
         reply: Any = app(environ, start)
         with closing(reply):
-            yield from takewhile(lambda chunk: not client.has_left, reply)
+            yield from takewhile(lambda chunk: not client.is_disconnected, reply)
 
     bridges: dict[str | None, Any] = {
-        kind: WSGIMiddleware(until_client_leaves, THREADS)  # type: ignore[arg-type]
+        kind: WSGIMiddleware(until_disconnected, THREADS)  # type: ignore[arg-type]
         for kind in (*_URGENT.groupindex, None)
     }
 
@@ -101,39 +101,39 @@ def on_threads(app: WSGIApplication) -> AsgiApp:
         bridge = bridges[urgent.lastgroup if urgent else None]
         try:
             # gunicorn cancels a request whose client has left. Unshielded, that would leave the
-            # request's thread waiting for good to hand over its next chunk.
+            # request's thread waiting for ever to hand over its next chunk.
             await asyncio.shield(bridge(scope, client.receive, client.send))
         finally:
-            client.leave()
+            client.disconnect()
         await client.discard_unread_body()
 
     return serve
 
 
-class PromptExit:
-    """Lets a worker that was told to stop leave once it has no request in hand.
+class ExitWhenIdle:
+    """Makes a stopping worker exit as soon as it has no request in progress.
 
     gunicorn would also wait for idle connections, which a proxy keeps open for minutes.
     """
 
     def __init__(self, app: AsgiApp) -> None:
-        self._app, self._in_hand, self._is_leaving = app, 0, False
+        self._app, self._in_progress, self._is_exiting = app, 0, False
 
     async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
-        if self._is_leaving:
+        if self._is_exiting:
             # Work begun now could be recorded and never answered. The exit closes this connection.
             await asyncio.Event().wait()
-        self._in_hand += 1
+        self._in_progress += 1
         try:
             await self._app(scope, receive, send)
         finally:
-            self._in_hand -= 1
+            self._in_progress -= 1
 
     def watch(self, worker: Any) -> None:
-        """It leaves one check after it fell idle, so that the last reply has time to go out."""
-        is_idle = not worker.alive and not self._in_hand
-        if is_idle and self._is_leaving:
+        """Exits one check after the worker became idle, so that the last reply can be sent."""
+        is_idle = not worker.alive and not self._in_progress
+        if is_idle and self._is_exiting:
             signal.raise_signal(signal.SIGQUIT)
         else:
-            self._is_leaving = is_idle
+            self._is_exiting = is_idle
             asyncio.get_event_loop().call_later(0.5, self.watch, worker)

@@ -1,4 +1,8 @@
-"""How many cores this process can keep busy, which in a container is fewer than it sees."""
+"""Counts the cores that this process may use, allowing for a CPU quota.
+
+`os.cpu_count` ignores quotas. `loky.cpu_count` reads only the root control group, so it misses the
+quota of a systemd service, or of a container that sees the host's groups.
+"""
 
 import math
 import os
@@ -7,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-# Under which folder, and in which files, cgroup v2 and v1 give a quota and its period.
+# The files that hold a quota and its period, by folder: cgroup v2 first, then v1.
 _QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 
 
@@ -17,7 +21,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def _quotas(root: Path) -> Iterator[int]:
-    """Of this process's control group and those above it, each rounded up to whole cores."""
+    """Yields the quotas of this process's control group and its parents, in whole cores."""
     groups = root / "proc/self/cgroup"
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controllers, group = line.split(":", 2)

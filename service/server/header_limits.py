@@ -1,4 +1,7 @@
-"""Refuses an overlong address or header with a problem document, which gunicorn cannot write."""
+"""Refuses a request whose URL or headers are over the limits, with a 414 or 431 problem.
+
+The API promises these errors as JSON with a code. gunicorn's own limits answer only in plain text.
+"""
 
 from service.api.problems import problem_reply
 from service.api.request_log import RequestLog
@@ -6,7 +9,7 @@ from service.domain import limits
 from service.domain.errors import AddressTooLong, HeadersTooLarge, Problem
 from service.server.asgi import AsgiApp, AsgiMessage, Receive, Send, send_reply
 
-# gunicorn's own limits, beyond which it answers in plain text.
+# These are set well above the API's limits, so that the checks below come first.
 GUNICORN_LIMITS = {
     "limit_request_line": 16 * limits.ADDRESS_BYTES,
     "limit_request_fields": 3 * limits.HEADERS,

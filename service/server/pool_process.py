@@ -1,4 +1,4 @@
-"""What a helper process runs: one piece of work after another, for as long as its worker lives."""
+"""The main loop of a worker pool's process: it runs the tasks that its worker sends."""
 
 import os
 import signal
@@ -12,22 +12,23 @@ from service import logs
 from service.domain.errors import Problem
 from service.workflows.installation import Installation
 
-# A helper that has had no work for this long leaves, and gives its memory back.
+# A process that has had no task for this long exits, to free its memory.
 IDLE_SECONDS = 300
 
 
 class End(NamedTuple):
-    """The last message about a piece of work."""
+    """The last message about a task."""
 
     failure: Exception | None
 
 
-def _leave_with_the_worker() -> None:
+def _exit_with_worker() -> None:
+    """The worker holds the other end of stdin, so the read returns when the worker dies."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
 
 
-def _do_next(pipe: "Connection[Any, Any]", installation: Installation) -> End:
+def _run_next_task(pipe: "Connection[Any, Any]", installation: Installation) -> End:
     try:
         result = pipe.recv()(installation)
         for part in result if isinstance(result, Generator) else [result]:
@@ -45,13 +46,13 @@ def _do_next(pipe: "Connection[Any, Any]", installation: Installation) -> End:
 
 
 def main() -> None:
-    # These reach a whole group of processes, but requests in hand are to be finished.
+    # These signals reach the whole process group, but requests in progress must finish.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_leave_with_the_worker, daemon=True).start()
+    threading.Thread(target=_exit_with_worker, daemon=True).start()
     pipe: Connection[Any, Any] = Connection(int(sys.argv[1]))
     os.nice(int(sys.argv[2]))
     installation = Installation(pipe.recv())
     logs.configure(installation.settings.log_level)
     while pipe.poll(IDLE_SECONDS):
-        pipe.send(_do_next(pipe, installation))
+        pipe.send(_run_next_task(pipe, installation))

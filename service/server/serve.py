@@ -1,12 +1,10 @@
-"""gunicorn, embedded, with a trainer beside its workers."""
+"""Configures and runs gunicorn, with a trainer beside its workers."""
 
 import gc
 import os
 import resource
-import signal
 import socket
 import sys
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -18,16 +16,16 @@ from gunicorn.workers.gasgi import ASGIWorker
 from service.api import metrics
 from service.app import create_app
 from service.logs import LibraryLog
-from service.server.asgi import PromptExit, on_threads
+from service.server.asgi import ExitWhenIdle, on_threads
 from service.server.header_limits import GUNICORN_LIMITS, with_header_limits
 from service.server.micro_batching import MicroBatcher
-from service.server.trainer import Trainer, in_child
+from service.server.trainer import RestartingProcess, Trainer
 from service.server.worker_pools import WorkerPools
 from service.workflows.installation import Installation
 
 GRACE_SECONDS = 30
 STALL_SECONDS = 30
-_IN_MEMORY = "/dev/shm"
+_MEMORY_FOLDER = "/dev/shm"
 
 
 class _JsonLogger(Logger):  # type: ignore[misc]
@@ -38,9 +36,9 @@ class _JsonLogger(Logger):  # type: ignore[misc]
 
 class _Worker(ASGIWorker):  # type: ignore[misc]
     def notify(self) -> None:
-        """The heartbeat, which starts once the worker serves."""
+        """gunicorn calls this as a heartbeat, once the worker is serving."""
         super().notify()
-        # A new worker's event loop cuts the backlog of the socket that all share to 100.
+        # A new worker's event loop cuts the backlog of the shared socket to 100.
         for listener in self.sockets:
             listener.listen(self.cfg.backlog)
 
@@ -56,7 +54,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         flask_app = on_threads(create_app(self._installation))
-        app = PromptExit(with_header_limits(MicroBatcher(self._installation, flask_app)))
+        app = ExitWhenIdle(with_header_limits(MicroBatcher(self._installation, flask_app)))
         self.cfg.set("post_worker_init", lambda worker: app.watch(worker))
         self._installation.database.close()
         # Python's garbage collector writes to every object, which would copy the memory that
@@ -67,35 +65,24 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
 class _ArbiterWithTrainer(Arbiter):  # type: ignore[misc]
     def __init__(self, app: _Application, installation: Installation) -> None:
-        self._installation, self._trainer, self._not_before = installation, 0, 0.0
+        self._installation = installation
+        self._trainer = RestartingProcess(installation, self._run_trainer, pause=1)
         super().__init__(app)
 
-    def _trainer_lives(self) -> bool:
-        with suppress(ChildProcessError):
-            return bool(self._trainer) and not os.waitpid(self._trainer, os.WNOHANG)[0]
-        return False
-
-    def _train(self) -> None:
+    def _run_trainer(self) -> None:
         for listener in self.LISTENERS:
             listener.close()
         Trainer(self._installation, self.pid).run()
 
     def manage_workers(self) -> None:
         super().manage_workers()
-        if not self._trainer_lives() and time.monotonic() >= self._not_before:
-            self._trainer = in_child(self._installation, self._train)
-            self._not_before = time.monotonic() + 1
+        self._trainer.start_if_due()
 
     def stop(self, graceful: bool = True) -> None:
-        if self._trainer_lives():
-            os.kill(self._trainer, signal.SIGTERM)
+        self._trainer.terminate()
         super().stop(graceful)
-        deadline = time.monotonic() + 5
-        while self._trainer_lives() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if self._trainer_lives():
-            # It is waiting for the database. Its job returns to the queue when the lease ends.
-            os.kill(self._trainer, signal.SIGKILL)
+        # The trainer may be waiting for the database. Its job is queued again when the lease ends.
+        self._trainer.kill(after_seconds=5)
 
 
 def _close_after_http_1_0(worker: object, request: Any) -> None:
@@ -111,17 +98,17 @@ def run(
 ) -> None:
     # Each client takes an open file, and the usual limit of 1,024 is meant for a desktop.
     with suppress(ValueError, OSError):
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     # During a reload, old and new workers run side by side.
-    counts = metrics.share_among(2 * workers + 8)
+    counters = metrics.share_counters(2 * workers + 8)
 
     def before_fork(arbiter: Any, worker: Any) -> None:
-        in_use = {other.sheet for other in arbiter.WORKERS.values()}
-        worker.sheet = min(set(range(counts.sheets)) - in_use, default=0)
+        in_use = {other.slot for other in arbiter.WORKERS.values()}
+        worker.slot = min(set(range(counters.slots)) - in_use, default=0)
 
     def after_fork(arbiter: Any, worker: Any) -> None:
-        counts.write_to(worker.sheet)
+        counters.use_slot(worker.slot)
         installation.pools = WorkerPools(installation)
 
     if sys.platform == "linux":
@@ -146,8 +133,8 @@ def run(
         "logger_class": _JsonLogger,
         "pre_fork": before_fork,
         "post_fork": after_fork,
-        # A worker's heartbeat is a file, which a full disk must not keep it from making.
-        "worker_tmp_dir": _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None,
+        # A worker's heartbeat is a file. Keeping it in memory lets workers start on a full disk.
+        "worker_tmp_dir": _MEMORY_FOLDER if os.access(_MEMORY_FOLDER, os.W_OK) else None,
         **GUNICORN_LIMITS,
     }
     app = _Application(installation, options)

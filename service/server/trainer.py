@@ -1,6 +1,7 @@
-"""Runs jobs, checks for alarms and has webhooks sent.
+"""The trainer: runs jobs, alarm checks and the webhook dispatcher, each in a child process.
 
-Each is a process of its own, so that its crash, its memory or its waiting is not the trainer's.
+A child's crash or memory use then cannot harm the trainer. `multiprocessing.Process` does not fit:
+gunicorn reaps every child itself, and a `Process` then reports for ever that it is alive.
 """
 
 import mmap
@@ -22,48 +23,62 @@ from service.workflows.oversight.monitoring import check_alarms
 _POLL_SECONDS = 0.2
 _TIDY_SECONDS = 60
 _RETRY_SECONDS = 60
-_DATABASE_AWAY = 75
+_EXIT_UNAVAILABLE = 75
 
 
-def in_child(installation: Installation, work: Callable[[], None]) -> int:
-    """Fork, and return the child's id."""
+def _fork(installation: Installation, work: Callable[[], None]) -> int:
+    """Runs `work` in a child process, and returns the child's id."""
     installation.database.close()
-    if child := os.fork():
-        return child
+    if pid := os.fork():
+        return pid
     status = 1
     try:
         for number in (signal.SIGTERM, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
-        # Ctrl-C reaches the whole group, and it is the parent that decides what follows.
+        # Ctrl-C reaches the whole process group, but the parent decides when its children stop.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         work()
         status = 0
     except Unavailable:
-        status = _DATABASE_AWAY
+        status = _EXIT_UNAVAILABLE
     except Exception as error:
         log_crash(error)
     finally:
         os._exit(status)
 
 
-class _Chore:
-    """Work beside the jobs, in a process that is started again a while after it ends."""
+class RestartingProcess:
+    """A child process that starts again `pause` seconds after it ends, or sooner if it failed."""
 
     def __init__(self, installation: Installation, work: Callable[[], None], pause: float) -> None:
         self._installation, self._work, self._pause = installation, work, pause
-        self._child, self._not_before = 0, 0.0
+        self._pid, self._not_before = 0, 0.0
 
-    def tend(self) -> None:
-        if self._child and (ended := os.waitpid(self._child, os.WNOHANG))[0]:
-            pause = min(self._pause, _RETRY_SECONDS) if ended[1] else self._pause
-            self._child, self._not_before = 0, time.monotonic() + pause
-        if not self._child and time.monotonic() >= self._not_before:
-            self._child = in_child(self._installation, self._work)
+    def is_running(self) -> bool:
+        if self._pid:
+            try:
+                has_ended, has_failed = os.waitpid(self._pid, os.WNOHANG)
+            except ChildProcessError:
+                has_ended = has_failed = True
+            if has_ended:
+                pause = min(self._pause, _RETRY_SECONDS) if has_failed else self._pause
+                self._pid, self._not_before = 0, time.monotonic() + pause
+        return bool(self._pid)
 
-    def stop(self) -> None:
-        if self._child:
-            os.kill(self._child, signal.SIGKILL)
-            os.waitpid(self._child, 0)
+    def start_if_due(self) -> None:
+        if not self.is_running() and time.monotonic() >= self._not_before:
+            self._pid = _fork(self._installation, self._work)
+
+    def terminate(self) -> None:
+        if self.is_running():
+            os.kill(self._pid, signal.SIGTERM)
+
+    def kill(self, after_seconds: float = 0) -> None:
+        deadline = time.monotonic() + after_seconds
+        while self.is_running():
+            if time.monotonic() >= deadline:
+                os.kill(self._pid, signal.SIGKILL)
+            time.sleep(0.02)
 
 
 def _check_alarms(installation: Installation) -> None:
@@ -76,22 +91,22 @@ class Trainer:
         self._installation, self._parent = installation, parent
         self._stopped, settings = False, installation.settings
         check = partial(_check_alarms, installation)
-        self._chores = [_Chore(installation, check, settings.alarm_check_seconds)]
+        self._tasks = [RestartingProcess(installation, check, settings.alarm_check_seconds)]
         if settings.webhook_url:
             deliver = partial(
                 deliver_until_orphaned, installation, settings.webhook_url, os.getpid()
             )
-            self._chores.append(_Chore(installation, deliver, pause=1))
+            self._tasks.append(RestartingProcess(installation, deliver, pause=1))
 
-    def _tend_chores(self) -> None:
-        for chore in self._chores:
-            chore.tend()
+    def _start_due_tasks(self) -> None:
+        for task in self._tasks:
+            task.start_if_due()
 
-    def _stop(self, *signalled: object) -> None:
+    def _stop(self, *signal_args: object) -> None:
         self._stopped = True
 
     @property
-    def _wanted(self) -> bool:
+    def _should_run(self) -> bool:
         return not self._stopped and self._parent in (None, os.getppid())
 
     def run(self) -> None:
@@ -99,8 +114,8 @@ class Trainer:
             signal.signal(number, self._stop)
         log.info("trainer started", pid=os.getpid())
         next_tidy = time.monotonic() + 1
-        while self._wanted:
-            self._tend_chores()
+        while self._should_run:
+            self._start_due_tasks()
             try:
                 if attempt := attempts.claim(self._installation):
                     self._supervise(attempt)
@@ -113,22 +128,22 @@ class Trainer:
                 log.error("unavailable", cause=error.cause)
                 time.sleep(1)
             time.sleep(_POLL_SECONDS)
-        for chore in self._chores:
-            chore.stop()
+        for task in self._tasks:
+            task.kill()
 
     def _supervise(self, attempt: Attempt) -> None:
         installation, job = self._installation, attempt.job
-        # In memory that the child shares, so that it can report without the database.
+        # The child shares this memory, so it can report its progress without the database.
         progress = memoryview(mmap.mmap(-1, 8)).cast("d")
 
         def report(share: float) -> None:
             progress[0] = share
 
-        child = in_child(installation, lambda: attempts.run(installation, attempt, report))
+        child = _fork(installation, lambda: attempts.run(installation, attempt, report))
         log.info("job started", job=job.id, kind=job.kind, attempt=job.attempts, pid=child)
         renewed = time.monotonic()
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
-            if not self._wanted:
+            if not self._should_run:
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
                 attempts.release(installation, job)
@@ -138,7 +153,7 @@ class Trainer:
                     if not attempts.renew(installation, job, progress[0]):
                         os.kill(child, signal.SIGKILL)
                 renewed = time.monotonic()
-                self._tend_chores()
+                self._start_due_tasks()
             time.sleep(0.02)
         status = os.waitstatus_to_exitcode(ended[1])
         log.info("job ended", job=job.id, exit_status=status)
@@ -149,4 +164,4 @@ class Trainer:
 def _cause(status: int) -> str:
     if status < 0:
         return f"its process was killed by signal {-status}, as when memory runs out"
-    return "the database was away" if status == _DATABASE_AWAY else "of an internal error"
+    return "the database was unavailable" if status == _EXIT_UNAVAILABLE else "of an internal error"

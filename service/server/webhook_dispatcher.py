@@ -17,12 +17,12 @@ from service.workflows import webhooks
 from service.workflows.installation import Installation
 
 _POLL_SECONDS = 0.2
-_LONGEST_PAUSE_SECONDS = 3600
+_MAX_PAUSE_SECONDS = 3600
 
 
 def deliver_until_orphaned(installation: Installation, url: str, parent: int) -> None:
-    """For a process of its own, whose alarm signal it takes over."""
-    signal.signal(signal.SIGALRM, _time_is_up)
+    """Delivers events until the parent dies. It uses SIGALRM, so it needs its own process."""
+    signal.signal(signal.SIGALRM, _raise_timeout)
     not_before = 0.0
     while os.getppid() == parent:
         if time.monotonic() >= not_before and (message := webhooks.claim(installation)):
@@ -40,21 +40,21 @@ def deliver_until_orphaned(installation: Installation, url: str, parent: int) ->
         time.sleep(_POLL_SECONDS)
 
 
-def pause_asked(retry_after: str) -> float:
-    """In seconds, from a `Retry-After` that gives seconds or a date. 0 if it gives neither."""
+def parse_retry_after(retry_after: str) -> float:
+    """Returns the seconds to pause. The header gives seconds or a date; anything else means 0."""
     with suppress(ValueError, OverflowError):
         date = parsedate_tz(retry_after)
         seconds = mktime_tz(date) - time.time() if date else int(retry_after)
-        return min(max(seconds, 0), _LONGEST_PAUSE_SECONDS)
+        return min(max(seconds, 0), _MAX_PAUSE_SECONDS)
     return 0
 
 
-def _time_is_up(*signalled: object) -> None:
+def _raise_timeout(*signal_args: object) -> None:
     raise TimeoutError(f"no answer in {webhooks.DEADLINE_SECONDS} seconds")
 
 
 def _post(url: str, secret: bytes, message: OutboxMessage) -> tuple[str | None, float]:
-    """Why it was not delivered, or None, and the pause that the receiver asks for.
+    """Returns why delivery failed (or None), and the pause that the receiver asks for.
 
     `http.client` follows no redirect and uses no proxy.
     """
@@ -68,7 +68,7 @@ def _post(url: str, secret: bytes, message: OutboxMessage) -> tuple[str | None, 
         "webhook-signature": "v1," + base64.b64encode(digest).decode(),
     }
     kind = http.client.HTTPSConnection if to.scheme == "https" else http.client.HTTPConnection
-    # A socket's own timeout starts afresh at each byte, so a dripping reply would never end.
+    # A socket's own timeout restarts at each byte, so a very slow reply would never end.
     signal.alarm(webhooks.DEADLINE_SECONDS)
     try:
         with closing(kind(to.netloc)) as connection:
@@ -81,4 +81,4 @@ def _post(url: str, secret: bytes, message: OutboxMessage) -> tuple[str | None, 
     finally:
         signal.alarm(0)
     failure = None if 200 <= reply.status < 300 else f"status {reply.status}"
-    return failure, pause_asked(reply.getheader("Retry-After", ""))
+    return failure, parse_retry_after(reply.getheader("Retry-After", ""))

@@ -1,4 +1,8 @@
-"""A worker's helper processes, which do its heavy work: a few at a time, and at low priority."""
+"""The pools of processes that do a worker's heavy work.
+
+The executors of `concurrent.futures`, loky and Pebble return one result for each task, so they
+cannot stream an export. The first two also fail other tasks when one process is killed.
+"""
 
 import subprocess
 import sys
@@ -16,94 +20,92 @@ from service.workflows.installation import Installation
 from service.workflows.worker_pools import WorkerPool
 
 
-class _Terms(NamedTuple):
-    at_once: int
+class _Limits(NamedTuple):
+    processes: int
     wait_seconds: float
     niceness: int
 
 
-# An import takes turns with decisions to write, so slowing it down would slow them too.
-# It takes two connections and the others one each, which makes the helpers' six.
-_TERMS = {
-    WorkerPool.MONITORING: _Terms(1, 30, 10),
-    WorkerPool.REPORTS: _Terms(1, 30, 10),
-    WorkerPool.EXPORTS: _Terms(2, 30, 10),
-    WorkerPool.FILES: _Terms(1, 600, 0),
+# Decisions wait while an import writes, so an import keeps the normal priority.
+# An import uses two database connections and other tasks use one, which makes six in all.
+_LIMITS = {
+    WorkerPool.MONITORING: _Limits(1, 30, 10),
+    WorkerPool.REPORTS: _Limits(1, 30, 10),
+    WorkerPool.EXPORTS: _Limits(2, 30, 10),
+    WorkerPool.FILES: _Limits(1, 600, 0),
 }
-MOST_WAITING = 32
+MAX_WAITING = 32
 _BUSY = ("busy", "Too much work of this kind is under way. Try again shortly.")
 _START = "from service.server.pool_process import main; main()"
 
 
 class _PoolProcess:
     def __init__(self, settings: Settings, niceness: int) -> None:
-        self.pipe, theirs = Pipe()
-        with theirs:
+        self.pipe, child_pipe = Pipe()
+        with child_pipe:
             # A new program, because a fork of a process with threads can inherit a held lock.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(niceness)],
+                [sys.executable, "-P", "-c", _START, str(child_pipe.fileno()), str(niceness)],
                 stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_pipe.fileno()],
             )
         self.pipe.send(settings)
         self.last_used = time.monotonic()
 
     @property
     def is_ready(self) -> bool:
-        is_about_to_leave = time.monotonic() > self.last_used + IDLE_SECONDS - 10
-        return self._process.poll() is None and not is_about_to_leave
+        is_about_to_exit = time.monotonic() > self.last_used + IDLE_SECONDS - 10
+        return self._process.poll() is None and not is_about_to_exit
 
-    def end(self) -> None:
+    def kill(self) -> None:
         self._process.kill()
         self._process.communicate()
         self.pipe.close()
 
 
 class _Pool:
-    """The helpers of one lane."""
-
-    def __init__(self, installation: Installation, terms: _Terms) -> None:
-        self._installation, self._terms, self._idle = installation, terms, list[_PoolProcess]()
-        self._admitted = TimedSemaphore(terms.at_once + MOST_WAITING, *_BUSY)
-        self._working = TimedSemaphore(terms.at_once, *_BUSY)
+    def __init__(self, installation: Installation, limits: _Limits) -> None:
+        self._installation, self._limits, self._idle = installation, limits, list[_PoolProcess]()
+        self._admitted = TimedSemaphore(limits.processes + MAX_WAITING, *_BUSY)
+        self._working = TimedSemaphore(limits.processes, *_BUSY)
 
     @contextmanager
-    def helper(self) -> Iterator[_PoolProcess]:
-        installation, terms = self._installation, self._terms
+    def process(self) -> Iterator[_PoolProcess]:
+        installation, limits = self._installation, self._limits
 
         def check_database() -> object:
-            """So that all learn together that it is away, and not each from a helper."""
+            """Lets all the waiting requests fail together when the database is unavailable."""
             return installation.cache.live_version
 
         check_database()
-        with self._admitted.one(0), self._working.one(terms.wait_seconds, check_database):
-            helper = self._ready_one() or _PoolProcess(installation.settings, terms.niceness)
+        with self._admitted.one(0), self._working.one(limits.wait_seconds, check_database):
+            process = self._idle_process() or _PoolProcess(installation.settings, limits.niceness)
             try:
-                yield helper
+                yield process
             except BaseException:
-                # As when the client of an export has left.
-                helper.end()
+                # The task may still be running, as when an export's client has disconnected.
+                process.kill()
                 raise
-            helper.last_used = time.monotonic()
-            self._idle.append(helper)
+            process.last_used = time.monotonic()
+            self._idle.append(process)
 
-    def _ready_one(self) -> _PoolProcess | None:
+    def _idle_process(self) -> _PoolProcess | None:
         with suppress(IndexError):
-            while not (helper := self._idle.pop()).is_ready:
-                helper.end()
-            return helper
+            while not (process := self._idle.pop()).is_ready:
+                process.kill()
+            return process
         return None
 
 
 class WorkerPools:
     def __init__(self, installation: Installation) -> None:
-        self._pools = {pool: _Pool(installation, terms) for pool, terms in _TERMS.items()}
+        self._pools = {pool: _Pool(installation, limits) for pool, limits in _LIMITS.items()}
 
     def results(self, pool: WorkerPool, work: Callable[[Installation], Any]) -> Iterator[Any]:
         try:
-            with self._pools[pool].helper() as helper:
-                helper.pipe.send(work)
-                while not isinstance(message := helper.pipe.recv(), End):
+            with self._pools[pool].process() as process:
+                process.pipe.send(work)
+                while not isinstance(message := process.pipe.recv(), End):
                     yield message
         except (EOFError, OSError) as error:
             detail = "The process that did this work was killed, as when memory runs out."

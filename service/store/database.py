@@ -26,13 +26,13 @@ from service.store.timeouts import TimedSemaphore, Wait
 
 Connection = sa.Connection
 
-# Of one process. Work that is not urgent leaves the last few to decisions and health checks.
-CONNECTIONS, _KEPT_OPEN, _ONLY_FOR_THE_URGENT = 6, 4, 2
+# The connections of one process. The reserved ones are for decisions and health checks.
+CONNECTIONS, _KEPT_OPEN, _RESERVED = 6, 4, 2
 _ALL_IN_USE = ("database_unavailable", "Every connection to the database is in use. Try again.")
 # A connection from the pool may have gone silent, while a new one would work.
 _FIRST_TRY_SECONDS = 3
-# PostgreSQL's codes.
-_READ_ONLY, _NO_RIGHT, _UNTRANSLATABLE = "25006", "42501", "22P05"
+# PostgreSQL's error codes.
+_READ_ONLY, _NO_PRIVILEGE, _UNTRANSLATABLE = "25006", "42501", "22P05"
 _IDLE_TOO_LONG, _TRANSACTION_TOO_LONG = "25P03", "25P04"
 _OTHER_REVISION = (
     "release_mismatch",
@@ -41,15 +41,15 @@ _OTHER_REVISION = (
 
 
 def _parse(text: str) -> tuple[sa.URL, dict[str, Any], float]:
-    """The engine's URL, the driver's parameters, and the seconds that connecting may take."""
+    """Returns the engine's URL, the driver's parameters, and the timeout for connecting."""
     with suppress(sa.exc.ArgumentError, psycopg.ProgrammingError, ValueError):
         if re.match(r"postgres(ql)?(\+\w+)?://", text):
-            given = postgresql.parameters_of(text)
-            return sa.URL.create("postgresql+psycopg"), given, postgresql.opening_seconds(given)
+            given = postgresql.parse_url(text)
+            return sa.URL.create("postgresql+psycopg"), given, postgresql.connect_seconds(given)
         url = sa.make_url(text)
         if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
             path = str(Path(str(url.database)).resolve())
-            return url.set(drivername="sqlite", database=path), {}, timeouts.OPENING_SECONDS
+            return url.set(drivername="sqlite", database=path), {}, timeouts.CONNECT_SECONDS
     raise Invalid(
         "bad_setting",
         "CREDITLINE_DATABASE_URL must look like sqlite:///path.db or postgresql://user@host/db.",
@@ -57,16 +57,16 @@ def _parse(text: str) -> tuple[sa.URL, dict[str, Any], float]:
 
 
 class Database:
-    """Every wait has a deadline, past which it raises `Unavailable`. See `waits`."""
+    """Every wait has a deadline, past which it raises `Unavailable`. See `timeouts`."""
 
     def __init__(self, url: str, revision: str | None = None) -> None:
-        """Given a `revision`, it begins no transaction on a database that is at another."""
-        self.url, parameters, self._opening_seconds = _parse(url)
+        """With a `revision`, every transaction checks that the database is at that migration."""
+        self.url, parameters, self._connect_seconds = _parse(url)
         self.is_sqlite, self._revision = self.url.drivername == "sqlite", revision
-        self._places = TimedSemaphore(CONNECTIONS, *_ALL_IN_USE)
-        self._ordinary_places = TimedSemaphore(CONNECTIONS - _ONLY_FOR_THE_URGENT, *_ALL_IN_USE)
+        self._connections = TimedSemaphore(CONNECTIONS, *_ALL_IN_USE)
+        self._unreserved = TimedSemaphore(CONNECTIONS - _RESERVED, *_ALL_IN_USE)
         self._connector = postgresql.Connector()
-        self._asking_for_the_book = threading.Lock()
+        self._book_thread_lock = threading.Lock()
         self.engine = sa.create_engine(
             self.url,
             connect_args=parameters,
@@ -84,10 +84,10 @@ class Database:
     def close(self) -> None:
         """Call before a fork. The next use opens new connections."""
         self.engine.dispose()
-        self._connector.forget()
+        self._connector.reset()
 
     @contextmanager
-    def _failures_reported(self) -> Iterator[None]:
+    def _errors_as_problems(self) -> Iterator[None]:
         try:
             yield
         except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error, OSError) as error:
@@ -101,7 +101,7 @@ class Database:
         if code == _UNTRANSLATABLE:
             detail = "The database's encoding lacks a character. Restore a dump into a UTF-8 one."
             return Conflict("database_encoding", detail)
-        if code == _NO_RIGHT:
+        if code == _NO_PRIVILEGE:
             detail = "The database's user lacks a right. Make it the owner of Creditline's tables."
             return Unavailable("database_forbidden", detail)
         if code == _READ_ONLY:
@@ -117,21 +117,21 @@ class Database:
         return None
 
     @contextmanager
-    def _transaction(self, begin: str | None, has_turn: bool = False) -> Iterator[Connection]:
-        with self._failures_reported(), ExitStack() as stack:
-            # Decisions wait for whoever has SQLite's turn to write.
-            is_urgent = timeouts.is_urgent() or has_turn
-            with timeouts.timeout_budget(self._opening_seconds):
+    def _transaction(self, begin: str | None, holds_lock: bool = False) -> Iterator[Connection]:
+        with self._errors_as_problems(), ExitStack() as stack:
+            # Decisions wait for the holder of SQLite's write lock, so the holder is urgent too.
+            is_urgent = timeouts.is_urgent() or holds_lock
+            with timeouts.timeout_budget(self._connect_seconds):
                 if not is_urgent:
-                    stack.enter_context(self._ordinary_places.one(timeouts.OPENING_SECONDS))
-                stack.enter_context(self._places.one(timeouts.OPENING_SECONDS))
+                    stack.enter_context(self._unreserved.one(timeouts.CONNECT_SECONDS))
+                stack.enter_context(self._connections.one(timeouts.CONNECT_SECONDS))
                 connection = stack.enter_context(self.engine.connect())
                 if begin and not self.is_sqlite:
                     _begin_on_postgresql(connection, begin)
             if self.is_sqlite:
                 with Wait(timeouts.LOCK_SECONDS) as wait:
                     driver = connection.connection.driver_connection
-                    sqlite.wait_for_locks(driver, wait.seconds)
+                    sqlite.set_busy_timeout(driver, wait.seconds)
                     if begin:
                         connection.exec_driver_sql(begin)
                         if self._revision and sqlite.revision(driver) != self._revision:
@@ -152,38 +152,38 @@ class Database:
         return self._reading("READ COMMITTED")
 
     def snapshot(self) -> AbstractContextManager[Connection]:
-        """All its queries see the database as of one moment. On SQLite, so does any read."""
+        """A read whose queries all see the same state. On SQLite, every read is a snapshot."""
         return self._reading("REPEATABLE READ")
 
     @contextmanager
     def write(self, wait_seconds: float | None = None) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends. The seconds are for SQLite's turn."""
+        """A transaction that is on disk when the block ends. `wait_seconds` is for SQLite."""
         with ExitStack() as stack:
             if self.is_sqlite:
-                # The turn comes first, so that those who wait for it hold no connection.
-                stack.enter_context(self.turn_to_write(wait_seconds))
+                # The lock comes first, so that waiting writers hold no connection.
+                stack.enter_context(self.write_lock(wait_seconds))
                 begin = "BEGIN IMMEDIATE"
             else:
                 begin = postgresql.begin("READ COMMITTED", self._revision, writes=True)
-            connection = stack.enter_context(self._transaction(begin, has_turn=self.is_sqlite))
+            connection = stack.enter_context(self._transaction(begin, holds_lock=self.is_sqlite))
             yield connection
             connection.commit()
 
     @contextmanager
-    def turn_to_write(self, wait_seconds: float | None = None) -> Iterator[None]:
-        turn = sqlite.turn_to_write(str(self.url.database), wait_seconds or timeouts.LOCK_SECONDS)
-        with self._failures_reported(), turn:
+    def write_lock(self, wait_seconds: float | None = None) -> Iterator[None]:
+        lock = sqlite.write_lock(str(self.url.database), wait_seconds or timeouts.LOCK_SECONDS)
+        with self._errors_as_problems(), lock:
             yield
 
     @contextmanager
     def book_lock(self, wait_seconds: float = 5) -> Iterator[Callable[[], None]]:
-        """Held across the transactions of an import, a schema change or an erasure.
+        """A lock held across the transactions of an import, a schema change or an erasure.
 
-        A crash frees it. Yields a check that fails once it is lost, as when PostgreSQL restarts.
+        A crash frees it. Yields a check that raises if the lock was lost, as in a database restart.
         """
         wait = Wait(wait_seconds)
-        # One thread asks at a time, or the askers would take the connections that the holder needs.
-        if self._asking_for_the_book.acquire(timeout=wait.seconds):
+        # One thread asks at a time, or waiting threads would use up the holder's connections.
+        if self._book_thread_lock.acquire(timeout=wait.seconds):
             try:
                 while True:
                     with self._book_lock_if_free() as confirm:
@@ -194,14 +194,14 @@ class Database:
                         break
                     time.sleep(0.05)
             finally:
-                self._asking_for_the_book.release()
+                self._book_thread_lock.release()
         raise Conflict("import_running", "An import is running. Try again after it.")
 
     @contextmanager
     def _book_lock_if_free(self) -> Iterator[Callable[[], None] | None]:
         if self.is_sqlite:
             path = f"{self.url.database}.book.lock"
-            with self._failures_reported(), sqlite.file_lock(path, Wait(0)) as is_held:
+            with self._errors_as_problems(), sqlite.file_lock(path, Wait(0)) as is_held:
                 yield (lambda: None) if is_held else None
             return
         attempt = sa.select(sa.func.pg_try_advisory_xact_lock(lock_number("book")))
@@ -220,19 +220,19 @@ class Database:
         if self.is_sqlite:
             with self._transaction(None) as connection:
                 if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
-                    with self.turn_to_write():
+                    with self.write_lock():
                         connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
 
     def flush_log(self, wait_seconds: float = 0.2) -> None:
-        """Move SQLite's log into the main file, so that erased values are in neither."""
+        """Moves SQLite's log into the main file, so that erased values are in neither."""
         if self.is_sqlite:
-            with self.turn_to_write(), self._transaction(None, has_turn=True) as connection:
+            with self.write_lock(), self._transaction(None, holds_lock=True) as connection:
                 # A long reader blocks this, and predictions must not wait for one.
-                sqlite.wait_for_locks(connection.connection.driver_connection, wait_seconds)
+                sqlite.set_busy_timeout(connection.connection.driver_connection, wait_seconds)
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
     def copy_to(self, path: Path) -> None:
-        """A consistent copy of a SQLite database that may be in use."""
+        """Makes a consistent copy of a SQLite database that may be in use."""
         with self._transaction(None) as connection, closing(sqlite3.connect(path)) as copy:
             source: Any = connection.connection.driver_connection
             source.backup(copy)

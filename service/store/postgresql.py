@@ -1,4 +1,4 @@
-"""PostgreSQL as it is run: perhaps behind a pooler, and perhaps no longer answering.
+"""Opens PostgreSQL connections and transactions, and detects a server that stops answering.
 
 A pooler hands each transaction to another session, so nothing here outlasts a transaction: no
 setting, no lock and no prepared statement.
@@ -21,7 +21,7 @@ from service.store.timeouts import Wait
 
 Result = TypeVar("Result")
 
-# The URL may overrule these.
+# The URL may override these.
 _DEFAULTS = {
     "connect_timeout": "5",
     "keepalives_idle": "10",
@@ -30,28 +30,28 @@ _DEFAULTS = {
     "client_encoding": "utf8",
     "fallback_application_name": "creditline",
 }
-_SUSPICION_SECONDS, _PROBE_SECONDS = 2, 5
-# The protocol's GSSENCRequest. Any server that runs answers it at once, before it asks who we are.
+_PROBE_AFTER_SECONDS, _PROBE_TIMEOUT_SECONDS = 2, 5
+# The protocol's GSSENCRequest, which a running server answers at once, before authentication.
 _PROBE = struct.pack("!II", 8, 80877104)
 
 
-def parameters_of(url: str) -> dict[str, Any]:
-    """As libpq reads them. SQLAlchemy's `+driver` after the scheme is passed over."""
+def parse_url(url: str) -> dict[str, Any]:
+    """Parses the URL as libpq does. SQLAlchemy's `+driver` after the scheme is ignored."""
     return _DEFAULTS | conninfo_to_dict(f"postgresql://{url.partition('://')[2]}")
 
 
-def opening_seconds(parameters: dict[str, Any]) -> float:
-    """Time to get past each silent host to the last, and no less than the URL asks for one."""
+def connect_seconds(parameters: dict[str, Any]) -> float:
+    """Returns enough time to reach the URL's last host when the earlier hosts do not answer."""
     others: int = parameters.get("host", "").count(",")
-    return max(float(parameters["connect_timeout"]) * max(others, 1) + 2, timeouts.OPENING_SECONDS)
+    return max(float(parameters["connect_timeout"]) * max(others, 1) + 2, timeouts.CONNECT_SECONDS)
 
 
 def begin(
     isolation: str, revision: str | None = None, *, writes: bool = False, holds_lock: bool = False
 ) -> str:
-    """What opens a transaction, whatever the server's defaults are.
+    """Returns the SQL that begins a transaction, and overrides the server's defaults for it.
 
-    It divides by zero unless the database is at the `revision`, which needs no further round trip.
+    The SQL divides by zero unless the database is at `revision`. That check saves a round trip.
     """
     # PostgreSQL compiles queries that it thinks costly, and `bulk.among` makes ours look so.
     # Compiling takes longer than running them.
@@ -67,10 +67,10 @@ def begin(
     statements = [f"BEGIN ISOLATION LEVEL {isolation}"]
     statements += [f"SET LOCAL {name} = {value}" for name, value in settings.items()]
     if writes:
-        statements.append(_unless_chosen("synchronous_commit", "on", instead_of="off"))
+        statements.append(_replace_setting("synchronous_commit", "on", instead_of="off"))
     if not timeouts.is_urgent():
         statements.append(
-            _unless_chosen("lock_timeout", f"{timeouts.LOCK_SECONDS}s", instead_of="0")
+            _replace_setting("lock_timeout", f"{timeouts.LOCK_SECONDS}s", instead_of="0")
         )
     if revision:
         # The read also locks this table, so no migration can begin until the transaction ends.
@@ -78,7 +78,7 @@ def begin(
     return "; ".join(statements)
 
 
-def _unless_chosen(name: str, value: str, instead_of: str) -> str:
+def _replace_setting(name: str, value: str, instead_of: str) -> str:
     return (
         f"SELECT set_config('{name}', '{value}', true)"
         f" WHERE current_setting('{name}') = '{instead_of}'"
@@ -88,10 +88,10 @@ def _unless_chosen(name: str, value: str, instead_of: str) -> str:
 class _WatchedConnection(psycopg.Connection[Any]):
     """TCP cannot tell a frozen server from a busy one, because its kernel goes on answering."""
 
-    def wait(self, gen: Generator[Any, Any, Result], *timing: Any, **named: Any) -> Result:
+    def wait(self, gen: Generator[Any, Any, Result], *args: Any, **kwargs: Any) -> Result:
         try:
             with Wait(timeouts.STATEMENT_SECONDS) as wait:
-                return super().wait(self._watched(gen, wait), *timing, **named)
+                return super().wait(self._watched(gen, wait), *args, **kwargs)
         except TimeoutError as error:
             self.close()
             raise psycopg.OperationalError(str(error)) from None
@@ -99,7 +99,7 @@ class _WatchedConnection(psycopg.Connection[Any]):
     def _watched(
         self, steps: Generator[Any, Any, Result], wait: Wait
     ) -> Generator[Any, Any, Result]:
-        """psycopg resumes this ten times a second, even while nothing arrives."""
+        """psycopg resumes this generator ten times a second, even while nothing arrives."""
         ready, probed = None, 0.0
         while True:
             try:
@@ -108,27 +108,27 @@ class _WatchedConnection(psycopg.Connection[Any]):
                 result: Result = done.value
                 return result
             if wait.is_over:
-                raise TimeoutError(f"no answer in {wait.so_far:.0f} seconds")
+                raise TimeoutError(f"no answer in {wait.elapsed:.0f} seconds")
             # A wait that ends soon anyway needs no probe.
             is_long = wait.seconds > timeouts.DECISION_SECONDS
-            if is_long and wait.so_far > probed + _SUSPICION_SECONDS:
-                if not self._server_runs():
+            if is_long and wait.elapsed > probed + _PROBE_AFTER_SECONDS:
+                if not self._server_responds():
                     raise TimeoutError("the server has stopped answering")
-                probed = wait.so_far
+                probed = wait.elapsed
             ready = yield wanted
 
-    def _server_runs(self) -> bool:
+    def _server_responds(self) -> bool:
         try:
             with (
                 socket.socket(fileno=os.dup(self.fileno())) as own,
                 socket.socket(own.family) as probe,
             ):
-                probe.settimeout(_PROBE_SECONDS)
+                probe.settimeout(_PROBE_TIMEOUT_SECONDS)
                 probe.connect(own.getpeername())
                 probe.sendall(_PROBE)
                 probe.recv(1)
         except OSError as error:
-            # A server that refuses newcomers may still be finishing our statement.
+            # A server that refuses new connections may still be finishing our statement.
             return not isinstance(error, TimeoutError)
         return True
 
@@ -137,32 +137,32 @@ class Connector:
     """Connects on a thread, since libpq's timeout is for each host and leaves out name lookups."""
 
     def __init__(self) -> None:
-        # The next caller takes these over, so a slow way to a second host is found in the end.
-        self._outlasted: list[Future[_WatchedConnection]] = []
+        # The next caller resumes an attempt that timed out, so a second host is reached in the end.
+        self._timed_out: list[Future[_WatchedConnection]] = []
 
-    def connect(self, dialect: object, record: object, positional: Any, named: Any) -> Any:
-        attempt = self._taken_over() or self._started(positional, named)
+    def connect(self, dialect: object, record: object, args: Any, kwargs: Any) -> Any:
+        attempt = self._resume() or self._start(args, kwargs)
         with Wait(timeouts.STATEMENT_SECONDS) as wait:
             try:
                 return attempt.result(wait.seconds)
             except TimeoutError:
-                self._outlasted.append(attempt)
+                self._timed_out.append(attempt)
                 raise psycopg.OperationalError("connection timeout expired") from None
 
-    def _taken_over(self) -> Future[_WatchedConnection] | None:
+    def _resume(self) -> Future[_WatchedConnection] | None:
         with suppress(IndexError):
-            while (attempt := self._outlasted.pop()).done() and attempt.exception():
+            while (attempt := self._timed_out.pop()).done() and attempt.exception():
                 pass
             return attempt
         return None
 
-    def _started(self, positional: Any, named: Any) -> Future[_WatchedConnection]:
+    def _start(self, args: Any, kwargs: Any) -> Future[_WatchedConnection]:
         attempt: Future[_WatchedConnection] = Future()
 
         def connect() -> None:
             try:
                 opened = _WatchedConnection.connect(
-                    *positional, **named | {"autocommit": True, "prepare_threshold": None}
+                    *args, **kwargs | {"autocommit": True, "prepare_threshold": None}
                 )
             except Exception as error:
                 attempt.set_exception(error)
@@ -172,5 +172,5 @@ class Connector:
         threading.Thread(target=connect, daemon=True).start()
         return attempt
 
-    def forget(self) -> None:
-        self._outlasted.clear()
+    def reset(self) -> None:
+        self._timed_out.clear()

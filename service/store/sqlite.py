@@ -1,4 +1,4 @@
-"""SQLite's settings, and the file locks that its users take turns by."""
+"""SQLite's settings, and the file locks that make its writers queue."""
 
 import fcntl
 import sqlite3
@@ -12,8 +12,8 @@ from service.domain.errors import Conflict
 from service.store import timeouts
 from service.store.timeouts import Wait
 
-# For RETURNING and DROP COLUMN. The latter could corrupt a database until this release.
-OLDEST = (3, 35, 5)
+# RETURNING and DROP COLUMN are needed. Before this release, DROP COLUMN could corrupt a database.
+MIN_VERSION = (3, 35, 5)
 
 # Without these, SQLite's driver searches in vain for an adapter at each null and each boolean.
 # An empty dict's `get` gives None like a lambda, without the cost of a call into Python.
@@ -24,12 +24,12 @@ sqlite3.register_adapter(bool, int)
 def check_version() -> None:
     with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.OperationalError):
         # The JSON functions are optional, and were left out by default until 3.38.
-        if sqlite3.sqlite_version_info >= OLDEST and connection.execute("SELECT json(1)"):
+        if sqlite3.sqlite_version_info >= MIN_VERSION and connection.execute("SELECT json(1)"):
             return
     raise Conflict(
         "sqlite_too_old",
-        f"Creditline needs SQLite {'.'.join(map(str, OLDEST))} or later, with its JSON functions. "
-        f"This Python has {sqlite3.sqlite_version}. Use another Python, or PostgreSQL.",
+        f"Creditline needs SQLite {'.'.join(map(str, MIN_VERSION))} or later, with its JSON "
+        f"functions. This Python has {sqlite3.sqlite_version}. Use another Python, or PostgreSQL.",
     )
 
 
@@ -37,15 +37,15 @@ def prepare(connection: sqlite3.Connection, record: Any) -> None:
     # The driver's own BEGIN comes too late to protect a read followed by a write.
     connection.isolation_level = None
     with Wait(timeouts.LOCK_SECONDS) as wait:
-        wait_for_locks(connection, wait.seconds)
+        set_busy_timeout(connection, wait.seconds)
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
             "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;"
         )
 
 
-def wait_for_locks(connection: Any, seconds: float) -> None:
-    """For SQLite's own locks, as when another program is writing."""
+def set_busy_timeout(connection: Any, seconds: float) -> None:
+    """Sets how long to wait for SQLite's own locks, as when another program is writing."""
     connection.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
 
 
@@ -55,14 +55,14 @@ def revision(connection: Any) -> str:
 
 @contextmanager
 def file_lock(path: str, wait: Wait) -> Iterator[bool]:
-    """Whether it was got in time. flock has no deadline of its own, so this asks repeatedly."""
+    """Yields whether the lock was acquired in time. flock has no timeout, so this polls."""
     with Path(path).open("ab", buffering=0) as file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 if not wait.is_over:
-                    time.sleep(min(0.0001 + wait.so_far / 20, 0.02))
+                    time.sleep(min(0.0001 + wait.elapsed / 20, 0.02))
                     continue
                 is_held = False
             else:
@@ -72,15 +72,15 @@ def file_lock(path: str, wait: Wait) -> Iterator[bool]:
 
 
 @contextmanager
-def turn_to_write(database: str, seconds: float) -> Iterator[None]:
-    """SQLite's own lock goes to whoever asks at the right moment, which is mostly its last holder.
+def write_lock(database: str, seconds: float) -> Iterator[None]:
+    """A fair lock for writers. SQLite's own lock mostly goes back to its last holder.
 
-    Here the next in line holds a second lock, which the last holder cannot get past.
+    Here the next writer holds a second lock while it waits, so the last holder cannot overtake it.
     """
     with ExitStack() as held:
         with Wait(seconds) as wait, file_lock(f"{database}.next.lock", wait) as is_next:
             if not (is_next and held.enter_context(file_lock(f"{database}.write.lock", wait))):
                 raise TimeoutError(
-                    f"another process kept the write lock for {wait.so_far:.0f} seconds"
+                    f"another process kept the write lock for {wait.elapsed:.0f} seconds"
                 )
         yield

@@ -1,4 +1,4 @@
-"""How long a thread may wait for the database: each wait on its own, and all of them together."""
+"""Timeouts for each wait for the database, and budgets for all of a request's waits together."""
 
 import threading
 import time
@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from service.domain.errors import Unavailable
 
-# For all the waits of a decision or a health check, which must end within ten seconds.
+# The budget of a decision or a health check, which must end within ten seconds.
 DECISION_SECONDS = 9
-# For any other work: to get a connection, to get a lock, and for one statement.
-OPENING_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS = 7, 30, 600
+# The timeouts of other work: for a connection, for a lock, and for one statement.
+CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS = 7, 30, 600
 
 
 @dataclass(slots=True)
@@ -20,12 +20,12 @@ class TimeoutBudget:
     seconds_left: float
 
 
-_budgets: ContextVar[tuple[TimeoutBudget, ...]] = ContextVar("allowances", default=())
+_budgets: ContextVar[tuple[TimeoutBudget, ...]] = ContextVar("budgets", default=())
 
 
 @contextmanager
 def timeout_budget(seconds: float) -> Iterator[TimeoutBudget]:
-    """The block's waits share these seconds. Its own work, such as a large batch's, is free."""
+    """The block's waits share these seconds. Time spent computing does not count."""
     token = _budgets.set((*_budgets.get(), budget := TimeoutBudget(seconds)))
     try:
         yield budget
@@ -34,7 +34,7 @@ def timeout_budget(seconds: float) -> Iterator[TimeoutBudget]:
 
 
 def is_urgent() -> bool:
-    """Whether this thread is inside `timeout_budget`."""
+    """Whether this thread has a timeout budget, as decisions and health checks do."""
     return bool(_budgets.get())
 
 
@@ -43,29 +43,29 @@ def seconds_left(at_most: float) -> float:
 
 
 class Wait:
-    """One wait, of at most these seconds. Its time is taken from the thread's allowances."""
+    """Times one wait of at most `seconds`, and takes that time from the thread's budgets."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds, self._started = seconds_left(seconds), time.monotonic()
 
     @property
-    def so_far(self) -> float:
+    def elapsed(self) -> float:
         return time.monotonic() - self._started
 
     @property
     def is_over(self) -> bool:
-        return self.so_far >= self.seconds
+        return self.elapsed >= self.seconds
 
     def __enter__(self) -> "Wait":
         return self
 
-    def __exit__(self, *failure: object) -> None:
+    def __exit__(self, *exc_info: object) -> None:
         for budget in _budgets.get():
-            budget.seconds_left -= self.so_far
+            budget.seconds_left -= self.elapsed
 
 
 class TimedSemaphore:
-    """For so many threads at once. One that gets none in time is refused with this problem."""
+    """A semaphore that raises `Unavailable(code, detail)` if it cannot be acquired in time."""
 
     def __init__(self, count: int, code: str, detail: str) -> None:
         self._free, self._refusal = threading.Semaphore(count), (code, detail)
@@ -74,9 +74,9 @@ class TimedSemaphore:
     def one(
         self, wait_seconds: float, each_second: Callable[[], object] = object
     ) -> Iterator[None]:
-        """`each_second` may end the wait by raising."""
+        """Holds the semaphore. While waiting it calls `each_second`, which may raise to give up."""
         with Wait(wait_seconds) as wait:
-            while not self._free.acquire(timeout=min(max(wait.seconds - wait.so_far, 0), 1)):
+            while not self._free.acquire(timeout=min(max(wait.seconds - wait.elapsed, 0), 1)):
                 if wait.is_over:
                     raise Unavailable(*self._refusal)
                 each_second()

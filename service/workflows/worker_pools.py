@@ -1,6 +1,6 @@
-"""Heavy work that a request asks for. A server's worker hands it to a helper process.
+"""Marks the workflows that a server runs in a worker pool. A command runs them directly.
 
-On a thread it would share Python's lock with the decisions, and slow them many times over.
+On a thread, heavy work would share the GIL with decisions, and make them many times slower.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ Workflow = TypeVar("Workflow", bound=Callable[..., Any])
 
 
 class WorkerPool(Enum):
-    """Work waits only for other work in its lane."""
+    """A task waits only for other tasks in the same pool."""
 
     MONITORING = auto()
     REPORTS = auto()
@@ -22,33 +22,33 @@ class WorkerPool(Enum):
 
 class PoolRunner(Protocol):
     def results(self, pool: WorkerPool, work: Callable[[Any], Any]) -> Iterator[Any]:
-        """Calls `work` with the helper's installation. An export has many results."""
+        """Calls `work` with the pool process's installation. An export yields many results."""
 
 
 def in_pool(pool: WorkerPool) -> Callable[[Workflow], Workflow]:
-    """For a workflow whose first argument is the installation. The rest must pickle."""
+    """The workflow's first argument must be the installation, and the others must be picklable."""
 
     def decorate(workflow: Any) -> Any:
         @wraps(workflow)
-        def hand_over(installation: Any, *arguments: Any, **named: Any) -> Any:
+        def wrapper(installation: Any, *args: Any, **kwargs: Any) -> Any:
             if not (pools := installation and installation.pools):
-                return workflow(installation, *arguments, **named)
-            results = pools.results(pool, partial(_called, hand_over, arguments, named))
+                return workflow(installation, *args, **kwargs)
+            results = pools.results(pool, partial(_call, wrapper, args, kwargs))
             if pool is WorkerPool.EXPORTS:
-                return _begun(results)
+                return _prefetch_first(results)
             [result] = results
             return result
 
-        return hand_over
+        return wrapper
 
     return cast("Callable[[Workflow], Workflow]", decorate)
 
 
-def _called(workflow: Any, arguments: Any, named: Any, installation: Any) -> Any:
-    return workflow(installation, *arguments, **named)
+def _call(workflow: Any, args: Any, kwargs: Any, installation: Any) -> Any:
+    return workflow(installation, *args, **kwargs)
 
 
-def _begun(parts: Iterator[str]) -> Iterator[str]:
+def _prefetch_first(parts: Iterator[str]) -> Iterator[str]:
     """Waits for the first part now, while a failure can still be the reply's status."""
     first = next(parts)
 

@@ -1,4 +1,4 @@
-"""A connection is cut in the middle of an upload, at a point where the rest would make a file."""
+"""An upload is cut off between two rows, so that the part received looks like a whole file."""
 
 import itertools
 import re
@@ -40,7 +40,7 @@ def cut(server, request, is_chunked, is_reset, name):
     lines = "".join(f"{key}: {value}\r\n" for key, value in headers.items())
     with socket.create_connection(("127.0.0.1", server.port), 30) as client:
         client.sendall(f"POST {request.url.path} HTTP/1.1\r\n{lines}\r\n".encode())
-        # So the view has let the client in, and is reading.
+        # This shows that the route has accepted the request, and is reading its body.
         assert b"100 Continue" in client.recv(100)
         client.sendall(body)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", is_reset, 0))
@@ -51,8 +51,8 @@ def cut(server, request, is_chunked, is_reset, name):
 def test_nothing_is_imported_queued_or_left_and_the_server_goes_on(serve, database_url):
     server = serve(database_url, workers=3)
     requests = list(uploads(server))
-    ways = list(itertools.product(requests, (False, True), (False, True)))
-    assert [cut(server, *way, f"cut-{n}") for n, way in enumerate(ways)] == [400] * len(ways)
+    cases = list(itertools.product(requests, (False, True), (False, True)))
+    assert [cut(server, *case, f"cut-{n}") for n, case in enumerate(cases)] == [400] * len(cases)
     with engine_of(database_url).connect() as connection:
         for table in (tables.applicants, tables.jobs, tables.job_files):
             assert connection.execute(table.select()).all() == []

@@ -1,15 +1,21 @@
-"""Whatever the database does, every request ends, and the service recovers by itself."""
+"""Whatever the database does, every request ends, and the service recovers by itself.
+
+Each outage lasts until its requests have been refused. Timeouts that must end a request are short,
+and timeouts that must not be what ends it are longer than the test would wait.
+"""
 
 import fcntl
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import psycopg
 import pytest
 
-from service.store import timeouts
+from service.store import postgresql, sqlite, timeouts
 from service.store.database import CONNECTIONS
 from service.workflows.cache import wait_for_caches
 from tests.support.api import APPLICANT, eventually
@@ -17,17 +23,23 @@ from tests.support.load import DECISIONS, OTHERS, Load, all_at_once
 from tests.support.middlemen import StallingProxy
 from tests.support.postgres import Postgres
 
-# The promise is ten. This leaves room for a busy machine, but none for one wait after another.
-SECONDS = 13
+NEVER = 3600
+SHORT_TIMEOUTS = {
+    "store.timeouts.DECISION_SECONDS": 2,
+    "store.timeouts.LOCK_SECONDS": NEVER,
+    "store.postgresql.connect_seconds": "lambda parameters: 2",
+    "store.postgresql._PROBE_AFTER_SECONDS": 0.2,
+    "store.postgresql._PROBE_TIMEOUT_SECONDS": 1,
+    "store.database._FIRST_TRY_SECONDS": 1,
+    "server.micro_batching._MIN_SECONDS_LEFT": 0.5,
+}
 
 
 def check_refused(replies):
-    assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
-
-
-def check_refused_in_time(replies):
-    check_refused(replies)
-    assert max(reply.elapsed.total_seconds() for reply in replies) < SECONDS
+    refusals = {
+        (x.status_code, x.json().get("code"), x.headers.get("Retry-After")) for x in replies
+    }
+    assert refusals == {(503, "database_unavailable", "2")}
 
 
 def waiting_for_locks(connection):
@@ -36,28 +48,32 @@ def waiting_for_locks(connection):
     return connection.execute(f"{waiting} WHERE datname = current_database())").fetchone()[0]
 
 
+def test_the_timeouts_are_those_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/reference/operations.md").read_text()
+    for seconds in (timeouts.DECISION_SECONDS, timeouts.CONNECT_SECONDS, timeouts.LOCK_SECONDS):
+        assert f"| {seconds} seconds |" in manual
+    assert f"| {timeouts.STATEMENT_SECONDS // 60} minutes |" in manual
+
+
 def test_postgresql_is_frozen(serve):
     with Postgres() as postgres, ThreadPoolExecutor() as pool:
-        server = serve(postgres.url).with_small_book()
+        server = serve(postgres.url, patches=SHORT_TIMEOUTS).with_small_book()
         with Load().on(server) as load, closing(psycopg.connect(postgres.url)) as other:
             # This request is in the middle of a statement that may rightly take long.
             other.execute("LOCK TABLE audit")
-            caught = pool.submit(server.http.get, "/v1/audit")
+            reading = pool.submit(server.http.get, "/v1/audit")
             # And an import holds a second connection, for its lock.
             importing = pool.submit(server.http.post, "/v1/applicants/import", json=[APPLICANT])
             eventually(lambda: waiting_for_locks(other) == 2)
             with postgres.frozen():
-                # Their time counts from here: on a busy machine a helper takes seconds to start.
-                under_way = pool.submit(wait, [caught, importing], SECONDS)
                 wait_for_caches()
-                replies = all_at_once(server, (DECISIONS + OTHERS) * 6, apart_seconds=0.05)
-                check_refused_in_time(replies)
-                assert under_way.result().done == {caught, importing}
-                check_refused([caught.result(), importing.result()])
+                # If these waited one after another, the last would outlast the client's timeout.
+                check_refused(all_at_once(server, (DECISIONS + OTHERS) * 6, apart_seconds=0.02))
+                check_refused([reading.result(), importing.result()])
                 server.get("/health/live")
             other.rollback()
-            load.grows()
-        check_refused_in_time(load.failed.values())
+            load.wait_for_successes()
+        check_refused(load.failed.values())
         load.check_nothing_is_lost_or_doubled(server)
         server.retrain()
         assert len(server.workers) == 2
@@ -65,9 +81,9 @@ def test_postgresql_is_frozen(serve):
 
 def test_a_proxy_stops_forwarding_and_later_serves_only_new_connections(serve, new_database):
     with StallingProxy(new_database("postgresql")) as proxy:
-        server = serve(proxy.url).with_small_book()
+        server = serve(proxy.url, patches=SHORT_TIMEOUTS).with_small_book()
         proxy.stall(newcomers_too=True)
-        check_refused_in_time(all_at_once(server, DECISIONS * 5, apart_seconds=0.1))
+        check_refused(all_at_once(server, DECISIONS * 5, apart_seconds=0.02))
         proxy.let_newcomers_through()
         eventually(lambda: {x.status_code for x in all_at_once(server, DECISIONS * 2)} == {200})
 
@@ -77,40 +93,52 @@ def test_a_commit_that_is_never_answered_is_safe_to_retry(
     new_api, new_database, monkeypatch, is_committed
 ):
     with StallingProxy(new_database("postgresql")) as proxy:
-        api, once = new_api(proxy.url).with_small_book(), {"Idempotency-Key": "a"}
-        monkeypatch.setattr(timeouts, "DECISION_SECONDS", 3)
-        proxy.stall_at(b"COMMIT\0", passing_it_on=is_committed)
-        api.predict(status=503, headers=once)
+        api, key = new_api(proxy.url).with_small_book(), {"Idempotency-Key": "a"}
+        monkeypatch.setattr(timeouts, "DECISION_SECONDS", 1)
+        proxy.stall_at(b"COMMIT\0", forward_it=is_committed)
+        api.predict(status=503, headers=key)
         assert len(api.everything("/v1/predictions")) == is_committed
         monkeypatch.undo()
-        again = api.predict(headers=once)
+        again = api.predict(headers=key)
         assert [item["id"] for item in api.everything("/v1/predictions")] == [again["id"]]
 
 
-def test_a_connection_that_went_silent_is_replaced_unnoticed(new_api, new_database):
+def test_a_connection_that_went_silent_is_replaced_unnoticed(new_api, new_database, monkeypatch):
+    monkeypatch.setattr("service.store.database._FIRST_TRY_SECONDS", 0.5)
     with StallingProxy(new_database("postgresql")) as proxy:
         api = new_api(proxy.url)
         proxy.stall(newcomers_too=False)
         assert api.get("/v1/applicants")["total"] == 0
 
 
-def test_a_slow_statement_is_not_taken_for_a_frozen_server(new_api, new_database):
+def test_a_slow_statement_is_not_taken_for_a_frozen_server(new_api, new_database, monkeypatch):
     database = new_api(new_database("postgresql")).installation.database
-    with database.read() as connection:
-        assert connection.exec_driver_sql("SELECT 7 FROM pg_sleep(2.5)").scalar() == 7
+    monkeypatch.setattr(postgresql, "_PROBE_AFTER_SECONDS", 0.1)
+    probe = postgresql._WatchedConnection._server_responds
+    with (
+        patch.object(
+            postgresql._WatchedConnection, probe.__name__, autospec=True, side_effect=probe
+        ) as spy,
+        database.read() as connection,
+    ):
+        assert connection.exec_driver_sql("SELECT 7 FROM pg_sleep(0.5)").scalar() == 7
+    assert spy.called
 
 
 def test_a_lock_in_postgresql_leaves_no_session_waiting(new_api, new_database, monkeypatch):
     api = new_api(url := new_database("postgresql")).with_small_book()
     monkeypatch.setattr(timeouts, "DECISION_SECONDS", 1)
-    with closing(psycopg.connect(url)) as other:
+    monkeypatch.setattr(timeouts, "LOCK_SECONDS", NEVER)
+    with ThreadPoolExecutor() as pool, closing(psycopg.connect(url)) as other:
         other.execute("LOCK TABLE predictions")
-        check_refused_in_time(all_at_once(api, DECISIONS * 3))
-        eventually(lambda: not waiting_for_locks(other), seconds=SECONDS)
+        check_refused(pool.submit(all_at_once, api, DECISIONS * 3).result(60))
+        eventually(lambda: not waiting_for_locks(other))
+    assert api.everything("/v1/predictions") == []
 
 
-def test_decisions_have_connections_that_other_work_cannot_take(new_api, new_database):
+def test_decisions_have_connections_that_other_work_cannot_take(new_api, new_database, monkeypatch):
     api = new_api(url := new_database("postgresql")).with_small_book()
+    monkeypatch.setattr(timeouts, "LOCK_SECONDS", NEVER)
     with ThreadPoolExecutor() as pool, closing(psycopg.connect(url)) as other:
         other.execute("LOCK TABLE audit")
         stuck = pool.submit(all_at_once, api, [("GET", "/v1/audit", None)] * 2 * CONNECTIONS)
@@ -121,15 +149,16 @@ def test_decisions_have_connections_that_other_work_cannot_take(new_api, new_dat
 
 
 def test_a_suspended_process_holds_sqlites_lock_file(serve, new_database):
-    server = serve(url := new_database("sqlite"), "--workers=1").with_small_book()
+    url = new_database("sqlite")
+    server = serve(url, "--workers=1", patches=SHORT_TIMEOUTS).with_small_book()
     with Load().on(server) as load:
         with Path(url.removeprefix("sqlite:///") + ".write.lock").open() as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            check_refused_in_time(all_at_once(server, DECISIONS * 20, apart_seconds=0.05))
+            check_refused(all_at_once(server, DECISIONS * 40, apart_seconds=0.01))
             server.predict(query="record=false")
             server.get("/health/ready")
-        load.grows()
-    check_refused_in_time(load.failed.values())
+        load.wait_for_successes()
+    check_refused(load.failed.values())
     load.check_nothing_is_lost_or_doubled(server)
 
 
@@ -138,11 +167,20 @@ def test_writers_to_sqlite_wait_side_by_side(new_api, monkeypatch, holder):
     api = new_api().with_small_book()
     database = api.installation.database
     monkeypatch.setattr(timeouts, "LOCK_SECONDS", 1)
+    everyone, write_lock = threading.Barrier(30, timeout=60), sqlite.write_lock
+
+    def once_all_are_waiting(*args):
+        everyone.wait()
+        return write_lock(*args)
+
+    monkeypatch.setattr(sqlite, "write_lock", once_all_are_waiting)
     with closing(sqlite3.connect(database.url.database)) as other:
         if holder == "another program":
             other.execute("BEGIN IMMEDIATE")
         with Path(f"{database.url.database}.write.lock").open() as file:
             if holder == "lock file":
                 fcntl.flock(file, fcntl.LOCK_EX)
-            check_refused_in_time(all_at_once(api, [("POST", "/v1/applicants", APPLICANT)] * 30))
+            check_refused(all_at_once(api, [("POST", "/v1/applicants", APPLICANT)] * 30))
+    monkeypatch.undo()
     api.post("/v1/applicants", APPLICANT, 201)
+    assert api.get("/v1/applicants")["total"] == 400 + 1

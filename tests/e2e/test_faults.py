@@ -1,4 +1,4 @@
-"""No answered decision is lost, whatever is killed."""
+"""No decision that a client has received is lost, whatever crashes or is killed."""
 
 import json
 import os
@@ -20,7 +20,8 @@ from tests.support.load import Load
 from tests.support.postgres import Postgres
 from tests.support.server import CREDITLINE, environment
 
-# Long enough to be killed in: the textbook pocket never converges on this book.
+# This training lasts long enough to be killed: the textbook pocket algorithm
+# never converges on this book.
 SLOW = {"pocket": {"variant": "textbook", "iterations": 100_000}}
 
 
@@ -29,7 +30,7 @@ def test_kill_9_of_workers_and_then_of_everything(serve, database_url):
     with Load().on(server) as load:
         for worker in server.workers:
             os.kill(worker, signal.SIGKILL)
-            load.grows()
+            load.wait_for_successes()
         server.kill()
     assert load.failed
     load.check_nothing_is_lost_or_doubled(serve(database_url))
@@ -43,8 +44,8 @@ def test_postgresql_crashes_and_returns(serve):
             eventually(lambda: server.http.get("/health/ready").status_code == 503 and load.failed)
             server.get("/health/live")
             postgres.start()
-            load.grows()
-        load.check_refusals_invite_a_retry()
+            load.wait_for_successes()
+        load.check_failures_are_retryable()
         load.check_nothing_is_lost_or_doubled(server)
         server.retrain()
         assert len(server.workers) == 2
@@ -60,7 +61,7 @@ def test_the_log_leaves_out_the_row_that_postgresql_quotes(serve, new_database):
 
 @contextmanager
 def full_disk(server, url):
-    """SQLite's files cannot grow. PostgreSQL raises its own error for a full disk."""
+    """SQLite's files cannot grow. PostgreSQL raises its error for a full disk, quoting the row."""
     if url.startswith("sqlite"):
         for worker in server.workers:
             resource.prlimit(worker, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
@@ -71,7 +72,7 @@ def full_disk(server, url):
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(
             "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql"
-            " AS 'BEGIN RAISE disk_full; END';"
+            " AS 'BEGIN RAISE disk_full USING DETAIL = NEW::text; END';"
             "CREATE CONSTRAINT TRIGGER no_room AFTER INSERT ON predictions"
             " INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION no_room()"
         )
@@ -84,8 +85,8 @@ def test_the_disk_fills_and_is_freed(serve, database_url):
     with Load().on(server) as load:
         with full_disk(server, database_url):
             eventually(lambda: len(load.failed) > 20)
-        load.grows()
-    load.check_refusals_invite_a_retry()
+        load.wait_for_successes()
+    load.check_failures_are_retryable()
     load.check_nothing_is_lost_or_doubled(server)
 
 
@@ -130,23 +131,27 @@ def test_an_upload_that_breaks_off_imports_nothing(serve, new_database):
     assert server.stored() == []
 
 
-def nth(server, event, count):
+def nth_pid(server, event, count):
     return eventually(lambda: server.pids(event)[count - 1 :])[0]
 
 
 def test_a_job_outlives_its_trainer_and_its_lease(serve, database_url):
     server = serve(database_url, job_lease_seconds=1).with_small_book()
     job = server.post("/v1/admin/retrain", SLOW, 202)
-    for process in (nth(server, "trainer started", 1), nth(server, "job started", 2)):
+    for process in (nth_pid(server, "trainer started", 1), nth_pid(server, "job started", 2)):
         os.kill(process, signal.SIGKILL)
-    # Frozen for longer than the lease, it stands for a training of any length.
-    os.kill(second := nth(server, "job started", 3), signal.SIGSTOP)
-    rival = serve(database_url, job_lease_seconds=1)
+    # Suspending the job for longer than its lease simulates a long training.
+    os.kill(second := nth_pid(server, "job started", 3), signal.SIGSTOP)
+    other_server = serve(database_url, job_lease_seconds=1)
     threading.Event().wait(1.5)
     assert server.predict()["model_version"] == 1
     os.kill(second, signal.SIGCONT)
     job = server.finished(job)
-    assert (job["status"], job["attempts"], rival.pids("job started")) == ("succeeded", 2, [])
+    assert (job["status"], job["attempts"], other_server.pids("job started")) == (
+        "succeeded",
+        2,
+        [],
+    )
     assert [version["version"] for version in server.everything("/v1/models")] == [2, 1]
 
 
@@ -154,7 +159,7 @@ def test_a_job_that_always_dies_stops_being_retried(serve, database_url):
     server = serve(database_url).with_small_book()
     job = server.post("/v1/admin/retrain", SLOW, 202)
     for count in (2, 3, 4):
-        os.kill(nth(server, "job started", count), signal.SIGKILL)
+        os.kill(nth_pid(server, "job started", count), signal.SIGKILL)
     job = server.finished(job)
     assert (job["status"], job["attempts"], "signal 9" in job["error"]) == ("failed", 3, True)
     assert server.retrain()["model_version"] == 2
@@ -163,8 +168,8 @@ def test_a_job_that_always_dies_stops_being_retried(serve, database_url):
 def test_cancelling_a_running_job_ends_its_process_and_frees_the_trainer(serve, database_url):
     server = serve(database_url).with_small_book()
     job = server.post("/v1/admin/retrain", SLOW | {"promote": True}, 202)
-    # Frozen, it stands for a training of any length.
-    os.kill(nth(server, "job started", 2), signal.SIGSTOP)
+    # Suspending the job simulates a long training.
+    os.kill(nth_pid(server, "job started", 2), signal.SIGSTOP)
     server.call("DELETE", f"/v1/jobs/{job['id']}", status=204)
     eventually(lambda: any(line.get("exit_status") == -9 for line in server.log))
     assert server.retrain()["model_version"] == 2
@@ -212,20 +217,17 @@ def test_an_import_hides_until_done_never_stops_scoring_and_leaves_nothing_if_ki
             return connection.scalar(sa.select(sa.func.count()).select_from(tables.applicants))
 
     command = [CREDITLINE, "import", path]
-    with subprocess.Popen(command, env=environment(database_url)) as doomed:
+    with subprocess.Popen(command, env=environment(database_url)) as importer:
         eventually(lambda: rows_in_the_table() > 400)
-        doomed.kill()
+        importer.kill()
     assert server.stored() == before
     server.retrain()
     assert server.get("/v1/models/2")["data"]["rows"] == 400
     eventually(lambda: rows_in_the_table() == 400)
     with Load().on(server) as load:
         subprocess.run(command, env=environment(database_url), check=True)
-    assert (load.failed, server.get("/v1/applicants")["total"], rows_in_the_table()) == (
-        {},
-        100_000,
-        100_000,
-    )
+    assert load.failed == {}
+    assert server.get("/v1/applicants")["total"] == rows_in_the_table() == 100_000
     database.close()
 
 

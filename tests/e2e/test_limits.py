@@ -16,7 +16,7 @@ def days_past_due(api, days):
     return api.http.post("/v1/outcomes", json=report)
 
 
-# These leave the schema, the policy and the live version as they were.
+# These cases can share a server, because they change no schema, policy or live version.
 SHARING = ("ADDRESS", "HEADER", "APPLICANT", "JSON", "BATCH_ROWS", "PAGE", "NUMBER", "ID", "NOTE")
 SHARING += ("FILE_COLUMNS", "CELL", "ROW", "ITERATIONS", "FIELDS", "DECLARED", "CATEGORY")
 SHARING += ("DAYS_PAST_DUE",)
@@ -35,12 +35,12 @@ def test_a_limit_can_be_reached_and_not_passed(group, serve, new_database):
     server = serve(new_database("sqlite"), "--workers=1", limited=cap(1024, seconds=60))
     server.with_small_book()
     for name in GROUPS[group]:
-        limit, own = getattr(limits, name), CASES[name]
-        refusal = own.use(server, limit + 1)
+        limit, limit_case = getattr(limits, name), CASES[name]
+        refusal = limit_case.use(server, limit + 1)
         assert (name, refusal.is_client_error) == (name, True)
         assert refusal.json()["detail"]
-        if not own.is_slow:
-            reply = own.use(server, limit)
+        if not limit_case.is_slow:
+            reply = limit_case.use(server, limit)
             assert reply.is_success, (name, reply.text)
 
 

@@ -1,4 +1,4 @@
-"""Decisions go on whatever happens around them: disks, logs, crowds, reports and proxies."""
+"""Decisions continue despite full disks, stalled logs, slow clients, heavy reports and proxies."""
 
 import dataclasses
 import json
@@ -17,7 +17,7 @@ import httpx
 import pytest
 
 from service.domain import limits
-from service.server.worker_pools import MOST_WAITING
+from service.server.worker_pools import MAX_WAITING
 from service.settings import Settings
 from tests.support.api import ADMIN_KEY, APPLICANT, eventually
 from tests.support.load import DECISIONS, Load, all_at_once
@@ -70,8 +70,8 @@ def test_the_disk_of_sqlite_fills_and_is_freed(small_disk, serve):
         eventually(lambda: len(load.failed) > 20)
         server.predict(query="record=false")
         (small_disk / "filler").unlink()
-        load.grows()
-    load.check_refusals_invite_a_retry()
+        load.wait_for_successes()
+    load.check_failures_are_retryable()
     load.check_nothing_is_lost_or_doubled(server)
 
 
@@ -111,15 +111,17 @@ def few_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 
 
-def test_crowds_of_idle_and_slow_clients_under_a_limit_of_1024_files(serve, new_database):
-    server = serve(new_database("sqlite"), "--workers=1", limited=few_files).with_small_book()
+def test_many_idle_and_slow_clients_under_a_limit_of_1024_files(serve, new_database):
+    # No slow client is dropped during the test, so decisions cannot simply wait for that.
+    patches = {"server.serve.STALL_SECONDS": 600, "api.uploads._WAIT_SECONDS": 600}
+    server = serve(new_database("sqlite"), "--workers=1", limited=few_files, patches=patches)
+    server.with_small_book()
     slow = [request(path, APPLICANT)[:-3] for path in ("/v1/predictions", "/v1/applicants/import")]
     for count, sent in ((700, b""), *((450, begun) for begun in slow)):
         with ExitStack() as stack:
             for _ in range(count):
                 client = socket.create_connection(("127.0.0.1", server.port))
                 stack.enter_context(client).sendall(sent)
-            server.http.timeout = 20
             asked = [*DECISIONS, ("GET", "/health/ready", None)]
             assert {x.status_code for x in all_at_once(server, asked * 2)} == {200}
     assert len(server.workers) == 1
@@ -138,21 +140,21 @@ def test_300_connections_are_queued_while_the_worker_is_busy(serve, new_database
             assert client.recv(12) == b"HTTP/1.1 200"
 
 
-def test_comparisons_wait_their_turn_apart_from_decisions(serve, new_database):
+def test_comparisons_queue_in_their_own_pool_and_delay_no_decision(serve, new_database):
     server, path = serve(new_database("sqlite"), "--workers=1"), "/v1/models/1/compare/1"
     expected = server.with_small_book().get(path)
-    [helper] = server.pools
-    assert helper.nice() > server.processes[0].nice()
-    # Suspended, it stands for a comparison of any length.
-    helper.suspend()
+    [process] = server.pools
+    assert process.nice() > server.processes[0].nice()
+    # Suspending the process simulates a long comparison.
+    process.suspend()
     with ThreadPoolExecutor(64) as pool:
-        asked = as_completed([pool.submit(server.http.get, path) for _ in range(MOST_WAITING + 3)])
+        asked = as_completed([pool.submit(server.http.get, path) for _ in range(MAX_WAITING + 3)])
         assert [next(asked).result().json()["code"] for _ in range(2)] == ["busy"] * 2
-        assert server.pools == [helper]
+        assert server.pools == [process]
         server.predict(query="record=false")
         server.get("/health/ready")
         server.get("/v1/monitoring")
-        helper.kill()
+        process.kill()
         replies = [future.result().json() for future in asked]
     assert [x["code"] for x in replies if x != expected] == ["helper_died"]
     pools = server.pools

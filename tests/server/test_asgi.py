@@ -1,4 +1,4 @@
-"""Flask behind the ASGI worker: bodies stream both ways, and no client can leave a mess."""
+"""Flask behind the ASGI worker: bodies stream both ways, and clients may stall or leave."""
 
 import asyncio
 import itertools
@@ -14,8 +14,7 @@ import pytest
 
 from service.domain import limits
 from service.server import asgi
-from service.server.serve import GRACE_SECONDS
-from tests.support.api import ADMIN_KEY, APPLICANT, WEAK, eventually
+from tests.support.api import ADMIN_KEY, APPLICANT, WEAK
 from tests.support.wire import Wire, request
 
 ONE = "/v1/predictions"
@@ -51,41 +50,27 @@ def test_an_upload_is_not_held_in_memory(server):
     assert peak_megabytes() < before + 50
 
 
-def test_a_chunked_upload_that_breaks_off_between_rows_imports_nothing(server):
-    rows = (",".join(APPLICANT) + "\n1,1,1,1\n").encode()
-    head = "POST /v1/applicants/import HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n"
-    head += (
-        f"Authorization: Bearer {ADMIN_KEY}\r\nX-Request-ID: cut\r\nExpect: 100-continue\r\n\r\n"
-    )
-    with socket.create_connection(("127.0.0.1", server.port)) as client:
-        client.sendall(head.encode())
-        assert b"100 Continue" in client.recv(100)
-        client.sendall(b"%x\r\n%b\r\n" % (len(rows), rows))
-        server.get("/health/live")
-    [line] = eventually(lambda: [x for x in server.log if x.get("request_id") == "cut"])
-    assert (line["status"], server.get("/v1/applicants")["total"]) == (400, 400)
-
-
 def test_a_refusal_reaches_a_client_that_is_still_sending(server):
     with closing(Wire(server)) as wire:
         reply = wire.post(ONE, ["x" * limits.MEGABYTE] * 30)
     assert (reply.status_code, reply.headers["Connection"]) == (413, "close")
 
 
-def test_an_idle_connection_does_not_delay_a_stop(server):
-    server.predict()
+def test_an_idle_connection_does_not_delay_a_stop(serve, new_database):
+    server = serve(new_database("sqlite"), patches={"server.serve.GRACE_SECONDS": 600})
+    server.get("/health/live")
     server.process.terminate()
-    assert server.process.wait(GRACE_SECONDS / 2) == 0
+    assert server.process.wait(60) == 0
 
 
-def test_a_worker_that_is_about_to_leave_begins_no_more_work():
+def test_a_worker_that_is_about_to_exit_starts_no_request():
     begun = []
 
     async def app(*request):
         begun.append(request)
 
     async def stop_and_ask():
-        exiting = asgi.PromptExit(app)
+        exiting = asgi.ExitWhenIdle(app)
         await exiting({}, None, None)
         exiting.watch(SimpleNamespace(alive=False))
         late = asyncio.create_task(exiting({}, None, None))

@@ -19,10 +19,12 @@ V1 = "3:cpuset:/\n2:cpu,cpuacct:/docker/abc\n0::/\n"
         (V1, {}, None),
     ],
 )
-def test_a_quota_of_the_control_group_or_one_above_it_holds(tmp_path, groups, files, quota):
+def test_the_quota_of_a_control_group_or_its_parent_applies(
+    tmp_path, monkeypatch, groups, files, quota
+):
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in (files | {"proc/self/cgroup": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    cores = len(os.sched_getaffinity(0))
-    assert usable_cores(tmp_path) == min(quota or cores, cores)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(8))
+    assert usable_cores(tmp_path) == (quota or 8)

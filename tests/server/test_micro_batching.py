@@ -1,8 +1,7 @@
-"""The adapter that answers in rounds may change nothing but the speed."""
+"""Micro-batching changes nothing but the speed."""
 
 import asyncio
 import json
-import sys
 import threading
 import time
 from contextlib import closing
@@ -12,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 from service.domain.decisioning.decider import Decider
+from service.server import micro_batching
 from service.server.asgi import on_threads
 from service.server.micro_batching import MicroBatcher
 from service.store import predictions, timeouts
@@ -25,11 +25,7 @@ from tests.support.wire import Wire, request
 
 ONE, BATCH, INFER = "/v1/predictions", "/v1/predictions/batch", "/v2/models/creditline/infer"
 TENSORS = [{"name": n, "datatype": "FP64", "shape": [1], "data": [x]} for n, x in WEAK.items()]
-WITHOUT_ROUNDS = f"""#!{sys.executable}
-import service.cli, service.server.serve
-service.server.serve.Rounds = lambda installation, flask_app: flask_app
-service.cli.main()
-"""
+FLASK_ONLY = {"server.serve.MicroBatcher": "lambda installation, flask_app: flask_app"}
 
 
 def bearer(key):
@@ -43,11 +39,9 @@ def revoked_key(api):
     return key["key"]
 
 
-def test_replies_are_the_same_with_and_without_the_adapter(serve, database_url, tmp_path):
-    (program := tmp_path / "creditline").write_text(WITHOUT_ROUNDS)
-    program.chmod(0o755)
+def test_replies_are_the_same_with_and_without_micro_batching(serve, database_url):
     quick = serve(database_url, "--workers=1").with_small_book()
-    plain = serve(database_url, "--workers=1", program=program)
+    plain = serve(database_url, "--workers=1", patches=FLASK_ONLY)
     quick.retrain()
     scorer, good = bearer(quick.key("score")), json.dumps(APPLICANT)
     cases = [
@@ -87,17 +81,17 @@ def test_replies_are_the_same_with_and_without_the_adapter(serve, database_url, 
         content = body if isinstance(body, str) else json.dumps(body)
         headers = {"Content-Type": "application/json", "X-Request-ID": "mine"} | headers
         reply = server.http.post(path, content=content, headers=headers)
-        stated = {n: x for n, x in reply.headers.items() if n not in ("date", "connection")}
+        reply_headers = {n: x for n, x in reply.headers.items() if n not in ("date", "connection")}
         fresh = dict.fromkeys(() if "Idempotency-Key" in headers else ("id", "created_at"))
         text = json.loads(reply.text, object_hook=lambda found: found | fresh)
         if path == INFER:
             text["outputs"] = [x for x in text.get("outputs", ()) if x["name"] != "created_at"]
-        return reply.status_code, stated, text
+        return reply.status_code, reply_headers, text
 
     for status, *asked in cases:
-        with_adapter = seen(quick, *asked)
-        assert with_adapter == seen(plain, *asked)
-        assert (with_adapter[0], with_adapter[1]["x-content-type-options"]) == (status, "nosniff")
+        batched = seen(quick, *asked)
+        assert batched == seen(plain, *asked)
+        assert (batched[0], batched[1]["x-content-type-options"]) == (status, "nosniff")
     logged = [
         [(x["route"], x["status"], x["key_id"]) for x in s.log if x.get("request_id") == "mine"]
         for s in (quick, plain)
@@ -111,8 +105,8 @@ def client_of(app):
     return httpx.AsyncClient(transport=transport, base_url="http://x", headers=bearer(ADMIN_KEY))
 
 
-def in_one_round(api, requests):
-    """There is no Flask behind this adapter, so it must take them all itself."""
+def send_together(api, requests):
+    """No Flask application is behind this batcher, so it must handle every request itself."""
 
     async def ask():
         async with client_of(MicroBatcher(api.installation, flask_app=None)) as client:
@@ -122,24 +116,24 @@ def in_one_round(api, requests):
     return asyncio.run(ask())
 
 
-def test_in_one_round_each_request_gets_its_own_answer_and_all_share_a_commit(live):
+def test_in_one_batch_each_request_gets_its_own_reply_and_all_share_a_commit(live):
     live.retrain(holdout=0.5)
-    once, revoked, commits = {"Idempotency-Key": "a"}, bearer(revoked_key(live)), []
+    keyed, revoked, commits = {"Idempotency-Key": "a"}, bearer(revoked_key(live)), []
     expected = [
         live.predict(applicant, f"record=false&version={version}")["approval_score"]
         for applicant, version in ((APPLICANT, 1), (WEAK, 2), (WEAK, 1))
     ]
     sa.event.listen(live.installation.database.engine, "commit", commits.append)
-    replies = in_one_round(
+    replies = send_together(
         live,
         [
             (ONE, APPLICANT, {}),
             (ONE, APPLICANT | {"annual_income": -1}, {}),
             (f"{ONE}?version=2", WEAK, {}),
             (ONE, APPLICANT, revoked),
-            (ONE, WEAK, once),
-            (ONE, WEAK, once),
-            (ONE, APPLICANT, once),
+            (ONE, WEAK, keyed),
+            (ONE, WEAK, keyed),
+            (ONE, APPLICANT, keyed),
             (f"{ONE}?version=9", WEAK, {}),
             (BATCH, {"applicants": [WEAK, 7]}, {}),
             (BATCH, {"applicants": [WEAK, APPLICANT]}, {}),
@@ -148,17 +142,14 @@ def test_in_one_round_each_request_gets_its_own_answer_and_all_share_a_commit(li
     statuses = [reply.status_code for reply in replies]
     assert (statuses, len(commits)) == ([200, 422, 200, 401, 200, 200, 409, 404, 422, 200], 1)
     first, bad, pinned, _, retried, again, _, _, bad_row, batch = (x.json() for x in replies)
-    assert [answer["approval_score"] for answer in (first, pinned, retried)] == expected
+    assert [prediction["approval_score"] for prediction in (first, pinned, retried)] == expected
     assert [x["approval_score"] for x in batch["predictions"]] == [expected[2], expected[0]]
-    assert (list(bad["errors"]), list(bad_row["errors"]), again) == (
-        ["annual_income"],
-        ["1"],
-        retried,
-    )
+    assert (list(bad["errors"]), list(bad_row["errors"])) == (["annual_income"], ["1"])
+    assert again == retried
     stored = {item["id"]: item for item in live.everything(ONE)}
     assert len(stored) == 1 + 5
-    for answer in (first, pinned, retried, *batch["predictions"]):
-        assert answer.items() <= stored[answer["id"]].items()
+    for prediction in (first, pinned, retried, *batch["predictions"]):
+        assert prediction.items() <= stored[prediction["id"]].items()
 
 
 def test_a_slow_explanation_holds_up_no_other_request(live, monkeypatch):
@@ -182,7 +173,7 @@ def test_a_slow_explanation_holds_up_no_other_request(live, monkeypatch):
     assert (other["decision"], "contributions" in explained) == ("approve", True)
 
 
-def test_a_round_tries_a_database_that_is_away_only_once(new_api):
+def test_a_batch_tries_an_unavailable_database_only_once(new_api):
     with Postgres() as postgres:
         api, attempts = new_api(postgres.url).with_small_book(), []
         key = bearer(api.key("score"))
@@ -192,28 +183,36 @@ def test_a_round_tries_a_database_that_is_away_only_once(new_api):
         engine = api.installation.database.engine
         sa.event.listen(engine, "handle_error", attempts.append)
         for asked in ((ONE, APPLICANT, key), (ONE, APPLICANT, {})):
-            replies = in_one_round(api, [asked] * 5)
+            replies = send_together(api, [asked] * 5)
             assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
     assert len(attempts) == 2
 
 
 def test_batches_that_queue_behind_computing_are_all_answered(new_api, monkeypatch):
-    api, decide = new_api().with_small_book(), Decider.decide
-    monkeypatch.setattr(timeouts, "DECISION_SECONDS", 4)
-    monkeypatch.setattr(Decider, "decide", lambda *given: time.sleep(1) or decide(*given))
-    replies = in_one_round(
-        api, [(f"{BATCH}?record=false", {"applicants": [APPLICANT] * 200}, {})] * 4
-    )
-    assert {reply.status_code for reply in replies} == {200}
+    api, by_column, calls = new_api().with_small_book(), Decider.by_column, []
+
+    def slowly(*args):
+        calls.append(args)
+        time.sleep(0.6)
+        return by_column(*args)
+
+    # The last request queues for 1.8 seconds, and would be refused if computing counted.
+    monkeypatch.setattr(timeouts, "DECISION_SECONDS", 2)
+    monkeypatch.setattr(micro_batching, "_MIN_SECONDS_LEFT", 0.5)
+    monkeypatch.setattr(Decider, "by_column", slowly)
+    large = (f"{BATCH}?record=false", {"applicants": [APPLICANT] * 200}, {})
+    assert [reply.status_code for reply in send_together(api, [large] * 4)] == [200] * 4
+    assert len(calls) == 4
 
 
-def test_a_round_that_hangs_where_it_cannot_notice_is_given_up_on(new_api, monkeypatch):
+def test_a_batch_that_hangs_in_a_call_with_no_timeout_is_refused(new_api, monkeypatch):
     api, may_end = new_api().with_small_book(), threading.Event()
-    monkeypatch.setattr(timeouts, "DECISION_SECONDS", 2.5)
-    # As a write to a hung disk would.
+    monkeypatch.setattr(timeouts, "DECISION_SECONDS", 1)
+    monkeypatch.setattr(micro_batching, "_MIN_SECONDS_LEFT", 0.1)
+    # This simulates a write to a hung disk.
     monkeypatch.setattr(predictions, "add", lambda *rows: may_end.wait(60))
     try:
-        replies = in_one_round(api, [(ONE, APPLICANT, {})] * 100)
+        replies = send_together(api, [(ONE, APPLICANT, {})] * 100)
     finally:
         may_end.set()
     assert {(x.status_code, x.headers["Retry-After"]) for x in replies} == {(503, "2")}
@@ -225,9 +224,10 @@ def url(new_database):
 
 
 def test_a_commit_that_waits_holds_up_no_what_if_and_no_health_check(serve, url):
-    server = serve(url, "--workers=1").with_small_book()
+    patches = {"store.timeouts.DECISION_SECONDS": 600, "store.timeouts.LOCK_SECONDS": 600}
+    server = serve(url, "--workers=1", patches=patches).with_small_book()
     with closing(Wire(server)) as waiting:
-        with Database(url).turn_to_write():
+        with Database(url).write_lock():
             waiting.send(request(ONE, APPLICANT))
             for _ in range(3):
                 server.predict(query="record=false")
@@ -240,6 +240,6 @@ def test_health_answers_under_load(serve, url):
     server = serve(url, "--workers=1").with_small_book()
     with Load().on(server) as load:
         for _ in range(5):
-            load.grows()
+            load.wait_for_successes()
             assert server.get("/health/ready", headers={"Connection": "close"})["live_version"]
     assert load.failed == {}

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from service.domain.errors import Invalid
-from service.server.webhook_dispatcher import pause_asked
+from service.server.webhook_dispatcher import parse_retry_after
 from service.settings import read_settings
 from service.workflows import webhooks
 from service.workflows.oversight.monitoring import check_alarms
@@ -32,8 +32,9 @@ def test_each_kind_of_event_arrives_signed_and_names_no_applicant(serve, databas
     failed = server.retrain("failed")
     server.post("/v1/applicants", books.small_book(), 201)
     trained = server.retrain()
-    answer = server.predict(APPLICANT | {"external_id": "APP-X"})
-    server.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline", "note": "NOTE-X"})
+    prediction = server.predict(APPLICANT | {"external_id": "APP-X"})
+    review = {"decision": "decline", "note": "NOTE-X"}
+    server.post(f"/v1/predictions/{prediction['id']}/review", review)
     # A command that lacks the settings still leaves its event.
     server.put("/v1/policy", {"cutoff": 0.6})
     subprocess.run(
@@ -46,7 +47,7 @@ def test_each_kind_of_event_arrives_signed_and_names_no_applicant(serve, databas
         {"id": failed["id"], "kind": "retrain", "status": "failed"},
         {"id": trained["id"], "kind": "retrain", "status": "succeeded"},
     ]
-    assert receiver.data_of("prediction.reviewed") == [{"id": answer["id"]}]
+    assert receiver.data_of("prediction.reviewed") == [{"id": prediction["id"]}]
     assert [x["version"] for x in receiver.data_of("version.live")] == [1, 2]
     assert {path for path, _, _ in receiver.attempts} == {"/hook?from=creditline"}
     assert all(set(event) == {"type", "timestamp", "data"} for *_, event in receiver.attempts)
@@ -72,15 +73,22 @@ def test_no_event_is_lost_to_an_outage_a_redirect_or_a_killed_trainer(
     assert all(receiver.accepted[identity] == event for _, identity, event in receiver.attempts)
 
 
-def test_a_reply_that_never_ends_delays_no_job_and_is_given_up(serve, new_database, receiver):
-    receiver.answer = "drip"
-    server = serve(new_database("sqlite"), **receiver.start().settings).with_small_book()
+def test_a_reply_that_never_ends_delays_no_job(serve, new_database, receiver):
+    receiver.answer, patches = "drip", {"workflows.webhooks.DEADLINE_SECONDS": 600}
+    server = serve(new_database("sqlite"), patches=patches, **receiver.start().settings)
+    server.with_small_book()
     eventually(lambda: receiver.attempts)
-    receiver.answer = 204
     server.retrain()
-    assert (server.predict()["decision"], waiting(server)) == ("approve", 3)
-    eventually(lambda: len(receiver.accepted) == 3)
-    assert "no answer in 15 seconds" in str(server.log)
+    assert (len(receiver.attempts), waiting(server)) == (1, 3)
+
+
+def test_a_reply_that_never_ends_times_out_and_is_retried(serve, new_database, receiver):
+    receiver.answer, patches = "drip", {"workflows.webhooks.DEADLINE_SECONDS": 1}
+    server = serve(new_database("sqlite"), patches=patches, **receiver.start().settings)
+    server.retrain("failed")
+    eventually(lambda: "TimeoutError: no answer" in str(server.log))
+    receiver.answer = 204
+    eventually(lambda: receiver.data_of("job.finished"))
 
 
 def test_a_receiver_that_asks_for_a_pause_gets_no_event_during_it(serve, new_database, receiver):
@@ -94,14 +102,11 @@ def test_a_receiver_that_asks_for_a_pause_gets_no_event_during_it(serve, new_dat
 
 
 def test_a_pause_is_seconds_or_a_date_and_at_most_an_hour():
-    assert 500 < pause_asked(formatdate(time.time() + 600, usegmt=True)) <= 600
-    assert [pause_asked(x) for x in ("120", "9" * 400, "Fri, 31 Dec 9999 23:59:59 GMT")] == [
-        120,
-        3600,
-        3600,
-    ]
-    for useless in ("", "-5", "soon", "nan", formatdate(0), "1 Jan 99999999999999999999 00:00 GMT"):
-        assert pause_asked(useless) == 0
+    assert 500 < parse_retry_after(formatdate(time.time() + 600, usegmt=True)) <= 600
+    headers = ("120", "9" * 400, "Fri, 31 Dec 9999 23:59:59 GMT")
+    assert [parse_retry_after(x) for x in headers] == [120, 3600, 3600]
+    for invalid in ("", "-5", "soon", "nan", formatdate(0), "1 Jan 99999999999999999999 00:00 GMT"):
+        assert parse_retry_after(invalid) == 0
 
 
 def test_an_event_whose_sender_died_falls_due_again_and_waits_longer_at_each_failure(
@@ -137,8 +142,8 @@ def test_an_alarm_for_one_group_is_new_though_anothers_clears_meanwhile(live):
     age = DEFAULT_SCHEMA["fields"]["age"] | {"groups": [30, 50]}
     live.put("/v1/schema", {"fields": DEFAULT_SCHEMA["fields"] | {"age": age}})
 
-    def raised_by(*crowds):
-        live.batch([base | {"age": years} for base, years, size in crowds for _ in range(size)])
+    def raised_by(*groups):
+        live.batch([base | {"age": years} for base, years, size in groups for _ in range(size)])
         return [alarm.code for alarm in check_alarms(live.installation) if alarm.field == "age"]
 
     assert "adverse_impact" in raised_by((WEAK, 20, 30), (APPLICANT, 40, 30))

@@ -39,9 +39,8 @@ def test_of_eight_processes_on_an_empty_database_all_start_and_one_migrates(data
         process.stdout.readline()
     for process in processes:
         print(file=process.stdin, flush=True)
-    assert sorted(process.communicate()[0].strip() for process in processes) == ["False"] * 7 + [
-        "True"
-    ]
+    migrated = [process.communicate()[0].strip() for process in processes]
+    assert sorted(migrated) == ["False"] * 7 + ["True"]
 
 
 def test_writers_that_read_first_lose_no_update(api, database_url):
@@ -87,6 +86,6 @@ def test_another_programs_table_is_named_and_nothing_is_touched(database_url, na
 
 
 def test_an_sqlite_that_is_too_old_is_refused_before_a_file_is_made(command, monkeypatch):
-    monkeypatch.setattr(sqlite, "OLDEST", (9, 1))
+    monkeypatch.setattr(sqlite, "MIN_VERSION", (9, 1))
     assert "needs SQLite 9.1 or later" in command.fails("keys create --role read --name me")
     assert list(Path().iterdir()) == []

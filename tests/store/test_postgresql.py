@@ -1,4 +1,4 @@
-"""PostgreSQL as other people run it."""
+"""PostgreSQL in other set-ups: poolers, failover, unusual defaults and limited privileges."""
 
 import secrets
 import socket
@@ -61,7 +61,7 @@ def test_behind_pgbouncer_with_a_default_of_serializable_no_write_fails(serve, u
         server.kill()
 
 
-def test_a_server_that_would_not_wait_for_its_disk_is_made_to(url):
+def test_a_write_turns_synchronous_commit_on(url):
     set_default(url, "synchronous_commit = off")
     with closing(Database(url)) as database, database.write() as connection:
         assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
@@ -76,7 +76,7 @@ def test_a_url_with_two_hosts_and_its_own_timeout(url, written):
         hosts = {"h": real.host, "a": silent.getsockname()[1], "b": real.port}
         start = url.partition("@")[0] + "@" + written.format(**hosts, name=real.database)
         with closing(Database(f"{start}connect_timeout=2")) as database:
-            # The way past the first host is too long for this caller, but not lost to the next.
+            # This caller times out on the first host. The next caller resumes its attempt.
             with timeouts.timeout_budget(0.5), pytest.raises(Unavailable), database.read():
                 pass
             with database.read() as connection:
@@ -100,14 +100,14 @@ def test_a_url_is_read_as_libpq_reads_it(url, tmp_path):
             Database(url + wrong)
 
 
-def test_a_transaction_that_the_server_finds_too_long_invites_a_retry(url):
+def test_a_transaction_timeout_is_retryable(url):
     # As transaction_timeout does, which servers before 17 lack.
     ending = "DO $$BEGIN RAISE SQLSTATE '25P04'; END$$"
     with closing(Database(url)) as database, pytest.raises(Unavailable), database.write() as own:
         own.exec_driver_sql(ending)
 
 
-def test_after_a_failover_a_server_that_only_reads_is_left(new_api, url):
+def test_after_a_failover_connections_to_a_read_only_server_are_dropped(new_api, url):
     api = new_api(url).with_small_book()
     with api.installation.database.write() as connection:
         connection.exec_driver_sql("SET default_transaction_read_only = on")
@@ -121,7 +121,7 @@ def test_a_burst_takes_at_most_twelve_connections_a_worker(serve, new_api, url):
         imports = [("POST", "/v1/applicants/import", [APPLICANT] * 50)]
         replies = all_at_once(server, (DECISIONS + OTHERS + imports) * 4)
         assert all(reply.is_success for reply in replies)
-        assert 1 < proxy.most_at_once <= 12
+        assert 1 < proxy.peak_connections <= 12
 
 
 def test_a_user_with_few_rights_in_a_schema_beside_other_programs_tables(
@@ -156,7 +156,7 @@ def test_a_server_that_is_not_there_is_named_in_a_sentence(command, monkeypatch)
     assert "Connection refused" in command.fails("serve --port 0")
 
 
-def test_many_who_need_the_books_lock_at_once_all_get_it(new_api, url):
+def test_concurrent_requests_for_the_book_lock_all_get_it(new_api, url):
     api = new_api(url).with_small_book()
     posts = [
         ("POST", "/v1/outcomes", {"external_id": f"R0-{n}", "defaulted": True}) for n in range(30)

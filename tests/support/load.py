@@ -1,4 +1,4 @@
-"""Steady traffic, and a record of what became of each request."""
+"""Sends steady traffic to a server, and keeps the reply to each request."""
 
 import itertools
 import threading
@@ -13,7 +13,7 @@ from tests.support.wire import Wire
 
 
 class Load:
-    """Clients that ask without pause, each request under a key of its own."""
+    """Clients that send requests without pause, each with its own idempotency key."""
 
     def __init__(self):
         self.answered, self.failed = {}, {}
@@ -41,7 +41,7 @@ class Load:
         for thread in threads:
             thread.start()
         try:
-            self.grows()
+            self.wait_for_successes()
             yield self
         finally:
             stop.set()
@@ -50,7 +50,7 @@ class Load:
             for wire in clients[3:]:
                 wire.close()
 
-    def grows(self):
+    def wait_for_successes(self):
         target = len(self.answered) + 60
         eventually(lambda: len(self.answered) >= target)
 
@@ -65,7 +65,7 @@ class Load:
             )
         assert len(server.everything("/v1/predictions")) == len(stored)
 
-    def check_refusals_invite_a_retry(self):
+    def check_failures_are_retryable(self):
         assert {
             (reply.status_code, reply.headers["Retry-After"]) for reply in self.failed.values()
         } == {(503, "2")}
@@ -88,7 +88,7 @@ OTHERS = [
 
 
 def all_at_once(api, requests, apart_seconds=0):
-    """Each is a method, a path and a body. Returns the replies."""
+    """Sends the (method, path, body) requests concurrently, and returns the replies."""
 
     def send(index):
         time.sleep(index * apart_seconds)

@@ -1,4 +1,4 @@
-"""What stands in front of a database or the service: PgBouncer, nginx, and a proxy that stalls."""
+"""Proxies in front of a database or the service: PgBouncer, nginx, and one that stalls."""
 
 import os
 import shutil
@@ -37,14 +37,14 @@ def _listening(port, name, *arguments, **details):
 
 @contextmanager
 def pgbouncer(url):
-    """In transaction mode. Yields the URL that leads through it."""
-    behind, port = sa.make_url(url), free_port()
-    password = f"password={behind.password}" if behind.password else ""
+    """Runs PgBouncer in transaction mode. Yields the URL that leads through it."""
+    upstream, port = sa.make_url(url), free_port()
+    password = f"password={upstream.password}" if upstream.password else ""
     with TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         Path(folder, "ini").write_text(
-            f"[databases]\n* = host={behind.host} port={behind.port or 5432}"
-            f" user={behind.username} {password}\n"
+            f"[databases]\n* = host={upstream.host} port={upstream.port or 5432}"
+            f" user={upstream.username} {password}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             "auth_type = any\npool_mode = transaction\ndefault_pool_size = 4\n"
             "server_round_robin = 1\n"
@@ -79,33 +79,33 @@ class StallingProxy:
     """Forwards to a database. A stalled connection stays open and takes bytes, but passes none."""
 
     def __init__(self, url):
-        behind = sa.make_url(url)
-        self._behind = behind.host, behind.port or 5432
+        upstream = sa.make_url(url)
+        self._upstream = upstream.host, upstream.port or 5432
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self.port = self._listener.getsockname()[1]
         self.url = with_url(url, host="127.0.0.1", port=self.port)
         self._sockets, self._open, self._stalled = [], set(), set()
-        self._stalls_newcomers, self._trap, self.most_at_once = False, None, 0
+        self._stalls_new, self._trigger, self.peak_connections = False, None, 0
 
     def stall(self, newcomers_too):
-        self._stalls_newcomers = newcomers_too
+        self._stalls_new = newcomers_too
         self._stalled |= self._open
 
-    def stall_at(self, text, passing_it_on):
-        """The next connection that sends this text stalls."""
-        self._trap = text, passing_it_on
+    def stall_at(self, text, forward_it):
+        """Stalls the next connection that sends this text."""
+        self._trigger = text, forward_it
 
     def let_newcomers_through(self):
-        self._stalls_newcomers = False
+        self._stalls_new = False
 
     def _accept(self):
         with suppress(OSError):
             while client := self._listener.accept()[0]:
-                server = socket.create_connection(self._behind)
+                server = socket.create_connection(self._upstream)
                 self._sockets += [client, server]
                 self._open.add(client)
-                self.most_at_once = max(self.most_at_once, len(self._open))
-                if self._stalls_newcomers:
+                self.peak_connections = max(self.peak_connections, len(self._open))
+                if self._stalls_new:
                     self._stalled.add(client)
                 for ends in ((client, server), (server, client)):
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -117,8 +117,8 @@ class StallingProxy:
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 passes = client not in self._stalled
-                if source is client and self._trap and self._trap[0] in data:
-                    (_, passes), self._trap = self._trap, None
+                if source is client and self._trigger and self._trigger[0] in data:
+                    (_, passes), self._trigger = self._trigger, None
                     self._stalled.add(client)
                 if passes:
                     target.sendall(data)
@@ -131,7 +131,7 @@ class StallingProxy:
         threading.Thread(target=self._accept, daemon=True).start()
         return self
 
-    def __exit__(self, *failure):
+    def __exit__(self, *exc_info):
         for each in (self._listener, *self._sockets):
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""`creditline serve` in a process group of its own."""
+"""Runs `creditline serve` in a process group of its own."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.api import ADMIN_KEY, Api, eventually
+from tests.support.launcher import patched_creditline
 
 CREDITLINE = Path(sys.executable).with_name("creditline")
 NO_MOUNTS = "needs the right to mount a small file system"
@@ -25,20 +26,24 @@ def environment(url, **settings):
 
 class Server(Api):
     def __init__(
-        self, url, folder, *arguments, program=CREDITLINE, workers=2, limited=None, **settings
+        self,
+        url,
+        folder,
+        *arguments,
+        program=CREDITLINE,
+        workers=2,
+        limited=None,
+        patches=None,
+        **settings,
     ):
-        """`limited` runs in the new process, before the program does."""
+        """`limited` runs in the new process, before the program. For `patches`, see `launcher`."""
+        command = patched_creditline(patches) if patches else [program]
+        command += ["serve", "--port=0", *[f"--workers={workers}"] * bool(workers), *arguments]
         self.folder = folder
         self._out, self._log = folder / "stdout", folder / "stderr"
         with self._out.open("wb") as out, self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [
-                    program,
-                    "serve",
-                    "--port=0",
-                    *[f"--workers={workers}"] * bool(workers),
-                    *arguments,
-                ],
+                command,
                 env=environment(url, **settings) | {"TMPDIR": str(folder)},
                 cwd=folder,
                 stdout=out,
@@ -88,7 +93,7 @@ class Server(Api):
         return [x for pid in self.workers for x in psutil.Process(pid).children()]
 
     def megabytes(self):
-        """The resident size of each process, by its id."""
+        """Returns the resident size of each process, by its id."""
         sizes = {}
         for process in self.processes:
             with suppress(psutil.Error):
@@ -108,6 +113,6 @@ class Server(Api):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
-    def __exit__(self, *failure):
+    def __exit__(self, *exc_info):
         self.http.close()
         self.kill()
