@@ -1,1 +1,1 @@
-"""Creditline beside its peers. docs/benchmarks.md says how to run these."""
+"""Benchmarks of Creditline and other tools. docs/benchmarks.md says how to run them."""

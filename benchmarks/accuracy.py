@@ -1,4 +1,4 @@
-"""Five folds by row index on the public books, for Creditline's defaults and its peers."""
+"""Five-fold cross-validation on the public books, for Creditline's defaults and other tools."""
 
 import time
 import warnings
@@ -63,7 +63,6 @@ def ebm(frame: pd.DataFrame, classify: bool, pairs: bool = False) -> Any:
 
 
 PEERS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {
-    "Logistic or linear regression": linear_model,
     "optbinning scorecard": scorecard,
     "Histogram gradient boosting": boosting,
     "EBM": ebm,
@@ -78,7 +77,7 @@ class Result(NamedTuple):
 
 
 def measure(name: str, model: str) -> dict[str, Result]:
-    """For each learner, with the five folds' predictions pooled."""
+    """Returns each learner's result, with the five folds' predictions pooled."""
     document, records = public_book(name)[1], with_outcomes(name)
     schema, frame = parse_schema(document), pd.DataFrame(records)
     book, loans = arrays(document, records)
@@ -90,11 +89,12 @@ def measure(name: str, model: str) -> dict[str, Result]:
     kinds = {n: "category" if schema.fields[n].type == "category" else float for n in schema.scored}
     frame = frame[schema.scored].astype(kinds)
     folds, known, classify = np.arange(len(frame)) % 5, ~np.isnan(labels), model != "line"
-    # optbinning takes whole amounts for classes.
+    # optbinning would treat whole amounts as classes.
     target = labels.astype(int) if classify else labels + 1e-6
-    peers = PEERS | ({"EBM with pairs": partial(ebm, pairs=True)} if model == "risk" else {})
-    guesses = {learner: np.zeros(len(frame)) for learner in ("Creditline", *peers)}
-    seconds: dict[str, list[float]] = {learner: [] for learner in guesses}
+    peers = {"Logistic regression" if classify else "Linear regression": linear_model} | PEERS
+    peers |= {"EBM with its default pairs": partial(ebm, pairs=True)} if model == "risk" else {}
+    predicted = {learner: np.zeros(len(frame)) for learner in ("Creditline", *peers)}
+    seconds: dict[str, list[float]] = {learner: [] for learner in predicted}
     for fold in range(5):
         is_held = folds == fold
         training, held = book.take(~is_held[book.ids - 1]), book.take(is_held[book.ids - 1])
@@ -103,15 +103,15 @@ def measure(name: str, model: str) -> dict[str, Result]:
             started = time.perf_counter()
             version = train(schema, training, training_options({"holdout": 0}), repaid)
             seconds["Creditline"].append(time.perf_counter() - started)
-        signals = LinearPredictor(getattr(version, model).terms, schema)(held.values)
-        readings = {"approval": signals > 0, "line": signals, "risk": probabilities_of(signals)}
-        guesses["Creditline"][held.ids - 1] = readings[model]
+        linear = LinearPredictor(getattr(version, model).terms, schema)(held.values)
+        outputs = {"approval": linear > 0, "line": linear, "risk": probabilities_of(linear)}
+        predicted["Creditline"][held.ids - 1] = outputs[model]
         for learner, make in peers.items():
             started = time.perf_counter()
             fitted = make(frame, classify).fit(frame[known & ~is_held], target[known & ~is_held])
             seconds[learner].append(time.perf_counter() - started)
             asked = frame[is_held]
-            guesses[learner][is_held] = (
+            predicted[learner][is_held] = (
                 fitted.predict_proba(asked)[:, 1] if model == "risk" else fitted.predict(asked)
             )
     return {
@@ -120,11 +120,11 @@ def measure(name: str, model: str) -> dict[str, Result]:
             float(np.median(seconds[learner])),
             found[known].mean() / labels[known].mean(),
         )
-        for learner, found in guesses.items()
+        for learner, found in predicted.items()
     }
 
 
-# For each model: the table's title, its decimal places, and the figure from labels and guesses.
+# For each model: the table's title, its decimal places, and its metric.
 FIGURES: dict[str, tuple[str, int, Callable[[Any, Any], float]]] = {
     "approval": ("Approval error, %", 2, lambda labels, found: 100 * np.mean(found != labels)),
     "line": ("Line R²", 4, r2_score),
@@ -133,7 +133,7 @@ FIGURES: dict[str, tuple[str, int, Callable[[Any, Any], float]]] = {
 
 
 def as_known_on(day: str) -> list[object]:
-    """Trained with default options on what was known of `club_dated`, against what followed."""
+    """Trains on what was known of `club_dated` on that day, and tests on the eventual outcomes."""
     known = known_on(day)
     version = trained(public_book("club_dated")[1], known)
     found = [x["default_probability"] for x in decide(version, known)]
@@ -153,14 +153,15 @@ def main() -> None:
             figures = [result[learner].figure for result in results]
             shown = [f"{figure:.{digits}f}" for figure in (*figures, np.mean(figures))]
             rows.append([learner, *shown, f"{results[timed][learner].seconds:.2f}"])
-        print_table([title, *BOOKS[model], "mean", f"Seconds on {BOOKS[model][timed]}"], rows)
+        print_table([title, *BOOKS[model], "Mean", f"Seconds on {BOOKS[model][timed]}"], rows)
     rows = [
         [learner, *(f"{result[learner].predicted_over_observed:.3f}" for result in results)]
         for learner in results[0]
     ]
     print_table(["Predicted ÷ observed default rate", *BOOKS["risk"]], rows)
+    headers = ["Known on", "Loans", "Defaulted so far", "Eventually", "Predicted"]
     print_table(
-        ["Known on", "Loans", "Defaulted so far", "Eventually", "Predicted", "Horizon", "AUC"],
+        [*headers, "Performance window, months", "AUC"],
         [as_known_on(f"{year}-12-31") for year in (2010, 2011, 2012)],
     )
 

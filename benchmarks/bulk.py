@@ -1,4 +1,4 @@
-"""Import and retrain on a synthetic book of 1,000,000 rows by 20 fields, beside pandas."""
+"""Times import and retraining on a synthetic book of 1,000,000 rows, compared with pandas."""
 
 import argparse
 import os
@@ -22,7 +22,7 @@ FIELDS = 20
 # By task: seconds, and peak megabytes.
 Figures = dict[str, tuple[float, float]]
 PEER = (sys.executable, "-m", "benchmarks.pandas_peer")
-# A child's peak starts from its parent's size, so a small process stands between.
+# A child's peak memory starts from its parent's size, so a small process launches the command.
 PEAK = (
     "import resource, subprocess, sys;"
     "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
@@ -38,7 +38,7 @@ def with_schema(kind: str, schema: object) -> Iterator[str]:
 
 
 def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
-    """Seconds, and peak megabytes."""
+    """Runs the command, and returns its seconds and its peak megabytes."""
     started = time.perf_counter()
     peak = subprocess.check_output([sys.executable, "-c", PEAK, *command], env=environment(url))
     return time.perf_counter() - started, int(peak) / 1024
@@ -60,7 +60,7 @@ def one_round(kind: str, whole: Path, schema: object) -> Figures:
             "Retrain": timed(url, CREDITLINE, "train", "--promote"),
             "`read_sql` + two linear models": timed(url, *PEER, url, "linear"),
             "`read_sql` + two boosted models": timed(url, *PEER, url, "boosted"),
-            "Import an outcome for each": timed(
+            "Import an outcome for each record": timed(
                 url, CREDITLINE, "outcomes", "import", outcomes_of(whole)
             ),
             "Retrain, with the risk model": timed(url, CREDITLINE, "train"),

@@ -22,7 +22,7 @@ def public_book(name: str) -> tuple[Path, dict[str, Any]]:
 
 
 def synthetic_book(path: Path, rows: int, fields: int) -> dict[str, Any]:
-    """Writes a CSV of numeric fields, with both targets curved in them. Returns its schema."""
+    """Writes a CSV of numeric fields, in which both targets are nonlinear. Returns its schema."""
     rng = np.random.default_rng(0)
     z, weights = rng.normal(size=(rows, fields)), rng.normal(size=fields) / np.sqrt(fields)
     merit = 2 * np.tanh(z) @ weights + 0.7 * (z[:, 0] > 0.5)
@@ -38,7 +38,7 @@ def synthetic_book(path: Path, rows: int, fields: int) -> dict[str, Any]:
 
 
 def outcomes_of(book: Path) -> Path:
-    """A synthetic outcome for each row of a book. Its first field lowers the risk."""
+    """Writes a synthetic outcome for each row of a book. The first field lowers the risk."""
     frame, path = pd.read_csv(book, usecols=["external_id", "x0"]), book.with_name("outcomes.csv")
     noise = np.random.default_rng(1).logistic(size=len(frame))
     frame["defaulted"], frame["as_of"] = noise - frame.pop("x0") > 1, "2025-06-30"

@@ -1,4 +1,4 @@
-"""Creditline and its peers, each with a model of the same book and the settings to try."""
+"""Sets up Creditline and the other servers, each with a model of the same book."""
 
 import json
 import os
@@ -27,9 +27,9 @@ _DATATYPES = {"category": "BYTES", "boolean": "BOOL"}
 class Contestant(NamedTuple):
     start: Callable[[int], AbstractContextManager[Running]]
     worker_settings: tuple[int, ...]
-    # By the number of applicants and whether they are recorded.
+    # The keys are the number of applicants and whether they are recorded.
     requests: dict[tuple[int, bool], Request]
-    # A what-if batch in the inference protocol that asks for one output, by the way it is sent.
+    # What-if batches in the inference protocol that ask for one output, by tensor layout.
     tensors: dict[str, Request]
 
 
@@ -56,7 +56,7 @@ def ours(url: str, book: Path, schema: dict[str, Any], program: Path = CREDITLIN
 
 
 def with_risk_model(url: str, book: Path, schema: dict[str, Any]) -> Contestant:
-    """For a synthetic book. Both models judge every applicant."""
+    """Needs a synthetic book. The approval and risk models both decide on every applicant."""
     contestant = ours(url, book, schema)
     creditline(url, "outcomes", "import", outcomes_of(book))
     creditline(url, "train", "--promote")
@@ -68,7 +68,7 @@ def with_risk_model(url: str, book: Path, schema: dict[str, Any]) -> Contestant:
 def peers(
     folder: Path, book: Path, schema: dict[str, Any], mlserver: Path
 ) -> dict[str, Contestant]:
-    """They get one logistic regression, and categories that arrive as numbers already."""
+    """Sets up FastAPI and MLServer with one logistic regression. Categories are sent as numbers."""
     frame = pd.read_csv(book)
     x = frame[list(schema["fields"])].copy()
     for name, spec in schema["fields"].items():
@@ -88,20 +88,14 @@ def peers(
     tensors = {(size, False): _tensor(x[:size]) for size in (1, BATCH)}
 
     def start_fastapi(workers: int) -> AbstractContextManager[Running]:
-        command = [
-            sys.executable,
-            "-m",
-            "uvicorn",
-            "benchmarks.fastapi_peer:app",
-            "--no-access-log",
-        ]
-        command += ["--workers", workers, "--port", port := free_port()]
+        command = [sys.executable, "-m", "uvicorn", "benchmarks.fastapi_peer:app"]
+        command += ["--no-access-log", "--workers", workers, "--port", port := free_port()]
         variables = os.environ | {"PEER_MODEL": str(folder / "model.pickle")}
         return running(str(workers), command, variables, port, objects[1, False])
 
     def start_mlserver(workers: int) -> AbstractContextManager[Running]:
         chosen = {"host": "127.0.0.1", "debug": False, "parallel_workers": workers}
-        chosen |= {f"{door}_port": free_port() for door in ("http", "grpc", "metrics")}
+        chosen |= {f"{protocol}_port": free_port() for protocol in ("http", "grpc", "metrics")}
         chosen |= {"metrics_dir": folder / f"metrics{workers}", "environments_dir": folder / "envs"}
         variables = os.environ | {f"MLSERVER_{k.upper()}": str(v) for k, v in chosen.items()}
         # scikit-learn would warn of a data frame's column names on every request.
@@ -111,10 +105,10 @@ def peers(
 
     as_numbers = {"fields": {name: {"type": "number"} for name in x}}
     by_field = _by_field(x[:BATCH], as_numbers, "predict") | {"parameters": {"content_type": "pd"}}
-    ways = {BY_FIELD: Request(_PEER_PATH, by_field), AS_ONE: tensors[BATCH, False]}
+    layouts = {BY_FIELD: Request(_PEER_PATH, by_field), AS_ONE: tensors[BATCH, False]}
     return {
         "FastAPI": Contestant(start_fastapi, (1, 2, 3), objects, {}),
-        "MLServer": Contestant(start_mlserver, (0, 2), tensors, ways),
+        "MLServer": Contestant(start_mlserver, (0, 2), tensors, layouts),
     }
 
 

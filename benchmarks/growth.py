@@ -1,4 +1,4 @@
-"""Scoring and first pages with a million recorded predictions, against a new database."""
+"""Compares the speed of decisions and lists on a new database and on a million predictions."""
 
 import time
 from contextlib import ExitStack
@@ -34,7 +34,7 @@ def milliseconds(client: httpx.Client, path: str) -> float:
 
 
 def measure(kind: str, book: Path, schema: dict[str, object]) -> dict[str, list[str]]:
-    """The new database has 2,000 predictions, to fill its pages. Half of each are by version 1."""
+    """The new database has 2,000 predictions, to fill its pages. Two versions each make half."""
     with ExitStack() as stack:
         servers, clients = [], []
         for count in (2 * BATCH, MANY):

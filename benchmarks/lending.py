@@ -1,4 +1,4 @@
-"""What applications and loans cost: decisions with ids, a servicer's tape, and the migration."""
+"""Times decisions with ids, the import of a loan tape, and the migration from the last release."""
 
 import argparse
 from contextlib import ExitStack
@@ -36,14 +36,16 @@ def with_ids(request: Request, ids: str) -> Request:
     return request._replace(body={"applicants": rows})
 
 
-def race(kind: str, book: Path, schema: dict, released: Path, rounds: int) -> list[list[object]]:
-    """Recorded decisions a second, with two workers. The two sides take turns."""
+def compare_rates(
+    kind: str, book: Path, schema: dict, released: Path, rounds: int
+) -> list[list[object]]:
+    """Measures recorded decisions a second, alternating between this release and the last."""
     rows = []
     for size, ids in ((size, ids) for size in (1, BATCH) for ids in IDS):
         with ExitStack() as stack:
             sides = [
                 ours(stack.enter_context(empty_database(kind)), book, schema, program)
-                for program in (released, CREDITLINE)
+                for program in (CREDITLINE, released)
             ]
             servers = [stack.enter_context(side.start(2)) for side in sides]
             request = with_ids(sides[0].requests[size, True], ids)
@@ -52,13 +54,13 @@ def race(kind: str, book: Path, schema: dict, released: Path, rounds: int) -> li
                 for _ in range(1 + rounds)
             ][1:]
         medians = (f"{median(side):,.0f}" for side in zip(*rates, strict=True))
-        ratio = median(today / before for before, today in rates)
+        ratio = median(today / before for today, before in rates)
         rows.append([f"{kind}, {size:,} at a time, {ids}", *medians, f"{ratio:.2f}"])
     return rows
 
 
 def tape(kind: str, folder: Path, loans: int) -> list[object]:
-    """Twelve months in one file, a month after another, and then a thirteenth."""
+    """Imports a tape of twelve months, sorted by month, and then a tape of the thirteenth."""
     schema = synthetic_book(book := folder / "loans.csv", loans, 3)
     names, rng = pd.read_csv(book)["external_id"], np.random.default_rng(0)
     months = [
@@ -76,7 +78,7 @@ def tape(kind: str, folder: Path, loans: int) -> list[object]:
 
 
 def migration(kind: str, book: Path, schema: dict, released: Path) -> list[object]:
-    """The release makes a million decisions, one in twenty a resend, and stores their outcomes."""
+    """Times the migration of a million decisions, one in twenty sent again, and their outcomes."""
     with empty_database(kind) as url:
         side = ours(url, book, schema, released)
         request = side.requests[BATCH, True]
@@ -86,17 +88,13 @@ def migration(kind: str, book: Path, schema: dict, released: Path) -> list[objec
         ):
             for batch in range(1000):
                 rows = [
-                    x
-                    | {
-                        "external_id": f"A{batch * 950 + row}",
-                        "subject_id": f"P{batch * 950 + row}",
-                    }
-                    for row, x in enumerate(request.body["applicants"])
+                    x | {"external_id": f"A{n}", "subject_id": f"P{n}"}
+                    for n, x in enumerate(request.body["applicants"], batch * 950)
                 ]
                 client.post(server.url + request.path, json={"applicants": rows}).raise_for_status()
         outcomes = pd.DataFrame({"external_id": [f"A{n}" for n in range(0, 950_000, 2)]})
         outcomes.assign(defaulted=outcomes.index % 10 == 0).to_csv(
-            file := book.with_name("told.csv"), index=False
+            file := book.with_name("outcomes.csv"), index=False
         )
         creditline(url, "outcomes", "import", file, program=released)
         seconds, megabytes = timed(url, CREDITLINE, "models", "list")
@@ -110,16 +108,14 @@ def main() -> None:
     options = parser.parse_args()
     with TemporaryDirectory() as name:
         folder = Path(name)
-        schema, released = (
-            synthetic_book(book := folder / "book.csv", 20_000, 10),
-            release.unpack(folder),
-        )
+        schema = synthetic_book(book := folder / "book.csv", 20_000, 10)
+        released = release.unpack(folder)
         for kind in KINDS if "race" in options.parts else ():
-            rows = race(kind, book, schema, released, options.rounds)
-            print_table(["Recorded decisions a second", release.LATEST, "Today", "Ratio"], rows)
+            rows = compare_rates(kind, book, schema, released, options.rounds)
+            print_table(["Requests", "Recorded decisions a second", release.LATEST, "Ratio"], rows)
         if "tape" in options.parts:
             print_table(
-                ["A tape", "Twelve months, s", "MB", "The next month, s", "MB"],
+                ["Loan tape", "Twelve months, s", "MB", "The next month, s", "MB"],
                 [
                     tape(kind, folder, loans)
                     for kind in KINDS

@@ -1,4 +1,4 @@
-"""Each stated limit at its value and just past it, on a real server with a cap on its memory."""
+"""Tries each documented limit at its value and just over it, on a server with capped memory."""
 
 import argparse
 import threading
@@ -17,25 +17,25 @@ CAP_MEGABYTES = 3_072
 
 
 @contextmanager
-def watched(server: Server) -> Iterator[list[float]]:
-    """The size of its largest process, ten times a second."""
+def memory_samples(server: Server) -> Iterator[list[float]]:
+    """Samples the memory of each of the server's processes, ten times a second."""
     sizes, stop = [0.0], threading.Event()
 
     def watch() -> None:
         while not stop.wait(0.1):
             sizes.extend(server.megabytes().values())
 
-    callback = threading.Thread(target=watch)
-    callback.start()
+    sampler = threading.Thread(target=watch)
+    sampler.start()
     try:
         yield sizes
     finally:
         stop.set()
-        callback.join()
+        sampler.join()
 
 
-def tried(kind: str, name: str) -> list[str]:
-    """At the limit the whole use is timed, and past it the refused request, by the server's log."""
+def measure(kind: str, name: str) -> list[str]:
+    """Times the whole task at the limit. Over the limit, reads the refusal's time from the log."""
     use, limit = CASES[name].use, getattr(limits, name)
     found = []
     for size in (limit, limit + 1):
@@ -45,7 +45,7 @@ def tried(kind: str, name: str) -> list[str]:
             Server(url, Path(folder), "--workers=1", limited=cap(CAP_MEGABYTES)) as server,
         ):
             server.with_small_book()
-            with watched(server) as sizes:
+            with memory_samples(server) as sizes:
                 started = time.perf_counter()
                 reply = use(server, size)
                 seconds = time.perf_counter() - started
@@ -68,8 +68,8 @@ def main() -> None:
     names = asked.limits or [
         name for name, case in CASES.items() if case.is_slow or name == "RULES"
     ]
-    headers = ["Limit", "At it, s", "Largest process, MB", "Refused past it, s"]
-    print_table(headers, [[name, *tried(asked.database, name)] for name in names])
+    headers = ["Limit", "At the limit, s", "Largest process, MB", "Refusal over the limit, s"]
+    print_table(headers, [[name, *measure(asked.database, name)] for name in names])
 
 
 if __name__ == "__main__":

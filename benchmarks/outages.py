@@ -1,4 +1,4 @@
-"""How soon requests are refused in an outage, and the pace of decisions beside heavy work."""
+"""Measures how soon requests are refused in an outage, and decisions' speed during heavy work."""
 
 import fcntl
 import time
@@ -21,7 +21,7 @@ AT_ONCE = 14
 HEAVY = {
     "comparisons": "/v1/models/1/compare/2",
     "exports": "/v1/applicants?format=csv",
-    "readings of monitoring": "/v1/monitoring",
+    "monitoring requests": "/v1/monitoring",
 }
 
 
@@ -69,7 +69,7 @@ def outages() -> Iterator[list[str]]:
         yield ["SQLite's lock file is held", *refusals(url, locked)]
 
 
-def paces() -> Iterator[list[str]]:
+def under_heavy_work() -> Iterator[list[str]]:
     with TemporaryDirectory() as folder, empty_database("SQLite") as url:
         schema = synthetic_book(book := Path(folder, "book.csv"), 100_000, 10)
         creditline(url, "schema", "set", "-", given=schema)
@@ -98,7 +98,12 @@ def paces() -> Iterator[list[str]]:
 def main() -> None:
     headers = ["Outage", "Longest decision, s", "Longest other request, s", "Recovery, s"]
     print_table(headers, list(outages()))
-    print_table(["Beside", "Decisions, × alone", "p99 alone, ms", "p99 beside, ms"], list(paces()))
+    headers = ["Heavy requests at once", "Decision rate, relative to no heavy work"]
+    headers += ["p99 without heavy work, ms", "p99 with heavy work, ms"]
+    print_table(
+        headers,
+        list(under_heavy_work()),
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The oversight report and monitoring over a year with a million decisions."""
+"""Times the oversight report and monitoring on a year with a million decisions."""
 
 import time
 from pathlib import Path
@@ -27,7 +27,7 @@ MONITORED = {
 
 
 def fill(url: str) -> None:
-    """A batch every nine hours, whose last 50 come again in the next. Ten of each are reviewed."""
+    """Records a batch every nine hours. In each, 50 are sent again and 10 are reviewed."""
     opened, rng = open_installation(Settings(url)), np.random.default_rng(1)
     officer, started = Caller("benchmark", "officer", "admin"), time.time_ns() - YEAR_NANOSECONDS
     for batch in range(BATCHES):
@@ -39,9 +39,9 @@ def fill(url: str) -> None:
             for at, row in enumerate(values.round(2).tolist())
         ]
         with patch("time.time_ns", return_value=started + batch * YEAR_NANOSECONDS // BATCHES):
-            answers = predict(opened, PredictionRequest(officer, rows))
-        for answer in [x for x in answers if x.decision == "refer"][:10]:
-            record_review(opened, officer, str(answer.id), REVIEW)
+            predictions = predict(opened, PredictionRequest(officer, rows))
+        for prediction in [x for x in predictions if x.decision == "refer"][:10]:
+            record_review(opened, officer, str(prediction.id), REVIEW)
     opened.database.close()
 
 

@@ -1,4 +1,4 @@
-"""What a notebook would do. Usage: URL load FILE, or URL linear, or URL boosted."""
+"""The same tasks in pandas. Usage: URL load FILE, or URL linear, or URL boosted."""
 
 import sys
 

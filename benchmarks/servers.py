@@ -1,4 +1,4 @@
-"""Start a server, weigh it, and drive it with wrk."""
+"""Starts a server, measures its memory, and loads it with wrk."""
 
 import json
 import os
@@ -73,7 +73,7 @@ class Running:
         return Round(*figures)
 
     def megabytes(self) -> tuple[float, float]:
-        """Summed over its processes: with shared pages counted once (PSS), and each time (RSS)."""
+        """Returns the PSS and the RSS, each summed over the server's processes."""
         first = psutil.Process(self.pid)
         sizes = [process.memory_full_info() for process in (first, *first.children(recursive=True))]
         return sum(size.pss for size in sizes) / 2**20, sum(size.rss for size in sizes) / 2**20

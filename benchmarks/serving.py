@@ -1,4 +1,4 @@
-"""Requests a second, latency, memory and time to start, beside FastAPI and MLServer."""
+"""Compares throughput, latency, memory and start-up time with FastAPI and MLServer."""
 
 import argparse
 import sys
@@ -21,24 +21,24 @@ PEERS = ("FastAPI", "MLServer")
 Entries = dict[str, tuple[str, Request]]
 
 
-def as_json(field: dict[str, Contestant], size: int) -> Entries:
+def as_json(contestants: dict[str, Contestant], size: int) -> Entries:
     return {
         name + (", recorded" if recorded else ", what-if" * (name not in PEERS)): (name, request)
-        for name, contestant in field.items()
+        for name, contestant in contestants.items()
         for (count, recorded), request in contestant.requests.items()
         if count == size and (recorded or "PostgreSQL" not in name)
     }
 
 
-def as_tensors(field: dict[str, Contestant]) -> Entries:
+def as_tensors(contestants: dict[str, Contestant]) -> Entries:
     return {
-        f"{name}, {way}": (name, request)
+        f"{name}, {layout}": (name, request)
         for name in (OURS, "MLServer")
-        for way, request in field[name].tensors.items()
+        for layout, request in contestants[name].tensors.items()
     }
 
 
-def race(
+def compare(
     asked: Entries,
     rivals: Sequence[str],
     servers: dict[str, list[Running]],
@@ -89,41 +89,37 @@ def run(name: str, options: Any) -> None:
             book, schema = public_book(name)
         else:
             schema = synthetic_book(book := folder / "book.csv", 20_000, 10)
-        field = {
+        contestants = {
             title: ours(stack.enter_context(empty_database(kind)), book, schema)
             for title, kind in ((OURS, "SQLite"), (f"{OURS} on PostgreSQL", "PostgreSQL"))
         } | peers(folder, book, schema, options.mlserver)
         if options.release:
             url = stack.enter_context(empty_database("SQLite"))
-            field[f"Release {release.LATEST}"] = ours(url, book, schema, release.unpack(folder))
+            contestants[f"Release {release.LATEST}"] = ours(
+                url, book, schema, release.unpack(folder)
+            )
         if name != "amex":
             url = stack.enter_context(empty_database("SQLite"))
-            field[f"{OURS} with a risk model"] = with_risk_model(url, book, schema)
-            weighed = ((OURS, 2), ("FastAPI", 2), ("MLServer", 0))
+            contestants[f"{OURS} with a risk model"] = with_risk_model(url, book, schema)
+            measured = ((OURS, 2), ("FastAPI", 2), ("MLServer", 0))
             print_table(
                 ["", "Workers", "PSS, MB", "RSS, MB", "Start, s"],
-                [footprint(title, field[title], workers) for title, workers in weighed],
+                [footprint(title, contestants[title], workers) for title, workers in measured],
             )
         servers = {
             title: [stack.enter_context(entry.start(workers)) for workers in entry.worker_settings]
-            for title, entry in field.items()
+            for title, entry in contestants.items()
         }
-        tensors = as_tensors(field)
+        tensors = as_tensors(contestants)
         for work, size, asked, rivals in (
-            ("one applicant", 1, as_json(field, 1), PEERS),
-            (f"batches of {BATCH:,}", BATCH, as_json(field, BATCH), PEERS),
+            ("one applicant", 1, as_json(contestants, 1), PEERS),
+            (f"batches of {BATCH:,}", BATCH, as_json(contestants, BATCH), PEERS),
             (f"tensors of {BATCH:,}", BATCH, tensors, list(tensors)[1:]),
         ):
             ratios = [f"× {rival}" for rival in rivals]
-            headers = [
-                f"{name}, {work}",
-                "Workers",
-                "Applicants/s",
-                *ratios,
-                "Median, ms",
-                "p99, ms",
-            ]
-            print_table(headers, race(asked, rivals, servers, size, options))
+            headers = [f"{name}, {work}", "Workers", "Applicants/s", *ratios]
+            headers += ["Median, ms", "p99, ms"]
+            print_table(headers, compare(asked, rivals, servers, size, options))
 
 
 def main() -> None:
@@ -132,7 +128,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=4)
     parser.add_argument("--mlserver", type=Path, default=Path(sys.prefix, "mlserver/bin/mlserver"))
-    parser.add_argument("--release", action="store_true", help="Race the last release too.")
+    parser.add_argument("--release", action="store_true", help="Also time the last release.")
     options = parser.parse_args()
     for name in options.books:
         run(name, options)

@@ -1,4 +1,4 @@
-"""Minutes of every kind of work on one service, while its processes are killed at random."""
+"""Runs every kind of work on one service for minutes, while killing its processes at random."""
 
 import argparse
 import random
@@ -21,7 +21,7 @@ from tests.support.postgres import Postgres, free_port
 from tests.support.server import Server
 
 DECIDERS, IMPORT_ROWS = 4, 2_000
-# The end is free of kills, so that the same workers can be weighed twice.
+# Nothing is killed in this last share of the run, so that a memory leak would show.
 CALM_SHARE = 0.3
 
 
@@ -37,7 +37,7 @@ class Soak:
             trust_env=False,
         )
         self.done, self.errors = Counter[str](), list[str]()
-        self.told: dict[str, tuple[str, str]] = {}
+        self.decided: dict[str, tuple[str, str]] = {}
         self.reviewed: dict[str, int] = {}
         self._referrals: list[str] = []
 
@@ -46,7 +46,7 @@ class Soak:
         return Server(self._url, folder, f"--port={self._port}").__enter__()
 
     def send(self, method: str, path: str, **details: object) -> httpx.Response:
-        """As a careful client does: again under the same key, until there is an answer."""
+        """Sends the request, and repeats it with the same idempotency key until it is answered."""
         key = {"Idempotency-Key": f"key {next(self._names)}"} | details.pop("headers", {})
         while True:
             with suppress(httpx.TransportError):
@@ -61,39 +61,35 @@ class Soak:
     def decide(self) -> None:
         name = f"D{next(self._names)}"
         applicant = self._random.choice([APPLICANT, WEAK]) | {"external_id": name}
-        answer = self.send("POST", "/v1/predictions", json=applicant).json()
-        self.told[name] = answer["id"], answer["decision"]
-        self._referrals = [answer["id"]] if answer["decision"] == "refer" else self._referrals
+        prediction = self.send("POST", "/v1/predictions", json=applicant).json()
+        self.decided[name] = prediction["id"], prediction["decision"]
+        if prediction["decision"] == "refer":
+            self._referrals = [prediction["id"]]
         self.done["Decisions"] += 1
 
     def review(self) -> None:
         for referral in set(self._referrals) - self.reviewed.keys():
-            officer_decision = {
-                "decision": "approve",
-                "credit_line": self._random.randrange(1000, 9000),
-            }
-            if self.send(
-                "POST", f"/v1/predictions/{referral}/review", json=officer_decision
-            ).is_success:
-                self.reviewed[referral] = officer_decision["credit_line"]
+            review = {"decision": "approve", "credit_line": self._random.randrange(1000, 9000)}
+            if self.send("POST", f"/v1/predictions/{referral}/review", json=review).is_success:
+                self.reviewed[referral] = review["credit_line"]
                 self.done["Reviews"] += 1
 
-    def _succeeds(self, job: httpx.Response) -> dict[str, object] | None:
+    def _result_of(self, job: httpx.Response) -> dict[str, object] | None:
         while not (job := self.send("GET", f"/v1/jobs/{job.json()['id']}")).json()["finished_at"]:
             time.sleep(0.2)
         return job.json()["result"]
 
     def import_book(self) -> None:
-        """Each import gives all its records one new age, so that half of one would show."""
+        """Each import gives all its records one new age, so that a partial import would show."""
         age = 18 + next(self._names) % 60
         rows = (f"\nI{n},{1000 * (n % 90)},3,3,500,{age},{n % 90 > 30}" for n in range(IMPORT_ROWS))
         book = f"external_id,{','.join(APPLICANT)},age,approved{''.join(rows)}"
         prefer = {"Prefer": self._random.choice(["respond-async", "wait"])}
         reply = self.send("POST", "/v1/applicants/import", content=book, headers=prefer)
-        self.done["Imports"] += reply.status_code == 200 or bool(self._succeeds(reply))
+        self.done["Imports"] += reply.status_code == 200 or bool(self._result_of(reply))
 
     def retrain(self) -> None:
-        if result := self._succeeds(self.send("POST", "/v1/admin/retrain")):
+        if result := self._result_of(self.send("POST", "/v1/admin/retrain")):
             path = f"/v1/admin/models/{result['model_version']}/promote"
             self.done["Retrains and promotions"] += self.send(
                 "POST", path, json={"force": True}
@@ -108,11 +104,11 @@ class Soak:
         self.done["Reports and exports"] += 1
 
     def kill(self) -> None:
-        luck = self._random.random()
-        if luck < 0.15:
+        draw = self._random.random()
+        if draw < 0.15:
             self.server.__exit__()
             self.server, victim = self._start(), "the whole service"
-        elif luck < 0.3 and self._postgres:
+        elif draw < 0.3 and self._postgres:
             self._postgres.crash()
             self._postgres.start()
             victim = "PostgreSQL"
@@ -133,8 +129,8 @@ class Soak:
         (thread := threading.Thread(target=run)).start()
         return thread
 
-    def weigh(self, seconds: float) -> float:
-        """The median size of the processes that stay: gunicorn's own, and the trainer."""
+    def megabytes(self, seconds: float) -> float:
+        """Returns the median megabytes of the long-lived processes: gunicorn's and the trainer."""
         sizes, first = [], psutil.Process(self.server.process.pid)
         for _ in range(max(round(seconds), 1)):
             time.sleep(1)
@@ -146,10 +142,10 @@ class Soak:
         found = {x["external_id"]: (x["id"], x["decision"]) for x in stored}
         lines = {x["id"]: x["final"]["credit_line"] for x in stored if x["review"]}
         return {
-            "Decisions lost or changed": len(self.told.items() - found.items()),
+            "Decisions lost or changed": len(self.decided.items() - found.items()),
             "Decisions doubled": len(stored) - len(found),
             "Reviews lost or changed": len(self.reviewed.items() - lines.items()),
-            "Other faults": len(self.errors),
+            "Other failures": len(self.errors),
         }
 
 
@@ -168,12 +164,15 @@ def soak(kind: str, seconds: float) -> dict[str, object]:
         while time.monotonic() < calm_from:
             time.sleep(random.uniform(2, 8))
             run.kill()
-        _, earlier, later = (run.weigh(seconds * CALM_SHARE / 3) for _ in range(3))
+        _, earlier, later = (run.megabytes(seconds * CALM_SHARE / 3) for _ in range(3))
         run.ended.set()
         for thread in threads:
             thread.join()
         print(*run.errors[:10], sep="\n")
-        memory = {"Memory, MB, last minute but one": round(earlier), "Last minute": round(later)}
+        memory = {
+            "Memory in the second-to-last minute, MB": round(earlier),
+            "Memory in the last minute, MB": round(later),
+        }
         return dict(sorted(run.done.items())) | memory | run.audit()
 
 
