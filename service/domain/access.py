@@ -1,4 +1,4 @@
-"""Who is calling, what their role lets them do, and the record of what they did."""
+"""Callers, their roles and permissions, API keys and audit entries."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 from service.domain.errors import Forbidden
 from service.domain.structs import Json
 
-# Those who review must not see monitored traits. A score key reads only what it sent itself.
+# Officers must not see monitored fields. A score key reads only the predictions that it sent.
 PERMISSIONS = {
     "score": frozenset({"score", "monitored"}),
     "read": frozenset({"read", "monitored"}),
@@ -61,11 +61,11 @@ class AuditEntry(Struct, frozen=True):
 
 class AuditFilters(Struct, frozen=True):
     actor: str | None = None
-    # With none, any action.
+    # An empty tuple matches any action.
     actions: tuple[str, ...] = ()
     since: str | None = None
     until: str | None = None
-    # Only the entries whose id is above this.
+    # Only entries with a higher id match.
     after: int = 0
 
 

@@ -1,13 +1,13 @@
-"""Moments are UTC text of one width, so they sort alike in JSON, SQLite and PostgreSQL."""
+"""Timestamps are fixed-width UTC text, so they sort alike in JSON, SQLite and PostgreSQL."""
 
 import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 
-def timestamp(moment: datetime) -> str:
-    """A moment with no zone is taken as UTC."""
-    in_utc = moment.astimezone(UTC) if moment.tzinfo else moment
+def timestamp(when: datetime) -> str:
+    """A datetime with no time zone is taken as UTC."""
+    in_utc = when.astimezone(UTC) if when.tzinfo else when
     return in_utc.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
 
 
@@ -20,14 +20,12 @@ def at_second(second: int) -> str:
     return timestamp(datetime.fromtimestamp(second, UTC))
 
 
-def earliest_day(moment: str) -> str:
-    """Its day in the westernmost time zone. Lenders give days in their own."""
-    # The first moment that there is has no hours before it.
-    return (
-        (datetime.fromisoformat(max(moment, "0001-01-02")) - timedelta(hours=12)).date().isoformat()
-    )
+def earliest_day(at: str) -> str:
+    """Returns the date in the westernmost time zone, since lenders give dates in their own zone."""
+    # Subtracting hours from the earliest possible date would overflow.
+    return (datetime.fromisoformat(max(at, "0001-01-02")) - timedelta(hours=12)).date().isoformat()
 
 
-def latest_day(moment: str) -> str:
-    """Its day in the easternmost time zone."""
-    return (datetime.fromisoformat(moment) + timedelta(hours=14)).date().isoformat()
+def latest_day(at: str) -> str:
+    """Returns the date in the easternmost time zone."""
+    return (datetime.fromisoformat(at) + timedelta(hours=14)).date().isoformat()

@@ -1,4 +1,4 @@
-"""What a lender's own systems are told by webhook. No event holds an applicant's values or ids."""
+"""The events that webhooks send. No event holds an applicant's values or ids."""
 
 from typing import ClassVar, Literal
 

@@ -17,19 +17,19 @@ def _start(milliseconds: int) -> str:
 
 
 def new_ids(count: int, at_ns: int | None = None) -> tuple[list[str], str]:
-    """Ids in rising order, and the moment that they carry, which is by default now."""
+    """Returns ids in rising order, and their timestamp, which is by default the current time."""
     milliseconds, rest = divmod(at_ns or time.time_ns(), 1_000_000)
     noise = os.urandom(6).hex()
     # The 12 bits after the version refine the time; the last 16 count within the batch.
     head = f"{_start(milliseconds)}-7{rest * 4096 // 1_000_000:03x}-8{noise[:3]}-{noise[3:11]}"
-    moment = clock.at_second(milliseconds // 1000)
+    timestamp = clock.at_second(milliseconds // 1000)
     counts = struct.pack(f">{count}H", *range(count)).hex(" ", 2).split()
-    return [head + digits for digits in counts], moment
+    return [head + digits for digits in counts], timestamp
 
 
 def new_id() -> str:
     return new_ids(1)[0][0]
 
 
-def first_id_at(moment: str) -> str:
-    return _start(int(datetime.fromisoformat(moment).timestamp()) * 1000)
+def first_id_at(timestamp: str) -> str:
+    return _start(int(datetime.fromisoformat(timestamp).timestamp()) * 1000)

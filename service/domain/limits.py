@@ -1,4 +1,4 @@
-"""The stated limits. docs/reference/operations.md lists them, as a test checks."""
+"""The documented limits. A test checks that docs/reference/operations.md lists them."""
 
 MEGABYTE = 1024 * 1024
 

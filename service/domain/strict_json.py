@@ -1,4 +1,4 @@
-"""Parsing JSON, and refusing an object that has one key twice."""
+"""Parses JSON, and refuses an object that has the same key twice."""
 
 import json
 from collections import Counter
@@ -22,7 +22,7 @@ def parse_json(data: bytes | str) -> Any:
 
 
 def _outer_keys(document: object) -> int:
-    """Of an object, and the objects in its members and its lists. In a batch, that is all keys."""
+    """Counts the keys of an object and of the objects one level down: all keys, in a batch."""
     if type(document) is not dict:
         return 0
     inner = chain.from_iterable(x if type(x) is list else (x,) for x in document.values())
@@ -30,9 +30,9 @@ def _outer_keys(document: object) -> int:
 
 
 def refuse_repeated_keys(data: bytes | str, document: object, where: str = "An object") -> None:
-    """orjson keeps a repeated key's last value, so the text then has a colon too many.
+    """Detects a repeated key by counting colons, since orjson silently keeps the last value.
 
-    If each colon belongs to a key that was kept, there is no need to write the document back.
+    If there are as many colons as parsed keys, the document need not be serialised again.
     """
 
     def check(pairs: list[tuple[str, object]]) -> None:
@@ -43,7 +43,7 @@ def refuse_repeated_keys(data: bytes | str, document: object, where: str = "An o
     raw = data.encode() if isinstance(data, str) else data
     if (colons := raw.count(b":")) == _outer_keys(document):
         return
-    # Nesting too deep for these two is refused by whatever reads the document.
+    # Nesting that is too deep for orjson or json is refused later, by validation.
     with suppress(orjson.JSONEncodeError, RecursionError):
         if colons != orjson.dumps(document).count(b":") or b"\\u003" in raw:
             json.loads(raw, object_pairs_hook=check)

@@ -1,4 +1,4 @@
-"""Users' text: comparing it, and quoting it in messages."""
+"""Compares users' text, and quotes it in messages."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough to quote in a message."""
+    """Returns a user's value as text that is short enough to quote in a message."""
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
     text = ascii(value) if CONTROL_CHARACTER.search(str(value)) else orjson.dumps(value).decode()
@@ -19,7 +19,7 @@ def quoted(value: object) -> str:
 
 
 def folded(text: str) -> str:
-    """For comparing texts, whatever their case and spacing."""
+    """Normalises case and spacing, so that texts can be compared."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

@@ -1,1 +1,1 @@
-"""Features, regression, perceptron and metrics: NumPy in, NumPy out."""
+"""Features, regression, the perceptron and metrics, all on NumPy arrays."""

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-# Of single or double precision.
+# A matrix in memory, in single or double precision.
 StoredMatrix = NDArray[np.floating[Any]]
 _Precision = TypeVar("_Precision", bound=np.floating[Any])
 
-# Below this spread a column counts as constant, which keeps every weight finite.
+# A column with a smaller range counts as constant, which keeps every weight finite.
 _LEAST_SPREAD = 1e-100
 _LEAST_ROWS_FOR_TWO_THREADS = 100_000
 # The terms of this many rows fit in the processor's cache.
@@ -24,23 +24,23 @@ BLOCK_ROWS = 512
 
 
 def floats(numbers: Sequence[float | None]) -> Floats:
-    """None becomes NaN."""
+    """Converts the numbers to an array, with NaN for None."""
     try:
-        # Four times as quick as NumPy's own conversion, but it takes no None.
+        # This is four times as fast as NumPy's own conversion, but it fails on None.
         return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
     except struct.error:
         return np.array(numbers, float)
 
 
 def row_blocks(rows: int, size: int = 2048) -> Iterator[slice]:
-    """Slices short enough for a block's temporaries to stay in the processor's cache."""
+    """Yields slices that are short enough for a block's arrays to fit in the processor's cache."""
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
 def filled(
     out: NDArray[_Precision], block: Callable[[slice], StoredMatrix], size: int = BLOCK_ROWS
 ) -> NDArray[_Precision]:
-    """Fill an array by blocks of rows. NumPy lets two threads share a long one."""
+    """Fills an array by blocks of rows. Two threads share the work on a long array."""
     blocks = list(row_blocks(len(out), size))
 
     def fill(part: list[slice]) -> None:
@@ -80,7 +80,7 @@ def blocks_of(matrix: Matrix) -> Iterator[Floats]:
 
 
 def _spread(high: Floats, low: Floats) -> Floats:
-    """A range, or 0 where that is only rounding."""
+    """Returns the range, or 0 where the range is only rounding error."""
     rounding = 1e-14 * np.maximum(np.abs(high), np.abs(low))
     return np.where(high - low > np.maximum(rounding, _LEAST_SPREAD), high - low, 0.0)
 
@@ -91,16 +91,16 @@ def varies(column: Floats) -> bool:
 
 class Moments(NamedTuple):
     centre: Floats
-    # The standard deviation. That of a constant column is infinite.
+    # The standard deviation, or infinity for a constant column.
     scale: Floats
     correlations: Floats
-    # Zᵀy, for the standardised columns and the target that was given.
-    toward_target: Floats
+    # Zᵀy, where Z is the standardised columns and y is the target.
+    target_products: Floats
 
     @property
     def distinct(self) -> Mask:
-        """Which columns are neither constant nor repeats."""
-        is_first = first_twins(self.correlations) == np.arange(len(self.scale))
+        """Marks the columns that are neither constant nor duplicates of an earlier column."""
+        is_first = first_duplicates(self.correlations) == np.arange(len(self.scale))
         return np.asarray(np.isfinite(self.scale) & is_first)
 
 
@@ -115,11 +115,11 @@ def moments(columns: Matrix, target: Floats | None = None) -> Moments:
     divisor = np.where(spread > 0, spread, np.inf)
     wanted = np.zeros(rows) if target is None else target - target.mean()
     gram, moment = np.zeros((width, width)), np.zeros(width)
-    for block, aim in zip(blocks_of(columns), blocks_of(wanted), strict=True):
+    for block, targets in zip(blocks_of(columns), blocks_of(wanted), strict=True):
         part = block - centre
         part /= divisor
         gram += part.T @ part
-        moment += aim @ part
+        moment += targets @ part
     deviations = np.where(spread > 0, np.sqrt(np.diag(gram) / rows), np.inf)
     correlations = gram / rows / deviations / deviations[:, None]
     return Moments(centre, divisor * deviations, correlations, moment / deviations)
@@ -134,21 +134,21 @@ def weighted_gram(columns: StoredMatrix, row_weights: Floats) -> Floats:
     return gram
 
 
-def first_twins(correlations: Floats) -> Ints:
-    """For each column, the first one that equals it up to units and sign: usually itself."""
+def first_duplicates(correlations: Floats) -> Ints:
+    """Maps each column to the first column that equals it up to units and sign, often itself."""
     if not len(correlations):
         return np.zeros(0, np.intp)
-    twins = np.abs(correlations) > 1 - 1e-11
-    np.fill_diagonal(twins, True)
-    return np.asarray(twins.argmax(axis=0))
+    duplicates = np.abs(correlations) > 1 - 1e-11
+    np.fill_diagonal(duplicates, True)
+    return np.asarray(duplicates.argmax(axis=0))
 
 
 def by_column(values: Floats, rows: Mask, columns: Sequence[int] | slice = slice(None)) -> Floats:
-    """A copy of part of a matrix, laid out so that a whole column is quick to read."""
+    """Copies part of a matrix in column-major order, so that a whole column is fast to read."""
     places = np.flatnonzero(rows)
     part = np.empty((len(places), values[:0, columns].shape[1]), order="F")
     return filled(part, lambda block: values[places[block]][:, columns])
 
 
-def sigmoid(signal: Floats) -> Floats:
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * signal))
+def sigmoid(log_odds: Floats) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * log_odds))

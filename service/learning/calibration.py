@@ -1,4 +1,4 @@
-"""From a score to a probability: sigmoid(slope · score + offset), as in Platt scaling."""
+"""Platt scaling, which turns a score into the probability sigmoid(slope · score + offset)."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _LEAST_SLOPE = 1e-6
 
 
 def calibrate(scores: Floats, approved: Mask) -> tuple[float, float]:
-    """The slope, always positive, and the offset."""
+    """Returns the slope, which is always positive, and the offset."""
     yes, no = int(approved.sum()), int((~approved).sum())
     # Targets just short of 0 and 1 keep the slope finite on a separable book.
     target = np.where(approved, (yes + 1) / (yes + 2), 1 / (no + 2))
@@ -16,8 +16,8 @@ def calibrate(scores: Floats, approved: Mask) -> tuple[float, float]:
     design = np.column_stack([(scores - scores.mean()) / spread, np.ones(len(scores))])
 
     def loss(line: Floats) -> float:
-        signal = design @ line
-        return float((np.logaddexp(0, signal) - target * signal).sum())
+        log_odds = design @ line
+        return float((np.logaddexp(0, log_odds) - target * log_odds).sum())
 
     flat = np.array([_LEAST_SLOPE, np.log((yes + 1) / (no + 1))])
     line, current = flat, loss(flat)

@@ -1,26 +1,26 @@
-"""The terms that need no search, and the fields and terms that would add nothing."""
+"""Builds the terms that need no search, and finds the constant and duplicate fields."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from service.learning.arrays import Computed, Floats, blocks_of, first_twins, varies
+from service.learning.arrays import Computed, Floats, blocks_of, first_duplicates, varies
 from service.learning.terms import Features, Input, Term
 
-# Beyond these, a category's rarest values share one weight.
+# Beyond these limits, a category's rarest values share one weight.
 _MOST_LEVELS_OF_A_FIELD = 200
 _MOST_LEVELS_IN_ALL = 1000
 
 
 class UnusableField(Exception):
-    """A declared feature has no value on the training rows."""
+    """A declared feature is undefined on some training rows."""
 
 
 def present(column: Floats) -> Floats:
-    """Makes no copy of a column with no gaps."""
-    gaps = np.isnan(column)
-    return column[~gaps] if gaps.any() else column
+    """Returns the values that are not missing. A complete column is not copied."""
+    missing = np.isnan(column)
+    return column[~missing] if missing.any() else column
 
 
 def is_constant(column: Floats) -> bool:
@@ -29,7 +29,7 @@ def is_constant(column: Floats) -> bool:
 
 
 def duplicate_inputs(values: Floats, inputs: Sequence[Input]) -> dict[int, int]:
-    """Maps each input that repeats an earlier one, up to units or labels, to that one."""
+    """Maps each input that duplicates an earlier input, up to units or labels, to that input."""
     columns = np.zeros(values.shape, order="F")
     for index, source in enumerate(inputs):
         known = ~np.isnan(values[:, index])
@@ -42,15 +42,15 @@ def duplicate_inputs(values: Floats, inputs: Sequence[Input]) -> dict[int, int]:
             columns[:, index] *= np.sqrt(len(values) / len(column))
     return {
         index: int(first)
-        for index, first in enumerate(first_twins(columns.T @ columns / len(values)))
+        for index, first in enumerate(first_duplicates(columns.T @ columns / len(values)))
         if first != index
         and (inputs[index].kind == "category") == (inputs[first].kind == "category")
         and np.array_equal(np.isnan(values[:, index]), np.isnan(values[:, first]))
     }
 
 
-def without_repeats(values: Floats, inputs: Sequence[Input]) -> list[Input]:
-    """Inputs in which a constant or a duplicate offers only what its schema declares."""
+def without_duplicates(values: Floats, inputs: Sequence[Input]) -> list[Input]:
+    """Returns the inputs, with only the declared features left on a constant or a duplicate."""
     trimmed = list(inputs)
     for index, first in duplicate_inputs(values, inputs).items():
         if inputs[index].kind == "category" or inputs[first].auto:
@@ -63,7 +63,7 @@ def without_repeats(values: Floats, inputs: Sequence[Input]) -> list[Input]:
 
 
 def fixed_terms(values: Floats, inputs: Sequence[Input]) -> list[Term]:
-    """Declared features first, then categories, booleans and a flag for each field with gaps."""
+    """Returns the declared features, then category, boolean and "is missing" terms."""
     categories = sum(source.kind == "category" for source in inputs)
     most_levels = min(_MOST_LEVELS_OF_A_FIELD, _MOST_LEVELS_IN_ALL // max(categories, 1))
     declared, others = [], []
@@ -100,7 +100,7 @@ def _bounded(term: Term, source: Input, known: Floats) -> Term:
 def evaluate(
     terms: Sequence[Term], values: Floats, inputs: Sequence[Input]
 ) -> tuple[list[Term], Computed]:
-    """The terms, each now standing at its average when its field is missing, and their values."""
+    """Sets each term's `when_missing`, usually to its mean. Returns the terms and their values."""
     position = {source.name: index for index, source in enumerate(inputs)}
     phi = Features([replace(term, when_missing=0.0) for term in terms], inputs)
     totals = np.sum([block.sum(axis=0) for block in blocks_of(phi(values))], axis=0)

@@ -1,4 +1,4 @@
-"""`auto` features: a smooth curve for each numeric field, with steps where the data jumps."""
+"""Learns `auto` features: a curve for each numeric field, with steps where the data jumps."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from service.learning.terms import Input, Term
 
 _SEGMENTS = 10
 _MOST_RAMPS = 800
-_JUMP_ROUNDS = 4
+_JUMP_PASSES = 4
 # A bend stays if the data favours it by this much χ², plus a share of the loss on large books.
 _LEAST_EVIDENCE = 0.5
 _LEAST_SHARE_OF_LOSS = 5e-5
@@ -31,7 +31,7 @@ def learn_curves(
     classify: bool,
     censoring: Censoring | None,
 ) -> tuple[list[Term], Floats]:
-    """The fixed terms followed by the learned ones, and the penalty on their weights."""
+    """Returns the fixed terms followed by the learned terms, and the penalty on their weights."""
     automatic = [index for index, source in enumerate(inputs) if source.auto]
     segments = max(2, min(_SEGMENTS, _MOST_RAMPS // len(automatic)))
     order = {i: np.argsort(values[:, i])[: len(present(values[:, i]))] for i in automatic}
@@ -45,10 +45,10 @@ def learn_curves(
         return [], np.zeros((0, 0))
     # The largest of this many χ² gains rarely passes twice their logarithm by chance.
     least_gain = 2 * np.log(len(values) * len(automatic))
-    for rounds_left in range(_JUMP_ROUNDS, -1, -1):
+    for passes_left in range(_JUMP_PASSES, -1, -1):
         fit, units = _fit(terms, len(fixed), values, target, inputs, classify, censoring)
         jumps = []
-        for index in automatic if rounds_left else ():
+        for index in automatic if passes_left else ():
             rows = order[index]
             threshold, gain = sharpest_jump(
                 values[rows, index], fit.residuals[rows], fit.row_weights[rows], cuts[index]
@@ -75,7 +75,7 @@ def _fit(
     classify: bool,
     censoring: Censoring | None,
 ) -> tuple[Posterior, Floats]:
-    """The shrunken fit, and the unit of each term in it: a ramp rises by 1 from end to end."""
+    """Returns the shrunken fit, and each term's unit in it. A ramp rises by 1 from end to end."""
     features = evaluate(terms, values, inputs)[1].stored(np.float64)
     features -= features.mean(axis=0)
     units = np.array([term.high - term.low if term.kind == "ramp" else 1.0 for term in terms])
@@ -101,8 +101,8 @@ def _curve_groups(ramps: Floats, columns: np.ndarray, widths: Floats) -> list[Gr
     """A curve is a trend, straight in the value or in its rank, plus a bend on each ramp."""
     covariance = ramps.T @ ramps / len(ramps)
 
-    def of_unit_variance(shapes: Floats) -> Floats:
-        return np.asarray(shapes / np.sqrt(np.trace(shapes.T @ covariance @ shapes) + 1e-12))
+    def of_unit_variance(basis: Floats) -> Floats:
+        return np.asarray(basis / np.sqrt(np.trace(basis.T @ covariance @ basis) + 1e-12))
 
     straight = of_unit_variance((widths / widths.sum())[:, None])
     by_rank = of_unit_variance(np.ones((len(columns), 1)))
@@ -113,7 +113,7 @@ def _curve_groups(ramps: Floats, columns: np.ndarray, widths: Floats) -> list[Gr
 
 
 def _name_straight_lines(terms: list[Term]) -> list[Term]:
-    """A field's only ramp is the field itself, clipped: the two differ by a constant."""
+    """Restates a field's only ramp as a clipped linear term. The two differ by a constant."""
     slopes = Counter(term.field for term in terms if term.kind in ("ramp", "linear"))
     return [
         replace(term, kind="linear") if term.kind == "ramp" and slopes[term.field] == 1 else term

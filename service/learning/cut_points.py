@@ -1,4 +1,4 @@
-"""Where to cut a numeric field, in numbers that a person can read."""
+"""Chooses round numbers at which to cut a numeric field."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
@@ -10,7 +10,7 @@ _TAIL = 0.005
 
 
 def roundest(low: float, high: float) -> float:
-    """The number in [low, high] with the fewest digits.
+    """Returns the number in [low, high] that has the fewest digits.
 
     Working in decimal makes the choice the same in cents as in dollars.
     """
@@ -28,12 +28,12 @@ def roundest(low: float, high: float) -> float:
 
 
 def roundest_between(low: float, high: float) -> float:
-    """The roundest threshold that `high` is over and `low` is not."""
+    """Returns the roundest threshold t for which low <= t < high."""
     return roundest(low, high - (high - low) * 1e-6)
 
 
 def quantile_cuts(ordered: Floats, shares: Floats) -> Floats:
-    """Round numbers near the given quantiles of sorted values."""
+    """Returns round numbers near the given quantiles of sorted values."""
     slack = np.diff(np.concatenate([[0], shares, [1]]))
     slack = np.minimum(slack[:-1], slack[1:]) / 4
     last = len(ordered) - 1
@@ -43,7 +43,7 @@ def quantile_cuts(ordered: Floats, shares: Floats) -> Floats:
 
 
 def knots(ordered: Floats, segments: int) -> Floats:
-    """Where a field's curve may bend. The first and the last clip its tails."""
+    """Returns the points where a field's curve may bend. The first and the last clip its tails."""
     last = len(ordered) - 1
     tail = min(max(round(_TAIL * last), 2), last // 4)
     shoulder = min(10 * tail, last // 4)
@@ -60,7 +60,7 @@ def knots(ordered: Floats, segments: int) -> Floats:
         inner = quantile_cuts(ordered, shares)
         commonest = values[counts.argmax()]
         if counts.max() > 0.3 * len(ordered):
-            # One value, often zero, holds most quantiles; the rest of the field needs its own.
+            # One value, often zero, holds most quantiles, so cut the other values separately.
             rest = quantile_cuts(ordered[ordered != commonest], shares[1:-1:2])
             inner = np.concatenate([rest, [commonest]])
         cuts = np.unique(np.concatenate([[low, high], inner[(inner > low) & (inner < high)]]))
@@ -75,7 +75,7 @@ def knots(ordered: Floats, segments: int) -> Floats:
 def sharpest_jump(
     ordered: Floats, residuals: Floats, row_weights: Floats, cuts: Floats
 ) -> tuple[float, float]:
-    """The threshold t where a step [x > t] best mends a curve through `cuts`, and its χ² gain.
+    """Returns the t whose step [x > t] most improves a curve through `cuts`, and its χ² gain.
 
     A step minus the ramp that spans it is zero outside that segment, so running sums over the
     sorted rows score every threshold at once.
@@ -97,10 +97,10 @@ def sharpest_jump(
         gains[edges[:-1] == edges[1:]] = 0
         # The second form of the gain uses the local residuals, so a noisy stretch is not taken for
         # a step.
-        tooth = (np.arange(len(x)) >= gains.argmax()) - ramp
-        gain = min(gains.max(), (r @ tooth) ** 2 / (r**2 @ tooth**2 + 1e-9))
+        contrast = (np.arange(len(x)) >= gains.argmax()) - ramp
+        gain = min(gains.max(), (r @ contrast) ** 2 / (r**2 @ contrast**2 + 1e-9))
         if gain > best[1]:
-            # Any threshold that the data cannot tell from the best will do: take the roundest.
+            # Take the roundest of the thresholds that fit about as well as the best.
             close = np.flatnonzero(gains >= gains.max() - 2)
             first, final = edges[close[0]], edges[close[-1] + 1]
             best = roundest_between(first, final), float(gain)

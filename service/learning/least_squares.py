@@ -1,4 +1,4 @@
-"""w = Z⁺y, by the singular value decomposition."""
+"""Least squares by the pseudo-inverse, w = Z⁺y, with optional penalties and sign constraints."""
 
 import numpy as np
 
@@ -11,28 +11,20 @@ _MOST_CELLS_TO_REFINE = 100_000
 
 
 def least_squares(
-    features: Matrix,
-    target: Floats,
-    *,
-    intercept: bool = True,
-    penalty: Floats | None = None,
-    signs: Floats | None = None,
+    features: Matrix, target: Floats, *, penalty: Floats | None = None, signs: Floats | None = None
 ) -> Floats:
-    """The minimum-norm weights, intercept first, that minimise |Zw - y|² + wᵀ·penalty·w.
+    """Returns the minimum-norm weights, intercept first, that minimise |Zw - y|² + wᵀ·penalty·w.
 
     A weight whose sign is +1 or -1 stays on that side of zero.
     """
     width = features.shape[1]
-    if intercept:
-        centre, scale, *_ = moments(features)
-    else:
-        centre, scale = np.zeros(width), np.maximum(np.abs(features[:]).max(axis=0), 1e-100)
+    centre, scale, *_ = moments(features)
     penalty = np.zeros((width, width)) if penalty is None else penalty
     signs = np.zeros(width) if signs is None else signs
     penalty_rows = _square_root(penalty / scale / scale[:, None])
 
     def solve(wanted: Floats) -> Floats:
-        level = wanted.mean() if intercept else 0.0
+        level = wanted.mean()
         # QR by blocks leaves a square problem with the same solution, and never forms ZᵀZ.
         reduced = np.column_stack([penalty_rows, np.zeros(len(penalty_rows))])
         for rows in row_blocks(len(features), max(2048, 4 * width)):
@@ -63,9 +55,9 @@ def within_signs(weights: Floats, signs: Floats) -> Floats:
 def solve_within_signs(
     gram: Floats, moment: Floats, signs: Floats, near: Floats | None = None
 ) -> Floats:
-    """The weights of the given signs at which ½wᵀGw - mᵀw is least.
+    """Returns the weights that minimise ½wᵀGw - mᵀw, subject to the given signs.
 
-    `near` may give weights of those signs that are close to the answer, to shorten the search.
+    `near` is an optional starting point with those signs, which shortens the search.
     """
     free, weights = _free_of_bounds(gram, moment, signs, near), np.zeros(len(signs))
     weights[free] = np.linalg.solve(gram[np.ix_(free, free)], moment[free])
@@ -75,7 +67,7 @@ def solve_within_signs(
 def _free_of_bounds(
     gram: Floats, moment: Floats, signs: Floats, near: Floats | None = None
 ) -> Mask:
-    """Which weights are not held at zero in that solution, found by an active-set search."""
+    """Marks the weights that the signs do not hold at zero, by an active-set search."""
     gram = gram + np.diag(1e-10 * np.diag(gram) + 1e-12)
     free = np.ones(len(signs), bool) if near is None else (near != 0) | (signs == 0)
     weights = np.zeros(len(signs)) if near is None else near
@@ -97,7 +89,7 @@ def _free_of_bounds(
 
 
 def _square_root(penalty: Floats) -> Floats:
-    """Rows that, appended to Z with a target of zero, add the penalty to the squared error."""
+    """Returns the rows that add the penalty to the squared error, if their target is zero."""
     if not penalty.any():
         return penalty[:0]
     strengths, directions = np.linalg.eigh(penalty)

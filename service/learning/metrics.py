@@ -1,4 +1,4 @@
-"""How well signals agree with labels. An undefined figure is None."""
+"""Statistics that compare predictions with labels. An undefined figure is None."""
 
 import math
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from service.learning.arrays import Floats, Ints, Mask
 
-# Many counts are tested, so a gap takes three standard deviations. It must also be over a tenth,
-# because on a large book any model is off by more than chance.
+# Many counts are tested, so a gap must exceed three standard deviations. It must also exceed a
+# tenth of the expected count, because on a large book any model is off by more than chance.
 _GAP_DEVIATIONS, _GAP_SHARE = 3, 0.1
 
 
@@ -18,7 +18,7 @@ def mean(values: Floats | Mask) -> float | None:
 def ranking(
     scores: Floats, approved: Mask, weights: Floats | float = 1.0
 ) -> tuple[float | None, float | None]:
-    """The area under the ROC curve, and the Kolmogorov-Smirnov distance.
+    """Returns the area under the ROC curve, and the Kolmogorov-Smirnov distance.
 
     `weights` apply to the rows whose label is false.
     """
@@ -31,7 +31,7 @@ def ranking(
 
 
 def regression_errors(estimates: Floats, lines: Floats) -> tuple[float, float, float | None]:
-    """RMSE, MAE and R², on one row or more."""
+    """Returns RMSE, MAE and R². There must be at least one row."""
     squared = float(np.mean((estimates - lines) ** 2))
     r2 = 1 - squared / float(lines.var()) if np.ptp(lines) > 0 and lines.var() > 0 else None
     return math.sqrt(squared), float(np.abs(estimates - lines).mean()), r2
@@ -40,7 +40,7 @@ def regression_errors(estimates: Floats, lines: Floats) -> tuple[float, float, f
 def by_decile(
     predicted: Floats, observed: Floats, exposure: Floats | None = None
 ) -> list[tuple[int, float, float]]:
-    """For each tenth of the predictions: its rows, their mean and the observed mean."""
+    """Returns each decile's number of rows, mean prediction and observed mean."""
     parts = np.array_split(np.argsort(predicted, kind="stable"), 10)
 
     def means(rows: Ints) -> tuple[float, float]:
@@ -53,27 +53,27 @@ def by_decile(
 
 
 def rate(defaults: Floats | Mask, exposure: Floats) -> float:
-    """The share that would have defaulted had every loan run its whole time."""
+    """Returns the default rate if every loan had run for the whole performance window."""
     return min(float(defaults.sum() / exposure.sum()), 1.0)
 
 
 def hoeffding(rows: int, compared: int, confidence: float = 0.95) -> float:
-    """How far the true error may lie from that on `rows`, for the best of `compared` models."""
+    """Returns Hoeffding's bound on the sampling error, for the best of `compared` models."""
     return math.sqrt(math.log(2 * compared / (1 - confidence)) / (2 * rows))
 
 
 def wilson(hits: int, trials: int, z: float = 1.96) -> tuple[float, float]:
-    """The interval for a rate, at 95% by default. It stays honest with no hits at all."""
+    """Returns the Wilson interval for a rate, at 95% by default. It is valid with no hits."""
     centre, total = hits + z * z / 2, trials + z * z
     margin = z * math.sqrt(hits * (trials - hits) / trials + z * z / 4)
     return max((centre - margin) / total, 0.0), min((centre + margin) / total, 1.0)
 
 
 def surprise(hits: int, trials: int, rate: float) -> float:
-    """How far a count is above what `rate` predicts, in standard deviations.
+    """Returns how far a count is above what `rate` predicts, in standard deviations.
 
-    This is the signed root of the likelihood ratio. The usual formula would take one default
-    among five safe loans for a certain sign.
+    This is the signed root of the likelihood ratio. The normal approximation would treat one
+    default among five safe loans as highly significant.
     """
     sides = (hits, trials * rate), (trials - hits, trials * (1 - rate))
     deviance = 2 * sum(n * math.log(n / max(expected, 1e-12)) for n, expected in sides if n)
@@ -81,7 +81,7 @@ def surprise(hits: int, trials: int, rate: float) -> float:
 
 
 def gap(hits: int, trials: int, expected: float, copies: float = 1) -> int:
-    """1 if there are clearly more hits than expected, -1 if clearly fewer, and otherwise 0."""
+    """Returns 1 for clearly more hits than expected, -1 for clearly fewer, and otherwise 0."""
     if not abs(hits - expected) > _GAP_SHARE * expected:
         return 0
     distance = surprise(hits, trials, expected / trials) / math.sqrt(copies)
@@ -89,7 +89,7 @@ def gap(hits: int, trials: int, expected: float, copies: float = 1) -> int:
 
 
 def population_stability(expected: Floats, observed: Floats) -> float:
-    """PSI of two histograms. Half a count in each bin lets a bin that emptied raise the alarm."""
+    """Returns the PSI of two histograms. Adding half a count keeps an empty bin's term finite."""
     used = (expected + observed) > 0
     before, after = expected[used] + 0.5, observed[used] + 0.5
     before, after = before / before.sum(), after / after.sum()

@@ -1,4 +1,4 @@
-"""Fit the line, approval and risk models, and state them in the fields' own units."""
+"""Fits the line, approval and risk models, and states them in the fields' own units."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import numpy as np
 
 from service.learning import pocket
 from service.learning.arrays import Computed, Floats, Mask, StoredMatrix, moments
-from service.learning.candidates import evaluate, fixed_terms, present, without_repeats
+from service.learning.candidates import evaluate, fixed_terms, present, without_duplicates
 from service.learning.curves import learn_curves
 from service.learning.least_squares import least_squares, solve_within_signs
 from service.learning.survival import Censoring
@@ -21,9 +21,9 @@ _MOST_ROWS_FOR_SHAPES = 50_000
 # Keeps the updates finite where features are collinear, or where one separates the labels.
 _LEAST_PENALTY = 0.01
 _MOST_NEWTON_STEPS = 100
-# Past this size, the regression solves with ZᵀZ, which spares three passes, and a classifier's
-# updates read single precision, which halves their time and memory. Both lose digits as features
-# near collinearity, so neither is done past this condition number.
+# Above this size, the regression solves with ZᵀZ, which saves three passes, and a classifier's
+# updates use single precision, which halves their time and memory. Both shortcuts lose digits on
+# nearly collinear features, so neither is taken above this condition number.
 _LARGE_CELLS = 10_000_000
 _MOST_CONDITION = 1e8
 
@@ -45,7 +45,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Classifier:
-    """`path` holds the running weights at each of `updates`, then the pocket's at each."""
+    """`path` holds the current weights at each of `updates`, then the pocket's weights at each."""
 
     path: Model
     updates: list[int]
@@ -62,9 +62,9 @@ class Classifier:
 
 @dataclass(frozen=True)
 class _DesignMatrix:
-    """Standardised features, free of constants and repeats.
+    """Standardised features, without constant or duplicate columns.
 
-    The penalty, the signs and the products have the intercept's place first.
+    In the penalty, the signs, ZᵀZ and Zᵀy, the intercept comes first.
     """
 
     terms: list[Term]
@@ -77,7 +77,7 @@ class _DesignMatrix:
     target: Floats
     # ZᵀZ and Zᵀy.
     gram: Floats
-    toward_target: Floats
+    target_products: Floats
 
     @cached_property
     def allows_shortcuts(self) -> bool:
@@ -86,19 +86,19 @@ class _DesignMatrix:
 
     def regress(self, penalty: Floats) -> Floats:
         if self.allows_shortcuts:
-            return solve_within_signs(self.gram + penalty, self.toward_target, self.signs)
+            return solve_within_signs(self.gram + penalty, self.target_products, self.signs)
         return least_squares(
             self.features, self.target, penalty=penalty[1:, 1:], signs=self.signs[1:]
         )
 
     def for_updates(self) -> StoredMatrix:
-        """With the intercept's column, and held in memory, since every update reads all of it."""
+        """Returns the features with an intercept column, in memory: every update reads them all."""
 
-        def lifted(rows: slice) -> Floats:
+        def with_intercept(rows: slice) -> Floats:
             block = self.features[rows]
             return np.hstack([np.ones((len(block), 1)), block])
 
-        matrix = Computed((len(self.features), len(self.signs)), lifted)
+        matrix = Computed((len(self.features), len(self.signs)), with_intercept)
         return matrix.stored(np.float32) if self.allows_shortcuts else matrix.stored(np.float64)
 
     def in_own_units(self, weights: Floats) -> Model:
@@ -112,7 +112,7 @@ class _DesignMatrix:
 def fit_line(values: Floats, lines: Floats, inputs: Sequence[Input]) -> Model:
     design = _design_matrix(values, lines, inputs, classify=False)
     weights = design.regress(design.penalty)
-    return _for_reading(design.in_own_units(weights[None]), values, inputs)
+    return _readable(design.in_own_units(weights[None]), values, inputs)
 
 
 def fit_approval(
@@ -145,18 +145,18 @@ def fit_approval(
     run = pocket.run(updates, labels, iterations, keep_ranking=variant == "margin")
     shown = np.unique(np.linspace(0, len(run.errors) - 1, most_points).round().astype(int))
     rows = np.concatenate([shown, run.pocketed[shown]])
-    path = _for_reading(design.in_own_units(run.weights[rows]), values, inputs)
+    path = _readable(design.in_own_units(run.weights[rows]), values, inputs)
     return Classifier(path, shown.tolist(), run.errors[rows])
 
 
 def fit_risk(
     values: Floats, defaulted: Mask, inputs: Sequence[Input], censoring: Censoring
 ) -> Model:
-    """The log-odds of default: the regression seed's weights, and then the fitted ones.
+    """Fits the log-odds of default. Row 0 is the regression seed, and row 1 the final weights.
 
-    Those are the last, not a pocket's, because the least error says little about a probability.
+    No pocket is used, because the least classification error says little about a probability.
     """
-    # Fitted to repayment and then negated, so that a direction means what it does elsewhere.
+    # The fit is to repayment and is then negated, so that "up" still favours the applicant.
     labels = np.where(defaulted, -1.0, 1.0)
     design = _design_matrix(values, labels, inputs, classify=True, censoring=censoring)
     seed = design.regress(4 * design.penalty)
@@ -165,7 +165,7 @@ def fit_risk(
         design.for_updates(), labels, seed, design.signs, penalty, censoring
     )
     *_, last = (weights for weights, _ in islice(updates, _MOST_NEWTON_STEPS))
-    return _for_reading(design.in_own_units(0.0 - np.array([seed, last])), values, inputs)
+    return _readable(design.in_own_units(0.0 - np.array([seed, last])), values, inputs)
 
 
 def _design_matrix(
@@ -177,17 +177,17 @@ def _design_matrix(
 ) -> _DesignMatrix:
     stride = -(-len(values) // _MOST_ROWS_FOR_SHAPES)
     sample = values[::stride]
-    offered = without_repeats(sample, inputs)
+    offered = without_duplicates(sample, inputs)
     terms = fixed_terms(values, offered)
     penalty = np.zeros((len(terms), len(terms)))
     if any(source.auto for source in offered):
         distinct = moments(evaluate(terms, sample, inputs)[1]).distinct
         fixed = [term for term, keep in zip(terms, distinct, strict=True) if keep]
-        idle = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
+        unused = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
         terms, penalty = learn_curves(
             sample, target[::stride], offered, fixed, classify, censoring and censoring[::stride]
         )
-        terms, penalty = terms + idle, np.pad(penalty, (0, len(idle)))
+        terms, penalty = terms + unused, np.pad(penalty, (0, len(unused)))
     terms, features = evaluate(terms, values, inputs)
     found = moments(features, target)
     used = found.distinct
@@ -207,19 +207,19 @@ def _design_matrix(
         np.array([0, *(_sign(term, by_name[term.field]) for term in kept)], float),
         target,
         correlations * len(values),
-        np.insert(found.toward_target[used], 0, target.sum()),
+        np.insert(found.target_products[used], 0, target.sum()),
     )
 
 
 def _sign(term: Term, source: Input) -> int:
-    """The side of zero on which a term's weight keeps its field's direction."""
+    """Returns the sign that a term's weight must have to keep its field's direction, or 0."""
     if term.kind == "missing" and not source.missing_is_highest:
         return 0
     return -source.direction if term.op in ("<", "<=") else source.direction
 
 
-def _for_reading(model: Model, values: Floats, inputs: Sequence[Input]) -> Model:
-    """The same signals from terms grouped by field, without those that the fit left idle."""
+def _readable(model: Model, values: Floats, inputs: Sequence[Input]) -> Model:
+    """Returns the same model with its terms grouped by field, and unused learned terms dropped."""
     intercepts = model.weights[:, 0].copy()
     terms: list[Term] = []
     columns: list[Floats] = []
@@ -234,24 +234,24 @@ def _for_reading(model: Model, values: Floats, inputs: Sequence[Input]) -> Model
         learned = [pair for name, pair in own.items() if name not in declared and pair[1].any()]
         levels = {term.value: weights for term, weights in learned if term.kind == "category"}
         if levels:
-            base, restated = _against_a_base(source, present(column), levels)
+            base, restated = _relative_to_base(source, present(column), levels)
             intercepts += base
             kept += restated
-        kept += sorted((pair for pair in learned if pair[0].kind != "category"), key=_along_field)
+        kept += sorted((pair for pair in learned if pair[0].kind != "category"), key=_term_order)
         terms += [term for term, _ in kept]
         columns += [weights for _, weights in kept]
     return Model(terms, np.column_stack([intercepts, *columns]))
 
 
-def _along_field(pair: tuple[Term, Floats]) -> tuple[bool, float]:
+def _term_order(pair: tuple[Term, Floats]) -> tuple[bool, float]:
     term = pair[0]
     return term.kind == "missing", term.threshold if term.kind == "step" else term.low
 
 
-def _against_a_base(
+def _relative_to_base(
     source: Input, codes: Floats, fitted: dict[str, Floats]
 ) -> tuple[Floats, list[tuple[Term, Floats]]]:
-    """A category's effects against its first value. An unseen value gets the average effect."""
+    """Restates a category's effects against a base value. An unseen value gets the mean effect."""
     shares = np.bincount(codes.astype(int), minlength=len(source.levels)) / len(codes)
     nothing = np.zeros_like(next(iter(fitted.values())))
     effects = np.array([fitted.get(level, nothing) for level in source.levels])

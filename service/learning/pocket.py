@@ -1,4 +1,4 @@
-"""Ways to update a classifier's weights, and the pocket that keeps the best that they pass.
+"""Update rules for a classifier, and the pocket algorithm, which keeps the best weights seen.
 
 Labels are ±1, and the first feature is always 1.
 """
@@ -22,7 +22,7 @@ from service.learning.least_squares import solve_within_signs, within_signs
 from service.learning.metrics import ranking
 from service.learning.survival import Censoring, observed
 
-# Weights and the scores that they give, starting with the seed's.
+# Each item is the weights and the scores that they give. The first is the seed.
 Updates = Iterator[tuple[Floats, Floats]]
 
 # The margin perceptron's rate halves over its first 20 updates. More than 60 gain nothing.
@@ -37,16 +37,16 @@ class Run:
 
     weights: Floats
     errors: Floats
-    # Which row the pocket holds after each update.
+    # The row that the pocket holds after each update.
     pocketed: Ints
 
 
 def run(updates: Updates, labels: Floats, iterations: int, keep_ranking: bool = False) -> Run:
-    """Follow the updates until no point is misclassified or the iterations are spent.
+    """Follows the updates until no point is misclassified or the iterations run out.
 
-    The pocket takes the weights with the least error, and the newer of two that tie. Where
-    declines are rare, weights that approve everyone have as little error as any, and their scores
-    are noise. `keep_ranking` bars those: it admits no weights that rank worse than the seed does.
+    The pocket takes the weights with the least error, and the newer weights in a tie. If declines
+    are rare, weights that approve everyone have a low error, but their scores are noise.
+    `keep_ranking` guards against that: it rejects weights that rank worse than the seed.
     """
     approved = labels > 0
     sample = slice(None, None, -(-len(labels) // _MOST_ROWS_TO_RANK))
@@ -67,7 +67,7 @@ def run(updates: Updates, labels: Floats, iterations: int, keep_ranking: bool = 
 
 
 def _times(features: StoredMatrix, vector: Floats) -> Floats:
-    """In the matrix's own precision. NumPy would otherwise widen a copy of all of it."""
+    """Multiplies in the matrix's own precision, so that NumPy does not copy the whole matrix."""
     vector = vector.astype(features.dtype)
     return filled(np.empty(len(features)), lambda rows: features[rows] @ vector, 32_768)
 
@@ -126,7 +126,7 @@ def logistic_updates(
     penalty: Floats,
     censoring: Censoring | None = None,
 ) -> Updates:
-    """Newton's method on the penalised logistic loss: logistic regression, and no perceptron.
+    """Newton's method on the penalised logistic loss. This is logistic regression.
 
     Every point pulls, by the probability that the weights give to its wrong label. A step is
     halved until the loss falls, and the updates end when it no longer does.

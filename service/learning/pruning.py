@@ -1,4 +1,4 @@
-"""Shorten fitted curves: join ramps of like slope, and drop those that are nearly flat."""
+"""Simplifies fitted curves: joins ramps of similar slope, and drops nearly flat ramps."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +13,10 @@ from service.learning.terms import Term
 def prune(
     terms: Sequence[Term], weights: Floats, covariance: Floats, tolerance: float
 ) -> tuple[list[Term], Floats]:
-    """Make the cheapest change, again and again, while it costs less χ² than `tolerance`.
+    """Repeatedly makes the cheapest change, while it costs less χ² than `tolerance`.
 
     Each change is a linear constraint, so the other weights adjust to it by a rank-one update.
-    Returns the shorter terms, and the matrix that turns their weights into the old terms'.
+    Returns the remaining terms, and the matrix that maps their weights to the old terms' weights.
     """
     terms, weights, covariance = list(terms), weights.copy(), covariance.copy()
     alive = np.ones(len(terms), bool)

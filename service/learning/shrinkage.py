@@ -1,4 +1,4 @@
-"""How far to shrink each group of weights, judged by the training rows alone.
+"""Chooses how far to shrink each group of weights, from the training rows alone.
 
 Each group has a zero-mean normal prior. Its variance is the one that makes the training labels
 likeliest (MacKay's evidence updates), pulled toward the variance common to its kind of group.
@@ -12,23 +12,23 @@ import numpy as np
 from service.learning.arrays import Floats, Ints, sigmoid, weighted_gram
 from service.learning.survival import Censoring, observed
 
-# How strongly a group's variance is pulled toward that of its kind, counted in weights.
+# How strongly a group's variance is pulled toward its kind's, as a number of weights.
 _POOLING = 2.0
 _FREE_VARIANCE = 1e4
 
 
 @dataclass(frozen=True)
 class Group:
-    """Weights at `columns` are `shapes` times coefficients that share one variance."""
+    """The weights at `columns` are `basis` times coefficients that share one variance."""
 
     kind: Literal["free", "level", "trend", "bend", "jump"]
     columns: Ints
-    shapes: Floats
+    basis: Floats
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """The fit over the columns, intercept aside, in the target's own units."""
+    """The fitted weights of the columns, without the intercept, in the target's own units."""
 
     weights: Floats
     covariance: Floats
@@ -45,30 +45,30 @@ def shrink(
     classify: bool,
     censoring: Censoring | None,
 ) -> Posterior:
-    """Fit by least squares; for labels, reweighted so that rows near the boundary count most."""
-    sizes = [group.shapes.shape[1] for group in groups]
+    """Fits by least squares. For a classifier, rows near the boundary are weighted most."""
+    sizes = [group.basis.shape[1] for group in groups]
     member = np.repeat(np.arange(len(groups)), sizes)
     expand = np.zeros((centred.shape[1], len(member)))
     for index, group in enumerate(groups):
-        expand[np.ix_(group.columns, member == index)] = group.shapes
+        expand[np.ix_(group.columns, member == index)] = group.basis
     kinds = np.array([group.kind for group in groups])
     unit = 1.0 if classify else float(target.std()) or 1.0
     wanted = (target + 1) / 2 if classify else (target - target.mean()) / unit
     variances = np.where(kinds == "free", _FREE_VARIANCE, 0.1 if classify else 0.01)
     noise = 1.0 if classify else 0.5
-    signal = np.full(len(wanted), np.log(censoring.good_weight) if censoring else 0.0)
+    predictor = np.full(len(wanted), np.log(censoring.good_weight) if censoring else 0.0)
 
-    def residuals_and_weights(signal: Floats) -> tuple[Floats, Floats]:
+    def residuals_and_weights(predictor: Floats) -> tuple[Floats, Floats]:
         if not classify:
-            return wanted - signal, np.ones(len(signal))
-        seen, slope = observed(signal, censoring)
+            return wanted - predictor, np.ones(len(predictor))
+        seen, slope = observed(predictor, censoring)
         fitted = sigmoid(seen)
         least = 1e-4 * censoring.exposure if censoring else 1e-4
         return (wanted - fitted) * slope, np.maximum(fitted * (1 - fitted) * slope**2, least)
 
     for updates in (0, 2, 2, 2, 2) if classify else (12,):
-        residuals, row_weights = residuals_and_weights(signal)
-        working = signal + residuals / row_weights
+        residuals, row_weights = residuals_and_weights(predictor)
+        working = predictor + residuals / row_weights
         total = row_weights.sum()
         means, level = row_weights @ centred / total, row_weights @ working / total
         gram = weighted_gram(centred, row_weights) - total * np.outer(means, means)
@@ -81,12 +81,12 @@ def shrink(
                 break
             used = np.bincount(member, np.clip(1 - np.diag(covariance) / variances[member], 0, 1))
             squares = np.bincount(member, weights**2).astype(float)
-            variances = _likelier(variances, kinds, used.astype(float), squares)
+            variances = _new_variances(variances, kinds, used.astype(float), squares)
             if not classify:
                 left = wanted @ wanted - 2 * weights @ moment + weights @ gram @ weights
                 noise = max(left / max(len(wanted) - 1 - used.sum(), 1), 1e-7)
         weights = expand @ weights
-        signal = centred @ weights + level - means @ weights
+        predictor = centred @ weights + level - means @ weights
 
     penalty = np.linalg.inv((expand * variances[member]) @ expand.T) * noise
     for group in groups:
@@ -96,12 +96,12 @@ def shrink(
         weights * unit,
         expand @ covariance @ expand.T * unit**2,
         penalty,
-        residuals_and_weights(signal)[0] / noise,
+        residuals_and_weights(predictor)[0] / noise,
         row_weights / noise,
     )
 
 
-def _likelier(variances: Floats, kinds: np.ndarray, used: Floats, squares: Floats) -> Floats:
+def _new_variances(variances: Floats, kinds: np.ndarray, used: Floats, squares: Floats) -> Floats:
     updated = variances.copy()
     for kind in set(kinds) - {"free"}:
         alike = kinds == kind

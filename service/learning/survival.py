@@ -1,4 +1,4 @@
-"""Defaults that have not all been seen yet: when they come, and what a model should expect."""
+"""Survival analysis for unseasoned loans: when defaults come, and how many are seen so far."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,9 +23,9 @@ class DefaultCurve(NamedTuple):
 def kaplan_meier(
     ages: Floats, defaulted: Mask, is_upper_bound: Mask, good_weight: float = 1.0
 ) -> DefaultCurve:
-    """An age is that of a default, or the last at which the loan was known to be good.
+    """Estimates the curve from each loan's age at default, or its last age as a good loan.
 
-    Where it is only an upper bound, the default is spread over the earlier ages in proportion to
+    If an age is only an upper bound, the default is spread over the earlier ages in proportion to
     the curve itself, until the two agree. That is Turnbull's estimate.
     """
     grid = np.union1d(ages, np.arange(ages.max(initial=0) + 1))
@@ -36,14 +36,14 @@ def kaplan_meier(
     )
     shares = grid + 1e-9
     for _ in range(_TURNBULL_STEPS if bounded.any() else 1):
-        spread = _from_here_on(bounded / np.maximum(shares, 1e-300))
+        spread = _reverse_cumsum(bounded / np.maximum(shares, 1e-300))
         defaults = exact + np.diff(shares, prepend=0) * spread
-        at_risk = _from_here_on(defaults + good_weight * good)
+        at_risk = _reverse_cumsum(defaults + good_weight * good)
         shares = 1 - np.cumprod(1 - defaults / np.maximum(at_risk, 1e-300))
     return DefaultCurve(grid, shares)
 
 
-def _from_here_on(counts: Floats) -> Floats:
+def _reverse_cumsum(counts: Floats) -> Floats:
     return counts[::-1].cumsum()[::-1]
 
 
@@ -61,7 +61,7 @@ class Censoring:
         return Censoring(self.exposure[rows], self.good_weight)
 
     def observed(self, scores: Floats) -> tuple[Floats, Floats]:
-        """From the log-odds of repaying: those of looking good so far, and their derivative."""
+        """Maps the log-odds of repaying to the log-odds of no default so far, and their slope."""
         with np.errstate(divide="ignore"):
             so_far = np.logaddexp(scores, np.log1p(-self.exposure))
         return so_far - np.log(self.exposure * self.good_weight), np.exp(scores - so_far)

@@ -17,7 +17,7 @@ def plain(number: float) -> str:
 
 @dataclass(frozen=True)
 class Term:
-    """One feature of one field, with all that it takes to compute it."""
+    """One feature of one field, with the parameters that are needed to compute it."""
 
     field: str
     kind: TermKind
@@ -54,7 +54,7 @@ class Input:
     # A ratio grows without bound as its divisor falls, and is missing at zero. To keep a
     # direction on the divisor, that missing value must rank above every real one.
     missing_is_highest: bool = False
-    # A ratio or a product, whose last bits are rounding error.
+    # True for a ratio or a product, whose last bits are rounding error.
     is_computed: bool = False
 
 
@@ -92,7 +92,7 @@ class Features:
 
 
 def step_edge(term: Term, source: Input) -> float:
-    """The threshold, moved so that a computed value within rounding error of it counts as equal."""
+    """Returns the threshold, moved so that a value within rounding error counts as equal to it."""
     error = 8e-16 * abs(term.threshold) * source.is_computed
     return term.threshold + error if term.op in (">", "<=") else term.threshold - error
 

@@ -1,1 +1,1 @@
-"""The engine, the tables, and one module of queries for each."""
+"""The database engine, the tables, and a module of queries for each table."""

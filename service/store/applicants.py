@@ -80,7 +80,7 @@ def count(
 def pages(
     connection: Connection, newest: int | None = None, ids: Sequence[int] | None = None
 ) -> Iterator[Sequence[Sequence[Any]]]:
-    """Every record, the `newest` or those with these ids: its id, identity and content."""
+    """Yields the id, identity and content of all records, the `newest`, or those with `ids`."""
     query = sa.select(_c.id, _c.identity, *RECORDS.content).where(RECORDS.visible)
     if ids is not None:
         query = query.where(among(connection, _c.id, ids))
@@ -112,7 +112,7 @@ def facts(connection: Connection, identities: Sequence[str]) -> dict[str, Record
 
 
 def subjects(connection: Connection, external_ids: Sequence[str]) -> dict[str, str | None]:
-    """Whom the records with these ids name."""
+    """Maps the external_id of each stored record to its subject_id."""
     return dict(looked_up(connection, _SUBJECTS, list(map(named_identity, external_ids))))
 
 
@@ -123,7 +123,7 @@ def last_occurrence(connection: Connection, digest: str) -> int:
 
 
 def unnamed(connection: Connection) -> Iterator[tuple[str, Content]]:
-    """The records that are known by their content, oldest first."""
+    """Yields the records that have no id and are identified by their content, oldest first."""
     query = sa.select(_c.identity, *RECORDS.content).order_by(_c.id)
     query = query.where(RECORDS.visible, RECORDS.starting_with(UNNAMED_PREFIX))
     for identity, *content in connection.execute(query.execution_options(yield_per=500)):
@@ -138,7 +138,7 @@ def count_unnamed(connection: Connection) -> int:
 
 
 def lengths_of_ids(connection: Connection, prefix: str) -> list[int]:
-    """Of the stored ids that start this way."""
+    """Returns the distinct lengths of the stored ids that start with the prefix."""
     query = sa.select(sa.func.length(_c.external_id)).distinct()
     starting = RECORDS.starting_with(named_identity(prefix))
     return list(connection.scalars(query.where(RECORDS.visible, starting)))

@@ -1,4 +1,4 @@
-"""Applications. Whoever changes one, or its predictions' standing, first locks it here."""
+"""Applications. Lock an application here before changing it or the status of its predictions."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,7 +26,7 @@ _REPLACING = "ON CONFLICT (external_id) DO UPDATE SET " + ", ".join(
 
 
 class Raced(Exception):
-    """Another replica has just added or erased one of these. Try the transaction again."""
+    """Another replica has just added or erased one of the applications. Retry the transaction."""
 
 
 def read(
@@ -38,7 +38,7 @@ def read(
 def add_or_lock(
     connection: Connection, wanted: Mapping[str, Application]
 ) -> dict[str, Application]:
-    """Stores those that are new. Returns the others as they are stored, and locks them."""
+    """Stores the new applications. Locks the others, and returns them as they are stored."""
     names = sorted(wanted)
     if len(names) <= _FEW:
         # One statement does it all, unless an id is sent again.
@@ -69,23 +69,24 @@ def _write(connection: Connection, rows: Sequence[Application], on_conflict: str
 
 
 def forget(connection: Connection, names: Sequence[str]) -> None:
-    """After their predictions were erased. Earlier releases let two people share an id."""
+    """Deletes applications after an erasure, or recomputes those that still have predictions."""
+    # Predictions can remain because earlier releases let two people share an id.
     _p, named = predictions.c, among(connection, _c.external_id, names)
     left = _p.external_id == _c.external_id
     connection.execute(applications.delete().where(named, ~sa.exists().where(left)))
 
-    def of_those_left(value: Any, *only: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
+    def of_remaining(value: Any, *only: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
         query = sa.select(value).select_from(predictions.outerjoin(reviews))
         return query.where(left, *only).scalar_subquery()
 
     is_approved = _p.trial.is_(None) & (FINAL_DECISION == "approve")
-    last_ruling = sa.func.substr(sa.func.max(_p.id + reviews.c.decision), _ID_LENGTH + 1)
+    last_review = sa.func.substr(sa.func.max(_p.id + reviews.c.decision), _ID_LENGTH + 1)
     connection.execute(
         applications.update()
         .where(named)
         .values(
-            subject_id=of_those_left(sa.func.max(_p.subject_id)),
-            approval_id=of_those_left(sa.func.min(_p.id), is_approved),
-            declined_by_officer=of_those_left(sa.func.coalesce(last_ruling, "") == "decline"),
+            subject_id=of_remaining(sa.func.max(_p.subject_id)),
+            approval_id=of_remaining(sa.func.min(_p.id), is_approved),
+            declined_by_officer=of_remaining(sa.func.coalesce(last_review, "") == "decline"),
         )
     )

@@ -1,4 +1,4 @@
-"""Who did what, and when. A detail never holds an applicant's values or the lender's ids."""
+"""The audit log. An entry's detail never holds an applicant's values or the lender's ids."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""Many rows at once, without SQLAlchemy's work for each."""
+"""Inserts and looks up many rows at once, without SQLAlchemy's overhead for each row."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -26,7 +26,7 @@ def insert_columns(
     rows = zip(*columns.values(), strict=True)
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
-        # executemany gives up Python's lock for each row, and then waits behind busy threads.
+        # executemany releases the GIL for each row, and then waits behind busy threads.
         marks, start, written = f"({','.join('?' * width)})", 0, 0
         values = list(chain.from_iterable(rows))
         while left := (len(values) - start) // width:
@@ -66,7 +66,7 @@ def among(
 def looked_up(
     connection: Connection, select: str, keys: Sequence[str], locking: str = ""
 ) -> list[Any]:
-    """The rows of `select IN keys`, where SQLAlchemy would take longer than the query does.
+    """Returns the rows of `select IN keys`, straight from the driver, for speed.
 
     SQLite has one writer, and needs no `locking`.
     """

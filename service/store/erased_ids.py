@@ -1,4 +1,4 @@
-"""What was erased, so that an old file cannot bring it back. Only keyed hashes are kept."""
+"""Keyed hashes of erased ids, so that importing an old file cannot bring them back."""
 
 import hmac
 from collections.abc import Collection
@@ -30,7 +30,7 @@ def among_them(connection: Connection, identities: Collection[str]) -> set[str]:
 
 
 def renew_statistics(connection: Connection) -> None:
-    """PostgreSQL's planner keeps samples of the indexed ids, and pg_stats shows them."""
+    """Refreshes PostgreSQL's planner statistics, whose samples in pg_stats may hold erased ids."""
     if connection.dialect.name == "sqlite":
         return
     connection.exec_driver_sql(f"ANALYZE {predictions.name} (external_id, subject_id)")
@@ -38,7 +38,7 @@ def renew_statistics(connection: Connection) -> None:
         (applicants, "identity, subject_id", {"fields": ""}),
         (loans, "identity", {"is_pinned": False, "reports": ""}),
     ):
-        # A table with no rows would keep its old samples, so a blank row stands in for a moment.
+        # An empty table would keep its old samples, so insert a blank row during the analysis.
         blank = {"id": 0, "added_in": 0, "identity": "", "stored_at": ""}
         connection.execute(table.insert().values(**blank, **required))
         connection.exec_driver_sql(f"ANALYZE {table.name} ({columns})")

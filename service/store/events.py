@@ -13,34 +13,34 @@ from service.store.paging import fetch
 from service.store.tables import events
 
 _c = events.c
-# Longer than a cache lasts, so that a receiver who asks at once finds the change everywhere.
+# This outlasts the caches, so a receiver that asks at once sees the change on every replica.
 _FIRST_DELAY_SECONDS = 0.15
 
 
 def add(connection: Connection, event: Event) -> None:
-    """In the transaction of the change. Nothing is kept until a webhook has been set up."""
+    """Call this in the change's transaction. Nothing is stored until a webhook has been set up."""
     if state.read(connection).sends_events:
-        [identity], moment = new_ids(1)
-        body = msgspec.json.encode({"type": event.type, "timestamp": moment, "data": event})
+        [event_id], timestamp = new_ids(1)
+        body = msgspec.json.encode({"type": event.type, "timestamp": timestamp, "data": event})
         due = time.time() + _FIRST_DELAY_SECONDS
         connection.execute(
-            events.insert().values(id=identity, body=body.decode(), attempts=0, due=due)
+            events.insert().values(id=event_id, body=body.decode(), attempts=0, due=due)
         )
 
 
 def next_due(connection: Connection) -> str | None:
     query = sa.select(_c.id).where(_c.due <= time.time()).order_by(_c.due, _c.id).limit(1)
-    identity: str | None = connection.scalar(query)
-    return identity
+    event_id: str | None = connection.scalar(query)
+    return event_id
 
 
 def claim(connection: Connection, event_id: str, lease_seconds: float) -> OutboxMessage | None:
-    """It falls due again when the lease ends, unless its sender reports before that."""
+    """Leases the event. It falls due again when the lease ends, unless dropped or postponed."""
     now = time.time()
     claimed = events.update().where(_c.id == event_id, _c.due <= now)
     claimed = claimed.values(due=now + lease_seconds, attempts=_c.attempts + 1)
-    told = _c.id.label("id"), _c.body, _c.attempts
-    return next(iter(fetch(connection, claimed.returning(*told), OutboxMessage)), None)
+    columns = _c.id.label("id"), _c.body, _c.attempts
+    return next(iter(fetch(connection, claimed.returning(*columns), OutboxMessage)), None)
 
 
 def postpone(connection: Connection, event_id: str, seconds: float) -> None:

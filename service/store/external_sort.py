@@ -1,4 +1,4 @@
-"""Grouping more rows than fit in memory."""
+"""Groups more rows than fit in memory."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from typing import Any
 def grouped(rows: Iterable[tuple[Any, ...]], width: int) -> Iterator[list[tuple[Any, ...]]]:
     """Each row starts with its key and its number. Groups come in the order of their first rows."""
     others = "".join(f", c{n}" for n in range(2, width))
-    # With no name, SQLite keeps the database in a temporary file that no folder lists.
+    # Given an empty name, SQLite keeps the database in an unlinked temporary file.
     with closing(sqlite3.connect("")) as scratch:
         scratch.execute(f"CREATE TABLE given (key, number{others})")
         scratch.executemany(f"INSERT INTO given VALUES ({','.join('?' * width)})", rows)

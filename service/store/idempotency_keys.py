@@ -1,4 +1,4 @@
-"""A receipt for each Idempotency-Key, from which a retry is answered."""
+"""Idempotency keys, each with the result that a repeated request is answered from."""
 
 import time
 from collections.abc import Callable
@@ -22,9 +22,9 @@ class IdempotencyKey(NamedTuple):
     request_hash: str
 
 
-def claim(connection: Connection, key: IdempotencyKey, receipt: object, now: float) -> bool:
-    """False if the key is in use already."""
-    row = key._asdict() | {"receipt": receipt, "expires": now + _LIFETIME_SECONDS}
+def claim(connection: Connection, key: IdempotencyKey, result: object, now: float) -> bool:
+    """Stores the key with its result. Returns False if the key is already in use."""
+    row = key._asdict() | {"result": result, "expires": now + _LIFETIME_SECONDS}
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
     upsert = dialect.insert(idempotency_keys).values(row)
     upsert = upsert.on_conflict_do_update(
@@ -34,9 +34,9 @@ def claim(connection: Connection, key: IdempotencyKey, receipt: object, now: flo
 
 
 def first_use(connection: Connection, key: IdempotencyKey, now: float) -> tuple[str, Any] | None:
-    """The hash of the first request, and its receipt."""
+    """Returns the hash and the result of the first request that used the key."""
     row = connection.execute(
-        sa.select(_c.request_hash, _c.receipt).where(
+        sa.select(_c.request_hash, _c.result).where(
             _c.key_id == key.key_id,
             _c.idempotency_key == key.idempotency_key,
             _c.expires >= now,
@@ -48,12 +48,12 @@ def first_use(connection: Connection, key: IdempotencyKey, now: float) -> tuple[
 def reword_imports(
     connection: Connection, reworded: Callable[[ImportResult], ImportResult]
 ) -> None:
-    """An import's result is the one receipt that quotes what was sent."""
-    of_imports = sa.type_coerce(_c.receipt, sa.Text).like('%"rejected":%')
-    query = sa.select(_c.key_id, _c.idempotency_key, _c.receipt).where(of_imports)
-    for key_id, key, receipt in connection.execute(query).all():
+    """Rewrites the stored results of imports, the only results that quote what was sent."""
+    of_imports = sa.type_coerce(_c.result, sa.Text).like('%"rejected":%')
+    query = sa.select(_c.key_id, _c.idempotency_key, _c.result).where(of_imports)
+    for key_id, key, result in connection.execute(query).all():
         own = idempotency_keys.update().where(_c.key_id == key_id, _c.idempotency_key == key)
-        connection.execute(own.values(receipt=reworded(msgspec.convert(receipt, ImportResult))))
+        connection.execute(own.values(result=reworded(msgspec.convert(result, ImportResult))))
 
 
 def drop_expired(connection: Connection) -> None:

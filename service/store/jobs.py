@@ -1,4 +1,4 @@
-"""The job queue. A trainer claims a job for the length of a lease, and renews that as it works."""
+"""The job queue. A trainer claims a job with a lease, and renews the lease as it works."""
 
 import time
 from collections.abc import Iterator
@@ -76,7 +76,7 @@ def is_import_open(connection: Connection) -> bool:
 
 
 def next_due(connection: Connection) -> str | None:
-    """The oldest open job, unless a trainer has it. A retrain thus sees the imports before it."""
+    """Returns the oldest open job, unless it is leased. So a retrain follows earlier imports."""
     oldest = connection.execute(
         sa.select(_c.id, _c.lease_ends).where(_OPEN).order_by(_c.id)
     ).first()
@@ -96,7 +96,7 @@ def claim(connection: Connection, job_id: str, lease_seconds: float) -> Attempt 
 
 
 def update(connection: Connection, job: Job, **values: object) -> bool:
-    """False if the job has ended, or has passed to a later attempt."""
+    """Returns False if the job has ended, or has passed to a later attempt."""
     mine = (_c.id == job.id) & (_c.attempts == job.attempts) & (_c.status == "running")
     return connection.execute(jobs.update().where(mine).values(values)).rowcount == 1
 
@@ -106,13 +106,13 @@ def last_promotion(connection: Connection, job_id: str) -> int:
 
 
 def expect_promotion(connection: Connection, after: int) -> None:
-    """A job has just promoted its version. Those queued behind it were asked for knowing that."""
+    """Makes the queued jobs expect the promotion that a job ahead of them has just made."""
     behind = jobs.update().where(_OPEN, _c.last_promotion >= after)
     connection.execute(behind.values(last_promotion=versions.last_promotion(connection)))
 
 
 def cancel(connection: Connection, job_id: str, problem: Failure) -> bool:
-    """False if the job has ended."""
+    """Returns False if the job has already ended."""
     ended = {"status": "failed", "problem": problem, "finished_at": clock.now()}
     return (
         connection.execute(jobs.update().where(_c.id == job_id, _OPEN).values(ended)).rowcount == 1
@@ -135,7 +135,7 @@ def add_file_part(connection: Connection, job_id: str, part: int, data: bytes) -
 
 
 def file_parts(connection: Connection, job_id: str) -> Iterator[bytes]:
-    """All of them, or none once the first has been dropped."""
+    """Yields all parts of the job's file, or none if the first part has been dropped."""
     first = job_files.alias().c
     is_whole = sa.exists().where(first.job_id == job_id, first.part == 0)
     query = sa.select(job_files.c.data).where(job_files.c.job_id == job_id, is_whole)
@@ -143,7 +143,7 @@ def file_parts(connection: Connection, job_id: str) -> Iterator[bytes]:
 
 
 def spent_file_parts(connection: Connection, seconds: float = 3600) -> list[tuple[str, int]]:
-    """Parts of jobs that have ended, and of uploads that became no job within these seconds."""
+    """Returns the file parts of ended jobs, and of uploads that have no job after `seconds`."""
     owner = job_files.outerjoin(jobs, _c.id == job_files.c.job_id)
     query = sa.select(job_files.c.job_id, job_files.c.part).select_from(owner)
     query = query.order_by(job_files.c.part)

@@ -60,5 +60,5 @@ def is_active(connection: Connection, key_id: str) -> bool:
 
 
 def is_revoked(connection: Connection, key_id: str) -> bool:
-    """False for the settings' key and for commands, which have no row."""
+    """Returns False for the key in the settings and for commands, which have no row."""
     return connection.scalar(sa.select(_c.revoked_at).where(_c.id == key_id)) is not None

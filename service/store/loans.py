@@ -24,7 +24,7 @@ _LISTED = sa.select(
     _c.id, _c.identity, _c.reports, _RECORD_ID, _c.prediction_id, _c.stored_at
 ).where(LOANS.visible)
 # A loan that the service granted stays with its prediction, whatever becomes of the record.
-_ONLY_A_RECORDS = _c.prediction_id.is_(None)
+_HAS_NO_PREDICTION = _c.prediction_id.is_(None)
 
 reports_in = msgspec.json.Decoder(tuple[PerformanceReport, ...]).decode
 
@@ -45,7 +45,7 @@ def _matching(external_id: str | None) -> list[sa.ColumnElement[bool]]:
 def after(
     connection: Connection, cursor: int, limit: int, external_id: str | None = None
 ) -> dict[str, ListedOutcome]:
-    """By identity, in the order of their ids."""
+    """Returns the outcomes by identity, in the order of their ids."""
     query = _LISTED.where(_c.id > cursor, *_matching(external_id))
     return _listed(connection, query.order_by(_c.id).limit(limit))
 
@@ -81,15 +81,15 @@ def put(
 
 
 def follow_record(connection: Connection, identity: str, renamed: str) -> None:
-    moved = loans.update().where(_c.identity == identity, _ONLY_A_RECORDS)
+    moved = loans.update().where(_c.identity == identity, _HAS_NO_PREDICTION)
     connection.execute(moved.values(identity=renamed))
 
 
 def delete_with_record(connection: Connection, identity: str) -> None:
-    LOANS.delete(connection, [identity], _ONLY_A_RECORDS)
+    LOANS.delete(connection, [identity], _HAS_NO_PREDICTION)
 
 
 def erase(connection: Connection, identities: Sequence[str], prediction_ids: Sequence[str]) -> int:
     linked = loans.delete().where(among(connection, _c.prediction_id, prediction_ids))
     gone = connection.execute(linked).rowcount
-    return gone + LOANS.delete(connection, identities, _ONLY_A_RECORDS)
+    return gone + LOANS.delete(connection, identities, _HAS_NO_PREDICTION)

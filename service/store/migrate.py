@@ -1,4 +1,4 @@
-"""Bring a database up to this release, however many processes try at once."""
+"""Migrates a database to this release, safely even if many processes try at once."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ SCRIPTS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "migr
 # A script's name starts with its revision, so an ordinary start need not load Alembic.
 REVISIONS = sorted(path.name.partition("_")[0] for path in SCRIPTS.glob("versions/*.py"))
 
-_OF_THE_FIRST_REVISION = {"state", "predictions", "alembic_version"}
+_FIRST_TABLES = {"state", "predictions", "alembic_version"}
 _ADDED_BY = {"events": "0002", "outcomes": "0003"} | dict.fromkeys(
     ("credit_applications", "reported_loans", "erased_ids"), "0004"
 )
@@ -35,8 +35,8 @@ def _table_names(connection: Connection) -> set[str]:
 
 
 def _revision(connection: Connection) -> str | None:
-    """None if Creditline has no tables here yet."""
-    if not _table_names(connection) >= _OF_THE_FIRST_REVISION:
+    """Returns the database's revision, or None if Creditline has no tables here yet."""
+    if not _table_names(connection) >= _FIRST_TABLES:
         return None
     if "installation" not in {x["name"] for x in sa.inspect(connection).get_columns("state")}:
         return None
@@ -54,9 +54,7 @@ def _check_names_are_free(connection: Connection, revision: str | None) -> None:
     needed = {name for name, added in _ADDED_BY.items() if added > (revision or "")}
     needed |= set() if revision else {*tables.metadata.tables, "alembic_version"}
     if taken := sorted(needed & _table_names(connection)):
-        advice = (
-            "Rename that, or move it." if revision else "Give Creditline a database of its own."
-        )
+        advice = "Rename or move it." if revision else "Give Creditline a database of its own."
         raise _refusal(
             "foreign_tables",
             f"This database has another program's {listed(taken)}, and Creditline needs that "
@@ -64,7 +62,7 @@ def _check_names_are_free(connection: Connection, revision: str | None) -> None:
         )
 
 
-def _check_postgresql_suits(connection: Connection, revision: str | None) -> None:
+def _check_encoding_and_rights(connection: Connection, revision: str | None) -> None:
     user, schema, encoding, may_create = connection.execute(_RIGHTS).one()
     if encoding != "UTF8" and not revision:
         raise _refusal(
@@ -81,11 +79,11 @@ def _check_postgresql_suits(connection: Connection, revision: str | None) -> Non
         )
 
 
-def _shut_others_out(connection: Connection) -> None:
-    """Waits for the transactions under way. Later ones wait, and then find the new revision.
+def _lock_all_tables(connection: Connection) -> None:
+    """Waits for open transactions. Later transactions wait, and then find the new revision.
 
-    Each of this release's reads `alembic_version` first. Those of earlier releases take their
-    locks in any order, so a deadlock can come, and must come before the work.
+    This release's transactions read `alembic_version` first. Earlier releases take their locks in
+    any order, so a deadlock is possible. Locking everything first makes it safe to retry.
     """
     ours = _table_names(connection) & {*tables.metadata.tables}
     names = ", ".join(["alembic_version", "state", *sorted(ours)])
@@ -107,32 +105,32 @@ def _upgrade(connection: Connection) -> None:
     command.upgrade(settings, "head")
 
 
-def _wait_as_long_as_a_migration(connection: Connection) -> None:
-    """Another process may be migrating, and that can take long."""
+def _lift_lock_timeout(connection: Connection) -> None:
+    """Lifts the lock timeout, because another process's migration can take a long time."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
 
 
 def migrate(database: Database) -> bool:
-    """Whether this process was the one to migrate. The database must expect no revision."""
+    """Returns whether this process migrated. `database` must not be set to expect a revision."""
     with database.snapshot() as connection:
-        _wait_as_long_as_a_migration(connection)
+        _lift_lock_timeout(connection)
         if (revision := _revision(connection)) != REVISIONS[-1] and database.is_sqlite:
-            # Even the choice of a log would change the file.
+            # Check now, because even switching to the write-ahead log would change the file.
             _check_names_are_free(connection, revision)
     database.use_write_ahead_log()
     if revision == REVISIONS[-1]:
         return False
     with database.write(timeouts.STATEMENT_SECONDS) as connection:
-        _wait_as_long_as_a_migration(connection)
+        _lift_lock_timeout(connection)
         if not database.is_sqlite:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_number("migrate"))))
         if (revision := _revision(connection)) == REVISIONS[-1]:
             return False
         _check_names_are_free(connection, revision)
         if not database.is_sqlite:
-            _check_postgresql_suits(connection, revision)
+            _check_encoding_and_rights(connection, revision)
             if revision:
-                _shut_others_out(connection)
+                _lock_all_tables(connection)
         _upgrade(connection)
     return True

@@ -1,4 +1,4 @@
-"""Rows as the domain's types, and pages by cursor, which cost the same however deep they lie."""
+"""Reads rows as domain types, and pages by cursor, so that a late page costs no more."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -32,14 +32,14 @@ def named_rows(connection: Connection, query: sa.Executable) -> list[Json]:
 
 
 def fetch(connection: Connection, query: sa.Executable, kind: type[Item]) -> list[Item]:
-    """Columns fill the fields of the same names."""
+    """Converts each row to `kind`. Columns fill the fields of the same names."""
     return [msgspec.convert(row, kind) for row in named_rows(connection, query)]
 
 
 def newest_first(
     query: sa.Select[*tuple[Any, ...]], key: sa.Column[Any], limit: int, cursor: int | str | None
 ) -> sa.Executable:
-    """The query for `page_of`."""
+    """Orders and limits the query as `page_of` expects."""
     if cursor is not None:
         query = query.where(key < cursor)
     return query.order_by(key.desc()).limit(limit + 1)

@@ -1,4 +1,4 @@
-"""The record of decisions."""
+"""Recorded predictions."""
 
 import heapq
 import sys
@@ -39,7 +39,7 @@ from service.store.versions import live_risk_options
 
 _c = predictions.c
 _WITH_REVIEWS = predictions.outerjoin(reviews)
-# These three need that join.
+# The next three expressions need the join with reviews.
 FINAL_DECISION = sa.func.coalesce(reviews.c.decision, _c.decision)
 DECIDED_AT = sa.func.coalesce(reviews.c.decided_at, _c.created_at)
 _next = predictions.alias("next")
@@ -47,12 +47,14 @@ _SUPERSEDED_BY = sa.case(
     (reviews.c.prediction_id.is_not(None), reviews.c.superseded_by),
     else_=sa.select(_next.c.id).where(_next.c.supersedes == _c.id).scalar_subquery(),
 )
-_WAITS = _c.queued == sa.true()
-_IS_REAL = _c.trial.is_(None)
-_RULED = sa.select(reviews.c.decision).where(reviews.c.prediction_id == _c.id).scalar_subquery()
+_QUEUED = _c.queued == sa.true()
+_NOT_TRIAL = _c.trial.is_(None)
+_REVIEWED = sa.select(reviews.c.decision).where(reviews.c.prediction_id == _c.id).scalar_subquery()
 
 _HAS_LOAN = (loans.c.prediction_id == _c.id) & LOANS.visible
-_STANDS = _c.input.is_not(None) & _IS_REAL & (_c.external_id.is_(None) | _SUPERSEDED_BY.is_(None))
+_IS_CURRENT = (
+    _c.input.is_not(None) & _NOT_TRIAL & (_c.external_id.is_(None) | _SUPERSEDED_BY.is_(None))
+)
 _HEAD = ("id", "created_at", "model_version", "external_id", "subject_id", "input", "supersedes")
 _REVIEW = tuple(str(column.name) for column in REVIEW_COLUMNS)
 _SELECT = sa.select(
@@ -72,24 +74,24 @@ PredictionRow = tuple[object, ...]
 
 
 class Ownership(Struct, frozen=True):
-    """Whose a prediction is, and how old."""
+    """The ids and the time by which erasure and retention find a prediction."""
 
     id: str
     external_id: str | None
     subject_id: str | None
-    # Of the prediction, or of its latest review.
+    # The time of the latest review, or else of the prediction.
     last_decided_at: str
     # The historical record that its review made.
     record_id: int | None
 
 
 def rows_of(
-    answered: Sequence[Prediction],
+    predicted: Sequence[Prediction],
     applicants: Sequence[Json],
     subjects: Sequence[str | None],
     key_id: str,
 ) -> list[PredictionRow]:
-    """Of one request. Made ahead of the transaction, to keep that short."""
+    """Builds one request's rows. Call this before the transaction, to keep it short."""
     return [
         (
             x.id,
@@ -105,7 +107,7 @@ def rows_of(
             x.trial or None,
         )
         for x, applicant, subject, answer in zip(
-            answered, applicants, subjects, decision_json.texts_of(answered), strict=True
+            predicted, applicants, subjects, decision_json.texts_of(predicted), strict=True
         )
     ]
 
@@ -113,7 +115,7 @@ def rows_of(
 def add(
     connection: Connection, rows: Sequence[PredictionRow], supersedes: Mapping[Any, str]
 ) -> None:
-    """`supersedes` gives, by a new prediction's id, that of the one before. It leaves the queue."""
+    """`supersedes` maps a new prediction's id to the earlier one's, which leaves the queue."""
     if not rows:
         return
     columns: dict[str, Sequence[Any]] = dict(
@@ -147,7 +149,7 @@ def _recorded(row: Sequence[Any], days_past_due: int) -> RecordedPrediction | No
 def read_many(
     connection: Connection, ids: Sequence[str], key_id: str | None = None
 ) -> list[RecordedPrediction | None]:
-    """Those that exist, in the order asked. None stands for one whose applicant was erased."""
+    """Returns the predictions that exist, in the order of `ids`. An erased prediction is None."""
     query = _SELECT.where(among(connection, _c.id, ids), *_made_by(key_id))
     days = live_risk_options(connection).days_past_due
     found = {row.id: _recorded(row, days) for row in connection.execute(query)}
@@ -155,7 +157,7 @@ def read_many(
 
 
 def read_in_pages(connection: Connection, ids: Sequence[str]) -> Iterator[list[RecordedPrediction]]:
-    """In the order asked, without the erased."""
+    """Yields the predictions in the order of `ids`, leaving out erased predictions."""
     for block in row_blocks(len(ids), limits.PAGE_ROWS):
         yield [item for item in read_many(connection, ids[block]) if item]
 
@@ -163,7 +165,7 @@ def read_in_pages(connection: Connection, ids: Sequence[str]) -> Iterator[list[R
 def pages(
     connection: Connection, since: str | None, until: str | None
 ) -> Iterator[list[RecordedPrediction | None]]:
-    """All of a period as of one moment, the oldest first."""
+    """Yields a period's predictions from one snapshot, oldest first."""
     query = _SELECT.where(*_within(since, until)).order_by(_c.id)
     days = live_risk_options(connection).days_past_due
     for rows in connection.execute(query.execution_options(yield_per=1000)).partitions():
@@ -183,7 +185,7 @@ def _within(since: str | None, until: str | None) -> list[sa.ColumnElement[bool]
 def newest_ids(
     connection: Connection, filters: PredictionFilters, limit: int, cursor: str | None
 ) -> list[str]:
-    """Most cases read an index. A final decision or a line is sought from the newest back."""
+    """Most filters use an index. A filter on the final decision or the line scans newest first."""
     query = sa.select(_c.id).where(_c.input.is_not(None), *_within(filters.since, filters.until))
     if cursor:
         query = query.where(_c.id < cursor)
@@ -192,15 +194,15 @@ def newest_ids(
     if start := filters.id_begins:
         narrow.append(_id_begins(connection, start))
     if filters.awaiting_review:
-        narrow.append(_WAITS)
-    if moment := filters.reviewed_since:
-        reviewed = sa.select(reviews.c.prediction_id).where(reviews.c.created_at >= moment)
+        narrow.append(_QUEUED)
+    if since := filters.reviewed_since:
+        reviewed = sa.select(reviews.c.prediction_id).where(reviews.c.created_at >= since)
         narrow.append(_c.id.in_(reviewed))
     if filters.key_id:
         narrow += _made_by(filters.key_id) if narrow else [_c.key_id == filters.key_id]
     if filters.final_decision:
         query = query.where(
-            sa.func.coalesce(_RULED, _c.decision) == filters.final_decision, _IS_REAL
+            sa.func.coalesce(_REVIEWED, _c.decision) == filters.final_decision, _NOT_TRIAL
         )
     if filters.min_line is not None or filters.max_line is not None:
         query = query.where(_granted_between(connection, filters.min_line, filters.max_line))
@@ -214,16 +216,16 @@ def newest_ids(
     numbers = [version] if version else versions_used(connection)
     runs = [
         connection.scalars(
-            _of_version(connection, query, number).where(_c.decision == outcome)
+            _of_version(connection, query, number).where(_c.decision == verdict)
         ).all()
         for number in numbers
-        for outcome in ([decision] if decision else get_args(Verdict))
+        for verdict in ([decision] if decision else get_args(Verdict))
     ]
     return list(islice(heapq.merge(*runs, reverse=True), limit))
 
 
 def _id_begins(connection: Connection, start: str) -> sa.ColumnElement[bool]:
-    """Its own id or its application's, in any case."""
+    """Matches the start of the prediction's id or its external_id, ignoring case."""
     starts = [("id", start.lower()), *(("external_id", x) for x in _spellings(connection, start))]
     own = predictions.alias().c
     matches = sa.union_all(*(sa.select(own.id).where(_begins(own[n], x)) for n, x in starts))
@@ -233,7 +235,7 @@ def _id_begins(connection: Connection, start: str) -> sa.ColumnElement[bool]:
 
 
 def _spellings(connection: Connection, start: str) -> list[str]:
-    """Those in use. No index folds case, so this walks the one there is, a letter at a time."""
+    """Returns the stored upper- and lower-case spellings of `start`, by probing the index."""
 
     def is_used(text: str) -> bool:
         first = sa.select(_c.external_id).where(_begins(_c.external_id, text))
@@ -247,7 +249,7 @@ def _spellings(connection: Connection, start: str) -> list[str]:
 
 
 def _begins(column: sa.ColumnElement[str], start: str) -> sa.ColumnElement[bool]:
-    """As a range, which reads the column's index and has no wildcards."""
+    """Matches a prefix as a range, which uses the column's index and has no wildcards."""
     return (column >= start) & (column < start + chr(sys.maxunicode))
 
 
@@ -258,12 +260,13 @@ def _granted_between(
     answer = sa.type_coerce(_c.answer, sa.JSON) if is_sqlite else sa.cast(_c.answer, sa.JSON)
     stated = sa.select(reviews.c.credit_line).where(reviews.c.prediction_id == _c.id)
     line = sa.func.coalesce(stated.scalar_subquery(), decision_json.credit_line_in(answer))
-    is_granted = sa.func.coalesce(_RULED, _c.decision) == "approve"
-    return _IS_REAL & is_granted & line.between(least or 0, limits.NUMBER if most is None else most)
+    is_granted = sa.func.coalesce(_REVIEWED, _c.decision) == "approve"
+    in_range = line.between(least or 0, limits.NUMBER if most is None else most)
+    return _NOT_TRIAL & is_granted & in_range
 
 
 def oldest_waiting(connection: Connection, limit: int, after: str | None) -> list[str]:
-    query = sa.select(_c.id).where(_WAITS, _c.id > (after or ""))
+    query = sa.select(_c.id).where(_QUEUED, _c.id > (after or ""))
     return list(connection.scalars(query.order_by(_c.id).limit(limit)))
 
 
@@ -290,7 +293,7 @@ def decision_counts(
         _c.model_version,
         _c.decision,
         reviews.c.decision.label("ruled"),
-        _STANDS.label("stands"),
+        _IS_CURRENT.label("stands"),
         _c.input.is_(None).label("is_erased"),
     )
     rows = sa.select(*kinds).select_from(_WITH_REVIEWS).where(*_within(since, until))
@@ -301,13 +304,14 @@ def decision_counts(
 
 
 def queue_length(connection: Connection) -> int:
-    return connection.scalar(sa.select(sa.func.count()).select_from(predictions).where(_WAITS)) or 0
+    query = sa.select(sa.func.count()).select_from(predictions).where(_QUEUED)
+    return connection.scalar(query) or 0
 
 
 def belonging_to(connection: Connection, name: str, values: Sequence[str | int]) -> list[Ownership]:
-    """Those that are not erased, by one of `Ownership`'s ids."""
-    told = sa.func.coalesce(reviews.c.created_at, _c.created_at).label("last_decided_at")
-    query = sa.select(_c.id, _c.external_id, _c.subject_id, told, reviews.c.record_id)
+    """Returns the unerased predictions whose `name`, an id of `Ownership`, is among `values`."""
+    last = sa.func.coalesce(reviews.c.created_at, _c.created_at).label("last_decided_at")
+    query = sa.select(_c.id, _c.external_id, _c.subject_id, last, reviews.c.record_id)
     wanted = among(connection, reviews.c.record_id if name == "record_id" else _c[name], values)
     return fetch(
         connection, query.select_from(_WITH_REVIEWS).where(wanted, _c.input.is_not(None)), Ownership
@@ -315,12 +319,12 @@ def belonging_to(connection: Connection, name: str, values: Sequence[str | int])
 
 
 def facts(connection: Connection, name: str, values: Sequence[str]) -> dict[str, PredictionFacts]:
-    """Of the predictions that can have a loan, by their `id` or their `external_id`."""
+    """Finds the predictions that can have a loan. `name` is `id` or `external_id`."""
     if not values:
         return {}
-    told = _c.created_at, DECIDED_AT, FINAL_DECISION == "approve", _c.supersedes
-    query: Any = sa.select(_c.id, _c.external_id, *told).select_from(_WITH_REVIEWS)
-    query = query.where(among(connection, _c[name], values), _IS_REAL, _c.input.is_not(None))
+    columns = _c.created_at, DECIDED_AT, FINAL_DECISION == "approve", _c.supersedes
+    query: Any = sa.select(_c.id, _c.external_id, *columns).select_from(_WITH_REVIEWS)
+    query = query.where(among(connection, _c[name], values), _NOT_TRIAL, _c.input.is_not(None))
     return {
         key: PredictionFacts(key, named_identity(own) if own else prediction_identity(key), *rest)
         for key, own, *rest in connection.execute(query)
@@ -328,7 +332,6 @@ def facts(connection: Connection, name: str, values: Sequence[str]) -> dict[str,
 
 
 def of_version_and_period(filters: PredictionFilters) -> list[sa.ColumnElement[bool]]:
-    """For the period and the version."""
     of_version = [_c.model_version == filters.version] if filters.version else []
     return of_version + _within(filters.since, filters.until)
 
@@ -342,7 +345,7 @@ def delete_made_by(connection: Connection, key_id: str) -> list[str]:
 
 
 def erase(connection: Connection, ids: Sequence[str]) -> int:
-    """Returns the number of reviews that went with them."""
+    """Returns the number of reviews that were deleted with the predictions."""
     emptied = dict.fromkeys(("external_id", "subject_id", "queued", "input", "answer"))
     connection.execute(predictions.update().where(among(connection, _c.id, ids)).values(emptied))
     gone = reviews.delete().where(among(connection, reviews.c.prediction_id, ids))

@@ -46,7 +46,7 @@ def _paged(connection: Connection, query: Any) -> Iterator[RowBlock]:
 
 
 def pages(connection: Connection, days_past_due: int) -> Iterator[RowBlock]:
-    """Every loan, in the rows that `read_loans` takes."""
+    """Yields every loan, in the rows that `read_loans` takes."""
     earlier = sa.case((_a.decided_at > DECIDED_AT, DECIDED_AT), else_=_a.decided_at)
     of_records = sa.select(
         *(_a.id, _a.identity, _a.external_id, _a.subject_id, sa.func.coalesce(earlier, DECIDED_AT)),
@@ -81,10 +81,10 @@ def decided(
     with_synthetic: bool,
     days_past_due_of: Callable[[int], int],
 ) -> Iterator[DecidedLoan]:
-    """Every prediction that has a loan, with the outcome by its version's definition of default."""
+    """Yields each prediction that has a loan, judged by its version's definition of default."""
     is_wanted = sa.and_(sa.true(), *of_version_and_period(filters))
-    told = sa.case((is_wanted, _ANSWER)), FINAL_DECISION == "approve"
-    query: Any = sa.select(_p.model_version, DECIDED_AT, _l.reports, *told)
+    columns = sa.case((is_wanted, _ANSWER)), FINAL_DECISION == "approve"
+    query: Any = sa.select(_p.model_version, DECIDED_AT, _l.reports, *columns)
     query = query.select_from(loans.join(predictions, _IS_ITS_PREDICTION).outerjoin(reviews))
     if not with_synthetic:
         query = query.where(~LOANS.starting_with(named_identity(SYNTHETIC_PREFIX)))

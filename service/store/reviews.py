@@ -16,7 +16,7 @@ COLUMNS = [column for column in _c if column.name in Review.__struct_fields__]
 
 
 class ReviewOrigin(Struct, frozen=True):
-    """The key that wrote a review as it stands, and the historical record that the review made."""
+    """The key that last wrote a review, and the historical record that the review made."""
 
     key_id: str | None
     record_id: int | None
@@ -44,7 +44,7 @@ def origin(connection: Connection, prediction_id: str) -> ReviewOrigin:
 
 
 def supersede(connection: Connection, later_ids: Mapping[str, str]) -> None:
-    """By a reviewed prediction's id, that of the one which now counts in its place."""
+    """`later_ids` maps a reviewed prediction's id to the id of the prediction that replaces it."""
     for reviewed_id, later_id in later_ids.items():
         own = reviews.update().where(_c.prediction_id == reviewed_id)
         connection.execute(own.values(superseded_by=later_id))

@@ -31,7 +31,7 @@ class StagedTable:
         return (self._c.identity >= prefix) & (self._c.identity < prefix + "~")
 
     def named(self, external_id: str) -> sa.ColumnElement[bool]:
-        """Also finds the second of two rows whose ids a migration found to be one."""
+        """Matches an external_id, and also a duplicate that a migration padded with spaces."""
         identity = named_identity(external_id)
         is_near = (self._c.identity >= identity) & (self._c.identity < identity + "!")
         return is_near & (sa.func.rtrim(self._c.identity) == identity)
@@ -49,7 +49,7 @@ class StagedTable:
         if not staged:
             self.delete(connection, list(contents))
         elif ids:
-            # These rows go when the import is published.
+            # These rows become invisible when the import is published.
             marked = self._table.update().values(replaced_in=_PUBLISHED + 1)
             replaced = among(connection, self._c.id, list(ids.values()))
             connection.execute(marked.where(replaced, self.visible))
@@ -67,7 +67,7 @@ class StagedTable:
         state.update(connection, **{self._counter: last_id})
 
     def any_staged(self, connection: Connection, identities: Sequence[str]) -> bool:
-        """Whether an import that is not published adds or replaces one of these."""
+        """Returns whether an unpublished import adds or replaces any of the identities."""
         if not identities:
             return False
         staged = (self._c.added_in > _PUBLISHED) | (self._c.replaced_in > _PUBLISHED)
@@ -77,7 +77,7 @@ class StagedTable:
     def delete(
         self, connection: Connection, identities: Sequence[str], *only: sa.ColumnElement[bool]
     ) -> int:
-        """Staged rows go too, so a deletion or a whole new row comes after the import."""
+        """Also deletes staged rows, so that a running import cannot undo the change."""
         named = among(connection, self._c.identity, identities)
         return connection.execute(self._table.delete().where(named, *only)).rowcount
 
@@ -86,7 +86,7 @@ class StagedTable:
         return connection.execute(rows).rowcount
 
     def sweep(self, connection: Connection, ids: range) -> None:
-        """Drop rows that an import replaced, and undo all that an unpublished one staged."""
+        """Drops the rows that an import replaced, and undoes what an unpublished import staged."""
         within = self._c.id.between(ids.start, ids.stop - 1)
         connection.execute(self._table.delete().where(within, ~self.visible))
         marked = self._table.update().where(within, self._c.replaced_in.is_not(None))

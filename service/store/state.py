@@ -1,4 +1,4 @@
-"""The single row that says what is current."""
+"""The installation's single row of state, such as the live version and the current schema."""
 
 import secrets
 
@@ -43,5 +43,5 @@ def update(connection: Connection, **values: object) -> None:
 
 
 def invalidate_caches(connection: Connection) -> None:
-    """Takes the lock, as any update does."""
+    """Like any update, this locks the row."""
     update(connection, cache_token=secrets.token_hex(16))

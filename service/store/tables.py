@@ -61,15 +61,15 @@ state = sa.Table(
     _required("published_import", sa.Integer),
     _required("needs_sweep", sa.Boolean),
     _required("last_record_id", sa.BigInteger),
-    # Set by the first process with a webhook's settings, so that those without them lose no event.
+    # Set by the first process that has a webhook, so that other processes store events too.
     _required("sends_events", sa.Boolean),
-    # Those that stood at the trainer's last check.
+    # The alarms that were active at the trainer's last check.
     _required("alarms", JsonText),
     _required("last_outcome_id", sa.BigInteger),
-    # Those that clients may pin for real decisions even while they are retired.
+    # The versions that clients may pin for real decisions even while they are retired.
     _required("allowed_versions", JsonText),
-    # New whenever a version, a schema or a key changes. It is random, because a number can come
-    # round again after a failover or a restore.
+    # Changes whenever a version, a schema or a key does. It is random, because a counter could
+    # repeat after a failover or a restore.
     _required("cache_token"),
 )
 
@@ -116,15 +116,15 @@ applicants = sa.Table(
 )
 
 # A loan has the identity that its application has, or would have, as a historical record. It is
-# kept apart from the record, so that replacing that cannot lose it. These two tables have long
-# names, because a lender's own database may well have `loans` and `applications`.
+# stored apart from the record, so that replacing the record cannot lose it. The next two tables
+# have long names, because a lender's own database may well have `loans` and `applications`.
 loans = sa.Table(
     "reported_loans",
     metadata,
     *_staging_columns(),
     sa.Column("prediction_id", KEY),
     _required("is_pinned", sa.Boolean),
-    # Its performance reports as JSON, in the order in which they came. They are always read whole.
+    # The performance reports as JSON, in the order of arrival. They are always read whole.
     _required("reports"),
     sa.Index("reported_loans_by_identity", "identity"),
     _index_of_present("reported_loans_by_prediction", "prediction_id"),
@@ -143,7 +143,7 @@ applications = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# Hashes of what was erased, by which an import leaves it out.
+# Hashes of erased ids, which imports skip.
 erased_ids = sa.Table("erased_ids", metadata, sa.Column("digest", KEY, primary_key=True))
 
 # Ids start with the time, so they date the rows and order lists. Erasure empties `input`, `answer`
@@ -184,17 +184,17 @@ reviews = sa.Table(
     _required("reasons", JsonText),
     _required("history", JsonText),
     sa.Column("key_id", sa.Text),
-    # The historical record that it made. That keeps its id when its external_id is corrected.
+    # The historical record that the review made. A record keeps its id if its external_id changes.
     sa.Column("record_id", sa.BigInteger),
     # The first later prediction of the application that had a final decision.
     sa.Column("superseded_by", KEY),
-    # When its verdict was first final. That is the date of the loan.
+    # When the review's verdict first became final, which is the date of the loan.
     sa.Column("decided_at", sa.Text),
     sa.Index("reviews_by_time", "created_at"),
     _index_of_present("reviews_by_record", "record_id"),
 )
 
-# The outbox of webhooks. A row is written with the change that it tells of, and goes once sent.
+# The outbox of webhooks. A row is written with the change that it reports, and deleted once sent.
 events = sa.Table(
     "events",
     metadata,
@@ -205,14 +205,14 @@ events = sa.Table(
     sa.Index("events_by_due", "due", "id"),
 )
 
-# A receipt holds our own ids in place of any applicant's values, so erasure has no copy to miss.
+# A result holds Creditline's ids instead of applicants' values, so erasure has no copy to miss.
 idempotency_keys = sa.Table(
     "idempotency_keys",
     metadata,
     sa.Column("key_id", KEY, primary_key=True),
     sa.Column("idempotency_key", KEY, primary_key=True),
     _required("request_hash"),
-    sa.Column("prediction_ids", JsonText, nullable=False, key="receipt"),
+    sa.Column("prediction_ids", JsonText, nullable=False, key="result"),
     _required("expires_at", sa.Double, key="expires"),
     sa.Index("idempotency_keys_by_expiry", "expires"),
 )
@@ -233,7 +233,7 @@ jobs = sa.Table(
     _required("created_by"),
     _required("created_at"),
     sa.Column("finished_at", sa.Text),
-    # The latest entry of `promotions` when it was queued, or one that a job ahead of it has made.
+    # The latest entry of `promotions` when the job was queued, or one that an earlier job made.
     _required("last_promotion", sa.Integer),
     sa.Index("jobs_by_status", "status", "id"),
 )

@@ -1,4 +1,4 @@
-"""Versions, which only an erasure may reword, and the history of which was live."""
+"""Versions, and the history of promotions. Only an erasure may change a stored version."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def live(connection: Connection) -> ModelVersion | None:
 
 
 def live_risk_options(connection: Connection) -> RiskOptions:
-    """They hold the definition of default that lists and replies go by."""
+    """Returns the live risk options, whose definition of default applies to lists and replies."""
     query = sa.select(versions.c.summary).where(versions.c.version == tables.state.c.live_version)
     return read_summary(x).options.risk if (x := connection.scalar(query)) else RiskOptions()
 
@@ -84,13 +84,13 @@ def was_live(connection: Connection, number: int) -> bool:
 
 
 def was_rolled_back(connection: Connection, number: int) -> bool:
-    """Whether that is how its last time as the live version ended."""
+    """Returns whether the version's last period as the live version ended with a rollback."""
     ends = sa.select(promotions.c.action).where(promotions.c.previous_version == number)
     return bool(connection.scalar(ends.order_by(promotions.c.id.desc()).limit(1)) == "rollback")
 
 
 def step(connection: Connection, promotion_id: int | None = None) -> Step | None:
-    """The given entry of the history, or the latest."""
+    """Returns the given entry of the promotion history, or else the latest entry."""
     query = sa.select(promotions).order_by(promotions.c.id.desc()).limit(1)
     if promotion_id is not None:
         query = query.where(promotions.c.id == promotion_id)
@@ -98,7 +98,7 @@ def step(connection: Connection, promotion_id: int | None = None) -> Step | None
 
 
 def last_promotion(connection: Connection) -> int:
-    """The id of the history's latest entry, which may be a rollback. 0 if nothing was ever live."""
+    """Returns the id of the latest promotion or rollback, or 0 if no version was ever live."""
     return connection.scalar(sa.select(sa.func.max(promotions.c.id))) or 0
 
 

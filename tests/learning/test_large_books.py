@@ -1,4 +1,4 @@
-"""Past a size, fits take shortcuts. They must end where the careful way does."""
+"""Fits take shortcuts on large books. They must give the same models as the exact methods."""
 
 import tracemalloc
 
@@ -35,7 +35,7 @@ def book():
     ],
     ids=["line", "approval", "risk"],
 )
-def test_the_shortcuts_change_no_signal_that_matters(book, monkeypatch, fit, within):
+def test_the_shortcuts_barely_change_the_linear_predictors(book, monkeypatch, fit, within):
     x, _, inputs = book
     quick = fit(*book)
     assert ROWS * len(quick.terms) > models._LARGE_CELLS

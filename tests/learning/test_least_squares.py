@@ -27,12 +27,6 @@ def test_matches_nist_certified_coefficients(name):
     assert worst < 10 ** -(SVD_DIGITS[name] - 1)
 
 
-@pytest.mark.parametrize("name", ["NoInt1", "NoInt2"])
-def test_matches_nist_without_an_intercept(name):
-    x, y, certified = nist(name)
-    assert least_squares(x, y, intercept=False)[1:] == pytest.approx(certified, rel=1e-14)
-
-
 @pytest.mark.parametrize(("rows", "width"), [(30, 5), (9000, 12)])
 @pytest.mark.parametrize("positive", [False, True])
 def test_agrees_with_scikit_learn(rows, width, positive):

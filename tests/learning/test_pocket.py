@@ -17,16 +17,18 @@ from tests.support import books
 RUNS = 1000
 
 
-def lifted(x):
+def with_ones(x):
     return np.column_stack([np.ones(len(x)), x])
 
 
 def errors(weights, x, y):
-    return int(((lifted(x) @ weights > 0) != (y > 0)).sum())
+    return int(((with_ones(x) @ weights > 0) != (y > 0)).sum())
 
 
 def textbook(x, y, seed_weights, rng, iterations=1000):
-    updates = pocket.textbook_updates(lifted(x), y, seed_weights, np.zeros(len(seed_weights)), rng)
+    updates = pocket.textbook_updates(
+        with_ones(x), y, seed_weights, np.zeros(len(seed_weights)), rng
+    )
     return pocket.run(updates, y, iterations)
 
 
@@ -103,9 +105,9 @@ def test_perceptron_from_zero_stays_within_the_margin_bound():
     rng = np.random.default_rng(0)
     for _ in range(RUNS):
         target, x = rng.normal(size=3) * [0.3, 1, 1], rng.uniform(-1, 1, (40, 2))
-        margins = lifted(x) @ target / np.linalg.norm(target)
+        margins = with_ones(x) @ target / np.linalg.norm(target)
         x, margins = x[np.abs(margins) > 0.05], margins[np.abs(margins) > 0.05]
-        bound = (lifted(x) ** 2).sum(axis=1).max() / np.abs(margins).min() ** 2
+        bound = (with_ones(x) ** 2).sum(axis=1).max() / np.abs(margins).min() ** 2
         run = textbook(x, np.sign(margins), np.zeros(3), rng, 10_000)
         assert run.errors[-1] == 0
         assert len(run.errors) - 1 <= bound
@@ -117,7 +119,7 @@ def test_each_textbook_update_adds_one_misclassified_point():
     run = textbook(x, y, np.zeros(3), rng, 30)
     assert len(run.weights) == 31
     for before, after in pairwise(run.weights):
-        wrong = (y[:, None] * lifted(x))[y * (lifted(x) @ before) <= 0]
+        wrong = (y[:, None] * with_ones(x))[y * (with_ones(x) @ before) <= 0]
         assert np.isclose(after - before, wrong).all(axis=1).any()
 
 
@@ -145,11 +147,11 @@ def test_the_pocket_is_never_worse_than_its_seed(seed, variant, start):
 
 
 def noisy_book(seed, rows=700):
-    """Correlated features, labels that no line separates, a penalty and the regression seed."""
+    """Returns correlated features, inseparable labels, a penalty and the regression seed."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 4)) @ rng.normal(size=(4, 4))
     y = np.sign(x @ [1, -1, 0.5, 0] + rng.logistic(1, 1, rows))
-    return lifted(x), y, np.diag([0, *rng.uniform(0.1, 3, 4)]), least_squares(x, y)
+    return with_ones(x), y, np.diag([0, *rng.uniform(0.1, 3, 4)]), least_squares(x, y)
 
 
 def naive_margin_perceptron(z, y, w, signs, penalty):
@@ -185,7 +187,7 @@ def test_the_default_is_the_margin_perceptron_whatever_the_seed():
     inputs = [Input(name, declared=(Term(name, "linear"),)) for name in "abcd"]
     x = (z[:, 1:] - z[:, 1:].mean(axis=0)) / z[:, 1:].std(axis=0)
     least_penalty = 0.01 * np.eye(5)
-    path = naive_margin_perceptron(lifted(x), y, least_squares(x, y), np.zeros(5), least_penalty)
+    path = naive_margin_perceptron(with_ones(x), y, least_squares(x, y), np.zeros(5), least_penalty)
     for seed in (0, 1):
         fit = fit_approval(x, y > 0, inputs, seed=seed)
         assert fit.path.weights[:61] == pytest.approx(path, abs=1e-7)

@@ -12,15 +12,15 @@ NEVER = np.zeros(5000, bool)
 
 
 def lifetimes():
-    """A fifth of the loans default, within two years. Each is watched for up to three."""
+    """A fifth of the loans default within two years. Each loan is observed for up to three."""
     rng = np.random.default_rng(0)
     ends = np.where(rng.random(5000) < 0.2, rng.uniform(0, 24, 5000), np.inf)
     return ends, rng.uniform(0, 36, 5000)
 
 
-@pytest.mark.parametrize("digits", [0, 3], ids=["with ties", "with few"])
+@pytest.mark.parametrize("digits", [0, 3], ids=["with ties", "with few ties"])
 @pytest.mark.parametrize("good_weight", [1, 10])
-def test_the_curve_is_that_of_lifelines(digits, good_weight):
+def test_the_curve_agrees_with_lifelines(digits, good_weight):
     ends, watched = lifetimes()
     ages, defaulted = np.minimum(ends, watched).round(digits), ends <= watched
     reference = KaplanMeierFitter().fit(
@@ -33,7 +33,7 @@ def test_the_curve_is_that_of_lifelines(digits, good_weight):
     )
 
 
-def test_defaults_that_are_known_only_to_have_come_by_an_age_give_the_true_curve():
+def test_left_censored_defaults_give_the_true_curve():
     ends, watched = lifetimes()
     curve = kaplan_meier(watched, ends <= watched, ends <= watched)
     months = np.arange(36.0)

@@ -1,4 +1,4 @@
-"""The life cycle of applications and loans as the manual tells it, with nothing stored twice."""
+"""A plain in-memory model of applications and loans, as the manual describes them."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -9,7 +9,7 @@ WEST, EAST = timedelta(hours=-12), timedelta(hours=14)
 
 
 class Refused(Exception):
-    """With the reply's status and code."""
+    """The arguments are the reply's status and code."""
 
 
 def refuse_if(condition, status, code):
@@ -26,7 +26,7 @@ class Sent:
     decision: str
     trial: bool
     id: str | None = None
-    # Each is a verdict and its moment.
+    # Each item is a verdict and its time.
     officer_decisions: list = field(default_factory=list)
 
     @property
@@ -36,8 +36,8 @@ class Sent:
 
     @property
     def decided_at(self):
-        told = [(self.decision, self.at), *self.officer_decisions]
-        return next((at for verdict, at in told if verdict == self.final), self.at)
+        verdicts = [(self.decision, self.at), *self.officer_decisions]
+        return next((at for verdict, at in verdicts if verdict == self.final), self.at)
 
 
 class Report(NamedTuple):
@@ -67,10 +67,10 @@ class Loan(NamedTuple):
 
 class Model:
     def __init__(self, now, versions, score_keys):
-        """`versions` gives each one's policy and its definition of default. The first is live."""
+        """`versions` gives each version's policy and definition of default. Version 1 is live."""
         self.now, self.versions, self.score_keys = now, versions, set(score_keys)
         self.promoted, self.was_live, self.rolled_back, self.allowed = [1], {1}, set(), set()
-        self.sent, self.records, self.loans, self.last_ruling = [], {}, {}, {}
+        self.sent, self.records, self.loans, self.last_review = [], {}, {}, {}
         # The name and person of each review's record that was kept apart from an older loan's.
         self.kept_apart, self.erased = [], set()
 
@@ -88,8 +88,8 @@ class Model:
     def is_retired(self, version):
         if version in (live := self.promoted[-1], *self.allowed):
             return False
-        is_sound = version in self.was_live - self.rolled_back
-        return not is_sound or self.versions[version].policy != self.versions[live].policy
+        is_trusted = version in self.was_live - self.rolled_back
+        return not is_trusted or self.versions[version].policy != self.versions[live].policy
 
     def real(self, name):
         return [x for x in self.sent if x.name == name and not x.trial]
@@ -108,12 +108,12 @@ class Model:
         refuse_if(person and known - {None, person}, 409, "id_in_use")
         owner = next((x.key for x in self.real(name) if x.key in self.score_keys), key)
         refuse_if(key in self.score_keys and owner != key, 409, "id_in_use")
-        if self.last_ruling.get(name) == "decline" and decision == "approve" and not trial:
+        if self.last_review.get(name) == "decline" and decision == "approve" and not trial:
             decision = "refer"
         self.sent.append(Sent(name, person, key, self.now, decision, trial))
 
     def neighbours(self, own):
-        """The prediction that this one supersedes, and the one that counts in its place."""
+        """Returns the ids of the predictions that this one supersedes and is superseded by."""
         if own.trial:
             return None, None
         at = (ids := [x.id for x in self.real(own.name)]).index(own.id)
@@ -135,7 +135,7 @@ class Model:
         refuse_if(corrects and not own.officer_decisions, 409, "not_reviewed")
         refuse_if(own.officer_decisions and not corrects, 409, "already_reviewed")
         own.officer_decisions.append((verdict, self.now))
-        self.last_ruling[own.name], person = verdict, own.person or self.on_record(own.name)
+        self.last_review[own.name], person = verdict, own.person or self.on_record(own.name)
         if corrects:
             return
         if own.name in self.loans and not self.loans[own.name].prediction_id:
@@ -187,7 +187,7 @@ class Model:
         return 0
 
     def store_record(self, name, record, defaulted, in_file):
-        """Returns whether it is skipped."""
+        """Returns whether the record is skipped."""
         if in_file and name not in self.records and {name, record.person} & self.erased:
             return True
         borrower = self.on_record(name) if name in self.loans else None
@@ -213,6 +213,6 @@ class Model:
         self.erased |= names | ({person} if names and person else set())
         self.sent = [x for x in self.sent if x.name not in names]
         self.kept_apart = [x for x in self.kept_apart if x[0] not in names]
-        for by_name in (self.records, self.loans, self.last_ruling):
+        for by_name in (self.records, self.loans, self.last_review):
             for name in names:
                 by_name.pop(name, None)

@@ -1,4 +1,4 @@
-"""Two replicas at once end as they would have one after the other."""
+"""Concurrent requests to two replicas give the same result as they would one after the other."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,7 +25,7 @@ class Replicas:
         self._url, self._both, self.api = url, both, both[0]
 
     def race(self, *requests, hold="LOCK TABLE predictions IN EXCLUSIVE MODE"):
-        """Each is a path, a body and perhaps a key. Returns each reply's content.
+        """Sends two requests, each a path, a body and perhaps a key. Returns the replies' JSON.
 
         On PostgreSQL each runs in turn until it needs what `hold` locks, or a lock of the other's.
         SQLite has only the one lock, which is freed once both are sent.
@@ -42,7 +42,7 @@ class Replicas:
         return [x.result().json() for x in sent]
 
     def chain(self, name):
-        """The application's predictions in order, which must be one line with no fork."""
+        """Returns the application's predictions in order. They must form a single chain."""
         found = self.api.everything("/v1/predictions", external_id=name)
         following, chain = {x["supersedes"]: x for x in found}, []
         while len(chain) < len(found):
@@ -67,9 +67,9 @@ def in_both_orders(replicas, requests_about):
 
 
 def test_an_id_sent_to_both_at_once_has_one_chain_and_one_latest(replicas):
-    answers = [x for _ in range(2) for x in replicas.race(sending("Ä"), sending(" A\u0308"))]
+    predictions = [x for _ in range(2) for x in replicas.race(sending("Ä"), sending(" A\u0308"))]
     chain = replicas.chain("Ä")
-    assert sorted(x["id"] for x in chain) == sorted(x["id"] for x in answers)
+    assert sorted(x["id"] for x in chain) == sorted(x["id"] for x in predictions)
     assert [x["superseded_by"] for x in chain] == [*(x["id"] for x in chain[1:]), None]
     assert replicas.api.report("Ä", True)["prediction_id"] == chain[0]["id"]
 

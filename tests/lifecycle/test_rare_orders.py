@@ -1,4 +1,4 @@
-"""Orders of events that a short run of the state machine may not come upon."""
+"""Orders of events that a short run of the state machine may miss."""
 
 from tests.support.api import APPLICANT, WEAK, clock_at
 from tests.support.books import codes
@@ -35,7 +35,8 @@ def test_a_tape_may_repeat_the_months_from_before_its_loan_moved_to_an_approval(
 
 
 def test_a_tape_skips_an_erased_application_whose_prediction_it_names(live):
-    answer = live.predict(APPLICANT | NAMED)
+    prediction = live.predict(APPLICANT | NAMED)
     live.erase(**NAMED)
-    result = live.upload_outcomes(f"external_id,prediction_id,defaulted\nA,{answer['id']},yes\n")
+    tape = f"external_id,prediction_id,defaulted\nA,{prediction['id']},yes\n"
+    result = live.upload_outcomes(tape)
     assert (result["created"], codes(result["warnings"])) == (0, {"erased_rows"})

@@ -1,4 +1,4 @@
-"""Whatever is done in whatever order, the service agrees with the plain model.
+"""The service agrees with the plain model after any sequence of actions.
 
 CREDITLINE_TEST_EXAMPLES=500 makes it a long run with a new seed, and `-s` shows what it covered.
 """
@@ -54,18 +54,16 @@ def one_of(*values):
 
 
 def spelt(*ids):
-    """Each is an id as it is meant, and as it is sent."""
+    """Draws pairs of a normalised id and a spelling of it to send."""
     return one_of(*((x, x and spell(x)) for spell in SPELLINGS for x in ids))
 
 
-# Few ids, and one of them favoured, so that steps meet.
+# There are few ids, and one is favoured, so that steps often act on the same application.
 names, people = spelt(*["Ä-1"] * 4, "É-2"), spelt(*[None] * 6, *["Zoë"] * 3, "José")
-sendings = st.tuples(names, people, one_of(*APPLICANTS))
-senders, versions = (
-    one_of(*["shop", "officer"] * 4, "broker"),
-    one_of(*VERSIONS),
-)
-# Counted from the newest.
+entries = st.tuples(names, people, one_of(*APPLICANTS))
+senders = one_of(*["shop", "officer"] * 4, "broker")
+versions = one_of(*VERSIONS)
+# A prediction's position, counted from the newest.
 predictions = one_of(0, 0, 0, 1, 1, 2, 4)
 days_ago = one_of(0, 0, 0, 0, 0, 1, 1, 20, 45, -1, None, None)
 rows = st.tuples(
@@ -80,7 +78,7 @@ STEPS = []
 
 
 def step(weight, **arguments):
-    """Hypothesis leaves most rules out of each example, and a short run has too few for that."""
+    """Registers a weighted step. Hypothesis would omit most of its own rules from each example."""
 
     def add(method):
         STEPS.extend([(method.__name__, st.fixed_dictionaries(arguments))] * weight)
@@ -102,14 +100,14 @@ def skipped_in(reply):
 
 
 class Lender:
-    """One installation with three versions and no book, which each example gets as new."""
+    """One installation with three versions and no book, which is reset for each example."""
 
     def __init__(self, api, monkeypatch):
         self.api, self.now, self.seen = api, START, Counter()
         ticks = count()
         monkeypatch.setattr(time, "time", lambda: self.now.timestamp())
         monkeypatch.setattr(time, "time_ns", lambda: int(time.time()) * 10**9 + next(ticks) * 250)
-        # Caches still lapse and changes still wait for that, only sooner.
+        # Caches still expire, and changes still wait for that, but sooner.
         monkeypatch.setattr(cache, "_FRESH_SECONDS", 0.01)
         api.put("/v1/policy", POLICIES["usual"])
         api.with_small_book().retrain(risk={"days_past_due": 60})
@@ -143,11 +141,11 @@ class LifeCycle(RuleBasedStateMachine):
         lender.seen["examples"] += 1
         self.lender, self.api, self.keys = lender, lender.api, dict(lender.keys)
         self.model = Model(START, VERSIONS, [self.keys[x]["id"] for x in ("shop", "broker")])
-        # The name and the id of every prediction, erased or not, and the answers kept for retries.
-        self.made, self.receipts = [], []
+        # The external_id and id of every prediction, and the requests that had an idempotency key.
+        self.made, self.keyed = [], []
 
     def both(self, what, change, method, path, body=None, key=ADMIN_KEY, headers=None, **details):
-        """Does it to the model and to the service. Returns both results, unless both refuse."""
+        """Changes the model and the service. Returns both results, or None if both refuse."""
         headers = (headers or {}) | {"Authorization": f"Bearer {key}"}
         reply = self.api.http.request(method, path, json=body, headers=headers, **details)
         try:
@@ -182,20 +180,20 @@ class LifeCycle(RuleBasedStateMachine):
         if not (done := self.both("send", change, *request, key["key"], headers)):
             return
         expected, reply = done
-        for own, answer in zip(expected, reply.get("predictions", [reply]), strict=True):
-            told = [answer[x] for x in ("external_id", "decision", "trial", "model_version")]
-            assert told == [own.name, own.decision, own.trial, version]
-            is_held = self.model.last_ruling.get(own.name) == "decline" and not own.trial
-            codes = [x["code"] for x in answer["reasons"]]
+        for own, prediction in zip(expected, reply.get("predictions", [reply]), strict=True):
+            found = [prediction[x] for x in ("external_id", "decision", "trial", "model_version")]
+            assert found == [own.name, own.decision, own.trial, version]
+            is_held = self.model.last_review.get(own.name) == "decline" and not own.trial
+            codes = [x["code"] for x in prediction["reasons"]]
             assert ("declined_by_officer" in codes) == (is_held and own.decision == "refer")
             self.lender.seen.update(trials=own.trial, held_by_a_decline=is_held)
-            own.id = answer["id"]
+            own.id = prediction["id"]
             self.made.append((own.name, own.id))
         if with_key:
             ids = [x.id for x in expected]
-            self.receipts.append((self.model.now, key, request, headers, reply, ids))
+            self.keyed.append((self.model.now, key, request, headers, reply, ids))
 
-    @initialize(sender=senders, sent=sendings, with_key=st.booleans())
+    @initialize(sender=senders, sent=entries, with_key=st.booleans())
     def begin(self, sender, sent, with_key):
         self._send(sender, [sent], with_key=with_key)
 
@@ -205,25 +203,23 @@ class LifeCycle(RuleBasedStateMachine):
     def take_a_step(self, chosen):
         getattr(self, chosen[0])(**chosen[1])
 
-    @step(6, sender=senders, sent=sendings, with_key=st.booleans())
+    @step(6, sender=senders, sent=entries, with_key=st.booleans())
     def send(self, sender, sent, with_key):
         self._send(sender, [sent], with_key=with_key)
 
-    @step(
-        2, sender=senders, sent=st.lists(sendings, min_size=1, max_size=3), with_key=st.booleans()
-    )
+    @step(2, sender=senders, sent=st.lists(entries, min_size=1, max_size=3), with_key=st.booleans())
     def send_a_batch(self, sender, sent, with_key):
         self._send(sender, sent, single=False, with_key=with_key)
 
-    @step(3, sender=one_of("officer", "shop"), sent=sendings, pin=versions, with_key=st.booleans())
+    @step(3, sender=one_of("officer", "shop"), sent=entries, pin=versions, with_key=st.booleans())
     def pin(self, sender, sent, pin, with_key):
         self._send(sender, [sent], pin, with_key=with_key)
 
     @step(2, back=predictions)
-    def retry(self, back):
-        if not self.receipts:
+    def repeat_a_request(self, back):
+        if not self.keyed:
             return
-        at, key, request, headers, first, ids = self.receipts[-1 - back % len(self.receipts)]
+        at, key, request, headers, first, ids = self.keyed[-1 - back % len(self.keyed)]
 
         def change(model):
             if key not in self.keys.values():
@@ -232,7 +228,7 @@ class LifeCycle(RuleBasedStateMachine):
                 raise Refused(410, "erased")
 
         if self.model.now <= at + timedelta(days=1):
-            done = self.both("retry", change, *request, key["key"], headers)
+            done = self.both("repeat", change, *request, key["key"], headers)
             assert not done or done[1] == first
 
     @step(1, sender=one_of("shop", "broker"))
@@ -266,7 +262,7 @@ class LifeCycle(RuleBasedStateMachine):
         mistakes=one_of(0, 0, 0, 0, 1),
     )
     def review(self, back, verdict, mistakes):
-        """Mostly a correction where there is a review, and a first review where there is none."""
+        """Usually corrects a reviewed prediction, or gives an unreviewed one its first review."""
         own = self.model.find(prediction_id := self.made_before(back)[1])
         corrects = bool(own and own.officer_decisions) != mistakes
         self.both(
@@ -315,7 +311,7 @@ class LifeCycle(RuleBasedStateMachine):
 
     @step(1, in_file=st.booleans())
     def report_every_dated_report_again(self, in_file):
-        """As a servicer does whose tape holds all months so far."""
+        """Imitates a servicer whose loan tape repeats all earlier months."""
         if not self.model.loans:
             return
         name, loan = min(self.model.loans.items())
@@ -376,7 +372,10 @@ class LifeCycle(RuleBasedStateMachine):
             sum(bool(x.officer_decisions) for x in sent),
             len(gone & model.loans.keys()),
         )
-        stored = unicodedata.normalize("NFC", self.api.dump())
+        with self.api.installation.database.read() as connection:
+            # A row's own repr cuts long values short, so make each row a tuple.
+            found = [connection.execute(x.select()).all() for x in tables.metadata.sorted_tables]
+        stored = unicodedata.normalize("NFC", str([tuple(row) for table in found for row in table]))
         assert [x for x in (*gone, person) if x and x in stored] == []
 
     @invariant()

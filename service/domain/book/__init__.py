@@ -1,1 +1,1 @@
-"""Historical records: their identity, their import, and the book as arrays."""
+"""The book: historical records, loans and their outcomes."""

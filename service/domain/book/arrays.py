@@ -18,18 +18,18 @@ from service.learning.arrays import Floats, Ints, Mask, by_column, row_blocks
 
 @dataclass(frozen=True)
 class Book:
-    """Records, in an order that depends only on their identities."""
+    """Historical records as columns, in an order that depends only on their identities."""
 
     ids: NDArray[np.int64]
     values: Floats
-    # 1, 0 or NaN. A line is NaN unless it was positive and the application not declined.
+    # `approved` is 1, 0 or NaN. A line is NaN if it is not positive or the record was declined.
     approved: Floats
     lines: Floats
     decided_at: NDArray[np.datetime64]
     # Uniform on [0, 1), and the same for all of a person's records. A low draw is held out.
     draw: Floats
     synthetic: Mask
-    # How many records have these very fields, and the one draw that they share.
+    # How many records have exactly these field values, and the draw that they all share.
     copies: Ints
     shared_draw: Floats
 
@@ -40,17 +40,17 @@ class Book:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def by_column(self, rows: Mask) -> Self:
-        """As `take`, for work that goes a field at a time."""
+        """Like `take`, but in column-major order, for work on one field at a time."""
         others = replace(self, values=self.values[:, :0]).take(rows)
         return replace(others, values=by_column(self.values, rows))
 
     def where(self, rows: Mask) -> Self:
-        """Makes no copy if it keeps every row."""
+        """Like `take`, but makes no copy if every row is kept."""
         return self if rows.all() else self.take(rows)
 
     @property
     def is_labelled(self) -> Mask:
-        """Whether a record says what the officer did."""
+        """Marks the records that have an officer's decision or credit line."""
         return ~(np.isnan(self.approved) & np.isnan(self.lines))
 
     def newest(self, most: int) -> Self:
@@ -67,7 +67,7 @@ class Book:
 
 @dataclass(frozen=True)
 class Loans(Book):
-    """The applications that have an outcome. One that only the service knows has the id 0."""
+    """The applications that have an outcome. The id is 0 if there is no historical record."""
 
     outcome_ids: NDArray[np.int64]
     # These four are the members of `Outcome`.
@@ -75,8 +75,8 @@ class Loans(Book):
     known_on: NDArray[np.datetime64]
     is_dated: Mask
     first_known_on: NDArray[np.datetime64]
-    # These two are 1 until `loan_sample` sets them: the share of its risk that a loan has had the
-    # time to show, and how many of the lender's loans it stands for.
+    # Both are 1 until `loan_sample` sets them. A weight is the number of the lender's loans that
+    # the row stands for.
     exposure: Floats
     weights: Floats
 
@@ -86,13 +86,13 @@ class Loans(Book):
 
     @property
     def weighted_exposure(self) -> Floats:
-        """What a count of defaults is divided by, to give a rate over the whole horizon."""
+        """The denominator that turns a count of defaults into a rate for the performance window."""
         return self.exposure * self.weights
 
 
 AnyBook = TypeVar("AnyBook", bound=Book)
 RowBlock = Sequence[Sequence[Any]]
-# Where a page's row has the fields, as JSON text.
+# The index, in a page's row, of the fields' JSON text.
 _FIELDS = 7
 _LEAST_DISTINCT_RECORDS, _MOST_COPIES = 50, 20
 _Columns = tuple[NDArray[Any], ...]
@@ -109,7 +109,7 @@ def read_book(schema: Schema, pages: Iterable[RowBlock]) -> Book:
 
 
 def read_loans(schema: Schema, pages: Iterable[RowBlock]) -> Loans:
-    """Each row is as for a book, and then has the loan's id and its `Outcome`."""
+    """Each row is as for `read_book`, followed by the loan's id and its `Outcome`."""
     return _read(Loans, _loan_columns, schema, pages)
 
 
@@ -120,7 +120,7 @@ def _read(
     pages: Iterable[RowBlock],
 ) -> AnyBook:
     empty = columns_of(schema, [])
-    # A buffer grows in place, where joining the pages' arrays would hold the book twice.
+    # A buffer grows in place. Joining the pages' arrays would hold the book in memory twice.
     buffers = [bytearray() for _ in empty]
     for page in pages:
         for buffer, column in zip(buffers, columns_of(schema, page), strict=True):
@@ -136,13 +136,13 @@ def _read(
 
 
 def _with_copies(book: AnyBook) -> AnyBook:
-    """On the way in, `copies` holds a hash of each record's fields."""
+    """Counts duplicate records. In the argument, `copies` holds a hash of each record's fields."""
     _, group, sizes = np.unique(book.copies, return_inverse=True, return_counts=True)
-    # Where the fields take few values, records agree by chance and are no copies.
+    # If the fields take few values, records agree by chance and are not duplicates.
     most = max(_MOST_COPIES, len(book) // 100) if len(sizes) >= _LEAST_DISTINCT_RECORDS else 1
     copies = np.where(sizes[group] <= most, sizes[group], 1)
     rows, shared = np.flatnonzero(copies > 1), book.draw.copy()
-    # The copy whose draw counts is chosen by the draw's last digits, which favours neither side.
+    # The draw's last digits choose which draw is shared, so the holdout's share is unbiased.
     rows = rows[np.argsort(book.draw[rows] * 2**26 % 1)]
     _, first, own = np.unique(group[rows], return_index=True, return_inverse=True)
     shared[rows] = book.draw[rows[first]][own]
@@ -165,7 +165,7 @@ def _loan_columns(schema: Schema, page: RowBlock) -> _Columns:
 
 def _columns(schema: Schema, page: RowBlock) -> _Columns:
     columns: list[Sequence[Any]] = list(zip(*page, strict=True)) or [()] * 8
-    ids, identities, external_ids, subjects, moments, labels, granted, texts = columns
+    ids, identities, external_ids, subjects, timestamps, labels, granted, texts = columns
     approved, lines = np.array(labels, float), np.array(granted, float)
     lines[(approved == 0) | (lines <= 0)] = np.nan
     order = _hashes(identities)
@@ -179,7 +179,7 @@ def _columns(schema: Schema, page: RowBlock) -> _Columns:
         matrix_of_texts(schema, texts),
         approved,
         lines,
-        np.array([moment[:-1] if moment else "NaT" for moment in moments], "datetime64[s]"),
+        np.array([at[:-1] if at else "NaT" for at in timestamps], "datetime64[s]"),
         (draw >> np.uint64(11)) / 2.0**53,
         np.array([bool(name and name.startswith(SYNTHETIC_PREFIX)) for name in external_ids], bool),
         np.array([hash((x, text)) for x, text in zip(subjects, texts, strict=True)], np.intp),
@@ -188,7 +188,7 @@ def _columns(schema: Schema, page: RowBlock) -> _Columns:
 
 
 def with_fields(rows: AnyBook, schema: Schema, pages: Iterable[RowBlock]) -> AnyBook:
-    """For rows that were chosen without their fields. The pages hold them, and may hold others."""
+    """Fills in the field values of rows that were read without them. Other rows are ignored."""
     ids, id_at = (rows.outcome_ids, -2) if isinstance(rows, Loans) else (rows.ids, 0)
     places = {row_id: place for place, row_id in enumerate(ids.tolist())}
     values = np.empty((len(rows), len(schema.columns)))

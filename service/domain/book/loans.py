@@ -1,4 +1,4 @@
-"""A loan, the decision that granted it, and which incoming reports it can take."""
+"""Loans, the decisions that granted them, and the checks on incoming performance reports."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
@@ -9,16 +9,16 @@ from service.domain.book.outcomes import PerformanceReport, Statement
 _CONTRADICTION = (
     "The rows with this id contradict each other. They may differ only where as_of does too."
 )
-# The name at fault, and the cause.
+# The name of the invalid value, and the error message.
 RowError = tuple[str, str]
 
 
 class Loan(NamedTuple):
-    """It is stored from its first report on, under the identity of its application."""
+    """A loan is stored when its first report arrives, under the identity of its application."""
 
-    # None for a loan that only a historical record tells of.
+    # None for a loan that is known only from a historical record.
     prediction_id: str | None
-    # Whether a report named that prediction, which then stays the loan's.
+    # Whether a report named the prediction. If so, the loan never moves to another prediction.
     is_pinned: bool
     reports: tuple[PerformanceReport, ...]
 
@@ -32,7 +32,7 @@ class IncomingReport(NamedTuple):
     """A performance report as the lender sent it."""
 
     identity: str
-    # Its row in a file, or its index in a list.
+    # The report's row in a file, or its index in a list.
     row: int
     prediction_id: str | None
     defaulted: bool | None
@@ -58,14 +58,14 @@ class PredictionFacts(NamedTuple):
     id: str
     identity: str
     created_at: str
-    # When its final decision was first given.
+    # When the prediction's final decision was first given.
     decided_at: str
     is_granted: bool
     supersedes: str | None
 
 
 def in_order_sent(predictions: Mapping[str, PredictionFacts]) -> Iterator[PredictionFacts]:
-    """Each comes after the one that it supersedes, whatever the clock said."""
+    """Yields each prediction after the one that it supersedes, whatever their timestamps."""
     following = {x.supersedes: x for x in predictions.values()}
     for first in sorted(x for x in predictions.values() if x.supersedes not in predictions):
         found: PredictionFacts | None = first
@@ -75,7 +75,7 @@ def in_order_sent(predictions: Mapping[str, PredictionFacts]) -> Iterator[Predic
 
 
 def led_to(prediction_at: str, record: RecordFacts) -> bool:
-    """False if the record's loan is older, and was merely scored again."""
+    """Returns False if the record's loan is older than the prediction, which only rescored it."""
     if record.decided_at is None:
         return record.stored_at > prediction_at
     # A book gives days in the lender's own time zone.
@@ -84,7 +84,7 @@ def led_to(prediction_at: str, record: RecordFacts) -> bool:
 
 
 def contradictions(reports: Sequence[IncomingReport]) -> RowError | None:
-    """Among one loan's reports in one request. A default is permanent, so none is guessed."""
+    """Finds a conflict in one request's reports on a loan. Guessing could set a false default."""
     if len(reports) == 1:
         return None
     verdicts = {(x.as_of, x.defaulted) for x in reports if x.defaulted is not None}
@@ -100,11 +100,11 @@ def contradictions(reports: Sequence[IncomingReport]) -> RowError | None:
 
 
 def error_in(report: IncomingReport, last_day: str) -> RowError | None:
-    """What is wrong with a report, whichever loan it is about."""
+    """Returns the report's validation error, if it has one that does not depend on its loan."""
     if report.defaulted is None and report.days_past_due is None:
         return "defaulted", "A report needs a value for defaulted or for days_past_due."
     if report.days_past_due is not None and not report.as_of:
         return "as_of", "Is required with days_past_due."
     if report.as_of and report.as_of > last_day:
-        return "as_of", "Lies in the future."
+        return "as_of", "Is in the future."
     return None

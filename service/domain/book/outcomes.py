@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     defaulted: bool
     # The day of the default, or the last day on which the loan was known to be good.
     known_on: str
-    # If not, the reports gave no day, and `known_on` is the day on which they first came.
+    # False if the reports gave no date. `known_on` is then the day on which they were first stored.
     is_dated: bool
     first_known_on: str
 
@@ -57,7 +57,7 @@ def outcome_of(reports: Sequence[PerformanceReport], days_past_due: int) -> Outc
 
 
 def is_overruled(report: PerformanceReport, outcome: Outcome, days_past_due: int) -> bool:
-    """Whether the report would clear the loan's default, or move it to a later day."""
+    """Returns whether the report would clear the loan's default, or move it to a later day."""
     if not outcome.defaulted:
         return False
     if report.as_of and outcome.as_of and report.as_of != outcome.as_of:
@@ -102,7 +102,7 @@ class ListedReport(Struct, frozen=True):
 
 
 class LoanOutcome(Struct, frozen=True):
-    """A prediction's outcome."""
+    """The outcome of a prediction's loan."""
 
     defaulted: bool
     as_of: str | None

@@ -1,4 +1,4 @@
-"""Finding a file's rows among stored records that have no id, when the columns have changed."""
+"""Matches a file's rows to stored records that have no id, when the columns have changed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -8,10 +8,10 @@ import orjson
 
 from service.domain.book.records import Content, digest, digest_in, given_values
 
-# Each call goes through the records again, giving their identities and contents.
+# Each call iterates over the records again, and yields their identities and contents.
 Records = Callable[[], Iterable[tuple[str, Content]]]
 
-_OLDEST = 10
+_OLDEST_RECORDS = 10
 
 
 def _key(content: Content, names: Sequence[str]) -> bytes:
@@ -20,7 +20,7 @@ def _key(content: Content, names: Sequence[str]) -> bytes:
 
 
 def stored_identities(stored: Records, rows: Records, columns: Collection[str]) -> dict[str, str]:
-    """The stored record that a row is, by the identity that its own content would give it.
+    """Maps each row's content identity to the identity of the stored record that it matches.
 
     Rows are compared with records on the columns that both have.
     """
@@ -29,12 +29,12 @@ def stored_identities(stored: Records, rows: Records, columns: Collection[str]) 
     has_changed = False
     for count, (identity, content) in enumerate(stored()):
         in_some.update(given_values(content))
-        in_oldest = set(in_some) if count < _OLDEST else in_oldest
+        in_oldest = set(in_some) if count < _OLDEST_RECORDS else in_oldest
         has_changed = has_changed or digest_in(identity) != digest(content)
     if in_some == in_oldest == set(columns) and not has_changed:
         return {}
     found: dict[str, str] = {}
-    # Older records lack a column that came later, so the second try is without such columns.
+    # Older records lack the columns that were added later, so a second try leaves those out.
     for shared in dict.fromkeys(
         tuple(sorted(x.intersection(columns))) for x in (in_some, in_oldest)
     ):
@@ -64,7 +64,7 @@ def _matches(
         for identity, key in keys.items()
         if identity not in taken and identity not in earlier and free.get(key)
     }
-    # On fewer columns two applicants can agree by chance. Most of a file cannot.
+    # On fewer columns, two applicants can match by chance, but most of a file cannot.
     is_same_book = 2 * (len(found) + len(taken)) >= min(len(keys), records)
-    tells_apart = len(free) / len(contents)
-    return found if tells_apart == 1 or (tells_apart > 0.5 and is_same_book) else {}
+    distinct_share = len(free) / len(contents)
+    return found if distinct_share == 1 or (distinct_share > 0.5 and is_same_book) else {}

@@ -1,4 +1,4 @@
-"""A historical record as it is stored, and how it is recognised when it comes again."""
+"""A stored historical record, and the identity by which it is recognised when it is sent again."""
 
 from collections.abc import Collection, Iterable
 from hashlib import blake2b
@@ -23,7 +23,7 @@ class Content(NamedTuple):
     decided_at: str | None
     approved: bool | None
     credit_line: float | None
-    # The schema's fields as JSON, in the one spelling of `field_texts`.
+    # The schema's fields as canonical JSON, which `field_texts` writes.
     fields: str
 
 
@@ -32,7 +32,7 @@ class StoredRecord(NamedTuple):
     identity: str
     stored_at: str
     content: Content
-    # From its outcome, if it has one.
+    # None if the record has no outcome.
     defaulted: bool | None
 
 
@@ -43,12 +43,12 @@ class RecordCounts(Struct, frozen=True):
 
 
 def canonical(value: Any) -> Any:
-    """A whole number as an int, so that 5 and 5.0 are stored alike."""
+    """Converts a whole number to an int, so that 5 and 5.0 are stored alike."""
     return int(value) if type(value) is float and value.is_integer() else value
 
 
 def contents_of(*columns: Iterable[Any]) -> list[Content]:
-    """This spares each row the call into Python that `Content(...)` makes."""
+    """Builds the contents from columns, which is faster than calling `Content` for each row."""
     return list(map(tuple.__new__, repeat(Content), zip(*columns, strict=True)))
 
 
@@ -75,7 +75,7 @@ def given_values(content: Content) -> Json:
 
 
 def erased_names(stored: Content, row: Content) -> list[str]:
-    """Those that have a value now, and would have none if the row replaced the record."""
+    """Returns the names that would lose their values if the row replaced the stored record."""
     own = zip(RECORD_NAMES, stored, row, strict=False)
     names = [name for name, before, after in own if after is None and before is not None]
     if stored.fields != row.fields:
@@ -84,7 +84,7 @@ def erased_names(stored: Content, row: Content) -> list[str]:
 
 
 def merged(stored: Content, row: Content, columns: Collection[str]) -> Content:
-    """The row's values in its file's columns, and the stored ones elsewhere."""
+    """Returns the row's values in its file's columns, and the stored values in the others."""
     kept = {name: value for name, value in flat(stored).items() if name not in columns}
     return content_of(kept | given_values(row))
 
@@ -94,7 +94,7 @@ def named_identity(external_id: str) -> str:
 
 
 def prediction_identity(prediction_id: str) -> str:
-    """For the record and the loan of a prediction that no external_id can stand for."""
+    """Returns the identity of a prediction's record and loan, where no external_id can be used."""
     return "review:" + prediction_id
 
 
@@ -103,7 +103,7 @@ def subject_identity(subject_id: str) -> str:
 
 
 def external_id_in(identity: str) -> str | None:
-    # Where two stored ids turned out to be one, a migration put spaces after the second.
+    # Where two stored ids normalised to the same id, a migration padded the second with spaces.
     return identity.removeprefix("id:").rstrip() if identity.startswith("id:") else None
 
 
@@ -115,7 +115,7 @@ def digest(content: Content) -> str:
 
 
 def content_identity(content_digest: str, occurrence: int) -> str:
-    """The identity of a record with no id: its content, and how often that came before."""
+    """Identifies a record with no id by its content, and by how often that content came before."""
     return f"{UNNAMED_PREFIX}{content_digest}:{occurrence}"
 
 

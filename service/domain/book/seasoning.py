@@ -1,4 +1,4 @@
-"""How long loans have run, and how much of their risk of default that time has shown."""
+"""Loans' ages, and their exposure: the share of their risk of default that has had time to show."""
 
 from dataclasses import dataclass, fields
 from typing import NamedTuple
@@ -10,15 +10,15 @@ from service.learning.arrays import Floats, Mask
 from service.learning.survival import DefaultCurve, kaplan_meier
 
 Days = NDArray[np.datetime64]
-# Where nothing says for how long a loan must run, one that has run for less is unseasoned.
+# If there is no performance window, a loan that has run for fewer months is unseasoned.
 USUAL_MONTHS = 12
-# Fewer defaults, or fewer good loans, than this say nothing about a book.
+# A book needs at least this many defaults, and this many good loans, to learn from.
 LEAST_OF_AN_OUTCOME = 10
-# A curve is trusted as far as this many loans have reached, or a fifth of a smaller book.
+# A curve is trusted up to the age that this many loans, or a fifth of a small book, have reached.
 _ENOUGH_LOANS = 300
-# For a window that the analyst has chosen, this many will do.
+# For a performance window that the analyst has chosen, this many loans are enough.
 _ENOUGH_FOR_A_WINDOW = 100
-# A loan that has shown nothing yet keeps this much, so that no sum of exposures is zero.
+# Every loan has at least this exposure, so that no sum of exposures is zero.
 LEAST_EXPOSURE = 1e-6
 
 
@@ -31,7 +31,7 @@ def _months_after(days: Days, months: NDArray[np.timedelta64]) -> Days:
 
 
 def months_between(start: Days, end: Days) -> Floats:
-    """In calendar months, and never negative. NaN where a day is missing."""
+    """Returns the calendar months between the days: never negative, and NaN for a missing day."""
     whole = end.astype("datetime64[M]") - start.astype("datetime64[M]")
     whole -= (_months_after(start, whole) > end).astype("timedelta64[M]")
     last, following = (_months_after(start, whole + n) for n in (0, 1))
@@ -41,14 +41,14 @@ def months_between(start: Days, end: Days) -> Floats:
 
 @dataclass(frozen=True)
 class Ages:
-    """Loans' months on book. Those of a loan with no date are NaN."""
+    """Loans' months on book. The months are NaN for a loan with no date."""
 
     defaulted: Mask
-    # At the default, or at the last report of a good loan.
+    # The age at the default, or at the last report of a good loan.
     months: Floats
-    # The default came at that age or at some time before it.
+    # True if the default is known only to have come at or before that age.
     is_upper_bound: Mask
-    # For how long a default would have been seen. A default's follow-up does not end with it.
+    # The months in which a default would have been seen. They go on after a loan defaults.
     follow_up: Floats
     # Whether the outcome came with an `as_of`.
     is_dated: Mask
@@ -83,16 +83,16 @@ class Ages:
     def months_reached(
         self, least_loans: int = LEAST_OF_AN_OUTCOME, most_loans: int = _ENOUGH_LOANS
     ) -> int:
-        """The greatest age that enough loans have reached."""
+        """Returns the greatest age that enough loans have reached."""
         known = np.sort(self.months[~np.isnan(self.months)])
         enough = max(min(most_loans, len(known) // 5), least_loans)
         return int(known[-enough]) if len(known) >= enough else 0
 
     def is_late(self, months: int | None) -> Mask:
-        """The defaults that came after this many months. One with no `as_of` never did."""
+        """Marks the defaults that came after this many months. An undated default is never late."""
         is_late: Mask = self.defaulted & self.is_dated & (self.months > (months or np.inf))
         if months and len(rows := np.flatnonzero(is_late & self.is_upper_bound)):
-            # The curve says what share of a first tape's defaults came in time. That many count.
+            # The curve gives the share of a first tape's defaults that came within the window.
             curve = self.curve()
             in_time = np.cumsum(curve.at(months) / curve.at(self.months[rows])).round()
             is_late[rows] = np.diff(in_time, prepend=0) == 0
@@ -100,9 +100,9 @@ class Ages:
 
 
 def _on_a_first_tape(defaulted: Mask, known_on: Days, first_known_on: Days) -> Mask:
-    """A lender's first tape, or a single snapshot, gives all its earlier defaults one day.
+    """Marks the defaults on a lender's first loan tape, which all carry that tape's date.
 
-    Taken for the day on which they happened, that would multiply the estimate of the risk.
+    Treating that date as the day of each default would greatly overstate the risk.
     """
     days, loans = np.unique(first_known_on[~defaulted], return_counts=True)
     tapes = days[loans >= loans.sum() / 10]
@@ -112,16 +112,16 @@ def _on_a_first_tape(defaulted: Mask, known_on: Days, first_known_on: Days) -> M
 
 class Seasoning(NamedTuple):
     horizon_months: int
-    # By loan: the share of the horizon's defaults that come within its follow-up.
+    # Each loan's share of the performance window's defaults that fall within its follow-up.
     exposure: Floats
-    # That share at each whole month, from 0 to the horizon.
+    # The same share at each whole month, from 0 to `horizon_months`.
     timing: tuple[float, ...]
 
 
 def seasoning(ages: Ages, months: int | None, good_weight: float = 1.0) -> Seasoning | None:
-    """None where the dates do not show when defaults come.
+    """Returns each loan's exposure, or None if the dates do not show when defaults come.
 
-    With no `months`, the horizon is the greatest age that enough loans have reached.
+    With no `months`, the performance window is the greatest age that enough loans have reached.
     """
     if months:
         is_known = ages.months_reached(most_loans=_ENOUGH_FOR_A_WINDOW) >= months

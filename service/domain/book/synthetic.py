@@ -1,4 +1,4 @@
-"""A synthetic book for the default schema, decided by an invented officer, and its defaults."""
+"""A synthetic book for the default schema, with simulated decisions and defaults."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -46,7 +46,7 @@ def synthetic_records(count: int = 3000, seed: int = 0) -> list[Json]:
 
 
 def months_to_default(records: Sequence[Json], seed: int = 0) -> list[float]:
-    """Infinite for a loan that stays sound. The invented officer underrates debt."""
+    """Returns infinity for a loan that never defaults. The simulated decisions underrate debt."""
     rng, count = np.random.default_rng([seed, 1]), len(records)
     income, residence, job, debt = (
         np.array([x[name] for x in records]) for name in SAMPLE_APPLICANT

@@ -1,1 +1,1 @@
-"""What an applicant consists of: fields, features, and the checks on both."""
+"""The lender's schema: fields, features, and the validation of applicants."""

@@ -1,4 +1,4 @@
-"""Checking applicants and historical records against a schema."""
+"""Validates applicants and historical records against a schema."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -57,7 +57,7 @@ class _Value(fields.Raw):
 def applicant_validation_schema(
     base: type[ValidationSchema], schema: Schema, extra: Sequence[Field] = ()
 ) -> marshmallow.Schema:
-    """The schema's fields on top of `base`. `extra` fields are optional."""
+    """Extends `base` with the schema's fields. The `extra` fields are optional."""
     required = {name for name, field in schema.fields.items() if field.required}
     return base.from_dict(
         {
@@ -72,12 +72,12 @@ def applicant_validation_schema(
     )()
 
 
-def load_rows(shape: marshmallow.Schema, rows: Sequence[Any], single: bool) -> list[Json]:
-    """All rows, or a refusal keyed by field for a single row and by index for a list."""
+def load_rows(validator: marshmallow.Schema, rows: Sequence[Any], single: bool) -> list[Json]:
+    """Returns all rows, or raises errors that are keyed by field, or by index for a list."""
     loaded, errors = [], {}
     for index, row in enumerate(rows):
         try:
-            loaded.append(shape.load(row))
+            loaded.append(validator.load(row))
         except marshmallow.ValidationError as error:
             errors[index] = error.messages_dict
             if len(errors) == _MOST_BAD_ROWS:
@@ -88,16 +88,16 @@ def load_rows(shape: marshmallow.Schema, rows: Sequence[Any], single: bool) -> l
 
 
 def _names_in(rows: Sequence[Any]) -> set[str] | None:
-    """None if a row is no object."""
+    """Returns the keys of all the rows, or None if a row is not an object."""
     if isinstance(rows, Columns):
         return set(rows.by_name)
     return set().union(*rows) if set(map(type, rows)) <= {dict} else None
 
 
 class ApplicantReader:
-    """Checks requests against a version's schema, and accepts what only today's schema knows.
+    """Validates applicants against a version's schema. Fields added since are accepted too.
 
-    Whole columns are checked at once. marshmallow has the last word on anything that fails.
+    Whole columns are checked at once, for speed. If that check fails, marshmallow decides.
     """
 
     def __init__(self, schema: Schema, current: Schema) -> None:
@@ -123,17 +123,17 @@ class ApplicantReader:
         ]
 
     @cached_property
-    def shape(self) -> marshmallow.Schema:
+    def validation_schema(self) -> marshmallow.Schema:
         return applicant_validation_schema(ApplicantValidationSchema, self._schema, self._extra)
 
     def read(self, rows: Sequence[Any], single: bool = False) -> Floats:
         matrix = self.by_column(rows)
         if matrix is None:
-            return matrix_of(self._schema, load_rows(self.shape, rows, single))
+            return matrix_of(self._schema, load_rows(self.validation_schema, rows, single))
         return matrix
 
     def by_column(self, rows: Sequence[Any]) -> Floats | None:
-        """The matrix, or None if any row is bad."""
+        """Returns the matrix, or None if any row fails the fast check."""
         names, given = self._numeric_names, _names_in(rows)
         if given is None or not self._known >= given:
             return None

@@ -12,21 +12,21 @@ from service.learning.candidates import present
 from service.learning.cut_points import quantile_cuts
 from service.learning.terms import plain
 
-# Up to here, counting the cuts below a value is quicker than a binary search.
+# With this many cuts or fewer, counting the cuts below a value is faster than a binary search.
 _MOST_CUTS_TO_COUNT = 32
 _FEW_VALUES = 8
 _MOST_RECURRING_VALUES = 64
 
 
 class Profile(Struct, frozen=True):
-    """How a field or a signal was spread in training. The last count is of missing values."""
+    """The distribution of a field or a linear predictor in training. Missing values count last."""
 
     cuts: tuple[float, ...]
     counts: tuple[int, ...]
     min: float | None
     max: float | None
-    # All the values that training saw, if they were few, and whether they were all whole numbers.
-    # Format 1 says neither.
+    # All the values that training saw, if they were few, and whether they were all whole numbers. A
+    # version in format 1 has neither.
     values: tuple[float, ...] = ()
     all_whole: bool = False
 
@@ -40,7 +40,7 @@ def cuts_of(column: Floats, bins: int = 10) -> list[float]:
 
 
 def bin_of(column: Floats, cuts: Sequence[float]) -> Ints:
-    """A bin holds its upper cut. Missing values get the last bin."""
+    """Returns each value's bin. A bin includes its upper cut. Missing values get the last bin."""
     if len(cuts) > _MOST_CUTS_TO_COUNT:
         bins = np.searchsorted(cuts, column)
     else:
@@ -78,7 +78,7 @@ def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:
 
 
 def _values(known: Floats) -> tuple[float, ...]:
-    """None where chance would bring new ones, as it does about as often as one was seen once."""
+    """Returns the distinct values, or () if so many occur only once that new ones are likely."""
     if len(np.unique(known[:1000])) > _MOST_RECURRING_VALUES:
         return ()
     values, counts = np.unique(known, return_counts=True)
@@ -86,19 +86,17 @@ def _values(known: Floats) -> tuple[float, ...]:
     return tuple(values.tolist()) if recur or len(values) <= _FEW_VALUES else ()
 
 
-def predictor_profile(signals: Floats) -> Profile:
-    """Many applicants can share a sum. No cut lies on one, so its last bits decide no bin."""
-    clearance = 1e-9 * float(np.abs(signals).mean())
-    cuts = [x + clearance * bool((np.abs(signals - x) < clearance).any()) for x in cuts_of(signals)]
-    return Profile(
-        tuple(cuts), histogram(signals, cuts), float(signals.min()), float(signals.max())
-    )
+def predictor_profile(values: Floats) -> Profile:
+    """Keeps the cuts clear of values that applicants share, so that rounding decides no bin."""
+    clearance = 1e-9 * float(np.abs(values).mean())
+    cuts = [x + clearance * bool((np.abs(values - x) < clearance).any()) for x in cuts_of(values)]
+    return Profile(tuple(cuts), histogram(values, cuts), float(values.min()), float(values.max()))
 
 
 def bin_means(bins: Ints, amounts: Floats, size: int) -> list[float | None]:
-    """The mean of the amounts in each bin, leaving out NaN."""
-    gaps = np.isnan(amounts)
-    # The gaps go to a bin past the last, which is quicker than taking them out.
-    bins = np.where(gaps, size, bins) if gaps.any() else bins
+    """Returns the mean of the amounts in each bin, leaving out NaN."""
+    missing = np.isnan(amounts)
+    # Missing amounts go to an extra bin, which is faster than removing them.
+    bins = np.where(missing, size, bins) if missing.any() else bins
     totals, counts = (np.bincount(bins, x, minlength=size)[:size] for x in (amounts, None))
     return [float(total / n) if n else None for total, n in zip(totals, counts, strict=True)]

@@ -1,4 +1,4 @@
-"""Applicants that came a field at a time, as tensors do."""
+"""Applicants that were sent by column, as tensors are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -8,10 +8,10 @@ from service.domain.structs import Json
 
 
 class Columns(Sequence[Json]):
-    """It reads as a list of applicants, but makes their objects only if they are asked for."""
+    """Acts as a list of applicants, but builds their dicts only when they are needed."""
 
     def __init__(self, by_name: Mapping[str, Sequence[Any]]) -> None:
-        """There is at least one column, and all are of one length."""
+        """There must be at least one column, and all columns must have the same length."""
         self.by_name = by_name
 
     def __len__(self) -> int:

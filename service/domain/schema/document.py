@@ -54,7 +54,7 @@ class FieldSpec(_Spec, frozen=True):
     monitor: bool | None = None
     groups: Annotated[tuple[Amount, ...] | None, Items(Number(), 50, least=1)] = None
     percent: Percent | None = None
-    # A proposal did not understand its header, and no one has said yet that it may be scored.
+    # True if a schema proposal did not recognise the header, and no one has confirmed the field.
     unconfirmed: bool | None = None
 
 
@@ -65,7 +65,7 @@ class DerivedSpec(_Spec, frozen=True):
 
 
 class ValueMap(Struct, frozen=True):
-    """A column whose cells are translated on their way to a field. None is no value."""
+    """A column whose cells are translated into a field's values. None means missing."""
 
     field: str
     values: dict[str, bool | Amount | str | None]
@@ -81,7 +81,7 @@ class SchemaDocument(Struct, frozen=True, omit_defaults=True, kw_only=True):
     columns: dict[str, str | ValueMap | None] | None = None
 
     def with_key(self, key: str, values: Mapping[str, object]) -> Self:
-        """With this key changed in each field that `values` names."""
+        """Returns a copy with this key changed in each field that `values` names."""
         changed = {name: replace(self.fields[name], **{key: x}) for name, x in values.items()}
         return replace(self, fields=self.fields | changed)
 

@@ -26,6 +26,6 @@ def parse_feature(field: str, text: str) -> Term | None:
 def check_feature(text: str) -> None:
     if text != "auto" and not parse_feature("x", text):
         raise ValidationError(
-            f"{quoted(text)} is no feature. Use auto, linear, log, ^2 to ^10, "
+            f"{quoted(text)} is not a feature. Use auto, linear, log, ^2 to ^10, "
             "or a threshold such as < 1."
         )

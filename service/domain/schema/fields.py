@@ -1,4 +1,4 @@
-"""A lender's fields: what an applicant consists of, and what the models may read."""
+"""A schema and its fields, with their defaults filled in."""
 
 import math
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ RECORD_NAMES = (*IDS, "decided_at", "approved", "credit_line")
 # A record may also carry its outcome, which is stored apart from it.
 BOOK_NAMES = (*RECORD_NAMES, "defaulted")
 RESERVED = (*BOOK_NAMES, "id", "intercept", "meta")
-# What a column of a book can give. A field that is called default_date keeps its column.
+# The names that a book's column can map to. A field named default_date keeps its own column.
 COLUMN_NAMES = (*BOOK_NAMES, "default_date")
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
 
@@ -44,7 +44,7 @@ class Field:
     max: float
     values: tuple[str, ...]
     missing_codes: tuple[float, ...]
-    # The codes that are text. Unlike a number, such a code is stored as no value.
+    # The missing codes that are text. Unlike a numeric code, such a code is not stored.
     missing_words: tuple[str, ...]
     percent: Percent | None
     is_unconfirmed: bool
@@ -103,7 +103,7 @@ class Field:
         return type(value) is str and any(folded(value) == folded(x) for x in self.missing_words)
 
     def error(self, value: Any) -> str | None:
-        """Why a value that is present cannot be one of this field's."""
+        """Returns the validation error of a value that is not missing, or None if it is valid."""
         if self.type == "boolean":
             return None if type(value) is bool else f"Must be true or false, not {quoted(value)}."
         if self.type == "category":
@@ -145,7 +145,7 @@ class Schema:
         self.monitored = [name for name, field in self.fields.items() if field.is_monitored]
 
     def only(self, names: Iterable[str]) -> "Schema":
-        """These columns, and those that they are derived from."""
+        """Returns a schema of only these columns and the fields that they are derived from."""
         wanted = {needed for name in names for needed in (name, *self.columns[name].operands)}
         ordered, derived = (
             sorted(wanted, key=self.position.__getitem__),
@@ -161,7 +161,7 @@ class Schema:
         )
 
     def directions_of(self, field: Field) -> set[int]:
-        """Its own direction and, if derived, those that its operands' directions force on it."""
+        """Returns the field's own direction, and those that a derived field's operands imply."""
         sides = (1, -1 if field.operation == "ratio" else 1)
         inherited = zip(field.operands, sides, strict=False)
         return {field.direction, *(self.fields[n].direction * side for n, side in inherited)} - {0}
@@ -189,6 +189,6 @@ class Schema:
 
 
 def unmonitored(*schemas: Schema) -> set[str]:
-    """The fields whose values an officer may read. A removed one may have been a trait."""
+    """Returns the fields that an officer may read. A removed field may have been monitored."""
     fields = {name for schema in schemas for name in schema.fields}
     return fields - {name for schema in schemas for name in schema.monitored}

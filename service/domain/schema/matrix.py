@@ -22,13 +22,13 @@ _Gather = Callable[[list[str]], list[Any]]
 
 
 def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
-    """The named values of each row in turn, and None for any that is absent."""
+    """Returns the named values of each row in one flat list, with None for an absent value."""
     if isinstance(rows, Columns):
         return list(chain.from_iterable(zip(*map(rows.column, names), strict=True)))
     if len(names) == 1:
         return [row.get(names[0]) for row in rows]
     if names and rows:
-        # Parsed rows share their keys, and a lookup is quickest with the very same object.
+        # Parsed rows share their key objects, and a lookup by the identical object is fastest.
         own = {key: key for key in rows[0]}
         with suppress(KeyError):
             return list(chain.from_iterable(map(itemgetter(*(own[x] for x in names)), rows)))
@@ -39,7 +39,7 @@ def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
 
 
 def matrix_of(schema: Schema, rows: Sequence[Json]) -> Floats:
-    """Stored values as numbers. One that its field cannot hold counts as missing."""
+    """Converts stored values to numbers. A value that its field cannot hold counts as missing."""
     return _matrix(
         schema,
         len(rows),
@@ -49,7 +49,7 @@ def matrix_of(schema: Schema, rows: Sequence[Json]) -> Floats:
 
 
 def matrix_of_texts(schema: Schema, texts: Sequence[str]) -> Floats:
-    """The same, of rows that are still JSON."""
+    """Like `matrix_of`, for rows that are still JSON text."""
 
     def numbers_of(names: list[str]) -> list[Any]:
         try:
@@ -84,7 +84,7 @@ def _matrix(schema: Schema, rows: int, numbers_of: _Gather, values_of: _Gather) 
 
 
 def derive(schema: Schema, matrix: Floats) -> Floats:
-    """Fill the derived columns in place."""
+    """Fills the derived columns in place."""
     for name, field in schema.derived.items():
         first, second = (matrix[:, schema.position[operand]] for operand in field.operands)
         with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""Recognising headers and values by the word lists in `words.toml`."""
+"""Recognises headers and values by the word lists in `words.toml`."""
 
 import re
 import tomllib
@@ -28,7 +28,7 @@ def _lists() -> dict[str, list[str]]:
 
 @lru_cache(4096)
 def spoken(text: str) -> str:
-    """The words that carry meaning: `No. of Loans12m` gives "no loans 12 m"."""
+    """Returns the words that carry meaning: `No. of Loans12m` gives "no loans 12 m"."""
     split = re.sub(r"(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text[:300].replace("#", " no "))
     found = re.findall(r"\d+|[^\d_]+", as_name(split))
     return " ".join([word for word in found if word not in _lists()["filler"]] or found)
@@ -46,14 +46,14 @@ class Words:
         return re.compile(rf"\b(?:{'|'.join(spellings).replace(' ', ' ?')})\b")
 
     def are(self, text: str) -> bool:
-        """Whether the text is one of these, and nothing more."""
+        """Returns whether the whole text is one of the entries."""
         return bool(self._anywhere.fullmatch(spoken(text)))
 
     def occur_in(self, text: str) -> bool:
         return bool(self._anywhere.search(spoken(text)))
 
     def make_up(self, text: str) -> bool:
-        """Whether the text has only these, and numbers."""
+        """Returns whether the text has only entries and numbers."""
         return not re.search(r"[^\d ]", self.cut_from(text))
 
     def cut_from(self, text: str) -> str:
@@ -66,14 +66,14 @@ def words(*meanings: str) -> Words:
 
 
 def says(header: str, meaning: str, *beside: str) -> bool:
-    """Whether a header has a word of this meaning, and otherwise only neutral ones and numbers.
+    """Returns whether a header has a word of this meaning, and otherwise only neutral words.
 
-    `Loan default flag` says default. `Defaults on file` does not.
+    Numbers count as neutral. `Loan default flag` says default. `Defaults on file` does not.
     """
     others = words(meaning, "neutral", *beside)
     if words(meaning).occur_in(header):
         return others.make_up(header)
-    # As in `loanamt` and `Kundennummer`.
+    # Two words may be joined, as in `loanamt` and `Kundennummer`.
     joined = spoken(header)
     return " " not in joined and any(
         (words(meaning).are(one) and others.are(other))
@@ -93,12 +93,12 @@ def is_later_event(header: str) -> bool:
 
 
 def is_applicants_fact(header: str) -> bool:
-    """Whether it names something that lenders commonly ask an applicant."""
+    """Returns whether the header names something that lenders commonly ask an applicant."""
     is_asked = words("fact", "asked").occur_in(header) or says(header, "loan_amount")
     return is_asked and not is_later_event(header)
 
 
 def is_understood(header: str) -> bool:
-    """Whether every word of it is known, and together they name such a fact."""
+    """Returns whether the header names a fact about an applicant, in known words only."""
     beside = ("qualifier", "asked", "count", "number_of", "years", "person", "earlier")
     return words("fact", "loan_amount", *beside).make_up(header) and is_applicants_fact(header)

@@ -21,8 +21,8 @@ ROWS = st.lists(st.dictionaries(st.sampled_from([*FIELDS, "gone"]), VALUES), max
 
 
 @given(ROWS)
-def test_fields_are_spelled_as_the_release_spelled_them(rows):
-    """A record with no id is known by a hash of this text."""
+def test_fields_are_serialised_as_in_the_last_release(rows):
+    """A record with no id is identified by a hash of this text."""
     columns = {name: [canonical(row.get(name)) for row in rows] for name in set().union(*rows)}
     stated = [{name: canonical(x) for name, x in row.items() if x is not None} for row in rows]
     expected = [orjson.dumps(row, option=orjson.OPT_SORT_KEYS).decode() for row in stated]
@@ -31,6 +31,6 @@ def test_fields_are_spelled_as_the_release_spelled_them(rows):
 
 
 @given(ROWS)
-def test_texts_give_the_matrix_that_their_objects_do(rows):
+def test_texts_and_dicts_give_the_same_matrix(rows):
     texts = [orjson.dumps(row).decode() for row in rows]
     np.testing.assert_array_equal(matrix_of_texts(SCHEMA, texts), matrix_of(SCHEMA, rows))

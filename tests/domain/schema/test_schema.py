@@ -19,25 +19,24 @@ FIELDS = {
 SCHEMA = parse_schema({"fields": FIELDS, "derived": {"per": {"ratio": ["income", "count"]}}})
 READER = ApplicantReader(SCHEMA, parse_schema({"fields": FIELDS | {"later": NUMBER}}))
 GOOD = {"income": 5, "count": 3, "home": "own", "vip": True}
-ODD = [None, True, False, 0, 1, 3.0, 3.5, -1, -999, 101, 1e300, "3", "own", "", "a\0", [], {}]
+VALUES = [None, True, False, 0, 1, 3.0, 3.5, -1, -999, 101, 1e300, "3", "own", "", "a\0", [], {}]
 
 
 @settings(max_examples=600)
 @given(
     st.dictionaries(
-        st.sampled_from([*GOOD, "later", "external_id", "per"]), st.sampled_from(ODD), max_size=2
+        st.sampled_from([*GOOD, "later", "external_id", "per"]), st.sampled_from(VALUES), max_size=2
     ),
     st.sets(st.sampled_from(list(GOOD)), max_size=1),
 )
 def test_the_check_by_column_agrees_with_marshmallow(changed, dropped):
     row = {name: x for name, x in (GOOD | changed).items() if name not in dropped}
     quick = READER.by_column([GOOD, row])
-    assert (quick is None) == bool(READER.shape.validate(row))
-    if quick is not None:
-        np.testing.assert_array_equal(quick, matrix_of(SCHEMA, [GOOD, row]))
+    assert (quick is None) == bool(READER.validation_schema.validate(row))
     as_tensors = READER.by_column(Columns({name: [x, x] for name, x in row.items()}))
     assert (as_tensors is None) == (quick is None)
     if quick is not None:
+        np.testing.assert_array_equal(quick, matrix_of(SCHEMA, [GOOD, row]))
         np.testing.assert_array_equal(as_tensors, quick[[1, 1]])
 
 
@@ -61,8 +60,8 @@ def test_an_unknown_category_gets_the_list_of_values():
         ({"fields": {f"f{n}": NUMBER for n in range(501)}}, "1 to 500 fields"),
         ({"fields": {"Income": NUMBER}}, "starts with a letter"),
         ({"fields": {"approved": NUMBER}}, "reserved"),
-        ({"fields": {"a": NUMBER | {"features": ["^11"]}}}, "is no feature"),
-        ({"fields": {"a": NUMBER | {"min": 2, "max": 1}}}, "min is above"),
+        ({"fields": {"a": NUMBER | {"features": ["^11"]}}}, "is not a feature"),
+        ({"fields": {"a": NUMBER | {"min": 2, "max": 1}}}, "least value is above"),
         ({"fields": {"a": NUMBER | {"requried": False}}}, "Did you mean required"),
         ({"fields": {"a": {"type": "category"}}}, "needs its values"),
         ({"fields": {"a": {"type": "category", "values": list(map(str, range(5001)))}}}, "5000"),
