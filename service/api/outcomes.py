@@ -6,11 +6,11 @@ from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, js
 from service.api.queries import PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
-from service.domain.book.imports import CorrectionValidationSchema, ImportResult
+from service.domain.book.imports import CORRECT, ImportResult
 from service.domain.book.outcomes import ListedOutcome, ListedReport
 from service.domain.jobs import OutcomesJob
 from service.domain.structs import copy_as
-from service.domain.validation import Id, choice
+from service.domain.validation import Id, ValidationSchema, choice
 from service.domain.warnings import WarningMessage
 from service.store.paging import Page
 from service.workflows.book import outcomes
@@ -40,6 +40,10 @@ class OutcomePage(Struct, frozen=True):
     total: int
 
 
+class CorrectionQuery(ValidationSchema):
+    correct = CORRECT
+
+
 class OutcomeQuery(PagedByNumber):
     external_id = Id()
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
@@ -49,7 +53,7 @@ class OutcomeQuery(PagedByNumber):
     "POST",
     "/v1/outcomes",
     "admin",
-    query=CorrectionValidationSchema,
+    query=CorrectionQuery,
     body=NewOutcome | list[NewOutcome],
     headers=IDEMPOTENCY_HEADER,
     replies={201: (AddedOutcome, outcomes.AddedOutcomes)},

@@ -20,7 +20,6 @@ from service.domain.validation import (
     ValidationSchema,
     choice,
     validation_schema_for,
-    version_number,
 )
 from service.store.paging import Page
 from service.workflows.scoring import decisions
@@ -45,7 +44,6 @@ class Predictions(Struct, frozen=True):
 
 
 class SearchQuery(PagedById, decisions.SearchValidationSchema):
-    model_version = version_number()
     format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
@@ -101,11 +99,10 @@ def predict_batch(call: Call) -> Predictions:
 )
 def list_predictions(call: Call) -> Reply | Page[RecordedPrediction]:
     """Search the record of decisions, newest first. A score key finds only its own."""
-    query = {"version": call.query.get("model_version")} | call.query
     filters = msgspec.convert(
-        query | {"key_id": decisions.own_only(call.caller)}, PredictionFilters
+        call.query | {"key_id": decisions.own_only(call.caller)}, PredictionFilters
     )
-    if query.get("format") == "csv":
+    if call.query.get("format") == "csv":
         return csv_reply(decisions.export(call.installation, call.caller, filters), "predictions")
     page = decisions.search(call.installation, filters, call.query["limit"], call.query["cursor"])
     return Page(decisions.as_seen_by(call.installation, call.caller, page.items), page.next)

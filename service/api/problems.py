@@ -6,7 +6,12 @@ from http import HTTPStatus
 from msgspec import UNSET, Struct, UnsetType, json
 from werkzeug.exceptions import MethodNotAllowed
 
+from service.api.advice import worded
 from service.api.call import JSON, Reply
+from service.domain.advice import (
+    Advice,
+    with_advice,
+)
 from service.domain.structs import Json, copy_as
 from service.error_mapping import as_problem
 
@@ -23,6 +28,8 @@ class ProblemDocument(Struct, frozen=True):
     detail: str
     # Keyed by field, row or column.
     errors: Json
+    # What `detail` advises, as data.
+    advice: tuple[Advice, ...]
 
 
 class InferenceError(ProblemDocument, frozen=True):
@@ -36,7 +43,7 @@ class InferenceError(ProblemDocument, frozen=True):
 
 def problem_reply(error: Exception, request_id: str, path: str) -> Reply:
     problem = as_problem(error, request_id)
-    status, detail = problem.status, problem.detail
+    status, detail = problem.status, with_advice(worded, problem.detail, problem.advice)
     body = ProblemDocument(
         "about:blank",
         HTTPStatus(status).phrase,
@@ -44,6 +51,7 @@ def problem_reply(error: Exception, request_id: str, path: str) -> Reply:
         problem.code,
         detail,
         problem.errors,
+        problem.advice,
     )
     headers = _HEADERS.get(status, ())
     if isinstance(error, MethodNotAllowed):

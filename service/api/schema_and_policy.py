@@ -8,12 +8,13 @@ from service.api.call import IDEMPOTENCY_HEADER, Call
 from service.api.queries import ExpectedLive
 from service.api.routes import Routes
 from service.api.uploads import upload
-from service.domain.book.imports import ProposalOptions, ProposalValidationSchema
+from service.domain.book.imports import ProposalOptions
 from service.domain.decisioning.policy import Policy
 from service.domain.decisioning.policy_validation import PolicyValidationSchema
 from service.domain.schema.document import DEFAULT_SCHEMA, SchemaDocument
 from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json, copy_as
+from service.domain.validation import validation_schema_for
 from service.domain.warnings import WarningMessage
 from service.files.proposal.propose import Proposal
 from service.workflows.book import proposals, schema
@@ -21,6 +22,8 @@ from service.workflows.preconditions import live_is
 from service.workflows.versions import policy
 
 routes = Routes("configuration")
+
+ProposalQuery = validation_schema_for(ProposalOptions, "map", "ignore_unknown", "status")
 
 
 class SavedSchema(SchemaDocument, frozen=True):
@@ -47,10 +50,10 @@ def set_schema(call: Call) -> SavedSchema:
     return copy_as(new.document, SavedSchema, warnings=schema.unit_warnings(before, new))
 
 
-@routes.on("POST", "/v1/schema/infer", "admin", query=ProposalValidationSchema, takes_file=True)
+@routes.on("POST", "/v1/schema/infer", "admin", query=ProposalQuery, takes_file=True)
 def propose_schema(call: Call) -> Proposal:
     """Propose a schema for a file, extending the stored book's. Nothing is changed."""
-    with upload(call, ProposalValidationSchema) as (path, given):
+    with upload(call, ProposalQuery) as (path, given):
         return proposals.propose(call.installation, path, convert(given, ProposalOptions))
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from werkzeug.formparser import FormDataParser
@@ -12,12 +13,12 @@ from werkzeug.http import parse_options_header
 from service.api.call import IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.routes import parameters, query_pairs
 from service.domain import limits
-from service.domain.book.imports import ImportOptions, ImportResult, ImportValidationSchema
+from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.errors import Malformed, WrongMediaType
 from service.domain.jobs import ImportJob
 from service.domain.structs import Json
 from service.domain.text import listed, quoted
-from service.domain.validation import Flag, ValidationSchema
+from service.domain.validation import Flag, ValidationSchema, validation_schema_for
 from service.files.temp_file import scratch_file
 from service.store.idempotency_keys import IdempotencyKey
 from service.store.timeouts import TimedSemaphore
@@ -49,15 +50,15 @@ _OTHER_NAMES = (
 # Each takes room on the disk and open files, which decisions need too.
 _UPLOADS = TimedSemaphore(32, "busy", "Too many files are being sent. Try again shortly.")
 _WAIT_SECONDS = 30
+_REJECTS = Flag(metadata={"description": "Import nothing, and give the invalid rows as CSV."})
 
 
-class ImportQuery(ImportValidationSchema):
-    rejects = Flag(metadata={"description": "Import nothing, and give the invalid rows as CSV."})
+class _ImportQuery(ImportOptions, frozen=True):
+    rejects: Annotated[bool, _REJECTS] = False
 
 
-class BookImportQuery(ImportQuery):
-    merge = Flag(metadata={"description": "False replaces whole records. The default is true."})
-    yes = Flag(metadata={"description": "Go ahead, even if that erases or doubles records."})
+BookImportQuery = validation_schema_for(_ImportQuery)
+ImportQuery = validation_schema_for(_ImportQuery, "merge", "yes")
 
 
 @contextmanager

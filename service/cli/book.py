@@ -9,14 +9,15 @@ import click
 from msgspec.structs import asdict
 
 from service.cli import parameters
+from service.cli.advice import advised
 from service.cli.parameters import file_argument, given, installation, operator
 from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
-from service.domain.book.imports import ImportOptions, ImportValidationSchema
+from service.domain.book.imports import ImportOptions
 from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.errors import Conflict
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.training.options import VARIANTS, RiskOptions, training_options
-from service.domain.validation import load
+from service.domain.validation import load_as
 from service.domain.versions.version import NewVersion
 from service.files.cell_errors import describe
 from service.reports import wording
@@ -33,7 +34,7 @@ _INHERITED = "Default: as the live version."
 def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: Any) -> None:
     parameters.check_is_another_file(rejects, file)
     if asked["as_of"]:
-        asked |= load(ImportValidationSchema(), {"as_of": asked["as_of"]})
+        asked["as_of"] = load_as(ImportOptions, {"as_of": asked["as_of"]}).as_of
     try:
         with progress_bar("Importing") as callback:
             result = import_file(
@@ -49,11 +50,12 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
         # It asks after the refusal, so that the book is not locked while a person thinks.
         if not (problem.code == "would_erase" and sys.stdin.isatty()):
             raise
-        remark(problem.detail)
+        remark(advised(problem.detail, problem.advice))
         click.confirm("Erase them?", abort=True, err=True)
         _import(kind, file, rejects, **asked | {"yes": True})
     else:
-        remark(*result.notes, *describe(result.errors), *warning_lines(result.warnings))
+        remark(*result.notes, *describe(result.errors), *result.advice)
+        remark(*warning_lines(result.warnings))
         show(result, wording.import_counts(result) + " Nothing was stored." * result.dry_run)
 
 
@@ -145,7 +147,7 @@ def train(**asked: Any) -> None:
 def whether_live(result: NewVersion) -> str:
     if result.promoted:
         return "It is live."
-    why = result.not_promoted_because
+    why = advised(result.not_promoted_because or "", result.advice)
     how = f"To make it live: creditline models promote {result.model_version}"
     return " ".join(filter(None, ["It is not live.", why, how]))
 

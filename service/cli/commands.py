@@ -6,6 +6,7 @@ import click
 
 from service import __version__
 from service.cli import book, keys, models, oversight, predict, schema, serving
+from service.cli.advice import advised
 from service.cli.terminal import json_option, printable
 from service.domain.errors import Problem, Unavailable
 
@@ -19,7 +20,7 @@ class _Commands(click.Group):
             advice = "Check CREDITLINE_DATABASE_URL." if is_away else problem.detail
             message = f"The database is unavailable ({problem.cause}). {advice}"
         except Problem as problem:
-            message = problem.detail
+            message = advised(problem.detail, problem.advice)
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -89,7 +89,7 @@ def predict(
                 sink.write(line)
             sink.write(b"\n]\n")
     if output:
-        remark(f"Wrote {scored.rows:,} decisions to {output}.")
+        remark(f"Wrote {scored.rows:,} decision{'s' * (scored.rows != 1)} to {output}.")
 
 
 def _beside(taken: Container[str], name: str) -> str:

@@ -81,12 +81,13 @@ def infer(file: Path, apply: bool, **options: Any) -> None:
             schema.change(opened, operator(), new)
         except Problem:
             # They explain a schema that has no field left.
-            remark(*proposal.notes)
+            remark(*proposal.notes, *proposal.advice)
             raise
     show(proposal.schema)
     advice = "Save it to edit and use `creditline schema set`, or run this again with --apply."
     remark(
         *proposal.notes,
+        *proposal.advice,
         *cautions,
         "The schema is set." if apply else f"This is a proposal. {advice}",
     )

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import click
 import msgspec
 
+from service.cli.advice import advised, worded
+from service.domain.advice import Advice, Remark
 from service.domain.warnings import WarningMessage
 from service.reports.wording import Table
 from service.workflows.progress import NO_CALLBACK, ProgressCallback
@@ -39,9 +41,9 @@ def printable(text: str) -> str:
     return _CONTROL.sub("?", text)
 
 
-def remark(*lines: str) -> None:
+def remark(*lines: Remark) -> None:
     for line in lines:
-        click.echo(printable(line), err=True)
+        click.echo(printable(worded(line) if isinstance(line, Advice) else line), err=True)
 
 
 def json_text(result: object) -> bytes:
@@ -49,7 +51,7 @@ def json_text(result: object) -> bytes:
 
 
 def warning_lines(warnings: Iterable[WarningMessage]) -> list[str]:
-    return [f"Warning ({warning.code}): {warning.detail}" for warning in warnings]
+    return [f"Warning ({x.code}): {advised(x.detail, x.advice)}" for x in warnings]
 
 
 def show(result: object, *for_people: str | Table) -> None:

@@ -19,8 +19,8 @@ from service.console import (
     versions,
     what_if,
 )
+from service.console.advice import advised
 from service.console.pages import error_page, secured, signed_in
-from service.console.words import reworded
 from service.domain.errors import Unavailable
 from service.reports import wording
 from service.reports.standalone import STYLES, TEMPLATES
@@ -60,9 +60,9 @@ def install(app: flask.Flask) -> None:
         wording.rate,
         wording.decimal,
         wording.value,
-        reworded,
     ):
         app.add_template_filter(show)
+    app.add_template_filter(advised, "advised")
 
 
 def page_for_a_lost_browser(error: Exception) -> flask.Response | None:

@@ -6,6 +6,7 @@ import flask
 from flask import g, request
 from msgspec.structs import asdict
 
+from service.console.advice import advised, worded
 from service.console.field_table import FieldTable
 from service.console.pages import (
     PageResponse,
@@ -136,7 +137,8 @@ def job(job_id: str) -> PageResponse:
         summary = wording.headline(catalog.read(installation(), found.model_version))
     elif isinstance(found, ImportJob) and found.result:
         summary = [wording.import_counts(found.result), *found.result.notes]
-        summary += [notice.detail for notice in found.result.warnings]
+        summary += map(worded, found.result.advice)
+        summary += [advised(x.detail, x.advice) for x in found.result.warnings]
     unconfirmed = schema.current(installation()).unconfirmed
     page = render("job.html", job=found, summary=summary, unconfirmed=unconfirmed)
     reply = flask.make_response(page)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, json
 
+from service.console.advice import worded
 from service.console.field_rows import (
     COMMON_CELLS,
     DERIVED,
@@ -39,11 +40,13 @@ _TYPES_OF_ROLES: Json = {"approved": "boolean", "defaulted": "boolean", "credit_
 # The schema's checks key some faults by the field alone. Their words say which cell to correct.
 _WORDS_OF_CELLS = {
     "operands": r"no numeric field|would get around",
-    "min": r"\bmin\b",
+    "min": r"least value",
+    "max": r"greatest value",
+    "missing_codes": r"codes for no value",
     "direction": r"\bdirection\b",
-    **{key: rf"\b{key}\b" for key in ("max", "missing_codes", "values", "features", "groups")},
+    **{key: rf"\b{key}\b" for key in ("values", "features", "groups")},
     "percent": r"takes no percent",
-    "monitor": r"takes monitor",
+    "monitor": r"also be monitored",
 }
 
 
@@ -97,7 +100,8 @@ class FieldTable:
 
     def take_proposal(self, proposal: Proposal, outranks_edits: bool) -> None:
         """What the person has corrected by hand stays, unless they have since said otherwise."""
-        edited, proposed, self._origin.notes = self._origin.schema, proposal.schema, proposal.notes
+        edited, proposed = self._origin.schema, proposal.schema
+        self._origin.notes = [*proposal.notes, *map(worded, proposal.advice)]
         winner, other = (proposed, edited) if outranks_edits else (edited, proposed)
         self._merge(self._origin.unedited, winner, other)
         self._origin.unedited = proposed
@@ -219,6 +223,8 @@ class _Reading:
                 spec["min"] = None
         else:
             spec[role] = self._form.read(f"{at}operands", read_list) or []
+            if len(spec[role]) != 2:
+                self._form.error(f"{at}operands", "Name two, with a semicolon between them.")
         return {key: value for key, value in spec.items() if value is not None}
 
     def _value(self, at: str, key: str) -> object:

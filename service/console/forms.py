@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from marshmallow import ValidationError
 
 from service.console.input_values import as_text, read_number, read_share, read_value
-from service.console.words import reworded, with_labels
 from service.domain.errors import Invalid, Problem
 from service.domain.schema.fields import Field, Schema
 from service.domain.structs import Json
@@ -43,13 +42,11 @@ class Form:
         self._errors: dict[str, list[str]] = {}
         self._readings: dict[str, str] = {}
         self._placed: list[ListedError] = []
-        self._labels: dict[str, str] = {}
         self._groups: dict[str, str] = {}
         self.currency = "USD"
 
     def is_about(self, schema: Schema) -> None:
         self.currency = schema.currency
-        self._labels = {name: field.label for name, field in schema.columns.items()}
 
     def suggest(self, values: Mapping[str, object]) -> None:
         """Fills in controls, unless the person has sent them."""
@@ -170,7 +167,7 @@ class Form:
     def control(self, name: str, label: str, with_parts: bool = True) -> Control:
         """A template calls this as it draws the control, which then owns its faults."""
         own = [x for x in self._errors if x == name or (with_parts and x.startswith(f"{name}."))]
-        error = self._worded([message for key in own for message in self._errors.pop(key)])
+        error = _joined([message for key in own for message in self._errors.pop(key)])
         if error:
             groups = [title for x, title in self._groups.items() if name.startswith(f"{x}.")]
             self._placed.append(ListedError(name, f"{', '.join([*groups[-1:], label])}: {error}"))
@@ -182,10 +179,11 @@ class Form:
     def summary(self) -> list[ListedError]:
         """Call it once the controls are drawn."""
         strays = [
-            ListedError(None, self._worded([f"{name}: {x}" if name else x for x in messages]))
+            ListedError(None, _joined([f"{name}: {x}" if name else x for x in messages]))
             for name, messages in self._errors.items()
         ]
         return [*self._placed, *strays]
 
-    def _worded(self, messages: list[str]) -> str:
-        return " ".join(with_labels(reworded(x), self._labels) for x in dict.fromkeys(messages))
+
+def _joined(messages: list[str]) -> str:
+    return " ".join(dict.fromkeys(messages))

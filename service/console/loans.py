@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import flask
 from flask import g
 
+from service.console.advice import advised
 from service.console.forms import Form
 from service.console.pages import (
     ON_A_PAGE,
@@ -108,7 +109,8 @@ def report(outcome_id: int) -> PageResponse:
     remarks: Sequence[str] = ()
     loan = outcomes.read(installation(), outcome_id)
     with refusals() as form:
-        if not (remarks := record(form, outcome_id, loan.external_id, loan.prediction_id).notes):
+        added = record(form, outcome_id, loan.external_id, loan.prediction_id)
+        if not (remarks := [advised(x.detail, x.advice) for x in added.warnings]):
             return go("loans.one", outcome_id=outcome_id)
     return _loan_page(outcome_id, remarks)
 

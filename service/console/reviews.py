@@ -7,6 +7,7 @@ import flask
 from flask import g, request
 
 from service.console import loans
+from service.console.advice import advised
 from service.console.forms import Form
 from service.console.pages import (
     PageResponse,
@@ -206,7 +207,7 @@ def outcome(prediction_id: str) -> PageResponse:
     remarks, found = [], decisions.read(installation(), prediction_id)
     with refusals() as form:
         added = loans.record(form, _loan_identity(found), found.external_id, found.id)
-        remarks = list(added.notes)
+        remarks = [advised(x.detail, x.advice) for x in added.warnings]
         if added.items[0].prediction_id != prediction_id:
             remarks.append(
                 "The report went to the loan: this application's earliest approval, or its record."

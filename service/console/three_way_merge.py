@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from service.console.input_values import as_text
-from service.console.words import reworded
 from service.domain.structs import Json
 from service.reports.wording import Table
 
@@ -94,7 +93,7 @@ def _title(path: str) -> str:
     for start, title in _TITLES.items():
         if path.startswith(start):
             return title + path.removeprefix(start)
-    title = reworded(path)
+    title = path
     return title[0].upper() + title[1:]
 
 

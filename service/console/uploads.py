@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 import flask
-import msgspec
 from flask import g, request
 from msgspec import json
 from msgspec.structs import replace
 
+from service.console.advice import COLUMN_CONTROLS, worded
 from service.console.data import save_schema
 from service.console.field_rows import map_entries, map_text
 from service.console.field_table import FieldTable
@@ -26,20 +26,14 @@ from service.console.pages import (
     render,
     the_form,
 )
-from service.console.words import COLUMN_CONTROLS, reworded
 from service.domain import limits
-from service.domain.book.imports import (
-    ImportOptions,
-    ImportValidationSchema,
-    ProposalOptions,
-    ProposalValidationSchema,
-)
+from service.domain.book.imports import ImportOptions, ProposalOptions
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.fields import Schema
 from service.domain.structs import Json, copy_as
 from service.domain.text import listed, quoted
-from service.domain.validation import load
+from service.domain.validation import load, load_as, validation_schema_for
 from service.files.cells import BadCell, truth_of
 from service.files.headers import BOOK, OUTCOMES, match_headers, value_map_of
 from service.files.proposal.roles import OPTIONS
@@ -109,10 +103,11 @@ class _Check:
         lenient = replace(options, skip_invalid=True, yes=None)
         result = preview(opened, self.path, chosen, lenient, kind=kind)
         page |= {"result": result, "counts": wording.import_counts(result)}
-        page["errors"] = error_table(result.errors, reworded)
+        page["errors"] = error_table(result.errors)
         page["has_losses"] = any(notice.code in LOSSES for notice in result.warnings)
         # A proposal has said some of this already.
-        page["notes"] += [note for note in result.notes if note not in page["notes"]]
+        notes = [*result.notes, *map(worded, result.advice)]
+        page["notes"] += [note for note in notes if note not in page["notes"]]
         seen = json.encode([chosen.document, lenient], order="deterministic")
         page["previewed"] = hashlib.sha256(seen).hexdigest()
         if form.text("step") != "import":
@@ -145,7 +140,7 @@ def _options(form: Form, **more: object) -> ImportOptions:
         asked["as_of"] = day
     form.check()
     asked |= form.ticks("ignore_unknown", "skip_invalid", "correct")
-    options = msgspec.convert(load(ImportValidationSchema(), asked | more), ImportOptions)
+    options = load_as(ImportOptions, asked | more)
     return replace(options, merge=not form.text("replace"), yes=bool(form.text("yes")))
 
 
@@ -216,7 +211,8 @@ def _chosen_schema(
         # Only the stock schema gives way unasked.
         or (is_stock and not proposals.fits_schema(opened, check.path, chosen, options))
     ):
-        wanted = copy_as(options, ProposalOptions, **load(ProposalValidationSchema(), declared))
+        checked = load(validation_schema_for(ProposalOptions)(), declared)
+        wanted = copy_as(options, ProposalOptions, **checked)
         proposal = proposals.untried(opened, check.path, wanted)
         table.take_proposal(proposal, outranks_edits=is_newly_declared)
         chosen = table.read()

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from service.domain.access import Caller
+from service.domain.advice import Advice
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.structs import Amount, Json
 from service.domain.training.options import TrainingOptions
@@ -16,6 +17,7 @@ class Failure(Struct, frozen=True):
     code: str
     detail: str
     errors: Json
+    advice: tuple[Advice, ...] = ()
 
 
 class _Job(Struct, frozen=True, tag_field="kind"):

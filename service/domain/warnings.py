@@ -13,12 +13,12 @@ AS_OF_MISSING = (
     "Loans that are still running count as good until the day of their import. If their file is "
     "older, that understates the risk."
 )
-GIVE_AS_OF = Advice("To date the file, import it again", "as_of", "2026-03-31")
+GIVE_AS_OF = Advice("To date the file", "as_of", "2026-03-31")
 TO_CONFIRM = (
     "Check that each field is known before the decision, and is no protected trait and no stand-in "
     "for one."
 )
-CONFIRM_FIELDS = Advice("Before you train", "confirm_fields")
+CONFIRM_FIELDS = Advice("To confirm them before you train again", "confirm_fields")
 
 
 class WarningMessage(Struct, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby, repeat
 
+from service.domain.advice import Advice, Remark, advice_in, facts_in
 from service.domain.book.imports import BadCells, CellExample
 from service.domain.errors import Invalid
 from service.domain.text import quoted
@@ -16,6 +17,7 @@ _MOST_GROUPS = 20
 class CellErrors:
     def __init__(self) -> None:
         self.bad_rows = 0
+        self.advice: list[Advice] = []
         # Both by column and cause.
         self._rows: dict[tuple[str, str], array[int]] = {}
         self._examples: dict[tuple[str, str], list[CellExample]] = {}
@@ -31,6 +33,9 @@ class CellErrors:
         """A row whose cells were readable, and which has this one fault."""
         self.add(row, column, value, cause)
         self.bad_rows += 1
+
+    def advise(self, advice: Sequence[Advice]) -> None:
+        self.advice += [x for x in advice if x not in self.advice]
 
     def by_column(self) -> dict[str, list[BadCells]]:
         columns: dict[str, list[BadCells]] = {}
@@ -52,13 +57,13 @@ class CellErrors:
         for row, found in groupby(merge(*groups), lambda pair: pair[0]):
             yield row, " ".join(cause for _, cause in found)
 
-    def refusal(self, advice: str, notes: Sequence[str] = ()) -> Invalid:
+    def refusal(self, outcome: str, remarks: Sequence[Remark]) -> Invalid:
         lines = describe(self.by_column())
         if len(self._rows) > _MOST_GROUPS:
             lines.append(f"There are {len(self._rows) - _MOST_GROUPS} more kinds of fault.")
         count = "1 row is" if self.bad_rows == 1 else f"{self.bad_rows:,} rows are"
-        detail = "\n".join([f"{count} invalid. {advice}", *lines, *notes])
-        return Invalid("invalid_rows", detail, self.by_column())
+        detail = "\n".join([f"{count} invalid. {outcome}", *lines, *facts_in(remarks)])
+        return Invalid("invalid_rows", detail, self.by_column(), advice_in(remarks))
 
 
 def describe(by_column: dict[str, list[BadCells]]) -> list[str]:

@@ -5,6 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from service.domain.advice import (
+    Advice,
+    Option,
+)
 from service.domain.errors import Invalid
 from service.domain.text import quoted
 from service.files.dates import date_readings
@@ -14,7 +18,7 @@ from service.files.table import FileTable
 
 class Convention(NamedTuple):
     readings: Callable[[str], dict[str, str]]
-    option: str
+    option: Option
     # The choice that a cell's own unit suggests, if any.
     likely: Callable[[str], str | None] = lambda cell: None
 
@@ -27,7 +31,7 @@ def decimal_mark(currency: str | None) -> Convention:
     )
 
 
-DATE_ORDER = Convention(date_readings, "date-order")
+DATE_ORDER = Convention(date_readings, "date_order")
 _ENOUGH_VOTES = 100
 
 
@@ -79,14 +83,13 @@ class Conventions:
         if likely := self._convention.likely(doubtful):
             return Counter([likely])
         option, header = self._convention.option, self._table.headers[column]
-        choices = " or ".join(
-            f"--{option} {choice} to read it as "
-            + value.removesuffix("T00:00:00Z").removesuffix(".0")
+        values = {
+            choice: value.removesuffix("T00:00:00Z").removesuffix(".0")
             for choice, value in self._convention.readings(doubtful).items()
-        )
+        }
+        advice = [Advice(f"To read it as {x}", option, choice) for choice, x in values.items()]
         detail = (
             f"Column {quoted(header)} holds {quoted(doubtful)}, which can be read in two ways, and "
-            f"the rest of the file does not settle it. Give {choices} "
-            f"(over HTTP, {option.replace('-', '_')}=)."
+            "the rest of the file does not settle it."
         )
-        raise Invalid("ambiguous_format", detail, {header: [detail]})
+        raise Invalid("ambiguous_format", detail, {header: [detail]}, advice)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from service.domain import limits
+from service.domain.advice import Advice, Remark
 from service.domain.book.imports import ReadOptions
 from service.domain.errors import Invalid
 from service.domain.schema.document import Percent
@@ -32,7 +33,13 @@ from service.learning.terms import plain
 CellReader = Callable[[Any], Any]
 # A column's values, and the cause for each bad cell by its index.
 Read = tuple[list[Any], dict[int, str]]
-_STATUS_ADVICE = " To say what a word means, give --status WORD=yes or WORD=no."
+_SAY_STATUS = (
+    Advice("If a word means that the loan defaulted", "status", "WORD=yes"),
+    Advice("If a word means that the loan is good", "status", "WORD=no"),
+)
+_MEAN_THE_SAME = Advice("If 12% and 12 mean the same", "percent", "points")
+_AS_POINTS = Advice("To read 12% as 12", "percent", "points")
+_AS_FRACTION = Advice("To read 12% as 0.12", "percent", "fraction")
 
 
 class ColumnValues:
@@ -68,6 +75,7 @@ class ColumnValues:
         self._marks = Conventions(table, decimal_mark(schema.currency), numeric, options.decimal)
         self._orders = Conventions(table, DATE_ORDER, dated, options.date_order)
         self._dropped_words: dict[str, str] = {}
+        self._has_bad_status = False
         # For a field with a scale: the count, least and most of its numbers other than 0.
         self._spans: dict[str, tuple[int, float, float]] = {}
 
@@ -75,15 +83,18 @@ class ColumnValues:
         return name in ("decided_at", "default_date", "as_of") and name not in self._fields
 
     @property
-    def notes(self) -> list[str]:
+    def advice_on_bad_cells(self) -> list[Advice]:
+        is_mixed = any(column.is_mixed for column in self._numbers.values())
+        return [_MEAN_THE_SAME] * is_mixed + [*_SAY_STATUS] * self._has_bad_status
+
+    @property
+    def notes(self) -> list[Remark]:
         dropped = listed(f"{quoted(word)} in {name}" for name, word in self._dropped_words.items())
         advice = "To keep such a word, add it to the field's values."
-        notes = [f"Read as no value: {dropped}. {advice}"] if dropped else []
+        notes: list[Remark] = [f"Read as no value: {dropped}. {advice}"] if dropped else []
         if percents := [x for x, scale in self.new_scales.items() if scale != self._percent]:
-            notes.append(
-                f"Read percentages as fractions (12% as 0.12) in {listed(percents)}. "
-                "For 12, give --percent points."
-            )
+            notes.append(f"Read percentages as fractions (12% as 0.12) in {listed(percents)}.")
+            notes.append(_AS_POINTS)
         return notes
 
     @property
@@ -103,10 +114,10 @@ class ColumnValues:
             if (size := greatest(name)) > 1:
                 detail = (
                     f"This file has percentages in {name}, whose earlier values go up to "
-                    f"{plain(size)}. Give --percent points to read 12% as 12, or --percent "
-                    "fraction to read it as 0.12 (over HTTP, percent=)."
+                    f"{plain(size)}."
                 )
-                raise Invalid("ambiguous_format", detail, {name: [detail]})
+                advice = [_AS_POINTS, _AS_FRACTION]
+                raise Invalid("ambiguous_format", detail, {name: [detail]}, advice)
         for name, (count, least, most) in self._spans.items():
             if self._numbers[name].has_percent:
                 continue
@@ -116,10 +127,10 @@ class ColumnValues:
             if is_too_small or (scale == "fraction" and count and least > GREATEST_LIKELY_FRACTION):
                 detail = (
                     f"In {name}, 12% is {12 if scale == 'points' else 0.12}, but this file's "
-                    f"values run from {plain(least)} to {plain(most)}. Write them with %. If "
-                    f"they are right as they are, give --percent {scale} (over HTTP, percent=)."
+                    f"values run from {plain(least)} to {plain(most)}. Write them with %."
                 )
-                raise Invalid("ambiguous_format", detail, {name: [detail]})
+                advice = [Advice("If they are right as they are", "percent", scale)]
+                raise Invalid("ambiguous_format", detail, {name: [detail]}, advice)
 
     def is_translated(self, name: str) -> bool:
         return name in self._maps
@@ -131,7 +142,8 @@ class ColumnValues:
             return list(cells), {}
         read = self._maps.get(name) or self._cell_reader(name, cells)
         values, causes = _each(_past_missing_words(self._fields.get(name), read), cells)
-        return values, {i: x + _STATUS_ADVICE * (name == "defaulted") for i, x in causes.items()}
+        self._has_bad_status |= name == "defaulted" and bool(causes)
+        return values, causes
 
     def _cell_reader(self, name: str, cells: Sequence[Any]) -> CellReader:
         if name in IDS or (name == "prediction_id" and name not in self._fields):
@@ -171,8 +183,8 @@ class ColumnValues:
             column.has_bare = bool(np.any(np.abs(numbers) > 0))
         if column.has_percent and self._percent not in (None, column.percent_as):
             detail = (
-                f'{field.name} has "percent": "{field.percent}" in its schema, and every file '
-                "follows that. To change it, change the schema first."
+                f"The schema says that 12% is {12 if field.percent == 'points' else 0.12} in "
+                f"{field.name}, and every file follows that. To change it, change the schema first."
             )
             raise Invalid("percent_conflict", detail, {field.name: [detail]})
         if field.percent and len(sizes := np.abs(numbers[np.abs(numbers) > 0])):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from service.domain.advice import Advice
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
 from service.domain.schema.fields import COLUMN_NAMES, IDS, Schema
@@ -29,7 +30,9 @@ class Layout(NamedTuple):
     unread: tuple[str, ...] = ()
     # For the message about a file with other columns.
     strangers: str = "The schema does not know these columns"
-    advice: str = "To add them to the schema, or for a new book, run `creditline schema infer`."
+    advice: tuple[Advice, ...] = (
+        Advice("To add them to the schema, or for a new book", "propose_schema"),
+    )
     # Whether the file may lack required fields, because stored records may have them.
     is_partial: bool = False
 
@@ -40,8 +43,11 @@ APPLICANTS = Layout(COLUMN_NAMES, unread=(*COLUMN_NAMES[len(IDS) :], IDENTITY_CO
 OUTCOMES = Layout(
     ("external_id", "defaulted", "as_of", "prediction_id"),
     required=(("external_id", IDENTITY_COLUMN, "prediction_id"), ("defaulted", "days_past_due")),
-    strangers="These columns are no part of an outcome",
-    advice="An outcome has external_id, as_of, and defaulted or days_past_due.",
+    strangers=(
+        "An outcome has external_id, as_of, and defaulted or days_past_due. "
+        "These columns are no part of an outcome"
+    ),
+    advice=(),
 )
 
 

@@ -143,6 +143,7 @@ class NumberColumn:
         self.percent_as, self._currency = percent_as, currency_code
         # Whether it has shown a percentage, and a bare number. Zero is the same either way.
         self.has_percent = self.has_bare = False
+        self.is_mixed = False
 
     @property
     def takes_bare_numbers(self) -> bool:
@@ -171,10 +172,8 @@ class NumberColumn:
         if not (number := float(text)):
             return number
         if self.percent_as == "fraction" and (self.has_bare if unit == "%" else self.has_percent):
-            raise BadCell(
-                "The column mixes percentages with bare numbers. If 12% and 12 mean the same, "
-                "give --percent points (over HTTP, percent=points)."
-            )
+            self.is_mixed = True
+            raise BadCell("The column mixes percentages with bare numbers.")
         self.has_percent |= unit == "%"
         self.has_bare |= unit != "%"
         if unit == "%" and self.percent_as == "fraction":

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from service.domain import limits
+from service.domain.advice import Advice, Remark
 from service.domain.book.imports import ReadOptions
 from service.domain.errors import Invalid
 from service.domain.schema.document import FieldSpec, Percent, SchemaDocument
@@ -31,6 +32,8 @@ from service.files.headers import (
 REQUIRED = "Is required, but has no value."
 _NO_HEADER = "Has a value, but no header. Check for a separator inside a value."
 _SHIFTED = "The row has too few cells. Between spaces, write NA for no value."
+_MAP = Advice("To read the unknown columns", "map", "COLUMN=FIELD")
+_IGNORE_UNKNOWN = Advice("To skip them", "ignore_unknown")
 
 # A row's index in its chunk, a column's place, and the cause.
 _Fault = tuple[int, int, str]
@@ -111,29 +114,26 @@ class Reader:
             header: ["Unknown column." + suggestion(header, absent)] for header in unknown[:50]
         }
         errors |= {name: ["The file has no column for this required field."] for name in needed}
-        parts = []
+        parts, advice = [], []
         if unknown:
             hints = "".join(
                 f"{hint.removesuffix('?')} for {quoted(header)}?"
                 for header in unknown[:20]
                 if (hint := suggestion(header, absent))
             )
-            parts.append(
-                f"{self._layout.strangers}: {listed(map(quoted, unknown))}.{hints} "
-                "Name each with --map COLUMN=FIELD, or skip them with --ignore-unknown (over HTTP, "
-                f"map= and ignore_unknown=true). {self._layout.advice}"
-            )
+            parts.append(f"{self._layout.strangers}: {listed(map(quoted, unknown))}.{hints}")
+            advice = [_MAP, _IGNORE_UNKNOWN, *self._layout.advice]
         if needed:
             parts.append(f"The file has no column for these required fields: {listed(needed)}.")
         if not self.places and not parts:
             parts.append("The file has none of the schema's fields.")
         if parts and self.table.headers:
-            raise Invalid("columns_do_not_match", " ".join(parts), errors)
+            raise Invalid("columns_do_not_match", " ".join(parts), errors, advice)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Remark]:
         """What the reader took the file to mean, where a user would want to know."""
-        notes = (
+        notes: list[Remark] = (
             [f"Ignored the columns {listed(map(quoted, self._ignored))}."] if self._ignored else []
         )
         notes += self._values.notes
@@ -141,16 +141,16 @@ class Reader:
             notes.append(f"{self._short_rows:,} rows end early. Their last cells count as empty.")
         if self._waiting_rows:
             notes.append(f"Rows left out because they give no outcome yet: {self._waiting_rows:,}.")
-        return [*self.table.notes, *notes, *self.table.skipped]
+        return [*self.table.notes, *notes, *self.table.skipped, *self.errors.advice]
 
     def new_scales(self, greatest: Callable[[str], float]) -> dict[str, Percent]:
         """How it read percentages in the fields that have no scale. Call it after the last row."""
         self._values.check_scales(greatest)
         return self._values.new_scales
 
-    def refusal(self, advice: str) -> Invalid:
+    def refusal(self, outcome: str, *advice: Advice) -> Invalid:
         # A wrong encoding can be the cause.
-        return self.errors.refusal(advice, self.table.notes)
+        return self.errors.refusal(outcome, [*self.table.notes, *self.errors.advice, *advice])
 
     def __iter__(self) -> Iterator[Rows]:
         headers = self.table.headers
@@ -202,6 +202,7 @@ class Reader:
         for index, at, cause in sorted(found):
             header = headers[at] if at < len(headers) and headers[at] else f"column {at + 1}"
             self.errors.add(numbers[index], header, columns[at][index], cause)
+        self.errors.advise(self._values.advice_on_bad_cells)
         self.errors.bad_rows += len(bad := {index for index, _, _ in found})
         return bad
 

@@ -6,6 +6,7 @@ from itertools import chain, filterfalse, islice
 from typing import Any
 
 from service.domain import limits
+from service.domain.advice import Remark
 from service.domain.errors import TooLarge
 from service.domain.text import listed
 from service.files.cells import is_blank
@@ -56,7 +57,7 @@ class FileTable:
     # For progress. In a text file this counts lines.
     last_row: int
     # How the file was opened, where a user would want to know.
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     # Between spaces an empty cell leaves no trace, so the cells of a short row may have shifted.
     has_empty_cells: bool = True
     # False for a workbook that counts days from 1904, where a bare number can mean two dates.

@@ -1,4 +1,11 @@
-"""From bytes to text."""
+"""From bytes to text. One call of chardet finds the encoding, and four things stand around it:
+
+- chardet reads only the start of what it is given, so it gets the first stretch that is not ASCII.
+- Any bytes make some text in Windows-1252, so a note shows words for a person to check.
+- Python has codecs that are no character sets. Some make text that no reply can hold.
+- Python keeps a byte order mark when it is told utf-8, and takes the NULs of unmarked UTF-16 for
+  text. Either would end up in the headers.
+"""
 
 import codecs
 import io
@@ -12,19 +19,17 @@ from typing import TextIO
 import chardet
 
 from service.domain import limits
+from service.domain.advice import Advice, Remark
 from service.domain.errors import Invalid
 from service.domain.text import listed, quoted
 from service.files.table import too_large
 
 # One code page only: a few names are too little to tell Windows-1252 from its neighbours.
 _DETECTED = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_OPTION = "--encoding (over HTTP, encoding=)"
-# Python has codecs under these names, but no file is saved in them.
 _NO_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 
 
 def _sample(path: Path) -> bytes:
-    """The first stretch that is not plain ASCII, since a whole file may not fit in memory."""
     with path.open("rb") as file:
         blocks = iter(partial(file.read, 1 << 16), b"")
         return next((block + file.read(1 << 16) for block in blocks if not block.isascii()), b"")
@@ -49,20 +54,20 @@ class TextFile:
 
     def _unreadable(self) -> Invalid:
         tried = self._stated or "UTF-8, UTF-16 or Windows-1252"
-        detail = f"This is not text in {tried}. Save it as CSV in UTF-8, or give its {_OPTION}."
-        return Invalid("unreadable_file", detail)
+        detail = f"This is not text in {tried}. Save it as CSV in UTF-8."
+        advice = Advice("To read it in another encoding", "encoding", "windows-1250")
+        return Invalid("unreadable_file", detail, advice=[advice])
 
     @property
-    def notes(self) -> list[str]:
-        """Any bytes make some text in a code page, so only a person can tell if it is right."""
+    def notes(self) -> list[Remark]:
         if self._stated or self._encoding != "cp1252":
             return []
         found = re.findall(r'[^ \t\r\n,;|"]{1,40}', self._sample.decode("cp1252", "replace"))
         odd = dict.fromkeys(word for word in found if not word.isascii())
         examples = sorted(odd, key=lambda word: -sum(not c.isascii() for c in word))[:3]
         return [
-            f"Read the text as Windows-1252, which gives {listed(map(quoted, examples))}. "
-            f"If that is misspelt, give the file's {_OPTION}, such as windows-1250."
+            f"Read the text as Windows-1252, which gives {listed(map(quoted, examples))}.",
+            Advice("If the text is misspelt in Windows-1252", "encoding", "windows-1250"),
         ]
 
     @contextmanager

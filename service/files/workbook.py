@@ -16,6 +16,7 @@ import openpyxl
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from service.domain import limits
+from service.domain.advice import Advice, Remark
 from service.domain.errors import Invalid
 from service.domain.text import listed, quoted
 from service.files.cells import UNCALCULATED, is_blank, text_of
@@ -97,13 +98,13 @@ def _chosen(openings: dict[str, list[list[Any]]], expected: Collection[str]) -> 
     if len(names) > 1:
         raise Invalid(
             "ambiguous_sheet",
-            f"The sheets {listed(map(quoted, names))} could each hold the records. "
-            "Choose one with --sheet (over HTTP, sheet=).",
+            f"The sheets {listed(map(quoted, names))} could each hold the records.",
+            advice=[Advice("To choose one", "sheet", "NAME")],
         )
     return names[0], found[names[0]][0]
 
 
-def _whole_sheet(path: Path, name: str, start: int, notes: list[str]) -> list[list[Any]]:
+def _whole_sheet(path: Path, name: str, start: int, notes: list[Remark]) -> list[list[Any]]:
     rounded: dict[int, int] = {}
     with _opened(path) as book, zipfile.ZipFile(path) as archive:
         rows, flaws = list(_rows(book[name], rounded)), flaws_of(archive, name)
@@ -145,7 +146,7 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> F
         openings = {name: list(islice(_rows(book[name], {}), ROWS_SEARCHED)) for name in sizes}
         is_1904 = book.epoch == CALENDAR_MAC_1904
     name, start = _chosen(openings, expected)
-    headers, notes = list(map(text_of, openings[name][start])), list[str]()
+    headers, notes = list(map(text_of, openings[name][start])), list[Remark]()
     require_header(headers, openings[name][start + 1 :], expected)
     whole = cache(partial(_whole_sheet, path, name, start, notes))
 

@@ -1,7 +1,6 @@
 """A schema, and a file's bad rows, as tables."""
 
 import math
-from collections.abc import Callable
 
 from service.domain.book.imports import BadCells
 from service.domain.limits import CATEGORY_VALUES
@@ -80,11 +79,11 @@ def _described(document: SchemaDocument) -> dict[str, str]:
     return found
 
 
-def error_table(by_column: dict[str, list[BadCells]], worded: Callable[[str], str]) -> Table:
+def error_table(by_column: dict[str, list[BadCells]]) -> Table:
     rows = [
         (
             column,
-            worded(group.cause),
+            group.cause,
             "; ".join(f"row {x.row}: {x.value or '(empty)'}" for x in group.examples),
             count(group.count),
         )

@@ -13,8 +13,8 @@ STYLES = files("service.reports") / "static"
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(loader=TEMPLATES, autoescape=True, trim_blocks=True)
-    # The console rewords advice to name its own controls. These pages have none.
-    environment.filters["reworded"] = str
+    # Advice names a control or an option, and these pages have none.
+    environment.filters["advised"] = lambda facts, advice: facts
     return environment
 
 

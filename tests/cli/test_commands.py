@@ -65,6 +65,9 @@ def test_changes_can_be_guarded_and_a_period_reported(trained):
 def test_predict_writes_the_rows_with_their_decisions(trained):
     Path("next.csv").write_text(NEXT)
     assert "--ignore-unknown" in trained.fails("predict next.csv")
+    one = "\n".join(Path("next.csv").read_text().splitlines()[:2])
+    said = trained("predict - --ignore-unknown --no-record --output out.csv", input=one).stderr
+    assert "Wrote 1 decision to" in said
     trained("predict next.csv --ignore-unknown --output out.csv")
     first, second = csv.DictReader(io.StringIO(Path("out.csv").read_text()))
     assert (first["External ID"], first["Branch"], first["decision"]) == (

@@ -97,7 +97,7 @@ def test_a_book_with_sampling_weights_does_not_go_live_without_its_base_rate(api
     assert "weights_ignored" in codes(run.json("import -", input=book)["warnings"])
     first = run.json("train")
     [found] = [x for x in first["warnings"] if x["code"] == "weights_ignored"]
-    assert ("--base-rate" in found["detail"], first["live"]) == (True, False)
+    assert (found["advice"][0]["option"], first["live"]) == ("base_rate", False)
     true_rate = sum(x["defaulted"] for x in loans) / len(loans)
     second = run.json(f"train --base-rate {true_rate}")
     assert ("weights_ignored" in codes(second["warnings"]), second["live"]) == (False, True)

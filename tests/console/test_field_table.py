@@ -93,7 +93,7 @@ def test_fields_are_added_and_removed_without_json(lender, admin):
     [
         ({"max": "1.000"}, "max", "Write 1 or 1000"),
         ({"max": "-1"}, "min", "least value is above its greatest"),
-        ({"features": "cubic"}, "features", "is no feature"),
+        ({"features": "cubic"}, "features", "is not a feature"),
         ({"type": "category", "min": ""}, "values", "needs its values"),
         ({"role": "ratio", "operands": "age, years_in_job"}, "operands", "Name two"),
         ({"map": "high"}, "map", "cell = value"),
@@ -156,10 +156,8 @@ def test_a_corrected_schema_outlasts_proposals_and_corrections_merge(api):
 
 def test_advice_on_a_file_names_the_controls(admin):
     page = admin.upload("external_id,annual_income\n1,31.000\n")
-    assert (
-        "Set “Decimal mark” to “Point” to read it as 31.000 or “Comma” to read it as 31000."
-        in page.text
-    )
+    assert "To read it as 31.000, set “Decimal mark” to “Point”." in page.text
+    assert "To read it as 31000, set “Decimal mark” to “Comma”." in page.text
 
 
 def test_what_is_said_of_a_column_and_the_table_never_differ_in_silence(new_api):

@@ -1,13 +1,9 @@
-import ast
-import re
 from contextlib import nullcontext
-from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-import service
 from service.console.input_values import (
     as_text,
     read_list,
@@ -16,7 +12,6 @@ from service.console.input_values import (
     read_value,
     share_text,
 )
-from service.console.words import reworded, with_labels
 from service.domain.schema.document import FieldSpec
 from service.domain.schema.fields import Field
 from service.files.cells import BadCell
@@ -95,40 +90,6 @@ def test_a_number_that_a_control_shows_reads_back_the_same(number, currency):
 @given(st.lists(st.text(' ;,"ab', min_size=1).map(str.strip).filter(bool), min_size=1))
 def test_a_list_that_a_control_shows_reads_back_the_same(items):
     assert read_list(as_text(items)) == items
-
-
-def _messages(folder):
-    for path in (Path(service.__file__).parent / folder).rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
-        skipped = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        for node in nodes:
-            if isinstance(node, ast.JoinedStr):
-                skipped.update(node.values)
-                yield "".join(x.value if isinstance(x, ast.Constant) else "X" for x in node.values)
-            elif isinstance(node, ast.Constant) and node not in skipped:
-                yield str(node.value)
-
-
-def test_no_message_that_can_reach_a_page_keeps_a_flag():
-    messages = [text for x in ("domain", "files", "workflows") for text in _messages(x)]
-    # The console previews a file itself, so it never shows the notes of a trial import.
-    shown = [x for x in messages if not x.startswith(("The file will not", "A word for no value"))]
-    flag = re.compile("--[a-z]|`creditline")
-    assert any(map(flag.search, shown))
-    assert list(filter(flag.search, map(reworded, shown))) == []
-
-
-def test_a_users_own_text_is_not_reworded():
-    text = 'The column "max_line" is above line.max.'
-    assert reworded(text) == 'The column "max_line" is above the largest line.'
-    assert (
-        with_labels('x_1 is not "x_1", nor a value', {"x_1": "Debt", "value": "Worth"})
-        == 'Debt is not "x_1", nor a value'
-    )
-    assert (
-        reworded("That is --approved 'Officer'\"'\"'s call=Yes'.")
-        == "That is “Officer's call=Yes” under “The decision”."
-    )
 
 
 @pytest.mark.parametrize(("percent", "value"), [("points", 35), ("fraction", 0.35)])

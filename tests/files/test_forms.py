@@ -151,13 +151,19 @@ def test_each_form_stores_the_clean_files_records(importer, form):
         ),
         (
             text(decided_at=["01/02/2024"] * 3),
-            "--date-order dmy to read it as 2024-02-01",
+            "To read it as 2024-02-01, send date_order=dmy.",
             "date_order=mdy",
             "decided_at",
             "2024-01-02T00:00:00Z",
         ),
-        (text(rate=["12%", "12", "3"]), "--percent points", "percent=points", "rate", 12),
-        (workbook([HEADER, *CELLS], [HEADER, *CELLS]), "--sheet", "sheet=Sheet1", "home", "own"),
+        (text(rate=["12%", "12", "3"]), "send percent=points", "percent=points", "rate", 12),
+        (
+            workbook([HEADER, *CELLS], [HEADER, *CELLS]),
+            "send sheet=",
+            "sheet=Sheet1",
+            "home",
+            "own",
+        ),
     ],
     ids=["decimal", "date order", "percent", "sheet"],
 )

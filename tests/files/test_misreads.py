@@ -8,6 +8,7 @@ import zipfile
 import openpyxl
 import pytest
 
+from service.domain.advice import facts_in
 from service.domain.book.imports import ReadOptions
 from service.domain.errors import Problem
 from service.domain.schema.validation import parse_schema
@@ -30,7 +31,7 @@ def read(tmp_path):
             path, parse_schema({"fields": FIELDS, **dict(schema)}), ReadOptions(**options)
         )
         values = [value for rows in reader for value in rows.column(name)]
-        return values, "\n".join([*describe(reader.errors.by_column()), *reader.notes])
+        return values, "\n".join([*describe(reader.errors.by_column()), *facts_in(reader.notes)])
 
     return run
 
@@ -70,7 +71,10 @@ def test_an_encoding_is_used_if_given_and_else_shown_with_a_word(read):
     assert read(content, "city", encoding="windows-1250") == (["Łódź"], "")
     assert 'Windows-1252, which gives "£ódŸ"' in read(content, "city")[1]
     assert read("city\nCafé\n".encode("utf-8-sig"), "city", encoding="utf-8") == (["Café"], "")
-    for name, words in (("utf-8", "not text in utf-8"), ("klingon", "no enc"), ("hex", "no enc")):
+    for name, words in (
+        ("utf-8", "not text in utf-8"),
+        *((x, "no enc") for x in ("klingon", "hex", "utf-7")),
+    ):
         with pytest.raises(Problem, match=words):
             read(content, encoding=name)
 

@@ -1,15 +1,16 @@
 """How a file is to be read and imported, and what came of that."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from marshmallow import fields
 from msgspec import Struct
 from msgspec.structs import replace
 
 from service.domain import limits
+from service.domain.advice import Advice
 from service.domain.book.records import RecordCounts
 from service.domain.schema.document import Percent
-from service.domain.validation import Flag, Text, Timestamp, ValidationSchema, choice
+from service.domain.validation import Flag, LongText, Text, Timestamp
 from service.domain.warnings import WarningMessage
 
 
@@ -19,39 +20,13 @@ class _Day(Timestamp):
         return super()._deserialize(str(value)[:10])[:10]
 
 
-class FormatValidationSchema(ValidationSchema):
-    decimal = choice("point", "comma")
-    date_order = choice("dmy", "mdy")
-    percent = choice("fraction", "points")
-    sheet = Text()
-    encoding = Text()
-
-
-class ProposalValidationSchema(FormatValidationSchema):
-    approved = Text(most=limits.NOTE_CHARACTERS)
-    defaulted = Text(most=limits.NOTE_CHARACTERS)
-    line = Text()
-    id = Text()
-    decided_at = Text()
-    default_date = Text()
-    skip = fields.List(Text())
-    currency = Text()
-    fresh = Flag()
-
-
-class CorrectionValidationSchema(ValidationSchema):
-    correct = Flag(metadata={"description": "Replace the history of each loan that is named."})
-
-
-class ImportValidationSchema(FormatValidationSchema, CorrectionValidationSchema):
-    map = fields.List(Text(most=2 * limits.ID_CHARACTERS))
-    ignore_unknown = Flag()
-    dry_run = Flag()
-    skip_invalid = Flag()
-    as_of = _Day(metadata={"description": "The day of each outcome that has no date of its own."})
-    status = fields.List(
-        Text(), metadata={"description": "What a word under defaulted means, as in Closed=no."}
-    )
+CORRECT = Flag(metadata={"description": "Replace the history of each loan that is named."})
+_AS_OF = _Day(metadata={"description": "The day of each outcome that has no date of its own."})
+_MERGE = Flag(metadata={"description": "False replaces whole records. The default is true."})
+_YES = Flag(metadata={"description": "Go ahead, even if that erases or doubles records."})
+_STATUS = fields.List(
+    Text(), metadata={"description": "What a word under defaulted means, as in Closed=no."}
+)
 
 
 class ReadOptions(Struct, frozen=True, omit_defaults=True):
@@ -62,17 +37,17 @@ class ReadOptions(Struct, frozen=True, omit_defaults=True):
     percent: Percent | None = None
     sheet: str | None = None
     # Each is COLUMN=FIELD.
-    map: tuple[str, ...] = ()
+    map: tuple[Annotated[str, Text(most=2 * limits.ID_CHARACTERS)], ...] = ()
     ignore_unknown: bool | None = None
     encoding: str | None = None
     # Each is WORD=yes, WORD=no or WORD=, for a cell of the column `defaulted`.
-    status: tuple[str, ...] = ()
+    status: Annotated[tuple[str, ...], _STATUS] = ()
 
 
 class ProposalOptions(ReadOptions, frozen=True):
     # These two are COLUMN, or COLUMN=VALUE,... with the values that mean yes.
-    approved: str | None = None
-    defaulted: str | None = None
+    approved: LongText = None
+    defaulted: LongText = None
     line: str | None = None
     id: str | None = None
     decided_at: str | None = None
@@ -87,11 +62,10 @@ class ProposalOptions(ReadOptions, frozen=True):
 class ImportOptions(ReadOptions, frozen=True):
     dry_run: bool | None = None
     skip_invalid: bool | None = None
-    # A file is merged unless this is false.
-    merge: bool | None = None
-    correct: bool | None = None
-    yes: bool | None = None
-    as_of: str | None = None
+    merge: Annotated[bool | None, _MERGE] = None
+    correct: Annotated[bool | None, CORRECT] = None
+    yes: Annotated[bool | None, _YES] = None
+    as_of: Annotated[str | None, _AS_OF] = None
 
 
 class CellExample(Struct, frozen=True):
@@ -113,9 +87,11 @@ class ImportResult(RecordCounts, frozen=True):
     notes: tuple[str, ...]
     dry_run: bool
     warnings: tuple[WarningMessage, ...] = ()
+    # On the notes and on the bad cells.
+    advice: tuple[Advice, ...] = ()
 
     def without_quotations(self) -> "ImportResult":
         errors = {
             name: [replace(x, examples=()) for x in found] for name, found in self.errors.items()
         }
-        return replace(self, errors=errors, notes=())
+        return replace(self, errors=errors, notes=(), advice=())

@@ -20,6 +20,8 @@ from service.domain.validation import (
     validation_schema_for,
 )
 
+_PLAIN_NAMES = {"min": "least value", "max": "greatest value"}
+
 
 class _ValueMapValidationSchema(ValidationSchema):
     field = Text(required=True)
@@ -120,11 +122,11 @@ def _field_errors(field: Field, spec: FieldSpec) -> Iterator[str]:
     }.get(field.type, ("values",))
     for key in misplaced:
         if getattr(spec, key) is not None:
-            yield f"A {field.type} field takes no {key}."
+            yield f"A {field.type} field takes no {_PLAIN_NAMES.get(key, key)}."
     if field.missing_codes and not field.is_numeric:
-        yield f"A {field.type} field takes no missing_codes that are numbers."
+        yield f"A {field.type} field takes no numbers as codes for no value."
     if field.missing_words and spec.required:
-        yield "A field with text among its missing_codes cannot be required."
+        yield "A field with text among its codes for no value cannot be required."
     if any(map(field.is_missing_word, field.values)):
         yield "One of its values is also a missing code."
     if field.type == "category" and not field.values:
@@ -132,15 +134,15 @@ def _field_errors(field: Field, spec: FieldSpec) -> Iterator[str]:
     if len(set(field.values)) < len(field.values):
         yield "Its values must differ from each other."
     if spec.monitor is not None and field.use != "rules":
-        yield 'Only a field with "use": "rules" takes monitor.'
+        yield "Only a field that is for rules only can also be monitored."
     if field.group_starts and not field.is_monitored:
         yield "Only a monitored field takes groups."
     if list(field.group_starts) != sorted(set(field.group_starts)):
         yield "Its groups must start at rising values."
     if field.min > field.max:
-        yield "Its min is above its max."
+        yield "Its least value is above its greatest."
     if field.direction and field.min < 0 and _has_even_power(field):
-        yield "An even power keeps a direction only on values from 0 up. Set min to 0."
+        yield "An even power keeps a direction only on values from 0 up. Set its least value to 0."
 
 
 def _derived_errors(field: Field, spec: DerivedSpec, schema: Schema) -> Iterator[str]:
@@ -161,7 +163,8 @@ def _derived_errors(field: Field, spec: DerivedSpec, schema: Schema) -> Iterator
         yield "Its direction and those of its two fields contradict each other."
     inherits = first.direction or second.direction
     if directions and (inherits or _has_even_power(field)) and min(first.min, second.min) < 0:
-        yield f"To keep a direction, {first.name} and {second.name} need a min of 0 or more."
+        names = f"{first.name} and {second.name}"
+        yield f"To keep a direction, {names} need a least value of 0 or more."
 
 
 def _has_even_power(field: Field) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from service.domain.advice import Advice
 from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
 from service.domain.training.train import TrainedScorecard, TrainingData
@@ -67,9 +68,10 @@ class NewVersion(Struct, frozen=True):
     model_version: int
     promoted: bool
     not_promoted_because: str | None
+    advice: tuple[Advice, ...] = ()
 
 
-class TrainingResult(NewVersion, frozen=True):
+class TrainingResult(NewVersion, frozen=True, kw_only=True):
     warnings: tuple[WarningMessage, ...]
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from service.domain.advice import ANY_COLUMN, Advice, ColumnOption, Remark
 from service.domain.schema.vocabulary import is_applicants_fact, is_understood, says, words
 from service.domain.text import listed, quoted
 from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.files.proposal.exclusion_reasons import gives_away
-from service.files.proposal.labels import likely_options, option, worded
+from service.files.proposal.labels import as_likely_target, naming, worded
 from service.files.proposal.protected_traits import protected_trait
-from service.files.proposal.roles import OPTIONS, Role, Roles, is_target_like
+from service.files.proposal.roles import OPTIONS, ROLE_TITLES, Role, Roles, is_target_like
 
 _MOST_NAMED = 4
-_LABELS = ("approved", "defaulted")
+_LABELS: tuple[ColumnOption, ...] = ("approved", "defaulted")
 
 
 def is_loan_amount(column: Column) -> bool:
@@ -24,33 +25,40 @@ def _unlikeliness(column: Column) -> tuple[int, bool, int]:
     return len(column.spellings), not says(column.header, "neutral"), -column.position
 
 
-def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iterator[str]:
+def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iterator[Remark]:
     """`free` are the columns that have no role."""
     few = [x for x in free if x.header and 1 < len(x.spellings) <= FEW_VALUES]
     likely = [x for x in few if is_target_like(x)]
     if must_find and not likely:
         likely = [x for x in few if len(x.spellings) <= 5 and not is_applicants_fact(x.header)]
-    found = {name: role for name, role in roles.items() if name in _LABELS}
+    found: Roles = {name: role for name, role in roles.items() if name in _LABELS}
     likely = [x for x in likely if not (protected_trait(x) or gives_away(x, found))]
     for column in sorted(likely, key=_unlikeliness)[:_MOST_NAMED]:
         spoken_of = [name for name in _LABELS if worded(column, name)] or _LABELS
         if wanted := [name for name in spoken_of if name not in roles]:
-            shares, *options = likely_options(column, wanted)
-            yield f"A likely target is {quoted(column.header)}. {shares}"
-            yield from (f"  {line}" for line in options)
+            yield from as_likely_target(column, wanted)
     if must_find and not likely:
-        yield "To name a target, give --approved COLUMN=VALUE or --defaulted COLUMN=VALUE."
+        yield from (Advice(f"To name {ROLE_TITLES[x]}", x, "COLUMN=VALUE") for x in _LABELS)
 
 
-def on_rivals(rivals: Mapping[str, list[Role]]) -> Iterator[str]:
+def on_rivals(rivals: Mapping[str, list[Role]]) -> Iterator[Remark]:
     for name, found in rivals.items():
         headers = listed(quoted(role.column.header) for role in found)
-        yield f"Each of {headers} could be {name}, so none is taken. Choose one:"
+        yield f"Each of {headers} could be {ROLE_TITLES[name]}, so none is taken."
         for column, _, labels in found:
-            yield f"  {option(OPTIONS[name], column, (x for x, y in (labels or {}).items() if y))}"
+            purpose = f"To take {quoted(column.header)} as {ROLE_TITLES[name]}"
+            yield naming(
+                purpose, OPTIONS[name], column, (x for x, y in (labels or {}).items() if y)
+            )
 
 
-def on_missing_roles(free: list[Column], roles: Roles, rivals: Collection[str]) -> Iterator[str]:
+def _candidates(name: str, columns: list[Column]) -> list[Advice]:
+    title, option = ROLE_TITLES[name], OPTIONS[name]
+    found = [naming(f"If {quoted(x.header)} is {title}", option, x) for x in columns[:_MOST_NAMED]]
+    return found or [Advice(f"If a column is {title}", option, ANY_COLUMN)]
+
+
+def on_missing_roles(free: list[Column], roles: Roles, rivals: Collection[str]) -> Iterator[Remark]:
     free = [x for x in free if x.header and x.filled and not protected_trait(x)]
     known = {*roles, *rivals} | ({"defaulted"} if "default_date" in roles else set())
     if "external_id" not in known:
@@ -59,11 +67,11 @@ def on_missing_roles(free: list[Column], roles: Roles, rivals: Collection[str]) 
             for x in free
             if x.could_be_an_id and not (is_understood(x.header) or says(x.header, "name"))
         ]
-        options = " or ".join(option("id", x) for x in ids[:_MOST_NAMED]) or "--id COLUMN"
         yield (
             "The book has no id, so no later file can correct a record or give its outcome. "
-            f"If a column is the id, give {options} before the first import."
+            "An id must be named before the first import."
         )
+        yield from _candidates("external_id", ids)
     if "approved" not in known:
         yield "No column looks like the decision, so that will not be learned."
     if not rivals:
@@ -74,8 +82,5 @@ def on_missing_roles(free: list[Column], roles: Roles, rivals: Collection[str]) 
         likely += [x for x in amounts if words("line").occur_in(x.header) and x not in likely]
         if not likely and known.isdisjoint(_LABELS):
             likely = [x for x in reversed(amounts) if not is_applicants_fact(x.header)]
-        options = " or ".join(option("line", x) for x in likely[:_MOST_NAMED]) or "--line COLUMN"
-        yield (
-            "No column looks like the credit line, so that will not be learned. "
-            f"If one is what was granted, give {options}."
-        )
+        yield "No column looks like the credit line, so that will not be learned."
+        yield from _candidates("credit_line", likely)

@@ -1,11 +1,17 @@
 """What the values of a column say of the decision, or of the repayment."""
 
 import re
-import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from service.domain.advice import (
+    ANY_COLUMN,
+    Advice,
+    ColumnOption,
+    Option,
+    Remark,
+)
 from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import tell_of_running_loans, words
@@ -82,12 +88,12 @@ def sampled(labels: Labels, column: Column) -> Floats:
     return np.array([meanings.get(folded(text)) for text in column.sampled_texts], float)
 
 
-def stated(column: Column, name: str, yes_values: str) -> Labels:
-    """From `--approved COLUMN=VALUE,...`. The other values mean no."""
+def stated(column: Column, name: ColumnOption, yes_values: str) -> Labels:
+    """From the values that a user says mean yes, with commas between. The others mean no."""
     values = [*column.spellings, *filter(None, column.gaps)]
     if len(values) > _MOST_LABELS:
-        detail = f"--{name}: {quoted(column.header)} has too many values to mean yes or no."
-        raise Invalid("bad_option", detail)
+        detail = f"{quoted(column.header)} has too many values to mean yes or no."
+        raise bad_option(name, detail)
 
     def key(text: str) -> str:
         return without_decimals(folded(text))
@@ -97,8 +103,9 @@ def stated(column: Column, name: str, yes_values: str) -> Labels:
     if unknown := sorted(yes - known):
         raise Invalid(
             "bad_option",
-            f"--{name}: {quoted(column.header)} never holds {quoted(unknown[0])}. "
+            f"{quoted(column.header)} never holds {quoted(unknown[0])}. "
             f"Its values are {listed(map(quoted, column.spellings))}.",
+            advice=[naming("To name another value", name, column, ["VALUE"])],
         )
     labels: Labels = {
         value: key(value) in yes
@@ -110,20 +117,24 @@ def stated(column: Column, name: str, yes_values: str) -> Labels:
     return labels | {value: None for value in undecided if not labels[value]}
 
 
-def option(name: str, column: Column, yes_values: Iterable[str] = ()) -> str:
-    """As it is typed in a shell."""
-    return f"--{name} {shlex.quote('='.join(filter(None, [column.header, ','.join(yes_values)])))}"
+def naming(
+    purpose: str, option: ColumnOption, column: Column, yes_values: Iterable[str] = ()
+) -> Advice:
+    return Advice(purpose, option, "=".join(filter(None, [column.header, ",".join(yes_values)])))
 
 
-def likely_options(column: Column, names: Iterable[str]) -> list[str]:
+def bad_option(option: Option, detail: str) -> Invalid:
+    advice = Advice("To name another column", option, ANY_COLUMN)
+    return Invalid("bad_option", detail, advice=[advice])
+
+
+def as_likely_target(column: Column, names: Iterable[ColumnOption]) -> Iterator[Remark]:
     """How to declare the column, going by its words and else by defaults being the rarer."""
-    counts = column.spellings.most_common()
+    counts, header = column.spellings.most_common(), quoted(column.header)
     shares = listed((f"{quoted(x)} in {count / column.filled:.0%}" for x, count in counts), 6)
-    lines = [f"It holds {shares}."]
+    yield f"A likely target is {header}. It holds {shares}."
     for name in names:
         by_words = [value for value, label in worded(column, name).items() if label]
         values = by_words or [counts[0 if name == "approved" else -1][0]]
-        lines.append(
-            f"If {listed(map(quoted, values))} means {name}: {option(name, column, values)}"
-        )
-    return lines
+        purpose = f"If {listed(map(quoted, values))} under {header} means {name}"
+        yield naming(purpose, name, column, values)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from service.domain import limits
+from service.domain.advice import ANY_COLUMN, Advice, Remark, advice_in, facts_in
 from service.domain.book.imports import ProposalOptions
 from service.domain.errors import Invalid
 from service.domain.schema.document import SchemaDocument, ValueMap
@@ -39,10 +40,12 @@ from service.files.proposal.advice import (
 from service.files.proposal.column_summary import Column, survey
 from service.files.proposal.exclusion_reasons import exclusion_reason, gives_away, why_unusable
 from service.files.proposal.field_specs import field_for
-from service.files.proposal.labels import option
+from service.files.proposal.labels import naming
 from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import (
     BY_OPTION,
+    OPTIONS,
+    ROLE_TITLES,
     Role,
     Roles,
     named,
@@ -56,7 +59,12 @@ _AS_STORED = "the current schema says so"
 
 class Proposal(Struct, frozen=True):
     schema: SchemaDocument
-    notes: list[str]
+    notes: tuple[str, ...]
+    advice: tuple[Advice, ...] = ()
+
+    def with_remarks(self, *remarks: Remark) -> "Proposal":
+        every = [*self.notes, *self.advice, *remarks]
+        return Proposal(self.schema, facts_in(every), advice_in(every))
 
 
 class StoredBook(NamedTuple):
@@ -67,44 +75,46 @@ class StoredBook(NamedTuple):
 
 def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None) -> Proposal:
     if options.currency and not re.fullmatch("[A-Z]{3}", options.currency):
-        raise Invalid("bad_option", "--currency must be a code such as USD.")
+        raise Invalid("bad_option", "The currency must be a code such as USD.")
     currency = options.currency or (stored.schema.currency if stored else None)
     table = open_table(path, expected_headers(stored.schema, BOOK, {}) if stored else (), options)
     draft = _Draft(survey(table, options.decimal, currency), stored, options)
     currency, on_currency = (currency, []) if currency else _currency_shown(draft.amounts)
     document = draft.document(currency)
-    notes = [*table.notes, *table.skipped, *draft.lines, *on_currency]
+    notes = [*table.notes, *table.skipped, *draft.lines, *draft.advice, *on_currency]
     notes += on_rivals(draft.rivals)
     if unconfirmed := listed(Schema(document).unconfirmed, limits.FIELDS):
-        notes.append(f"These fields are unconfirmed: {unconfirmed}.")
-        notes.append(f"To leave one out, give --skip COLUMN. {TO_CONFIRM}")
+        notes.append(f"These fields are unconfirmed: {unconfirmed}. {TO_CONFIRM}")
+        notes.append(Advice("To leave an unconfirmed field out", "skip", ANY_COLUMN))
     if not stored:
-        return Proposal(
-            document, [*notes, *on_missing_roles(draft.free, draft.roles, draft.rivals)]
-        )
+        notes += on_missing_roles(draft.free, draft.roles, draft.rivals)
+        return Proposal(document, ()).with_remarks(*notes)
     notes += on_likely_targets(draft.new, draft.roles, must_find=False)
     changes = [
         f"Change: {text}." for text in schema_extension.changes(stored.schema.document, document)
     ]
-    opening = "A book is stored, so this builds on its schema. To start anew, give --fresh."
-    return Proposal(document, [opening, *notes, *(changes or ["The file adds nothing to it."])])
+    opening = "A book is stored, so this builds on its schema."
+    notes.append(Advice("To start a new schema", "fresh"))
+    return Proposal(document, ()).with_remarks(
+        opening, *notes, *(changes or ["The file adds nothing to it."])
+    )
 
 
-def _currency_shown(columns: list[Column]) -> tuple[str, list[str]]:
+def _currency_shown(columns: list[Column]) -> tuple[str, list[Remark]]:
     """A sign on a few of a column's cells marks those as foreign, and says nothing of the book."""
     units = Counter[str]()
     for column in columns:
         units += {x: count for x, count in column.units.items() if 2 * count > column.numeric}
     units += {sign: x.filled for x in columns for sign in signs_in(x.header)}
-    advice = "For another, give --currency."
+    advice = Advice("For another currency", "currency", "CODE")
     for unit, _ in units.most_common():
         if codes := currencies_written(unit):
             others = f", which can also mean {listed(codes[1:])}" * (len(codes) > 1)
-            return codes[0], [f"Amounts are taken as {codes[0]}, from {unit}{others}. {advice}"]
-    return "USD", [f"The file shows no currency, so amounts are taken as USD. {advice}"]
+            return codes[0], [f"Amounts are taken as {codes[0]}, from {unit}{others}.", advice]
+    return "USD", ["The file shows no currency, so amounts are taken as USD.", advice]
 
 
-def _meanings_of(role: Role, name: str) -> Iterator[str]:
+def _meanings_of(role: Role, name: str) -> Iterator[Remark]:
     labels = role.labels or {}
     titles = ("Approved", "Declined") if name == "approved" else ("Defaulted", "Good")
     sides = [[value for value in labels if labels[value] is x] for x in (True, False, None)]
@@ -113,7 +123,8 @@ def _meanings_of(role: Role, name: str) -> Iterator[str]:
             yield f"{title}: {listed(map(quoted, values), 6)}."
     is_guessed = role.why not in (_AS_STORED, BY_OPTION) and role.meaning(name) != name
     if is_guessed and sides[0] and not sides[2]:
-        yield f"That is {option(name, role.column, sides[0])}."
+        purpose = f"To state or change how {quoted(role.column.header)} is read"
+        yield naming(purpose, OPTIONS[name], role.column, sides[0])
 
 
 class _Draft:
@@ -128,7 +139,8 @@ class _Draft:
         self._headers = [column.header for column in surveyed]
         self._alike = Counter(map(squashed, self._headers))
         own = (IDENTITY_COLUMN, *REJECT_COLUMNS)
-        columns = [x for x in surveyed if x.header not in own and (x.header or x.filled)]
+        columns = [x for x in surveyed if x.header not in own]
+        columns = [x for x in columns if x.header or x.filled or any(x.gaps)]
         usable = [x for x in columns if x.header and self._headers.count(x.header) == 1]
         self._known = self._known_meanings(usable)
         skipped = [named(usable, header, "skip")[0] for header in options.skip]
@@ -140,6 +152,7 @@ class _Draft:
         # The columns whose signs tell the book's currency.
         self.amounts = [x for x in columns if names.get(x) == "credit_line"]
         self.lines = []
+        self.advice: list[Advice] = []
         for column in columns:
             if column in names:
                 line = self._give_role(column, names[column])
@@ -147,7 +160,7 @@ class _Draft:
                 self._fields.pop(self._known.get(column) or "", None)
                 line = self._leave_out(column, BY_OPTION)
             elif column in undecided:
-                line = self._leave_out(column, f"it could be {undecided[column]}")
+                line = self._leave_out(column, f"it could be {ROLE_TITLES[undecided[column]]}")
             elif column in self._known:
                 line = self._keep(column, self._known[column])
             elif column in usable:
@@ -220,23 +233,28 @@ class _Draft:
             self._set_meaning(column, ValueMap(name, dict(role.labels)))
         elif not stored_map and meaning != name:
             self._set_meaning(column, meaning)
-        return " ".join([f"is taken as {name}: {role.why}.", *_meanings_of(role, name)])
+        remarks = list(_meanings_of(role, name))
+        self.advice += advice_in(remarks)
+        return " ".join([f"is taken as {ROLE_TITLES[name]}: {role.why}.", *facts_in(remarks)])
 
     def _keep(self, column: Column, name: str | None) -> str:
         if name is None:
             return f"is left out: {_AS_STORED}."
         if name not in self._base.fields:
-            return self._leave_out(column, f"another column is now {name}")
+            return self._leave_out(column, f"another column is now {ROLE_TITLES[name]}")
         field = self._base.fields[name]
         is_translated = bool(value_map_of(column.header, name, self._base))
         self._fields[name] = schema_extension.widened(
             self._fields[name], field, column, is_translated
         )
         use = {"score": "scored", "rules": "for rules only", "monitor": "set to monitor"}[field.use]
-        line = f"stays {name}, {use}: {_AS_STORED}."
         codes = self._fields[name].missing_codes or ()
         odd = [str(x) for x in column.missing_codes if field.is_numeric and x not in codes]
-        return line + f" If {listed(odd)} means no value, add it to missing_codes." * bool(odd)
+        if odd:
+            self.advice.append(
+                Advice(f"If {listed(odd)} means no value in {name}", "missing_codes")
+            )
+        return f"stays {name}, {use}: {_AS_STORED}."
 
     def _leave_out(self, column: Column, why: str) -> str:
         self._set_meaning(column, None)
@@ -281,9 +299,8 @@ class _Draft:
             why = "nothing shows that it was granted"
             if share_of_declined_with(column, self.roles):
                 why = "declined rows have one too"
-            cap = f'"caps": [{{"field": "{name}", "times": 1}}]'
-            line = f"is scored as the amount asked for: {why}. "
-            line += f"To cap the line by it, put {cap} in the policy's line."
+            line = f"is scored as the amount asked for: {why}."
+            self.advice.append(Advice(f"To cap the line by {quoted(column.header)}", "cap", name))
         else:
             line = "is scored: it is a fact about the applicant."
         leak = gives_away(column, self.roles)

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from service.domain.advice import (
+    ColumnOption,
+    Option,
+)
 from service.domain.book.imports import ProposalOptions
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
@@ -14,13 +18,28 @@ from service.domain.text import listed, quoted
 from service.files.headers import squashed
 from service.files.proposal import labels as labelling
 from service.files.proposal.column_summary import FEW_VALUES, Column
-from service.files.proposal.labels import Labels, covers, truths, worded
+from service.files.proposal.labels import Labels, bad_option, covers, truths, worded
 from service.learning.arrays import Floats
 
-OPTIONS = {"external_id": "id", "approved": "approved", "defaulted": "defaulted"}
-OPTIONS |= {"credit_line": "line", "decided_at": "decided_at", "default_date": "default_date"}
+OPTIONS: dict[str, ColumnOption] = {
+    "external_id": "id",
+    "approved": "approved",
+    "defaulted": "defaulted",
+    "credit_line": "line",
+    "decided_at": "decided_at",
+    "default_date": "default_date",
+}
+ROLE_TITLES = {
+    "external_id": "the application's id",
+    "subject_id": "the person's id",
+    "approved": "the decision",
+    "defaulted": "the outcome",
+    "credit_line": "the line granted",
+    "decided_at": "the date of the decision",
+    "default_date": "the date of the default",
+}
 _TARGETS = ("approved", "defaulted", "credit_line")
-BY_OPTION = "the option says so"
+BY_OPTION = "you said so"
 
 
 class Role(NamedTuple):
@@ -49,7 +68,7 @@ def own_labels(column: Column, name: str) -> Labels:
     return truths(column) | worded(column, name)
 
 
-def named(columns: list[Column], text: str, option: str) -> tuple[Column, str]:
+def named(columns: list[Column], text: str, option: Option) -> tuple[Column, str]:
     """The column, and the values after it. A header may have an `=` of its own."""
     splits = [(text, ""), *((text[:at], text[at + 1 :]) for at, c in enumerate(text) if c == "=")]
     for spelling in (str.strip, squashed):
@@ -59,7 +78,7 @@ def named(columns: list[Column], text: str, option: str) -> tuple[Column, str]:
             if len(found) == 1 and (spelling is str.strip or "=" not in header):
                 return found[0], values
     headers = listed((quoted(column.header) for column in columns), 50)
-    raise Invalid("bad_option", f"--{option}: {quoted(text)} is no single column of {headers}.")
+    raise bad_option(option, f"{quoted(text)} is no single column of {headers}.")
 
 
 def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
@@ -67,33 +86,32 @@ def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
     for name, option in OPTIONS.items():
         if not (text := getattr(options, option)):
             continue
-        column, yes_values = named(columns, text, flag := option.replace("_", "-"))
+        column, yes_values = named(columns, text, option)
         if any(role.column is column for role in roles.values()):
-            detail = f"--{flag}: another option names {quoted(column.header)}, which has one role."
-            raise Invalid("bad_option", detail)
+            raise bad_option(option, f"{quoted(column.header)} is named twice, but has one role.")
         labels = None
         if yes_values:
-            labels = labelling.stated(column, name, yes_values)
+            labels = labelling.stated(column, option, yes_values)
         elif name in ("approved", "defaulted"):
-            labels = _plain_labels(column, name)
+            labels = _plain_labels(column, option)
         elif name == "credit_line" and not column.is_numeric:
-            raise Invalid("bad_option", f"--line: {quoted(column.header)} holds no amounts.")
+            raise bad_option(option, f"{quoted(column.header)} holds no amounts.")
         elif name in ("decided_at", "default_date") and column.filled and not column.holds_dates:
-            raise Invalid("bad_option", f"--{flag}: {quoted(column.header)} holds no dates.")
+            raise bad_option(option, f"{quoted(column.header)} holds no dates.")
         roles[name] = Role(column, BY_OPTION, labels)
     return roles
 
 
-def _plain_labels(column: Column, name: str) -> Labels:
+def _plain_labels(column: Column, name: ColumnOption) -> Labels:
     opposites = ("declined", "denial") if name == "approved" else ("repaid",)
     is_opposite = any(says(column.header, meaning) for meaning in opposites)
     labels = worded(column, name) if is_opposite else own_labels(column, name)
     if not covers(labels, column):
         values = listed(map(quoted, column.spellings))
-        detail = (
-            f"Say which of {values} mean {name}, as in {labelling.option(name, column, ['VALUE'])}."
+        advice = labelling.naming("To say which", name, column, ["VALUE"])
+        raise Invalid(
+            "bad_option", f"It is not clear which of {values} mean {name}.", advice=[advice]
         )
-        raise Invalid("bad_option", detail)
     return labels
 
 

@@ -27,7 +27,7 @@ from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.domain.schema.vocabulary import tell_of_running_loans
 from service.domain.text import listed, quoted
 from service.domain.training.risk_warnings import about_weights
-from service.domain.warnings import AS_OF_MISSING, WarningMessage, warning
+from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK, value_map_of
 from service.files.reader import Reader, Rows
 from service.store import applicants, erased_ids
@@ -238,7 +238,7 @@ class BookFile(ImportedFile[_Record]):
             )
             self._found.append(warning("zero_lines", detail))
         if self._has_running_loans and not self.options.as_of:
-            self._found.append(warning("as_of_missing", AS_OF_MISSING))
+            self._found.append(warning("as_of_missing", AS_OF_MISSING, None, GIVE_AS_OF))
         if "defaulted" in self.reader.places or self._has_default_dates:
             self._found += about_weights(self.reader.table.headers)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from service.domain.advice import Advice
 from service.domain.book.records import Content, erased_names
 from service.domain.errors import Conflict
 from service.domain.structs import Json
@@ -12,7 +13,7 @@ from service.domain.warnings import WarningMessage, warning
 # The codes of the warnings that a person must agree to.
 LOSSES = ("values_erased", "records_doubled")
 _EXAMPLES = 3
-_YES = "To go ahead, give --yes (over HTTP, yes=true)."
+_YES = Advice("To go ahead", "yes")
 
 
 class DestructiveChanges:
@@ -50,4 +51,4 @@ class DestructiveChanges:
                 n: {"count": x, "examples": self._examples[n]} for n, x in self._erased.items()
             }
             code = "would_erase" if self._erased else "would_duplicate"
-            raise Conflict(code, f"{said} Nothing was imported. {_YES}", errors)
+            raise Conflict(code, f"{said} Nothing was imported.", errors, [_YES])

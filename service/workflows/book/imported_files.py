@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from service.domain.advice import advice_in, facts_in
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.schema.document import Percent
 from service.domain.schema.fields import Schema
@@ -62,7 +63,8 @@ class ImportedFile(ABC, Generic[Item]):
             **self.counts,
             rejected=errors.bad_rows,
             errors=errors.by_column(),
-            notes=tuple(self.reader.notes),
+            notes=facts_in(self.reader.notes),
+            advice=advice_in(self.reader.notes),
             dry_run=bool(self.options.dry_run),
             warnings=warnings_on(self.warnings),
         )

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from service.domain.access import Caller
+from service.domain.advice import Advice
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.errors import Unavailable
 from service.domain.jobs import ImportJob, OutcomesJob
@@ -81,8 +82,8 @@ def _go_through(
         raise file.reader.refusal("Nothing was imported. A correction cannot leave rows out.")
     if errors.bad_rows and not skips:
         raise file.reader.refusal(
-            "Nothing was imported. Correct the file, or leave such rows out with "
-            "--skip-invalid (over HTTP, skip_invalid=true)."
+            "Nothing was imported. Correct the file.",
+            Advice("To leave the invalid rows out", "skip_invalid"),
         )
     if not (options.yes or options.dry_run):
         file.refuse_losses()

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from service.domain import clock
+from service.domain.advice import Advice
 from service.domain.book.loans import (
     IncomingReport,
     Loan,
@@ -27,15 +28,14 @@ UNKNOWN_PREDICTION = (
     "Is no recorded prediction of this application, or is a trial.",
 )
 _TOO_EARLY = "as_of", "Is before the day on which the application was decided."
-_PINNED = (
-    "prediction_id",
-    "Earlier reports named another prediction. To replace them, give --correct "
-    "(over HTTP, correct=true).",
-)
+_PINNED = "prediction_id", "Earlier reports named another prediction."
+_ADVICE = {
+    "default_kept": [
+        Advice("To replace a mistaken default with the loan's right reports", "correct")
+    ]
+}
 _WARNINGS = {
-    "default_kept": "Reports that neither clear nor move a loan's earlier default: {:,}. "
-    "If a default was a mistake, send the loan's right reports and give --correct "
-    "(over HTTP, correct=true).",
+    "default_kept": "Reports that neither clear nor move a loan's earlier default: {:,}.",
     "defaults_cleared": "Loans that had defaulted, and are good after this correction: {:,}.",
     "good_but_dated": "Rows that have a good status, but count as defaults by their date: {:,}.",
     "not_granted": "Applications that have an outcome, but were not finally approved: {:,}. "
@@ -46,7 +46,9 @@ _WARNINGS = {
 
 def warnings_on(counts: Counter[str]) -> tuple[WarningMessage, ...]:
     return tuple(
-        warning(code, text.format(counts[code])) for code, text in _WARNINGS.items() if counts[code]
+        warning(code, text.format(counts[code]), None, *_ADVICE.get(code, ()))
+        for code, text in _WARNINGS.items()
+        if counts[code]
     )
 
 
@@ -87,6 +89,12 @@ class LoanChanges:
         # The first report of a loan creates it, and each further one updates it.
         self.counts = Counter(created=0, updated=0, unchanged=0)
         self.warnings: Counter[str] = Counter()
+
+    @property
+    def advice(self) -> list[Advice]:
+        """On the errors."""
+        is_pinned = any(error == _PINNED for _, error in self.errors)
+        return [Advice("To replace the earlier reports", "correct")] * is_pinned
 
     def take(self, group: Sequence[IncomingReport]) -> None:
         identity = group[0].identity

@@ -84,7 +84,9 @@ def add(
         for group in by_loan.values():
             changes.take(group)
         if errors := dict(sorted((x.row, {name: [cause]}) for x, (name, cause) in changes.errors)):
-            raise invalid(errors[0] if single else errors)
+            problem = invalid(errors[0] if single else errors)
+            problem.advice = tuple(changes.advice)
+            raise problem
         changes.store(staged=False)
         stored, action = (
             loans.by_identity(connection, list(by_loan)),

@@ -90,6 +90,7 @@ class OutcomesFile(ImportedFile[_Loan]):
                     name = "days_past_due"
                 cells = report._asdict() | {"external_id": external_id_in(report.identity)}
                 self.reader.errors.reject(report.row, name, cells[name] or "", cause)
+        self.reader.errors.advise(changes.advice)
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(changes.counts)
         self.warnings += changes.warnings

@@ -3,9 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from service.domain import limits
+from service.domain.advice import Advice, Remark
 from service.domain.book.imports import ImportOptions, ProposalOptions
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
@@ -44,24 +43,27 @@ def untried(installation: Installation | None, path: Path, options: ProposalOpti
 def propose(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
     proposal = untried(installation, path, options)
     trial = _obstacles(path, Schema(proposal.schema), copy_as(options, ImportOptions))
-    return replace(proposal, notes=[*proposal.notes, *trial])
+    return proposal.with_remarks(*trial)
 
 
-def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[str]:
+def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[Remark]:
     try:
         file = BookFile(path, schema, options)
         for rows in file.reader:
             list(file.items(rows))
     except Invalid as problem:
-        return [f"The file will not import as it is. {problem.detail}"]
+        return [f"The file will not import as it is. {problem.detail}", *problem.advice]
     if not (bad := file.reader.errors.bad_rows):
         return []
     return [
-        f"The file will not import as it is. Invalid rows: {bad:,}. Correct these cells, or import "
-        "with --skip-invalid to leave their rows out. --rejects FILE lists them all.",
-        "A word for no value can go in its field's missing_codes, and --approved or --defaulted "
-        "can name a target's values.",
+        f"The file will not import as it is. Invalid rows: {bad:,}. Correct these cells.",
         *describe(file.reader.errors.by_column()),
+        *file.reader.errors.advice,
+        Advice("If a word in an invalid cell means no value", "missing_codes"),
+        Advice("To name the values that mean approved", "approved", "COLUMN=VALUE"),
+        Advice("To name the values that mean defaulted", "defaulted", "COLUMN=VALUE"),
+        Advice("To leave the invalid rows out of the import", "skip_invalid"),
+        Advice("To have the import list them all", "rejects"),
     ]
 
 

@@ -102,7 +102,7 @@ def _give_up(installation: Installation, job: Job, cause: str) -> None:
 
 
 def _fail(installation: Installation, job: Job, problem: Problem) -> None:
-    stated = Failure(problem.code, problem.detail, problem.errors)
+    stated = Failure(problem.code, problem.detail, problem.errors, problem.advice)
     with installation.database.write() as connection:
         if jobs.update(connection, job, status="failed", problem=stated, finished_at=clock.now()):
             events.add(connection, JobFinished(job.id, job.kind, "failed"))

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from service.domain import clock
 from service.domain.access import Caller
+from service.domain.advice import Advice
 from service.domain.book.records import (
     Content,
     StoredRecord,
@@ -73,7 +74,9 @@ def erase(
     asked = load(EraseValidationSchema(), body)
     force = asked.pop("force")
     if len(asked) != 1:
-        raise Invalid("invalid_values", "Give one of external_id, subject_id and prediction_id.")
+        raise Invalid(
+            "invalid_values", "Give exactly one id: an application's, a person's or a prediction's."
+        )
     [(by, wanted)] = asked.items()
     months, database = installation.settings.retention_months, installation.database
 
@@ -87,8 +90,8 @@ def erase(
             raise Conflict(
                 "retention_period",
                 f"{retained} of these records and predictions are under {months} months old, "
-                "and must be kept. To erase them anyway, give --force "
-                '(over HTTP, "force": true).',
+                "and must be kept.",
+                advice=[Advice("To erase them anyway", "force_erasure")],
             )
         identities, ids = [x.identity for x in records], [x.id for x in answered]
         redact(connection, records, answered, {wanted, *found.names})

@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from service.domain.access import Caller
+from service.domain.advice import Advice
 from service.domain.errors import Conflict, Invalid
 from service.domain.events import VersionLive
 from service.domain.schema.fields import Schema
@@ -63,9 +64,9 @@ def _promote(
         raise Conflict(
             "newly_required_fields",
             f"Version {version.version} requires {listed(needed)}, which the live version does "
-            "not, so today's clients would be refused. Update them first, then promote with "
-            '--force (over HTTP, {"force": true}).',
+            "not, so today's clients would be refused. Update them first.",
             {name: ["Is newly required."] for name in needed},
+            [Advice("When they are ready", "force_promotion")],
         )
     last = versions.step(connection)
     return _switch(connection, caller, version.version, "promote", last.id if last else None)
@@ -112,7 +113,7 @@ def promote_if_due(
     try:
         _promote(connection, caller, version, force=False)
     except Conflict as conflict:
-        return NewVersion(version.version, False, conflict.detail)
+        return NewVersion(version.version, False, conflict.detail, conflict.advice)
     return NewVersion(version.version, True, None)
 
 

@@ -13,7 +13,8 @@ class Proposed(NamedTuple):
     fields: dict
     columns: dict
     currency: str
-    notes: list
+    notes: tuple
+    advice: tuple
 
     def line_on(self, header):
         [line] = [note for note in self.notes if note.startswith(f'"{header}" ')]
@@ -30,7 +31,11 @@ def propose(tmp_path):
         proposal = proposals.propose(None, path, ProposalOptions(**options))
         parse_schema(schema := as_json(proposal.schema))
         return Proposed(
-            schema["fields"], schema.get("columns", {}), schema["currency"], proposal.notes
+            schema["fields"],
+            schema.get("columns", {}),
+            schema["currency"],
+            proposal.notes,
+            proposal.advice,
         )
 
     return run

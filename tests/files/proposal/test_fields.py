@@ -126,9 +126,8 @@ def test_slips_among_numbers_are_named_with_the_remedy_and_never_taken_for_codes
     found = propose({"debt": ["12O00", "lots", "#REF!", *AMOUNTS[3:]]})
     assert found.fields["debt"] == {"type": "number", "min": 0}
     said = " ".join(found.notes[-4:])
-    assert all(
-        x in said for x in ('row 2 has "12O00", row 3 has "lots"', "#REF!", "--skip-invalid")
-    )
+    assert all(x in said for x in ('row 2 has "12O00", row 3 has "lots"', "#REF!"))
+    assert "skip_invalid" in [x.option for x in found.advice]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
-import shlex
-
 import pytest
 
 from service.domain.errors import Invalid
+from service.files.proposal.roles import ROLE_TITLES
 from tests.support.tables import AMOUNTS, APPROVED, DEFAULTED, ROWS, drawn, either
 
 YES_NO = either(APPROVED, "Y", "N")
@@ -55,9 +54,9 @@ def test_a_doubtful_target_is_offered_with_an_option_that_works(propose, header,
     columns = {"owner": drawn("yes", "no"), header: either(APPROVED, yes, no)}
     found = propose(columns)
     assert all(x is None or x in found.fields for x in found.columns.values())
-    _, value = shlex.split(next(x for x in found.notes if "--approved" in x).partition(": ")[2])
+    value = next(x.value for x in found.advice if x.option == "approved")
     assert value == f"{header}={yes}"
-    assert "is taken as approved" in propose(columns, approved=value).line_on(header)
+    assert "is taken as the decision" in propose(columns, approved=value).line_on(header)
 
 
 def test_options_name_columns_and_the_values_that_mean_yes(propose):
@@ -85,10 +84,10 @@ def test_options_name_columns_and_the_values_that_mean_yes(propose):
     [
         ({"approved": "denied=no"}, 'no single column of "income", "deny"'),
         ({"approved": "deny=nope"}, 'never holds "nope"'),
-        ({"approved": "deny"}, "--approved deny=VALUE"),
+        ({"approved": "deny"}, 'which of "Y", "N" mean approved'),
         ({"line": "deny"}, "holds no amounts"),
         ({"id": "deny", "approved": "deny=N"}, "has one role"),
-        ({"decided_at": "deny"}, "--decided-at: .* holds no dates"),
+        ({"decided_at": "deny"}, "holds no dates"),
         ({"skip": ("nope",)}, "no single column"),
         ({"currency": "dollars"}, "a code such as USD"),
     ],
@@ -104,7 +103,7 @@ def test_an_amount_that_declined_rows_have_is_the_one_asked_for(propose):
         {"loan_status": "approved"},
         ["income", "loan_amount"],
     )
-    assert '"caps": [{"field": "loan_amount", "times": 1}]' in found.line_on("loan_amount")
+    assert [x.value for x in found.advice if x.option == "cap"] == ["loan_amount"]
     granted = {"loan_amount": either(APPROVED, AMOUNTS, 0), "approved": YES_NO}
     assert propose(granted).columns == {"loan_amount": "credit_line"}
     assert propose({"loan_amount": AMOUNTS}).columns == {"loan_amount": "credit_line"}
@@ -128,10 +127,10 @@ def test_the_limit_is_the_line_beside_an_amount(propose):
 def test_of_two_candidates_for_a_target_the_user_chooses(propose, name, columns):
     found = propose(columns)
     assert (found.columns, list(found.fields)) == (dict.fromkeys(columns), ["income"])
-    offered = [shlex.split(note) for note in found.notes if note.startswith("  --")]
-    for header, (flag, value) in zip(columns, offered, strict=True):
-        chosen = propose(columns, **{flag.removeprefix("--"): value})
-        assert f"is taken as {name}" in chosen.line_on(header)
+    offered = [x for x in found.advice if x.purpose.startswith("To take")]
+    for header, advice in zip(columns, offered, strict=True):
+        chosen = propose(columns, **{advice.option: advice.value})
+        assert f"is taken as {ROLE_TITLES[name]}" in chosen.line_on(header)
         assert list(chosen.fields) == ["income"]
 
 
@@ -143,21 +142,24 @@ def test_a_bureaus_count_of_charge_offs_is_no_outcome(propose):
 @pytest.mark.parametrize("header", ["chg_off_date", "DefaultDate", "Date charged off"])
 def test_the_dates_of_a_loan_and_of_its_default_are_recognised(propose, header):
     found = propose({"issue_d": drawn("Sep-2015"), header: either(DEFAULTED, "2016-03-09", "")})
-    assert found.line_on("issue_d").startswith('"issue_d" is taken as decided_at')
-    assert "is taken as default_date" in found.line_on(header)
+    assert found.line_on("issue_d").startswith('"issue_d" is taken as the date of the decision')
+    assert "is taken as the date of the default" in found.line_on(header)
 
 
 def test_dates_that_stand_beside_good_loans_are_not_taken_for_their_defaults(propose):
     columns = {"Status": either(DEFAULTED, "Charged Off", "Fully Paid")}
-    for where, meaning in ((DEFAULTED, "is taken as default_date"), (APPROVED, "is left out")):
+    for where, meaning in (
+        (DEFAULTED, "is taken as the date of the default"),
+        (APPROVED, "is left out"),
+    ):
         found = propose(columns | {"Default date": either(where, "2016-03-09", "")})
         assert meaning in found.line_on("Default date")
 
 
 @pytest.mark.parametrize("header", ["Agreement", "File no", "SK_ID_CURR"])
 def test_an_id_that_is_not_recognised_is_offered(propose, header):
-    [note] = [x for x in propose({header: range(ROWS)}).notes if x.startswith("The book has no id")]
-    assert f"--id {shlex.quote(header)}" in note
+    advice = propose({header: range(ROWS)}).advice
+    assert header in [x.value for x in advice if x.option == "id"]
 
 
 @pytest.mark.parametrize("header", ["LoanNr", "App #", "id", "Antragsnummer", "N° dossier"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from service.domain.book.imports import ImportOptions, ProposalOptions
@@ -173,6 +173,8 @@ def tables(draw, pools):
 
 @settings(max_examples=250)
 @given(rows=tables(TIDY) | tables(TIDY + MESSY))
+@example(rows=[("salary", ""), ("100", "none")])
+@example(rows=[("salary", "income", "x"), ("100", "1.000", "1.0"), ("101", "1.000", "x")])
 def test_a_proposal_imports_its_own_file_or_names_the_cells(tmp_path_factory, rows):
     text = io.StringIO()
     csv.writer(text).writerows(rows)
@@ -180,14 +182,19 @@ def test_a_proposal_imports_its_own_file_or_names_the_cells(tmp_path_factory, ro
     try:
         proposal = proposals.propose(None, path, ProposalOptions())
     except Invalid as problem:
-        assert (problem.code, "--decimal" in problem.detail) == ("ambiguous_format", True)
+        assert (problem.code, problem.advice[0].option) == ("ambiguous_format", "decimal")
         return
     reader = Reader(path, parse_schema(as_json(proposal.schema)), ImportOptions())
-    read = sum(len(chunk.numbers) for chunk in reader)
+    said, options = "\n".join(proposal.notes), {x.option for x in proposal.advice}
+    try:
+        read = sum(len(chunk.numbers) for chunk in reader)
+    except Invalid as problem:
+        # A proposal looks for the decimal mark in every column, and an import only among numbers.
+        assert problem.detail in said and "decimal" in options
+        return
     assert read + reader.errors.bad_rows == len(rows) - 1
-    said = "\n".join(proposal.notes)
     for header, [first, *_] in reader.errors.by_column().items():
-        assert f"row {first.examples[0].row} has" in said and "--skip-invalid" in said
+        assert f"row {first.examples[0].row} has" in said and "skip_invalid" in options
         # Only a messy cell, or one under a name that the service owns, may be refused.
         cells = {row[rows[0].index(header)] for row in rows[1:]}
         is_own = re.search(
