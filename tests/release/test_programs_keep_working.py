@@ -39,10 +39,14 @@ FORMAT = r"/format$"
 SQL = r"format=sql/content"
 # Alarms now allow for many comparisons, and a mean of one or two lines is withheld.
 GROUPS = r"/groups/.*/(alarm|mean_line)$"
+# Advice has moved out of these sentences, into the key `advice`.
+ADVISED = (
+    r"/(import|erase)[^/]*/content/detail$|/jobs.*/(problem/detail|error)$|/infer/content/notes$"
+)
 # By release, the places in its replies that have changed on purpose since.
 CHANGED = {
-    FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL, SQL, GROUPS],
-    LATEST: [LENT, FORMAT, SQL, GROUPS],
+    FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL, SQL, GROUPS, ADVISED],
+    LATEST: [LENT, FORMAT, SQL, GROUPS, ADVISED],
 }
 
 
