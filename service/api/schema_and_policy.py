@@ -10,7 +10,6 @@ from service.api.routes import Routes
 from service.api.uploads import upload
 from service.domain.book.imports import ProposalOptions
 from service.domain.decisioning.policy import Policy
-from service.domain.decisioning.policy_validation import PolicyValidationSchema
 from service.domain.schema.document import DEFAULT_SCHEMA, SchemaDocument
 from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json, copy_as
@@ -68,7 +67,7 @@ def read_policy(call: Call) -> Policy:
     "/v1/policy",
     "admin",
     query=ExpectedLive,
-    body=PolicyValidationSchema,
+    body=validation_schema_for(Policy),
     headers=IDEMPOTENCY_HEADER,
 )
 def set_policy(call: Call) -> policy.SavedPolicy:

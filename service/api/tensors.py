@@ -6,37 +6,45 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec import Struct, json
+from msgspec.structs import fields
 
 from service.api import binary_tensors
 from service.api.binary_tensors import bad_tensor
 from service.domain import limits
+from service.domain.decisioning.decision import DECISION_KEYS
 from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import TooLarge
 from service.domain.schema.columns import Columns
 from service.domain.schema.fields import Schema
 from service.domain.strict_json import parse_json
-from service.domain.structs import Json, as_json
+from service.domain.structs import Amount, Json, as_json, inner_type
 from service.domain.text import listed, quoted
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
 _DATATYPES = ["BYTES", *binary_tensors.NUMBER_TYPES]
-_OUTPUTS = {
-    "id": "BYTES",
-    "external_id": "BYTES",
-    "model_version": "INT64",
-    "created_at": "BYTES",
-    "decision": "BYTES",
-    "credit_line": "FP64",
-    "currency": "BYTES",
-    "approval_score": "FP64",
-    "approval_probability": "FP64",
-    "line_estimate": "FP64",
-    "reasons": "BYTES",
-    "warnings": "BYTES",
-    "recorded": "BOOL",
+# Clients count outputs by place, so this order stays, and any other key of a decision comes last.
+_OUTPUTS = (
+    "id",
+    "external_id",
+    "model_version",
+    "created_at",
+    "decision",
+    "credit_line",
+    "currency",
+    "approval_score",
+    "approval_probability",
+    "line_estimate",
+    "reasons",
+    "warnings",
+    "recorded",
+)
+_OF_RISK = ("default_probability", "grade", "interest_rate")
+_LATER = tuple(key for key in DECISION_KEYS if key not in (*_OUTPUTS, *_OF_RISK))
+_EVERY_OUTPUT = (*_OUTPUTS, *_OF_RISK, *_LATER)
+_BY_PYTHON_TYPE = {float: "FP64", Amount: "FP64", int: "INT64", bool: "BOOL"}
+_OUTPUT_DATATYPES = {
+    key.name: _BY_PYTHON_TYPE.get(inner_type(key.type), "BYTES") for key in fields(Prediction)
 }
-_OF_RISK = {"default_probability": "FP64", "grade": "BYTES", "interest_rate": "FP64"}
-_EVERY_OUTPUT = _OUTPUTS | _OF_RISK
 _EXPLAINED = ("contributions", "would_change")
 _TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN')
 
@@ -58,8 +66,8 @@ class BinaryTensor(TensorMetadata, frozen=True):
 
 
 def output_metadata(has_risk_model: bool) -> list[TensorMetadata]:
-    outputs = _EVERY_OUTPUT if has_risk_model else _OUTPUTS
-    return [TensorMetadata(name, kind, [-1]) for name, kind in outputs.items()]
+    outputs = _EVERY_OUTPUT if has_risk_model else (*_OUTPUTS, *_LATER)
+    return [TensorMetadata(name, _OUTPUT_DATATYPES[name], [-1]) for name in outputs]
 
 
 def input_metadata(schema: Schema) -> list[TensorMetadata]:
@@ -152,12 +160,11 @@ def _column(tensor: Any, rest: memoryview) -> tuple[list[Any], memoryview]:
 def outputs(answers: list[Prediction], wanted: Iterable[str]) -> list[Tensor]:
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
-    # Clients count outputs by place, so those of a risk model come last, and only with one.
     every = [name for name in as_json(answers[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
     every += _OF_RISK if answers[0].default_probability is not None else ()
-    for name in wanted or every:
+    for name in wanted or (*every, *_LATER):
         data = list(map(attrgetter(name), answers))
         if isinstance(data[0], tuple | Struct):
             data = [json.encode(value).decode() for value in data]
-        tensors.append(Tensor(name, _EVERY_OUTPUT.get(name, "BYTES"), [len(data)], data))
+        tensors.append(Tensor(name, _OUTPUT_DATATYPES[name], [len(data)], data))
     return tensors

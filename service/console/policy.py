@@ -20,10 +20,10 @@ from service.console.pages import (
     unchanged,
 )
 from service.console.three_way_merge import conflicts, rebased
-from service.domain.decisioning.policy_validation import PolicyValidationSchema
+from service.domain.decisioning.policy import Policy
 from service.domain.strict_json import parse_json
 from service.domain.structs import Json, as_json
-from service.domain.validation import load
+from service.domain.validation import load_as
 from service.domain.versions.version import ModelVersion
 from service.reports.comparison_tables import change_table
 from service.workflows.book import schema
@@ -53,7 +53,7 @@ def edit() -> PageResponse:
         policy_form.entered(form, fields)
     elif request.method == "POST":
         with refusals():
-            base = load(PolicyValidationSchema(), parse_json(form.text("base") or "{}"), "bad_form")
+            base = as_json(load_as(Policy, parse_json(form.text("base") or "{}"), "bad_form"))
             # A rule that is named after its field must not pass for a colleague's new one.
             mine = policy_form.entered(form, fields, _rule_ids(in_force) - _rule_ids(base))
             form.check()
@@ -69,6 +69,7 @@ def edit() -> PageResponse:
     return render(
         "policy.html",
         **page,
+        keys_at=policy_form.keys_at,
         threshold=threshold,
         live=live and live.version,
         horizon_months=live and live.horizon_months,

@@ -6,20 +6,30 @@ since its parts mean something only together. Renaming one removes it, and adds 
 So where both sides removed one, and they added different ones, that is a conflict too.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from service.console.input_values import as_text
+from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.policy_keys import Key, keys_of
 from service.domain.structs import Json
 from service.reports.wording import Table
 
 _ABSENT: Any = object()
-# The items of a policy's lists are told apart by these. The ends of the band have only a place.
-_NAMED_BY = {"rules": "id", "caps": "field", "grades": "name", "refer_between": None}
+
+
+def _policy_keys(keys: Iterable[Key], prefix: str = "") -> Iterator[tuple[str, Key]]:
+    for key in keys:
+        if key.kind == "section":
+            yield from _policy_keys(key.inner_keys, f"{prefix}{key.name}.")
+        else:
+            yield prefix + key.name, key
+
+
+_POLICY_KEYS = dict(_policy_keys(keys_of(Policy)))
+# By the path of a list or a mapping, the word that goes before the name of one of its items.
 _TITLES = {
-    "rules.": "Rule ",
-    "line.caps.": "The cap on ",
-    "grades.": "Grade ",
+    **{f"{path}.": f"{key.label} " for path, key in _POLICY_KEYS.items() if key.kind == "list"},
     "refer_between.0": "Refer from probability",
     "refer_between.1": "Refer up to probability",
     "fields.": "Field ",
@@ -68,19 +78,20 @@ class _Merge:
             return own
         if not is_whole and all(isinstance(side, dict) for side in sides):
             return dict(self._members(f"{path}{key}.", before, own, other))
-        if not is_whole and (named := _named(key, sides)):
+        if not is_whole and (named := _named(path + key, sides)):
             items = self._members(f"{path}{key}.", named[0], named[1], named[2], are_whole=True)
             return [item for _, item in items] or _ABSENT
         self.conflicts.append((path + key, _worded(other), _worded(own)))
         return own
 
 
-def _named(key: str, sides: tuple[Any, ...]) -> list[Json] | None:
+def _named(path: str, sides: tuple[Any, ...]) -> list[Json] | None:
     """Each side's items by name. None if it is no list whose items can be told apart."""
     lists: list[Any] = [[] if side is _ABSENT else side for side in sides]
-    if key not in _NAMED_BY or not all(isinstance(side, list | tuple) for side in lists):
+    key = _POLICY_KEYS.get(path)
+    if not (key and all(isinstance(side, list | tuple) for side in lists)):
         return None
-    if not (name := _NAMED_BY[key]):
+    if not (name := key.named_by):
         # Half a band is none, so one that a side has removed stays a single value.
         return (
             [{str(n): x for n, x in enumerate(ends)} for ends in lists] if all(lists[1:]) else None
@@ -93,8 +104,7 @@ def _title(path: str) -> str:
     for start, title in _TITLES.items():
         if path.startswith(start):
             return title + path.removeprefix(start)
-    title = path
-    return title[0].upper() + title[1:]
+    return _POLICY_KEYS[path].label if path in _POLICY_KEYS else path.capitalize()
 
 
 def _replaced(added: Json) -> str:

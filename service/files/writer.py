@@ -9,9 +9,14 @@ from typing import Any
 from msgspec.structs import astuple
 
 from service.domain.book.records import canonical
-from service.domain.decisioning.decision import FieldContributions, Reason
+from service.domain.decisioning.decision import (
+    DECISION_KEYS,
+    Contributions,
+    Reason,
+)
 from service.domain.decisioning.prediction import Prediction, RecordedPrediction
 from service.domain.decisioning.review import FinalDecision
+from service.domain.decisioning.scorecard import MODELS, ModelDescription
 from service.files.cells import guarded, unambiguous
 
 ANSWER_COLUMNS = (
@@ -26,6 +31,8 @@ ANSWER_COLUMNS = (
     "model_version",
 )
 RISK_COLUMNS = ("default_probability", "grade", "interest_rate")
+# Programs count columns, so any other key of a decision comes after all of these.
+LATER_COLUMNS = tuple(key for key in DECISION_KEYS if key not in (*ANSWER_COLUMNS, *RISK_COLUMNS))
 QUALIFIERS = ("trial", "horizon_months")
 _HEADING = ("id", "created_at", "external_id", "subject_id")
 _REVIEWED = ("decision", "credit_line", "officer", "note")
@@ -74,7 +81,6 @@ def answer_cells(answer: Prediction) -> list[object]:
 
 
 def recorded_columns(fields: Sequence[str]) -> list[str]:
-    """Programs count columns, so a new one goes at the end."""
     return [
         *_HEADING,
         *ANSWER_COLUMNS,
@@ -89,6 +95,7 @@ def recorded_columns(fields: Sequence[str]) -> list[str]:
         "outcome.as_of",
         "supersedes",
         *QUALIFIERS,
+        *LATER_COLUMNS,
     ]
 
 
@@ -106,7 +113,7 @@ def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[obje
         *(getattr(item, name) for name in RISK_COLUMNS),
         *(astuple(item.outcome) if item.outcome else (None, None)),
         item.supersedes,
-        *(getattr(item, name) for name in QUALIFIERS),
+        *(getattr(item, name) for name in (*QUALIFIERS, *LATER_COLUMNS)),
     ]
 
 
@@ -115,10 +122,15 @@ def _final_cells(final: FinalDecision) -> list[object]:
     return [final.decision, final.credit_line, _texts(final.reasons), codes, final.by, final.at]
 
 
-def _contribution_cells(model: str, parts: FieldContributions | None) -> dict[str, object]:
-    if not parts:
-        return {}
-    return {f"{model} base": parts.base} | {f"{model} from {n}": x for n, x in parts.fields.items()}
+def _contribution_cells(
+    contributions: Contributions, *models: ModelDescription
+) -> dict[str, object]:
+    cells: dict[str, object] = {}
+    for model in models:
+        if parts := getattr(contributions, model.name):
+            cells[f"{model.name} base"] = parts.base
+            cells |= {f"{model.name} from {name}": x for name, x in parts.fields.items()}
+    return cells
 
 
 def qualifiers_of(answer: Prediction) -> dict[str, bool | int]:
@@ -129,15 +141,15 @@ def qualifiers_of(answer: Prediction) -> dict[str, bool | int]:
 def closing_cells(answer: Prediction) -> dict[str, object]:
     """What `explain` and the risk model add, by column. A version always gives the same ones."""
     of_risk = {name: getattr(answer, name) for name in RISK_COLUMNS}
+    last = qualifiers_of(answer) | {name: getattr(answer, name) for name in LATER_COLUMNS}
     if not (contributions := answer.contributions):
-        return of_risk | qualifiers_of(answer)
+        return of_risk | last
     changes = (f"{x.field} {x.value}: {x.decision}" for x in answer.would_change or ())
     return {
         "would_change": "; ".join(changes) or None,
-        **_contribution_cells("approval", contributions.approval),
-        **_contribution_cells("line", contributions.line),
+        **_contribution_cells(contributions, *MODELS[:2]),
         "would change, in words": answer.would_change_text,
         **of_risk,
-        **_contribution_cells("risk", contributions.risk),
-        **qualifiers_of(answer),
+        **_contribution_cells(contributions, *MODELS[2:]),
+        **last,
     }

@@ -1,6 +1,7 @@
 """Monitoring, the audit log and the history of promotions, as tables."""
 
 from service.domain.access import AuditEntry
+from service.domain.decisioning.scorecard import MODELS
 from service.domain.oversight.drift import ALARM_PSI, LEAST_REQUESTS, Drift
 from service.domain.oversight.monitoring import Monitoring
 from service.domain.versions.version import Promotion
@@ -38,18 +39,14 @@ def rate_table(report: Monitoring) -> Table:
 
 
 def drift_table(drift: Drift, title: str, basis: str) -> Table:
-    predictors = {
-        "Approval score": drift.score,
-        "Line estimate": drift.line_estimate,
-        "Probability of default": drift.default_probability,
-    }
+    outputs = {model.output_label: getattr(drift, model.drift_key) for model in MODELS}
     rows = [
         (
             name,
             "drifted" * found.alarm + f", {found.unseen:,} unseen values" * bool(found.unseen),
             decimal(found.psi),
         )
-        for name, found in (predictors | drift.inputs).items()
+        for name, found in (outputs | drift.inputs).items()
         if found
     ]
     note = (

@@ -2,6 +2,7 @@
 
 from service.domain import limits
 from service.domain.decisioning.decider import Decider
+from service.domain.training.registry import FITTERS
 from service.domain.versions.version import ModelVersion
 from service.domain.warnings import RISK_CAVEAT
 from service.reports import model_charts, version_tables, wording
@@ -17,13 +18,14 @@ def version_view(version: ModelVersion) -> dict[str, object]:
     return {
         "version": version,
         "method": wording.approval_method(version.options),
+        "fitters": [x for x in FITTERS if x.model in version.models],
         "data": version_tables.data_table(version),
         "policy": policy_table(version),
-        "charts": list(model_charts.fit_charts(version)),
-        "figures": [*version_tables.approval_tables(version), *version_tables.line_tables(version)],
+        "charts": list(model_charts.fit_charts(version, of_loans=False)),
+        "figures": list(version_tables.model_tables(version, of_loans=False)),
         "risk_caveat": RISK_CAVEAT,
-        "risk_charts": list(model_charts.risk_charts(version)),
-        "risk_figures": list(version_tables.risk_tables(version)),
+        "risk_charts": list(model_charts.fit_charts(version, of_loans=True)),
+        "risk_figures": list(version_tables.model_tables(version, of_loans=True)),
         "definitions": schema_table(decider.schema, "Fields", limits.CATEGORY_VALUES),
         "fields": [
             (table, list(model_charts.effect_charts(decider, name)))

@@ -6,6 +6,8 @@ from functools import partial
 from msgspec.structs import asdict
 
 from service.domain.oversight.comparison import Estimate, RepaymentFigures, SwapSet
+from service.domain.training.metrics import figures_of
+from service.domain.training.registry import FITTERS
 from service.domain.versions.changes import Comparison, changes
 from service.domain.versions.version import ModelVersion
 from service.domain.warnings import RISK_CAVEAT
@@ -17,6 +19,7 @@ from service.reports.wording import (
     count,
     decimal,
     differing_rows,
+    figure,
     percent,
     period,
     rough_money,
@@ -30,29 +33,29 @@ _RISK_OPTIONS = {
 }
 
 
-def _ranged(figure: Estimate | None, show: Callable[[float], str]) -> str:
-    if not figure:
+def _ranged(estimate: Estimate | None, show: Callable[[float], str]) -> str:
+    if not estimate:
         return NOTHING
-    if figure.low == figure.high == 0:
+    if estimate.low == estimate.high == 0:
         return "none"
-    return f"{show(figure.value)} ({show(figure.low)} to {show(figure.high)})"
+    return f"{show(estimate.value)} ({show(estimate.low)} to {show(estimate.high)})"
 
 
-def _agreement(comparison: Comparison, names: list[str]) -> Iterator[Table]:
-    amount = partial(rough_money, currency=comparison.currency)
-    rows = []
-    if approval := comparison.metrics.approval:
-        errors = (_ranged(x.error if x else None, percent) for x in (approval.a, approval.b))
-        change = _ranged(approval.difference, partial(percent, sign="+"))
-        rows.append(["Approval error", *errors, change])
-        rows.append(["AUC", *(decimal(x.auc if x else None) for x in (approval.a, approval.b)), ""])
-    if line := comparison.metrics.line:
-        errors = (_ranged(x.mae if x else None, amount) for x in (line.a, line.b))
-        rows.append(["Line MAE", *errors, _ranged(line.difference, partial(amount, sign="+"))])
-        rows.append(["Line R²", *(decimal(x.r2 if x else None) for x in (line.a, line.b)), ""])
-    if rows:
-        note = f"In brackets, 95% intervals. {comparison.caveat}"
-        yield Table("Agreement with officers", ("", *names, "Change"), rows, note)
+def _agreement_rows(comparison: Comparison, of_loans: bool) -> Iterator[list[str]]:
+    """The figures of the models that learn from loans, or else from officers' decisions."""
+    for fitter in (x for x in FITTERS if x.learns_from_loans == of_loans):
+        if not (paired := getattr(comparison.metrics, fitter.model.name)):
+            continue
+        for name, shown in figures_of(type(paired.a or paired.b)).items():
+            a, b = (getattr(side, name, None) for side in (paired.a, paired.b))
+            show = partial(figure, unit=shown.unit, currency=comparison.currency)
+            if isinstance(a or b, Estimate):
+                # Two versions' losses often differ only in the fourth decimal place.
+                show = partial(decimal, places=4) if shown.unit == "decimal" else show
+                change = _ranged(paired.difference, partial(show, sign="+"))
+                yield [shown.label, _ranged(a, show), _ranged(b, show), change]
+            else:
+                yield [shown.label, show(a), show(b), ""]
 
 
 def _flips(title: str, found: SwapSet, names: list[str], currency: str) -> Iterator[Table]:
@@ -95,13 +98,7 @@ def _repayment(
         note = f"On {found.loans:,} loans that neither learned from. "
         note += f"Rates and losses count defaults {period(horizon_months)}. {RISK_CAVEAT}"
         yield Table("How they repaid", headers, rows, note)
-    if risk := comparison.metrics.risk:
-        fine = "{:z.4f}".format
-        scores = (_ranged(x.brier if x else None, fine) for x in (risk.a, risk.b))
-        rows = [
-            ["Brier score", *scores, _ranged(risk.difference, "{:+z.4f}".format)],
-            ["AUC", *(decimal(x.auc if x else None) for x in (risk.a, risk.b)), ""],
-        ]
+    if rows := list(_agreement_rows(comparison, of_loans=True)):
         yield Table("Risk of default", ("", *names, "Change"), rows, "In brackets, 95% intervals.")
 
 
@@ -135,7 +132,9 @@ def comparison_tables(
     names = [f"Version {number}" for number in (comparison.a, comparison.b)]
     currency = comparison.currency
     yield change_table(before, after, first_of)
-    yield from _agreement(comparison, names)
+    if rows := list(_agreement_rows(comparison, of_loans=False)):
+        note = f"In brackets, 95% intervals. {comparison.caveat}"
+        yield Table("Agreement with officers", ("", *names, "Change"), rows, note)
     yield from _repayment(comparison, names, (after if after.risk else before).horizon_months)
     yield from _flips("Records that neither trained on", comparison.records, names, currency)
     yield from _flips("Recent requests", comparison.requests, names, currency)

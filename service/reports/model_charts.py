@@ -9,18 +9,21 @@ from markupsafe import Markup
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.decision import Decision
 from service.domain.decisioning.linear_predictor import LinearPredictor
-from service.domain.decisioning.scorecard import TracePoint
+from service.domain.decisioning.scorecard import (
+    MODELS,
+    ModelDescription,
+    TracePoint,
+)
 from service.domain.schema.bins import labels_of
 from service.domain.schema.fields import Field, Schema
-from service.domain.training.report import ApprovalReport, LineReport, RiskReport
+from service.domain.training.fitting import ModelFitter, ModelReport
+from service.domain.training.registry import FITTERS
 from service.domain.versions.version import ModelVersion
 from service.learning.arrays import Floats
 from service.reports.charts import Axis, Series, bar_chart, line_chart, share_axis
 from service.reports.wording import decimal, period, rough_money
 
 _MOST_BARS = 15
-_SIGNALS = {"approval": "approval score", "line": "credit line", "risk": "risk of default"}
-_REASON_KINDS = {"approval": "score", "risk": "risk"}
 _ON_BASELINES = (
     "These bars compare with the average applicant, to show what moved the result. The reasons "
     "compare with applicants who only just pass, to show what fell short. Their order may differ."
@@ -44,57 +47,51 @@ def _error_charts(trace: Sequence[TracePoint], start: str) -> Iterator[Markup]:
         yield line_chart(title, axis, share_axis("Error"), series)
 
 
-def fit_charts(version: ModelVersion) -> Iterator[Markup]:
-    if version.approval and version.report.approval:
+def fit_charts(version: ModelVersion, of_loans: bool) -> Iterator[Markup]:
+    """The charts of the models that learn from loans, or else from officers' decisions."""
+    if version.approval and not of_loans:
         yield from _error_charts(version.approval.trace, version.options.pocket.start)
-        axes = share_axis("Probability of approval"), share_axis("Approved by officers")
-        yield _against_labels("Calibration", version.report.approval, *axes)
-    if version.report.line:
-        currency = Schema(version.schema).currency
-        axes = Axis(f"Predicted line, {currency}"), Axis(f"Granted line, {currency}")
-        yield _against_labels("Predicted against granted lines", version.report.line, *axes)
+    for fitter in FITTERS:
+        if fitter.learns_from_loans == of_loans and fitter.model in version.models:
+            yield _calibration_chart(version, fitter)
 
 
-def risk_charts(version: ModelVersion) -> Iterator[Markup]:
-    if version.report.risk:
-        axes = (
-            share_axis(f"Probability of default {period(version.horizon_months)}"),
-            share_axis("Defaulted"),
-        )
-        yield _against_labels("Predicted against observed default", version.report.risk, *axes)
-
-
-def _against_labels(
-    title: str, report: ApprovalReport | LineReport | RiskReport, x_axis: Axis, y_axis: Axis
-) -> Markup:
+def _calibration_chart(version: ModelVersion, fitter: ModelFitter) -> Markup:
+    report: ModelReport = getattr(version.report, fitter.model.name)
+    predicted, observed = fitter.axes
+    if fitter.learns_from_loans:
+        predicted += f" {period(version.horizon_months)}"
+    x_axis, y_axis = (
+        Axis(f"{label}, {Schema(version.schema).currency}")
+        if fitter.model.unit == "money"
+        else share_axis(label)
+        for label in (predicted, observed)
+    )
     points = [(part.predicted, part.observed) for part in report.calibration]
     ends = min(map(min, points)), max(map(max, points))
     series = [
         Series("Perfect agreement", [(end, end) for end in ends], "guide dashed"),
         Series(f"Deciles of the {report.measured_on} records", points, "first dots"),
     ]
-    return line_chart(title, x_axis, y_axis, series)
+    return line_chart(f"{fitter.model.title}: predicted against observed", x_axis, y_axis, series)
 
 
-def _effect_axes(schema: Schema) -> dict[str, Axis]:
-    return {
-        "approval": Axis("Score, against the average", partial(decimal, sign="+")),
-        "line": Axis(
-            f"{schema.currency}, against the average",
-            partial(rough_money, currency=schema.currency, sign="+"),
-        ),
-        "risk": Axis("Log-odds, against the average", partial(decimal, sign="+")),
-    }
+def _effect_axis(model: ModelDescription, schema: Schema) -> Axis:
+    if model.unit == "money":
+        amount = partial(rough_money, currency=schema.currency, sign="+")
+        return Axis(f"{schema.currency}, against the average", amount)
+    unit = "Log-odds" if model.unit == "probability" else "Score"
+    return Axis(f"{unit}, against the average", partial(decimal, sign="+"))
 
 
 def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
     """One for each model that uses the field."""
     schema, seen = decider.schema, decider.scorecard.profile[name]
-    field, axes = schema.columns[name], _effect_axes(schema)
+    field = schema.columns[name]
     for model, predictor in decider.predictors.items():
         if name not in predictor.fields or seen.min is None or seen.max is None:
             continue
-        title, axis = f"Effect on the {_SIGNALS[model]}", axes[model]
+        title, axis = f"Effect on the {model.predictor}", _effect_axis(model, schema)
         [if_missing] = _effects(predictor, schema, name, np.array([np.nan]))
         may_be_missing = not field.required or bool(field.missing_codes)
         if not field.is_numeric:
@@ -106,7 +103,7 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
             bars += [("(no value)", if_missing)] * may_be_missing
             rarer = len(field.values) - _MOST_BARS
             note = f"The {rarer} rarest values are under Bins." if rarer > 0 else ""
-            yield bar_chart(title, axis, bars, model == "risk", note)
+            yield bar_chart(title, axis, bars, model.higher_is_worse, note)
             continue
         note = f"With no value: {axis.spelled([if_missing])[0]}." if may_be_missing else ""
         for subtitle, span in _spans(seen.cuts, seen.min, seen.max):
@@ -143,16 +140,16 @@ def _effects(predictor: LinearPredictor, schema: Schema, name: str, xs: Floats) 
 def contribution_charts(schema: Schema, decision: Decision) -> Iterator[Markup]:
     if not (contributions := decision.contributions):
         return
-    for model, title, found in (
-        ("approval", "What moved the score", contributions.approval),
-        ("line", "What moved the line", contributions.line),
-        ("risk", "What moved the risk of default", contributions.risk),
-    ):
-        if found and (parts := found.fields):
+    for model in MODELS:
+        if (found := getattr(contributions, model.name)) and (parts := found.fields):
             ranked = sorted(parts, key=lambda name: -abs(parts[name]))
             bars = [(schema.columns[name].label, parts[name]) for name in ranked[:_MOST_BARS]]
             if rest := ranked[_MOST_BARS:]:
                 bars.append((f"{len(rest)} other fields", sum(parts[name] for name in rest)))
-            has_reasons = any(x.kind == _REASON_KINDS.get(model) for x in decision.reasons)
+            has_reasons = any(x.kind == model.reason_kind for x in decision.reasons)
             note = _ON_BASELINES if has_reasons else ""
-            yield bar_chart(title, _effect_axes(schema)[model], bars, model == "risk", note)
+            title, axis = (
+                f"What moved the {model.output_label.lower()}",
+                _effect_axis(model, schema),
+            )
+            yield bar_chart(title, axis, bars, model.higher_is_worse, note)

@@ -1,73 +1,87 @@
-"""A version's policy, in words."""
+"""A version's policy in words, with a row for each key that it sets."""
 
-from collections.abc import Iterator
+from collections.abc import Container
+from typing import Any
+
+from msgspec.structs import replace
 
 from service.domain.decisioning import reason_text
-from service.domain.decisioning.policy import LinePolicy, Policy, RiskPolicy
+from service.domain.decisioning.policy import Cap, Grade, LinePolicy, Policy, RiskPolicy, Rule
+from service.domain.decisioning.policy_keys import Key, Setting, settings_of
 from service.domain.schema.fields import Schema
 from service.domain.versions.version import ModelVersion
 from service.learning.terms import plain
-from service.reports.wording import Table, money, period, rate
-
-_Rows = Iterator[tuple[str, str]]
-
-
-def _of_score(version: ModelVersion) -> str:
-    policy, risk = version.policy, version.policy.risk or RiskPolicy()
-    stated = ""
-    if band := policy.refer_between:
-        stated = f"Refer from a probability of {plain(band[0])} to {plain(band[1])}"
-    elif policy.cutoff is not None:
-        stated = f"Approve from a probability of {plain(policy.cutoff)}"
-    idle = f". “{stated}” does nothing" * bool(stated)
-    if risk.replaces_approval or (risk.strictest is not None and not version.approval):
-        return f"Risk decides alone{idle}"
-    if not version.approval:
-        return f"There is no approval model, so whatever no rule declines is referred{idle}"
-    return stated or "Approve above 0"
-
-
-def _of_risk(policy: Policy, currency: str) -> _Rows:
-    risk = policy.risk or RiskPolicy()
-    limits = {"refer": risk.refer_above, "decline": risk.decline_above}
-    parts = [f"{verb} above {plain(x)}" for verb, x in limits.items() if x is not None]
-    yield "Risk of default", ", and ".join(parts).capitalize() or "Decides nothing"
-    for grade in policy.grades or ():
-        parts = ["All the rest" if grade.up_to is None else f"Risk up to {plain(grade.up_to)}"]
-        parts += [f"at most {money(grade.max_line, currency)}"] * bool(grade.max_line)
-        parts += [f"at {rate(grade.interest_rate)}"] * (grade.interest_rate is not None)
-        yield f"Grade {grade.name}", ", ".join(parts)
-
-
-def _of_line(line: LinePolicy, largest: float, schema: Schema) -> _Rows:
-    for title, amount in (
-        ("Smallest line", line.min),
-        ("Largest line", line.max or largest),
-        ("Rounded down to", line.round_to),
-    ):
-        if amount is not None:
-            yield title, money(amount, schema.currency)
-    if line.caps:
-        each = (f"{plain(cap.times)} × {schema.columns[cap.field].label}" for cap in line.caps)
-        yield "Capped at", ", and ".join(each)
+from service.reports import wording
+from service.reports.wording import Table
 
 
 def policy_table(version: ModelVersion) -> Table:
-    policy, schema = version.policy, Schema(version.schema)
-    rows = [
-        (
-            f"Rule {rule.id}",
-            f"{rule.then.capitalize()} if "
-            + reason_text.within_a_sentence(reason_text.of_rule(rule, schema))
-            + (f": “{rule.reason}”" if rule.reason else ""),
-        )
-        for rule in policy.rules or ()
-    ]
-    rows.append(("Score", _of_score(version)))
+    schema, rows = Schema(version.schema), {"Decided by": _deciding_models(version)}
     if version.risk:
-        rows.append(("Probability of default", period(version.horizon_months).capitalize()))
-        rows += _of_risk(policy, schema.currency)
-    rows.append(("Unfamiliar applicants", (policy.unfamiliar or "refer").capitalize()))
-    if version.line:
-        rows += _of_line(policy.line or LinePolicy(), version.line.largest, schema)
-    return Table("Policy", (), rows, text_columns=2)
+        rows["Probability of default"] = wording.period(version.horizon_months).capitalize()
+    for setting in settings_of(_with_defaults(version)):
+        text = _text(setting.key, setting.value, schema)
+        text = text[:1].upper() + text[1:] + ". This does nothing here" * _is_idle(setting, version)
+        # Several caps can be on one field.
+        rows[setting.title] = f"{rows[setting.title]}; {text}" if setting.title in rows else text
+    return Table("Policy", (), list(rows.items()), text_columns=2)
+
+
+def _deciding_models(version: ModelVersion) -> str:
+    policy, risk = version.policy, version.policy.risk or RiskPolicy()
+    if risk.strictest is not None and (risk.replaces_approval or not version.approval):
+        return "The risk model alone"
+    if not version.approval:
+        return "No model, so whatever no rule declines is referred"
+    by_default = policy.cutoff is None and not policy.refer_between
+    approval = "The approval model" + ", which approves a score above 0" * by_default
+    return approval + ". The risk model too, where it is stricter" * (risk.strictest is not None)
+
+
+def _with_defaults(version: ModelVersion) -> Policy:
+    policy, line = version.policy, version.policy.line or LinePolicy()
+    largest = line.max or (version.line.largest if version.line else None)
+    return replace(policy, unfamiliar=policy.unfamiliar or "refer", line=replace(line, max=largest))
+
+
+def _is_idle(setting: Setting, version: ModelVersion) -> bool:
+    model, risk = setting.key.needs_model, version.policy.risk or RiskPolicy()
+    is_replaced = model == "approval" and bool(risk.replaces_approval)
+    return is_replaced or bool(model and not getattr(version, model))
+
+
+def _text(key: Key, value: Any, schema: Schema) -> str:
+    match key.kind:
+        case "money":
+            return wording.money(value, schema.currency)
+        case "rate":
+            return wording.rate(value)
+        case "probability" | "multiple":
+            return plain(value)
+        case "band":
+            return f"refer from a probability of {plain(value[0])} to {plain(value[1])}"
+        case "choice":
+            return key.choices[value]
+        case "list":
+            opening, said = _opening(value, schema)
+            others = (
+                f"{x.key.label.lower()} {_text(x.key, x.value, schema)}"
+                for x in settings_of(value)
+                if x.path != key.named_by and x.path not in said
+            )
+            return ", ".join(filter(None, [opening, *others]))
+    return wording.value(value)
+
+
+def _opening(item: object, schema: Schema) -> tuple[str, Container[str]]:
+    """Returns the words that a rule, a cap or a grade starts with, and the keys that they cover."""
+    match item:
+        case Rule():
+            conditions = reason_text.within_a_sentence(reason_text.of_rule(item, schema))
+            reason = f": “{item.reason}”" if item.reason else ""
+            return f"{item.then} if {conditions}{reason}", ("when", "then", "reason")
+        case Cap():
+            return f"{plain(item.times)} × {schema.columns[item.field].label}", ("times",)
+        case Grade(up_to=None):
+            return "all the rest", ()
+    return "", ()

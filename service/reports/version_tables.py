@@ -1,22 +1,27 @@
 """A version's report, as the tables that an analyst knows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import astuple
 
-from service.domain.decisioning.scorecard import WeightedTerm
+from service.domain.decisioning.scorecard import (
+    APPROVAL,
+    WeightedTerm,
+)
 from service.domain.schema.fields import Schema
+from service.domain.training.field_tables import BinFigures
+from service.domain.training.fitting import ModelFitter, ModelReport
 from service.domain.training.loan_sample import OutcomeData
-from service.domain.training.report import ApprovalReport, BinFigures, LineReport, RiskReport
+from service.domain.training.metrics import figures_of
+from service.domain.training.registry import FITTERS
 from service.domain.versions.version import ListedVersion, ModelVersion
 from service.learning.terms import plain
 from service.reports import wording
 from service.reports.group_tables import version_group_tables
 from service.reports.policy_table import policy_table
-from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
-
-_SIDES = ("", "Training", "Holdout", "Baseline")
+from service.reports.wording import NOTHING, Table, count, percent
 
 
 def version_list(versions: Sequence[ListedVersion]) -> Table:
@@ -29,25 +34,20 @@ def version_list(versions: Sequence[ListedVersion]) -> Table:
             item.note,
             ", ".join(dict.fromkeys(warning.code for warning in item.warnings)),
             count(item.data.rows),
-            percent(item.metrics.approval.error_out if item.metrics.approval else None),
-            decimal(item.metrics.line.r2_out if item.metrics.line else None),
-            decimal(item.metrics.risk.auc_out if item.metrics.risk else None),
+            *(_headline_figure(item, fitter) for fitter in FITTERS),
         )
         for item in versions
     ]
-    headers = (
-        "Version",
-        "",
-        "Made",
-        "By",
-        "Note",
-        "Warnings",
-        "Records",
-        "Holdout error",
-        "Holdout R²",
-        "Risk AUC",
-    )
-    return Table("Versions", headers, rows, text_columns=6)
+    headers = ["Version", "", "Made", "By", "Note", "Warnings", "Records"]
+    headers += (fitter.headline[1] for fitter in FITTERS)
+    return Table("Versions", headers, rows, "The figures are measured on the holdout.", 6)
+
+
+def _headline_figure(version: ListedVersion, fitter: ModelFitter) -> str:
+    metrics, name = getattr(version.metrics, fitter.model.name), fitter.headline[0]
+    if not (metrics and metrics.holdout):
+        return NOTHING
+    return wording.figure(getattr(metrics.holdout, name), figures_of(metrics.figures)[name].unit)
 
 
 def data_table(version: ModelVersion) -> Table:
@@ -65,77 +65,61 @@ def data_table(version: ModelVersion) -> Table:
     return Table("Data", (), rows, method if version.approval else "", text_columns=2)
 
 
-def approval_tables(version: ModelVersion) -> Iterator[Table]:
-    if not ((found := version.metrics.approval) and (report := version.report.approval)):
-        return
-    note, judged = (
-        "The baseline gives everyone the commoner answer.",
-        found.holdout or found.training,
-    )
-    if interval := found.error_out_interval:
+def model_tables(version: ModelVersion, of_loans: bool) -> Iterator[Table]:
+    """The figures of the models that learn from loans, or else from officers' decisions."""
+    for fitter in (x for x in FITTERS if x.learns_from_loans == of_loans):
+        if fitter.model in version.models:
+            yield _metrics_table(version, fitter)
+            yield from _confusion_matrix(version) if fitter.model is APPROVAL else ()
+            yield _decile_table(version, fitter)
+    if of_loans and version.data.outcomes:
+        yield _coverage(version.data.outcomes)
+
+
+def _metrics_table(version: ModelVersion, fitter: ModelFitter) -> Table:
+    metrics, rows = getattr(version.metrics, fitter.model.name), []
+    for name, figure in figures_of(metrics.figures).items():
+        show = partial(wording.figure, unit=figure.unit, currency=Schema(version.schema).currency)
+        sides = (show(getattr(side, name, None)) for side in (metrics.training, metrics.holdout))
+        baseline = getattr(
+            metrics.holdout or metrics.training, f"baseline_{name}", figure.by_chance
+        )
+        rows.append([figure.label, *sides, "" if baseline is None else show(baseline)])
+    note = fitter.baseline
+    if fitter.learns_from_loans:
+        note = f"{_definition_of_default(version)} {note}"
+    if interval := getattr(metrics, "error_out_interval", None):
         note += (
             f" With 95% confidence the true error lies between {percent(interval.low)} and "
             f"{percent(interval.high)} (Hoeffding, with M = {interval.versions_compared} for "
             "the versions compared on this holdout), if new applicants resemble these."
         )
-    rows = [
-        ["Records", count(found.rows_in), count(found.rows_out), ""],
-        ["Error", *map(percent, (found.error_in, found.error_out, judged.baseline_error))],
-        ["Error of the seed", percent(found.seed_error_in), percent(found.seed_error_out), ""],
-        ["AUC", *map(decimal, (found.auc_in, found.auc_out, 0.5))],
-        ["Gini", *map(decimal, (found.gini_in, found.gini_out, 0))],
-        ["KS", *map(decimal, (found.ks_in, found.ks_out, 0))],
-        ["Brier score", *map(decimal, (found.brier_in, found.brier_out, judged.baseline_brier))],
-    ]
-    yield Table("Approval", _SIDES, rows, note)
-    cells = report.confusion
-    yield Table(
-        f"Confusion matrix, {report.measured_on}",
-        ("", "Model approves", "Model declines"),
-        [
-            ("Officer approved", count(cells.true_approve), count(cells.false_decline)),
-            ("Officer declined", count(cells.false_approve), count(cells.true_decline)),
-        ],
-    )
-    yield _deciles("Calibration", report, ("Probability", "Approved"), percent)
+    return Table(fitter.model.title, ("", "Training", "Holdout", "Baseline"), rows, note)
 
 
-def line_tables(version: ModelVersion) -> Iterator[Table]:
-    if not ((found := version.metrics.line) and (report := version.report.line)):
-        return
-    amount = partial(rough_money, currency=Schema(version.schema).currency)
-    judged = found.holdout or found.training
-    rows = [
-        ["Records", count(found.rows_in), count(found.rows_out), ""],
-        ["RMSE", *map(amount, (found.rmse_in, found.rmse_out, judged.baseline_rmse))],
-        ["MAE", *map(amount, (found.mae_in, found.mae_out, judged.baseline_mae))],
-        ["R²", *map(decimal, (found.r2_in, found.r2_out, judged.baseline_r2))],
-    ]
-    yield Table("Credit line", _SIDES, rows, "The baseline gives everyone the mean line.")
-    yield _deciles("Lines", report, ("Estimated", "Granted"), amount)
-
-
-def risk_tables(version: ModelVersion) -> Iterator[Table]:
-    if (found := version.metrics.risk) and (report := version.report.risk):
-        judged = found.holdout or found.training
-        rows = [
-            ["Loans", count(found.rows_in), count(found.rows_out), ""],
-            ["Defaults", count(found.defaults_in), count(found.defaults_out), ""],
-            ["Default rate", *map(percent, (found.default_rate_in, found.default_rate_out)), ""],
-            ["Predicted", *map(percent, (found.predicted_rate_in, found.predicted_rate_out)), ""],
-            ["AUC", *map(decimal, (found.auc_in, found.auc_out, 0.5))],
-            ["Gini", *map(decimal, (found.gini_in, found.gini_out, 0))],
-            ["KS", *map(decimal, (found.ks_in, found.ks_out, 0))],
+def _confusion_matrix(version: ModelVersion) -> Iterator[Table]:
+    if report := version.report.approval:
+        cells = report.confusion
+        yield Table(
+            f"Confusion matrix, {report.measured_on}",
+            ("", "Model approves", "Model declines"),
             [
-                "Brier score",
-                *map(decimal, (found.brier_in, found.brier_out, judged.baseline_brier)),
+                ("Officer approved", count(cells.true_approve), count(cells.false_decline)),
+                ("Officer declined", count(cells.false_approve), count(cells.true_decline)),
             ],
-        ]
-        note = "The baseline gives everyone the training loans' default rate."
-        yield Table("Risk of default", _SIDES, rows, f"{_definition_of_default(version)} {note}")
-        yield _deciles("Risk", report, ("Predicted", "Defaulted"), percent)
-    if version.data.outcomes:
-        yield _coverage(version.data.outcomes)
+        )
+
+
+def _decile_table(version: ModelVersion, fitter: ModelFitter) -> Table:
+    report: ModelReport = getattr(version.report, fitter.model.name)
+    unit = "money" if fitter.model.unit == "money" else "percent"
+    show = partial(wording.figure, unit=unit, currency=Schema(version.schema).currency)
+    rows = [
+        (str(number), count(part.rows), show(part.predicted), show(part.observed))
+        for number, part in enumerate(report.calibration, 1)
+    ]
+    title = f"{fitter.model.title} by decile, {report.measured_on}"
+    return Table(title, ("Decile", "Records", "Predicted", "Observed"), rows)
 
 
 def _definition_of_default(version: ModelVersion) -> str:
@@ -167,40 +151,22 @@ def _coverage(data: OutcomeData) -> Table:
     return Table("Whose outcomes are known", ("", "Known", "Not known"), rows, " ".join(notes))
 
 
-def _deciles(
-    title: str,
-    report: ApprovalReport | LineReport | RiskReport,
-    names: tuple[str, str],
-    show: Callable[[float], str],
-) -> Table:
-    rows = [
-        (str(number), count(part.rows), show(part.predicted), show(part.observed))
-        for number, part in enumerate(report.calibration, 1)
-    ]
-    return Table(f"{title} by decile, {report.measured_on}", ("Decile", "Records", *names), rows)
-
-
 def field_tables(version: ModelVersion) -> dict[str, Table]:
-    schema = Schema(version.schema)
-    headers = ["Bin", "Records"]
-    headers += ["Approval rate", "Effect on score"] if version.approval else []
-    headers += ["Mean line", "Effect on line"] if version.line else []
-    headers += ["Loans", "Default rate", "Effect on log-odds"] if version.risk else []
+    schema, every_bin = Schema(version.schema), list(chain(*version.report.fields.values()))
+    columns = {
+        name: figure
+        for name, figure in figures_of(BinFigures).items()
+        if any(getattr(found, name) is not None for found in every_bin)
+    }
+    headers = ["Bin", *(figure.label for figure in columns.values())]
 
     def row(found: BinFigures) -> list[str]:
-        cells = [found.bin, count(found.count)]
-        if version.approval:
-            cells += [percent(found.approval_rate), decimal(found.approval_effect, "+")]
-        if version.line:
-            cells.append(rough_money(found.mean_line, schema.currency))
-            cells.append(rough_money(found.line_effect, schema.currency, "+"))
-        if version.risk:
-            cells += [
-                count(found.loans),
-                percent(found.default_rate),
-                decimal(found.risk_effect, "+"),
-            ]
-        return cells
+        return [found.bin] + [
+            wording.figure(
+                getattr(found, name), x.unit, schema.currency, "+" * name.endswith("_effect")
+            )
+            for name, x in columns.items()
+        ]
 
     return {
         name: Table(schema.columns[name].label, headers, list(map(row, bins)))
@@ -224,24 +190,20 @@ def _term_row(term: WeightedTerm) -> tuple[str, ...]:
 
 
 def term_tables(version: ModelVersion) -> Iterator[Table]:
-    for model, title in (
-        (version.approval, "approval score"),
-        (version.line, "line estimate"),
-        (version.risk, "log-odds of default"),
-    ):
-        if model:
-            note = f"The {title} is the sum of weight times value, where x is the field."
-            headers = ("Term", "Value", "If missing", "Weight")
-            rows = list(map(_term_row, model.terms))
-            yield Table(f"Terms of the {title}", headers, rows, note, text_columns=2)
+    for description, model in version.models.items():
+        note = (
+            f"The {description.predictor} is the sum of weight times value, where x is the field."
+        )
+        headers = ("Term", "Value", "If missing", "Weight")
+        rows = list(map(_term_row, model.terms))
+        yield Table(f"Terms of the {description.predictor}", headers, rows, note, text_columns=2)
 
 
 def all_tables(version: ModelVersion) -> list[Table]:
     return [
         data_table(version),
-        *approval_tables(version),
-        *line_tables(version),
-        *risk_tables(version),
+        *model_tables(version, of_loans=False),
+        *model_tables(version, of_loans=True),
         *field_tables(version).values(),
         *term_tables(version),
         policy_table(version),

@@ -7,7 +7,11 @@ import orjson
 
 from service.domain.book.imports import ImportResult
 from service.domain.decisioning.credit_lines import currency_digits
+from service.domain.decisioning.scorecard import APPROVAL, RISK
+from service.domain.schema.fields import Schema
+from service.domain.training.metrics import figures_of
 from service.domain.training.options import TrainingOptions
+from service.domain.training.registry import FITTERS
 from service.domain.versions.version import ModelVersion
 
 NOTHING = "–"
@@ -38,8 +42,8 @@ def period(horizon_months: int | None) -> str:
     return f"within {horizon_months} month{'s' * (horizon_months > 1)}"
 
 
-def decimal(number: float | None, sign: str = "") -> str:
-    return NOTHING if number is None else f"{number:{sign}z,.3f}"
+def decimal(number: float | None, sign: str = "", places: int = 3) -> str:
+    return NOTHING if number is None else f"{number:{sign}z,.{places}f}"
 
 
 def count(number: int | None) -> str:
@@ -87,32 +91,36 @@ def import_counts(result: ImportResult) -> str:
     )
 
 
+def figure(value: float | None, unit: str, currency: str = "", sign: str = "") -> str:
+    """`unit` is that of a `Figure`."""
+    if unit == "money":
+        return rough_money(value, currency, sign)
+    if unit == "count":
+        return count(None if value is None else int(value))
+    return percent(value, sign) if unit == "percent" else decimal(value, sign)
+
+
 def headline(version: ModelVersion) -> list[str]:
     """A sentence for each of a version's models."""
-    sentences = []
-    if approval := version.metrics.approval:
-        figures = approval.holdout or approval.training
-        sentences.append(
-            f"Approval error on the {'holdout' if approval.holdout else 'training records'}: "
-            f"{percent(figures.error)}, against a baseline of {percent(figures.baseline_error)}."
-        )
-    if line := version.metrics.line:
-        where = "holdout" if line.holdout else "training records"
-        r2 = (line.holdout or line.training).r2
-        sentences.append(f"Credit line R² on the {where}: {decimal(r2)}.")
-    if risk := version.metrics.risk:
-        where, judged = (
-            "holdout" if risk.holdout else "training loans",
-            risk.holdout or risk.training,
-        )
-        sentences.append(
-            f"Default risk AUC on the {where}: {decimal(judged.auc)}, with "
-            f"{percent(judged.predicted_rate)} predicted and "
-            f"{percent(judged.default_rate)} observed. "
-            f"That counts defaults {period(version.horizon_months)}."
-        )
-        if base_rate := version.options.risk.base_rate:
-            sentences.append(f"Both rates are weighted to the base rate of {percent(base_rate)}.")
+    sentences, currency = [], Schema(version.schema).currency
+    for fitter in FITTERS:
+        if not (metrics := getattr(version.metrics, fitter.model.name)):
+            continue
+        (name, title), figures = fitter.headline, metrics.holdout or metrics.training
+        rows = "training loans" if fitter.learns_from_loans else "training records"
+        shown = figure(getattr(figures, name), figures_of(metrics.figures)[name].unit, currency)
+        sentence = f"{title} on the {'holdout' if metrics.holdout else rows}: {shown}"
+        if fitter.model is APPROVAL:
+            sentence += f", against a baseline of {percent(figures.baseline_error)}"
+        elif fitter.model is RISK:
+            sentence += (
+                f", with {percent(figures.predicted_rate)} predicted and "
+                f"{percent(figures.default_rate)} observed. "
+                f"That counts defaults {period(version.horizon_months)}"
+            )
+        sentences.append(f"{sentence}.")
+    if version.risk and (base_rate := version.options.risk.base_rate):
+        sentences.append(f"Both rates are weighted to the base rate of {percent(base_rate)}.")
     return sentences
 
 

@@ -1,7 +1,8 @@
-"""How a decision is spelled in the `answer` column.
+"""How a decision is written in the `answer` column.
 
-It is a JSON list of `MEMBERS`, in which each reason is a list too. The names would be a third of
-all that a prediction stores. Format 1 wrote an object, and those rows stay as they are.
+A decision is a JSON list, because the names of its keys would be a third of all that a prediction
+stores. The list holds the values of `_BY_POSITION`, as far as they are used. Any other key that is
+used follows, by name, in one object at the end.
 """
 
 from collections.abc import Sequence
@@ -11,13 +12,12 @@ from typing import Any
 import msgspec
 import orjson
 import sqlalchemy as sa
-from msgspec import UNSET
-from msgspec.structs import astuple
+from msgspec.structs import astuple, fields
 
 from service.domain.decisioning.decision import Decision, Reason
 from service.domain.structs import Json
 
-# Stored rows depend on these orders. A new member goes at the end, and must have a default.
+# Stored rows depend on these orders, so they never change.
 _ALWAYS = (
     "decision",
     "credit_line",
@@ -28,19 +28,27 @@ _ALWAYS = (
     "reasons",
     "warnings",
 )
-_OF_RISK = ("default_probability", "grade", "interest_rate")
-MEMBERS = (*_ALWAYS, *_OF_RISK, "contributions", "would_change", "would_change_text")
+_BY_POSITION = (*_ALWAYS, "default_probability", "grade", "interest_rate")
+# Format 3 went on by position, for an explanation.
+_READ_BY_POSITION = (*_BY_POSITION, "contributions", "would_change", "would_change_text")
 _OF_A_REASON = ("code", "kind", "field", "text")
+
+_DEFAULTS = {key.name: key.default for key in fields(Decision) if key.name not in _ALWAYS}
 
 
 def texts_of(decisions: Sequence[Decision]) -> list[str]:
-    """The decisions are those of one request, so they all have the same members."""
-    if not decisions:
-        return []
-    names: tuple[str, ...] = MEMBERS
-    if decisions[0].contributions is UNSET:
-        names = _ALWAYS if decisions[0].default_probability is None else _ALWAYS + _OF_RISK
-    rows = map(attrgetter(*names), decisions)
+    used = [
+        key
+        for key, default in _DEFAULTS.items()
+        if list(map(attrgetter(key), decisions)).count(default) < len(decisions)
+    ]
+    by_name = [key for key in used if key not in _BY_POSITION]
+    rows = list(map(attrgetter(*(_ALWAYS if used == by_name else _BY_POSITION)), decisions))
+    if by_name:
+        rows = [
+            (*row, {key: value for key in by_name if (value := getattr(x, key)) != _DEFAULTS[key]})
+            for row, x in zip(rows, decisions, strict=True)
+        ]
     return [orjson.dumps(row, _plain).decode() for row in rows]
 
 
@@ -48,14 +56,17 @@ def _plain(part: object) -> object:
     return astuple(part) if type(part) is Reason else msgspec.to_builtins(part)
 
 
-def members_of(answer: Json | list[Any]) -> Json:
-    if isinstance(answer, dict):
-        return answer
-    members = dict(zip(MEMBERS, answer, strict=False))
+def members_of(stored: Json | list[Any]) -> Json:
+    """Returns a stored decision's values by key."""
+    # Format 1 wrote an object.
+    if isinstance(stored, dict):
+        return stored
+    values, by_name = (stored[:-1], stored[-1]) if isinstance(stored[-1], dict) else (stored, {})
+    members = dict(zip(_READ_BY_POSITION, values, strict=False)) | by_name
     members["reasons"] = [dict(zip(_OF_A_REASON, x, strict=True)) for x in members["reasons"]]
     return members
 
 
-def credit_line_in(answer: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-    name = "credit_line"
-    return sa.func.coalesce(answer[MEMBERS.index(name)].as_float(), answer[name].as_float())
+def credit_line_in(stored: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    key = "credit_line"
+    return sa.func.coalesce(stored[_ALWAYS.index(key)].as_float(), stored[key].as_float())

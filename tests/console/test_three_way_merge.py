@@ -44,12 +44,12 @@ def test_independent_edits_both_stay(base, one, other, merged):
     ("base", "one", "other", "title", "told"),
     [
         (band(0.3, 0.7), band(0.2, 0.7), band(0.1, 0.7), "Refer from probability", "0.1"),
-        (band(0.3, 0.7), {}, band(0.3, 0.8), "The band in which to refer", "0.3 and 0.8"),
+        (band(0.3, 0.7), {}, band(0.3, 0.8), "Referral band", "0.3 and 0.8"),
         (rules(a=(1, 1)), rules(a=(2, 1)), rules(a=(1, 3)), "Rule a", "x > 1 and y > 3"),
         (rules(a=(1, 1)), rules(b=(1, 1)), rules(a=(1, 3)), "Rule a", "y > 3"),
         ({}, rules(a=(1, 1)), rules(a=(1, 3)), "Rule a", "y > 3"),
         (grades(A=1), {}, grades(A=2), "Grade A", "interest rate: 2"),
-        ({"line": {"max": 5}}, {}, {"line": {"max": 7}}, "The largest line", "7"),
+        ({"line": {"max": 5}}, {}, {"line": {"max": 7}}, "Largest line", "7"),
         (field(), {"fields": {"owed": {}}}, field(min=0), "Field debt", "min: 0"),
     ],
 )

@@ -1,6 +1,30 @@
+import msgspec
+import orjson
+import pytest
+from msgspec.structs import fields, replace
+
 from service.domain.decisioning.decision import Decision
-from service.store import decision_json
+from service.store.decision_json import members_of, texts_of
+from tests.support.declarations import sample_of
+
+FULL = sample_of(Decision)
+DEFAULTS = {key.name: key.default for key in fields(Decision) if not key.required}
+BARE = replace(FULL, **DEFAULTS)
 
 
-def test_every_member_of_a_decision_is_stored():
-    assert Decision.__struct_fields__ == decision_json.MEMBERS
+def read(text):
+    return msgspec.convert(members_of(orjson.loads(text)), Decision)
+
+
+@pytest.mark.parametrize("key", DEFAULTS)
+def test_each_optional_key_is_stored_even_if_only_one_decision_has_it(key):
+    decisions = [BARE, replace(BARE, **{key: getattr(FULL, key)})]
+    assert list(map(read, texts_of(decisions))) == decisions
+
+
+def test_a_decision_with_every_key_comes_back_whole():
+    assert list(map(read, texts_of([FULL]))) == [FULL]
+
+
+def test_the_keys_that_a_decision_does_not_use_take_no_room():
+    assert len(orjson.loads(texts_of([BARE])[0])) == 8

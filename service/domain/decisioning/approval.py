@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 
 from service.domain.decisioning.adverse_action import AdverseActionReasons
-from service.domain.decisioning.deciding_models import (
-    ModelVerdicts,
-    findings,
-    log_odds,
-    probabilities_of,
-)
+from service.domain.decisioning.deciding_models import ModelVerdicts, findings
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.linear_predictor import LinearPredictor
+from service.domain.decisioning.log_odds import log_odds, probabilities_of
 from service.domain.decisioning.scorecard import ApprovalModel, Scorecard, WeightedTerm
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats, Mask

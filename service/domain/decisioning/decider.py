@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import iadd
-from typing import Any, cast
 
 from service.domain.decisioning.approval import IN_BAND, Approval
 from service.domain.decisioning.credit_lines import Caps, LineLimits
@@ -13,7 +12,14 @@ from service.domain.decisioning.deciding_models import (
     all_referred,
     stricter,
 )
-from service.domain.decisioning.decision import FROM_A_MODEL, Decision, Decisions, Reason, Verdict
+from service.domain.decisioning.decision import (
+    DECISION_KEYS,
+    FROM_A_MODEL,
+    Decision,
+    DecisionColumns,
+    Reason,
+    Verdict,
+)
 from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.out_of_distribution import (
     OutOfDistributionCheck,
@@ -22,12 +28,13 @@ from service.domain.decisioning.out_of_distribution import (
 from service.domain.decisioning.policy import Grade
 from service.domain.decisioning.risk import IN_RISK_BAND, Risk
 from service.domain.decisioning.rules import RuleHit, RuleTest
-from service.domain.decisioning.scorecard import Scorecard
+from service.domain.decisioning.scorecard import APPROVAL, LINE, MODELS, RISK, Scorecard
 from service.domain.schema.fields import Schema
 from service.domain.structs import Amount
 from service.learning.arrays import BLOCK_ROWS, Floats, Mask, row_blocks
 
 _ZERO_LINE = Reason("zero_line", "policy", None, "The credit line comes to zero")
+_OUTPUTS = (*(model.output for model in MODELS), "approval_probability")
 _REFERRALS = (IN_BAND, IN_RISK_BAND, NO_MODEL)
 
 
@@ -37,12 +44,12 @@ class Decider:
         self.schema = schema = Schema(scorecard.schema)
         policy, approval, line = scorecard.policy, scorecard.approval, scorecard.line
         self.predictors = {
-            name: LinearPredictor(x.terms, schema, x.averages)
-            for name, x in scorecard.models.items()
+            description: LinearPredictor(model.terms, schema, model.averages)
+            for description, model in scorecard.models.items()
         }
         self.approval = Approval(approval, scorecard, schema) if approval else None
         self.risk = Risk(scorecard.risk, policy, schema) if scorecard.risk else None
-        self.line = self.predictors.get("line")
+        self.line = self.predictors.get(LINE)
         # The models whose word counts.
         self.deciding_models: list[DecidingModel] = []
         if self.approval and not (policy.risk and policy.risk.replaces_approval):
@@ -59,35 +66,39 @@ class Decider:
         self._standing_warnings = tuple(w for w in scorecard.warnings if w.code == "demo_model")
 
     def decide(self, values: Floats) -> list[Decision]:
-        return list(map(Decision, *self.by_column(values)))
+        return list(map(Decision, *self.by_column(values).values()))
 
-    def by_column(self, values: Floats, with_reasons: bool = True) -> Decisions:
+    def by_column(self, values: Floats, with_reasons: bool = True) -> DecisionColumns:
         """Ranking the reasons is slow. Without it they are incomplete, and must not be shown."""
         if len(values) <= BLOCK_ROWS:
-            return self._of_block(values, with_reasons)
+            block = self._of_block(values, with_reasons)
+            return {key: block[key] for key in DECISION_KEYS}
         blocks = [
             self._of_block(values[x], with_reasons) for x in row_blocks(len(values), BLOCK_ROWS)
         ]
-        return Decisions._make(reduce(iadd, parts) for parts in zip(*blocks, strict=True))
+        return {key: reduce(iadd, (block[key] for block in blocks)) for key in DECISION_KEYS}
 
-    def _of_block(self, values: Floats, with_reasons: bool) -> Decisions:
-        scores = approving = defaulting = estimates = found = None
+    def _of_block(self, values: Floats, with_reasons: bool) -> DecisionColumns:
+        rows, scores, found = len(values), None, None
+        outputs: dict[str, Floats] = {}
         grades: list[Grade] = []
         if self.approval:
             is_deciding = self.approval in self.deciding_models
             scores, approving, by_score = self.approval.score(values, with_reasons and is_deciding)
+            outputs |= {APPROVAL.output: scores, "approval_probability": approving}
             found = by_score if is_deciding else None
         if self.risk:
             is_deciding = self.risk in self.deciding_models
-            defaulting, by_risk = self.risk.score(values, with_reasons and is_deciding)
-            grades = self.risk.grades(defaulting)
+            outputs[RISK.output], by_risk = self.risk.score(values, with_reasons and is_deciding)
+            grades = self.risk.grades(outputs[RISK.output])
             if is_deciding:
                 found = stricter(found, by_risk) if found else by_risk
-        rows = len(values)
+        for model, predictor in self.predictors.items():
+            if model.output not in outputs:
+                outputs[model.output] = model.output_from(predictor(values))
         lines: Sequence[Amount | None] = [None] * rows
         if self.line:
-            estimates = self.line(values)
-            lines = self.limits.amounts(estimates, values, grades)
+            lines = self.limits.amounts(outputs[LINE.output], values, grades)
         verdicts, reasons = found or all_referred(rows)
         warnings = [self._standing_warnings] * rows
         # The models settle most rows. Only the others are taken one by one.
@@ -100,23 +111,19 @@ class Decider:
             verdicts[row], reasons[row] = _overruled(
                 verdicts[row], reasons[row], lines[row], hits.get(row, []), unfamiliar
             )
-
-        def listed(predictors: Floats | None) -> list[float | None]:
-            return [None] * rows if predictors is None else cast(list[Any], predictors.tolist())
-
-        return Decisions(
-            verdicts,
-            [None if x == "decline" else line for x, line in zip(verdicts, lines, strict=True)],
-            [self.schema.currency] * rows,
-            listed(scores),
-            listed(approving),
-            listed(estimates),
-            reasons,
-            warnings,
-            listed(defaulting),
-            [grade.name for grade in grades] or [None] * rows,
-            [grade.interest_rate for grade in grades] or [None] * rows,
-        )
+        return {
+            **{key: outputs[key].tolist() if key in outputs else [None] * rows for key in _OUTPUTS},
+            "decision": verdicts,
+            "credit_line": [
+                None if verdict == "decline" else line
+                for verdict, line in zip(verdicts, lines, strict=True)
+            ],
+            "currency": [self.schema.currency] * rows,
+            "reasons": reasons,
+            "warnings": warnings,
+            "grade": [grade.name for grade in grades] or [None] * rows,
+            "interest_rate": [grade.interest_rate for grade in grades] or [None] * rows,
+        }
 
     def unfamiliar_fields(self, values: Floats) -> dict[int, set[str | None]]:
         """By row, the fields that keep the models from declining."""

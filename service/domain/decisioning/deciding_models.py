@@ -1,11 +1,8 @@
 """What a model that may approve or decline says of applicants, and the stricter of two."""
 
-import math
 from collections.abc import Callable, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple, Protocol
-
-import numpy as np
 
 from service.domain.decisioning.adverse_action import MOST_FROM_THE_MODELS
 from service.domain.decisioning.decision import FROM_A_MODEL, Reason, Verdict
@@ -33,14 +30,6 @@ class ModelVerdicts(NamedTuple):
 
     verdicts: list[Verdict]
     reasons: list[tuple[Reason, ...]]
-
-
-def log_odds(probability: float) -> float:
-    return math.log(max(probability, 1e-300) / max(1 - probability, 1e-300))
-
-
-def probabilities_of(signals: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(np.minimum(-signals, 700))))
 
 
 def all_referred(rows: int) -> ModelVerdicts:

@@ -1,6 +1,6 @@
 """What an applicant is told, and why."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -41,10 +41,21 @@ class Counterfactual(Struct, frozen=True):
     decision: Verdict
 
 
-# Nothing in a decision can refer back to it, so the garbage collector need not track it.
-class Decision(Struct, frozen=True, gc=False):
-    """Only a decision that was asked for with `explain` has the last three keys."""
+class Explanation(Struct, frozen=True, kw_only=True, gc=False):
+    """The keys that `explain=true` adds to a decision."""
 
+    contributions: Contributions | UnsetType = UNSET
+    would_change: tuple[Counterfactual, ...] | UnsetType = UNSET
+    # For a decline: `would_change` in words, or that no one field would change it.
+    would_change_text: str | UnsetType | None = UNSET
+
+
+# Nothing in a decision can refer back to it, so the garbage collector need not track it.
+class Decision(Explanation, frozen=True, gc=False):
+    """A verdict, with its credit line, the models' outputs and the reasons."""
+
+    # Storage, replay, CSV files and tensors all follow this list. A new key needs a default,
+    # because stored decisions lack it, and a column in `Decider.by_column`.
     decision: Verdict
     credit_line: Amount | None
     currency: str
@@ -56,23 +67,11 @@ class Decision(Struct, frozen=True, gc=False):
     default_probability: float | None = None
     grade: str | None = None
     interest_rate: Amount | None = None
-    contributions: Contributions | UnsetType = UNSET
-    would_change: tuple[Counterfactual, ...] | UnsetType = UNSET
-    # For a decline, `would_change` in words, or that no one field would.
-    would_change_text: str | UnsetType | None = UNSET
 
 
-class Decisions(NamedTuple):
-    """Many decisions, with a list for each of `Decision`'s members in its order."""
-
-    decision: list[Verdict]
-    credit_line: list[Amount | None]
-    currency: list[str]
-    approval_score: list[float | None]
-    approval_probability: list[float | None]
-    line_estimate: list[float | None]
-    reasons: list[tuple[Reason, ...]]
-    warnings: list[tuple[WarningMessage, ...]]
-    default_probability: list[float | None]
-    grade: list[str | None]
-    interest_rate: list[Amount | None]
+# The keys that every decision has, in the order that `Decision` takes them.
+DECISION_KEYS = tuple(
+    key for key in Decision.__struct_fields__ if key not in Explanation.__struct_fields__
+)
+# Many decisions, as a list of values for each of those keys.
+DecisionColumns = dict[str, list[Any]]

@@ -25,10 +25,10 @@ _MOST_IN_WORDS = 4
 
 
 def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) -> list[Explained]:
-    by_model = (
-        predictor.contributions(values) if predictor else [None] * len(values)
-        for predictor in map(decider.predictors.get, MODELS)
-    )
+    by_model = {
+        x.name: predictor.contributions(values) for x, predictor in decider.predictors.items()
+    }
+    absent = dict.fromkeys(model.name for model in MODELS)
     turns: list[list[Counterfactual]] = [[] for _ in decisions]
     if declined := [row for row, x in enumerate(decisions) if x.decision == "decline"]:
         for at, turn in _turning_points(decider, values[declined]):
@@ -36,13 +36,13 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
     return [
         replace(
             decision,
-            contributions=Contributions(*parts),
+            contributions=Contributions(**absent | {name: x[row] for name, x in by_model.items()}),
             would_change=tuple(own),
             would_change_text=_in_words(own, decision, decider.schema)
             if decision.decision == "decline"
             else None,
         )
-        for decision, own, *parts in zip(decisions, turns, *by_model, strict=True)
+        for row, (decision, own) in enumerate(zip(decisions, turns, strict=True))
     ]
 
 

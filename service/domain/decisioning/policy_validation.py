@@ -1,90 +1,30 @@
-"""What makes a lending policy valid."""
+"""Checks a policy as a whole: its keys against each other, and against the schema."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
-from marshmallow import fields, validate
 
 from service.domain import limits
 from service.domain.decisioning.policy import Condition, Grade, LinePolicy, Policy, RiskPolicy, Rule
-from service.domain.decisioning.rules import OPERATORS, ConditionTest
+from service.domain.decisioning.policy_keys import settings_of
+from service.domain.decisioning.rules import ConditionTest
 from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json
 from service.domain.text import quoted, suggestion
 from service.domain.validation import (
-    Flag,
-    Items,
-    Number,
-    Text,
-    ValidationSchema,
-    choice,
     invalid,
-    load,
+    load_as,
     number_error,
 )
-
-_PROBABILITY = validate.Range(0, 1)
-_POSITIVE = validate.Range(min=0, min_inclusive=False)
-
-
-class ConditionValidationSchema(ValidationSchema):
-    field = Text(required=True)
-    op = choice(*OPERATORS, required=True)
-    value = fields.Raw(required=True)
-
-
-class RuleValidationSchema(ValidationSchema):
-    id = Text(required=True)
-    when = Items(fields.Nested(ConditionValidationSchema), 20, least=1, required=True)
-    then = choice("decline", "refer", required=True)
-    reason = Text(most=limits.NOTE_CHARACTERS)
-
-
-class CapValidationSchema(ValidationSchema):
-    field = Text(required=True)
-    times = Number(required=True, validate=_POSITIVE)
-
-
-class LineValidationSchema(ValidationSchema):
-    min = Number(validate=validate.Range(min=0))
-    max = Number(validate=_POSITIVE)
-    round_to = Number(validate=validate.Range(min=0.001))
-    caps = Items(fields.Nested(CapValidationSchema), 20)
-
-
-class RiskValidationSchema(ValidationSchema):
-    refer_above = Number(validate=_PROBABILITY)
-    decline_above = Number(validate=_PROBABILITY)
-    replaces_approval = Flag()
-
-
-class GradeValidationSchema(ValidationSchema):
-    name = Text(required=True)
-    up_to = Number(validate=_PROBABILITY)
-    max_line = Number(validate=_POSITIVE)
-    interest_rate = Number(
-        validate=validate.Range(0, 10, error="Must be a fraction from 0 to 10: 0.129 for 12.9%.")
-    )
-
-
-class PolicyValidationSchema(ValidationSchema):
-    rules = Items(fields.Nested(RuleValidationSchema), limits.RULES)
-    cutoff = Number(validate=_PROBABILITY)
-    refer_between = Items(Number(validate=_PROBABILITY), 2, least=2)
-    unfamiliar = choice("refer", "score")
-    line = fields.Nested(LineValidationSchema)
-    risk = fields.Nested(RiskValidationSchema)
-    grades = Items(fields.Nested(GradeValidationSchema), limits.GRADES)
 
 
 def parse_policy(given: object, schema: Schema) -> Policy:
     try:
-        policy = msgspec.convert(load(PolicyValidationSchema(), given, "invalid_policy"), Policy)
+        policy = load_as(Policy, given, "invalid_policy")
     except Invalid as problem:
         raise _naming_rules(problem, given) from None
     check_policy(policy, schema)
@@ -116,13 +56,13 @@ def _naming_rules(problem: Invalid, document: Any) -> Invalid:
 def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
     if band := policy.refer_between:
         if policy.cutoff is not None:
-            yield "cutoff", "Give either cutoff or refer_between."
+            yield "cutoff", "Give either a cut-off or a referral band, not both."
         if band[0] >= band[1]:
             yield "refer_between", "The first probability must be below the second."
     line, rules = policy.line or LinePolicy(), policy.rules or ()
     for key, amount in (("min", line.min), ("round_to", line.round_to)):
         if amount and line.max and amount > line.max:
-            yield f"line.{key}", "Is above line.max."
+            yield f"line.{key}", "Is above the largest line."
     for index, cap in enumerate(line.caps or ()):
         if error := _unreadable(cap.field, schema):
             yield f"line.caps.{index}", error
@@ -134,15 +74,15 @@ def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
     for index, rule in enumerate(rules):
         errors = [error for condition in rule.when if (error := _misfit(condition, schema))]
         if uses[rule.id] > 1:
-            errors.append(f"Another rule has the id {quoted(rule.id)}.")
+            errors.append(f"Another rule has the reason code {quoted(rule.id)}.")
         yield from ((f"rules.{index}", error) for error in errors or _never_holds(rule, schema))
 
 
 def _risk_errors(risk: RiskPolicy) -> Iterator[tuple[str, str]]:
     if risk.decline_above is not None and (risk.refer_above or 0) > risk.decline_above:
-        yield "risk.refer_above", "Is above risk.decline_above."
+        yield "risk.refer_above", "Is above the cut-off for declining."
     if risk.replaces_approval and risk.strictest is None:
-        yield "risk.replaces_approval", "Needs a threshold, or it would approve everyone."
+        yield "risk.replaces_approval", "Needs a cut-off on risk, or it would approve everyone."
 
 
 def _grade_errors(grades: Sequence[Grade], line: LinePolicy) -> Iterator[tuple[str, str]]:
@@ -151,14 +91,14 @@ def _grade_errors(grades: Sequence[Grade], line: LinePolicy) -> Iterator[tuple[s
         if any(other.name == grade.name for other in earlier):
             yield place, f"Another grade has the name {quoted(grade.name)}."
         if (grade.up_to is None) != (index == len(grades) - 1):
-            yield place, "Each grade needs up_to, except the last, which takes all the rest."
+            yield place, "Each grade needs an upper limit of risk, except the last, which has none."
         elif grade.up_to is not None and any(
             x.up_to is not None and x.up_to >= grade.up_to for x in earlier
         ):
-            yield place, "Its up_to must be above that of the grade before it."
-        for key, amount in (("min", line.min), ("round_to", line.round_to)):
+            yield place, "Its upper limit of risk must be above that of the grade before it."
+        for name, amount in (("smallest line", line.min), ("rounding step", line.round_to)):
             if amount and grade.max_line and amount > grade.max_line:
-                yield place, f"Its max_line is below line.{key}."
+                yield place, f"Its largest line is below the policy's {name}."
 
 
 def check_has_risk_model(policy: Policy, has_one: bool) -> None:
@@ -170,12 +110,12 @@ def check_has_risk_model(policy: Policy, has_one: bool) -> None:
 def check_has_approval_model(policy: Policy, before: Policy, has_one: bool) -> None:
     """What a retrain carried over may stay, for a later version that has such a model again."""
     keys = [
-        key
-        for key in ("cutoff", "refer_between")
-        if getattr(policy, key) not in (None, getattr(before, key))
+        setting.path
+        for setting in settings_of(policy)
+        if setting.key.needs_model == "approval" and setting not in settings_of(before)
     ]
     if keys and not has_one:
-        error = "Would do nothing, since this version has no approval model. Set a risk threshold."
+        error = "Would do nothing, since this version has no approval model. Set a cut-off on risk."
         raise invalid({key: [error] for key in keys}, "invalid_policy")
 
 

@@ -6,14 +6,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from service.domain.decisioning.adverse_action import AdverseActionReasons
-from service.domain.decisioning.deciding_models import (
-    ModelVerdicts,
-    findings,
-    log_odds,
-    probabilities_of,
-)
+from service.domain.decisioning.deciding_models import ModelVerdicts, findings
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.linear_predictor import LinearPredictor
+from service.domain.decisioning.log_odds import log_odds, probabilities_of
 from service.domain.decisioning.policy import Grade, Policy, RiskPolicy
 from service.domain.decisioning.scorecard import Reference, RiskModel, WeightedTerm
 from service.domain.schema.fields import Schema

@@ -1,17 +1,17 @@
 """All that decides: the fields, the models and the policy."""
 
-from typing import Literal, get_args
+from dataclasses import dataclass
+from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from service.domain.decisioning.log_odds import probabilities_of
 from service.domain.decisioning.policy import Policy
 from service.domain.schema.bins import Profile
 from service.domain.schema.document import SchemaDocument
 from service.domain.warnings import WarningMessage
+from service.learning.arrays import Floats
 from service.learning.terms import TermKind
-
-ModelName = Literal["approval", "line", "risk"]
-MODELS: tuple[ModelName, ...] = get_args(ModelName)
 
 
 class WeightedTerm(Struct, frozen=True, kw_only=True):
@@ -97,6 +97,63 @@ class RiskModel(LinearModel, frozen=True):
     default_timing: tuple[float, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class ModelDescription:
+    """What deciding, monitoring, exports and reports need to know of one kind of model."""
+
+    # Its key in a scorecard, and in every other type that holds something of each model.
+    name: str
+    title: str
+    # What its weighted sum is called.
+    predictor: str
+    # The key of a decision that holds its result, and what people call that result.
+    output: str
+    output_label: str
+    unit: Literal["score", "money", "probability"]
+    # Its key in a report on drift.
+    drift_key: str
+    higher_is_worse: bool = False
+    # The kind of the adverse-action reasons that it gives, if it can decline.
+    reason_kind: Literal["score", "risk"] | None = None
+
+    def output_from(self, sums: Floats) -> Floats:
+        """A probability's weighted sum is its log-odds."""
+        return probabilities_of(sums) if self.unit == "probability" else sums
+
+
+APPROVAL = ModelDescription(
+    name="approval",
+    title="Approval",
+    predictor="approval score",
+    output="approval_score",
+    output_label="Approval score",
+    unit="score",
+    drift_key="score",
+    reason_kind="score",
+)
+LINE = ModelDescription(
+    name="line",
+    title="Credit line",
+    predictor="line estimate",
+    output="line_estimate",
+    output_label="Line estimate",
+    unit="money",
+    drift_key="line_estimate",
+)
+RISK = ModelDescription(
+    name="risk",
+    title="Risk of default",
+    predictor="log-odds of default",
+    output="default_probability",
+    output_label="Probability of default",
+    unit="probability",
+    drift_key="default_probability",
+    higher_is_worse=True,
+    reason_kind="risk",
+)
+MODELS = (APPROVAL, LINE, RISK)
+
+
 class Scorecard(Struct, frozen=True, kw_only=True):
     schema: SchemaDocument
     policy: Policy
@@ -113,7 +170,6 @@ class Scorecard(Struct, frozen=True, kw_only=True):
         return self.risk.horizon_months if self.risk else None
 
     @property
-    def models(self) -> dict[ModelName, LinearModel]:
-        """Those that it has."""
-        every = zip(MODELS, (self.approval, self.line, self.risk), strict=True)
-        return {name: model for name, model in every if model}
+    def models(self) -> dict[ModelDescription, LinearModel]:
+        """The models that this scorecard has."""
+        return {x: model for x in MODELS if (model := getattr(self, x.name))}

@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Generic, TypeVar, get_args
 
 import numpy as np
 from msgspec import Struct
 
-from service.domain.book.arrays import Book, Loans
+from service.domain.book.arrays import Loans
 from service.domain.decisioning.decision import Decision, Verdict
 from service.domain.oversight.cutoffs import lent_and_lost
 from service.learning import metrics
@@ -32,22 +31,6 @@ class Estimate(Struct, frozen=True):
     high: float
 
 
-class ApprovalAgreement(Struct, frozen=True):
-    error: Estimate
-    auc: float | None
-
-
-class LineAgreement(Struct, frozen=True):
-    mae: Estimate
-    rmse: float
-    r2: float | None
-
-
-class RiskAgreement(Struct, frozen=True):
-    brier: Estimate
-    auc: float | None
-
-
 class Paired(Struct, Generic[Figures], frozen=True):
     """The difference is b's loss minus a's. Taking it row by row narrows its interval."""
 
@@ -55,12 +38,6 @@ class Paired(Struct, Generic[Figures], frozen=True):
     a: Figures | None
     b: Figures | None
     difference: Estimate | None
-
-
-class Agreement(Struct, frozen=True):
-    approval: Paired[ApprovalAgreement] | None
-    line: Paired[LineAgreement] | None
-    risk: Paired[RiskAgreement] | None
 
 
 class Swap(Struct, frozen=True):
@@ -111,56 +88,10 @@ class Repayment(Struct, frozen=True):
     flips: dict[str, RepaymentFigures]
 
 
-def _estimate(amounts: Floats) -> Estimate:
+def estimate_of(amounts: Floats) -> Estimate:
     centre = float(amounts.mean())
     margin = 1.96 * float(amounts.std()) / math.sqrt(max(len(amounts) - 1, 1))
     return Estimate(centre, centre - margin, centre + margin)
-
-
-def _on_approval(scores: Floats, approved: Floats) -> tuple[Floats, ApprovalAgreement]:
-    losses = np.not_equal(scores > 0, approved).astype(float)
-    return losses, ApprovalAgreement(_estimate(losses), metrics.ranking(scores, approved > 0)[0])
-
-
-def _on_line(estimates: Floats, lines: Floats) -> tuple[Floats, LineAgreement]:
-    losses, (rmse, _, r2) = np.abs(estimates - lines), metrics.regression_errors(estimates, lines)
-    return losses, LineAgreement(_estimate(losses), rmse, r2)
-
-
-def _on_risk(
-    loans: Loans, probabilities: Floats, defaulted: Floats
-) -> tuple[Floats, RiskAgreement]:
-    losses = (
-        (loans.exposure * probabilities - defaulted) ** 2 * loans.weights / loans.weights.mean()
-    )
-    auc, _ = metrics.ranking(probabilities, defaulted > 0, loans.weighted_exposure)
-    return losses, RiskAgreement(_estimate(losses), auc)
-
-
-def _paired(
-    signals: Sequence[Sequence[float | None]],
-    labels: Floats,
-    measure: Callable[[Floats, Floats], tuple[Floats, Figures]],
-) -> Paired[Figures] | None:
-    """`signals` holds a's and b's. Those of a version that lacks the model are None."""
-    if not (known := ~np.isnan(labels)).any():
-        return None
-    a, b = (None if x[0] is None else measure(np.array(x)[known], labels[known]) for x in signals)
-    if not (a or b):
-        return None
-    difference = _estimate(b[0] - a[0]) if a and b else None
-    return Paired(int(known.sum()), a[1] if a else None, b[1] if b else None, difference)
-
-
-def agreement(on_records: Sides, book: Book, on_loans: Sides, loans: Loans) -> Agreement:
-    scores = [[x.approval_score for x in side] for side in on_records]
-    estimates = [[x.line_estimate for x in side] for side in on_records]
-    risks = [[x.default_probability for x in side] for side in on_loans]
-    return Agreement(
-        _paired(scores, book.approved, _on_approval),
-        _paired(estimates, book.lines, _on_line),
-        _paired(risks, loans.defaulted.astype(float), partial(_on_risk, loans)),
-    )
 
 
 def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:

@@ -102,8 +102,8 @@ class DriftMeter:
             for name, seen in card.profile.items()
         }
         self._predictors = {
-            name: (decider.predictors[name], x.profile, np.zeros(len(x.profile.counts), int))
-            for name, x in card.models.items()
+            model: (decider.predictors[model], x.profile, np.zeros(len(x.profile.counts), int))
+            for model, x in card.models.items()
         }
 
     def add(self, values: Floats) -> None:
@@ -116,8 +116,10 @@ class DriftMeter:
     def report(self) -> Drift:
         checks = len(self._fields) + len(self._predictors)
         inputs = {name: field.stability(checks) for name, field in self._fields.items()}
-        predictors = {
-            name: stability(seen.counts, counts.tolist(), checks)
-            for name, (_, seen, counts) in self._predictors.items()
+        outputs = {
+            model.drift_key: stability(seen.counts, counts.tolist(), checks)
+            for model, (_, seen, counts) in self._predictors.items()
         }
-        return Drift(self._requests, inputs, *map(predictors.get, MODELS))
+        return Drift(
+            self._requests, inputs, **{x.drift_key: outputs.get(x.drift_key) for x in MODELS}
+        )

@@ -7,6 +7,7 @@ import numpy as np
 from service.domain.schema.fields import Schema
 from service.domain.schema.vocabulary import is_applicants_fact
 from service.domain.text import listed
+from service.domain.training.fitting import ModelFitter
 from service.domain.warnings import WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.leaks import joint_r2, lone_balanced_error, lone_r2, share_given_away
@@ -72,23 +73,27 @@ def _fewest(
 
 
 def of_several_fields(
-    schema: Schema, target: str, effects: Mapping[str, Floats], labels: Floats, named: set[str]
+    schema: Schema,
+    fitter: ModelFitter,
+    effects: Mapping[str, Floats],
+    labels: Floats,
+    named: set[str],
 ) -> Iterator[WarningMessage]:
     """`effects` are the fields' parts of a model's signal. `named` have a warning of their own."""
     rows = np.flatnonzero(~np.isnan(labels))
     rows = rows[:: len(rows) // _MOST_JOINT_ROWS + 1]
     labels = labels[rows]
     parts = {name: part[rows] for name, part in effects.items() if name not in named}
-    if target == "credit_line":
+    if fitter.model.unit == "money":
         if len(rows) < _LEAST_JOINT_ROWS:
             return
         names, fit = _fewest(parts, lambda chosen: joint_r2(chosen, labels), _LINE_R2)
-        found = f"explain {fit:.1%} of the lines"
+        found = f"explain {fit:.1%} of the {fitter.target}"
     else:
         if not _has_both_classes(labels, _LEAST_JOINT_ROWS):
             return
         most, what = _JOINT_DEFAULT_ERROR, "defaults from sound loans"
-        if target == "approved":
+        if not fitter.learns_from_loans:
             most, what = _JOINT_DECISION_ERROR, "approvals from declines"
         names, fit = _fewest(
             parts,
@@ -100,7 +105,9 @@ def of_several_fields(
         return
     found = f"{'Together, ' * (len(names) > 1)}{listed(names)} {found}."
     # Officers may follow a formula. Borrowers do not.
-    if target != "defaulted" and all(is_applicants_fact(schema.columns[x].label) for x in names):
+    if not fitter.learns_from_loans and all(
+        is_applicants_fact(schema.columns[x].label) for x in names
+    ):
         advice = "That is right if officers followed a formula, and all are known beforehand."
         yield warning("follows_a_formula", f"{found} {advice}", names[0])
     else:

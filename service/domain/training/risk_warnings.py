@@ -11,8 +11,9 @@ from service.domain.schema.fields import Schema
 from service.domain.schema.vocabulary import tell_of_running_loans, words
 from service.domain.text import quoted
 from service.domain.training import leaks
+from service.domain.training.fitting import TrainingSet
 from service.domain.training.loan_sample import LoanSample
-from service.domain.training.metrics import RiskFigures, RiskMetrics
+from service.domain.training.risk_figures import RiskFigures
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
 from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
 from service.learning.arrays import Floats
@@ -84,7 +85,7 @@ def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[WarningMe
         yield warning("declined_with_outcome", detail, OF_RISK)
 
 
-def about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessage]:
+def _about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessage]:
     """An undated status passes for today's, though a file with no recent loan is probably old."""
     maps = (x.values for x in schema.value_maps.values() if x.field == "defaulted")
     good = (status for values in maps for status, x in values.items() if x is False)
@@ -107,10 +108,10 @@ def about_weights(headers: Iterable[str]) -> Iterator[WarningMessage]:
 
 
 def about_risk(
-    schema: Schema, sample: LoanSample, metrics: RiskMetrics, residuals: Floats
+    data: TrainingSet, inside: RiskFigures, outside: RiskFigures | None, residuals: Floats
 ) -> Iterator[WarningMessage]:
     """`residuals` are each loan's expected defaults, less its observed ones."""
-    inside, outside = metrics.training, metrics.holdout
+    schema, sample = data.schema, data.loan_sample
     if inside.defaults < (
         wanted := max(_LEAST_DEFAULTS, _DEFAULTS_TO_A_FIELD * len(schema.scored))
     ):
@@ -127,16 +128,19 @@ def about_risk(
     # Copies of a default are one piece of evidence.
     copies = float(sample.loans.copies[rows & sample.loans.defaulted].mean())
     share = judged.defaults / judged.rows / copies
-    yield from against_baseline("risk", judged, share, judged is outside, OF_RISK)
+    yield from against_baseline("risk", judged, judged.rows, share, judged is outside, OF_RISK)
     if outside and (found := _miscalibration(outside, residuals[sample.holdout].sum(), copies)):
         detail = f"On the holdout {found}. Do not lend on this model's probabilities."
         yield warning("miscalibrated", detail, OF_RISK)
-    training = sample_of(sample.loans.where(~sample.holdout))
+    training = sample_of(data.training_loans)
     for name in schema.scored:
         column, field = training.values[:, schema.position[name]], schema.columns[name]
         defaulted = training.defaulted.astype(float)
         if found := leaks.of_defaults(name, column, defaulted, field.type == "category"):
             yield warning("leak", f"{found}. {leaks.ADVICE}", name)
+    yield from _about_stale_statuses(schema, sample.loans)
+    if not data.options.risk.base_rate:
+        yield from about_weights([*schema.headers, *schema.fields])
 
 
 def _miscalibration(holdout: RiskFigures, excess: float, copies: float) -> str | None:

@@ -1,45 +1,38 @@
 """From a book to all that a version holds, apart from its number and who made it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from service.domain.advice import Advice
 from service.domain.book.arrays import Book, Loans, read_loans
-from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.policy import Policy
-from service.domain.decisioning.scorecard import Scorecard
+from service.domain.decisioning.scorecard import ModelDescription, Scorecard
 from service.domain.errors import Invalid
 from service.domain.schema.bins import Profile, field_cuts, profile_of
 from service.domain.schema.fields import Field, Schema
-from service.domain.training.fitting import fitted_approval, fitted_line, fitted_risk
+from service.domain.training.field_tables import field_tables
+from service.domain.training.fitting import LEAST_RECORDS, Fitted, ModelFitter, TrainingSet
 from service.domain.training.holdout import held_out, holdout_start
 from service.domain.training.leaks import of_several_fields
 from service.domain.training.loan_sample import OutcomeData, loan_sample, outcome_data
-from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
-from service.domain.training.report import Report, field_tables
-from service.domain.training.risk_warnings import (
-    about_outcomes,
-    about_risk,
-    about_stale_statuses,
-    about_weights,
-    why_no_risk_model,
-)
+from service.domain.training.registry import FITTERS, Metrics, Report
+from service.domain.training.risk_model import RISK_FITTER
+from service.domain.training.risk_warnings import about_outcomes
 from service.domain.training.warnings import (
-    about_approval,
     about_directions,
     about_fields,
-    about_line,
     about_outsized_lines,
     enough_rows,
 )
 from service.domain.warnings import CAVEAT, RISK_CAVEAT, WarningMessage, warning
-from service.learning.arrays import Floats, Mask
+from service.learning.arrays import Floats
 from service.learning.candidates import UnusableField
-
-LEAST_RECORDS = 10
 
 
 class TrainingData(Struct, frozen=True):
@@ -86,91 +79,53 @@ def train(
     book, loans, warnings = _real_or_synthetic(schema, book, loans or read_loans(schema, []))
     sample = loan_sample(loans, options)
     outcomes = outcome_data(book, loans, sample, unreported) if len(loans) else None
-    no_risk = why_no_risk_model(sample)
-    if no_risk and needs_risk_for:
+    has_records, book = bool(len(book)), book.where(book.is_labelled)
+    last_record_id = int(book.ids.max(initial=0))
+    start = holdout_start(book, options) if len(book) >= LEAST_RECORDS else None
+    data = TrainingSet(
+        schema, options, book, held_out(book, options, start), sample, versions_compared
+    )
+    skipped = {x: why for x in FITTERS if (why := x.why_not_fitted(data))}
+    if needs_risk_for and RISK_FITTER in skipped:
         raise Invalid(
             "policy_misfit",
             f"The policy in force has {' and '.join(needs_risk_for)}, and this training would give "
-            f"no risk model for that. {no_risk.detail} Import outcomes, or set and promote a "
-            "policy that needs none.",
+            f"no risk model for that. {skipped[RISK_FITTER].detail} Import outcomes, or set and "
+            "promote a policy that needs no risk model.",
         )
-    has_records, book = bool(len(book)), book.where(book.is_labelled)
-    start = holdout_start(book, options) if len(book) >= LEAST_RECORDS else None
-    holdout = held_out(book, options, start)
-    no_approval, no_line = _why_no_approval_model(book, holdout), _why_no_line_model(book, holdout)
-    if no_approval and no_line and no_risk:
-        of_outcomes = no_risk.detail if outcomes else ""
-        if has_records and not (len(book) or outcomes):
-            of_outcomes = "To say which column is the target, see `creditline schema infer --help`."
-        raise _nothing_to_learn(book, f"{no_approval} {no_line}", of_outcomes)
-    if no_approval and not np.isnan(book.approved).all():
-        warnings.append(warning("no_approval_model", no_approval))
-    if no_line and not np.isnan(book.lines).all():
-        warnings.append(warning("no_line_model", no_line))
-    last_record_id = int(book.ids.max(initial=0))
-    if no_approval and no_line:
+    if len(skipped) == len(FITTERS):
+        raise _nothing_to_learn(book, skipped, has_records, has_outcomes=bool(outcomes))
+    for fitter, why in skipped.items():
+        has_labels = (
+            outcomes if fitter.learns_from_loans else not np.isnan(fitter.labels(book)).all()
+        )
+        warnings += [why] if has_labels else []
+    fitters = [x for x in FITTERS if x not in skipped]
+    if only_loans := all(x.learns_from_loans for x in fitters):
         # The loans are then all that the version knows of applicants.
-        book, holdout, start = sample.loans, sample.holdout, sample.holdout_from
-        start = start or holdout_start(book, options)
-    try:
-        # The two models are independent, and NumPy lets them run side by side.
-        with ThreadPoolExecutor(1) as pool:
-            line_to_come = None if no_line else pool.submit(fitted_line, schema, book, holdout)
-            fingerprint = pool.submit(book.fingerprint)
-            approval = None
-            if not no_approval:
-                approval = fitted_approval(schema, book, holdout, options, versions_compared)
-                progress(0.5)
-            line = line_to_come.result() if line_to_come else None
-        training = book.by_column(~holdout)
-        scores = approval and LinearPredictor(approval.model.terms, schema)
-        risk = None if no_risk else fitted_risk(schema, sample, training, scores)
-    except UnusableField as error:
-        raise Invalid("unusable_field", str(error)) from None
-    progress(0.8)
-
+        data = replace(data, book=sample.loans, holdout=sample.holdout)
+        start = sample.holdout_from or holdout_start(sample.loans, options)
     with ThreadPoolExecutor(2) as pool:
-        profiles = pool.map(_profile, schema.columns.values(), training.values.T)
+        fingerprint = pool.submit(data.book.fingerprint)
+        fits = _fit_all(data, fitters, pool, progress)
+        profiles = pool.map(_profile, schema.columns.values(), data.training_records.values.T)
         profile = dict(zip(schema.columns, profiles, strict=True))
-    warnings += about_approval(schema, approval.metrics) if approval else ()
-    warnings += about_line(schema, line.metrics) if line else ()
-    fits = {"approvals": approval, "credit lines": line}
-    residuals = {learned: fit.residuals[~holdout] for learned, fit in fits.items() if fit}
-    warnings += about_directions(schema, training, residuals)
-    warnings += [*about_fields(schema, training), *about_outsized_lines(book)]
-    warnings += [no_risk] if no_risk and outcomes else ()
-    warnings += about_outcomes(sample, options.risk.months)
-    borrowers = sample.loans.where(~sample.holdout)
-    if risk:
-        warnings += about_risk(schema, sample, risk.metrics, risk.residuals)
-        warnings += about_stale_statuses(schema, sample.loans)
-        warnings += (
-            () if options.risk.base_rate else about_weights([*schema.headers, *schema.fields])
-        )
-        repayments = {"repayments": risk.residuals[~sample.holdout]}
-        warnings += about_directions(schema, borrowers, repayments)
-    named = {str(found.field) for found in warnings if found.code == "leak"}
-    for target, fit, labels in (
-        ("approved", approval, training.approved),
-        ("credit_line", line, training.lines),
-        ("defaulted", risk, borrowers.defaulted.astype(float)),
-    ):
-        warnings += of_several_fields(schema, target, fit.effects, labels, named) if fit else ()
-    effects = approval and approval.effects, line and line.effects
+
+    def by_model(part: str) -> dict[str, Any]:
+        return {x.model.name: getattr(fits[x], part) if x in fits else None for x in FITTERS}
+
     return TrainedScorecard(
+        **by_model("model"),
         schema=schema.document,
         policy=Policy(),
-        approval=approval and approval.model,
-        line=line and line.model,
-        risk=risk and risk.model,
         profile=profile,
-        warnings=tuple(warnings),
+        warnings=(*warnings, *_warnings(data, fits)),
         options=options,
         data=TrainingData(
-            rows=len(book),
-            training_rows=len(training),
-            holdout_rows=int(holdout.sum()),
-            synthetic_rows=int(book.synthetic.sum()),
+            rows=len(data.book),
+            training_rows=len(data.training_records),
+            holdout_rows=int(data.holdout.sum()),
+            synthetic_rows=int(data.book.synthetic.sum()),
             holdout_from=start,
             last_record_id=last_record_id,
             fingerprint=fingerprint.result(),
@@ -178,32 +133,74 @@ def train(
             outcomes=outcomes,
             copies_together=True,
         ),
-        metrics=Metrics(
-            approval and approval.metrics, line and line.metrics, risk and risk.metrics
-        ),
+        metrics=Metrics(**by_model("metrics")),
         report=Report(
-            CAVEAT if approval or line else RISK_CAVEAT,
-            approval and approval.report,
-            line and line.report,
-            field_tables(schema, training, profile, *effects, borrowers, risk and risk.effects),
+            **by_model("report"),
+            caveat=RISK_CAVEAT if only_loans else CAVEAT,
+            fields=field_tables(data, profile, {x: fits.get(x) for x in FITTERS}),
             groups={},
-            risk=risk and risk.report,
         ),
     )
+
+
+def _fit_all(
+    data: TrainingSet,
+    fitters: list[ModelFitter],
+    pool: ThreadPoolExecutor,
+    progress: Callable[[float], None],
+) -> dict[ModelFitter, Fitted]:
+    """The models of officers' decisions are independent, so they are fitted side by side."""
+    side_by_side = [x for x in fitters[1:] if not x.learns_from_loans]
+    futures = {x: pool.submit(x.fit, data, {}) for x in side_by_side}
+    done: dict[ModelDescription, Fitted] = {}
+    try:
+        for fitter in fitters:
+            future = futures.get(fitter)
+            done[fitter.model] = future.result() if future else fitter.fit(data, done)
+            progress(0.8 * len(done) / len(fitters))
+    except UnusableField as error:
+        raise Invalid("unusable_field", str(error)) from None
+    return {x: done[x.model] for x in fitters}
+
+
+def _warnings(data: TrainingSet, fits: dict[ModelFitter, Fitted]) -> Iterator[WarningMessage]:
+    found = [*about_fields(data.schema, data.training_records), *about_outsized_lines(data.book)]
+    found += about_outcomes(data.loan_sample, data.options.risk.months)
+    found += (x for fit in fits.values() for x in fit.warnings)
+    yield from found
+    for of_loans, rows in ((False, data.training_records), (True, data.training_loans)):
+        own = {
+            x.target: fit.residuals for x, fit in fits.items() if x.learns_from_loans == of_loans
+        }
+        yield from about_directions(data.schema, rows, own) if own else ()
+    leaking = {str(x.field) for x in found if x.code == "leak"}
+    for fitter, fit in fits.items():
+        labels = fitter.labels(fitter.training_rows(data))
+        yield from of_several_fields(data.schema, fitter, fit.effects, labels, leaking)
 
 
 def _profile(field: Field, column: Floats) -> Profile:
     return profile_of(column, field_cuts(field, column))
 
 
-def _nothing_to_learn(book: Book, of_officers: str, of_outcomes: str) -> Invalid:
+def _nothing_to_learn(
+    book: Book, skipped: dict[ModelFitter, WarningMessage], has_records: bool, has_outcomes: bool
+) -> Invalid:
     if len(book) >= LEAST_RECORDS:
-        return Invalid("nothing_to_learn", f"{of_officers} {of_outcomes}".strip())
-    return Invalid(
-        "too_few_records",
+        causes = (
+            why.detail for x, why in skipped.items() if has_outcomes or not x.learns_from_loans
+        )
+        return Invalid("nothing_to_learn", " ".join(causes))
+    detail = (
         f"Training needs at least {LEAST_RECORDS} records with approved or a credit_line, and "
-        f"there are {len(book)}. {of_outcomes or 'Import past applications first.'}",
+        f"there are {len(book)}."
     )
+    if has_outcomes:
+        return Invalid("too_few_records", f"{detail} {skipped[RISK_FITTER].detail}")
+    if has_records and not len(book):
+        advice = Advice("To say which column is the target", "propose_schema")
+        return Invalid("too_few_records", detail, advice=[advice])
+    return Invalid("too_few_records", f"{detail} Import past applications first.")
 
 
 def _real_or_synthetic(
@@ -219,21 +216,3 @@ def _real_or_synthetic(
         return book.where(~book.synthetic), loans.where(~loans.synthetic), [ignored]
     detail = "Trained on the demo's synthetic records. Do not lend on it."
     return book, loans, [warning("demo_model", detail)]
-
-
-def _why_no_approval_model(book: Book, holdout: Mask) -> str | None:
-    if (labelled := np.count_nonzero(~np.isnan(book.approved))) < LEAST_RECORDS:
-        return f"Only {labelled} records say whether they were approved; {LEAST_RECORDS} must."
-    for label, word in ((0, "declined"), (1, "approved")):
-        if not (book.approved[~holdout] == label).any():
-            return f"No training record was {word}, so approval cannot be learned."
-    return None
-
-
-def _why_no_line_model(book: Book, holdout: Mask) -> str | None:
-    granted = ~np.isnan(book.lines)
-    if granted.sum() < LEAST_RECORDS:
-        return f"Only {granted.sum()} records have a granted credit line; {LEAST_RECORDS} must."
-    if granted[~holdout].sum() < 2:
-        return "The holdout leaves under 2 credit lines to train on. Lower it."
-    return None

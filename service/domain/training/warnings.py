@@ -5,16 +5,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from service.domain.book.arrays import AnyBook, Book
-from service.domain.decisioning.scorecard import Scorecard
+from service.domain.decisioning.scorecard import RISK, Scorecard
 from service.domain.schema.fields import Schema
 from service.domain.text import listed
 from service.domain.training import leaks
-from service.domain.training.metrics import (
-    ApprovalFigures,
-    ApprovalMetrics,
-    LineMetrics,
-    RiskFigures,
-)
+from service.domain.training.metrics import ClassifierFigures
 from service.domain.warnings import CONFIRM_FIELDS, TO_CONFIRM, WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
@@ -29,7 +24,7 @@ _ALWAYS_BLOCKING = frozenset(
 # The field of a warning that is about the risk model as a whole.
 OF_RISK = "defaulted"
 
-_LEAST_OF_A_CLASS = 10
+LEAST_OF_A_CLASS = 10
 # A value is suspect this far from the median, in widths of the middle 90% of the values.
 _HEAVY_TAIL = 100
 _MOST_ROWS_TO_SCAN = 100_000
@@ -40,7 +35,7 @@ _MOST_NAMED_LINES = 10
 
 def blocking_codes(scorecard: Scorecard) -> list[str]:
     """A weak risk model does no harm beside other models, until the policy uses it."""
-    risk_counts = scorecard.policy.keys_that_need_risk or list(scorecard.models) == ["risk"]
+    risk_counts = scorecard.policy.keys_that_need_risk or list(scorecard.models) == [RISK]
     codes = {x.code for x in scorecard.warnings if risk_counts or x.field != OF_RISK}
     return sorted(codes & _BLOCKING | {x.code for x in scorecard.warnings} & _ALWAYS_BLOCKING)
 
@@ -84,7 +79,7 @@ def about_outsized_lines(book: Book) -> Iterator[WarningMessage]:
     """Least squares follows mistyped lines that outweigh all the ordinary ones together."""
     granted = ~np.isnan(book.lines)
     lines, ids = book.lines[granted], book.ids[granted]
-    if len(lines) < 2 * _LEAST_OF_A_CLASS:
+    if len(lines) < 2 * LEAST_OF_A_CLASS:
         return
     squares = (lines - np.median(lines)) ** 2
     worst = np.argsort(-squares)[: len(lines) // 20]
@@ -157,10 +152,10 @@ def _falls_with(column: Floats, errors: Floats) -> bool:
 
 def _odd_spread(name: str, column: Floats) -> Iterator[WarningMessage]:
     known = present(column)
-    if len(known) < 10 * _LEAST_OF_A_CLASS:
+    if len(known) < 10 * LEAST_OF_A_CLASS:
         return
     low, middle, high = np.quantile(known, [0.05, 0.5, 0.95])
-    if 0 < (others := np.count_nonzero(known != middle)) < _LEAST_OF_A_CLASS:
+    if 0 < (others := np.count_nonzero(known != middle)) < LEAST_OF_A_CLASS:
         detail = f"{name} is {plain(middle)} in all but {others} records, too few to learn from."
         yield warning("nearly_constant_field", detail, name)
     farthest = known[np.abs(known - middle).argmax()]
@@ -176,55 +171,26 @@ def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[W
             yield warning("leak", f"{found}. {leaks.ADVICE}", name)
 
 
-def about_approval(schema: Schema, metrics: ApprovalMetrics) -> Iterator[WarningMessage]:
-    inside, outside = metrics.training, metrics.holdout
-    yield from _too_few_rows(schema, "approval", inside.rows)
-    if (rarer := round(inside.baseline_error * inside.rows)) < _LEAST_OF_A_CLASS:
-        yield warning("too_few_rows", f"Only {rarer} training records have the rarer decision.")
-    if outside and outside.auc is None:
-        yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
-    held = outside is not None and outside.auc is not None
-    judged = outside if outside and held else inside
-    yield from against_baseline("approval", judged, judged.baseline_error, held)
-    if outside:
-        chance = 2 * np.sqrt(outside.error * (1 - outside.error) / outside.rows)
-        if outside.error - inside.error > max(0.03, chance):
-            yield _overfitting("approval model's error", inside.error, outside.error)
-
-
 def against_baseline(
     model: str,
-    figures: ApprovalFigures | RiskFigures,
+    figures: ClassifierFigures,
+    rows: int,
     share_of_a_class: float,
     held: bool,
     field: str | None = None,
 ) -> Iterator[WarningMessage]:
     """Not by the error: where one class is rare, a good ranking errs as often as ignoring it."""
-    rarer = max(min(share_of_a_class, 1 - share_of_a_class) * figures.rows, 1)
-    spread_by_chance = np.sqrt((figures.rows + 1) / (12 * rarer * (figures.rows - rarer)))
+    rarer = max(min(share_of_a_class, 1 - share_of_a_class) * rows, 1)
+    spread_by_chance = np.sqrt((rows + 1) / (12 * rarer * (rows - rarer)))
     ranks = (figures.auc or 0) > min(0.5 + 1.645 * spread_by_chance, 0.7)
     if not (ranks or figures.brier < 0.97 * figures.baseline_brier):
         found = (
             f"the {model} model's AUC is {figures.auc:.3f} and its Brier score {figures.brier:.4g}"
         )
-        yield _no_better(held, found, f"0.5 and {figures.baseline_brier:.4g}", field)
+        yield no_better_than_baseline(held, found, f"0.5 and {figures.baseline_brier:.4g}", field)
 
 
-def about_line(schema: Schema, metrics: LineMetrics) -> Iterator[WarningMessage]:
-    inside, outside = metrics.training, metrics.holdout
-    yield from _too_few_rows(schema, "line", inside.rows)
-    loss, judged = "line model's rmse", outside or inside
-    if judged.rmse >= judged.baseline_rmse * (1 - 1e-9):
-        found = f"the {loss} is {judged.rmse:.4g}"
-        yield _no_better(bool(outside), found, f"{judged.baseline_rmse:.4g}")
-    if outside:
-        # The gap must be beyond chance, and also matter beside the spread of the lines.
-        excess = outside.rmse - inside.rmse * (1 + max(0.15, 2 / np.sqrt(outside.rows)))
-        if excess > 0.02 * inside.baseline_rmse:
-            yield _overfitting(loss, inside.rmse, outside.rmse)
-
-
-def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[WarningMessage]:
+def too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[WarningMessage]:
     if rows < enough_rows(schema):
         yield warning(
             "too_few_rows",
@@ -233,7 +199,9 @@ def _too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[WarningMess
         )
 
 
-def _no_better(held: bool, found: str, baseline: str, field: str | None = None) -> WarningMessage:
+def no_better_than_baseline(
+    held: bool, found: str, baseline: str, field: str | None = None
+) -> WarningMessage:
     return warning(
         "no_better_than_baseline",
         f"On the {'holdout' if held else 'training records'}, {found}, "
@@ -242,6 +210,6 @@ def _no_better(held: bool, found: str, baseline: str, field: str | None = None) 
     )
 
 
-def _overfitting(loss: str, inside: float, outside: float) -> WarningMessage:
+def overfitting(loss: str, inside: float, outside: float) -> WarningMessage:
     where = f"{outside:.4g} on the holdout, but {inside:.4g} on the training records"
     return warning("overfitting", f"The {loss} is {where}.")

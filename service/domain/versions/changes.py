@@ -6,14 +6,16 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from service.domain.decisioning.policy import LinePolicy, Policy, RiskPolicy
+from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.policy_keys import settings_of
 from service.domain.decisioning.scorecard import MODELS, LinearModel, Scorecard
-from service.domain.oversight.comparison import Agreement, Repayment, SwapSet
+from service.domain.oversight.comparison import Repayment, SwapSet
 from service.domain.oversight.groups import Groups
 from service.domain.schema.document import DerivedSpec, FieldSpec
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json, copy_as
 from service.domain.text import listed
+from service.domain.training.registry import Agreement
 from service.domain.training.train import TrainedScorecard
 from service.domain.versions.version import ModelVersion, VersionSummary, lineages
 from service.domain.warnings import WarningMessage, warning
@@ -122,18 +124,15 @@ def _risk(version: TrainedScorecard) -> dict[str, object]:
     return asdict(version.options.risk) | {"horizon_months": version.horizon_months}
 
 
-def _safeguards(policy: Policy) -> dict[str, object]:
-    """Each rule and bound under its name. A rule's wording guards nothing."""
-    line = policy.line or LinePolicy()
-    found: dict[str, object] = {f"rule {x.id}": (x.when, x.then) for x in policy.rules or ()}
-    found |= {"cutoff": policy.cutoff, "refer_between": policy.refer_between}
-    found |= {"line.min": line.min, "line.max": line.max, "line.round_to": line.round_to}
-    for cap in line.caps or ():
-        found[f"the cap on {cap.field}"] = {x for x in line.caps or () if x.field == cap.field}
-    risk = policy.risk or RiskPolicy()
-    found |= {"risk.refer_above": risk.refer_above, "risk.decline_above": risk.decline_above}
-    found |= {f"grade {grade.name}": grade for grade in policy.grades or ()}
-    return {name: setting for name, setting in found.items() if setting is not None}
+def _safeguards(policy: Policy) -> dict[str, list[object]]:
+    """Each rule and limit by its name. Several caps can share a name."""
+    found: dict[str, list[object]] = {}
+    for key, name, value in (x for x in settings_of(policy) if x.key.is_safeguard):
+        if key.kind == "list":
+            name = f"{key.label.lower()} {getattr(value, key.named_by)}"
+            value = [getattr(value, x.name) for x in key.inner_keys if x.is_safeguard]
+        found[name] = sorted([*found.get(name, ()), value], key=repr)
+    return found
 
 
 def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[WarningMessage, ...]:
@@ -165,7 +164,7 @@ def weight_warnings(
 def changes_with_weights(before: TrainedScorecard, after: TrainedScorecard) -> ChangesWithWeights:
     found = changes(before, after)
     weights: dict[str, dict[str, Change[float]]] = {
-        name: _differences(_weights(before.models.get(name)), _weights(after.models.get(name)))
-        for name in MODELS
+        x.name: _differences(_weights(before.models.get(x)), _weights(after.models.get(x)))
+        for x in MODELS
     }
     return copy_as(found, ChangesWithWeights, weights=weights)

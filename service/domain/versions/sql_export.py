@@ -5,6 +5,7 @@ import math
 from service.domain import limits
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.linear_predictor import LinearPredictor
+from service.domain.decisioning.scorecard import APPROVAL, LINE, MODELS, ModelDescription
 from service.domain.schema.fields import Field, Schema
 from service.learning.terms import Input, Term, step_edge
 
@@ -123,8 +124,9 @@ def to_sql(decider: Decider) -> str:
     inputs = [f'{_value(schema.columns[name], schema)} AS "{name}"' for name in schema.scored]
     refusals = "".join(f"\n      WHEN {_is_refused(field)} THEN 0" for field in fields)
     inputs.append(f'CASE{refusals}\n      ELSE 1 END AS "is valid"')
-    sums = {"approval_score": predictors.get("approval"), "line_estimate": predictors.get("line")}
-    sums |= {"default_log_odds": predictors["risk"]} if "risk" in predictors else {}
+    # Programs count on the first two columns, which are null where their model is missing.
+    models = [x for x in MODELS if x in predictors or x in (APPROVAL, LINE)]
+    sums = {model.output: predictors.get(model) for model in models}
     query = (
         "SELECT\n  "
         + ",\n  ".join(["external_id", *(f"{_sum(x, schema)} AS {n}" for n, x in sums.items())])
@@ -137,12 +139,18 @@ def to_sql(decider: Decider) -> str:
         + f"\n    FROM applicants\n    UNION ALL SELECT NULL{', NULL' * len(cells)} WHERE 1 = 0"
         + "\n  ) AS cells\n) AS inputs\n"
     )
-    if "risk" not in predictors:
+    if all(model.unit != "probability" for model in models):
         return query
-    # PostgreSQL refuses an exponent that would overflow or underflow.
-    exponent = _clipped("-default_log_odds", -700, 700)
-    months = decider.scorecard.horizon_months
+    months, outputs = decider.scorecard.horizon_months, ",\n  ".join(map(_output, models))
     return f"-- default_probability covers {months} months.\n" * bool(months) + (
-        "SELECT external_id, approval_score, line_estimate,\n"
-        f"  1 / (1 + EXP({exponent})) AS default_probability\nFROM (\n{query}) AS signals\n"
+        f"SELECT\n  external_id,\n  {outputs}\nFROM (\n{query}) AS weighted_sums\n"
     )
+
+
+def _output(model: ModelDescription) -> str:
+    """The inner query gives a model's weighted sum under the name of its output."""
+    column = f"weighted_sums.{model.output}"
+    if model.unit != "probability":
+        return column
+    # PostgreSQL refuses an exponent that would overflow or underflow.
+    return f"1 / (1 + EXP({_clipped(f'-{column}', -700, 700)})) AS {model.output}"

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from service.domain.advice import Advice
-from service.domain.training.metrics import Metrics
 from service.domain.training.options import TrainingOptions
+from service.domain.training.registry import Metrics
 from service.domain.training.train import TrainedScorecard, TrainingData
 from service.domain.warnings import WarningMessage
 

@@ -15,10 +15,11 @@ from service.domain.book.arrays import (
 )
 from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.decisioning.prediction import PredictionFilters
-from service.domain.oversight.comparison import agreement, flips, repayment
+from service.domain.oversight.comparison import flips, repayment
 from service.domain.oversight.groups import groups_under
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
+from service.domain.training.agreement import agreement
 from service.domain.training.out_of_sample import unseen_loans, unseen_records
 from service.domain.training.policy_effect import records_for_groups
 from service.domain.versions.changes import Comparison, GroupsCompared, changes_with_weights

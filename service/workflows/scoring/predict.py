@@ -18,6 +18,7 @@ from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Conflict, Problem, TooLarge, Unavailable
 from service.domain.ids import new_ids
 from service.domain.schema.matrix import gathered
+from service.domain.structs import Json
 from service.domain.validation import normal_id
 from service.store import applications, idempotency_keys, predictions
 from service.store.database import Connection, Database
@@ -145,15 +146,15 @@ def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
     with _ONE_BATCH_AT_A_TIME if is_large else nullcontext():
         values = reader.read(applicants, single=len(group) == 1 and requests[0].single)
         decisions = decider.by_column(values, any(x.needs_reasons for x in requests))
-    rows, start = zip(*decisions, _ids(applicants, "external_id"), strict=True), 0
-    horizon = decider.scorecard.horizon_months
+    rows, start = zip(*decisions.values(), strict=True), 0
+    names, horizon = _ids(applicants, "external_id"), decider.scorecard.horizon_months
     for task in group:
         request, count = task.request, len(task.request.applicants)
         own = slice(start, start := start + count)
         if decider.rules and count > _LARGE_BATCH_ROWS:
-            _check_reasons_fit(decisions.reasons[own])
+            _check_reasons_fit(decisions["reasons"][own])
         found = _predictions(
-            islice(rows, count), count, number, request.record, task.is_trial, horizon
+            islice(rows, count), names[own], number, request.record, task.is_trial, horizon
         )
         task.result = found = explain(decider, values[own], found) if request.explain else found
         if request.record:
@@ -179,46 +180,26 @@ def _check_reasons_fit(reasons: list[tuple[Reason, ...]]) -> None:
 
 
 def _predictions(
-    rows: Iterable[Any], count: int, version: int, record: bool, trial: bool, horizon: int | None
+    rows: Iterable[tuple[Any, ...]],
+    external_ids: Sequence[str | None],
+    version: int,
+    record: bool,
+    trial: bool,
+    horizon: int | None,
 ) -> list[Prediction]:
-    """Each row has the members of `Decisions`, and then the application's id."""
-    ids, moment = new_ids(count) if record else ([None] * count, clock.now())
-    # With a star, Python would build a dict of the keywords for each row.
+    """Each row holds one decision's values, in the order of `DECISION_KEYS`."""
+    count = len(external_ids)
+    ids, created_at = new_ids(count) if record else ([None] * count, clock.now())
+    shared: Json = {
+        "model_version": version,
+        "created_at": created_at,
+        "recorded": record,
+        "trial": trial,
+        "horizon_months": horizon,
+    }
     return [
-        Prediction(
-            verdict,
-            line,
-            currency,
-            score,
-            chance,
-            estimate,
-            reasons,
-            notes,
-            risk,
-            grade,
-            rate,
-            id=identity,
-            external_id=name,
-            model_version=version,
-            created_at=moment,
-            recorded=record,
-            trial=trial,
-            horizon_months=horizon,
-        )
-        for identity, (
-            verdict,
-            line,
-            currency,
-            score,
-            chance,
-            estimate,
-            reasons,
-            notes,
-            risk,
-            grade,
-            rate,
-            name,
-        ) in zip(ids, rows, strict=True)
+        Prediction(*row, **shared, id=identity, external_id=name)
+        for row, identity, name in zip(rows, ids, external_ids, strict=True)
     ]
 
 

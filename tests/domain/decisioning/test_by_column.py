@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from service.domain.decisioning.decision import Decision, Decisions
 from service.learning.terms import Term
 from tests.support.scorecards import ByHand, rule
 
@@ -25,16 +24,12 @@ def values():
     return np.where(rng.random((1100, 3)) < 0.02, np.nan, rng.normal(size=(1100, 3)))
 
 
-def test_the_columns_are_in_the_order_of_a_decisions_members():
-    assert Decision.__struct_fields__[: len(Decisions._fields)] == Decisions._fields
-
-
 def test_a_long_batch_gives_what_each_applicant_gets_alone(decider, values):
     assert decider.decide(values) == [decider.decide(row[None])[0] for row in values]
 
 
-def test_blaming_no_field_changes_only_the_reasons(decider, values):
+def test_skipping_the_ranking_changes_only_the_reasons(decider, values):
     whole, quick = decider.by_column(values), decider.by_column(values, with_reasons=False)
-    assert set(whole.decision) == {"approve", "refer", "decline"}
-    assert quick.reasons != whole.reasons
-    assert quick._replace(reasons=whole.reasons) == whole
+    assert set(whole["decision"]) == {"approve", "refer", "decline"}
+    assert quick["reasons"] != whole["reasons"]
+    assert quick | {"reasons": whole["reasons"]} == whole

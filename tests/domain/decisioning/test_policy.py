@@ -107,7 +107,7 @@ def test_any_policy_keeps_its_promises(version, policy):
         ({"rules": [rule("inquiries", "<", "many")]}, "Must be a number"),
         (
             {"rules": [rule("inquiries", "<", 1), rule("inquiries", ">", 5)]},
-            "Another rule has the id",
+            "Another rule has the reason code",
         ),
         (
             {
@@ -121,9 +121,9 @@ def test_any_policy_keeps_its_promises(version, policy):
             },
             "No value of inquiries",
         ),
-        ({"cutoff": 0.5, "refer_between": [0.4, 0.6]}, "either cutoff or refer_between"),
+        ({"cutoff": 0.5, "refer_between": [0.4, 0.6]}, "either a cut-off or a referral band"),
         ({"refer_between": [0.6, 0.4]}, "must be below"),
-        ({"line": {"min": 900, "max": 500}}, "above line.max"),
+        ({"line": {"min": 900, "max": 500}}, "above the largest line"),
         ({"cut_off": 0.5}, "Did you mean cutoff"),
     ],
 )

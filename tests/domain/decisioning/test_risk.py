@@ -93,13 +93,16 @@ def test_what_would_change_a_decline_clears_both_models():
 @pytest.mark.parametrize(
     ("policy", "words"),
     [
-        ({"risk": {"refer_above": 0.3, "decline_above": 0.2}}, "Is above risk.decline_above"),
+        (
+            {"risk": {"refer_above": 0.3, "decline_above": 0.2}},
+            "Is above the cut-off for declining",
+        ),
         ({"risk": {"decline_above": 20}}, "less than or equal to 1"),
         ({"risk": {"replaces_approval": True}}, "would approve everyone"),
         ({"grades": GRADES[:2]}, "except the last"),
         ({"grades": [GRADES[1], GRADES[0], GRADES[2]]}, "above that of the grade before"),
         ({"grades": [GRADES[0], {"name": "A"}]}, "Another grade has the name"),
-        ({"grades": GRADES, "line": {"min": 500}}, "below line.min"),
+        ({"grades": GRADES, "line": {"min": 500}}, "smallest line"),
         ({"grades": [{"name": "A", "interest_rate": 12.9}]}, "0.129 for 12.9%"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from service.domain.decisioning.decision import Decision
-from service.domain.oversight.comparison import agreement
+from service.domain.training.agreement import agreement
 from tests.support import books
 
 

@@ -102,7 +102,7 @@ def test_a_cut_off_needs_an_approval_model_unless_a_retrain_carried_it(new_api):
     api.post("/v1/applicants", [x for x in repaid_book() if x["approved"]], 201)
     api.retrain(promote=True)
     assert api.get("/v1/models/live")["approval"] is None
-    assert "0.6” does nothing" in api.get("/v1/models/1/card")
+    assert "0.6. This does nothing here" in api.get("/v1/models/1/card")
     for key, value in (("cutoff", 0.7), ("refer_between", [0.2, 0.8])):
         assert "no approval model" in api.put("/v1/policy", {key: value}, 422)["errors"][key][0]
     api.set_policy(RULES | {"cutoff": 0.6})

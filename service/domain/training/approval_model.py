@@ -1,0 +1,250 @@
+"""Trains the approval model: a pocket perceptron on the officers' approvals and declines."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+import numpy as np
+from msgspec import Struct
+
+from service.domain.book.arrays import Book
+from service.domain.decisioning.linear_predictor import by_name
+from service.domain.decisioning.scorecard import (
+    APPROVAL,
+    ApprovalModel,
+    Calibration,
+    ModelDescription,
+    TracePoint,
+)
+from service.domain.oversight.comparison import Estimate, estimate_of
+from service.domain.schema.fields import Schema
+from service.domain.structs import copy_as
+from service.domain.training.fitting import (
+    LEAST_RECORDS,
+    Fitted,
+    ModelFitter,
+    ModelReport,
+    Split,
+    TrainingSet,
+    deciles,
+    measure,
+    references,
+    scored_inputs,
+    scored_values,
+)
+from service.domain.training.metrics import (
+    Auc,
+    ClassifierFigures,
+    Figure,
+    ModelMetrics,
+    in_and_out,
+)
+from service.domain.training.warnings import (
+    LEAST_OF_A_CLASS,
+    against_baseline,
+    overfitting,
+    too_few_rows,
+)
+from service.domain.warnings import WarningMessage, warning
+from service.learning.arrays import (
+    BLOCK_ROWS,
+    Computed,
+    Floats,
+    Mask,
+    row_blocks,
+    sigmoid,
+)
+from service.learning.calibration import calibrate
+from service.learning.metrics import hoeffding, mean, ranking
+from service.learning.models import Classifier, fit_approval
+
+
+class ApprovalFigures(ClassifierFigures, frozen=True):
+    rows: Annotated[int, Figure("Records", "count")]
+    error: Annotated[float, Figure("Error", "percent")]
+    baseline_error: float
+    # The seed is the weights that the perceptron starts from.
+    seed_error: Annotated[float, Figure("Error of the seed", "percent")]
+
+
+class ErrorInterval(Struct, frozen=True):
+    """Hoeffding's bound on the true error, for the best of `versions_compared` versions."""
+
+    low: float
+    high: float
+    epsilon: float
+    confidence: float
+    versions_compared: int
+
+
+class ApprovalMetrics(in_and_out(ApprovalFigures), ModelMetrics[ApprovalFigures], frozen=True):  # type: ignore[misc]
+    """`_in` is on the training rows. `_out` is on the holdout, and null if there is none."""
+
+    updates: int
+    error_out_interval: ErrorInterval | None
+
+
+class Confusion(Struct, frozen=True):
+    true_approve: int
+    false_approve: int
+    true_decline: int
+    false_decline: int
+
+
+class ApprovalReport(ModelReport, frozen=True):
+    confusion: Confusion
+
+
+class ApprovalAgreement(Struct, frozen=True):
+    error: Annotated[Estimate, Figure("Approval error", "percent")]
+    auc: Auc
+
+
+def _why_not_fitted(data: TrainingSet) -> WarningMessage | None:
+    approved = data.book.approved
+    if (labelled := np.count_nonzero(~np.isnan(approved))) < LEAST_RECORDS:
+        detail = f"Only {labelled} records say whether they were approved; {LEAST_RECORDS} must."
+        return warning("no_approval_model", detail)
+    for label, word in ((0, "declined"), (1, "approved")):
+        if not (approved[~data.holdout] == label).any():
+            detail = f"No training record was {word}, so approval cannot be learned."
+            return warning("no_approval_model", detail)
+    return None
+
+
+def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitted:
+    schema, options, book, holdout = data.schema, data.options, data.book, data.holdout
+    rows, approved, pocket = Split.having(book.approved, holdout), book.approved > 0, options.pocket
+    fit = fit_approval(
+        scored_values(schema, book, rows.training),
+        approved[rows.training],
+        scored_inputs(schema),
+        variant=pocket.variant,
+        start=pocket.start,
+        iterations=pocket.iterations,
+        seed=options.seed,
+    )
+    weights = fit.last_weights if pocket.variant == "pla" else fit.pocketed_weights
+    model, scores, parts, effects = measure(
+        fit.path.terms, weights, schema, book, rows.training, holdout
+    )
+    calibration = Calibration(*calibrate(scores[rows.training], approved[rows.training]))
+    probabilities = sigmoid(calibration.slope * scores + calibration.offset)
+    path_scores = fit.path.signals(scored_values(schema, book, rows.holdout), scored_inputs(schema))
+    trace = _trace(fit, path_scores, approved[rows.holdout])
+    approval_rate = float(approved[rows.training].mean())
+    inside, outside = (
+        None
+        if seed_error is None
+        else _figures(scores[side], probabilities[side], approved[side], approval_rate, seed_error)
+        for side, seed_error in zip(rows, (trace[0].error_in, trace[0].error_out), strict=True)
+    )
+    assert inside
+    interval = outside and _error_interval(outside, data.versions_compared)
+    metrics = ApprovalMetrics.of(
+        inside, outside, updates=fit.updates[-1], error_out_interval=interval
+    )
+    measured_on, shown = rows.to_report_on()
+    return Fitted(
+        copy_as(
+            model,
+            ApprovalModel,
+            seed_weights=by_name(fit.path.terms, fit.path.weights[0]),
+            calibration=calibration,
+            references=references(scores, parts, rows.training),
+            trace=trace,
+        ),
+        metrics,
+        ApprovalReport(
+            measured_on,
+            deciles(probabilities[shown], approved[shown].astype(float)),
+            _confusion(scores[shown], approved[shown]),
+        ),
+        effects,
+        (book.approved - probabilities)[~holdout],
+        list(_warnings(schema, metrics)),
+    )
+
+
+def _trace(fit: Classifier, holdout_scores: Computed, approved: Mask) -> tuple[TracePoint, ...]:
+    points, mistakes = len(fit.updates), np.empty(holdout_scores.shape, bool, order="F")
+    for rows in row_blocks(len(approved), BLOCK_ROWS):
+        mistakes[rows] = (holdout_scores[rows] > 0) != approved[rows, None]
+    return tuple(
+        TracePoint(
+            update,
+            error_in=float(fit.errors[index]),
+            error_out=mean(mistakes[:, index]),
+            pocket_error_in=float(fit.errors[points + index]),
+            pocket_error_out=mean(mistakes[:, points + index]),
+        )
+        for index, update in enumerate(fit.updates)
+    )
+
+
+def _figures(
+    scores: Floats, probabilities: Floats, approved: Mask, approval_rate: float, seed_error: float
+) -> ApprovalFigures:
+    auc, ks = ranking(scores, approved)
+    return ApprovalFigures(
+        rows=len(scores),
+        error=float(np.mean((scores > 0) != approved)),
+        baseline_error=float(np.mean(approved != (approval_rate >= 0.5))),
+        seed_error=seed_error,
+        auc=auc,
+        gini=None if auc is None else 2 * auc - 1,
+        ks=ks,
+        brier=float(np.mean((probabilities - approved) ** 2)),
+        baseline_brier=float(np.mean((approval_rate - approved) ** 2)),
+    )
+
+
+def _error_interval(holdout: ApprovalFigures, compared: int) -> ErrorInterval:
+    margin = hoeffding(holdout.rows, compared)
+    low, high = max(holdout.error - margin, 0.0), min(holdout.error + margin, 1.0)
+    return ErrorInterval(low, high, margin, 0.95, compared)
+
+
+def _confusion(scores: Floats, approved: Mask) -> Confusion:
+    return Confusion(
+        true_approve=int(((scores > 0) & approved).sum()),
+        false_approve=int(((scores > 0) & ~approved).sum()),
+        true_decline=int(((scores <= 0) & ~approved).sum()),
+        false_decline=int(((scores <= 0) & approved).sum()),
+    )
+
+
+def _warnings(schema: Schema, metrics: ApprovalMetrics) -> Iterator[WarningMessage]:
+    inside, outside = metrics.training, metrics.holdout
+    yield from too_few_rows(schema, "approval", inside.rows)
+    if (rarer := round(inside.baseline_error * inside.rows)) < LEAST_OF_A_CLASS:
+        yield warning("too_few_rows", f"Only {rarer} training records have the rarer decision.")
+    if outside and outside.auc is None:
+        yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
+    held = outside is not None and outside.auc is not None
+    judged = outside if outside and held else inside
+    yield from against_baseline("approval", judged, judged.rows, judged.baseline_error, held)
+    if outside:
+        chance = 2 * np.sqrt(outside.error * (1 - outside.error) / outside.rows)
+        if outside.error - inside.error > max(0.03, chance):
+            yield overfitting("approval model's error", inside.error, outside.error)
+
+
+def _losses(scores: Floats, book: Book) -> tuple[Floats, ApprovalAgreement]:
+    losses = np.not_equal(scores > 0, book.approved).astype(float)
+    return losses, ApprovalAgreement(estimate_of(losses), ranking(scores, book.approved > 0)[0])
+
+
+APPROVAL_FITTER = ModelFitter(
+    APPROVAL,
+    learns_from_loans=False,
+    target="approvals",
+    labels=lambda book: book.approved,
+    why_not_fitted=_why_not_fitted,
+    fit=_fit,
+    losses=_losses,
+    headline=("error", "Approval error"),
+    axes=("Probability of approval", "Approved by officers"),
+    baseline="The baseline gives everyone the commoner decision.",
+    method="The reasons for a decline are the fields that fall furthest short of applicants just "
+    "above the cut-off.",
+)

@@ -1,0 +1,66 @@
+"""For each bin of each field: how its training rows were labelled, and its effect on each model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Struct
+
+from service.domain.book.arrays import Loans
+from service.domain.schema.bins import Profile, bin_means, bin_of, labels_of
+from service.domain.training.fitting import Fitted, ModelFitter, TrainingSet
+from service.domain.training.metrics import Figure
+from service.learning.arrays import Ints
+
+
+class BinFigures(Struct, frozen=True):
+    """A figure is null where the version lacks its model, or the bin has no such label."""
+
+    bin: str
+    count: Annotated[int, Figure("Records", "count")]
+    approval_rate: Annotated[float | None, Figure("Approval rate", "percent")]
+    approval_effect: Annotated[float | None, Figure("Effect on score", "decimal")]
+    mean_line: Annotated[float | None, Figure("Mean line", "money")]
+    line_effect: Annotated[float | None, Figure("Effect on line", "money")]
+    # These count the loans that the risk model learned from.
+    loans: Annotated[int | None, Figure("Loans", "count")] = None
+    default_rate: Annotated[float | None, Figure("Default rate", "percent")] = None
+    risk_effect: Annotated[float | None, Figure("Effect on log-odds", "decimal")] = None
+
+
+def field_tables(
+    data: TrainingSet, profile: Mapping[str, Profile], fits: Mapping[ModelFitter, Fitted | None]
+) -> dict[str, tuple[BinFigures, ...]]:
+    return {name: _table(data, name, profile[name], fits) for name in data.schema.scored}
+
+
+def _table(
+    data: TrainingSet, name: str, seen: Profile, fits: Mapping[ModelFitter, Fitted | None]
+) -> tuple[BinFigures, ...]:
+    records, loans, size = data.training_records, data.training_loans, len(seen.counts)
+    record_bins, loan_bins = (
+        bin_of(rows.values[:, data.schema.position[name]], seen.cuts) for rows in (records, loans)
+    )
+    columns: dict[str, Sequence[Any]] = {
+        "bin": labels_of(data.schema.columns[name], seen.cuts),
+        "count": seen.counts,
+        "approval_rate": bin_means(record_bins, records.approved, size),
+        "mean_line": bin_means(record_bins, records.lines, size),
+    }
+    for fitter, fit in fits.items():
+        bins = loan_bins if fitter.learns_from_loans else record_bins
+        effects = fit and bin_means(bins, fit.effects.get(name, np.zeros(len(bins))), size)
+        columns[f"{fitter.model.name}_effect"] = effects or [None] * size
+        if fit and fitter.learns_from_loans:
+            columns |= _defaults(loans, loan_bins, size)
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return tuple(BinFigures(**row) for row in rows if row["count"])
+
+
+def _defaults(loans: Loans, bins: Ints, size: int) -> dict[str, Sequence[Any]]:
+    counts, defaults, exposure = (
+        np.bincount(bins, weights, size).tolist()
+        for weights in (None, loans.defaulted, loans.weighted_exposure)
+    )
+    rates = [min(n / x, 1.0) if x else None for n, x in zip(defaults, exposure, strict=True)]
+    return {"loans": counts, "default_rate": rates}

@@ -1,0 +1,136 @@
+"""Trains the risk model: a logistic regression on which loans defaulted."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from msgspec import Struct
+
+from service.domain.book.arrays import Loans
+from service.domain.decisioning.linear_predictor import LinearPredictor, by_name
+from service.domain.decisioning.log_odds import probabilities_of
+from service.domain.decisioning.risk import upside_down
+from service.domain.decisioning.scorecard import (
+    APPROVAL,
+    RISK,
+    ModelDescription,
+    RiskModel,
+)
+from service.domain.oversight.comparison import Estimate, estimate_of
+from service.domain.oversight.cutoffs import CutoffTotals, cutoff_totals
+from service.domain.schema.bins import predictor_profile
+from service.domain.structs import copy_as
+from service.domain.training import risk_warnings
+from service.domain.training.borrowers import borrowers_of
+from service.domain.training.fitting import (
+    Fitted,
+    ModelFitter,
+    ModelReport,
+    Split,
+    TrainingSet,
+    deciles,
+    measure,
+    references,
+    scored_inputs,
+    scored_values,
+)
+from service.domain.training.metrics import Auc, Figure, ModelMetrics, in_and_out
+from service.domain.training.risk_figures import RiskFigures, risk_figures
+from service.learning.arrays import (
+    Floats,
+    sigmoid,
+)
+from service.learning.metrics import ranking, rate
+from service.learning.models import fit_risk
+
+
+class RiskMetrics(in_and_out(RiskFigures), ModelMetrics[RiskFigures], frozen=True):  # type: ignore[misc]
+    """`_in` is on the training loans. `_out` is on the holdout, and null if there is none."""
+
+
+class RiskReport(ModelReport, frozen=True):
+    # The cut-off table, before a margin and a loss rate are applied to it.
+    cutoffs: tuple[CutoffTotals, ...]
+    loans_without_line: int
+
+
+class RiskAgreement(Struct, frozen=True):
+    brier: Annotated[Estimate, Figure("Brier score", "decimal")]
+    auc: Auc
+
+
+def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitted:
+    schema, sample, applicants = data.schema, data.loan_sample, data.training_records
+    scores = LinearPredictor(earlier[APPROVAL].model.terms, schema) if APPROVAL in earlier else None
+    loans, trained, censoring = sample.loans, ~sample.holdout, sample.censoring
+    bad, exposure, rows = loans.defaulted, loans.weighted_exposure, Split(trained, sample.holdout)
+    fit = fit_risk(
+        scored_values(schema, loans, trained),
+        bad[trained],
+        scored_inputs(schema),
+        censoring[trained],
+    )
+    seed, weights = fit.weights
+    model, _, parts, effects = measure(fit.terms, weights, schema, loans, trained, rows.holdout)
+    predictor = LinearPredictor(model.terms, schema)
+    # As a decision sums them, so that the cut-off table agrees with it to the last bit.
+    signals = predictor(loans.values)
+    probabilities, default_rate = probabilities_of(signals), rate(bad[trained], exposure[trained])
+    labels = replace(loans, values=loans.values[:, :0])
+    inside, outside = (
+        risk_figures(probabilities[side], labels.take(side), default_rate) if side.any() else None
+        for side in rows
+    )
+    assert inside
+    metrics = RiskMetrics.of(inside, outside)
+    residuals = sigmoid(-censoring.observed(-signals)[0]) - bad
+    measured_on, shown = rows.to_report_on()
+    merits = {name: -part for name, part in parts.items()}
+    return Fitted(
+        copy_as(
+            model,
+            RiskModel,
+            # Drift is measured on all who apply, and not only on those who get a loan.
+            profile=predictor_profile(predictor(applicants.values)),
+            seed_weights=by_name(fit.terms, seed),
+            references=upside_down(references(-signals, merits, trained)),
+            borrowers=borrowers_of(schema, loans.values[trained], applicants.values, scores),
+            horizon_months=sample.horizon_months,
+            default_timing=sample.timing,
+        ),
+        metrics,
+        RiskReport(
+            measured_on,
+            deciles(probabilities[shown], bad[shown].astype(float), exposure[shown]),
+            cutoff_totals(schema, loans.take(shown), probabilities[shown]),
+            int(np.isnan(loans.lines[shown]).sum()),
+        ),
+        effects,
+        residuals[trained],
+        list(risk_warnings.about_risk(data, inside, outside, residuals)),
+    )
+
+
+def _losses(probabilities: Floats, loans: Loans) -> tuple[Floats, RiskAgreement]:
+    squares = (loans.exposure * probabilities - loans.defaulted) ** 2
+    losses = squares * loans.weights / loans.weights.mean()
+    auc, _ = ranking(probabilities, loans.defaulted, loans.weighted_exposure)
+    return losses, RiskAgreement(estimate_of(losses), auc)
+
+
+RISK_FITTER = ModelFitter(
+    RISK,
+    learns_from_loans=True,
+    target="repayments",
+    labels=lambda loans: loans.defaulted.astype(float),
+    why_not_fitted=lambda data: risk_warnings.why_no_risk_model(data.loan_sample),
+    fit=_fit,
+    losses=_losses,
+    headline=("auc", "Default risk AUC"),
+    axes=("Probability of default", "Defaulted"),
+    baseline="The baseline gives everyone the training loans' default rate.",
+    method="The weights are fitted by logistic regression with Newton's method, from the weights "
+    "of a linear regression. The probability of default is 1 / (1 + exp(−log-odds)). The reasons "
+    "for a decline are the fields that add the most risk, against loans just inside the cut-off.",
+)
