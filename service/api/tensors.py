@@ -1,4 +1,4 @@
-"""Applicants from the inference protocol's tensors, and predictions to them."""
+"""Reads applicants from the inference protocol's tensors, and writes predictions as tensors."""
 
 import re
 from collections.abc import Iterable
@@ -60,7 +60,7 @@ class Tensor(TensorMetadata, frozen=True):
 
 
 class BinaryTensor(TensorMetadata, frozen=True):
-    """Its bytes follow the JSON, and `parameters` has their count as `binary_data_size`."""
+    """The data follows the JSON, and `parameters` gives its length as `binary_data_size`."""
 
     parameters: dict[str, int]
 
@@ -133,7 +133,7 @@ def _wanted(output: object) -> tuple[str, Json]:
 
 
 def _column(tensor: Any, rest: memoryview) -> tuple[list[Any], memoryview]:
-    """An input's values, and the bytes that are left for the inputs after it."""
+    """Returns an input's values, and the bytes that are left for the later inputs."""
     if not isinstance(tensor, dict) or not isinstance(tensor.get("name"), str):
         raise bad_tensor("Each input must be an object with a name.")
     name, shape, data = quoted(tensor["name"]), tensor.get("shape"), tensor.get("data")
@@ -157,13 +157,13 @@ def _column(tensor: Any, rest: memoryview) -> tuple[list[Any], memoryview]:
     return data, rest
 
 
-def outputs(answers: list[Prediction], wanted: Iterable[str]) -> list[Tensor]:
+def outputs(predictions: list[Prediction], wanted: Iterable[str]) -> list[Tensor]:
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
-    every = [name for name in as_json(answers[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
-    every += _OF_RISK if answers[0].default_probability is not None else ()
+    every = [name for name in as_json(predictions[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
+    every += _OF_RISK if predictions[0].default_probability is not None else ()
     for name in wanted or (*every, *_LATER):
-        data = list(map(attrgetter(name), answers))
+        data = list(map(attrgetter(name), predictions))
         if isinstance(data[0], tuple | Struct):
             data = [json.encode(value).decode() for value in data]
         tensors.append(Tensor(name, _OUTPUT_DATATYPES[name], [len(data)], data))

@@ -85,7 +85,7 @@ def _value(form: Form, schema: Schema, key: Key, prefix: str) -> Any:
 
 
 def _preselected(key: Key) -> Iterator[str]:
-    """The choices that a browser sends even from an empty row."""
+    """Yields the choices that a browser sends even from an empty row."""
     for inner in key.inner_keys:
         yield from [inner.name] if inner.kind == "choice" else _preselected(inner)
 

@@ -1,9 +1,8 @@
-"""One person's edits to a document, carried onto what a colleague has made of it since.
+"""Merges one person's edits to a document with the edits that a colleague has saved since.
 
-A document is a set of values, each under a path. One that only one side changed takes that change.
-One that both changed, to different ends, is a conflict. A rule, a cap or a grade is one value,
-since its parts mean something only together. Renaming one removes it, and adds another.
-So where both sides removed one, and they added different ones, that is a conflict too.
+A value that only one side changed takes that change. A value that the sides changed differently is
+a conflict. A rule, a cap or a grade is one value, and renaming it counts as a removal and an
+addition. So if both sides removed an item and added different items, that is a conflict too.
 """
 
 from collections.abc import Iterable, Iterator
@@ -39,12 +38,12 @@ _TITLES = {
 
 
 def rebased(base: Json, mine: Json, theirs: Json) -> Json:
-    """In a conflict mine stands, so show `conflicts` before this is saved."""
+    """`mine` wins every conflict, so show `conflicts` before the result is saved."""
     return _Merge(base, mine, theirs).document
 
 
 def conflicts(base: Json, mine: Json, theirs: Json) -> Table:
-    """It has no rows if the edits are independent."""
+    """The table has no rows if the edits are independent."""
     rows = [(_title(path), other, own) for path, other, own in _Merge(base, mine, theirs).conflicts]
     return Table("Conflicts", ("", "In force now", "Yours"), rows, text_columns=3)
 
@@ -64,7 +63,7 @@ class _Merge:
         if path in _TITLES and own.keys() != other.keys():
             gone = (key for key in base if key not in mine and key not in theirs)
             self.conflicts += [(path + key, _replaced(other), _replaced(own)) for key in gone]
-        # The order is that of the side that added or moved something, since grades have one.
+        # Grades are ordered, so keep the order of the side that added or moved an item.
         for key in mine | theirs if list(theirs) == list(base) else theirs | mine:
             sides = (side.get(key, _ABSENT) for side in (base, mine, theirs))
             if (value := self._value(path, key, are_whole, *sides)) is not _ABSENT:
@@ -86,13 +85,13 @@ class _Merge:
 
 
 def _named(path: str, sides: tuple[Any, ...]) -> list[Json] | None:
-    """Each side's items by name. None if it is no list whose items can be told apart."""
+    """Returns each side's items by name, or None unless each side is a list of distinct items."""
     lists: list[Any] = [[] if side is _ABSENT else side for side in sides]
     key = _POLICY_KEYS.get(path)
     if not (key and all(isinstance(side, list | tuple) for side in lists)):
         return None
     if not (name := key.named_by):
-        # Half a band is none, so one that a side has removed stays a single value.
+        # A band needs both ends, so a band that one side removed is merged as a single value.
         return (
             [{str(n): x for n, x in enumerate(ends)} for ends in lists] if all(lists[1:]) else None
         )

@@ -1,4 +1,4 @@
-"""The domain's types are frozen msgspec structs. These turn them into JSON and into each other."""
+"""Converts the domain's frozen msgspec structs to JSON and to each other, and reads their types."""
 
 from functools import reduce
 from operator import or_
@@ -17,7 +17,7 @@ Amount = int | float
 
 
 def inner_type(annotation: Any) -> Any:
-    """Without its `Annotated` and its `| None`."""
+    """Returns the type without its `Annotated` and its `| None`."""
     if get_origin(annotation) is Annotated:
         annotation = get_args(annotation)[0]
     options = get_args(annotation)
@@ -27,17 +27,17 @@ def inner_type(annotation: Any) -> Any:
 
 
 def declared(annotation: Any, kind: type[Declaration]) -> Declaration | None:
-    """The object of this kind that an `Annotated` type carries."""
+    """Returns the object of this kind that an `Annotated` type carries."""
     extras = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
     return next((extra for extra in extras if isinstance(extra, kind)), None)
 
 
 def as_json(value: object) -> Any:
-    """As the dictionaries and lists that a client would read."""
+    """Converts a value to the dictionaries and lists that a client would read."""
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def copy_as(source: msgspec.Struct, kind: type[AnyStruct], **more: object) -> AnyStruct:
-    """As a wider or a narrower type. `more` gives the fields that `source` lacks."""
+    """Copies a struct's fields into another type. `more` gives the fields that `source` lacks."""
     shared = (name for name in kind.__struct_fields__ if name in source.__struct_fields__)
     return kind(**{name: getattr(source, name) for name in shared} | more)

@@ -76,7 +76,7 @@ class Text(fields.String):
 
 
 def normal_id(text: str) -> str:
-    """The one spelling of a lender's id, whatever spaces and Unicode form it came with."""
+    """Normalises the outer spaces and the Unicode form of a lender's id."""
     return unicodedata.normalize("NFC", text.strip())
 
 
@@ -150,7 +150,7 @@ _FIELDS_BY_TYPE: dict[object, type[fields.Field[Any]]] = {
 
 @cache
 def validation_schema_for(struct: type[Struct], *without: str) -> type[ValidationSchema]:
-    """Checks JSON that is to become this struct, so that its keys are declared only once.
+    """Builds the validation schema of a struct, so that its keys are declared only once.
 
     A key is checked by the marshmallow field in its `Annotated` type, or else by its plain type.
     """
@@ -180,7 +180,7 @@ def list_of(struct: type[Struct], most: int, least: int = 0) -> Items:
 
 
 def paths_of(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each message of nested errors, with the keys that lead to its value."""
+    """Yields each message in nested errors, with the keys that lead to it."""
     if isinstance(errors, dict):
         for key, inner in errors.items():
             yield from paths_of(inner, path if key in ("_schema", "") else (*path, key))

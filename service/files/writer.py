@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet, and that the reader takes back unchanged."""
+"""Writes CSV that is safe to open in a spreadsheet, and that the reader reads back unchanged."""
 
 import csv
 import io
@@ -9,11 +9,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from service.domain.book.records import canonical
-from service.domain.decisioning.decision import (
-    DECISION_KEYS,
-    Contributions,
-    Reason,
-)
+from service.domain.decisioning.decision import DECISION_KEYS, Contributions, Reason
 from service.domain.decisioning.prediction import Prediction, RecordedPrediction
 from service.domain.decisioning.review import FinalDecision
 from service.domain.decisioning.scorecard import MODELS, ModelDescription
@@ -53,7 +49,7 @@ def cells_of(values: Iterable[Any]) -> list[str]:
 
 
 def as_written(cells: Iterable[Any]) -> list[str]:
-    """Input cells for copying to the output: only what could be a formula needs a guard."""
+    """Copies input cells to the output, and escapes only the cells that could be a formula."""
     return [x if type(x) is str and _HARMLESS(x) else cells_of([x])[0] for x in cells]
 
 
@@ -72,12 +68,12 @@ def _texts(reasons: Sequence[Reason]) -> str | None:
     return "; ".join(reason.text for reason in reasons) or None
 
 
-def answer_cells(answer: Prediction) -> list[object]:
+def answer_cells(prediction: Prediction) -> list[object]:
     joined = {
-        "reasons": _texts(answer.reasons),
-        "warnings": " ".join(warning.detail for warning in answer.warnings) or None,
+        "reasons": _texts(prediction.reasons),
+        "warnings": " ".join(warning.detail for warning in prediction.warnings) or None,
     }
-    return [joined.get(name, getattr(answer, name)) for name in ANSWER_COLUMNS]
+    return [joined.get(name, getattr(prediction, name)) for name in ANSWER_COLUMNS]
 
 
 def recorded_columns(fields: Sequence[str]) -> list[str]:
@@ -133,22 +129,22 @@ def _contribution_cells(
     return cells
 
 
-def qualifiers_of(answer: Prediction) -> dict[str, bool | int]:
-    """Those that apply. They are the same for all the predictions of a request."""
-    return {name: x for name in QUALIFIERS if (x := getattr(answer, name))}
+def qualifiers_of(prediction: Prediction) -> dict[str, bool | int]:
+    """Returns the `QUALIFIERS` that are set. All the predictions of a request share them."""
+    return {name: x for name in QUALIFIERS if (x := getattr(prediction, name))}
 
 
-def closing_cells(answer: Prediction) -> dict[str, object]:
-    """What `explain` and the risk model add, by column. A version always gives the same ones."""
-    of_risk = {name: getattr(answer, name) for name in RISK_COLUMNS}
-    last = qualifiers_of(answer) | {name: getattr(answer, name) for name in LATER_COLUMNS}
-    if not (contributions := answer.contributions):
+def closing_cells(prediction: Prediction) -> dict[str, object]:
+    """Returns the cells that `explain` and the risk model add. Each version has fixed columns."""
+    of_risk = {name: getattr(prediction, name) for name in RISK_COLUMNS}
+    last = qualifiers_of(prediction) | {name: getattr(prediction, name) for name in LATER_COLUMNS}
+    if not (contributions := prediction.contributions):
         return of_risk | last
-    changes = (f"{x.field} {x.value}: {x.decision}" for x in answer.would_change or ())
+    changes = (f"{x.field} {x.value}: {x.decision}" for x in prediction.would_change or ())
     return {
         "would_change": "; ".join(changes) or None,
         **_contribution_cells(contributions, *MODELS[:2]),
-        "would change, in words": answer.would_change_text,
+        "would change, in words": prediction.would_change_text,
         **of_risk,
         **_contribution_cells(contributions, *MODELS[2:]),
         **last,

@@ -1,1 +1,1 @@
-"""Figures as people read them: tables and charts, for the terminal, console and model card."""
+"""Tables and charts for the terminal, the console and the model card."""

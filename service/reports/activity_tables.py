@@ -31,10 +31,10 @@ def rate_table(report: Monitoring) -> Table:
     )
     note = (
         "An override is a review that reverses an approval or a decline. The last column counts "
-        "each application once, and leaves out those that wait or were erased."
+        "each application once, and leaves out any that await review or were erased."
     )
     if erased := sum(x.erased for x in report.rates):
-        note += f" Erased, and their reviews with them: {erased:,} of these decisions."
+        note += f" Decisions that were erased, along with their reviews: {erased:,}."
     return Table("Decision rates", headers, rows, note if rows else "No decisions in this window.")
 
 
@@ -50,7 +50,7 @@ def drift_table(drift: Drift, title: str, basis: str) -> Table:
         if found
     ]
     note = (
-        f"{basis} An alarm takes {LEAST_REQUESTS} requests, and either a PSI over {ALARM_PSI} "
+        f"{basis} An alarm needs {LEAST_REQUESTS} requests, and either a PSI over {ALARM_PSI} "
         "or values that training never saw, beyond what chance explains."
     )
     return Table(title, ("", "", "PSI"), rows, note, text_columns=2)
@@ -66,7 +66,7 @@ def monitoring_tables(report: Monitoring) -> list[Table]:
         tables.append(drift_table(drift, "Drift", basis))
     for groups, lead in (
         (report.final_groups, "Final decisions by"),
-        (report.groups, f"Version {version}'s own answers by"),
+        (report.groups, f"Version {version}'s own decisions by"),
     ):
         tables += (x for x in group_tables(groups, report.currency, lead) if x.rows)
     return tables

@@ -18,7 +18,7 @@ class Axis(NamedTuple):
     show: Callable[[float], str] | None = None
     least_step: float = 0
 
-    def spelled(self, amounts: Sequence[float]) -> list[str]:
+    def formatted(self, amounts: Sequence[float]) -> list[str]:
         if self.show:
             return list(map(self.show, amounts))
         # Below 10,000 a number may be a year, so it gets neither a k nor a comma.
@@ -59,13 +59,13 @@ def _ticks(values: Sequence[float], axis: Axis) -> list[float]:
 
 
 def _tag(name: str, text: str = "", **attributes: float | str) -> Markup:
-    spelled = Markup("").join(
+    formatted = Markup("").join(
         Markup(' {}="{}"').format(
             key.strip("_").replace("_", "-"), value if isinstance(value, str) else round(value, 2)
         )
         for key, value in attributes.items()
     )
-    return Markup("<{0}{1}>{2}</{0}>").format(name, spelled, text)
+    return Markup("<{0}{1}>{2}</{0}>").format(name, formatted, text)
 
 
 def _joined(parts: Sequence[str]) -> Markup:
@@ -83,11 +83,11 @@ def _percent(amount: float, start: float, end: float) -> float:
 
 def _grid(x_axis: Axis, x_ticks: list[float], y_axis: Axis, y_ticks: list[float]) -> list[Markup]:
     marks = []
-    for tick, text in zip(y_ticks, y_axis.spelled(y_ticks), strict=True):
+    for tick, text in zip(y_ticks, y_axis.formatted(y_ticks), strict=True):
         y, style = f"{_percent(tick, y_ticks[-1], y_ticks[0])}%", "grid" if tick else "zero"
         marks.append(_tag("line", x2="100%", y1=y, y2=y, class_=style))
         marks.append(_tag("text", text, x=-8, y=y, dy=4, text_anchor="end"))
-    texts = x_axis.spelled(x_ticks)
+    texts = x_axis.formatted(x_ticks)
     every = math.ceil(len(texts) * (max(map(len, texts)) + 1) / _MOST_TICK_CHARACTERS)
     for index, (tick, text) in enumerate(zip(x_ticks, texts, strict=True)):
         x = f"{_percent(tick, x_ticks[0], x_ticks[-1])}%"
@@ -139,7 +139,7 @@ def bar_chart(
     low, high = min(0, *amounts), max(0, *amounts)
     ends = low, high if high > low else 1
     zero, rows = _percent(0, *ends), []
-    for (name, amount), text in zip(bars, axis.spelled(amounts), strict=True):
+    for (name, amount), text in zip(bars, axis.formatted(amounts), strict=True):
         tip = _percent(amount, *ends)
         bar = _tag(
             "rect",

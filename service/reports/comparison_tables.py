@@ -33,7 +33,7 @@ _RISK_OPTIONS = {
 }
 
 
-def _ranged(estimate: Estimate | None, show: Callable[[float], str]) -> str:
+def _with_interval(estimate: Estimate | None, show: Callable[[float], str]) -> str:
     if not estimate:
         return NOTHING
     if estimate.low == estimate.high == 0:
@@ -42,7 +42,7 @@ def _ranged(estimate: Estimate | None, show: Callable[[float], str]) -> str:
 
 
 def _agreement_rows(comparison: Comparison, of_loans: bool) -> Iterator[list[str]]:
-    """The figures of the models that learn from loans, or else from officers' decisions."""
+    """Covers the models that learn from loans if `of_loans`, and otherwise the other models."""
     for fitter in (x for x in FITTERS if x.learns_from_loans == of_loans):
         if not (paired := getattr(comparison.metrics, fitter.model.name)):
             continue
@@ -52,13 +52,13 @@ def _agreement_rows(comparison: Comparison, of_loans: bool) -> Iterator[list[str
             if isinstance(a or b, Estimate):
                 # Two versions' losses often differ only in the fourth decimal place.
                 show = partial(decimal, places=4) if shown.unit == "decimal" else show
-                change = _ranged(paired.difference, partial(show, sign="+"))
-                yield [shown.label, _ranged(a, show), _ranged(b, show), change]
+                change = _with_interval(paired.difference, partial(show, sign="+"))
+                yield [shown.label, _with_interval(a, show), _with_interval(b, show), change]
             else:
                 yield [shown.label, show(a), show(b), ""]
 
 
-def _flips(title: str, found: SwapSet, names: list[str], currency: str) -> Iterator[Table]:
+def _swap_set_table(title: str, found: SwapSet, names: list[str], currency: str) -> Iterator[Table]:
     if not found.rows:
         yield Table(title, (), [], "There are none.")
         return
@@ -76,7 +76,7 @@ def _flips(title: str, found: SwapSet, names: list[str], currency: str) -> Itera
             change = rough_money(total.change, currency, "+") if total.a and total.b else NOTHING
             rows.append([name, *amounts, change])
     moves = [f"{n:,} from {move.replace('_', ' ')}" for move, n in found.flips.items() if n]
-    note = f"Flips: {', '.join(moves)}." if moves else "No decision flips."
+    note = f"Swap set: {', '.join(moves)}." if moves else "No decision changes."
     yield Table(f"{title} ({found.rows:,})", ("", *names, "Change"), rows, note)
 
 
@@ -95,7 +95,7 @@ def _repayment(
         ]
         rows += [row(f"From {k.replace('_', ' ')}", x) for k, x in found.flips.items() if x.loans]
         headers = ("", "Loans", "Defaults", "Default rate", "Lent", "Of that, defaulted")
-        note = f"On {found.loans:,} loans that neither learned from. "
+        note = f"On {found.loans:,} loans that neither version learned from. "
         note += f"Rates and losses count defaults {period(horizon_months)}. {RISK_CAVEAT}"
         yield Table("How they repaid", headers, rows, note)
     if rows := list(_agreement_rows(comparison, of_loans=True)):
@@ -103,7 +103,7 @@ def _repayment(
 
 
 def change_table(before: ModelVersion, after: ModelVersion, first_of: Mapping[int, int]) -> Table:
-    """`first_of` gives, for each version, the first that had its weights."""
+    """`first_of` gives, for each version, the first version that had its weights."""
     found = changes(before, after)
     rows = [
         (f"Fields {kind.replace('_', ' ')}", "", ", ".join(names))
@@ -136,8 +136,10 @@ def comparison_tables(
         note = f"In brackets, 95% intervals. {comparison.caveat}"
         yield Table("Agreement with officers", ("", *names, "Change"), rows, note)
     yield from _repayment(comparison, names, (after if after.risk else before).horizon_months)
-    yield from _flips("Records that neither trained on", comparison.records, names, currency)
-    yield from _flips("Recent requests", comparison.requests, names, currency)
+    yield from _swap_set_table(
+        "Records that neither version learned from", comparison.records, names, currency
+    )
+    yield from _swap_set_table("Recent requests", comparison.requests, names, currency)
     yield from compared_group_tables(comparison)
     for model, weights in comparison.changes.weights.items():
         rows = [

@@ -8,7 +8,10 @@ from service.domain.versions.changes import Comparison
 from service.domain.versions.version import ModelVersion
 from service.reports.wording import NOTHING, Table, count, decimal, percent, rough_money
 
-_RATIO = "The impact ratio is a group's approval rate over that of the most approved group."
+_RATIO = (
+    "The impact ratio is a group's approval rate over that of the reference group, "
+    "which is the most approved group."
+)
 
 
 def _remark(group: GroupFigures) -> str:
@@ -48,7 +51,7 @@ def version_group_tables(version: ModelVersion) -> Iterator[Table]:
     if report.groups_after_policy:
         basis = (
             f"After policy, on {count(report.group_rows)} stored records. "
-            "A referral counts as no approval."
+            "A referral does not count as an approval."
         )
     return group_tables(report.groups, Schema(version.schema).currency, "By", basis)
 
@@ -67,7 +70,5 @@ def compared_group_tables(comparison: Comparison) -> Iterator[Table]:
                 "⚠ " * x.alarm + decimal(x.adverse_impact_ratio) if x else NOTHING for x in both
             )
             rows.append([label, count(group.count), *rates, *ratios])
-        note = (
-            f"On {comparison.group_rows:,} applicants. {_RATIO} ⚠ marks one that raises an alarm."
-        )
+        note = f"On {comparison.group_rows:,} applicants. {_RATIO} ⚠ marks an alarm."
         yield Table(f"By {name}, after policy", headers, rows, note)

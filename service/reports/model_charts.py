@@ -9,11 +9,7 @@ from markupsafe import Markup
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.decision import Decision
 from service.domain.decisioning.linear_predictor import LinearPredictor
-from service.domain.decisioning.scorecard import (
-    MODELS,
-    ModelDescription,
-    TracePoint,
-)
+from service.domain.decisioning.scorecard import MODELS, ModelDescription, TracePoint
 from service.domain.schema.bins import labels_of
 from service.domain.schema.fields import Field, Schema
 from service.domain.training.fitting import ModelFitter, ModelReport
@@ -31,7 +27,7 @@ _ON_BASELINES = (
 
 
 def _error_charts(trace: Sequence[TracePoint], start: str) -> Iterator[Markup]:
-    """Apart, because the pocket often equals the latest update and would hide it."""
+    """Draws two charts, because the pocket's curve would often hide that of the latest update."""
     axis = Axis(f"Update (0 is the {start} seed)", least_step=1)
     for title, errors in (
         ("Error at each update", [(x.error_in, x.error_out) for x in trace]),
@@ -48,7 +44,7 @@ def _error_charts(trace: Sequence[TracePoint], start: str) -> Iterator[Markup]:
 
 
 def fit_charts(version: ModelVersion, of_loans: bool) -> Iterator[Markup]:
-    """The charts of the models that learn from loans, or else from officers' decisions."""
+    """Covers the models that learn from loans if `of_loans`, and otherwise the other models."""
     if version.approval and not of_loans:
         yield from _error_charts(version.approval.trace, version.options.pocket.start)
     for fitter in FITTERS:
@@ -85,7 +81,7 @@ def _effect_axis(model: ModelDescription, schema: Schema) -> Axis:
 
 
 def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
-    """One for each model that uses the field."""
+    """Yields a chart for each model that uses the field."""
     schema, seen = decider.schema, decider.scorecard.profile[name]
     field = schema.columns[name]
     for model, predictor in decider.predictors.items():
@@ -105,9 +101,9 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
             note = f"The {rarer} rarest values are under Bins." if rarer > 0 else ""
             yield bar_chart(title, axis, bars, model.higher_is_worse, note)
             continue
-        note = f"With no value: {axis.spelled([if_missing])[0]}." if may_be_missing else ""
+        note = f"With no value: {axis.formatted([if_missing])[0]}." if may_be_missing else ""
         for subtitle, span in _spans(seen.cuts, seen.min, seen.max):
-            xs = _places(predictor, field, *span)
+            xs = _x_values(predictor, field, *span)
             points = list(zip(xs.tolist(), _effects(predictor, schema, name, xs), strict=True))
             across = Axis(field.label, least_step=field.type == "integer")
             yield line_chart(title + subtitle, across, Axis(axis.label), [Series("", points)], note)
@@ -116,14 +112,14 @@ def effect_charts(decider: Decider, name: str) -> Iterator[Markup]:
 def _spans(
     cuts: Sequence[float], least: float, most: float
 ) -> Iterator[tuple[str, tuple[float, float]]]:
-    """All that training saw and, if a long tail would squeeze the rest, that rest again."""
+    """Yields the training range and, if it has a long tail, the range of most applicants too."""
     yield "", (least, most)
     if len(cuts) > 2 and (bulk := cuts[-1] - cuts[0]) < (most - least) / 10:
         yield ", for most applicants", (max(least, cuts[0] - bulk), min(most, cuts[-1] + bulk))
 
 
-def _places(predictor: LinearPredictor, field: Field, low: float, high: float) -> Floats:
-    """Where to draw a curve: evenly, at each bend, and on both sides of each step."""
+def _x_values(predictor: LinearPredictor, field: Field, low: float, high: float) -> Floats:
+    """Returns a curve's x values: evenly spaced, at each bend, and on both sides of each step."""
     terms = [term for term in predictor.terms if term.field == field.name]
     steps = [term.threshold for term in terms if term.kind == "step"]
     corners = [*np.nextafter(steps, -np.inf), *np.nextafter(steps, np.inf)]

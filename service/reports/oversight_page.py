@@ -22,12 +22,12 @@ def _share(part: int, whole: int) -> str:
 
 
 def _volume_table(report: OversightReport) -> Table:
-    found, total = report.counts.volumes, report.counts.volumes.answers.total()
+    found, total = report.counts.volumes, report.counts.volumes.verdicts.total()
     figures = {
         "Decisions made": total,
-        "Approved by the model": found.answers["approve"],
-        "Declined by the model": found.answers["decline"],
-        "Referred to an officer": found.answers["refer"],
+        "Approved by the model": found.verdicts["approve"],
+        "Declined by the model": found.verdicts["decline"],
+        "Referred to an officer": found.verdicts["refer"],
         "Superseded by a later decision": found.superseded,
         "Awaiting an officer": found.waiting,
         "Final decisions": found.final.total(),
@@ -60,7 +60,7 @@ def _breakdown(title: str, heading: str, parts: dict[str, Volumes]) -> Table:
     rows = [
         (
             name,
-            *map(count, (x.answers.total(), x.answers["refer"], x.final.total())),
+            *map(count, (x.verdicts.total(), x.verdicts["refer"], x.final.total())),
             *map(count, (x.ended_in("approve"), x.ended_in("decline"))),
             percent(x.final_approval_rate),
         )
@@ -103,7 +103,7 @@ def _reason_table(counts: PeriodCounts) -> Table:
     ]
     note = "A decline can have several reasons." if rows else "No application was declined."
     if len(commonest) > len(rows):
-        note += f" {len(commonest) - len(rows):,} rarer ones are not shown."
+        note += f" {len(commonest) - len(rows):,} rarer reasons are not shown."
     headers = ("Reason", "Code", "Declines", "Share", "Given first")
     return Table("The commonest reasons in final declines", headers, rows, note, text_columns=2)
 
@@ -128,13 +128,13 @@ def _alarms(report: OversightReport) -> Iterator[Alarm]:
     yield from report.group_alarms
     yield from report.backtest.alarms
     for alarm in report.earlier_backtest.alarms if report.earlier_backtest else ():
-        yield Alarm(alarm.code, alarm.field, f"Of earlier decisions. {alarm.detail}")
+        yield Alarm(alarm.code, alarm.field, f"Among earlier decisions. {alarm.detail}")
     for versions, drift in report.drift.items():
         for alarm in drift_alarms(drift):
             yield Alarm(alarm.code, alarm.field, f"{_named(versions)}: {alarm.detail}")
 
 
-def _tenure_table(report: OversightReport) -> Table:
+def _live_period_table(report: OversightReport) -> Table:
     rows = [
         (
             f"Version {step.version}",
@@ -169,7 +169,7 @@ def oversight_page(report: OversightReport) -> str:
             table
             for pair in zip(
                 group_tables(report.final_groups, currency, "Final decisions by"),
-                group_tables(report.groups, currency, "The model's own answers by"),
+                group_tables(report.groups, currency, "The model's own decisions by"),
                 strict=True,
             )
             for table in pair
@@ -178,6 +178,6 @@ def oversight_page(report: OversightReport) -> str:
         + (backtest_charts(earlier, "Earlier decisions: ") if earlier else []),
         backtest=list(_backtest_tables(report)),
         drift=list(_drift_tables(report)),
-        live_periods=_tenure_table(report),
+        live_periods=_live_period_table(report),
         versions=_breakdown("By version", "Version", by_version),
     )

@@ -63,11 +63,11 @@ def _text(key: Key, value: Any, schema: Schema) -> str:
         case "choice":
             return key.choices[value]
         case "list":
-            opening, said = _opening(value, schema)
+            opening, covered = _opening(value, schema)
             others = (
                 f"{x.key.label.lower()} {_text(x.key, x.value, schema)}"
                 for x in settings_of(value)
-                if x.path != key.named_by and x.path not in said
+                if x.path != key.named_by and x.path not in covered
             )
             return ", ".join(filter(None, [opening, *others]))
     return wording.value(value)

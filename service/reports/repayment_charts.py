@@ -18,7 +18,7 @@ _LEAST_FOR_AN_INTERVAL = 20
 
 
 def cutoff_charts(found: Cutoffs, address_of: Callable[[float], str] | None) -> Iterator[Markup]:
-    """`address_of` gives the page that a click on a threshold leads to."""
+    """`address_of` gives the page that a click on a cut-off leads to."""
     items, best, kept = found.items, found.best, share_axis("Loans kept")
     links = [
         Link(address_of(x.decline_above), f"Decline above {plain(x.decline_above)}")

@@ -39,7 +39,7 @@ def cutoff_table(found: Cutoffs) -> Table:
         f"loans that is kept. Rates and losses count defaults {period(found.horizon_months)}."
     )
     if found.loans_without_line:
-        note += f" {found.loans_without_line:,} have no recorded line, and count with a line of 1."
+        note += f" {found.loans_without_line:,} loans have no recorded line, and get a line of 1."
     title = f"Cut-offs of version {found.model_version}"
     return Table(title, headers, rows, f"{note} {RISK_CAVEAT}", text_columns=2)
 
@@ -58,7 +58,7 @@ def best_cutoff(found: Cutoffs) -> str:
 
 
 def _observed(x: BacktestFigures) -> tuple[str, str]:
-    """The rate and its interval. Those of young loans are only a floor, and must read as one."""
+    """Returns the rate and its interval. For unseasoned loans, both are worded as lower bounds."""
     if not x.loans:
         return NOTHING, NOTHING
     rate, low = percent(x.observed_rate), percent(x.observed_low)
@@ -71,7 +71,7 @@ def _backtest_table(title: str, groups: Mapping[str, BacktestFigures], note: str
     rows = [
         (
             name,
-            "alarm" if x.alarm else "too young to tell" * x.too_young,
+            "alarm" if x.alarm else "too early to tell" * x.too_young,
             count(x.loans),
             count(x.defaults),
             percent(x.predicted_rate),
@@ -81,16 +81,16 @@ def _backtest_table(title: str, groups: Mapping[str, BacktestFigures], note: str
         )
         for name, x in groups.items()
     ]
-    headers = ("", "", "Loans", "Defaults", "Predicted", "Observed", "95% interval", "AUC", "Young")
-    return Table(title, headers, rows, note, text_columns=2)
+    headers = ("", "", "Loans", "Defaults", "Predicted", "Observed", "95% interval", "AUC")
+    return Table(title, (*headers, "Unseasoned"), rows, note, text_columns=2)
 
 
 def backtest_tables(found: Backtest, title: str = "Back-test") -> Iterator[Table]:
     notes = [
         "The observed rate is for the time that the loans have run so far. So is the predicted "
         "rate, once enough loans show when defaults come. Until then it is the risk over the whole "
-        "performance window, or the lifetime risk for a version with none. A young loan may still "
-        "default, so it can raise an alarm but never counts as safe."
+        "performance window, or the lifetime risk for a version with none. An unseasoned loan may "
+        "still default, so it can raise an alarm but never counts as safe."
         if found.by_version
         else "No loan that this service granted has an outcome. Imported loans are not back-tested."
     ]

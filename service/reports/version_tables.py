@@ -6,10 +6,7 @@ from itertools import chain
 
 from msgspec.structs import astuple
 
-from service.domain.decisioning.scorecard import (
-    APPROVAL,
-    WeightedTerm,
-)
+from service.domain.decisioning.scorecard import APPROVAL, WeightedTerm
 from service.domain.schema.fields import Schema
 from service.domain.training.field_tables import BinFigures
 from service.domain.training.fitting import ModelFitter, ModelReport
@@ -66,7 +63,7 @@ def data_table(version: ModelVersion) -> Table:
 
 
 def model_tables(version: ModelVersion, of_loans: bool) -> Iterator[Table]:
-    """The figures of the models that learn from loans, or else from officers' decisions."""
+    """Covers the models that learn from loans if `of_loans`, and otherwise the other models."""
     for fitter in (x for x in FITTERS if x.learns_from_loans == of_loans):
         if fitter.model in version.models:
             yield _metrics_table(version, fitter)
@@ -145,9 +142,10 @@ def _coverage(data: OutcomeData) -> Table:
     rows = [
         (name, count(x.known), count(x.unknown)) for name, x in kinds.items() if any(astuple(x))
     ]
-    notes = [f"{data.left_out_as_young:,} loans were too young."] * bool(data.left_out_as_young)
+    left_out = data.left_out_as_young
+    notes = [f"{left_out:,} unseasoned loans were left out."] * bool(left_out)
     notes += [f"The loans from {data.holdout_from} are held out."] * bool(data.holdout_from)
-    notes.append("No outcome was invented for those that have none.")
+    notes.append("No missing outcome was inferred.")
     return Table("Whose outcomes are known", ("", "Known", "Not known"), rows, " ".join(notes))
 
 

@@ -1,4 +1,4 @@
-"""Numbers and moments in words, and the table that holds them."""
+"""Formats numbers and timestamps for people, and defines the table that holds them."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -36,7 +36,7 @@ def rate(share: float | None) -> str:
 
 
 def period(horizon_months: int | None) -> str:
-    """What a probability of default covers."""
+    """Describes the performance window that a probability of default covers."""
     if not horizon_months:
         return "at any time, as far as reported"
     return f"within {horizon_months} month{'s' * (horizon_months > 1)}"
@@ -62,8 +62,8 @@ def rough_money(amount: float | None, currency: str, sign: str = "") -> str:
     return money(round(amount) if amount and abs(amount) >= 1 else amount, currency, sign)
 
 
-def date_and_time(stamp: str | None) -> str:
-    return f"{stamp[:10]} {stamp[11:16]}\xa0UTC" if stamp else NOTHING
+def date_and_time(timestamp: str | None) -> str:
+    return f"{timestamp[:10]} {timestamp[11:16]}\xa0UTC" if timestamp else NOTHING
 
 
 def value(given: object) -> str:
@@ -125,7 +125,7 @@ def headline(version: ModelVersion) -> list[str]:
 
 
 def approval_method(options: TrainingOptions) -> str:
-    """What the variant that trained an approval model really is."""
+    """Describes the algorithm that trained an approval model."""
     variant, start = options.pocket.variant, options.pocket.start
     singly = (
         f"A perceptron, moved by one misclassified record at a time, drawn by seed {options.seed}"

@@ -129,7 +129,7 @@ def test_erasing_says_what_was_found_and_rates_count_it(lender, admin):
     for _ in range(2):
         assert "decisions: 1" in page.press("Erase for good", {"force": "on"}).text
     assert lender.get("/v1/monitoring")["rates"][0]["erased"] == 1
-    assert "with them: 1 of these decisions" in admin.open("/monitoring").text
+    assert "along with their reviews: 1." in admin.open("/monitoring").text
 
 
 def test_monitoring_keeps_the_apis_window_when_its_form_is_sent(lender, admin, monkeypatch):

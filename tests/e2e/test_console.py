@@ -122,7 +122,7 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     console.sign_in(server)
     console.open("Policy")
     console.fill(
-        {"Refer from probability": 0.7, "Refer up to probability": 0.3, "Round down to": 100}
+        {"Or refer from probability": 0.7, "Refer up to probability": 0.3, "Round down to": 100}
     )
     console.fill(
         {
@@ -134,7 +134,7 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     )
     console.press("Save and see the effect")
     console.shows("must be below the second", "policy")
-    console.fill({"Refer from probability": 0.3, "Refer up to probability": 0.7})
+    console.fill({"Or refer from probability": 0.3, "Refer up to probability": 0.7})
     console.press("Save and see the effect")
     console.shows("from approve to refer", "comparison")
     console.press("Promote version 2")
@@ -215,7 +215,7 @@ def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, 
     server.predict(APPLICANT | {"external_id": "A-1"})
     console.sign_in(server)
     console.open("Repayment")
-    console.shows("too young to tell", "backtest")
+    console.shows("too early to tell", "backtest")
     curves = console.page.locator("figure", has_text="Vintage curves")
     newest = [x for x in server.get("/v1/backtest")["vintages"] if len(x["curve"]) > 1][-8:]
     expect(curves.locator("polyline")).to_have_count(len(newest))
@@ -250,7 +250,7 @@ def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, 
     console.shows("earns 0.15 times", "cutoffs-from-the-policy")
     console.press("0.2")
     console.shows("Nothing is saved yet", "risk-policy")
-    console.control("Decline above").press("Enter")
+    console.control("Decline above a risk of").press("Enter")
     console.shows("from approve to decline", "risk-comparison")
     console.press("Promote version 2")
     console.shows("History")

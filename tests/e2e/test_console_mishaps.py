@@ -1,5 +1,7 @@
 """Slips of the finger, second clicks, second tabs and second admins, in Chromium."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.support import books
@@ -52,7 +54,7 @@ def test_a_double_click_makes_one_change(console, serve, new_database):
     console.press_twice("Train a version")
     console.shows("Version 2 went live")
     console.open("Policy")
-    console.fill({"Refer from probability": 0, "Refer up to probability": "100%"})
+    console.fill({"Or refer from probability": 0, "Refer up to probability": "100%"})
     console.press_twice("Save and see the effect")
     console.press_twice("Promote version 3")
     console.shows("History")
@@ -75,7 +77,7 @@ def test_going_back_and_sending_again_changes_nothing_and_says_so(console, serve
     server = serve(new_database("sqlite"), workers=1).with_small_book()
     console.sign_in(server)
     console.open("Policy")
-    console.fill({"Largest": 9000})
+    console.fill({"Largest line": 9000})
     console.press("Save and see the effect")
     console.shows("From version 1 to version 2")
     console.page.go_back()
@@ -132,9 +134,9 @@ def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database,
     ben.sign_in(server, server.key("admin", "Ben"))
 
     ana.open("Policy")
-    ana.fill({"Largest": 9000})
+    ana.fill({"Largest line": 9000})
     ben.open("Policy")
-    ben.fill({"Round down to": 100, "Largest": 8000})
+    ben.fill({"Round down to": 100, "Largest line": 8000})
     ben.press("Save and see the effect")
     ben.shows("What would change")
     ben.page.go_back()
@@ -145,7 +147,7 @@ def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database,
     ben.open("Versions")
     ana.press("Save and see the effect")
     ana.shows("Ben promoted version 2")
-    ana.shows("The largest line", "policy-stale")
+    ana.shows(re.compile(r"Largest line\s*8000\s*9000"), "policy-stale")
     ana.press("Save and see the effect")
     ana.press("Promote version 3")
     ana.shows("History")
@@ -201,7 +203,7 @@ def test_signing_in_loses_neither_the_page_nor_the_form(new_console, serve, new_
     first.enter_key()
     second.enter_key()
     second.shows("No entry matches")
-    first.fill({"Largest": 9000})
+    first.fill({"Largest line": 9000})
     second.press("Sign out")
     first.press("Save")
     first.shows("Your session has ended", "session-ended")

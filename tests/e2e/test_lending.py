@@ -77,7 +77,7 @@ def test_applications_are_settled_heard_of_read_back_and_reported(serve, databas
     assert list(shown.values()) == [count for _, count in reasons.most_common(15)]
     for table, counted, column in (
         ("Final decisions by afam", finals, "final.decision"),
-        ("The model's own answers by afam", rows, "decision"),
+        ("The model's own decisions by afam", rows, "decision"),
     ):
         approved, afam = zip(
             *((x[column] == "approve", x["input.afam"]) for x in counted), strict=True

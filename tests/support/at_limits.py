@@ -37,7 +37,7 @@ def case(limit, is_slow=False):
 
 
 def cap(megabytes, seconds=resource.RLIM_INFINITY):
-    """For each process of the service."""
+    """Returns a function that limits the memory and CPU time of each server process."""
 
     def apply():
         resource.setrlimit(resource.RLIMIT_DATA, (megabytes * limits.MEGABYTE,) * 2)

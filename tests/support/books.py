@@ -92,12 +92,12 @@ def outcome(defaulted, as_of):
 
 
 def known_on(day):
-    """The loans of `club_dated` as they were known on that day, each with its eventual fate."""
+    """The loans of `club_dated` as they were known on that day, each with its eventual outcome."""
     rows = csv.DictReader(csv_path("club_dated.outcomes").read_text().splitlines())
-    fates = {x["external_id"]: x["as_of"] for x in rows if x["defaulted"] == "true"}
+    default_dates = {x["external_id"]: x["as_of"] for x in rows if x["defaulted"] == "true"}
     return [
         row
-        | {"defaulted": (failed := fates.get(row["external_id"], "never")) <= day}
+        | {"defaulted": (failed := default_dates.get(row["external_id"], "never")) <= day}
         | {"as_of": min(failed, day), "eventually": failed != "never"}
         for row in records_of("club_dated")
         if row["decided_at"][:10] <= day

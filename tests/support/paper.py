@@ -69,13 +69,13 @@ def is_unlike_borrowers(version, values, score):
     borrowers, fields = version["risk"]["borrowers"], version["schema"]["fields"]
     for name, seen in borrowers["profile"].items():
         if (x := values[name]) is None:
-            is_odd = not seen["counts"][-1]
+            is_unusual = not seen["counts"][-1]
         elif name in borrowers["ranges"]:
             low, high = borrowers["ranges"][name]
-            is_odd = not low <= x <= high
+            is_unusual = not low <= x <= high
         else:
-            is_odd = not seen["counts"][fields[name].get("values", [False, True]).index(x)]
-        if is_odd:
+            is_unusual = not seen["counts"][fields[name].get("values", [False, True]).index(x)]
+        if is_unusual:
             return True
     least = borrowers["least_approval_score"]
     return least is not None and score < least
@@ -131,36 +131,39 @@ def decide(version, applicant):
     score, estimate = (sum(parts(version[name], values).values()) for name in ("approval", "line"))
     calibration = version["approval"]["calibration"]
     probability = 1 / (1 + math.exp(-calibration["slope"] * score - calibration["offset"]))
-    verdict, is_odd = by_approval(policy, score, probability), is_unfamiliar(version, values)
+    verdict, is_unusual = by_approval(policy, score, probability), is_unfamiliar(version, values)
     risk, grade = None, {}
     if version.get("risk"):
         risk = 1 / (1 + math.exp(-sum(parts(version["risk"], values).values())))
         grade = next((x for x in policy.get("grades", []) if risk <= x.get("up_to", 1)), {})
         if (limits := policy.get("risk", {})).get("replaces_approval"):
-            verdict, is_odd = "approve", is_odd or is_unlike_borrowers(version, values, score)
+            verdict, is_unusual = (
+                "approve",
+                is_unusual or is_unlike_borrowers(version, values, score),
+            )
         verdict = strictest({verdict, by_risk(limits, risk)})
-    unfamiliar = policy.get("unfamiliar", "refer") == "refer" and is_odd
-    outcomes = {"refer" if unfamiliar else verdict}
+    unfamiliar = policy.get("unfamiliar", "refer") == "refer" and is_unusual
+    verdicts = {"refer" if unfamiliar else verdict}
     for rule in policy.get("rules", []):
         known = [test for test in rule["when"] if values[test["field"]] is not None]
         if all(TESTS[test["op"]](values[test["field"]], exact(test["value"])) for test in known):
-            outcomes.add(rule["then"] if len(known) == len(rule["when"]) else "refer")
+            verdicts.add(rule["then"] if len(known) == len(rule["when"]) else "refer")
     terms = policy.get("line", {})
     unit, least = Fraction(1, 10 ** version["currency_digits"]), exact(terms.get("min", 0))
     most = exact(terms.get("max", max(version["line"]["largest"], least)))
     line = min(max(Fraction(f"{estimate:.9f}"), least), most, exact(grade.get("max_line", most)))
     for cap in terms.get("caps", []):
         if values[cap["field"]] is None:
-            outcomes.add("refer")
+            verdicts.add("refer")
             continue
         line = min(line, max(values[cap["field"]] * exact(cap["times"]), 0))
         if line < least:
-            outcomes.add("decline")
+            verdicts.add("decline")
     step = exact(terms.get("round_to", unit))
     line = float(max(line // step * step // unit * unit, least))
     if line == 0:
-        outcomes.add("refer")
-    decision = strictest(outcomes)
+        verdicts.add("refer")
+    decision = strictest(verdicts)
     return {
         "decision": decision,
         "credit_line": None if decision == "decline" else line,

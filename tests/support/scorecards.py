@@ -1,4 +1,4 @@
-"""Scorecards written by hand, so that a test can work their answers out."""
+"""Scorecards written by hand, so that a test can work their decisions out."""
 
 import numpy as np
 

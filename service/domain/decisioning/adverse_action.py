@@ -1,4 +1,9 @@
-"""The fields that cost an applicant the most points, each in words that are true of them."""
+"""Finds adverse-action reasons: the fields that cost an applicant the most points.
+
+Each field's part of the score is compared with its average among applicants who only just pass. For
+a numeric field, the text also says whether the value is too low or too high. That depends on the
+field's curve: its part of the score, as a function of its value.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -15,10 +20,10 @@ from service.domain.schema.bins import Profile
 from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats, Ints
 
-MOST_FROM_THE_MODELS = 4
+MAX_MODEL_REASONS = 4
 # Parts of a score that are closer than this differ only by rounding.
 _ROUNDING = 1e-9
-# Beside a number's way (1, -1 or 0) and a category's code, the third kind of wording.
+# A wording is a number's direction (1, -1 or 0), a category's code, or this for a missing value.
 _MISSING = -2
 
 
@@ -38,7 +43,7 @@ class AdverseActionReasons:
         schema: Schema,
         profile: Mapping[str, Profile],
     ) -> None:
-        """The terms give a score in which higher is better."""
+        """`terms` must give a score in which higher is better."""
         self._kind, self._predictor, self._profile = kind, LinearPredictor(terms, schema), profile
         self.fields = names = self._predictor.fields
         above = next((x for x in references if x.from_score > cutoff), references[-1])
@@ -46,15 +51,16 @@ class AdverseActionReasons:
         self._columns = np.array([schema.position[name] for name in names], np.intp)
         self._changes = [OneFieldChange(name, schema, terms) for name in names]
         self._is_numeric = np.array([change.field.is_numeric for change in self._changes], bool)
-        marks = [x.landmarks(x.field.name, profile[x.field.name]) for x in self._changes]
-        # A curve to a column. The shorter ones are padded with NaN, which no comparison meets.
-        self._points = np.full((max([1, *map(len, marks)]), len(names)), np.nan)
-        self._heights = self._points.copy()
-        for index, (change, points) in enumerate(zip(self._changes, marks, strict=True)):
+        breakpoints = [x.breakpoints(x.field.name, profile[x.field.name]) for x in self._changes]
+        # Each column holds one field's curve. Short curves are padded with NaN, which fails every
+        # comparison.
+        self._points = np.full((max([1, *map(len, breakpoints)]), len(names)), np.nan)
+        self._curves = self._points.copy()
+        for index, (change, points) in enumerate(zip(self._changes, breakpoints, strict=True)):
             self._points[: len(points), index] = points
-            self._heights[: len(points), index] = _curve(change, points)
-        # Where a derived field moves along, the curve is each applicant's own.
-        self._entangled = [
+            self._curves[: len(points), index] = _curve(change, points)
+        # If a scored field is derived from this field, each applicant has a different curve.
+        self._with_derived = [
             (index, change)
             for index, change in enumerate(self._changes)
             if len(change.predictor.fields) > 1
@@ -63,66 +69,66 @@ class AdverseActionReasons:
 
     def __call__(self, values: Floats, products: Floats) -> list[tuple[Reason, ...]]:
         parts = self._predictor.parts(products)
-        leads = parts - self._reference
-        worst = leads.argsort(axis=1, kind="stable")[:, :MOST_FROM_THE_MODELS]
-        counts = (leads < -_ROUNDING).sum(axis=1).clip(max=(width := worst.shape[1]))
+        margins = parts - self._reference
+        worst = margins.argsort(axis=1, kind="stable")[:, :MAX_MODEL_REASONS]
+        counts = (margins < -_ROUNDING).sum(axis=1).clip(max=(width := worst.shape[1]))
         wordings = self._wordings(values, parts, worst)
         found = tuple(map(self._reason, worst.ravel().tolist(), wordings.ravel().tolist()))
         return [found[row * width : row * width + n] for row, n in enumerate(counts.tolist())]
 
     def about(self, name: str, applicant: Floats) -> Reason:
-        """The reason that one of the score's fields would be, for a matrix of one row."""
+        """Returns the reason that names this field. `applicant` is a matrix of one row."""
         index, parts = self._predictor.fields.index(name), self._predictor.by_field(applicant)
         return self._reason(index, int(self._wordings(applicant, parts, np.array([[index]]))[0, 0]))
 
     def _wordings(self, values: Floats, parts: Floats, fields: Ints) -> Ints:
         rows = np.arange(len(values))[:, None]
-        given, own = values[rows, self._columns[fields]], parts[rows, fields]
-        gains = self._heights.take(fields, axis=1) - own
-        for index, change in self._entangled:
+        given, current = values[rows, self._columns[fields]], parts[rows, fields]
+        gains = self._curves.take(fields, axis=1) - current
+        for index, change in self._with_derived:
             if (found := (fields == index).nonzero())[0].size:
-                narrow = change.narrowed(values[found[0]])
-                points = np.tile(self._points[:, index], (len(narrow), 1))
-                moved = change.signals_at(narrow, points) - change.predictor(narrow)[:, None]
+                subset = change.subset_of(values[found[0]])
+                points = np.tile(self._points[:, index], (len(subset), 1))
+                moved = change.sums_at(subset, points) - change.predictor(subset)[:, None]
                 gains[:, *found] = np.where(np.isnan(points), np.nan, moved).T
         moves = self._points.take(fields, axis=1) - given
-        ways = _ways(moves, gains, self._reference[fields] - own)
-        wordings = np.where(self._is_numeric[fields], ways, given)
+        directions = _directions(moves, gains, self._reference[fields] - current)
+        wordings = np.where(self._is_numeric[fields], directions, given)
         return np.where(np.isnan(given), _MISSING, wordings).astype(np.intp)
 
     def _new_reason(self, index: int, wording: int) -> Reason:
         field = (change := self._changes[index]).field
         if wording == _MISSING:
-            text = reason_text.of_gap(field)
+            text = reason_text.of_missing(field)
         elif not field.is_numeric:
             text = reason_text.of_answer(field, field.value_of(wording))
-        elif field.reason and wording and wording == self._way_meant(change, field.reason):
+        elif field.reason and wording and wording == self._intended_direction(change, field.reason):
             text = field.reason
         else:
             text = reason_text.of_number(field, wording)
         return field_reason(self._kind, field, text)
 
-    def _way_meant(self, change: OneFieldChange, sentence: str) -> int:
-        """Which way the lender's own sentence tells an applicant to move. 0 if that is in doubt."""
-        if way := change.field.direction or reason_text.implied_way(sentence):
-            return way
-        seen = self._profile[change.field.name]
-        heights = _curve(change, np.array([seen.min, *seen.cuts, seen.max], float))
-        trend = int(np.sign(heights @ np.linspace(-1, 1, len(heights))))
-        return 0 if reason_text.hinted_way(sentence) == -trend else trend
+    def _intended_direction(self, change: OneFieldChange, sentence: str) -> int:
+        """Returns the direction that the lender's own reason text asks for, or 0 if unclear."""
+        if direction := change.field.direction or reason_text.implied_direction(sentence):
+            return direction
+        profile = self._profile[change.field.name]
+        curve = _curve(change, np.array([profile.min, *profile.cuts, profile.max], float))
+        trend = int(np.sign(curve @ np.linspace(-1, 1, len(curve))))
+        return 0 if reason_text.hinted_direction(sentence) == -trend else trend
 
 
 def _curve(change: OneFieldChange, points: Floats) -> Floats:
-    """The field's part of the score at each point, where its other columns are unknown."""
+    """Returns the field's part of the score at each point, with all other fields missing."""
     unknown = np.full((1, len(change.schema.columns)), np.nan)
-    return change.signals_at(unknown, points[None]).ravel()
+    return change.sums_at(unknown, points[None]).ravel()
 
 
-def _ways(moves: Floats, gains: Floats, shortfalls: Floats) -> Floats:
-    """1 where more would help, -1 where less would, and 0 where neither is plainly so.
+def _directions(moves: Floats, gains: Floats, shortfalls: Floats) -> Floats:
+    """Returns 1 where a higher value would help, -1 where a lower one would, and otherwise 0.
 
-    The first axis runs along a curve. A way counts if it makes up the shortfall, or gains all that
-    the field can, without ever lowering the score on the way there. The nearer way wins.
+    The first axis runs along a curve. A direction helps if it makes up the shortfall, or gains all
+    that the field can, without first lowering the score. If both help, the shorter move wins.
     """
     needed = np.fmin(shortfalls, np.fmax.reduce(gains)) - _ROUNDING
     enough, worse = gains >= np.maximum(needed, _ROUNDING), gains < -_ROUNDING

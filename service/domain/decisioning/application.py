@@ -1,4 +1,4 @@
-"""An application: whose it is, who sent it, and which of its predictions count."""
+"""An application: who applied, who sent it, and which of its predictions count."""
 
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ ANOTHER_PERSON = "This id belongs to an application of another subject_id."
 
 
 def id_in_use(name: str, cause: str, row: int | None = None) -> Conflict:
-    """`row` is its place in a list."""
+    """`row` is the applicant's position in a batch."""
     errors = {"external_id": [cause]}
     where = quoted(name) if row is None else f"row {row}, {quoted(name)}"
     detail = f"{where}: {cause} Give each application an external_id of its own."
@@ -29,30 +29,30 @@ def id_in_use(name: str, cause: str, row: int | None = None) -> Conflict:
 
 
 class Application(Struct, gc=False):
-    """All that was sent under one `external_id`. It changes only while its row is locked."""
+    """The predictions sent under one `external_id`. It changes only while its row is locked."""
 
     external_id: str
     subject_id: str | None = None
-    # The score key that sent it first.
+    # The API key that first sent the application.
     key_id: str | None = None
-    # None while it has only trials.
+    # None while the application has only trials.
     latest_id: str | None = None
-    # Its earliest final approval, which is the loan.
+    # The earliest final approval, which is the loan.
     approval_id: str | None = None
     # The prediction whose review stands. A later referral does not supersede it.
     reviewed_id: str | None = None
-    # Whether that is the last word of any officer.
+    # Whether the latest review is a decline.
     declined_by_officer: bool = False
 
     def note_review(self, prediction_id: str, verdict: FinalVerdict) -> None:
-        """Of a prediction that is not superseded, so no later one has a final decision."""
+        """The prediction must not be superseded, so that no later one has a final decision."""
         self.reviewed_id, self.declined_by_officer = prediction_id, verdict == "decline"
         if self.approval_id in (None, prediction_id):
             self.approval_id = prediction_id if verdict == "approve" else None
 
 
-def after_officers_decline(answer: AnyDecision) -> AnyDecision:
+def after_officers_decline(decision: AnyDecision) -> AnyDecision:
     """Only an officer may approve what an officer has declined."""
-    if answer.decision == "decline":
-        return answer
-    return replace(answer, decision="refer", reasons=(DECLINED_BY_OFFICER, *answer.reasons))
+    if decision.decision == "decline":
+        return decision
+    return replace(decision, decision="refer", reasons=(DECLINED_BY_OFFICER, *decision.reasons))

@@ -1,9 +1,9 @@
-"""What the approval score says of applicants, before the rest of the policy speaks."""
+"""Applies the approval model and its cut-offs, before any rule or cap."""
 
 from collections.abc import Sequence
 
 from service.domain.decisioning.adverse_action import AdverseActionReasons
-from service.domain.decisioning.deciding_models import ModelVerdicts, findings
+from service.domain.decisioning.deciding_models import ModelVerdicts, model_verdicts
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.log_odds import log_odds, probabilities_of
@@ -21,7 +21,7 @@ class Approval:
         self.predictor, policy = LinearPredictor(model.terms, schema), scorecard.policy
         self._calibration = model.calibration
         self._cutoff, self._band = policy.cutoff, policy.refer_between
-        self.edge, approving = map(self._score_at, self._band or [self._cutoff] * 2)
+        self.decline_cutoff, approving = map(self._score_at, self._band or [self._cutoff] * 2)
         self.reasons = AdverseActionReasons(
             "score", model.terms, model.references, approving, schema, scorecard.profile
         )
@@ -40,21 +40,18 @@ class Approval:
         passes = scores > 0 if self._cutoff is None else probabilities >= self._cutoff
         return ~passes, passes
 
-    def declines(self, signals: Floats) -> Mask:
-        return self._declined_and_approved(signals, self.probabilities(signals))[0]
+    def declines(self, sums: Floats) -> Mask:
+        return self._declined_and_approved(sums, self.probabilities(sums))[0]
 
     def score(self, values: Floats, with_reasons: bool) -> tuple[Floats, Floats, ModelVerdicts]:
-        """The scores, the probabilities of approval, and what they come to."""
+        """Returns the scores, the probabilities of approval, and the verdicts."""
         products = self.predictor.products(values)
         scores = self.predictor.total(products)
         probabilities = self.probabilities(scores)
 
-        def blame(rows: list[int]) -> list[tuple[Reason, ...]]:
+        def reasons_for(rows: list[int]) -> list[tuple[Reason, ...]]:
             return self.reasons(values.take(rows, axis=0), products.take(rows, axis=0))
 
         sides = self._declined_and_approved(scores, probabilities)
-        return (
-            scores,
-            probabilities,
-            findings(*sides, blame if with_reasons else None, IN_BAND, _BELOW),
-        )
+        verdicts = model_verdicts(*sides, reasons_for if with_reasons else None, IN_BAND, _BELOW)
+        return scores, probabilities, verdicts

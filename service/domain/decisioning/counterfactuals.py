@@ -1,4 +1,9 @@
-"""The nearest value of one field that would alone have turned a decline."""
+"""Searches for counterfactuals: the nearest value of one field that would alone avoid a decline.
+
+A value passes if no model, rule or cap would decline the applicant with that value. The search
+tries the values at which a score bends or a policy limit lies. It then narrows the gap between the
+applicant's own value and the nearest value that passes.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,159 +16,162 @@ from service.domain import limits
 from service.domain.decisioning.credit_lines import Caps
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.linear_predictor import LinearPredictor
-from service.domain.decisioning.one_field_change import OneFieldChange, around, moving_with
+from service.domain.decisioning.one_field_change import OneFieldChange, affected_fields, neighbours
 from service.domain.decisioning.policy import LinePolicy
 from service.domain.decisioning.rules import RuleTest
 from service.learning.arrays import Floats, Ints, Mask, row_blocks
 
 _LARGEST_COUNT = 1000
 _POINTS_AT_ONCE = 65_536
-# With few applicants, a search costs less in wide strides than in many halvings.
-_POINTS_TO_A_STRIDE = 512
+# With few applicants, a few passes over many points cost less than many passes of a bisection.
+_POINTS_PER_PASS = 512
 
 
-def _side_by_side(signals: Sequence[LinearPredictor], values: Floats) -> Floats:
-    return (
-        np.array([predictor(values) for predictor in signals]).reshape(len(signals), len(values)).T
-    )
+def _weighted_sums(predictors: Sequence[LinearPredictor], values: Floats) -> Floats:
+    sums = np.array([predictor(values) for predictor in predictors])
+    return sums.reshape(len(predictors), len(values)).T
 
 
 class Declined(NamedTuple):
-    """Some declined applicants, and what stands against them."""
+    """A batch of declined applicants, with what caused each decline."""
 
     values: Floats
-    # A column for each of the decider's judges.
-    signals: Floats
-    # For each rule or cap that declines anyone: the fields that it reads, and those rows.
-    obstacles: list[tuple[set[str], Mask]]
+    # The linear predictor of each deciding model, one model to a column.
+    sums: Floats
+    # For each rule or cap that declines anyone: the fields that it reads, and the rows it declines.
+    rule_declines: list[tuple[set[str], Mask]]
     unfamiliar_fields: dict[int, set[str | None]]
 
     @classmethod
     def of(cls, decider: Decider, values: Floats) -> "Declined":
-        obstacles = [
+        rule_declines = [
             ({test.field.name for test in rule.tests}, rows)
             for rule in decider.rules
             for rows, hit in rule.hits(values)
             if hit.verdict == "decline" and rows.any()
         ]
-        obstacles += [
+        rule_declines += [
             ({str(hit.reason.field)}, rows)
             for rows, hit in decider.limits.caps.hits(values)
             if decider.line and hit.verdict == "decline" and rows.any()
         ]
-        signals = _side_by_side([model.predictor for model in decider.deciding_models], values)
-        return cls(values, signals, obstacles, decider.unfamiliar_fields(values))
+        sums = _weighted_sums([model.predictor for model in decider.deciding_models], values)
+        return cls(values, sums, rule_declines, decider.unfamiliar_fields(values))
 
 
 class CounterfactualSearch:
-    """Tries the values at which a curve bends or a limit lies, then closes in on the nearest."""
+    """Searches one field. The fields that are derived from that field change with it."""
 
     def __init__(self, decider: Decider, name: str) -> None:
-        card, moved = decider.scorecard, moving_with(name, decider.schema)
+        scorecard, affected = decider.scorecard, affected_fields(name, decider.schema)
         rules = [
             rule
-            for rule in card.policy.rules or ()
-            if rule.then == "decline" and any(test.field in moved for test in rule.when)
+            for rule in scorecard.policy.rules or ()
+            if rule.then == "decline" and any(test.field in affected for test in rule.when)
         ]
-        line = (card.line and card.policy.line) or LinePolicy()
-        caps = tuple(cap for cap in line.caps or () if cap.field in moved)
-        read = [test.field for rule in rules for test in rule.when]
+        line = (scorecard.line and scorecard.policy.line) or LinePolicy()
+        caps = tuple(cap for cap in line.caps or () if cap.field in affected)
+        rule_fields = [test.field for rule in rules for test in rule.when]
         terms = [term for model in decider.deciding_models for term in model.terms]
-        self._change = change = OneFieldChange(name, decider.schema, terms, also=read)
-        self._deciding_models = decider.deciding_models
+        self._change = change = OneFieldChange(name, decider.schema, terms, also=rule_fields)
+        self._models = decider.deciding_models
         self._parts = [change.part_of(model.terms) for model in decider.deciding_models]
-        self._profile, self._seen = card.profile, card.profile[name]
+        self._profiles, self._profile = scorecard.profile, scorecard.profile[name]
         tests = [RuleTest(rule, change.schema) for rule in rules]
         least = decider.limits.least
         self._checks: list[RuleTest | Caps] = [*tests, Caps(caps, change.schema, least)]
-        # By moved field, the values at which the policy changes its mind.
-        self._limits: dict[str, list[float]] = {other: [] for other in moved}
-        for test in (test for rule in tests for test in rule.tests if test.field.name in moved):
+        # For each affected field, the values at which a rule or a cap starts to apply.
+        self._limits: dict[str, list[float]] = {other: [] for other in affected}
+        for test in (test for rule in tests for test in rule.tests if test.field.name in affected):
             self._limits[test.field.name] += test.limits.tolist()
         for cap in caps if least else ():
             self._limits[cap.field].append(least / cap.times)
         self._scale = 10.0 ** self._digits()
 
     def _digits(self) -> int:
-        """Answers go to the sixth digit of the largest value, or to the last of a limit."""
+        """Returns the decimal places to report: six significant digits, or those of a limit."""
         if self._change.field.type != "number":
             return 0
         own, *derived = self._limits.values()
-        size = max(abs(x) for x in (self._seen.min or 0, self._seen.max or 0)) or max([1, *own])
+        size = max(abs(self._profile.min or 0), abs(self._profile.max or 0)) or max([1, *own])
         written = [-int(Decimal(f"{x:.12g}").normalize().as_tuple().exponent) for x in own]
         # Other limits come out of a division, and are given to the cent.
         divided = 2 * (any(derived) or max(written, default=0) > 8)
         # No letter should say that 1.81 dependants would do.
-        is_count = self._seen.all_whole and size < _LARGEST_COUNT
+        is_count = self._profile.all_whole and size < _LARGEST_COUNT
         digits = [0, divided, 0 if is_count else 5 - math.floor(math.log10(max(size, 1e-9)))]
         return max(digits + [places for places in written if places <= 8])
 
     def __call__(self, declined: Declined) -> Iterator[tuple[Ints, Floats]]:
-        """In blocks: the rows that this field could turn, and the value that would."""
-        change, moved = self._change, set(self._change.moved)
+        """Yields, in blocks, the rows that have a counterfactual in this field, and its values."""
+        change, affected = self._change, set(self._change.affected)
         if not (change.predictor.terms or any(self._limits.values())):
             return
-        can_turn = np.ones(len(declined.values), bool)
-        for fields, stopped in declined.obstacles:
-            if not fields & moved:
-                can_turn &= ~stopped
-        narrow = change.narrowed(declined.values)
-        rests = declined.signals - _side_by_side(self._parts, narrow)
+        is_solvable = np.ones(len(declined.values), bool)
+        for fields, is_declined in declined.rule_declines:
+            if not fields & affected:
+                is_solvable &= ~is_declined
+        subset = change.subset_of(declined.values)
+        fixed_sums = declined.sums - _weighted_sums(self._parts, subset)
         # A model cannot decline an applicant who stays unfamiliar in another field.
-        rests[[row for row, fields in declined.unfamiliar_fields.items() if fields - moved]] = (
-            np.nan
-        )
-        hopeful, width = can_turn.nonzero()[0], self._candidates(narrow[:1]).shape[1]
-        for block in row_blocks(len(hopeful), max(_POINTS_AT_ONCE // max(width, 1), 1)):
-            rows = hopeful[block]
-            search = self._nearest if change.field.is_numeric else self._commonest
-            found = search(narrow[rows], rests[rows])
+        unfamiliar = declined.unfamiliar_fields.items()
+        fixed_sums[[row for row, fields in unfamiliar if fields - affected]] = np.nan
+        solvable_rows, width = is_solvable.nonzero()[0], self._candidates(subset[:1]).shape[1]
+        for block in row_blocks(len(solvable_rows), max(_POINTS_AT_ONCE // max(width, 1), 1)):
+            rows = solvable_rows[block]
+            search = self._nearest_number if change.field.is_numeric else self._commonest_category
+            found = search(subset[rows], fixed_sums[rows])
             yield rows[~np.isnan(found)], found[~np.isnan(found)]
 
-    def _passes(self, narrow: Floats, rests: Floats, points: Floats) -> Mask:
-        """`rests` holds each applicant's signals from the fields that stay."""
-        moved = self._change.moved_to(narrow, points)
-        declined = np.zeros(len(moved), bool)
-        for model, part, rest in zip(self._deciding_models, self._parts, rests.T, strict=True):
-            signals = part(moved) + np.repeat(rest, points.shape[1])
-            declined |= model.declines(signals) & ~np.isnan(signals)
+    def _passes(self, subset: Floats, fixed_sums: Floats, points: Floats) -> Mask:
+        """Tests each of `points` as the field's value. Each array has a row for each applicant.
+
+        `fixed_sums` holds the part of each linear predictor that the field does not affect.
+        """
+        changed = self._change.with_values(subset, points)
+        declined = np.zeros(len(changed), bool)
+        for model, part, fixed in zip(self._models, self._parts, fixed_sums.T, strict=True):
+            sums = part(changed) + np.repeat(fixed, points.shape[1])
+            declined |= model.declines(sums) & ~np.isnan(sums)
         for check in self._checks:
-            for rows, hit in check.hits(moved):
+            for rows, hit in check.hits(changed):
                 if hit.verdict == "decline":
                     declined |= rows
-        # Leaving a value unknown, as a divisor of zero does, is no way to turn a decline.
-        at = [self._change.schema.position[name] for name in self._change.moved]
-        was_known = np.repeat(~np.isnan(narrow[:, at]), points.shape[1], axis=0)
-        declined |= (np.isnan(moved[:, at]) & was_known).any(axis=1)
+        # A change that makes a value missing, as a divisor of zero does, does not count.
+        at = [self._change.schema.position[name] for name in self._change.affected]
+        was_known = np.repeat(~np.isnan(subset[:, at]), points.shape[1], axis=0)
+        declined |= (np.isnan(changed[:, at]) & was_known).any(axis=1)
         return ~declined.reshape(points.shape) & ~np.isin(points, self._change.field.missing_codes)
 
-    def _candidates(self, narrow: Floats) -> Floats:
-        """The values worth trying, with a row for each applicant."""
+    def _candidates(self, subset: Floats) -> Floats:
+        """Returns the values that are worth trying, with a row for each applicant."""
         change, field = self._change, self._change.field
         if not field.is_numeric:
-            counts = np.array(self._seen.counts[: len(field.codes)])
+            counts = np.array(self._profile.counts[: len(field.codes)])
             codes = np.argsort(-counts, kind="stable").astype(float)
-            is_scored = field.use == "score"
-            return np.tile(
-                codes[: np.count_nonzero(counts) if is_scored else None], (len(narrow), 1)
-            )
-        low, high = self._seen.min, self._seen.max
+            if field.use == "score":
+                codes = codes[: np.count_nonzero(counts)]
+            return np.tile(codes, (len(subset), 1))
+        low, high = self._profile.min, self._profile.max
         found = []
-        for name, own_limits in self._limits.items():
-            bends = self._giving(name, change.landmarks(name, self._profile[name]), narrow)
+        for name, values in self._limits.items():
+            bends = self._solve_for(name, change.breakpoints(name, self._profiles[name]), subset)
             found += [] if low is None or high is None else [bends.clip(low, high)]
-            found.append(self._giving(name, around(np.array(own_limits, float)), narrow))
+            found.append(self._solve_for(name, neighbours(np.array(values, float)), subset))
         bounds = max(field.min, -limits.NUMBER), min(field.max, limits.NUMBER)
         return np.asarray(np.nan_to_num(np.hstack(found), posinf=0, neginf=0).clip(*bounds))
 
-    def _with_crossings(self, narrow: Floats, rests: Floats, points: Floats) -> Floats:
-        """Where two models pull opposite ways, all that passes can lie between two points."""
+    def _with_crossings(self, subset: Floats, fixed_sums: Floats, points: Floats) -> Floats:
+        """Adds the values at which each model crosses its cut-off.
+
+        If two models pull in opposite directions, every passing value can lie between two points.
+        """
         if sum(bool(part.terms) for part in self._parts) < 2:
             return points
         found = [points := np.sort(points, axis=1)]
-        moved = self._change.moved_to(narrow, points)
-        for model, part, rest in zip(self._deciding_models, self._parts, rests.T, strict=True):
-            excess = part(moved).reshape(points.shape) + rest[:, None] - model.edge
+        changed = self._change.with_values(subset, points)
+        for model, part, fixed in zip(self._models, self._parts, fixed_sums.T, strict=True):
+            excess = part(changed).reshape(points.shape) + fixed[:, None] - model.decline_cutoff
             before, after = excess[:, :-1], excess[:, 1:]
             shares = np.divide(
                 before, before - after, np.zeros_like(after), where=before * after < 0
@@ -171,39 +179,39 @@ class CounterfactualSearch:
             found.append(points[:, :-1] + shares * np.diff(points, axis=1))
         return np.hstack(found)
 
-    def _giving(self, name: str, wanted: Floats, narrow: Floats) -> Floats:
-        """For each applicant, the field's values that give a moved field the `wanted` ones."""
-        change, moved = self._change, self._change.schema.columns[name]
+    def _solve_for(self, name: str, wanted: Floats, subset: Floats) -> Floats:
+        """Returns the searched field's values at which the field `name` has the `wanted` values."""
+        change, derived = self._change, self._change.schema.columns[name]
         if name == change.field.name:
-            return np.tile(wanted, (len(narrow), 1))
-        first, second = (narrow[:, [change.schema.position[x]]] for x in moved.operands)
-        is_first = moved.operands[0] == change.field.name
+            return np.tile(wanted, (len(subset), 1))
+        first, second = (subset[:, [change.schema.position[x]]] for x in derived.operands)
+        is_first = derived.operands[0] == change.field.name
         with np.errstate(all="ignore"):
-            if moved.operation == "ratio":
+            if derived.operation == "ratio":
                 return wanted * second if is_first else first / wanted
-            if moved.operands[0] == moved.operands[1]:
-                return np.tile(np.sqrt(wanted), (len(narrow), 1))
+            if derived.operands[0] == derived.operands[1]:
+                return np.tile(np.sqrt(wanted), (len(subset), 1))
             return wanted / (second if is_first else first)
 
-    def _commonest(self, narrow: Floats, rests: Floats) -> Floats:
-        codes = np.hstack([self._candidates(narrow), np.full((len(narrow), 1), np.nan)])
-        passes = self._passes(narrow, rests, codes)
+    def _commonest_category(self, subset: Floats, fixed_sums: Floats) -> Floats:
+        codes = np.hstack([self._candidates(subset), np.full((len(subset), 1), np.nan)])
+        passes = self._passes(subset, fixed_sums, codes)
         passes[:, -1] = True
         return np.asarray(codes[0, passes.argmax(axis=1)])
 
-    def _nearest(self, narrow: Floats, rests: Floats) -> Floats:
-        field, scale, cuts = self._change.field, self._scale, self._seen.cuts
+    def _nearest_number(self, subset: Floats, fixed_sums: Floats) -> Floats:
+        field, scale, cuts = self._change.field, self._scale, self._profile.cuts
 
         def value_at(steps: Floats) -> Floats:
             return np.clip(steps / scale, field.min, field.max) + 0.0
 
-        # An applicant who left the field out starts from its middle.
-        given = narrow[:, self._change.column]
+        # If the applicant left the field out, the search starts from the median.
+        given = subset[:, self._change.column]
         starts = np.where(np.isnan(given), cuts[len(cuts) // 2] if cuts else 0, given) * scale
-        candidates = self._with_crossings(narrow, rests, self._candidates(narrow))
+        candidates = self._with_crossings(subset, fixed_sums, self._candidates(subset))
         tried = np.hstack([candidates * scale, starts[:, None]])
         tried = np.hstack([np.floor(tried), np.ceil(tried)])
-        passes, moves = self._passes(narrow, rests, value_at(tried)), tried - starts[:, None]
+        passes, moves = self._passes(subset, fixed_sums, value_at(tried)), tried - starts[:, None]
 
         def first_towards(side: int) -> Floats:
             ahead = (side * tried).min(axis=1, where=passes & (side * moves >= 0), initial=np.inf)
@@ -211,7 +219,7 @@ class CounterfactualSearch:
             ahead[rows] = _first_to_pass(
                 np.floor(side * starts[rows]),
                 ahead[rows],
-                lambda steps: self._passes(narrow[rows], rests[rows], value_at(side * steps)),
+                lambda steps: self._passes(subset[rows], fixed_sums[rows], value_at(side * steps)),
             )
             return np.asarray(side * ahead)
 
@@ -221,8 +229,8 @@ class CounterfactualSearch:
 
 
 def _first_to_pass(failing: Floats, passing: Floats, passes: Callable[[Floats], Mask]) -> Floats:
-    """For each row, the least whole number that passes, above one that fails."""
-    parts, rows = max(_POINTS_TO_A_STRIDE // max(len(failing), 1), 2), np.arange(len(failing))
+    """Returns each row's least whole number that passes, between `failing` and `passing`."""
+    parts, rows = max(_POINTS_PER_PASS // max(len(failing), 1), 2), np.arange(len(failing))
     shares = np.arange(1, parts) / parts
     for _ in range(math.ceil(math.log((passing - failing).max(initial=1), parts)) + 1):
         if not (passing - failing > 1).any():

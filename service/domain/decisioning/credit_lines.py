@@ -1,4 +1,4 @@
-"""From the line model's estimate to the credit line that the policy allows."""
+"""Converts the line model's estimate to the credit line that the policy allows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,14 +16,14 @@ from service.domain.schema.fields import Field, Schema
 from service.domain.structs import Amount
 from service.learning.arrays import Floats, Mask
 
-# An estimate is a long sum, so it is read to this many places: 4999.9999999999991 is 5000.
+# An estimate has rounding error, so it is rounded to this many places: 4999.9999999999991 is 5000.
 _PLACES = 9
 _CENT = Fraction(1, 100)
 
 
 def currency_digits(currency: str) -> int:
     """The decimal places of the currency's smallest unit."""
-    # Loaded here, because deciding never needs it: each version holds its own answer.
+    # Imported here because deciding never needs it: each version stores its own digits.
     from babel.numbers import get_currency_precision
 
     return get_currency_precision(currency)
@@ -40,10 +40,10 @@ class Caps:
     def __init__(self, caps: Sequence[Cap], schema: Schema, least: float) -> None:
         self.quantities = [Quantity(cap.field, schema, cap.times) for cap in caps]
         self._least = least
-        self._grounds = [(missing_for_policy(x.field), _too_low(x.field)) for x in self.quantities]
+        self._hits = [(missing_for_policy(x.field), _too_low(x.field)) for x in self.quantities]
 
     def hits(self, values: Floats) -> Iterator[tuple[Mask, RuleHit]]:
-        for cap, (if_missing, if_too_low) in zip(self.quantities, self._grounds, strict=True):
+        for cap, (if_missing, if_too_low) in zip(self.quantities, self._hits, strict=True):
             allowed = cap.against(values, np.array([self._least]))
             yield np.isnan(allowed), if_missing
             if self._least:
@@ -57,7 +57,7 @@ class LineLimits:
         policy, digits = scorecard.policy.line or LinePolicy(), scorecard.currency_digits
         floor, step = as_written(policy.min or 0), as_written(policy.round_to or 0)
         if digits is None:
-            # Format 1 knew no currencies: it cut to cents, or to whatever its policy named.
+            # Format 1 rounds every currency down to cents, or to the policy's `round_to`.
             self._step = step or _CENT
             self._units_in_one = math.lcm(self._step.denominator, floor.denominator, 100)
         else:
@@ -106,7 +106,7 @@ class LineLimits:
         return self._as_amounts([units])[0]
 
     def broken_by(self, amount: Amount, applicant: Floats, grade: Grade | None) -> tuple[str, ...]:
-        """The policy's keys that a line breaks. `applicant` is a matrix of one row."""
+        """Returns the policy's keys that a line breaks. `applicant` is a matrix of one row."""
         limit = np.array([float(amount)])
         broken = {
             "min": amount < self.least,

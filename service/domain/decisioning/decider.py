@@ -1,4 +1,9 @@
-"""A scorecard, compiled once, that turns applicants into decisions."""
+"""Decides on applicants, with a scorecard that is compiled once.
+
+The deciding models give a verdict, and the stricter verdict wins. Rules, caps and the
+out-of-distribution check may then override that verdict. `values` is always a matrix with a row for
+each applicant and a column for each field.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -50,65 +55,66 @@ class Decider:
         self.approval = Approval(approval, scorecard, schema) if approval else None
         self.risk = Risk(scorecard.risk, policy, schema) if scorecard.risk else None
         self.line = self.predictors.get(LINE)
-        # The models whose word counts.
         self.deciding_models: list[DecidingModel] = []
         if self.approval and not (policy.risk and policy.risk.replaces_approval):
             self.deciding_models.append(self.approval)
-        if self.risk and self.risk.has_thresholds:
+        if self.risk and self.risk.has_cutoff:
             self.deciding_models.append(self.risk)
         self.limits = LineLimits(scorecard, schema)
         self.rules = [RuleTest(rule, schema) for rule in policy.rules or ()]
         self._checks: list[RuleTest | Caps] = [*self.rules, *[self.limits.caps] * bool(line)]
         self._refers_unfamiliar = policy.unfamiliar != "score"
-        self._distribution_check = OutOfDistributionCheck(
+        self._distribution = OutOfDistributionCheck(
             scorecard, schema, self.deciding_models == [self.risk]
         )
-        self._standing_warnings = tuple(w for w in scorecard.warnings if w.code == "demo_model")
+        self._demo_warnings = tuple(w for w in scorecard.warnings if w.code == "demo_model")
 
     def decide(self, values: Floats) -> list[Decision]:
         return list(map(Decision, *self.by_column(values).values()))
 
     def by_column(self, values: Floats, with_reasons: bool = True) -> DecisionColumns:
-        """Ranking the reasons is slow. Without it they are incomplete, and must not be shown."""
+        """`with_reasons=False` is faster, but gives incomplete reasons that must not be shown."""
         if len(values) <= BLOCK_ROWS:
-            block = self._of_block(values, with_reasons)
+            block = self._decide_block(values, with_reasons)
             return {key: block[key] for key in DECISION_KEYS}
         blocks = [
-            self._of_block(values[x], with_reasons) for x in row_blocks(len(values), BLOCK_ROWS)
+            self._decide_block(values[x], with_reasons) for x in row_blocks(len(values), BLOCK_ROWS)
         ]
         return {key: reduce(iadd, (block[key] for block in blocks)) for key in DECISION_KEYS}
 
-    def _of_block(self, values: Floats, with_reasons: bool) -> DecisionColumns:
-        rows, scores, found = len(values), None, None
+    def _decide_block(self, values: Floats, with_reasons: bool) -> DecisionColumns:
+        rows, scores, by_models = len(values), None, None
         outputs: dict[str, Floats] = {}
         grades: list[Grade] = []
         if self.approval:
             is_deciding = self.approval in self.deciding_models
-            scores, approving, by_score = self.approval.score(values, with_reasons and is_deciding)
-            outputs |= {APPROVAL.output: scores, "approval_probability": approving}
-            found = by_score if is_deciding else None
+            scores, probability, by_score = self.approval.score(
+                values, with_reasons and is_deciding
+            )
+            outputs |= {APPROVAL.output: scores, "approval_probability": probability}
+            by_models = by_score if is_deciding else None
         if self.risk:
             is_deciding = self.risk in self.deciding_models
             outputs[RISK.output], by_risk = self.risk.score(values, with_reasons and is_deciding)
             grades = self.risk.grades(outputs[RISK.output])
             if is_deciding:
-                found = stricter(found, by_risk) if found else by_risk
+                by_models = stricter(by_models, by_risk) if by_models else by_risk
         for model, predictor in self.predictors.items():
             if model.output not in outputs:
                 outputs[model.output] = model.output_from(predictor(values))
         lines: Sequence[Amount | None] = [None] * rows
         if self.line:
             lines = self.limits.amounts(outputs[LINE.output], values, grades)
-        verdicts, reasons = found or all_referred(rows)
-        warnings = [self._standing_warnings] * rows
-        # The models settle most rows. Only the others are taken one by one.
-        findings, hits = self._distribution_check.findings(values, scores), self._rule_hits(values)
+        verdicts, reasons = by_models or all_referred(rows)
+        warnings = [self._demo_warnings] * rows
+        # The models' verdict stands for most rows. Only the other rows are handled one by one.
+        findings, hits = self._distribution.findings(values, scores), self._rule_hits(values)
         zeros = () if all(lines) else [row for row, line in enumerate(lines) if line == 0]
         for row in {*findings, *hits, *zeros}:
-            odd = findings.get(row) or OutOfDistributionFindings([], [])
-            warnings[row] = (*odd.warnings, *warnings[row])
-            unfamiliar = odd.reasons if self._refers_unfamiliar else []
-            verdicts[row], reasons[row] = _overruled(
+            finding = findings.get(row) or OutOfDistributionFindings([], [])
+            warnings[row] = (*finding.warnings, *warnings[row])
+            unfamiliar = finding.reasons if self._refers_unfamiliar else []
+            verdicts[row], reasons[row] = _apply_policy(
                 verdicts[row], reasons[row], lines[row], hits.get(row, []), unfamiliar
             )
         return {
@@ -126,43 +132,45 @@ class Decider:
         }
 
     def unfamiliar_fields(self, values: Floats) -> dict[int, set[str | None]]:
-        """By row, the fields that keep the models from declining."""
+        """Returns each row's out-of-distribution fields, which stop the models from declining."""
         scores = self.approval.predictor(values) if self.approval else None
-        findings = (
-            self._distribution_check.findings(values, scores) if self._refers_unfamiliar else {}
-        )
-        return {row: {reason.field for reason in odd.reasons} for row, odd in findings.items()}
+        findings = self._distribution.findings(values, scores) if self._refers_unfamiliar else {}
+        return {row: {reason.field for reason in x.reasons} for row, x in findings.items()}
 
     def _rule_hits(self, values: Floats) -> dict[int, list[RuleHit]]:
         found: dict[int, list[RuleHit]] = {}
-        # Several rules can object to the same missing value.
-        told: dict[RuleHit, Mask] = {}
+        # Several rules can give the same hit for one missing value. It is listed only once.
+        seen_rows: dict[RuleHit, Mask] = {}
         for check in self._checks:
             for rows, hit in check.hits(values):
-                before = told.get(hit)
-                told[hit] = rows if before is None else rows | before
+                before = seen_rows.get(hit)
+                seen_rows[hit] = rows if before is None else rows | before
                 for row in (rows if before is None else rows & ~before).nonzero()[0].tolist():
                     found.setdefault(row, []).append(hit)
         return found
 
 
-def _overruled(
+def _apply_policy(
     verdict: Verdict,
-    of_models: tuple[Reason, ...],
+    model_reasons: tuple[Reason, ...],
     line: Amount | None,
     hits: list[RuleHit],
     unfamiliar: list[Reason],
 ) -> tuple[Verdict, tuple[Reason, ...]]:
-    """`unfamiliar` say why the models are not to be trusted. With any, they may not decline."""
-    if reasons := [reason for outcome, reason in hits if outcome == "decline"]:
+    """Returns the verdict and its reasons, once the policy is applied to the models' verdict.
+
+    A rule or a cap that declines always wins. The models' decline stands unless the applicant is
+    `unfamiliar`. Anyone else is referred if there is any reason to refer, and otherwise approved.
+    """
+    if reasons := [hit.reason for hit in hits if hit.verdict == "decline"]:
         verdict = "decline"
     elif unfamiliar or verdict != "decline":
         reasons = [*unfamiliar, *(hit.reason for hit in hits)]
-        reasons += [reason for reason in of_models if reason in _REFERRALS]
+        reasons += [reason for reason in model_reasons if reason in _REFERRALS]
         reasons += [_ZERO_LINE] * (line == 0)
         verdict = "refer" if reasons else "approve"
     else:
-        return verdict, of_models
+        return verdict, model_reasons
     named = {reason.field for reason in reasons}
-    reasons += [x for x in of_models if x.kind in FROM_A_MODEL and x.field not in named]
+    reasons += [x for x in model_reasons if x.kind in FROM_A_MODEL and x.field not in named]
     return verdict, tuple(reasons)

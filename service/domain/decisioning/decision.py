@@ -1,4 +1,4 @@
-"""What an applicant is told, and why."""
+"""The types of a decision, its reasons and its explanation."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ from service.domain.structs import Amount
 from service.domain.warnings import WarningMessage
 
 Verdict = Literal["approve", "refer", "decline"]
-# The kinds of reason that blame one field for what a model said.
+# The kinds of reason that name a field which lowered a model's result.
 FROM_A_MODEL = ("score", "risk")
 
 
@@ -20,7 +20,7 @@ class Reason(Struct, frozen=True):
 
 
 class FieldContributions(Struct, frozen=True):
-    """The average applicant's signal, and what each field adds to it for this one."""
+    """The average applicant's linear predictor, and what each field adds for this applicant."""
 
     base: float
     fields: dict[str, float]
@@ -34,7 +34,7 @@ class Contributions(Struct, frozen=True):
 
 
 class Counterfactual(Struct, frozen=True):
-    """The nearest value of one field that would alone have turned a decline."""
+    """The nearest value of one field that would alone have avoided a decline."""
 
     field: str
     value: Amount | bool | str

@@ -1,7 +1,6 @@
-"""Policy is written in decimals and checked on paper, but the arrays hold binary fractions.
+"""Compares values with a policy's limits as decimal arithmetic would, without rounding error.
 
-So the arrays settle every row that is clear of a limit, and fractions settle the few that lie
-within rounding error of one.
+Floats settle every row that is clear of a limit. Exact fractions settle the few other rows.
 """
 
 from decimal import Decimal
@@ -17,12 +16,12 @@ _RELATIVE_ERROR = 1e-13
 
 
 def as_written(number: float) -> Fraction:
-    """The shortest decimal that reads as this number, which is the one that a person typed."""
+    """Returns the shortest decimal that parses to this float, which is what a person typed."""
     return Fraction(Decimal(str(number)))
 
 
 def too_close(computed: Floats, limits: Floats | float, slack: float = 0) -> list[int]:
-    """The rows where rounding error could put a computed value on the wrong side of its limit."""
+    """Returns the rows where rounding error could put a value on the wrong side of its limit."""
     close = np.abs(computed - limits) <= _RELATIVE_ERROR * np.abs(computed) + slack
     return list(close.nonzero()[0].tolist())
 
@@ -46,7 +45,7 @@ class Quantity:
         return combined * self._exact_times
 
     def against(self, values: Floats, limits: Floats) -> Floats:
-        """Numbers that compare with each of the sorted `limits` as the exact ones would."""
+        """Returns floats that compare with the sorted `limits` as the exact values would."""
         computed = self.roughly(values)
         if not self._operands and self._times == 1:
             # Reading decimals as floats keeps their order. Only arithmetic can upset it.

@@ -29,10 +29,10 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
         x.name: predictor.contributions(values) for x, predictor in decider.predictors.items()
     }
     absent = dict.fromkeys(model.name for model in MODELS)
-    turns: list[list[Counterfactual]] = [[] for _ in decisions]
+    counterfactuals: list[list[Counterfactual]] = [[] for _ in decisions]
     if declined := [row for row, x in enumerate(decisions) if x.decision == "decline"]:
-        for at, turn in _turning_points(decider, values[declined]):
-            turns[declined[at]].append(turn)
+        for at, change in _counterfactuals(decider, values[declined]):
+            counterfactuals[declined[at]].append(change)
     return [
         replace(
             decision,
@@ -42,7 +42,7 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
             if decision.decision == "decline"
             else None,
         )
-        for row, (decision, own) in enumerate(zip(decisions, turns, strict=True))
+        for row, (decision, own) in enumerate(zip(decisions, counterfactuals, strict=True))
     ]
 
 
@@ -52,35 +52,37 @@ def _searches(decider: Decider) -> list[tuple[Field, CounterfactualSearch]]:
     return [(field, CounterfactualSearch(decider, field.name)) for field in deciding]
 
 
-def _turning_points(decider: Decider, values: Floats) -> Iterator[tuple[int, Counterfactual]]:
+def _counterfactuals(decider: Decider, values: Floats) -> Iterator[tuple[int, Counterfactual]]:
     declined = Declined.of(decider, values)
     for field, search in _searches(decider):
         for rows, found in search(declined):
             changed = values[rows]
             changed[:, decider.schema.position[field.name]] = found
-            # The whole version has the last word, and tells an approval from a referral.
-            answers = decider.decide(derive(decider.schema, changed)) if len(rows) else []
-            for row, x, answer in zip(rows.tolist(), found.tolist(), answers, strict=True):
-                if answer.decision != "decline":
+            # A full decision confirms each change, and shows whether it approves or refers.
+            decisions = decider.decide(derive(decider.schema, changed)) if len(rows) else []
+            for row, x, decision in zip(rows.tolist(), found.tolist(), decisions, strict=True):
+                if decision.decision != "decline":
                     value = canonical(x) if field.is_numeric else field.value_of(x)
-                    yield row, Counterfactual(field.name, value, answer.decision)
+                    yield row, Counterfactual(field.name, value, decision.decision)
 
 
-def _in_words(turns: Sequence[Counterfactual], decline: Decision, schema: Schema) -> str:
-    """A letter has room for a few, so approvals and the fields of the reasons come first."""
-    if not turns:
+def _in_words(counterfactuals: Sequence[Counterfactual], decline: Decision, schema: Schema) -> str:
+    """A letter has room for only a few changes, so approvals and the reasons' fields come first."""
+    if not counterfactuals:
         return (
             "No change to any one field, within the range of past applications, "
             "would change this decision."
         )
-    blamed, said = {reason.field for reason in decline.reasons}, []
-    turns = sorted(turns, key=lambda turn: (turn.decision, turn.field not in blamed))
+    reason_fields, sentences = {reason.field for reason in decline.reasons}, []
+    counterfactuals = sorted(
+        counterfactuals, key=lambda change: (change.decision, change.field not in reason_fields)
+    )
     for verdict, outcome in (("approve", "approved"), ("refer", "referred to an officer")):
         if changes := [
-            f"{reason_text.within_a_sentence(schema.fields[turn.field].label)} "
-            f"were {reason_text.spelled(turn.value)}"
-            for turn in turns[:_MOST_IN_WORDS]
-            if turn.decision == verdict
+            f"{reason_text.within_a_sentence(schema.fields[change.field].label)} "
+            f"were {reason_text.value_text(change.value)}"
+            for change in counterfactuals[:_MOST_IN_WORDS]
+            if change.decision == verdict
         ]:
-            said.append(f"The application would be {outcome} if {', or if '.join(changes)}.")
-    return " ".join(said)
+            sentences.append(f"The application would be {outcome} if {', or if '.join(changes)}.")
+    return " ".join(sentences)

@@ -1,4 +1,4 @@
-"""A model's weighted terms, and the signal w·z that they give: a score, or a line estimate."""
+"""Computes a model's weighted sum of terms: a score, a line estimate or the log-odds of default."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -51,10 +51,7 @@ def _unweighted(term: WeightedTerm) -> Term:
 
 
 class LinearPredictor:
-    """A row's result does not depend on the rows beside it, to the last bit.
-
-    That is why the sums run along each row, and not through a matrix product.
-    """
+    """Sums along each row, because a matrix product's last bits would depend on the other rows."""
 
     def __init__(
         self,
@@ -88,7 +85,7 @@ class LinearPredictor:
         return np.add.reduceat(products, self._starts, axis=1) if self.fields else products
 
     def by_field(self, values: Floats) -> Floats:
-        """Each field's part of the signal: a column for each of `fields`."""
+        """Returns each field's part of the weighted sum, with a column for each of `fields`."""
         parts = np.zeros((len(values), len(self.fields)), order="F")
         return filled(parts, lambda rows: self.parts(self.products(values[rows])))
 

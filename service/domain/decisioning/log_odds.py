@@ -1,4 +1,4 @@
-"""Between probabilities and log-odds, without overflow at either end."""
+"""Converts between probabilities and log-odds, without overflow at either end."""
 
 import math
 

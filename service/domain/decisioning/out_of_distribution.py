@@ -1,4 +1,9 @@
-"""Whether an applicant is like those that a version learned from."""
+"""The out-of-distribution check: is an applicant unlike the data that a version learned from?
+
+Applicants are compared with the training records and, if there is a risk model, with its loans.
+Every finding is a warning. Some findings also make the applicant `unfamiliar`, which by default
+means a referral.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -23,7 +28,7 @@ _BORROWERS = "the loans whose outcomes are known"
 
 class OutOfDistributionFindings(NamedTuple):
     warnings: list[WarningMessage]
-    # Why the applicant counts as unfamiliar. Not every warning makes them so.
+    # Why the applicant is unfamiliar. This is empty if the findings are only warnings.
     reasons: list[Reason]
 
 
@@ -38,19 +43,20 @@ class _UnusualValue(NamedTuple):
 
     @property
     def side(self) -> str:
-        # The range's ends are two people's own values, which erasure could not reach in a text.
+        # The text never quotes the range: its ends are real people's values, and could not be
+        # erased.
         return "above" if self.is_above else "below"
 
-    def unlike(self, whom: str) -> str:
+    def unlike(self, group: str) -> str:
         if self.is_out_of_range:
-            return f"{reason_text.subject(self.field)} {self.side} the range of {whom}"
+            return f"{reason_text.subject(self.field)} {self.side} the range of {group}"
         if math.isnan(self.value):
-            return f"{reason_text.of_gap(self.field)}, unlike in {whom}"
-        return f"{self.field.label} is {quoted(self.field.value_of(self.value))}, unlike in {whom}"
+            return f"{reason_text.of_missing(self.field)}, unlike in {group}"
+        return f"{self.field.label} is {quoted(self.field.value_of(self.value))}, unlike in {group}"
 
 
-class _Seen:
-    """The values that some training rows had in the scored fields."""
+class _TrainingValues:
+    """The ranges and categories that a set of training rows had in the scored fields."""
 
     def __init__(
         self,
@@ -59,12 +65,11 @@ class _Seen:
         schema: Schema,
         kinds: tuple[str, ...],
     ) -> None:
-        """`kinds` are the types of field in which an answer that no one gave is odd."""
+        """`kinds` lists the field types in which a value that training never saw is unusual."""
         self._fields = list(schema.columns.values())
         unbounded = -np.inf, np.inf
-        self._low, self._high = np.array(
-            [ranges.get(x, unbounded) for x in schema.columns]
-        ).T.copy()
+        bounds = np.array([ranges.get(x, unbounded) for x in schema.columns])
+        self._low, self._high = bounds.T.copy()
         self._never_missing = np.zeros(len(self._fields), bool)
         self._unseen = []
         for name in schema.scored:
@@ -74,12 +79,11 @@ class _Seen:
                 self._unseen.append((index, np.array([*counts[:-1], 1]) == 0))
 
     def findings(self, values: Floats) -> Iterator[tuple[int, _UnusualValue]]:
-        odd = (
-            (values < self._low) | (values > self._high) | (np.isnan(values) & self._never_missing)
-        )
+        unusual = (values < self._low) | (values > self._high)
+        unusual |= np.isnan(values) & self._never_missing
         for index, unseen in self._unseen:
-            odd[:, index] |= unseen[np.fmin(values[:, index], len(unseen) - 1).astype(int)]
-        for row, index in np.argwhere(odd).tolist() if np.count_nonzero(odd) else ():
+            unusual[:, index] |= unseen[np.fmin(values[:, index], len(unseen) - 1).astype(int)]
+        for row, index in np.argwhere(unusual).tolist() if np.count_nonzero(unusual) else ():
             value = float(values[row, index])
             yield row, _UnusualValue(self._fields[index], value, value > self._high[index])
 
@@ -92,24 +96,26 @@ class OutOfDistributionCheck:
             if schema.columns[name].is_numeric and seen.min is not None and seen.max is not None:
                 margin = _FAR * (seen.max - seen.min)
                 ranges[name] = seen.min - margin, seen.max + margin
-        self._applicants = _Seen(scorecard.profile, ranges, schema, ("category",))
-        self._borrowers = _Borrowers(scorecard.risk.borrowers, schema) if scorecard.risk else None
+        self._applicants = _TrainingValues(scorecard.profile, ranges, schema, ("category",))
+        self._borrowers = (
+            _BorrowerCheck(scorecard.risk.borrowers, schema) if scorecard.risk else None
+        )
         self._risk_decides_alone = risk_decides_alone
 
     def findings(
         self, values: Floats, scores: Floats | None
     ) -> dict[int, OutOfDistributionFindings]:
-        """By row, for those that have any. `scores` are the approval model's."""
+        """Returns the findings of each row that has any. `scores` are the approval scores."""
         found: dict[int, OutOfDistributionFindings] = {}
-        for row, odd in self._applicants.findings(values):
+        for row, unusual in self._applicants.findings(values):
             warnings, reasons = found.setdefault(row, OutOfDistributionFindings([], []))
-            name = odd.field.name
-            if odd.is_out_of_range:
-                detail = f"{plain(odd.value)} is far {odd.side} the training range."
+            name = unusual.field.name
+            if unusual.is_out_of_range:
+                detail = f"{plain(unusual.value)} is far {unusual.side} the training range."
                 warnings.append(warning("out_of_range", detail, name))
                 continue
-            code = "unseen_missing" if math.isnan(odd.value) else "unseen_category"
-            text = odd.unlike("the applications that the score knows")
+            code = "unseen_missing" if math.isnan(unusual.value) else "unseen_category"
+            text = unusual.unlike("the applications that the score knows")
             warnings.append(warning(code, f"{text}. It is scored as average.", name))
             reasons.append(Reason("unfamiliar", "policy", name, text))
         for row, field, text in self._borrowers.unlike(values, scores) if self._borrowers else ():
@@ -121,19 +127,21 @@ class OutOfDistributionCheck:
         return found
 
 
-class _Borrowers:
-    """Outcomes exist only for loans that were granted, and say nothing of other applicants."""
+class _BorrowerCheck:
+    """Compares applicants with the risk model's loans, which say nothing about other people."""
 
     def __init__(self, borrowers: Borrowers, schema: Schema) -> None:
-        self._seen = _Seen(borrowers.profile, borrowers.ranges, schema, ("category", "boolean"))
+        self._seen = _TrainingValues(
+            borrowers.profile, borrowers.ranges, schema, ("category", "boolean")
+        )
         self._least_score = borrowers.least_approval_score
 
     def unlike(
         self, values: Floats, scores: Floats | None
     ) -> Iterator[tuple[int, str | None, str]]:
-        """The row, the field and a sentence."""
-        for row, odd in self._seen.findings(values):
-            yield row, odd.field.name, odd.unlike(_BORROWERS)
+        """Yields the row, the field and the text of each finding."""
+        for row, unusual in self._seen.findings(values):
+            yield row, unusual.field.name, unusual.unlike(_BORROWERS)
         if scores is not None and self._least_score is not None:
             for row in (scores < self._least_score).nonzero()[0].tolist():
                 yield row, None, f"The approval score is below that of nearly all {_BORROWERS}"

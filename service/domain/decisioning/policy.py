@@ -72,7 +72,7 @@ class LinePolicy(Struct, frozen=True, omit_defaults=True):
 
 
 class RiskPolicy(Struct, frozen=True, omit_defaults=True):
-    """Its cut-offs are probabilities of default."""
+    """The cut-offs are probabilities of default."""
 
     refer_above: Annotated[_Probability, Key("Refer above a risk of", "probability")] = None
     decline_above: Annotated[_Probability, Key("Decline above a risk of", "probability")] = None
@@ -83,7 +83,7 @@ class RiskPolicy(Struct, frozen=True, omit_defaults=True):
 
     @property
     def strictest(self) -> Amount | None:
-        """The largest probability that approves. None where risk decides nothing."""
+        """The largest probability that is approved. None if the policy has no cut-off on risk."""
         return self.decline_above if self.refer_above is None else self.refer_above
 
 
@@ -133,8 +133,8 @@ class Policy(Struct, frozen=True, omit_defaults=True):
 
     @property
     def keys_that_need_risk(self) -> list[str]:
-        has_threshold = self.risk is not None and self.risk.strictest is not None
-        return ["risk"] * has_threshold + ["grades"] * bool(self.grades)
+        has_cutoff = self.risk is not None and self.risk.strictest is not None
+        return ["risk"] * has_cutoff + ["grades"] * bool(self.grades)
 
     def says_the_same_as(self, other: "Policy") -> bool:
         own, theirs = ({"unfamiliar": "refer"} | _without_blanks(as_json(x)) for x in (self, other))

@@ -32,7 +32,7 @@ KeyKind = Literal[
 
 @dataclass(frozen=True, eq=False)
 class Key:
-    """What the form, the table and the list of changes need to know of one key."""
+    """What the form, the table and the list of changes need to know about one key."""
 
     label: str
     kind: KeyKind

@@ -15,11 +15,7 @@ from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json
 from service.domain.text import quoted, suggestion
-from service.domain.validation import (
-    invalid,
-    load_as,
-    number_error,
-)
+from service.domain.validation import invalid, load_as, number_error
 
 
 def parse_policy(given: object, schema: Schema) -> Policy:
@@ -32,7 +28,7 @@ def parse_policy(given: object, schema: Schema) -> Policy:
 
 
 def check_policy(policy: Policy, schema: Schema) -> None:
-    """Refuses one that contradicts itself, or does not fit the schema."""
+    """Refuses a policy that contradicts itself, or does not fit the schema."""
     errors: dict[str, list[str]] = {}
     for place, error in _errors(policy, schema):
         errors.setdefault(place, []).append(error)
@@ -41,7 +37,7 @@ def check_policy(policy: Policy, schema: Schema) -> None:
 
 
 def _naming_rules(problem: Invalid, document: Any) -> Invalid:
-    """Errors are keyed by a rule's place in the list, and people know it by its id."""
+    """Adds each rule's id to the message, because errors give only its position in the list."""
 
     def named(place: re.Match[str]) -> str:
         try:
@@ -64,7 +60,7 @@ def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
         if amount and line.max and amount > line.max:
             yield f"line.{key}", "Is above the largest line."
     for index, cap in enumerate(line.caps or ()):
-        if error := _unreadable(cap.field, schema):
+        if error := _field_error(cap.field, schema):
             yield f"line.caps.{index}", error
         elif not schema.columns[cap.field].is_numeric:
             yield f"line.caps.{index}", f"{cap.field} is not a number."
@@ -72,7 +68,9 @@ def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
     yield from _grade_errors(policy.grades or (), line)
     uses = Counter(rule.id for rule in rules)
     for index, rule in enumerate(rules):
-        errors = [error for condition in rule.when if (error := _misfit(condition, schema))]
+        errors = [
+            error for condition in rule.when if (error := _condition_error(condition, schema))
+        ]
         if uses[rule.id] > 1:
             errors.append(f"Another rule has the reason code {quoted(rule.id)}.")
         yield from ((f"rules.{index}", error) for error in errors or _never_holds(rule, schema))
@@ -108,7 +106,7 @@ def check_has_risk_model(policy: Policy, has_one: bool) -> None:
 
 
 def check_has_approval_model(policy: Policy, before: Policy, has_one: bool) -> None:
-    """What a retrain carried over may stay, for a later version that has such a model again."""
+    """A key that a retrain carried over may stay, since a later version may have the model."""
     keys = [
         setting.path
         for setting in settings_of(policy)
@@ -119,16 +117,16 @@ def check_has_approval_model(policy: Policy, before: Policy, has_one: bool) -> N
         raise invalid({key: [error] for key in keys}, "invalid_policy")
 
 
-def _unreadable(name: str, schema: Schema) -> str | None:
+def _field_error(name: str, schema: Schema) -> str | None:
     if name not in schema.columns:
-        return f"{quoted(name)} is no field of this version.{suggestion(name, schema.columns)}"
+        return f"{quoted(name)} is not a field of this version.{suggestion(name, schema.columns)}"
     if schema.columns[name].use == "monitor":
         return f"{name} is monitored, and may never affect a decision."
     return None
 
 
-def _misfit(condition: Condition, schema: Schema) -> str | None:
-    if error := _unreadable(condition.field, schema):
+def _condition_error(condition: Condition, schema: Schema) -> str | None:
+    if error := _field_error(condition.field, schema):
         return error
     field, op, value = schema.columns[condition.field], condition.op, condition.value
     if condition.takes_list and not (
@@ -142,7 +140,7 @@ def _misfit(condition: Condition, schema: Schema) -> str | None:
     if error := next(filter(None, map(check, values)), None):
         return f"{field.name}: {error}"
     if any(item in field.missing_codes for item in values) and op[0] not in "<>":
-        return f"{field.name}: a missing code is no value, and no condition can match it."
+        return f"{field.name}: a missing code counts as missing, so no condition can match it."
     return None
 
 

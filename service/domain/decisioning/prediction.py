@@ -1,4 +1,4 @@
-"""A decision as it was given out and put on record."""
+"""A prediction: a decision with its id, its time and the number of its version."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,21 +10,21 @@ from service.domain.structs import Json
 
 
 class Prediction(Decision, frozen=True, kw_only=True):
-    """A decision under a version's number. A what-if is not recorded, and has no id."""
+    """A what-if is not recorded, and has no id."""
 
     id: str | None
     external_id: str | None
     model_version: int
     created_at: str
     recorded: bool
-    # Made by a retired version. It is on record, but no applicant is to be told it.
+    # Made by a retired version. A trial is recorded, but is not for the applicant.
     trial: bool = False
-    # The period that `default_probability` covers.
+    # The performance window that `default_probability` covers.
     horizon_months: int | None = None
 
 
 class RecordedPrediction(Prediction, frozen=True, kw_only=True):
-    """A prediction with the applicant as they were sent, and what became of it."""
+    """A prediction with its input, its review and its loan's outcome."""
 
     id: str
     subject_id: str | None
@@ -40,16 +40,16 @@ class RecordedPrediction(Prediction, frozen=True, kw_only=True):
 
     @property
     def officer_decision_count(self) -> int:
-        """Its review and each correction."""
+        """Counts the review and each of its corrections."""
         return len(self.review.history) + 1 if self.review else 0
 
     @property
     def standing(self) -> FinalDecision | None:
-        """Its final decision if that counts. An application has at most one that does."""
+        """The final decision, unless it is superseded. An application has at most one."""
         return None if self.superseded_by else self.final
 
     def first_final_at(self, officer_decision: OfficerDecision) -> str:
-        """When this verdict was first final. Confirming a loan does not date it anew."""
+        """Returns when this verdict first became final. Confirming a loan keeps the loan's date."""
         if self.decision == officer_decision.decision:
             return self.created_at
         earlier = (*self.review.history, self.review) if self.review else ()
@@ -60,7 +60,7 @@ class RecordedPrediction(Prediction, frozen=True, kw_only=True):
         )
 
     def without_notes(self) -> "RecordedPrediction":
-        """Who reviewed it, and what they wrote for their colleagues, are left empty."""
+        """Returns a copy without the officers' names and notes."""
         if not (review := self.review):
             return self
         history = tuple(replace(x, note="", officer="") for x in review.history)
@@ -77,10 +77,10 @@ class PredictionFilters(Struct, frozen=True):
     until: str | None = None
     reviewed_since: str | None = None
     awaiting_review: bool = False
-    # How its own id, or its application's, begins.
+    # The start of the prediction's id, or of its `external_id`.
     id_begins: str | None = None
     # Bounds on the line that was finally granted.
     min_line: float | None = None
     max_line: float | None = None
-    # Only those that this API key made. No client sets this.
+    # Keeps only the predictions that this API key made. Clients cannot set this.
     key_id: str | None = None

@@ -1,4 +1,4 @@
-"""Reasons as sentences for a letter."""
+"""Writes adverse-action reasons as sentences for a letter."""
 
 import re
 
@@ -37,42 +37,42 @@ def subject(field: Field, past: bool = False) -> str:
     return f"{field.label} {verbs[bool(is_plural)]}"
 
 
-def spelled(value: object) -> str:
+def value_text(value: object) -> str:
     if isinstance(value, bool):
         return '"yes"' if value else '"no"'
     return plain(value) if isinstance(value, int | float) else quoted(value)
 
 
-def implied_way(sentence: str) -> int:
-    """1 if it says that more would help, -1 if less would, and 0 if it does not tell."""
+def implied_direction(sentence: str) -> int:
+    """Returns 1 if the text says that more would help, -1 if less would, and otherwise 0."""
     words = sentence.lower()
     return bool(_MORE_WOULD_HELP.search(words)) - bool(_LESS_WOULD_HELP.search(words))
 
 
-def hinted_way(sentence: str) -> int:
+def hinted_direction(sentence: str) -> int:
     words = sentence.lower()
     return bool(_HINTS_AT_MORE.search(words)) - bool(_HINTS_AT_LESS.search(words))
 
 
 def _is_about_another_answer(sentence: str, field: Field, value: object) -> bool:
-    """As "You rent your home" is, for one who answered "other"."""
+    """For example, "You rent your home" is not true of an applicant who answered "other"."""
     named = [x for x in field.values if re.search(rf"\b{re.escape(x)}\b", sentence, re.IGNORECASE)]
     return bool(named) and value not in named
 
 
-def of_number(field: Field, way: int) -> str:
-    """`way` is the one in which the applicant would have to move, or 0 if neither will do."""
-    error = {1: "too low", -1: "too high", 0: "at a level that counts against the application"}
-    return f"{subject(field)} {error[way]}"
+def of_number(field: Field, direction: int) -> str:
+    """`direction` is 1 if a higher value would help, -1 if a lower one would, and otherwise 0."""
+    phrases = {1: "too low", -1: "too high", 0: "at a level that counts against the application"}
+    return f"{subject(field)} {phrases[direction]}"
 
 
 def of_answer(field: Field, value: object) -> str:
     if field.reason and not _is_about_another_answer(field.reason, field, value):
         return field.reason
-    return f'The answer {spelled(value)} for "{field.label}" counts against the application'
+    return f'The answer {value_text(value)} for "{field.label}" counts against the application'
 
 
-def of_gap(field: Field) -> str:
+def of_missing(field: Field) -> str:
     if field.operation:
         return f"{field.label} could not be worked out from the application"
     return f"{subject(field, past=True)} not provided"
@@ -80,13 +80,13 @@ def of_gap(field: Field) -> str:
 
 def _of_condition(condition: Condition, field: Field) -> str:
     values = condition.value if condition.takes_list else [condition.value]
-    *others, last = map(spelled, values)
+    *others, last = map(value_text, values)
     either = f"{listed(others)} or {last}" if others else last
     return f"{subject(field)} {_TESTS[condition.op].format(either)}"
 
 
 def within_a_sentence(text: str) -> str:
-    """Without its capital, unless it starts with an abbreviation."""
+    """Lowers the first letter, unless the text starts with an abbreviation."""
     return text if text[1:2].isupper() else text[:1].lower() + text[1:]
 
 

@@ -1,4 +1,4 @@
-"""A recorded decision, worked out again from its input and its version."""
+"""Recomputes a recorded decision from its input and its version, and compares the two."""
 
 from msgspec import UNSET, Struct
 from msgspec.structs import fields
@@ -39,7 +39,7 @@ def replay(stored: RecordedPrediction, decider: Decider) -> Replay:
 
 def _same(name: str, recorded: object, replayed: object) -> bool:
     if isinstance(recorded, tuple) and isinstance(replayed, tuple):
-        # Reasons and warnings are known by code and field. A release may reword them.
+        # Only codes and fields are compared, because a release may reword the texts.
         return [(x.code, x.field) for x in recorded] == [(x.code, x.field) for x in replayed]
     if name in _APPROXIMATE and isinstance(recorded, float) and isinstance(replayed, float):
         return abs(recorded - replayed) <= 1e-11 * max(abs(recorded), 1)

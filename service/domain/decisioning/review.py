@@ -15,7 +15,7 @@ _UNSTATED = Reason(
 
 
 class OfficerDecision(Struct, frozen=True):
-    """What an officer decided at one moment."""
+    """What an officer decided at one time."""
 
     decision: FinalVerdict
     credit_line: Amount | None
@@ -23,12 +23,12 @@ class OfficerDecision(Struct, frozen=True):
     officer: str
     created_at: str
     reasons: tuple[Reason, ...] = ()
-    # The policy's line bounds that it breaks: min, max, caps or grades.
+    # The policy's limits that the line breaks: min, max, caps or grades.
     outside_policy: tuple[str, ...] = ()
 
 
 class Review(OfficerDecision, frozen=True):
-    # The rulings that this one corrected, the oldest first.
+    # The earlier decisions that this review corrected, the oldest first.
     history: tuple[OfficerDecision, ...] = ()
 
 
@@ -40,21 +40,21 @@ class FinalDecision(Struct, frozen=True):
     at: str
 
 
-def reasons_by_default(answer: Decision) -> tuple[Reason, ...]:
-    """For an officer's decline that states none. The referral band is no reason to give."""
-    return tuple(x for x in answer.reasons if x.kind in (*FROM_A_MODEL, "rule")) or (_UNSTATED,)
+def reasons_by_default(decision: Decision) -> tuple[Reason, ...]:
+    """Returns the reasons for a decline whose officer gave none. A referral band is left out."""
+    return tuple(x for x in decision.reasons if x.kind in (*FROM_A_MODEL, "rule")) or (_UNSTATED,)
 
 
 def final_of(
-    answer: Decision, answered_at: str, review: OfficerDecision | None
+    decision: Decision, decided_at: str, review: OfficerDecision | None
 ) -> FinalDecision | None:
     if not review:
-        if answer.decision == "refer":
+        if decision.decision == "refer":
             return None
         return FinalDecision(
-            answer.decision, answer.credit_line, answer.reasons, "model", answered_at
+            decision.decision, decision.credit_line, decision.reasons, "model", decided_at
         )
-    line, reasons = review.credit_line or answer.credit_line, review.reasons
+    line, reasons = review.credit_line or decision.credit_line, review.reasons
     if review.decision == "decline":
-        line, reasons = None, reasons or reasons_by_default(answer)
+        line, reasons = None, reasons or reasons_by_default(decision)
     return FinalDecision(review.decision, line, reasons, "officer", review.created_at)

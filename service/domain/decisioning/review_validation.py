@@ -1,4 +1,4 @@
-"""From what an officer sent to a ruling on one prediction."""
+"""Validates an officer's review of a prediction, and checks its line against the policy."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -16,15 +16,7 @@ from service.domain.decisioning.review import FinalVerdict, OfficerDecision, rea
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import Amount
 from service.domain.text import quoted, suggestion
-from service.domain.validation import (
-    POSITIVE,
-    Note,
-    Number,
-    Text,
-    invalid,
-    list_of,
-    load_as,
-)
+from service.domain.validation import POSITIVE, Note, Number, Text, invalid, list_of, load_as
 
 _MOST_REASONS = 10
 
@@ -54,7 +46,7 @@ def parse_review(body: object) -> GivenReview:
 
 
 def reasons_on_offer(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
-    """By code: the prediction's own, then the models', and then any field that may decide."""
+    """Returns the reasons that an officer may pick, by code. The prediction's own come first."""
     applicant = matrix_of(decider.schema, [prediction.input])
     models = [model.reasons for model in (decider.approval, decider.risk) if model]
     others = [reasons.about(name, applicant) for reasons in models for name in reasons.fields]
@@ -82,7 +74,7 @@ def officer_decision_on(
         elif reason.code in offered:
             reasons.append(offered[reason.code])
         else:
-            error = f"{quoted(reason.code)} is no reason of this prediction, nor of a field."
+            error = f"{quoted(reason.code)} is not a reason code of this prediction or of a field."
             raise invalid({"reasons": {index: [error + suggestion(reason.code, offered)]}})
     if given.decision == "decline" and not reasons:
         reasons += reasons_by_default(prediction)
@@ -94,7 +86,7 @@ def officer_decision_on(
 def bounds_broken(
     line: Amount, prediction: RecordedPrediction, decider: Decider
 ) -> tuple[str, ...]:
-    """The keys of the policy that would not allow this applicant that line."""
+    """Returns the policy's keys that forbid this line for this applicant."""
     applicant = matrix_of(decider.schema, [prediction.input])
     grade = decider.scorecard.policy.grade_named(prediction.grade)
     return decider.limits.broken_by(line, applicant, grade)
@@ -103,22 +95,16 @@ def bounds_broken(
 def held_to_policy(
     prediction: RecordedPrediction, decider_of: Callable[[int], Decider]
 ) -> RecordedPrediction:
-    """With its review's `outside_policy`, by the policy of the version that answered."""
+    """Fills in the review's `outside_policy`, by the policy of the version that decided."""
     if not (review := prediction.review):
         return prediction
     decider = decider_of(prediction.model_version)
 
     def broken(officer_decision: OfficerDecision) -> tuple[str, ...]:
-        return (
-            bounds_broken(officer_decision.credit_line, prediction, decider)
-            if officer_decision.credit_line
-            else ()
-        )
+        line = officer_decision.credit_line
+        return bounds_broken(line, prediction, decider) if line else ()
 
-    history = tuple(
-        replace(officer_decision, outside_policy=broken(officer_decision))
-        for officer_decision in review.history
-    )
+    history = tuple(replace(x, outside_policy=broken(x)) for x in review.history)
     return replace(
         prediction, review=replace(review, outside_policy=broken(review), history=history)
     )

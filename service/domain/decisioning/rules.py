@@ -1,4 +1,4 @@
-"""What a policy's rules do to applicants."""
+"""Tests applicants against a policy's knock-out rules."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -28,14 +28,14 @@ OPERATORS: dict[str, Callable[[Floats, Any], Any]] = {
 
 
 class RuleHit(NamedTuple):
-    """What a rule or a cap has against an applicant."""
+    """The verdict and the reason of a rule or a cap that applies to an applicant."""
 
     verdict: Verdict
     reason: Reason
 
 
 def missing_for_policy(field: Field) -> RuleHit:
-    text = f"{reason_text.of_gap(field)}, and the lending policy calls for this"
+    text = f"{reason_text.of_missing(field)}, and the lending policy calls for this"
     return RuleHit("refer", Reason("missing_for_policy", "policy", field.name, text))
 
 
@@ -64,13 +64,13 @@ class RuleTest:
         self._if_missing = [missing_for_policy(test.field) for test in self.tests]
 
     def hits(self, values: Floats) -> Iterator[tuple[Mask, RuleHit]]:
-        """It fires where every condition holds, and refers where only missing values stop that."""
-        gaps, possible = [], np.ones(len(values), bool)
+        """The rule fires if all conditions hold. It refers if only missing values prevent that."""
+        is_missing, possible = [], np.ones(len(values), bool)
         for test in self.tests:
             column = test.column(values)
-            gaps.append(np.isnan(column))
-            possible &= gaps[-1] | test.holds(column)
+            is_missing.append(np.isnan(column))
+            possible &= is_missing[-1] | test.holds(column)
         if np.count_nonzero(possible):
-            yield possible & ~np.logical_or.reduce(gaps), self._hit
-            for missing, hit in zip(gaps, self._if_missing, strict=True):
+            yield possible & ~np.logical_or.reduce(is_missing), self._hit
+            for missing, hit in zip(is_missing, self._if_missing, strict=True):
                 yield possible & missing, hit

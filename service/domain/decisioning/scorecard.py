@@ -1,4 +1,4 @@
-"""All that decides: the fields, the models and the policy."""
+"""The types of a scorecard: a schema, the models and a policy."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -34,7 +34,7 @@ class LinearModel(Struct, frozen=True):
     weights: dict[str, float]
     # The intercept comes first, and a field's terms stand together.
     terms: tuple[WeightedTerm, ...]
-    # Each field's part of the signal for the average training applicant.
+    # Each field's part of the linear predictor for the average training applicant.
     averages: dict[str, float]
     profile: Profile
 
@@ -75,33 +75,33 @@ class ApprovalModel(LinearModel, frozen=True):
 
 
 class Borrowers(Struct, frozen=True):
-    """What the loans that a risk model learned from were like."""
+    """A summary of the loans that a risk model learned from."""
 
     profile: dict[str, Profile]
-    # By numeric field, the least and the most that still count as like theirs.
+    # For each numeric field, the range of values that counts as similar to these loans.
     ranges: dict[str, tuple[float, float]]
-    # Hardly any had a lower approval score, though many applicants did. None if that is not so.
+    # An approval score that few loans fall below, but many applicants do. None if there is none.
     least_approval_score: float | None
 
 
 class RiskModel(LinearModel, frozen=True):
-    """Its signal is the log-odds of default."""
+    """Its linear predictor is the log-odds of default."""
 
     seed_weights: dict[str, float]
-    # The riskiest first. Each is of the training loans just below its `from_score`.
+    # The riskiest first. Each describes the training loans just below its `from_score`.
     references: tuple[Reference, ...]
     borrowers: Borrowers
-    # The period that its probability covers. None where the loans' dates do not tell.
+    # The performance window. None if the loans' dates do not show one.
     horizon_months: int | None = None
-    # By whole month on book, the share of that period's defaults that have come by then.
+    # For each month on book, the share of the window's defaults that have happened by then.
     default_timing: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class ModelDescription:
-    """What deciding, monitoring, exports and reports need to know of one kind of model."""
+    """What deciding, monitoring, exports and reports need to know about one kind of model."""
 
-    # Its key in a scorecard, and in every other type that holds something of each model.
+    # Its key in a scorecard, and in every other type that has a value for each model.
     name: str
     title: str
     # What its weighted sum is called.

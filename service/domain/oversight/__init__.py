@@ -1,1 +1,1 @@
-"""How decisions are going: drift, groups, and one version against another."""
+"""Oversight of decisions: drift, monitored groups, back-tests and comparisons of versions."""

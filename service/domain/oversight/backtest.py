@@ -1,4 +1,4 @@
-"""The risk that was predicted for granted loans, against the defaults that followed."""
+"""Compares the risk that was predicted for granted loans with the defaults that followed."""
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +23,7 @@ ALARM_CODES = ("more_defaults", "fewer_defaults")
 
 
 class Forecast(Struct, frozen=True):
-    """The part of a stored decision that is held against its outcome."""
+    """The part of a stored decision that is compared with its outcome."""
 
     credit_line: float | None
     default_probability: float | None = None
@@ -48,11 +48,11 @@ class BacktestFigures(Struct, frozen=True):
     defaults: int
     predicted_rate: float | None
     observed_rate: float | None
-    # Its 95% interval, by Wilson's method.
+    # The observed rate's 95% interval, by Wilson's method.
     observed_low: float | None
     observed_high: float | None
     auc: float | None
-    # The unseasoned ones among `loans` and `defaults`.
+    # How many of `loans` and of `defaults` are unseasoned.
     young_loans: int
     young_defaults: int
     # Over a tenth of `loans` are unseasoned, so the rates will still rise.
@@ -79,14 +79,15 @@ class Backtest(BacktestFigures, frozen=True):
     by_grade: tuple[GradeFigures, ...]
     by_month: tuple[MonthFigures, ...]
     alarms: tuple[Alarm, ...]
-    # The loans that a version with no risk model decided. They count only where no others do.
+    # The loans that were decided with no risk model. They count only in a group with no other
+    # loans.
     without_probability: int
-    # The final approvals that have no outcome. If those are the sound ones, the rate is too high.
+    # The final approvals with no outcome. If those are good loans, the observed rate is too high.
     without_outcome: int
     # The outcomes of applications that were not finally approved. They are in no other figure.
     not_granted: int
     not_granted_defaults: int
-    # Those that came after the horizon, and so count as good loans.
+    # The defaults that came after the performance window, and so count as good loans.
     late_defaults: int
     vintages: tuple[Vintage, ...]
 
@@ -97,7 +98,7 @@ class _Loans:
     is_bad: Mask
     exposure: Floats
     is_unseasoned: Mask
-    # False where the window is shorter than the horizon, and nothing says when defaults come.
+    # False if the window is shorter than the model's own, and the timing of defaults is unknown.
     is_comparable: Mask
     # Whether `exposure` is known well enough to tell that there are too few defaults.
     is_settled: Mask
@@ -110,20 +111,20 @@ class _Loans:
         return self.probabilities * self.exposure
 
     def alarm(self, name: str, critical: float) -> Alarm | None:
-        """Defaults may come later than they used to. So young loans can only look worse."""
+        """Unseasoned loans can show too many defaults but never too few, as more may yet come."""
         settled = self.take(self.is_settled)
         # The timing can make a first default look impossible, so one is always allowed for.
-        for loans, least, ways in ((settled, 0, (1, -1)), (self, 1, (1,))):
+        for loans, least, signs in ((settled, 0, (1, -1)), (self, 1, (1,))):
             expected = max(float(loans.expected.sum()), least)
             size, defaults = len(loans.is_bad), int(loans.is_bad.sum())
-            way = size and metrics.gap(defaults, size, expected)
-            if way in ways and abs(metrics.surprise(defaults, size, expected / size)) > critical:
-                which = " that have run their time" * (size < len(self.is_bad))
+            sign = size and metrics.gap(defaults, size, expected)
+            if sign in signs and abs(metrics.surprise(defaults, size, expected / size)) > critical:
+                which = " that are seasoned" * (size < len(self.is_bad))
                 detail = (
                     f"{name[0].upper() + name[1:]}: {loans.is_bad.mean():.1%} of {size:,} "
                     f"loans{which} defaulted, against {loans.expected.mean():.1%} predicted."
                 )
-                return Alarm(ALARM_CODES[way < 0], None, detail, group=name)
+                return Alarm(ALARM_CODES[sign < 0], None, detail, group=name)
         return None
 
 
@@ -154,7 +155,7 @@ def _figures(loans: _Loans, name: str, critical: float, alarms: list[Alarm]) -> 
 
 
 def _timing(risk: RiskModel | None, ages: Ages) -> tuple[float, ...]:
-    """When the defaults that a model predicts come. If it does not know, these loans may tell."""
+    """Returns the model's timing of defaults or, if it has none, an estimate from these loans."""
     if not risk or risk.default_timing:
         return risk.default_timing if risk else ()
     found = seasoning(ages, risk.horizon_months)
@@ -173,17 +174,17 @@ def backtest(
     without_outcome: int,
 ) -> Backtest:
     """`risk_of` gives a version's risk model, and `months` may shorten its performance window."""
-    wholes, chances, dates, not_granted = array("q"), array("d"), bytearray(), bytearray()
+    integers, probabilities, dates, not_granted = array("q"), array("d"), bytearray(), bytearray()
     grade_numbers: dict[str | None, int] = {None: 0}
     for version, decided_on, outcome, forecast, is_granted, is_in_period in decided:
         if not is_granted:
             not_granted.extend([outcome.defaulted] * is_in_period)
             continue
         grade = grade_numbers.setdefault(forecast.grade, len(grade_numbers))
-        wholes.extend((version, grade, outcome.defaulted, outcome.is_dated, is_in_period))
-        chances.append(np.nan if (x := forecast.default_probability) is None else x)
+        integers.extend((version, grade, outcome.defaulted, outcome.is_dated, is_in_period))
+        probabilities.append(np.nan if (x := forecast.default_probability) is None else x)
         dates += (decided_on + outcome.known_on + outcome.first_known_on).encode()
-    versions, grades, defaults, dated, in_period = np.array(wholes, np.intp).reshape(-1, 5).T
+    versions, grades, defaults, dated, in_period = np.array(integers, np.intp).reshape(-1, 5).T
     days, known, first = np.frombuffer(dates, "S10").astype("datetime64[D]").reshape(-1, 3).T
     every, asked = Ages.of(days, defaults > 0, known, dated > 0, first), in_period > 0
     ages, versions, grades, days = every.take(asked), versions[asked], grades[asked], days[asked]
@@ -200,11 +201,11 @@ def backtest(
             run = np.minimum(own.follow_up, window or np.inf)
             exposure[rows] = np.interp(run, range(len(timing)), timing).clip(LEAST_EXPOSURE)
         is_comparable[rows] = bool(timing) or window == horizon
-        # While these loans still default at their greatest age, a lifetime's risk has yet to show.
+        # If even the oldest loans still default, the lifetime risk has not fully shown yet.
         is_still_rising = bool(not horizon and timing and timing[len(timing) * 3 // 4] < 0.9)
         is_settled[rows] = ~is_unseasoned[rows] & is_comparable[rows] & (not is_still_rising)
     loans = _Loans(
-        np.array(chances)[asked],
+        np.array(probabilities)[asked],
         ages.defaulted & ~is_late,
         exposure,
         is_unseasoned,

@@ -1,4 +1,4 @@
-"""Two versions on the same applicants: their errors, who flips, and how those repaid."""
+"""Compares two versions on the same applicants: their losses, swap set and repayment."""
 
 import math
 from collections import Counter
@@ -18,7 +18,7 @@ _MOST_EXAMPLES = 20
 _VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 _MOVES = {f"{x}_to_{y}": (x, y) for x in _VERDICTS for y in _VERDICTS if x != y}
-# Version a's decisions, and b's.
+# Version a's decisions, and version b's.
 Sides = tuple[list[Decision], list[Decision]]
 Figures = TypeVar("Figures")
 
@@ -72,7 +72,8 @@ class RepaymentFigures(Struct, frozen=True):
     loans: int
     defaults: int
     default_rate: float | None
-    # Of the lines that the version would grant or, where it has no line model, the recorded ones.
+    # The sum of the lines that the version would grant or, with no line model, of the recorded
+    # lines.
     total_line: float
     defaulted_line: float
 
@@ -81,7 +82,7 @@ class Repayment(Struct, frozen=True):
     """How the loans that neither version learned from turned out."""
 
     loans: int
-    # Those that each version would approve.
+    # The loans that each version would approve.
     a: RepaymentFigures
     b: RepaymentFigures
     # By move, such as approve_to_decline.
@@ -110,7 +111,7 @@ def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
         return None
     a, b = (np.array([x.decision for x in side]) for side in on_loans)
     of_a, of_b = map(lines_of, on_loans)
-    # A loan that flips has the line of the version that comes nearer to granting it.
+    # A loan in the swap set takes its line from the version with the more lenient verdict.
     moves = {
         name: repaid((a == x) & (b == y), of_a if _VERDICTS.index(x) < _VERDICTS.index(y) else of_b)
         for name, (x, y) in _MOVES.items()
@@ -118,7 +119,7 @@ def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
     return Repayment(len(loans), repaid(a == "approve", of_a), repaid(b == "approve", of_b), moves)
 
 
-def flips(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> SwapSet:
+def swap_set(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> SwapSet:
     moves = [
         Swap(identity, first.decision, second.decision)
         for identity, first, second in zip(ids, a, b, strict=True)

@@ -16,10 +16,10 @@ def bonferroni(tails: int, level: float = LEVEL) -> float:
 
 @cache
 def tukey(groups: int) -> float:
-    """For every pair among these groups: the studentized range with a known variance, over √2."""
+    """Tukey's value for all pairs of groups: the studentized range (known variance) over √2."""
 
     def within(thousandths: int) -> float:
-        """The chance that the others lie this close above the lowest, wherever that is."""
+        """Returns the chance that all the groups lie within this width of the lowest group."""
         width, cdf = thousandths / 1000 * 2**0.5, _NORMAL.cdf
         lows = (x / 10 for x in range(-80, 80))
         density = (_NORMAL.pdf(x) * (cdf(x + width) - cdf(x)) ** (groups - 1) for x in lows)

@@ -1,4 +1,4 @@
-"""What each threshold on the risk of default would have kept, and earned."""
+"""Builds the cut-off table: the loans that each cut-off on risk would keep, and their profit."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from service.learning.metrics import rate
 
 # Round numbers, closest together where lenders set them.
 _THOUSANDTHS = (*range(1, 10), *range(10, 300, 10), *range(300, 500, 20), *range(500, 1001, 50))
-_THRESHOLDS = [number / 1000 for number in _THOUSANDTHS]
+_CUTOFFS = [number / 1000 for number in _THOUSANDTHS]
 
 
 class EconomicsValidationSchema(ValidationSchema):
@@ -32,7 +32,7 @@ class EconomicsValidationSchema(ValidationSchema):
 
 
 class CutoffTotals(Struct, frozen=True):
-    """The loans whose probability of default is at most a threshold."""
+    """The loans whose probability of default is at most one cut-off."""
 
     decline_above: float
     loans: int
@@ -75,27 +75,27 @@ class Cutoffs(Struct, frozen=True):
 
 
 def lent_and_lost(loans: Loans, lines: Floats, rows: Mask) -> tuple[float, float]:
-    """The sum of these loans' lines, and the part of that which defaults within the horizon."""
+    """Returns the sum of these loans' lines, and the part that defaults within the window."""
     lent = float(lines[rows] @ loans.weights[rows])
     exposed = lines[rows] * loans.weighted_exposure[rows]
     return lent, lent and lent * rate(lines[rows & loans.defaulted], exposed)
 
 
 def cutoff_totals(schema: Schema, loans: Loans, probabilities: Floats) -> tuple[CutoffTotals, ...]:
-    """Leaves out a threshold that keeps no more than the one before it. The last keeps all."""
-    counts = np.searchsorted(np.sort(probabilities), _THRESHOLDS, side="right")
-    thresholds = np.array(_THRESHOLDS)[np.diff(counts, prepend=0) > 0].tolist()
-    masks = [probabilities <= threshold for threshold in thresholds]
+    """Skips a cut-off that keeps no more loans than the one before. The last keeps every loan."""
+    counts = np.searchsorted(np.sort(probabilities), _CUTOFFS, side="right")
+    cutoffs = np.array(_CUTOFFS)[np.diff(counts, prepend=0) > 0].tolist()
+    masks = [probabilities <= cutoff for cutoff in cutoffs]
     lines, ratios = (
         np.nan_to_num(loans.lines, nan=1),
         worst_impact_ratios(schema, loans.values, masks),
     )
     exposure, table = loans.weighted_exposure, []
-    for threshold, kept, ratio in zip(thresholds, masks, ratios, strict=True):
+    for cutoff, kept, ratio in zip(cutoffs, masks, ratios, strict=True):
         lent, lost = lent_and_lost(loans, lines, kept)
         table.append(
             CutoffTotals(
-                threshold,
+                cutoff,
                 int(kept.sum()),
                 int(loans.defaulted[kept].sum()),
                 float(np.average(probabilities[kept], weights=exposure[kept])),

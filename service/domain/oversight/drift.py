@@ -1,4 +1,4 @@
-"""Whether today's applicants still resemble the training records."""
+"""Measures drift: how far recent applicants differ from the training records."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ ALARM_PSI = 0.25
 # With fewer requests, the half count that PSI adds to each bin outweighs the real ones.
 LEAST_REQUESTS = 30
 _LEAST_UNSEEN, _UNSEEN_SHARE = 10, 0.01
-# For all of a version's checks together. It is low, as PSI has a longer tail than χ² on few rows.
+# The false-alarm rate of all checks together. It is low: on few rows, PSI's tail exceeds χ²'s.
 _LEVEL = 0.01
 
 
@@ -42,7 +42,7 @@ class Drift(Struct, frozen=True):
 def stability(
     trained: Sequence[int], live: Sequence[int], checks: int, unseen: int = 0
 ) -> Stability:
-    """`checks` counts the fields and signals that are tested, this one among them."""
+    """`checks` is the number of fields and model outputs that are tested, including this one."""
     if not sum(live):
         return Stability(None, alarm=False)
     expected, observed = np.array(trained, float), np.array(live, float)
@@ -57,12 +57,12 @@ def stability(
 
 
 class _FieldCounts:
-    """A field's requests in the bins of its profile, and how many in each are new to training."""
+    """Counts a field's values in each bin, and how many of them training never saw."""
 
     def __init__(self, field: Field, seen: Profile) -> None:
         self._seen, self._is_numeric = seen, field.is_numeric
-        # Clients need not send a field that is only monitored, so its absence is no drift.
-        # Nor is there any in a field for rules that the records never gave.
+        # A missing value is not drift if the field is only monitored, or is a field for rules that
+        # no training record had.
         is_unasked = field.use == "monitor" or (field.use == "rules" and seen.min is None)
         self._bins = slice(-1 if is_unasked else None)
         self._all, self._new = np.zeros((2, len(seen.counts)), int)
@@ -82,12 +82,12 @@ class _FieldCounts:
             return Stability(None, alarm=False)
         new = self._new[self._bins]
         unseen = int(np.where(trained == 0, live, new).sum())
-        # By chance, about two in as many as were trained on fall outside their range, and as many
-        # more are new as had a bin to themselves.
+        # With n training records, about 2 in n new values fall outside the range by chance. Each
+        # bin that held a single record adds about 1 in n.
         by_chance = (15 + 2 * np.count_nonzero(trained == 1)) / trained.sum()
         if unseen < _LEAST_UNSEEN or unseen <= max(_UNSEEN_SHARE, by_chance) * live.sum():
             return stability(trained.tolist(), live.tolist(), checks)
-        # Such values would pass for their neighbours, so they get a bin of their own.
+        # Unseen values would hide among their neighbours, so they get a bin of their own.
         apart = [*(live - new).tolist(), int(new.sum())]
         return stability([*trained.tolist(), 0], apart, checks, unseen)
 

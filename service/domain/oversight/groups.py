@@ -1,4 +1,4 @@
-"""Approval rates and lines by the groups of each monitored field."""
+"""Measures approval rates, lines and adverse impact for the groups of each monitored field."""
 
 import math
 from collections.abc import Sequence
@@ -23,9 +23,9 @@ LEAST_GROUP = 30
 FOUR_FIFTHS = 0.8
 # The mean of fewer lines would show whose they are, and so give a person's trait away.
 _LEAST_LINES = 3
-# Beside its outermost `LEAST_GROUP` applicants, each end of a number is cut off at these shares.
+# Each tail of a numeric field is split off at `LEAST_GROUP` applicants, and at these shares.
 _END_SHARES = (0.01, 0.05)
-# A few dozen ages also have few values, but a code's values recur.
+# A numeric field is treated as codes if it has few distinct values, and they recur this often.
 _MOST_CODES, _LEAST_TO_A_CODE = 20, 5
 
 
@@ -34,7 +34,7 @@ class GroupFigures(Struct, frozen=True):
     count: int
     approval_rate: float | None
     mean_line: float | None
-    # Its approval rate over that of the most approved group.
+    # The group's approval rate, divided by that of the reference group.
     adverse_impact_ratio: float | None
     too_small: bool
     alarm: bool
@@ -50,13 +50,13 @@ class _Rate(NamedTuple):
 
 
 def monitored_in(*schemas: Schema) -> Schema:
-    """Just the fields that any of these monitors. The last to declare one has the last word."""
+    """Returns a schema of the fields that any schema monitors. The last declaration wins."""
     specs = {name: s.document.fields[name] for s in schemas for name in s.monitored}
     return Schema(SchemaDocument(fields=specs))
 
 
 def groups_under(decider: Decider, values: Floats) -> Groups:
-    """What a version, with its policy, would give these applicants."""
+    """Returns the group figures that a version, with its policy, would give these applicants."""
     if not (decider.schema.monitored and len(values)):
         return {}
     decisions = decider.by_column(values, with_reasons=False)
@@ -70,8 +70,8 @@ def groups_under(decider: Decider, values: Floats) -> Groups:
 def group_report(
     schema: Schema, values: Floats, approved: Floats, lines: Floats, is_resent: Mask | bool = False
 ) -> Groups:
-    """`approved` holds 1, 0 or NaN. A line that was only proposed, beside a 0, is left out."""
-    # An application is evidence once, so the tests leave out a send that a later one replaced.
+    """`approved` holds 1, 0 or NaN. The line of an applicant who was not approved is left out."""
+    # The significance tests count each application once, and skip a request that was sent again.
     amounts = (
         approved,
         np.where(is_resent, np.nan, approved),
@@ -86,7 +86,7 @@ def group_report(
 def worst_impact_ratios(
     schema: Schema, values: Floats, approvals: Sequence[Mask]
 ) -> list[float | None]:
-    """For each set of approvals, the least ratio of any group or quartile that is large enough."""
+    """Returns, for each set of approvals, the lowest ratio of any large group or quartile."""
     ratios: list[list[float]] = [[] for _ in approvals]
     for name in schema.monitored:
         column = values[:, schema.position[name]]
@@ -107,11 +107,11 @@ def _figures(
     counts, shown = np.bincount(bins, minlength=size).tolist(), grouping.rates(bins, approved)
     rates = shown[0]
     best = _best(shown) or max((x.share for x in rates[:-1] if x), default=0)
-    # A gap can pass for chance in each of a few small groups, so they are also tested as a whole.
+    # A gap can look like chance in each of several small groups, so they are also tested pooled.
     ends = _with_pooled_ends(origins, counts) if origins else ()
     pools = [x for x in (range(size), ends, quartiles) if x]
     layers = [_rates(np.array(x)[bins], evidence, size) for x in pools]
-    # A whole moves with any large part of it, so to count both would correct twice.
+    # A pool that contains a large group is not counted as a further comparison.
     large = [n for n, x in enumerate(layers[0]) if _large([x])]
     wholes = sum(len(_large(x)) for x in layers) - sum(len({x[n] for n in large}) for x in pools)
     critical = tukey(max(len(large) + wholes, 2))
@@ -136,13 +136,13 @@ def _figures(
 
 
 def _gap(*pair: _Rate) -> float:
-    """In standard deviations, by the G-test. Pearson's test misses more in small groups."""
+    """Returns the G-test's z-score. Pearson's test misses more gaps in small groups."""
     pooled = sum(x.share * x.applicants for x in pair) / sum(x.applicants for x in pair)
     return math.hypot(*(surprise(round(share * n), n, pooled) for share, n in pair))
 
 
 def _with_pooled_ends(known: Sequence[int], counts: list[int]) -> list[int]:
-    """Joins the groups at each end of a number, until they are large enough."""
+    """Joins the groups at each end of a numeric field, until they are large enough."""
     below, above = (int((np.cumsum(x) < LEAST_GROUP).sum()) for x in (counts[:-1], counts[-2::-1]))
     if below + above + 1 < len(known):
         known = np.clip(known, known[below], known[-1 - above]).tolist()
@@ -164,20 +164,20 @@ def _best(layers: Sequence[Sequence[_Rate | None]]) -> float:
 
 
 def _reference_groups(rates: Sequence[_Rate | None]) -> list[_Rate]:
-    """The groups that are large enough, and never the last, which has the missing values."""
+    """Returns the groups that are large enough, except the last, which holds missing values."""
     return [x for x in _large(rates[:-1]) if x.share]
 
 
 class _Grouping(NamedTuple):
     cuts: Sequence[float]
     labels: list[str]
-    # Where the groups have an order: for each, the one that it was in before the ends were split.
+    # For ordered groups: the group that each belonged to before the tails were split off.
     origins: Sequence[int] = ()
-    # Where each value of a scale is a group: for each group, the missing too, its quartile.
+    # If each value of a scale is a group: the quartile of each group, including the missing group.
     quartiles: Sequence[int] = ()
 
     def rates(self, bins: Ints, approved: Floats) -> list[list[_Rate | None]]:
-        """Those of the groups, and then those of any quartiles."""
+        """Returns the groups' rates, followed by the quartiles' rates if there are any."""
         layers = [bins, np.array(self.quartiles)[bins]] if self.quartiles else [bins]
         return [_rates(x, approved, len(self.labels)) for x in layers]
 
@@ -194,7 +194,7 @@ def _grouping(field: Field, column: Floats) -> _Grouping:
     codes = np.unique(ordered)
     if len(codes) <= min(_MOST_CODES, len(ordered) / _LEAST_TO_A_CODE) and not any(codes % 1):
         by_code = _Grouping(codes[:-1].tolist(), [*map(plain, codes), "missing"])
-        # A count rises in even steps, but for a few outliers. Codes that leap have no order.
+        # A count rises in even steps, but for a few outliers. Codes with gaps have no order.
         steps = np.diff(np.unique(ordered[LEAST_GROUP - 1 : 1 - LEAST_GROUP]))
         if len(steps) and steps.max() > 3 * np.median(np.diff(codes)):
             return by_code
@@ -211,7 +211,7 @@ def _grouping(field: Field, column: Floats) -> _Grouping:
 
 
 def _ends(quartile: Floats, sizes: Sequence[int]) -> list[tuple[float, float]]:
-    """The neighbours between which to cut sorted values, so that each part is large enough."""
+    """Returns the pairs of sorted values between which to cut, so that no part is too small."""
     places = [0]
     for size in sizes:
         if LEAST_GROUP <= size <= len(quartile):

@@ -1,4 +1,4 @@
-"""What monitoring reports for a window of time, and what in that is an alarm."""
+"""Builds the monitoring report for a period: decision rates, group figures and alarms."""
 
 from array import array
 from collections import Counter
@@ -42,12 +42,12 @@ class Rates(Struct, frozen=True):
     # The applications whose final decision stands, and the share of them that were approved.
     final_count: int
     final_approval_rate: float | None
-    # Of `count`. Their reviews went with them.
+    # How many of `count` were erased, along with their reviews.
     erased: int
 
 
 class Alarm(WarningMessage, frozen=True):
-    # Whether it is about the final decisions, and not the model's own.
+    # Whether the alarm is about the final decisions, and not the model's own.
     final: bool = False
     group: str | None = None
 
@@ -69,16 +69,16 @@ class GroupMeter:
     """Takes predictions a page at a time, the oldest first, and keeps a few numbers of each."""
 
     def __init__(self, monitored: Schema, currency: str, final: bool) -> None:
-        """Counts the model's answers, or else the `final` decisions that stand."""
+        """Counts the model's decisions, or else the `final` decisions that stand."""
         self._schema, self._currency, self._final = monitored, currency, final
         self._values, self._outcomes = array("d"), array("d")
-        # By application, the row of a send that a later one may follow.
+        # For each application, the row of a request that a later request may replace.
         self._is_resent, self._earlier = bytearray(), dict[str | None, int]()
 
     def add(self, page: Sequence[RecordedPrediction]) -> None:
         inputs = []
         for item in page if self._schema.fields else ():
-            if told := item.standing if self._final else item:
+            if decision := item.standing if self._final else item:
                 inputs.append(item.input)
                 if (row := self._earlier.pop(item.external_id, None)) is not None:
                     self._is_resent[row] = True
@@ -86,9 +86,9 @@ class GroupMeter:
                 if item.external_id and (item.superseded_by or item.review):
                     self._earlier[item.external_id] = len(self._is_resent)
                 self._is_resent.append(False)
-                line = told.credit_line if item.currency == self._currency else None
+                line = decision.credit_line if item.currency == self._currency else None
                 self._outcomes.extend(
-                    (told.decision == "approve", np.nan if line is None else line)
+                    (decision.decision == "approve", np.nan if line is None else line)
                 )
         self._values.frombytes(matrix_of(self._schema, inputs).tobytes())
 
@@ -99,7 +99,7 @@ class GroupMeter:
 
 
 def rates_of(decision_counts: Iterable[DecisionCount]) -> Iterator[Rates]:
-    """The newest version first."""
+    """Yields each version's rates, the newest version first."""
     by_version: dict[int, Counter[str]] = {}
     for version, decision, reviewed_as, stands, is_erased, count in decision_counts:
         counts = by_version.setdefault(version, Counter())
@@ -148,30 +148,30 @@ def group_alarms(by_model: Groups, final: Groups) -> Iterator[Alarm]:
     def alarming(groups: Groups) -> list[tuple[str, GroupFigures]]:
         return [(name, x) for name, figures in groups.items() for x in figures if x.alarm]
 
-    for name, group in (said := alarming(by_model)):
+    for name, group in (model_alarms := alarming(by_model)):
         yield Alarm("adverse_impact", name, f"Applicants {_impact(name, group)}", group=group.group)
     for name, group in alarming(final):
-        if (name, group) not in said:
+        if (name, group) not in model_alarms:
             detail = f"In the final decisions, applicants {_impact(name, group)}"
             yield Alarm("adverse_impact", name, detail, final=True, group=group.group)
 
 
 def newly_raised(now: Monitoring, before: Sequence[Alarm]) -> list[AlarmRaised]:
-    """A number's groups are cut anew at each check, so alarms are matched by count, not by name."""
+    """Numeric groups are recut at each check, so alarms are matched by count and not by name."""
 
     def has_cleared(alarm: Alarm) -> bool:
         groups = (now.final_groups if alarm.final else now.groups).get(alarm.field or "", ())
         return any(x.group == alarm.group and not x.alarm for x in groups)
 
-    standing, stood = (
+    current, earlier = (
         Counter(AlarmRaised(x.code, x.field, x.final) for x in alarms)
         for alarms in (now.alarms, [x for x in before if not has_cleared(x)])
     )
-    return list(standing - stood)
+    return list(current - earlier)
 
 
 def _impact(name: str, group: GroupFigures) -> str:
     return (
         f"whose {name} is {group.group} are approved "
-        f"{group.adverse_impact_ratio:.2f} times as often as the most approved group."
+        f"{group.adverse_impact_ratio:.2f} times as often as the reference group."
     )

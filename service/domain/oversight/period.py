@@ -9,13 +9,13 @@ from service.domain.decisioning.decision import Verdict
 from service.domain.decisioning.prediction import RecordedPrediction
 from service.domain.decisioning.review import FinalDecision, FinalVerdict, Review
 
-# What officers write can name a person, and seldom repeats.
+# An officer's free text can name a person and seldom repeats, so it is counted under one label.
 _OWN_WORDS = ("officer", "A reason in the officer's own words")
 
 
 @dataclass
 class Volumes:
-    answers: Counter[Verdict] = field(default_factory=Counter)
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
     superseded: int = 0
     waiting: int = 0
     trials: int = 0
@@ -23,7 +23,7 @@ class Volumes:
     final: Counter[tuple[FinalVerdict, str]] = field(default_factory=Counter)
 
     def add(self, item: RecordedPrediction) -> None:
-        self.answers[item.decision] += 1
+        self.verdicts[item.decision] += 1
         if item.trial:
             self.trials += 1
         elif item.superseded_by:
@@ -43,13 +43,13 @@ class Volumes:
 
 @dataclass
 class Reviews:
-    # By the model's answer and the officer's.
+    # By the model's verdict and the officer's.
     officer_decisions: Counter[tuple[Verdict, FinalVerdict]] = field(default_factory=Counter)
     outside_policy: int = 0
     corrected: int = 0
 
-    def add(self, answer: Verdict, review: Review) -> None:
-        self.officer_decisions[answer, review.decision] += 1
+    def add(self, verdict: Verdict, review: Review) -> None:
+        self.officer_decisions[verdict, review.decision] += 1
         self.outside_policy += bool(review.outside_policy)
         self.corrected += bool(review.history)
 
@@ -63,7 +63,7 @@ class PeriodCounts:
     by_version: dict[int, Volumes] = field(default_factory=lambda: defaultdict(Volumes))
     reviews: Reviews = field(default_factory=Reviews)
     by_officer: dict[str, Reviews] = field(default_factory=lambda: defaultdict(Reviews))
-    # By code and text: the final declines that gave it, and those that gave it first.
+    # For each reason's code and text: how many final declines gave it, and how many gave it first.
     reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
     first_reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
     # By currency.

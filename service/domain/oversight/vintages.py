@@ -17,7 +17,7 @@ class Vintage(Struct, frozen=True):
     quarter: str
     loans: int
     defaults: int
-    # As far as enough of the quarter's loans have reached.
+    # The curve ends at the greatest age that enough of the quarter's loans have reached.
     curve: tuple[VintagePoint, ...]
 
 

@@ -1,1 +1,1 @@
-"""From a book to models: options, the holdout, fitting, figures and warnings."""
+"""Trains models on a book: options, the holdout, fitting, figures and warnings."""

@@ -31,13 +31,7 @@ from service.domain.training.fitting import (
     scored_inputs,
     scored_values,
 )
-from service.domain.training.metrics import (
-    Auc,
-    ClassifierFigures,
-    Figure,
-    ModelMetrics,
-    in_and_out,
-)
+from service.domain.training.metrics import Auc, ClassifierFigures, Figure, ModelMetrics, in_and_out
 from service.domain.training.warnings import (
     LEAST_OF_A_CLASS,
     against_baseline,
@@ -45,14 +39,7 @@ from service.domain.training.warnings import (
     too_few_rows,
 )
 from service.domain.warnings import WarningMessage, warning
-from service.learning.arrays import (
-    BLOCK_ROWS,
-    Computed,
-    Floats,
-    Mask,
-    row_blocks,
-    sigmoid,
-)
+from service.learning.arrays import BLOCK_ROWS, Computed, Floats, Mask, row_blocks, sigmoid
 from service.learning.calibration import calibrate
 from service.learning.metrics import hoeffding, mean, ranking
 from service.learning.models import Classifier, fit_approval
@@ -102,7 +89,7 @@ class ApprovalAgreement(Struct, frozen=True):
 def _why_not_fitted(data: TrainingSet) -> WarningMessage | None:
     approved = data.book.approved
     if (labelled := np.count_nonzero(~np.isnan(approved))) < LEAST_RECORDS:
-        detail = f"Only {labelled} records say whether they were approved; {LEAST_RECORDS} must."
+        detail = f"Only {labelled} records have a decision. At least {LEAST_RECORDS} are needed."
         return warning("no_approval_model", detail)
     for label, word in ((0, "declined"), (1, "approved")):
         if not (approved[~data.holdout] == label).any():
@@ -132,16 +119,16 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
     path_scores = fit.path.signals(scored_values(schema, book, rows.holdout), scored_inputs(schema))
     trace = _trace(fit, path_scores, approved[rows.holdout])
     approval_rate = float(approved[rows.training].mean())
-    inside, outside = (
+    in_sample, held_out = (
         None
         if seed_error is None
         else _figures(scores[side], probabilities[side], approved[side], approval_rate, seed_error)
         for side, seed_error in zip(rows, (trace[0].error_in, trace[0].error_out), strict=True)
     )
-    assert inside
-    interval = outside and _error_interval(outside, data.versions_compared)
+    assert in_sample
+    interval = held_out and _error_interval(held_out, data.versions_compared)
     metrics = ApprovalMetrics.of(
-        inside, outside, updates=fit.updates[-1], error_out_interval=interval
+        in_sample, held_out, updates=fit.updates[-1], error_out_interval=interval
     )
     measured_on, shown = rows.to_report_on()
     return Fitted(
@@ -214,19 +201,21 @@ def _confusion(scores: Floats, approved: Mask) -> Confusion:
 
 
 def _warnings(schema: Schema, metrics: ApprovalMetrics) -> Iterator[WarningMessage]:
-    inside, outside = metrics.training, metrics.holdout
-    yield from too_few_rows(schema, "approval", inside.rows)
-    if (rarer := round(inside.baseline_error * inside.rows)) < LEAST_OF_A_CLASS:
+    in_sample, held_out = metrics.training, metrics.holdout
+    yield from too_few_rows(schema, "approval", in_sample.rows)
+    if (rarer := round(in_sample.baseline_error * in_sample.rows)) < LEAST_OF_A_CLASS:
         yield warning("too_few_rows", f"Only {rarer} training records have the rarer decision.")
-    if outside and outside.auc is None:
+    if held_out and held_out.auc is None:
         yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
-    held = outside is not None and outside.auc is not None
-    judged = outside if outside and held else inside
-    yield from against_baseline("approval", judged, judged.rows, judged.baseline_error, held)
-    if outside:
-        chance = 2 * np.sqrt(outside.error * (1 - outside.error) / outside.rows)
-        if outside.error - inside.error > max(0.03, chance):
-            yield overfitting("approval model's error", inside.error, outside.error)
+    on_holdout = held_out is not None and held_out.auc is not None
+    measured = held_out if held_out and on_holdout else in_sample
+    yield from against_baseline(
+        "approval", measured, measured.rows, measured.baseline_error, on_holdout
+    )
+    if held_out:
+        chance = 2 * np.sqrt(held_out.error * (1 - held_out.error) / held_out.rows)
+        if held_out.error - in_sample.error > max(0.03, chance):
+            yield overfitting("approval model's error", in_sample.error, held_out.error)
 
 
 def _losses(scores: Floats, book: Book) -> tuple[Floats, ApprovalAgreement]:

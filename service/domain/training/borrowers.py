@@ -1,4 +1,4 @@
-"""What the loans with known outcomes were like, so that a decision can flag anyone else."""
+"""Summarises the risk model's training loans, for the out-of-distribution check."""
 
 import numpy as np
 
@@ -9,14 +9,14 @@ from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats
 from service.learning.candidates import present
 
-# The approval score marks a limit if this few loans lie below it, and this many applicants.
+# A score is a lower limit if at most this share of loans, but this share of applicants, is below.
 _FEW_LOANS, _MANY_APPLICANTS = 0.005, 0.05
 
 
 def _range(column: Floats) -> tuple[float, float]:
-    """Each end is widened by the distance to the tenth value from it.
+    """Returns the column's range, with each end widened by its distance to the tenth value in.
 
-    A long tail thus leaves room for newcomers, and a limit that officers kept to leaves none.
+    A long tail thus gets a wide margin, and a limit that officers kept to gets none.
     """
     ordered = np.sort(column)
     tenth = min(10, len(ordered) - 1)
@@ -35,7 +35,7 @@ def borrowers_of(
     if scores:
         # Officers decline on several fields together, which no one field's range shows.
         lowest = float(np.quantile(scores(loans), _FEW_LOANS, method="lower"))
-        # Many can share that score, and its last bits must not part them.
+        # Many loans can share that score, and rounding error must not separate them.
         lowest -= 1e-9
         least_score = lowest if (scores(applicants) < lowest).mean() >= _MANY_APPLICANTS else None
     return Borrowers(profile, ranges, least_score)

@@ -1,4 +1,4 @@
-"""For each bin of each field: how its training rows were labelled, and its effect on each model."""
+"""Tabulates each bin of each field: its training rows' labels, and its effect on each model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any

@@ -10,23 +10,14 @@ from msgspec import Struct
 
 from service.domain.book.arrays import Book, Loans
 from service.domain.decisioning.linear_predictor import LinearPredictor, by_name, weighted_terms
-from service.domain.decisioning.scorecard import (
-    LinearModel,
-    ModelDescription,
-    Reference,
-)
+from service.domain.decisioning.scorecard import LinearModel, ModelDescription, Reference
 from service.domain.schema.bins import predictor_profile
 from service.domain.schema.fields import Schema
 from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import ModelMetrics
 from service.domain.training.options import TrainingOptions
 from service.domain.warnings import WarningMessage
-from service.learning.arrays import (
-    Floats,
-    Ints,
-    Mask,
-    by_column,
-)
+from service.learning.arrays import Floats, Ints, Mask, by_column
 from service.learning.metrics import by_decile
 from service.learning.terms import Input, Term
 
@@ -56,9 +47,9 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Effects(Mapping[str, Floats]):
-    """By field: its part of a signal on each training row, against the average.
+    """Each field's part of a linear predictor on each training row, minus the average part.
 
-    Each is cut out of `parts` when it is read, so that a large book is not copied again.
+    A field's array is taken from `parts` when it is read, so that a large book is not copied again.
     """
 
     parts: Mapping[str, Floats]
@@ -104,7 +95,7 @@ class ModelFitter(NamedTuple):
     model: ModelDescription
     # Whether it learns from loans' outcomes. Otherwise it learns from officers' decisions.
     learns_from_loans: bool
-    # What it learns: in words, and as a label for each of some rows. NaN is no label.
+    # What it learns: in words, and as a label for each of some rows. NaN means no label.
     target: str
     labels: Callable[[Any], Floats]
     why_not_fitted: Callable[[TrainingSet], WarningMessage | None]
@@ -139,8 +130,8 @@ class Split(NamedTuple):
 
 class Measured(NamedTuple):
     model: LinearModel
-    signals: Floats
-    # Each field's part of the signal, on every row.
+    sums: Floats
+    # Each field's part of the linear predictor, on every row.
     parts: dict[str, Floats]
     effects: Effects
 
@@ -161,11 +152,11 @@ def measure(
     parts = dict(zip(predictor.fields, every_part.T, strict=True))
     averages = {name: float(part[fitted].mean()) for name, part in parts.items()}
     effects = Effects(parts, averages, np.flatnonzero(~holdout))
-    signals = every_part.sum(axis=1) + predictor.intercept
+    sums = every_part.sum(axis=1) + predictor.intercept
     model = LinearModel(
-        by_name(terms, weights), stated, averages, predictor_profile(signals[~holdout])
+        by_name(terms, weights), stated, averages, predictor_profile(sums[~holdout])
     )
-    return Measured(model, signals, parts, effects)
+    return Measured(model, sums, parts, effects)
 
 
 def deciles(
@@ -175,7 +166,7 @@ def deciles(
 
 
 def references(scores: Floats, parts: dict[str, Floats], fitted: Mask) -> tuple[Reference, ...]:
-    """A policy can move the cut-off without retraining, so there is one for every level."""
+    """Returns a reference for each band of scores, since a policy can move the cut-off later."""
     order = np.flatnonzero(fitted)[np.argsort(scores[fitted], kind="stable")]
     band = max(len(order) // 20, 1)
     starts = {*range(0, len(order), band), int(np.searchsorted(scores[order], 0, side="right"))}

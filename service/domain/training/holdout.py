@@ -1,4 +1,4 @@
-"""Which records are kept out of training, to measure it on."""
+"""Chooses the holdout: the records that training leaves out, to measure the models on."""
 
 import numpy as np
 
@@ -11,23 +11,23 @@ from service.learning.arrays import Floats, Mask
 def holdout_start(
     book: Book, options: TrainingOptions, exposure: Floats | None = None
 ) -> str | None:
-    """For the `latest` split, the moment from which records are held out.
+    """Returns the timestamp from which the `latest` split holds records out.
 
-    Loans count by their `exposure`, or the holdout would be only those that have shown nothing yet.
+    Loans count by their `exposure`. Otherwise the holdout would have only unseasoned loans.
     """
     if options.split != "latest" or not options.holdout:
         return None
-    moments = np.sort(book.decided_at[~np.isnat(book.decided_at)])
-    later = moments[moments > moments[0]] if len(moments) else moments
+    timestamps = np.sort(book.decided_at[~np.isnat(book.decided_at)])
+    later = timestamps[timestamps > timestamps[0]] if len(timestamps) else timestamps
     if not len(later):
         raise Invalid(
             "no_dates",
             "The latest split needs records with at least two different decided_at values. "
             "Import them, or use the hash split.",
         )
-    wanted = round(options.holdout * len(moments))
+    wanted = round(options.holdout * len(timestamps))
     if exposure is not None:
-        newest_first = exposure[np.argsort(book.decided_at)[: len(moments)]][::-1].cumsum()
+        newest_first = exposure[np.argsort(book.decided_at)[: len(timestamps)]][::-1].cumsum()
         wanted = int(np.searchsorted(newest_first, options.holdout * newest_first[-1] + 0.5))
     wanted = min(max(wanted, 1), len(later))
     return f"{later[-wanted]}Z"

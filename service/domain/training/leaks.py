@@ -1,4 +1,4 @@
-"""Fields that all but give the answer, as those do that are known only afterwards."""
+"""Finds leaks: fields that give the label away, usually because they are known only afterwards."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -16,9 +16,9 @@ ADVICE = "If it is known only after the decision, take it out of the schema."
 
 _LEAST_OF_A_CLASS = 10
 _DECISION_ERROR, _LINE_R2 = 0.05, 0.995
-# No honest field comes near either: a bureau's score alone errs on a quarter or more.
+# No legitimate field comes near either: a bureau score alone has an error of a quarter or more.
 _DEFAULT_ERROR, _DEFAULT_SHARE = 0.1, 0.25
-# Several honest fields get much nearer than one does.
+# Several legitimate fields together predict much better than one, so these limits are tighter.
 _JOINT_DECISION_ERROR, _JOINT_DEFAULT_ERROR = 0.01, 0.05
 _LEAST_JOINT_ROWS = 50
 _MOST_JOINT_FIELDS = 8
@@ -30,7 +30,7 @@ def _has_both_classes(labels: Floats, least: int = _LEAST_OF_A_CLASS) -> bool:
 
 
 def of_decisions(name: str, column: Floats, approved: Floats, is_category: bool) -> str | None:
-    """Here and below, a label is NaN where a row has none."""
+    """In this module, a label is NaN where a row has none."""
     if not _has_both_classes(approved):
         return None
     known = ~np.isnan(approved)
@@ -52,16 +52,16 @@ def of_defaults(name: str, column: Floats, defaulted: Floats, is_category: bool)
     known = ~np.isnan(defaulted)
     arguments = column[known], defaulted[known] > 0, is_category
     if (error := lone_balanced_error(*arguments)) <= _DEFAULT_ERROR:
-        return f"{name} alone tells defaults from sound loans {1 - error:.1%} of the time"
+        return f"{name} alone tells defaults from good loans {1 - error:.1%} of the time"
     if defaulted[known].mean() < 0.6 and (share := share_given_away(*arguments)) >= _DEFAULT_SHARE:
-        return f"{share:.0%} of the defaults have values of {name} that hardly any sound loan has"
+        return f"{share:.0%} of the defaults have values of {name} that hardly any good loan has"
     return None
 
 
 def _fewest(
     effects: Mapping[str, Floats], fit: Callable[[Sequence[Floats]], float], enough: float
 ) -> tuple[list[str], float]:
-    """The fields that a model leans on most, without those that it can spare, and their fit."""
+    """Returns the fewest of a model's strongest fields that fit well `enough`, and their fit."""
     names = sorted(effects, key=lambda name: -effects[name].var())[:_MOST_JOINT_FIELDS]
     if not names or (best := fit([effects[name] for name in names])) < enough:
         return [], 0.0
@@ -79,7 +79,7 @@ def of_several_fields(
     labels: Floats,
     named: set[str],
 ) -> Iterator[WarningMessage]:
-    """`effects` are the fields' parts of a model's signal. `named` have a warning of their own."""
+    """Finds leaks of several fields together. The fields in `named` already have a warning."""
     rows = np.flatnonzero(~np.isnan(labels))
     rows = rows[:: len(rows) // _MOST_JOINT_ROWS + 1]
     labels = labels[rows]
@@ -92,7 +92,7 @@ def of_several_fields(
     else:
         if not _has_both_classes(labels, _LEAST_JOINT_ROWS):
             return
-        most, what = _JOINT_DEFAULT_ERROR, "defaults from sound loans"
+        most, what = _JOINT_DEFAULT_ERROR, "defaults from good loans"
         if not fitter.learns_from_loans:
             most, what = _JOINT_DECISION_ERROR, "approvals from declines"
         names, fit = _fewest(

@@ -7,11 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.book.arrays import Book
-from service.domain.decisioning.scorecard import (
-    LINE,
-    LineModel,
-    ModelDescription,
-)
+from service.domain.decisioning.scorecard import LINE, LineModel, ModelDescription
 from service.domain.oversight.comparison import Estimate, estimate_of
 from service.domain.schema.fields import Schema
 from service.domain.structs import copy_as
@@ -30,9 +26,7 @@ from service.domain.training.fitting import (
 from service.domain.training.metrics import Figure, ModelMetrics, in_and_out
 from service.domain.training.warnings import no_better_than_baseline, overfitting, too_few_rows
 from service.domain.warnings import WarningMessage, warning
-from service.learning.arrays import (
-    Floats,
-)
+from service.learning.arrays import Floats
 from service.learning.metrics import regression_errors
 from service.learning.models import fit_line
 
@@ -60,9 +54,9 @@ class LineAgreement(Struct, frozen=True):
 def _why_not_fitted(data: TrainingSet) -> WarningMessage | None:
     granted = ~np.isnan(data.book.lines)
     if granted.sum() < LEAST_RECORDS:
-        detail = f"Only {granted.sum()} records have a granted credit line; {LEAST_RECORDS} must."
+        detail = f"Only {granted.sum()} records have a credit line, of the {LEAST_RECORDS} needed."
     elif granted[~data.holdout].sum() < 2:
-        detail = "The holdout leaves under 2 credit lines to train on. Lower it."
+        detail = "The holdout leaves fewer than 2 credit lines to train on. Make it smaller."
     else:
         return None
     return warning("no_line_model", detail)
@@ -76,12 +70,12 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
     model, estimates, _, effects = measure(
         fit.terms, fit.weights[0], schema, book, rows.training, holdout
     )
-    inside, outside = (
+    in_sample, held_out = (
         _figures(estimates[side], book.lines[side], float(lines.mean())) if side.any() else None
         for side in rows
     )
-    assert inside
-    metrics = LineMetrics.of(inside, outside)
+    assert in_sample
+    metrics = LineMetrics.of(in_sample, held_out)
     measured_on, shown = rows.to_report_on()
     return Fitted(
         copy_as(model, LineModel, largest=float(lines.max())),
@@ -99,17 +93,17 @@ def _figures(estimates: Floats, lines: Floats, mean_line: float) -> LineFigures:
 
 
 def _warnings(schema: Schema, metrics: LineMetrics) -> Iterator[WarningMessage]:
-    inside, outside = metrics.training, metrics.holdout
-    yield from too_few_rows(schema, "line", inside.rows)
-    loss, judged = "line model's rmse", outside or inside
-    if judged.rmse >= judged.baseline_rmse * (1 - 1e-9):
-        found = f"the {loss} is {judged.rmse:.4g}"
-        yield no_better_than_baseline(bool(outside), found, f"{judged.baseline_rmse:.4g}")
-    if outside:
+    in_sample, held_out = metrics.training, metrics.holdout
+    yield from too_few_rows(schema, "line", in_sample.rows)
+    loss, measured = "line model's rmse", held_out or in_sample
+    if measured.rmse >= measured.baseline_rmse * (1 - 1e-9):
+        found = f"the {loss} is {measured.rmse:.4g}"
+        yield no_better_than_baseline(bool(held_out), found, f"{measured.baseline_rmse:.4g}")
+    if held_out:
         # The gap must be beyond chance, and also matter beside the spread of the lines.
-        excess = outside.rmse - inside.rmse * (1 + max(0.15, 2 / np.sqrt(outside.rows)))
-        if excess > 0.02 * inside.baseline_rmse:
-            yield overfitting(loss, inside.rmse, outside.rmse)
+        excess = held_out.rmse - in_sample.rmse * (1 + max(0.15, 2 / np.sqrt(held_out.rows)))
+        if excess > 0.02 * in_sample.baseline_rmse:
+            yield overfitting(loss, in_sample.rmse, held_out.rmse)
 
 
 def _losses(estimates: Floats, book: Book) -> tuple[Floats, LineAgreement]:

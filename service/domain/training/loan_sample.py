@@ -30,13 +30,13 @@ class Coverage(Struct, frozen=True):
 
 
 class OutcomeData(Struct, frozen=True):
-    """Whose outcomes were known at a training, and which of them it used."""
+    """How many outcomes were known at a training, and how many of them the training used."""
 
     approved: Coverage
     declined: Coverage
     # Records that do not say what was decided.
     undecided: Coverage
-    # The service's own decisions that are no historical record, and its approvals with no outcome.
+    # The service's own loans that are not historical records, and its approvals with no outcome.
     by_service: Coverage
     loans: int
     defaults: int
@@ -48,20 +48,20 @@ class OutcomeData(Struct, frozen=True):
 
 
 class LoanSample(NamedTuple):
-    # Those that count. `defaulted` says whether they did so within the horizon.
+    # The loans that count. `defaulted` covers only the performance window.
     loans: Loans
     holdout: Mask
     holdout_from: str | None
     horizon_months: int | None
-    # By whole month, the share of the horizon's defaults that have come by then.
+    # For each month on book, the share of the window's defaults that have happened by then.
     timing: tuple[float, ...]
     # How many of the lender's good loans each one here stands for.
     good_weight: float
-    # The good loans that have not run for the horizon, or else for the usual time.
+    # The good loans that have not run for the window or, with no window, for `USUAL_MONTHS`.
     unseasoned: int
     left_out_as_young: int
     left_out_as_declined: int
-    # Those that came after the horizon, and so count as good loans.
+    # The defaults that came after the window, and so count as good loans.
     late_defaults: int
     # Loans with no date, and defaults whose day is unknown.
     undated: int
@@ -74,7 +74,7 @@ class LoanSample(NamedTuple):
 
 
 def _may_be_loans(loans: Loans) -> Mask:
-    """Exports often give the declined a 0 for defaulted, though they never had a loan."""
+    """Exports often give declined applications a 0 for defaulted, though they were never loans."""
     declined = loans.approved == 0
     is_filler = declined.sum() >= LEAST_OF_AN_OUTCOME and not loans.defaulted[declined].any()
     return ~declined if is_filler else np.ones(len(loans), bool)
@@ -91,7 +91,7 @@ def loan_sample(loans: Loans, options: TrainingOptions) -> LoanSample:
     if found:
         counted = replace(counted, exposure=found.exposure)
     elif months:
-        # Nothing shows when defaults come, so only a loan that has run its whole time can count.
+        # The timing of defaults is unknown, so only a loan that has run the whole window can count.
         counted = counted.where(~(ages.follow_up < months))
     can_split = len(np.unique(counted.decided_at[~np.isnat(counted.decided_at)])) > 1
     start = holdout_start(counted, options, found and found.exposure) if can_split else None
@@ -112,7 +112,7 @@ def loan_sample(loans: Loans, options: TrainingOptions) -> LoanSample:
 
 
 def _weighted_seasoning(ages: Ages, risk: RiskOptions) -> tuple[Seasoning | None, float]:
-    """Also a good loan's weight, which gives the book its base rate. Each depends on the other."""
+    """Also returns the good loans' weight that gives the base rate. Each depends on the other."""
     found, weight = seasoning(ages, risk.months), 1.0
     bad = ages.defaulted & ~ages.is_late(found.horizon_months if found else risk.months)
     if not risk.base_rate or bad.all() or not bad.any():

@@ -1,6 +1,6 @@
-"""Which of today's records and loans a version did not learn from.
+"""Selects the stored records and loans that a version did not learn from.
 
-Ids tell what came after its training only in the database where it was trained.
+A higher id shows that a row came after training only in the database that trained the version.
 """
 
 import numpy as np
@@ -15,13 +15,13 @@ from service.learning.arrays import Mask
 
 def _new_to_officers_models(version: TrainedScorecard, book: Book, trained_here: bool) -> Mask:
     data = version.data
-    counts: Mask = ~book.synthetic | bool(data.synthetic_rows)
+    is_counted: Mask = ~book.synthetic | bool(data.synthetic_rows)
     if not (version.approval or version.line):
-        return counts
+        return is_counted
     is_later = (book.ids > data.last_record_id) & trained_here
-    is_no_lesson = (book.ids == 0) | ~book.is_labelled
+    is_not_training_data = (book.ids == 0) | ~book.is_labelled
     is_held_out = held_out(book, version.options, data.holdout_from, data.copies_together)
-    return np.asarray(counts & (is_held_out | is_later | is_no_lesson))
+    return np.asarray(is_counted & (is_held_out | is_later | is_not_training_data))
 
 
 def _new_to_risk_model(version: TrainedScorecard, loans: Loans, trained_here: bool) -> Mask:
@@ -33,12 +33,12 @@ def _new_to_risk_model(version: TrainedScorecard, loans: Loans, trained_here: bo
 
 
 def unseen_records(version: TrainedScorecard, book: Book, loans: Loans, trained_here: bool) -> Book:
-    taught_risk = np.isin(book.ids, loans.ids[~_new_to_risk_model(version, loans, trained_here)])
-    return book.take(_new_to_officers_models(version, book, trained_here) & ~taught_risk)
+    trained_risk = np.isin(book.ids, loans.ids[~_new_to_risk_model(version, loans, trained_here)])
+    return book.take(_new_to_officers_models(version, book, trained_here) & ~trained_risk)
 
 
 def unseen_loans(version: TrainedScorecard, loans: Loans, trained_here: bool) -> Loans:
-    """Their defaults and their exposure are those of the version's own horizon."""
+    """Defaults and exposure are counted over the version's own performance window."""
     risk = replace(
         version.options.risk, months=version.horizon_months or version.options.risk.months
     )

@@ -1,4 +1,4 @@
-"""Trained weights under a policy, and what the two together would give each monitored group."""
+"""Combines trained models with a policy, and measures the result for each monitored group."""
 
 from msgspec.structs import replace
 

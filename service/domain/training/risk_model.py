@@ -10,13 +10,8 @@ from msgspec import Struct
 from service.domain.book.arrays import Loans
 from service.domain.decisioning.linear_predictor import LinearPredictor, by_name
 from service.domain.decisioning.log_odds import probabilities_of
-from service.domain.decisioning.risk import upside_down
-from service.domain.decisioning.scorecard import (
-    APPROVAL,
-    RISK,
-    ModelDescription,
-    RiskModel,
-)
+from service.domain.decisioning.risk import negated
+from service.domain.decisioning.scorecard import APPROVAL, RISK, ModelDescription, RiskModel
 from service.domain.oversight.comparison import Estimate, estimate_of
 from service.domain.oversight.cutoffs import CutoffTotals, cutoff_totals
 from service.domain.schema.bins import predictor_profile
@@ -37,10 +32,7 @@ from service.domain.training.fitting import (
 )
 from service.domain.training.metrics import Auc, Figure, ModelMetrics, in_and_out
 from service.domain.training.risk_figures import RiskFigures, risk_figures
-from service.learning.arrays import (
-    Floats,
-    sigmoid,
-)
+from service.learning.arrays import Floats, sigmoid
 from service.learning.metrics import ranking, rate
 from service.learning.models import fit_risk
 
@@ -74,19 +66,19 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
     seed, weights = fit.weights
     model, _, parts, effects = measure(fit.terms, weights, schema, loans, trained, rows.holdout)
     predictor = LinearPredictor(model.terms, schema)
-    # As a decision sums them, so that the cut-off table agrees with it to the last bit.
-    signals = predictor(loans.values)
-    probabilities, default_rate = probabilities_of(signals), rate(bad[trained], exposure[trained])
+    # Summed as a decision sums them, so that the cut-off table agrees with decisions exactly.
+    log_odds = predictor(loans.values)
+    probabilities, default_rate = probabilities_of(log_odds), rate(bad[trained], exposure[trained])
     labels = replace(loans, values=loans.values[:, :0])
-    inside, outside = (
+    in_sample, held_out = (
         risk_figures(probabilities[side], labels.take(side), default_rate) if side.any() else None
         for side in rows
     )
-    assert inside
-    metrics = RiskMetrics.of(inside, outside)
-    residuals = sigmoid(-censoring.observed(-signals)[0]) - bad
+    assert in_sample
+    metrics = RiskMetrics.of(in_sample, held_out)
+    residuals = sigmoid(-censoring.observed(-log_odds)[0]) - bad
     measured_on, shown = rows.to_report_on()
-    merits = {name: -part for name, part in parts.items()}
+    score_parts = {name: -part for name, part in parts.items()}
     return Fitted(
         copy_as(
             model,
@@ -94,7 +86,7 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
             # Drift is measured on all who apply, and not only on those who get a loan.
             profile=predictor_profile(predictor(applicants.values)),
             seed_weights=by_name(fit.terms, seed),
-            references=upside_down(references(-signals, merits, trained)),
+            references=negated(references(-log_odds, score_parts, trained)),
             borrowers=borrowers_of(schema, loans.values[trained], applicants.values, scores),
             horizon_months=sample.horizon_months,
             default_timing=sample.timing,
@@ -108,7 +100,7 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
         ),
         effects,
         residuals[trained],
-        list(risk_warnings.about_risk(data, inside, outside, residuals)),
+        list(risk_warnings.about_risk(data, in_sample, held_out, residuals)),
     )
 
 

@@ -1,4 +1,4 @@
-"""What an analyst should know before trusting a risk model."""
+"""Builds the training warnings about the risk model and its loans."""
 
 from collections.abc import Iterable, Iterator
 
@@ -30,11 +30,11 @@ def why_no_risk_model(sample: LoanSample) -> WarningMessage | None:
     if min(bad.sum(), (~bad).sum()) >= LEAST_OF_AN_OUTCOME:
         return None
     detail = (
-        f"There is no risk model, which takes {LEAST_OF_AN_OUTCOME} defaults and as many good "
+        f"There is no risk model, which needs {LEAST_OF_AN_OUTCOME} defaults and as many good "
         f"loans outside the holdout. There are {bad.sum():,} and {(~bad).sum():,}."
     )
-    if waiting := sample.left_out_as_young:
-        detail += f" {waiting:,} more are too young."
+    if unseasoned := sample.left_out_as_young:
+        detail += f" {unseasoned:,} more loans are unseasoned."
         detail += f" The loans allow a window of {sample.months_reached} months." * bool(
             sample.months_reached
         )
@@ -86,7 +86,7 @@ def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[WarningMe
 
 
 def _about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessage]:
-    """An undated status passes for today's, though a file with no recent loan is probably old."""
+    """An undated status counts as today's, but a file with no recent loan is probably old."""
     maps = (x.values for x in schema.value_maps.values() if x.field == "defaulted")
     good = (status for values in maps for status, x in values.items() if x is False)
     if not (tell_of_running_loans(good) or "default_date" in schema.headers.values()):
@@ -108,28 +108,30 @@ def about_weights(headers: Iterable[str]) -> Iterator[WarningMessage]:
 
 
 def about_risk(
-    data: TrainingSet, inside: RiskFigures, outside: RiskFigures | None, residuals: Floats
+    data: TrainingSet, in_sample: RiskFigures, held_out: RiskFigures | None, residuals: Floats
 ) -> Iterator[WarningMessage]:
-    """`residuals` are each loan's expected defaults, less its observed ones."""
+    """`residuals` holds each loan's expected defaults minus its observed defaults."""
     schema, sample = data.schema, data.loan_sample
-    if inside.defaults < (
+    if in_sample.defaults < (
         wanted := max(_LEAST_DEFAULTS, _DEFAULTS_TO_A_FIELD * len(schema.scored))
     ):
         detail = (
-            f"The risk model learned from {inside.defaults} defaults. "
+            f"The risk model learned from {in_sample.defaults} defaults. "
             f"{len(schema.scored)} fields call for at least {wanted}."
         )
         yield warning("too_few_defaults", detail, OF_RISK)
-    judged = outside if outside and outside.auc is not None else inside
-    if outside and judged is inside:
-        detail = "The risk model's holdout has no defaults, or nothing else."
+    measured = held_out if held_out and held_out.auc is not None else in_sample
+    if held_out and measured is in_sample:
+        detail = "The risk model's holdout has only defaults, or only good loans."
         yield warning("one_class_holdout", detail, OF_RISK)
-    rows = sample.holdout if judged is outside else ~sample.holdout
+    rows = sample.holdout if measured is held_out else ~sample.holdout
     # Copies of a default are one piece of evidence.
     copies = float(sample.loans.copies[rows & sample.loans.defaulted].mean())
-    share = judged.defaults / judged.rows / copies
-    yield from against_baseline("risk", judged, judged.rows, share, judged is outside, OF_RISK)
-    if outside and (found := _miscalibration(outside, residuals[sample.holdout].sum(), copies)):
+    share = measured.defaults / measured.rows / copies
+    yield from against_baseline(
+        "risk", measured, measured.rows, share, measured is held_out, OF_RISK
+    )
+    if held_out and (found := _miscalibration(held_out, residuals[sample.holdout].sum(), copies)):
         detail = f"On the holdout {found}. Do not lend on this model's probabilities."
         yield warning("miscalibrated", detail, OF_RISK)
     training = sample_of(data.training_loans)
@@ -150,7 +152,7 @@ def _miscalibration(holdout: RiskFigures, excess: float, copies: float) -> str |
             f"{holdout.predicted_rate:.1%} defaults are predicted, and "
             f"{holdout.default_rate:.1%} are observed"
         )
-    # Probabilities that are too bold can be right on average. Copies make them so, as a rule.
+    # Overconfident probabilities can be right on average. Copied loans usually cause them.
     allowed = holdout.baseline_brier * (1.1 if copies < 2 else 1)
     if holdout.defaults >= LEAST_OF_AN_OUTCOME and holdout.brier > allowed:
         return (

@@ -1,4 +1,4 @@
-"""From a book to all that a version holds, apart from its number and who made it."""
+"""Trains every model that a book allows, and assembles the contents of a version."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -102,7 +102,7 @@ def train(
         warnings += [why] if has_labels else []
     fitters = [x for x in FITTERS if x not in skipped]
     if only_loans := all(x.learns_from_loans for x in fitters):
-        # The loans are then all that the version knows of applicants.
+        # The loans are then the version's only data about applicants.
         data = replace(data, book=sample.loans, holdout=sample.holdout)
         start = sample.holdout_from or holdout_start(sample.loans, options)
     with ThreadPoolExecutor(2) as pool:

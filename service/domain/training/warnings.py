@@ -1,4 +1,4 @@
-"""What an analyst should know before trusting a version."""
+"""Builds the training warnings about fields and models, and says which warnings block a version."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -15,9 +15,9 @@ from service.learning.arrays import Floats
 from service.learning.candidates import duplicate_inputs, is_constant, present
 from service.learning.terms import plain
 
-# These keep a first version from going live by itself.
+# These warnings stop a first version from going live automatically.
 _BLOCKING = frozenset({"leak", "too_few_rows", "too_few_defaults", "no_better_than_baseline"})
-# These do so even where the risk model decides nothing, because its probabilities are given out.
+# These block even if the risk model decides nothing, because clients still get its probabilities.
 _ALWAYS_BLOCKING = frozenset(
     {"miscalibrated", "weights_ignored", "as_of_missing", "unconfirmed_fields"}
 )
@@ -50,7 +50,7 @@ def enough_rows(schema: Schema) -> int:
 
 def about_fields(schema: Schema, training: Book) -> Iterator[WarningMessage]:
     if schema.unconfirmed:
-        detail = f"It scores unconfirmed fields: {listed(schema.unconfirmed)}. {TO_CONFIRM}"
+        detail = f"Unconfirmed fields are scored: {listed(schema.unconfirmed)}. {TO_CONFIRM}"
         yield warning("unconfirmed_fields", detail, None, CONFIRM_FIELDS)
     sample = sample_of(training)
     positions = [schema.position[name] for name in schema.scored]
@@ -71,12 +71,12 @@ def about_fields(schema: Schema, training: Book) -> Iterator[WarningMessage]:
                 detail = f"{name} has many values, {rare} of them in under 20 records. Group them."
                 yield warning("many_categories", detail, name)
         elif schema.columns[name].is_numeric:
-            yield from _odd_spread(name, sample.values[:, index])
+            yield from _spread_warnings(name, sample.values[:, index])
         yield from _leaks(name, sample, index, is_category)
 
 
 def about_outsized_lines(book: Book) -> Iterator[WarningMessage]:
-    """Least squares follows mistyped lines that outweigh all the ordinary ones together."""
+    """Finds mistyped lines that outweigh all the ordinary lines in a least-squares fit."""
     granted = ~np.isnan(book.lines)
     lines, ids = book.lines[granted], book.ids[granted]
     if len(lines) < 2 * LEAST_OF_A_CLASS:
@@ -107,7 +107,7 @@ def without_quotes_of(
     lines: Floats,
     ids: Collection[int],
 ) -> tuple[WarningMessage, ...]:
-    """For an erasure. `heavy_tail` is the one warning that names a record or quotes its value."""
+    """Redacts warnings after an erasure. Only `heavy_tail` names a record or quotes its value."""
     quotes = {"credit_line": [f"record {x}," for x in ids] + [f" of {plain(x)} or" for x in lines]}
     for name, column in zip(schema.columns, values.T, strict=True):
         quotes[name] = [f" reaches {plain(x)}," for x in column]
@@ -123,7 +123,7 @@ def without_quotes_of(
 def about_directions(
     schema: Schema, training: Book, residuals: Mapping[str, Floats]
 ) -> Iterator[WarningMessage]:
-    """Where a direction holds a curve back, the model's errors lean the forbidden way."""
+    """Finds declared directions that the data contradicts, by the trend of the residuals."""
     stride = -(-len(training) // _MOST_ROWS_TO_SCAN)
     for name in schema.scored:
         if not (direction := schema.columns[name].direction):
@@ -150,7 +150,7 @@ def _falls_with(column: Floats, errors: Floats) -> bool:
     return bool(np.corrcoef(ranks, errors)[0, 1] < -max(3 / np.sqrt(len(errors)), 0.03))
 
 
-def _odd_spread(name: str, column: Floats) -> Iterator[WarningMessage]:
+def _spread_warnings(name: str, column: Floats) -> Iterator[WarningMessage]:
     known = present(column)
     if len(known) < 10 * LEAST_OF_A_CLASS:
         return
@@ -176,10 +176,10 @@ def against_baseline(
     figures: ClassifierFigures,
     rows: int,
     share_of_a_class: float,
-    held: bool,
+    on_holdout: bool,
     field: str | None = None,
 ) -> Iterator[WarningMessage]:
-    """Not by the error: where one class is rare, a good ranking errs as often as ignoring it."""
+    """Uses the AUC and the Brier score, since the error rate says little if one class is rare."""
     rarer = max(min(share_of_a_class, 1 - share_of_a_class) * rows, 1)
     spread_by_chance = np.sqrt((rows + 1) / (12 * rarer * (rows - rarer)))
     ranks = (figures.auc or 0) > min(0.5 + 1.645 * spread_by_chance, 0.7)
@@ -187,7 +187,9 @@ def against_baseline(
         found = (
             f"the {model} model's AUC is {figures.auc:.3f} and its Brier score {figures.brier:.4g}"
         )
-        yield no_better_than_baseline(held, found, f"0.5 and {figures.baseline_brier:.4g}", field)
+        yield no_better_than_baseline(
+            on_holdout, found, f"0.5 and {figures.baseline_brier:.4g}", field
+        )
 
 
 def too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[WarningMessage]:
@@ -200,16 +202,16 @@ def too_few_rows(schema: Schema, model: str, rows: int) -> Iterator[WarningMessa
 
 
 def no_better_than_baseline(
-    held: bool, found: str, baseline: str, field: str | None = None
+    on_holdout: bool, found: str, baseline: str, field: str | None = None
 ) -> WarningMessage:
     return warning(
         "no_better_than_baseline",
-        f"On the {'holdout' if held else 'training records'}, {found}, "
-        f"against {baseline} for giving everyone the same answer.",
+        f"On the {'holdout' if on_holdout else 'training records'}, {found}, "
+        f"against {baseline} for giving everyone the same prediction.",
         field,
     )
 
 
-def overfitting(loss: str, inside: float, outside: float) -> WarningMessage:
-    where = f"{outside:.4g} on the holdout, but {inside:.4g} on the training records"
+def overfitting(loss: str, in_sample: float, held_out: float) -> WarningMessage:
+    where = f"{held_out:.4g} on the holdout, but {in_sample:.4g} on the training records"
     return warning("overfitting", f"The {loss} is {where}.")

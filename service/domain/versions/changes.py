@@ -76,7 +76,7 @@ class Comparison(Struct, frozen=True):
     groups: GroupsCompared
     # The applicants that `groups` counts: stored records or, with none, recent requests.
     group_rows: int
-    # Null if no such loan has an outcome.
+    # Null if there is no loan, with an outcome, that neither version learned from.
     repayment: Repayment | None
 
 
@@ -99,7 +99,7 @@ def _weights(model: LinearModel | None) -> dict[str, float]:
 
 
 def newly_required(before: Scorecard, after: Scorecard) -> list[str]:
-    """Fields that a request to `before` may leave out, and one to `after` may not."""
+    """Returns the fields that `after` requires and `before` does not."""
     old, new = Schema(before.schema).fields, Schema(after.schema).fields
     return [n for n, field in new.items() if field.required and not (n in old and old[n].required)]
 
@@ -107,7 +107,7 @@ def newly_required(before: Scorecard, after: Scorecard) -> list[str]:
 def changes(
     before: TrainedScorecard | None, after: TrainedScorecard, kept_policy: Policy | None = None
 ) -> Changes:
-    """`kept_policy` is the one that was set while there was no version before."""
+    """`kept_policy` is the policy that was set before any version existed."""
     old, new = _specs(before), _specs(after)
     fields = FieldChanges(
         added=[name for name in new if name not in old],
@@ -125,7 +125,7 @@ def _risk(version: TrainedScorecard) -> dict[str, object]:
 
 
 def _safeguards(policy: Policy) -> dict[str, list[object]]:
-    """Each rule and limit by its name. Several caps can share a name."""
+    """Returns each rule and limit by its name. Several caps can share a name."""
     found: dict[str, list[object]] = {}
     for key, name, value in (x for x in settings_of(policy) if x.key.is_safeguard):
         if key.kind == "list":
@@ -136,7 +136,7 @@ def _safeguards(policy: Policy) -> dict[str, list[object]]:
 
 
 def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[WarningMessage, ...]:
-    """Where `after` was written as an edit of `before`, a changed value is meant."""
+    """Warns of dropped safeguards, and of changed ones unless `after` is an edit of `before`."""
     old, new = _safeguards(before), _safeguards(after)
     dropped = [name for name in old if name not in new]
     replaced = [name for name in old if not is_an_edit and new.get(name, old[name]) != old[name]]
@@ -149,7 +149,7 @@ def policy_warnings(before: Policy, after: Policy, is_an_edit: bool) -> tuple[Wa
 def weight_warnings(
     live: int | None, promoted: ModelVersion, summaries: Iterable[VersionSummary]
 ) -> tuple[WarningMessage, ...]:
-    """A draft is promoted for its policy, so any weights but the live ones come as a surprise."""
+    """Warns if a promotion goes back to older weights, or if a draft brings other weights."""
     first = lineages(summaries)
     own, in_force = first[promoted.version], first[live or promoted.version]
     if own == in_force or (own > in_force and not promoted.based_on):

@@ -1,4 +1,4 @@
-"""A version as JSON: in the database, and in a file for another installation."""
+"""Reads and writes a version's JSON, for the database and for export files."""
 
 import hashlib
 
@@ -27,7 +27,7 @@ class VersionFile(ModelVersion, frozen=True):
 
 
 def read_version(document: Json) -> ModelVersion:
-    """A stored or exported version of any released format, as today's type."""
+    """Converts a stored or exported version, of any released format, to the current type."""
     # Not strict, because a tool that reformats JSON may turn 1 into 1.0.
     version = msgspec.convert(document, ModelVersion, strict=False)
     if version.risk and version.format == 3:
@@ -55,13 +55,13 @@ def _checksum(version: Json) -> str:
 
 
 def to_file(stored: Json) -> Json:
-    """From the stored JSON, so that the checksum stays the same as today's types grow."""
+    """Takes the stored JSON, so that the checksum stays the same when the types gain keys."""
     return stored | {"checksum": _checksum(stored)}
 
 
 def from_file(version: object) -> ModelVersion:
     if not isinstance(version, dict) or type(version.get("format")) is not int:
-        raise Invalid("damaged_model", "This is no exported version: it has no format number.")
+        raise Invalid("damaged_model", "This is not an exported version: it has no format number.")
     if version["format"] > FORMAT:
         raise Invalid(
             "newer_format",
@@ -75,9 +75,9 @@ def from_file(version: object) -> ModelVersion:
         # Deciding once shows that the parts fit together.
         decider = Decider(found := read_version(version))
         check_has_risk_model(found.policy, bool(found.risk))
-        nobody = np.full((1, len(decider.schema.columns)), np.nan)
-        explain(decider, nobody, decider.decide(nobody))
-        DriftMeter(decider).add(nobody)
+        all_missing = np.full((1, len(decider.schema.columns)), np.nan)
+        explain(decider, all_missing, decider.decide(all_missing))
+        DriftMeter(decider).add(all_missing)
     except (LookupError, TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise Invalid(
             "damaged_model", f"This file was damaged or edited ({error}). Export it again."

@@ -1,4 +1,4 @@
-"""All that the oversight report says of a period, and which versions were live in it."""
+"""The contents of the oversight report, including which versions were live in its period."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -29,10 +29,10 @@ class OversightReport(NamedTuple):
     groups: Groups
     final_groups: Groups
     group_alarms: tuple[Alarm, ...]
-    # By the versions that answered with the same weights.
+    # Keyed by the numbers of the versions that share the same weights.
     drift: dict[tuple[int, ...], Drift]
     backtest: Backtest
-    # Of the decisions before the period, since outcomes take longer than most periods last.
+    # Covers the decisions before the period, since outcomes take longer than most periods last.
     earlier_backtest: Backtest | None
     live_periods: list[LivePeriod]
     versions: dict[int, VersionSummary]
@@ -41,7 +41,7 @@ class OversightReport(NamedTuple):
 def live_periods(
     history: Sequence[Promotion], since: str | None, until: str | None
 ) -> list[LivePeriod]:
-    """Those that overlap the period, from a history that starts with the oldest."""
+    """Returns the live periods that overlap the report's. `history` starts with the oldest."""
     ends = [later.at for _, later in pairwise(history)]
     return [
         LivePeriod(promotion, end)

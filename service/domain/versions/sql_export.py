@@ -1,4 +1,4 @@
-"""A version's signals as one SELECT that both SQLite and PostgreSQL run."""
+"""Exports a version's models as one SELECT that both SQLite and PostgreSQL run."""
 
 import math
 
@@ -11,7 +11,7 @@ from service.learning.terms import Input, Term, step_edge
 
 # SQLite refuses an expression more than 1,000 deep, and a sum is as deep as it is long.
 _TERMS_TO_A_BRACKET = 100
-# Stands for a cell that is no number and no yes or no. No field can hold it.
+# Stands for a cell that cannot be read as a number or a boolean. No field can hold this value.
 _UNREADABLE = repr(10.0 * limits.NUMBER)
 
 
@@ -24,7 +24,7 @@ def _text(value: str) -> str:
 
 
 def _cell(field: Field) -> str:
-    """The column, typed or as text, with the CSV export's guards off. Null where it is blank."""
+    """Returns SQL that reads a typed or text column, undoing the CSV export's formula guards."""
     column = f'applicants."{field.name}"'
     text = f"CAST({column} AS TEXT)"
     word = f"LOWER(TRIM({text}))"
@@ -50,7 +50,7 @@ def _cell(field: Field) -> str:
 
 
 def _stored(field: Field) -> str:
-    """The cell, null where the value is missing."""
+    """Returns SQL for the cell's value, which is null for a missing code."""
     value = f'cells."{field.name}"'
     for code in field.missing_codes:
         value = f"NULLIF({value}, {_number(code)})"

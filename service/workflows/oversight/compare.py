@@ -1,21 +1,14 @@
-"""What would change if one version took the place of another."""
+"""Compares two versions on the records, loans and requests that are in the database."""
 
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from service.domain.book.arrays import (
-    AnyBook,
-    Book,
-    Loans,
-    read_book,
-    read_loans,
-    with_fields,
-)
+from service.domain.book.arrays import AnyBook, Book, Loans, read_book, read_loans, with_fields
 from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.decisioning.prediction import PredictionFilters
-from service.domain.oversight.comparison import flips, repayment
+from service.domain.oversight.comparison import repayment, swap_set
 from service.domain.oversight.groups import groups_under
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
@@ -41,7 +34,7 @@ def compare(installation: Installation, first: int | None, second: int | None) -
     a, b = (installation.cache.decider(version.version) for version in (before, after))
     with installation.database.snapshot() as connection:
         # Rows are chosen without their fields, so that a large book takes little memory.
-        no_fields, home = a.schema.only([]), state.read(connection).installation
+        no_fields, own_id = a.schema.only([]), state.read(connection).installation
         book = read_book(no_fields, applicants.pages(connection))
         known = cache(lambda days: read_loans(no_fields, repayments.pages(connection, days)))
         of_risk = bool(before.risk or after.risk)
@@ -50,7 +43,7 @@ def compare(installation: Installation, first: int | None, second: int | None) -
                 version,
                 book if of_risk else book.where(book.is_labelled),
                 known(version.options.risk.days_past_due),
-                home,
+                own_id,
             )
             for version in (before, after)
         )
@@ -72,7 +65,7 @@ def compare(installation: Installation, first: int | None, second: int | None) -
         asked_a, asked_b = _inputs(connection, requests, [a.schema, b.schema])
     on_records = a.decide(book_a.values), b.decide(book_b.values)
     on_loans = a.decide(loans_a.values), b.decide(loans_b.values)
-    judged = loans_b if after.risk else loans_a
+    loans = loans_b if after.risk else loans_a
     on_requests = a.decide(asked_a), b.decide(asked_b)
     # An installation that only serves an imported version has requests, but no records.
     grouped_a, grouped_b = (
@@ -83,19 +76,19 @@ def compare(installation: Installation, first: int | None, second: int | None) -
         b=after.version,
         currency=b.schema.currency,
         caveat=CAVEAT,
-        metrics=agreement(on_records, book_a, on_loans, judged),
-        records=flips(*on_records, book_a.ids.tolist()),
-        requests=flips(*on_requests, requests),
+        metrics=agreement(on_records, book_a, on_loans, loans),
+        records=swap_set(*on_records, book_a.ids.tolist()),
+        requests=swap_set(*on_requests, requests),
         changes=changes_with_weights(before, after),
         groups=GroupsCompared(groups_under(a, grouped_a), groups_under(b, grouped_b)),
         group_rows=len(grouped_b),
-        repayment=repayment(on_loans, judged),
+        repayment=repayment(on_loans, loans),
     )
 
 
-def _unseen(version: ModelVersion, book: Book, known: Loans, home: str) -> tuple[Book, Loans]:
-    """The records and the loans that a version did not learn from."""
-    trained_here = version.data.installation == home
+def _unseen(version: ModelVersion, book: Book, known: Loans, own_id: str) -> tuple[Book, Loans]:
+    """Returns the records and the loans that a version did not learn from."""
+    trained_here = version.data.installation == own_id
     return (
         unseen_records(version, book, known, trained_here),
         unseen_loans(version, known, trained_here),
@@ -103,7 +96,7 @@ def _unseen(version: ModelVersion, book: Book, known: Loans, home: str) -> tuple
 
 
 def _shared(rows: AnyBook, ids: NDArray[np.int64], other_ids: NDArray[np.int64]) -> AnyBook:
-    """The newest rows that the other version has too, in the order of their ids."""
+    """Returns the newest rows that the other version has too, in the order of their ids."""
     _, places, _ = np.intersect1d(ids, other_ids, return_indices=True)
     return rows.take(places[-MOST_RECORDS:])
 

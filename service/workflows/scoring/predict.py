@@ -1,4 +1,4 @@
-"""Check applicants, decide and record. Every route, page and command that decides comes here."""
+"""Validates applicants, decides and records. Every route, page and command that decides uses it."""
 
 import threading
 import time
@@ -32,8 +32,7 @@ from service.workflows.scoring.submissions import Submissions
 
 PredictionResult = list[Prediction] | Exception
 
-# NumPy gives up Python's lock at every step, so large batches side by side only slow each other
-# down. They take turns.
+# NumPy releases the GIL at every step, so concurrent large batches only slow each other down.
 _ONE_BATCH_AT_A_TIME = threading.Lock()
 _LARGE_BATCH_ROWS = 32
 
@@ -60,10 +59,10 @@ def predict(installation: Installation, request: PredictionRequest) -> list[Pred
 def predict_many(
     installation: Installation, requests: Sequence[PredictionRequest]
 ) -> list[PredictionResult]:
-    """For each of some independent requests, its predictions or its own error.
+    """Returns, for each of several independent requests, its predictions or its own error.
 
     The requests to one version are decided as one matrix, and all are recorded in one commit.
-    If the database cannot even be read, this raises, so that they do not each wait for it.
+    If the database cannot even be read, this raises, so that the requests do not each wait for it.
     """
     tasks = [_Task(request, []) for request in requests]
     by_version: dict[int, list[_Task]] = defaultdict(list)
@@ -80,7 +79,7 @@ def predict_many(
     for number, group in by_version.items():
         _decide(installation.cache, number, group)
     for task in tasks:
-        # The version that answered the first time may have accepted what today's refuses.
+        # The version that decided the first time may have accepted what the live version refuses.
         if task.idempotency_key and isinstance(task.result, Problem):
             with installation.database.read() as connection:
                 earlier = repeated_requests.first_use(connection, task.idempotency_key, time.time())
@@ -106,7 +105,7 @@ def _check_allowed(request: PredictionRequest) -> None:
 
 
 def _is_trial(cache: Cache, request: PredictionRequest) -> bool:
-    """A retired version makes no real decision. Those who may ask what-ifs get a trial."""
+    """A retired version makes no real decision. A caller who may ask what-ifs gets a trial."""
     if request.is_trial is not None:
         return request.is_trial
     if not (request.record and request.version and cache.is_retired(request.version)):
@@ -131,7 +130,7 @@ def _decide(cache: Cache, number: int, group: list[_Task]) -> None:
         if len(group) == 1:
             group[0].result, group[0].rows_to_store = error, None
         else:
-            # Taken one at a time, only the requests at fault fail.
+            # Retry one at a time, so that only the invalid requests fail.
             for task in group:
                 _decide(cache, number, [task])
 
@@ -170,7 +169,7 @@ def _ids(applicants: Sequence[Any], name: str) -> list[str | None]:
 
 
 def _check_reasons_fit(reasons: list[tuple[Reason, ...]]) -> None:
-    """Every rule that fires is a reason, so a small request can ask for gigabytes."""
+    """Every rule that fires is a reason, so a small request can produce gigabytes."""
     counts = Counter(chain.from_iterable(reasons))
     size = sum(len(json.encode(reason)) * count for reason, count in counts.items())
     if size > limits.BATCH_REASONS_BYTES:
@@ -204,7 +203,7 @@ def _predictions(
 
 
 def _record(database: Database, tasks: list[_Task]) -> None:
-    """One commit for all. It starts again without a task that is refused, or after a lost race."""
+    """Stores all tasks in one commit. Retries after a lost race, or without a refused task."""
     while tasks := [task for task in tasks if task.rows_to_store is not None]:
         with suppress(applications.Raced, _Refused):
             with database.write() as connection:
@@ -219,7 +218,7 @@ class _Refused(Exception):
 
 
 def _store(connection: Connection, tasks: list[_Task]) -> list[PredictionResult]:
-    """A task whose Idempotency-Key is taken stores nothing, and gets the first answer instead."""
+    """A task whose Idempotency-Key is taken stores nothing, and gets the first result instead."""
     now, repeated = time.time(), {}
     # Claiming in one order keeps two workers from each waiting on the other's key.
     for idempotency_key, at in sorted(
@@ -239,12 +238,12 @@ def _store(connection: Connection, tasks: list[_Task]) -> list[PredictionResult]
         [row for at, x in fresh.items() for row in _submit(submissions, tasks[at], x)]
     )
     return [
-        fresh[at] if at in fresh else _first_answer(connection, repeated[at], now)
+        fresh[at] if at in fresh else _first_result(connection, repeated[at], now)
         for at in range(len(tasks))
     ]
 
 
-def _first_answer(
+def _first_result(
     connection: Connection, idempotency_key: IdempotencyKey, now: float
 ) -> PredictionResult:
     earlier = repeated_requests.first_use(connection, idempotency_key, now)
@@ -253,22 +252,22 @@ def _first_answer(
 
 
 def _submit(
-    submissions: Submissions, task: _Task, answers: list[Prediction]
+    submissions: Submissions, task: _Task, results: list[Prediction]
 ) -> list[predictions.PredictionRow]:
-    """Returns the rows to store. An answer that its application overrules is replaced in place."""
+    """Returns the rows to store. A prediction that its application overrides is replaced."""
     request, rows = task.request, list(task.rows_to_store or ())
-    for at, answer in enumerate(answers):
-        if not answer.external_id:
+    for at, prediction in enumerate(results):
+        if not prediction.external_id:
             continue
         subject = task.subjects[at]
         try:
-            answers[at] = submissions.add(
-                request.caller, answer, subject, None if request.single else at
+            results[at] = submissions.add(
+                request.caller, prediction, subject, None if request.single else at
             )
         except Conflict as conflict:
             task.result, task.rows_to_store = conflict, None
             raise _Refused from None
-        if answers[at] is not answer:
+        if results[at] is not prediction:
             sent = [request.applicants[at]]
-            [rows[at]] = predictions.rows_of([answers[at]], sent, [subject], request.caller.key_id)
+            [rows[at]] = predictions.rows_of([results[at]], sent, [subject], request.caller.key_id)
     return rows

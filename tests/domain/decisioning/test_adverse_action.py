@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from service.learning.terms import Term
@@ -28,7 +28,7 @@ def about_x(x, weights=WINDING, reference=-0.5, **spec):
 
 
 @pytest.mark.parametrize(
-    ("x", "reference", "error"),
+    ("x", "reference", "phrase"),
     [
         (-5, -0.5, "too high"),
         (1, -0.5, "too low"),
@@ -37,8 +37,8 @@ def about_x(x, weights=WINDING, reference=-0.5, **spec):
         (-5, 1.5, "at a level that counts against the application"),
     ],
 )
-def test_the_wording_follows_the_way_that_the_applicant_would_have_to_move(x, reference, error):
-    assert about_x(x, reference=reference) == f"Tenure is {error}"
+def test_the_wording_follows_the_direction_that_would_help(x, reference, phrase):
+    assert about_x(x, reference=reference) == f"Tenure is {phrase}"
 
 
 @pytest.mark.parametrize(
@@ -121,15 +121,15 @@ def test_a_field_is_judged_with_the_ratio_that_moves_along():
 
 
 def check_each_reason(version, applicant, tried):
-    """Going the way that a sentence says, the score gets better before it ever gets worse."""
-    [answer], checked = books.decide(version, [applicant]), 0
-    for reason in answer["reasons"]:
-        name, way = reason["field"], re.search(r"too (low|short|high)$", reason["text"])
-        if way and name in applicant:
-            side = -1 if way[1] == "high" else 1
+    """Checks that the score first improves in the direction that each reason's text implies."""
+    [decision], checked = books.decide(version, [applicant]), 0
+    for reason in decision["reasons"]:
+        name, direction = reason["field"], re.search(r"too (low|short|high)$", reason["text"])
+        if direction and name in applicant:
+            side = -1 if direction[1] == "high" else 1
             ahead = [x for x in tried[name][::side] if side * x > side * applicant[name]]
             moved = books.decide(version, [applicant | {name: x} for x in ahead])
-            gains = (x["approval_score"] - answer["approval_score"] for x in moved)
+            gains = (x["approval_score"] - decision["approval_score"] for x in moved)
             assert next(gain for gain in gains if abs(gain) > 1e-9) > 0, reason
             checked += 1
     return checked
@@ -164,17 +164,17 @@ def synthetic():
     )
 )
 def test_moving_a_field_the_way_its_sentence_says_improves_the_score(synthetic, applicant):
-    check_each_reason(synthetic[0], applicant, synthetic[1])
+    assume(check_each_reason(synthetic[0], applicant, synthetic[1]))
 
 
 def test_on_amex_too_short_is_said_only_where_more_would_help():
     schema, records = books.schema_of("amex"), books.records_of("amex")
     schema["fields"]["years_in_job"]["reason"] = "Time in the job is too short"
     version, tried = books.trained(schema, records, {"cutoff": 0.95}), values_in(records)
-    answers = books.decide(version, records)
+    decisions = books.decide(version, records)
     by_text = {}
-    for record, answer in zip(records, answers, strict=True):
-        for reason in answer["reasons"]:
+    for record, decision in zip(records, decisions, strict=True):
+        for reason in decision["reasons"]:
             by_text.setdefault(reason["text"], []).append(record)
     assert {"Time in the job is too short", "Years in job are too high"} <= set(by_text)
     sample = [record for found in by_text.values() for record in found[:3]]

@@ -1,4 +1,4 @@
-"""What would change a decline."""
+"""Counterfactuals: the one-field changes that would avoid a decline."""
 
 import numpy as np
 import pytest
@@ -19,10 +19,10 @@ SCHEMA = {
 APPLICANT = {"income": 3001, "debt": 2000, "late": 3, "home": "rent"}
 
 
-def turns(policy=None, weights=None, **changes):
-    answer = ByHand(SCHEMA, policy, weights, seen=(0, 200_000))(**APPLICANT | changes)
-    assert answer.decision == "decline"
-    return {turn.field: turn.value for turn in answer.would_change}
+def counterfactuals(policy=None, weights=None, **changes):
+    decision = ByHand(SCHEMA, policy, weights, seen=(0, 200_000))(**APPLICANT | changes)
+    assert decision.decision == "decline"
+    return {change.field: change.value for change in decision.would_change}
 
 
 @pytest.mark.parametrize(
@@ -38,14 +38,14 @@ def turns(policy=None, weights=None, **changes):
     ],
 )
 def test_a_decline_by_the_policy_names_its_limit(policy, expected):
-    assert turns(policy) == expected
+    assert counterfactuals(policy) == expected
 
 
 def test_a_value_must_clear_the_score_and_every_rule():
     weights = {Term("debt", "linear"): -0.001, Term("home", "category", value="own"): 5}
-    assert turns(None, weights) == {"debt": 999, "home": "own"}
-    assert turns(rule(("debt", ">", 1500)), weights) == {"debt": 999}
-    assert turns(rule(("debt", ">", 500), ("debt", "<", 1100)), weights) == {
+    assert counterfactuals(None, weights) == {"debt": 999, "home": "own"}
+    assert counterfactuals(rule(("debt", ">", 1500)), weights) == {"debt": 999}
+    assert counterfactuals(rule(("debt", ">", 500), ("debt", "<", 1100)), weights) == {
         "debt": 500,
         "home": "own",
     }
@@ -54,26 +54,30 @@ def test_a_value_must_clear_the_score_and_every_rule():
 def test_the_nearer_side_of_a_valley_wins_and_a_narrow_hill_is_found():
     hills = {Term("debt", "step", "<", 100): 5, Term("home", "category", value="rent"): -2}
     hills |= {Term("debt", "step", ">=", 5000): 5, Term("debt", "step", ">", 5001): -5}
-    assert [turns(None, hills, debt=x)["debt"] for x in (2000, 3000, 9000)] == [99, 5000, 5001]
+    assert [counterfactuals(None, hills, debt=x)["debt"] for x in (2000, 3000, 9000)] == [
+        99,
+        5000,
+        5001,
+    ]
 
 
-def test_the_score_need_not_be_cleared_by_one_whom_it_may_not_decline():
+def test_the_score_need_not_be_cleared_by_an_unfamiliar_applicant():
     schema = {"fields": SCHEMA["fields"] | {"pets": {"type": "integer", "required": False}}}
     weights = {Term("debt", "linear"): -0.001, Term("pets", "linear"): 0.001}
     scorecard = ByHand(schema, rule(("late", ">", 1)), weights)
     assert scorecard(**APPLICANT, pets=1).would_change == ()
-    [turn] = scorecard(**APPLICANT).would_change
-    assert (turn.field, turn.value, turn.decision) == ("late", 1, "refer")
+    [change] = scorecard(**APPLICANT).would_change
+    assert (change.field, change.value, change.decision) == ("late", 1, "refer")
 
 
 def test_a_divisor_of_zero_is_not_offered():
-    assert turns(rule(("burden", ">", 0.43)), income=1)["income"] == 4651.17
+    assert counterfactuals(rule(("burden", ">", 0.43)), income=1)["income"] == 4651.17
 
 
 def test_a_decline_says_so_where_no_one_field_would_change_it():
     both = {"rules": rule(("late", ">", 1))["rules"] + rule(("debt", ">", 9), name="s")["rules"]}
-    answers = [ByHand(SCHEMA, both)(**APPLICANT | {"late": 2} | x) for x in ({}, {"debt": 1})]
-    assert [answer.would_change_text for answer in answers] == [
+    decisions = [ByHand(SCHEMA, both)(**APPLICANT | {"late": 2} | x) for x in ({}, {"debt": 1})]
+    assert [decision.would_change_text for decision in decisions] == [
         "No change to any one field, within the range of past applications, would change this "
         "decision.",
         "The application would be approved if late were 1.",
@@ -84,9 +88,9 @@ def test_a_decline_says_so_where_no_one_field_would_change_it():
 def test_the_sentence_keeps_to_four_changes_and_starts_with_the_reasons():
     schema = {"fields": {name: {"type": "integer"} for name in "abcdef"}}
     scorecard = ByHand(schema, None, {Term(name, "linear"): 1 for name in "abcdef"}, start=0)
-    answer = scorecard(**dict.fromkeys("abcde", 0), f=-1)
-    assert len(answer.would_change) == 6
-    assert answer.would_change_text == (
+    decision = scorecard(**dict.fromkeys("abcde", 0), f=-1)
+    assert len(decision.would_change) == 6
+    assert decision.would_change_text == (
         "The application would be approved if f were 1, or if a were 2, or if b were 2, "
         "or if c were 2."
     )
@@ -97,23 +101,25 @@ def test_on_hmda_the_fields_are_those_that_trying_every_value_finds():
     policy = {"cutoff": 0.85} | rule(("lvrat", ">", 0.95))
     version = books.trained(schema, records, policy)
     seen = {name: sorted({row[name] for row in records}) for name in version["report"]["fields"]}
-    answers = books.decide(version, records[:200], explained=True)
+    decisions = books.decide(version, records[:200], explained=True)
     declines = [
-        pair for pair in zip(records, answers, strict=False) if pair[1]["decision"] == "decline"
+        pair for pair in zip(records, decisions, strict=False) if pair[1]["decision"] == "decline"
     ]
-    assert {bool(answer["would_change"]) for _, answer in declines} == {True, False}
-    for record, answer in declines:
-        said = {turn["field"]: turn["value"] for turn in answer["would_change"]}
-        assert type(said.get("chist", 0)) is int
+    assert {bool(decision["would_change"]) for _, decision in declines} == {True, False}
+    changes = (x for _, decision in declines for x in decision["would_change"])
+    assert {type(x["value"]) for x in changes if x["field"] == "chist"} == {int}
+    for record, decision in declines:
+        suggested = {change["field"]: change["value"] for change in decision["would_change"]}
         for name, values in seen.items():
             moved = books.decide(version, [record | {name: x} for x in values])
             passing = [
                 x for x, to in zip(values, moved, strict=True) if to["decision"] != "decline"
             ]
-            if name in said:
+            if name in suggested:
                 assert (
-                    books.decide(version, [record | {name: said[name]}])[0]["decision"] != "decline"
+                    books.decide(version, [record | {name: suggested[name]}])[0]["decision"]
+                    != "decline"
                 )
-            if passing and not isinstance(said[name], str):
+            if passing and not isinstance(suggested[name], str):
                 nearest = np.abs(np.subtract(passing, record[name])).min()
-                assert abs(said[name] - record[name]) <= nearest + 1e-4
+                assert abs(suggested[name] - record[name]) <= nearest + 1e-4

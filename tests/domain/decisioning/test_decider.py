@@ -1,4 +1,4 @@
-"""Edges, on a scorecard that is simple enough to work out in the head."""
+"""Boundary cases, on a scorecard that is simple enough to work out by hand."""
 
 import pytest
 
@@ -79,10 +79,10 @@ def test_a_warning_quotes_no_one_elses_value():
     assert [x.detail for x in decide(a=99).warnings] == ["99 is far above the training range."]
 
 
-def test_the_score_may_not_decline_an_applicant_with_a_gap_that_training_never_saw():
-    doubted = decide(a=-5, b=None)
-    assert (doubted.decision, doubted.credit_line) == ("refer", 1000)
-    assert codes(doubted.reasons) + codes(doubted.warnings) == [
+def test_the_score_may_not_decline_an_applicant_with_a_missing_value_that_training_never_saw():
+    unfamiliar = decide(a=-5, b=None)
+    assert (unfamiliar.decision, unfamiliar.credit_line) == ("refer", 1000)
+    assert codes(unfamiliar.reasons) + codes(unfamiliar.warnings) == [
         "unfamiliar",
         "score_a",
         "unseen_missing",
@@ -101,5 +101,5 @@ def test_reasons_are_the_four_worst_fields_and_name_none_twice():
     ]
 
 
-def test_a_decline_with_no_field_to_blame_still_has_a_reason():
+def test_a_decline_with_no_field_below_the_reference_still_has_a_reason():
     assert codes(decide(reference=-1, a=-0.5).reasons) == ["below_cutoff"]

@@ -25,10 +25,10 @@ shares = st.integers(1, 300).map(lambda count: count * CENT)
 
 def fires(field, op, limit, pairs):
     value = [7, float(limit), -1] if op.endswith("in") else float(limit)
-    answers = ByHand(SCHEMA, rule((field, op, value))).all(
+    decisions = ByHand(SCHEMA, rule((field, op, value))).all(
         [{"debt": float(debt), "income": float(income)} for debt, income in pairs]
     )
-    return [answer.decision == "decline" for answer in answers]
+    return [decision.decision == "decline" for decision in decisions]
 
 
 @pytest.mark.parametrize("op", TESTS)
@@ -71,21 +71,21 @@ def test_a_line(incomes, times, step, estimate, floor_at_the_cap, currency):
     line = {"min": float(least), "caps": [{"field": "income", "times": float(times)}]}
     line |= {"round_to": float(step)} if step else {}
     scorecard = ByHand(SCHEMA | {"currency": currency[0]}, {"line": line}, estimate=float(estimate))
-    answers = scorecard.all([{"income": float(income), "debt": 1} for income in incomes])
-    for income, answer in zip(incomes, answers, strict=True):
+    decisions = scorecard.all([{"income": float(income), "debt": 1} for income in incomes])
+    for income, decision in zip(incomes, decisions, strict=True):
         allowed = min(Decimal(estimate), income * times)
         rounded = allowed // Decimal(step or unit) * Decimal(step or unit) // unit * unit
         if income * times < least:
-            assert (answer.decision, answer.credit_line) == ("decline", None)
+            assert (decision.decision, decision.credit_line) == ("decline", None)
         else:
-            assert Decimal(str(answer.credit_line)) == max(rounded, least)
+            assert Decimal(str(decision.credit_line)) == max(rounded, least)
 
 
 @pytest.mark.parametrize("floor", [{}, {"min": 7700}])
 def test_seven_tenths_of_11000_is_7700(floor):
     line = {"round_to": 100, "caps": [{"field": "income", "times": 0.7}]} | floor
-    answer = ByHand(SCHEMA, {"line": line}, estimate=9000)(income=11000, debt=1)
-    assert (answer.decision, repr(answer.credit_line)) == ("approve", "7700")
+    decision = ByHand(SCHEMA, {"line": line}, estimate=9000)(income=11000, debt=1)
+    assert (decision.decision, repr(decision.credit_line)) == ("approve", "7700")
 
 
 def test_a_cap_on_a_derived_field():
@@ -114,7 +114,7 @@ def test_a_line_is_whole_in_the_currencys_smallest_unit(currency, line, estimate
 
 
 @pytest.mark.parametrize("op", ["<", "<=", ">", ">="])
-def test_a_step_in_the_score_has_the_same_edge_as_a_rule(op):
+def test_a_step_in_the_score_has_the_same_boundary_as_a_rule(op):
     step = ByHand(SCHEMA, weights={Term("burden", "step", op, 0.43): 1}, start=0)
     for off in (-1, 0, 1):
         applicants = [{"debt": (43 * x + off) / 100, "income": x} for x in range(3000, 4000)]

@@ -29,10 +29,10 @@ def rule(field, op, value, then="decline", name="r"):
 
 
 def under(version, policy, applicant):
-    [answer] = decide(
+    [decision] = decide(
         version | {"policy": as_json(parse_policy(policy, parse_schema(SCHEMA)))}, [applicant]
     )
-    return answer
+    return decision
 
 
 amounts = st.integers(1, 20_000)
@@ -80,14 +80,14 @@ def test_any_policy_keeps_its_promises(version, policy):
     version = version | {"policy": as_json(parse_policy(policy, parse_schema(SCHEMA)))}
     applicants = [row | {"inquiries": n % 12 or None} for n, row in enumerate(BOOK[:60])]
     applicants += [APPLICANT | {"annual_income": income} for income in (0, 3, 1e9)]
-    for applicant, answer in zip(applicants, decide(version, applicants), strict=True):
+    for applicant, decision in zip(applicants, decide(version, applicants), strict=True):
         line, fields = (
-            answer["credit_line"],
-            [r["field"] for r in answer["reasons"] if r["kind"] == "score"],
+            decision["credit_line"],
+            [r["field"] for r in decision["reasons"] if r["kind"] == "score"],
         )
-        assert (line is None) == (answer["decision"] == "decline")
-        assert answer["decision"] != "approve" or line > 0
-        assert bool(answer["reasons"]) == (answer["decision"] != "approve")
+        assert (line is None) == (decision["decision"] == "decline")
+        assert decision["decision"] != "approve" or line > 0
+        assert bool(decision["reasons"]) == (decision["decision"] != "approve")
         assert len(set(fields)) == len(fields) <= 4
         for cap in terms.get("caps", []):
             if line and applicant.get(cap["field"]) is not None:
@@ -95,7 +95,7 @@ def test_any_policy_keeps_its_promises(version, policy):
                     cap["times"]
                 )
         expected = paper.decide(version, applicant)
-        assert {name: answer[name] for name in expected} == pytest.approx(expected)
+        assert {name: decision[name] for name in expected} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -161,26 +161,26 @@ def test_the_floor_raises_a_line_but_a_cap_wins(version):
 
 
 def test_a_line_of_zero_is_referred(version):
-    answer = under(
+    decision = under(
         version,
         {"line": {"caps": [{"field": "current_debt", "times": 1}]}},
         APPLICANT | {"current_debt": 0},
     )
-    assert (answer["decision"], codes(answer["reasons"])) == ("refer", {"zero_line"})
+    assert (decision["decision"], codes(decision["reasons"])) == ("refer", {"zero_line"})
 
 
 def test_a_billion_gets_no_more_than_the_largest_line_and_a_warning():
     schema = {"fields": {"annual_income": {"type": "number", "features": ["linear"]}}}
-    [answer] = decide(trained(schema, BOOK, holdout=0), [{"annual_income": 1e9}])
+    [decision] = decide(trained(schema, BOOK, holdout=0), [{"annual_income": 1e9}])
     assert (
-        answer["credit_line"]
+        decision["credit_line"]
         == max(row["credit_line"] or 0 for row in BOOK)
-        < answer["line_estimate"]
+        < decision["line_estimate"]
     )
-    assert codes(answer["warnings"]) == {"out_of_range"}
+    assert codes(decision["warnings"]) == {"out_of_range"}
 
 
-def test_reasons_name_the_field_at_fault_in_the_lenders_words(version):
+def test_reasons_name_the_weakest_field_in_the_lenders_words(version):
     poor, indebted = decide(
         version,
         [
@@ -194,17 +194,19 @@ def test_reasons_name_the_field_at_fault_in_the_lenders_words(version):
 
 
 @pytest.mark.parametrize("policy", [{}, {"cutoff": 0.8}, {"refer_between": [0.3, 0.7]}])
-def test_explanations_add_up_and_the_nearest_value_turns_the_decision(version, policy):
+def test_explanations_add_up_and_the_nearest_value_changes_the_decision(version, policy):
     version, applicants = version | {"policy": policy}, [*BOOK[:80], WEAK]
-    answers, turned = decide(version, applicants, explained=True), set()
-    for applicant, answer in zip(applicants, answers, strict=True):
+    decisions, changed = decide(version, applicants, explained=True), set()
+    for applicant, decision in zip(applicants, decisions, strict=True):
         for model, predictor in (("approval", "approval_score"), ("line", "line_estimate")):
-            parts = answer["contributions"][model]
-            assert parts["base"] + sum(parts["fields"].values()) == pytest.approx(answer[predictor])
-        for change in answer["would_change"]:
+            parts = decision["contributions"][model]
+            assert parts["base"] + sum(parts["fields"].values()) == pytest.approx(
+                decision[predictor]
+            )
+        for change in decision["would_change"]:
             name, value = change["field"], change["value"]
             nearer = value + (1 if value < applicant[name] else -1)
             at, short = decide(version, [applicant | {name: x} for x in (value, nearer)])
             assert at["decision"] == change["decision"] != "decline" == short["decision"]
-            turned.add(name)
-    assert turned == set(APPLICANT)
+            changed.add(name)
+    assert changed == set(APPLICANT)

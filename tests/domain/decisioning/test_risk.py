@@ -19,18 +19,18 @@ GRADES = [
 ]
 
 
-def answer(policy, income=1, debt=0):
+def decide(policy, income=1, debt=0):
     scorecard = ByHand(SCHEMA, policy, {INCOME: 1}, start=0, risk={DEBT: 1})
     return scorecard(income=income, debt=debt)
 
 
-def said(*arguments):
-    found = answer(*arguments)
+def verdict_and_codes(*arguments):
+    found = decide(*arguments)
     return found.decision, *(reason.code for reason in found.reasons)
 
 
 def test_risk_changes_no_decision_until_the_policy_says_so():
-    found = answer({}, debt=3)
+    found = decide({}, debt=3)
     assert (found.decision, found.credit_line, found.grade) == ("approve", 1000, None)
     assert found.default_probability == pytest.approx(1 / (1 + math.exp(-3)))
     assert found.contributions.risk.fields == {"debt": 3}
@@ -48,46 +48,49 @@ def test_risk_changes_no_decision_until_the_policy_says_so():
     ],
 )
 def test_the_stricter_model_decides_and_gives_its_own_reasons(income, debt, expected):
-    assert said({"risk": BANDS}, income, debt) == expected
+    assert verdict_and_codes({"risk": BANDS}, income, debt) == expected
 
 
-def test_a_reason_of_risk_is_true_and_a_threshold_includes_its_edge():
-    [reason] = answer({"risk": {"decline_above": 0.5}}, debt=1e-6).reasons
+def test_a_reason_of_risk_is_true_and_a_cutoff_includes_its_boundary():
+    [reason] = decide({"risk": {"decline_above": 0.5}}, debt=1e-6).reasons
     assert (reason.kind, reason.field, reason.text) == ("risk", "debt", "Debt is too high")
-    assert said({"risk": {"decline_above": 0.5}}) == ("approve",)
-    assert said({"risk": {"refer_above": 0.4, "decline_above": 0.5}}) == ("refer", "refer_risk")
-    assert said({"risk": {"decline_above": 0.1}}) == ("decline", "above_risk_cutoff")
+    assert verdict_and_codes({"risk": {"decline_above": 0.5}}) == ("approve",)
+    assert verdict_and_codes({"risk": {"refer_above": 0.4, "decline_above": 0.5}}) == (
+        "refer",
+        "refer_risk",
+    )
+    assert verdict_and_codes({"risk": {"decline_above": 0.1}}) == ("decline", "above_risk_cutoff")
 
 
-def test_risk_alone_ignores_the_score_but_not_the_rules_nor_whom_it_never_saw():
+def test_risk_alone_ignores_the_score_but_not_the_rules_or_the_distribution_check():
     alone = {"risk": BANDS | {"replaces_approval": True}}
-    assert said(alone, -5, 0) == ("approve",)
-    assert said(alone | rule(("income", "<", 0)), -5, 0) == ("decline", "r")
-    assert said(alone, 1, 11) == ("refer", "unfamiliar")
-    assert said(alone | {"unfamiliar": "score"}, 1, 11) == ("decline", "risk_debt")
-    beside = answer({"risk": BANDS}, 1, 11)
+    assert verdict_and_codes(alone, -5, 0) == ("approve",)
+    assert verdict_and_codes(alone | rule(("income", "<", 0)), -5, 0) == ("decline", "r")
+    assert verdict_and_codes(alone, 1, 11) == ("refer", "unfamiliar")
+    assert verdict_and_codes(alone | {"unfamiliar": "score"}, 1, 11) == ("decline", "risk_debt")
+    beside = decide({"risk": BANDS}, 1, 11)
     assert (beside.decision, [x.code for x in beside.warnings]) == ("decline", ["unlike_borrowers"])
 
 
-def test_a_grade_includes_its_edge_and_is_one_more_cap():
-    found = [answer({"grades": GRADES}, debt=x) for x in (-2, 0, 1e-9)]
+def test_a_grade_includes_its_upper_limit_and_is_one_more_cap():
+    found = [decide({"grades": GRADES}, debt=x) for x in (-2, 0, 1e-9)]
     assert [(x.grade, x.credit_line, x.interest_rate) for x in found] == [
         ("A", 1000, 0.129),
         ("B", 770.7, 0.189),
         ("C", 300, None),
     ]
-    assert answer({"grades": GRADES, "line": {"round_to": 100}}).credit_line == 700
+    assert decide({"grades": GRADES, "line": {"round_to": 100}}).credit_line == 700
 
 
 def test_what_would_change_a_decline_clears_both_models():
-    [turn] = answer({"risk": {"decline_above": 0.5}}, 1, 3).would_change
-    assert (turn.field, turn.value, turn.decision) == ("debt", 0, "approve")
-    assert answer({"risk": {"decline_above": 0.5}}, -1, 3).would_change == ()
+    [change] = decide({"risk": {"decline_above": 0.5}}, 1, 3).would_change
+    assert (change.field, change.value, change.decision) == ("debt", 0, "approve")
+    assert decide({"risk": {"decline_above": 0.5}}, -1, 3).would_change == ()
     # Income helps the score from 2 on, and risk bars it from 2.1 on.
     risk = {INCOME: 1, DEBT: 1}
     opposed = ByHand(SCHEMA, {"risk": {"decline_above": 0.5}}, {INCOME: 1}, start=-2, risk=risk)
-    [turn] = opposed(income=0, debt=-2.1).would_change
-    assert (turn.field, turn.value) == ("income", 2.0001)
+    [change] = opposed(income=0, debt=-2.1).would_change
+    assert (change.field, change.value) == ("income", 2.0001)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +111,7 @@ def test_what_would_change_a_decline_clears_both_models():
 )
 def test_a_policy_that_contradicts_itself_is_refused(policy, words):
     with pytest.raises(Invalid, match=words):
-        answer(policy)
+        decide(policy)
 
 
 @pytest.mark.parametrize("alone", [False, True])
@@ -121,12 +124,12 @@ def test_risk_grade_and_decision_follow_from_the_versions_json_alone(alone):
     }
     version = books.trained(books.DEFAULT_SCHEMA, books.repaid_book(), policy)
     applicants = books.small_book(600, seed=1)
-    answers, by_risk = books.decide(version, applicants), 0
-    for applicant, found in zip(applicants, answers, strict=True):
+    decisions, by_risk = books.decide(version, applicants), 0
+    for applicant, found in zip(applicants, decisions, strict=True):
         expected = paper.decide(version, applicant)
         assert {name: found[name] for name in expected} == pytest.approx(expected)
         if {reason["kind"] for reason in found["reasons"]} == {"risk"}:
             by_risk += 1
             assert [x["field"] for x in found["reasons"]] == paper.risk_reasons(version, applicant)
     assert by_risk > 5
-    assert len({x["decision"] for x in answers}) == len({x["grade"] for x in answers}) == 3
+    assert len({x["decision"] for x in decisions}) == len({x["grade"] for x in decisions}) == 3

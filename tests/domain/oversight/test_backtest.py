@@ -16,7 +16,7 @@ def loan(decided_on, defaulted, as_of, risk=0.1, version=1, grade=None):
 
 
 def cohort(month, loans, defaults, **details):
-    """Its defaults come in its first month."""
+    """Returns a month's loans, whose defaults all come in their first month."""
     days = [f"{month}-20"] * defaults + [TODAY] * (loans - defaults)
     return [loan(f"{month}-01", n < defaults, day, **details) for n, day in enumerate(days)]
 
@@ -71,9 +71,9 @@ def test_a_model_that_is_right_seldom_raises_an_alarm_in_ten_years_of_months():
 
 
 @pytest.mark.parametrize("horizon", [None, 12])
-def test_young_loans_can_make_a_month_look_bad_but_never_safe(horizon):
-    young = cohort("2026-04", 400, 2), cohort("2026-05", 100, 40)
-    found = run(cohort("2024-01", 400, 40), *young, horizon=horizon)
+def test_unseasoned_loans_can_make_a_month_look_bad_but_never_safe(horizon):
+    unseasoned = cohort("2026-04", 400, 2), cohort("2026-05", 100, 40)
+    found = run(cohort("2024-01", 400, 40), *unseasoned, horizon=horizon)
     assert alarms(found) == {"2026-05": "more_defaults"}
     assert [(x.too_young, x.young_loans) for x in found.by_month] == [
         (False, 0),
@@ -94,7 +94,7 @@ def test_an_unseasoned_loan_is_expected_to_show_only_its_share_of_the_defaults(t
     assert (found.loans, found.young_loans, found.alarms) == (3600, 2400, ())
 
 
-def test_a_young_month_is_held_to_what_was_expected_by_now():
+def test_an_unseasoned_month_is_held_to_what_was_expected_by_now():
     found = run(cohort("2026-05", 1000, 60), horizon=12, timing=tuple(np.linspace(0, 1, 13)))
     assert alarms(found)["2026-05"] == "more_defaults"
     assert run(cohort("2026-05", 1000, 1), horizon=12, timing=(0,) * 6 + (1,) * 7).alarms == ()
@@ -105,8 +105,8 @@ def test_six_months_of_a_version_with_no_window_are_compared_with_six_months_of_
     assert (found.predicted_rate, found.observed_rate) == pytest.approx((0.05, 0.05))
     assert (found.alarms, found.late_defaults, found.by_version[0].horizon_months) == ((), 120, 6)
     # With no loan old enough to show when defaults come, too few cannot be told.
-    young = run(steady("2025-11"), months=6)
-    assert (young.alarms, young.predicted_rate) == ((), None)
+    unseasoned = run(steady("2025-11"), months=6)
+    assert (unseasoned.alarms, unseasoned.predicted_rate) == ((), None)
 
 
 def test_a_lifetime_risk_is_not_too_high_while_the_oldest_loans_still_default():
@@ -121,12 +121,12 @@ def test_after_the_window_a_default_is_a_good_loan():
 
 
 def test_a_vintage_curve_goes_as_far_as_its_loans_have_run():
-    old, young = run(steady("2024-01"), steady("2024-03"), steady("2026-01")).vintages
-    assert [(x.quarter, x.loans, x.defaults) for x in (old, young)] == [
+    old, unseasoned = run(steady("2024-01"), steady("2024-03"), steady("2026-01")).vintages
+    assert [(x.quarter, x.loans, x.defaults) for x in (old, unseasoned)] == [
         ("2024-Q1", 2400, 240),
         ("2026-Q1", 1200, 60),
     ]
-    for vintage, months in ((old, 29), (young, 5)):
+    for vintage, months in ((old, 29), (unseasoned, 5)):
         assert [x.months_on_book for x in vintage.curve] == list(range(months + 1))
         expected = [min(n, 12) / 120 for n in range(months + 1)]
         assert [x.default_rate for x in vintage.curve] == pytest.approx(expected)

@@ -38,7 +38,7 @@ def test_an_alarm_needs_a_ratio_under_four_fifths_that_is_beyond_chance(best, ot
     assert second.adverse_impact_ratio == pytest.approx(other[0] / other[1] / 0.5)
 
 
-def test_neither_a_tiny_group_nor_the_unknown_are_the_yardstick():
+def test_neither_a_tiny_group_nor_the_missing_group_is_the_reference_group():
     groups = groups_of((1, 5, 5), (2, 50, 100), (np.nan, 100, 100))
     assert [group.adverse_impact_ratio for group in groups] == [2, 1, 2]
 
@@ -100,7 +100,7 @@ def test_a_gap_in_a_quartile_of_few_ages_is_found(oldest):
     ages = np.repeat([*range(18, 37), oldest], 20)
     is_hit = (ages >= 23) & (ages <= 27)
     assert alarm_rate(ages, np.where(is_hit, 0.3, 0.8), 100) > 0.95
-    # The only age that is large enough by itself is no yardstick for the rest.
+    # The only age that is large enough by itself is not the reference group for the rest.
     ages = np.sort([*ages, *[25] * 10])
     approved = np.arange(len(ages)) % 10 < np.where((ages >= 23) & (ages <= 27), 3, 8)
     ratios = {x.group: x.adverse_impact_ratio for x in by_age(ages, approved) if x.alarm}

@@ -13,7 +13,7 @@ def numbers(**features):
     return {"fields": {name: {"type": "number", "features": x} for name, x in features.items()}}
 
 
-def signals(version, applicants):
+def outputs(version, applicants):
     return np.array(
         [[a["approval_score"], a["line_estimate"]] for a in decide(version, applicants)]
     )
@@ -61,8 +61,10 @@ def test_absent_null_and_a_missing_code_agree_and_zero_differs():
     coded, absent = ({"years": -999, "credit_line": 3000}, {"credit_line": 3000})
     version = trained(schema, [*known, coded] * 10)
     assert version["line"] == trained(schema, [*known, absent] * 10)["line"]
-    answers = decide(version, [{}, {"years": None}, {"years": -999}, {"years": 0}])
-    assert [answer["line_estimate"] for answer in answers] == pytest.approx([3000, 3000, 3000, 500])
+    decisions = decide(version, [{}, {"years": None}, {"years": -999}, {"years": 0}])
+    assert [decision["line_estimate"] for decision in decisions] == pytest.approx(
+        [3000, 3000, 3000, 500]
+    )
 
 
 @pytest.mark.parametrize("features", [["linear"], ["auto"]])
@@ -70,8 +72,8 @@ def test_cents_give_the_same_predictions_as_dollars(features):
     schema, book = numbers(annual_income=features, rate=features), small_book(1500)
     dollars = [row | {"rate": row["current_debt"] / 1e7} for row in book]
     cents = [row | {"annual_income": row["annual_income"] * 100} for row in dollars]
-    expected = signals(trained(schema, dollars), dollars)
-    assert signals(trained(schema, cents), cents) == pytest.approx(expected, rel=1e-6, abs=1e-6)
+    expected = outputs(trained(schema, dollars), dollars)
+    assert outputs(trained(schema, cents), cents) == pytest.approx(expected, rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize("variant", ["margin", "tuned", "textbook"])
@@ -83,7 +85,7 @@ def test_a_duplicate_and_a_constant_change_nothing_and_are_named(variant):
     version, plain = (
         trained(s, book, pocket={"variant": variant}) for s in (wider, DEFAULT_SCHEMA)
     )
-    assert signals(version, book) == pytest.approx(signals(plain, book))
+    assert outputs(version, book) == pytest.approx(outputs(plain, book))
     details = {warning["code"]: warning["detail"] for warning in version["warnings"]}
     assert "salary repeats annual_income" in details["duplicate_field"]
     assert "branch" in details["constant_field"]
@@ -98,6 +100,7 @@ def test_auto_finds_a_readable_step():
     assert high - low == pytest.approx(900, abs=40)
     terms = version["line"]["terms"]
     cuts = [term[key] for term in terms for key in ("threshold", "low", "high") if term.get(key)]
+    assert cuts
     assert len(terms) < 12
     assert all(float(f"{cut:.3g}") == cut for cut in cuts)
 
@@ -136,7 +139,7 @@ def test_a_direction_holds_whatever_the_officers_did(seed, direction, features, 
     ]
     version = trained(schema, records, pocket={"variant": variant, "iterations": 100})
     for other in (0, 4, 50):
-        path = signals(version, [{"x": a, "y": other} for a in np.linspace(0, 15, 151).tolist()])
+        path = outputs(version, [{"x": a, "y": other} for a in np.linspace(0, 15, 151).tolist()])
         assert (np.diff(path, axis=0) * (1 if direction == "up" else -1) >= -1e-9).all()
 
 
@@ -151,6 +154,6 @@ def test_every_kind_of_term_can_be_redone_on_paper():
         for n, row in enumerate(small_book())
     ]
     version = trained(schema, book, {"line": {"caps": [{"field": "age", "times": 150}]}})
-    for applicant, answer in zip(book, decide(version, book), strict=True):
+    for applicant, decision in zip(book, decide(version, book), strict=True):
         expected = paper.decide(version, applicant)
-        assert {name: answer[name] for name in expected} == pytest.approx(expected)
+        assert {name: decision[name] for name in expected} == pytest.approx(expected)

@@ -24,7 +24,7 @@ def test_no_public_book_raises_a_blocking_warning_and_each_model_is_short(name):
 
 
 def cross_validated(name):
-    """Each record with its answer from the version that five-fold training kept it from."""
+    """Yields each record with its decision, by five-fold cross-validation."""
     schema, records = books.schema_of(name), books.records_of(name)
     for fold in range(5):
         version = trained(schema, [r for n, r in enumerate(records) if n % 5 != fold], holdout=0)
@@ -43,7 +43,7 @@ def test_the_approval_error_on_the_public_books_holds():
 
 
 def test_the_line_on_german_holds():
-    granted = [(r, answer) for r, answer in cross_validated("german") if r["approved"]]
+    granted = [(r, decision) for r, decision in cross_validated("german") if r["approved"]]
     lines, estimates = np.array([(r["credit_line"], a["line_estimate"]) for r, a in granted]).T
     assert r2_score(lines, estimates) > 0.565
 
@@ -53,12 +53,12 @@ def test_the_reported_figures_are_those_of_the_served_weights(variant):
     book = small_book()
     version = trained(DEFAULT_SCHEMA, book, split="latest", pocket={"variant": variant})
     held = [row for row in book if row["decided_at"] >= version["data"]["holdout_from"]]
-    answers, figures = decide(version, held), version["metrics"]["approval"]
-    truth, passed = [row["approved"] for row in held], [a["approval_score"] > 0 for a in answers]
+    decisions, figures = decide(version, held), version["metrics"]["approval"]
+    truth, passed = [row["approved"] for row in held], [a["approval_score"] > 0 for a in decisions]
     assert len(held) == figures["rows_out"] == 80
     assert figures["error_out"] == pytest.approx(np.not_equal(truth, passed).mean())
     assert figures["brier_out"] == pytest.approx(
-        brier_score_loss(truth, [a["approval_probability"] for a in answers])
+        brier_score_loss(truth, [a["approval_probability"] for a in decisions])
     )
     cells = version["report"]["approval"]["confusion"]
     names = ("true_decline", "false_approve", "false_decline", "true_approve")
@@ -80,8 +80,8 @@ def test_nothing_is_learned_from_the_holdout():
 
 def test_the_probability_rises_with_the_score_and_is_calibrated():
     version, fresh = trained(DEFAULT_SCHEMA, small_book(3000)), small_book(3000, seed=1)
-    answers = sorted(decide(version, fresh), key=lambda answer: answer["approval_score"])
-    probabilities = [answer["approval_probability"] for answer in answers]
+    decisions = sorted(decide(version, fresh), key=lambda decision: decision["approval_score"])
+    probabilities = [decision["approval_probability"] for decision in decisions]
     assert probabilities == sorted(probabilities)
     assert np.mean(probabilities) == pytest.approx(
         np.mean([r["approved"] for r in fresh]), abs=0.02

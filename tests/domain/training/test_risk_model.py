@@ -42,8 +42,8 @@ def test_outcomes_alone_train_the_logistic_regression_of_scikit_learn():
     )
     assert version["risk"]["seed_weights"] != version["risk"]["weights"]
     assert (version["approval"], version["line"], version["warnings"]) == (None, None, [])
-    [answer] = books.decide(version, records[:1])
-    assert (answer["decision"], answer["reasons"][0]["code"]) == ("refer", "no_approval_model")
+    [decision] = books.decide(version, records[:1])
+    assert (decision["decision"], decision["reasons"][0]["code"]) == ("refer", "no_approval_model")
 
 
 def test_outcomes_leave_the_other_two_models_as_they_were():
@@ -85,7 +85,7 @@ def test_too_few_defaults_get_a_warning_and_fewer_still_no_model():
     records = books.repaid_book(100)
     version = books.trained(books.DEFAULT_SCHEMA, records)
     assert (version["risk"], ("too_few_defaults", "defaulted") in warned(version)) == (None, True)
-    with pytest.raises(Invalid, match="takes 10 defaults"):
+    with pytest.raises(Invalid, match="needs 10 defaults"):
         books.trained(SCHEMA, loans(200, start=-6))
 
 
@@ -100,7 +100,7 @@ def test_a_rare_default_is_judged_by_its_ranking_and_not_by_the_error():
     "late",
     [
         lambda n, bad: 90 + n % 60 if bad else n % 30,
-        # Only some defaults show in it, but no sound loan does.
+        # Only some defaults show in it, but no good loan does.
         lambda n, bad: n if bad and n % 2 else 0,
         lambda n, bad: None if bad and n % 2 else n % 7,
     ],
@@ -111,14 +111,14 @@ def test_a_field_that_gives_the_outcome_away_is_named(late):
     assert [x for code, x in warned(books.trained(schema, records)) if code == "leak"] == ["late"]
 
 
-def test_the_declined_with_a_filler_outcome_are_no_loans():
+def test_declined_records_with_a_filler_outcome_are_not_loans():
     filled = [row | {"defaulted": bool(row["defaulted"])} for row in books.repaid_book()]
     version, true = (books.trained(books.DEFAULT_SCHEMA, x) for x in (filled, books.repaid_book()))
     assert version["risk"] == true["risk"]
     assert ("declined_with_outcome", "defaulted") in warned(version)
 
 
-def test_one_whom_officers_would_never_have_granted_a_loan_is_flagged():
+def test_an_applicant_whom_officers_would_have_declined_is_flagged():
     version = books.trained(books.DEFAULT_SCHEMA, books.repaid_book())
     newcomers = books.small_book(1000, seed=1)
     flagged = np.array(

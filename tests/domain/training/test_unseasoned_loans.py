@@ -60,7 +60,7 @@ def test_by_default_the_fit_recovers_the_true_level_and_ranking(book):
     )
 
 
-def test_every_figure_is_of_the_whole_horizon(book):
+def test_every_figure_covers_the_whole_performance_window(book):
     version, true = books.trained(SCHEMA, book), pytest.approx(true_rate(book), rel=0.12)
     figures, report = version["metrics"]["risk"], version["report"]
     assert (figures["predicted_rate_out"], figures["default_rate_out"]) == (true, true)
@@ -81,7 +81,7 @@ def test_a_window_counts_only_its_own_defaults(book):
 
 
 def test_a_window_that_no_loan_has_run_for_gives_no_model(book):
-    with pytest.raises(Invalid, match="20,000 more are too young"):
+    with pytest.raises(Invalid, match="20,000 more loans are unseasoned"):
         books.trained(SCHEMA, book, risk={"months": 48})
 
 
@@ -92,14 +92,14 @@ def test_a_snapshot_that_gives_every_default_one_day_does_not_inflate_the_risk(b
         assert risks(version, book).mean() == pytest.approx(share * true_rate(book), rel=0.15)
 
 
-def test_a_handful_of_old_loans_does_not_set_the_level_of_all_the_young(book):
-    young = [row for row in book if row["decided_at"] > "2025-07"]
+def test_a_handful_of_old_loans_does_not_set_the_level_of_all_the_unseasoned(book):
+    unseasoned = [row for row in book if row["decided_at"] > "2025-07"]
     old = [row for row in book if row["decided_at"] < "2024-01"]
-    with pytest.raises(Invalid, match="more are too young"):
-        books.trained(SCHEMA, young + old[:14], risk={"months": 24})
+    with pytest.raises(Invalid, match="more loans are unseasoned"):
+        books.trained(SCHEMA, unseasoned + old[:14], risk={"months": 24})
 
 
-def test_an_oversampled_young_book_gives_the_true_level_too(book):
+def test_an_oversampled_unseasoned_book_gives_the_true_level_too(book):
     sample = [row for n, row in enumerate(book) if row["defaulted"] or n % 5 == 0]
     version = books.trained(SCHEMA, sample, risk={"base_rate": float(true_rate(book))})
     assert risks(version, book).mean() == pytest.approx(true_rate(book), rel=0.07)

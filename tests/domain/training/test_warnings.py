@@ -39,7 +39,7 @@ def test_a_good_ranking_of_rare_declines_beats_the_baseline():
 
 
 @pytest.mark.parametrize("share_declined", [0.04, 0.5])
-def test_labels_that_are_noise_do_not(share_declined):
+def test_labels_that_are_noise_do_not_beat_the_baseline(share_declined):
     versions = (trained(DEFAULT_SCHEMA, labelled(0, share_declined, seed)) for seed in range(10))
     assert sum("no_better_than_baseline" in codes(x["warnings"]) for x in versions) >= 8
 
@@ -100,6 +100,6 @@ def test_fields_that_give_the_target_together_are_named_and_keep_a_version_back(
     assert not result["promoted"]
 
 
-def test_a_formula_over_what_applicants_state_is_named_and_is_no_leak():
+def test_a_formula_over_what_applicants_state_is_named_and_is_not_a_leak():
     found = trained(*with_parts("savings", "other_income", "credit_line"))["warnings"]
     assert {"leak", "follows_a_formula"} & set(codes(found)) == {"follows_a_formula"}

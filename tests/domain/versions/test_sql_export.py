@@ -38,7 +38,7 @@ def awkward_book():
 
 
 def scores(url, query, columns, rows):
-    """By `external_id`. `columns` gives each column's type."""
+    """Returns the query's rows by `external_id`. `columns` gives each column's type."""
     table = sa.Table("applicants", sa.MetaData(), *(sa.Column(*x) for x in columns.items()))
     with closing(Database(url)) as database, database.write() as connection:
         table.drop(connection, checkfirst=True)
@@ -57,16 +57,18 @@ def test_the_sql_agrees_with_the_service_on_both_databases(name, new_database):
     optional = {name: spec | {"required": False} for name, spec in schema["fields"].items()}
     version = books.trained(schema | {"fields": optional}, records)
     records = [*records[:3000], {"external_id": "all missing"}]
-    answers, query = books.decide(version, records), to_sql(Decider(read_version(version)))
+    decisions, query = books.decide(version, records), to_sql(Decider(read_version(version)))
     columns = {"external_id": sa.Text} | {name: TYPES[x["type"]] for name, x in optional.items()}
-    signals = ["approval_score", "line_estimate"]
-    signals += ["default_probability"] * (name in (*books.WITH_OUTCOMES, "awkward"))
+    outputs = ["approval_score", "line_estimate"]
+    outputs += ["default_probability"] * (name in (*books.WITH_OUTCOMES, "awkward"))
     for kind in ("sqlite", "postgresql"):
         found = scores(new_database(kind), query, columns, records)
-        assert list(found["all missing"]) == signals
-        for predictor in signals:
+        assert list(found["all missing"]) == outputs
+        for predictor in outputs:
             computed = [found[row["external_id"]][predictor] for row in records]
-            assert computed == pytest.approx([answer[predictor] for answer in answers], abs=1e-9)
+            assert computed == pytest.approx(
+                [decision[predictor] for decision in decisions], abs=1e-9
+            )
 
 
 BANDS = ["-1 to 0", "=1", "none", " padded", "'90s", "plain"]
@@ -82,7 +84,7 @@ AS_TEXT = dict.fromkeys(["external_id", *FIELDS], sa.Text)
 
 @pytest.fixture
 def exported(new_api):
-    """The SQL, the rows of the CSV export, and the service's answers."""
+    """The SQL, the rows of the CSV export, and the service's predictions."""
     api = new_api()
     api.put("/v1/schema", {"fields": FIELDS, "derived": {"per": {"ratio": ["balance", "years"]}}})
     records = [
@@ -99,21 +101,21 @@ def exported(new_api):
     api.post("/v1/applicants", records, 201)
     api.retrain(promote=True)
     rows = list(csv.DictReader(io.StringIO(api.get("/v1/applicants?format=csv"))))
-    answers = api.batch([books.as_applicant(row) for row in records], "record=false")
-    return api.get("/v1/models/1/export?format=sql"), rows, answers
+    decisions = api.batch([books.as_applicant(row) for row in records], "record=false")
+    return api.get("/v1/models/1/export?format=sql"), rows, decisions
 
 
 def test_the_sql_scores_the_csv_export_loaded_as_text(exported, database_url):
-    query, rows, answers = exported
+    query, rows, decisions = exported
     assert {"'-1 to 0", "'none", "' padded", "'90s", ""} < {row["band"] for row in rows}
     spelled = [row | {"balance": row["balance"] or " EXEMPT"} for row in rows]
     guarded = [row | {"balance": row["balance"] or "'-x"} for row in rows]
     unasked = [row | {"band": row["band"] or "Not asked"} for row in rows]
     for table in (rows, spelled, guarded, unasked):
         found = scores(database_url, query, AS_TEXT, table)
-        for answer in answers:
-            own = found[answer["external_id"]]
-            assert own == pytest.approx({name: answer[name] for name in own}, abs=1e-9)
+        for decision in decisions:
+            own = found[decision["external_id"]]
+            assert own == pytest.approx({name: decision[name] for name in own}, abs=1e-9)
 
 
 def test_a_cell_that_the_service_refuses_gets_no_score(exported, database_url):
@@ -138,7 +140,7 @@ def test_a_cell_that_the_service_refuses_gets_no_score(exported, database_url):
 
 
 def test_a_word_in_a_numeric_column_of_sqlite_is_not_zero(exported):
-    query, rows, answers = exported
+    query, rows, decisions = exported
     rows = [row | {"balance": row["balance"] or "Exempt"} for row in rows]
     rows.append(rows[0] | {"external_id": "bad", "balance": "withheld"})
     with closing(sqlite3.connect(":memory:")) as connection:
@@ -146,7 +148,7 @@ def test_a_word_in_a_numeric_column_of_sqlite_is_not_zero(exported):
         connection.execute(f"CREATE TABLE applicants ({types})")
         connection.executemany(f"INSERT INTO applicants VALUES (:{', :'.join(AS_TEXT)})", rows)
         found = {row[0]: row[1] for row in connection.execute(query)}
-    expected = {x["external_id"]: x["approval_score"] for x in answers} | {"bad": None}
+    expected = {x["external_id"]: x["approval_score"] for x in decisions} | {"bad": None}
     assert found == pytest.approx(expected, abs=1e-9)
 
 

@@ -53,7 +53,7 @@ def test_facts_that_sound_like_those_are_scored(propose):
         (either(APPROVED, AMOUNTS, 0), "tells approvals from declines 100.0%"),
         (either(APPROVED, "", drawn("a", "b")), "only declined rows have it"),
         (either(APPROVED, "k", "l"), "tells approvals from declines 100.0%"),
-        (DEFAULTED * 90 + AMOUNTS % 7, "tells defaults from sound loans"),
+        (DEFAULTED * 90 + AMOUNTS % 7, "tells defaults from good loans"),
         (AMOUNTS * 0.75, "explains 100.0% of the lines"),
         (drawn("31/12/2020", "5 Jan 2021"), "holds dates"),
     ],

@@ -81,8 +81,8 @@ def test_an_officers_decline_always_has_reasons(live):
     assert "officer declined" in explained["would_change_text"]
     for bad, words in (
         ({"code": "score_anual_income"}, "Did you mean score_annual_income"),
-        ({"code": "score_age"}, "is no reason"),
-        ({"code": "debt"}, "is no reason"),
+        ({"code": "score_age"}, "is not a reason code"),
+        ({"code": "debt"}, "is not a reason code"),
         ({"code": "debt", "text": "Debt"}, "either code or text"),
         ({}, "either code or text"),
     ):
