@@ -42,7 +42,7 @@ def measure(kind: str, name: str) -> list[str]:
         with (
             empty_database(kind) as url,
             TemporaryDirectory() as folder,
-            Server(url, Path(folder), "--workers=1", limited=cap(CAP_MEGABYTES)) as server,
+            Server(url, Path(folder), "--workers=1", preexec_fn=cap(CAP_MEGABYTES)) as server,
         ):
             server.with_small_book()
             with memory_samples(server) as sizes:

@@ -13,8 +13,8 @@ from benchmarks.common import creditline, empty_database, print_table, synthetic
 from benchmarks.servers import Request, Running
 from tests.support.api import eventually
 from tests.support.load import DECISIONS, OTHERS, all_at_once
-from tests.support.middlemen import StallingProxy
 from tests.support.postgres import Postgres
+from tests.support.proxies import StallingProxy
 from tests.support.server import Server
 
 AT_ONCE = 14
@@ -53,9 +53,9 @@ def outages() -> Iterator[list[str]]:
 
         @contextmanager
         def stalled() -> Iterator[None]:
-            proxy.stall(newcomers_too=True)
+            proxy.stall(new_connections_too=True)
             yield
-            proxy.let_newcomers_through()
+            proxy.allow_new_connections()
 
         yield ["A proxy stops forwarding", *refusals(proxy.url, stalled)]
     with empty_database("SQLite") as url:

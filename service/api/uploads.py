@@ -67,7 +67,7 @@ def upload(call: Call, shape: type[ValidationSchema]) -> Iterator[tuple[Path, Js
     if call.media_type not in (*FILE_TYPES, FORM, *_OTHER_NAMES):
         detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {quoted(call.media_type)}."
         raise WrongMediaType("wrong_media_type", detail)
-    with _UPLOADS.one(_WAIT_SECONDS), scratch_file() as path:
+    with _UPLOADS.acquire(_WAIT_SECONDS), scratch_file() as path:
         pairs = query_pairs(call.query_string)
         with path.open("wb") as file:
             file.writelines(call.blocks(limits.FILE_BYTES))

@@ -18,20 +18,21 @@ from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Invalid
 from service.files.reader import Rows
 from service.files.writer import (
-    ANSWER_COLUMNS,
+    DECISION_COLUMNS,
+    LATER_COLUMNS,
     QUALIFIERS,
     RISK_COLUMNS,
-    answer_cells,
     as_written,
     cells_of,
     closing_cells,
     csv_lines,
+    decision_cells,
 )
 from service.workflows.scoring.score_file import ScoredFile
 
 _Decided = Iterator[tuple[Rows, list[Prediction]]]
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "jsonl"}
-_ADDED = (*ANSWER_COLUMNS, "id")
+_ADDED = (*DECISION_COLUMNS, "id")
 
 
 @click.command()
@@ -94,7 +95,11 @@ def predict(
 
 def _beside(taken: Container[str], name: str) -> str:
     """Many lenders have a column of their own called grade, which must come back as it was."""
-    return f"output_{name}" if name in (*RISK_COLUMNS, *QUALIFIERS) and name in taken else name
+    return (
+        f"output_{name}"
+        if name in (*RISK_COLUMNS, *QUALIFIERS, *LATER_COLUMNS) and name in taken
+        else name
+    )
 
 
 def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[str]]]:
@@ -105,7 +110,7 @@ def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[
     for rows, answers in chain(first, decided):
         yield [
             as_written((cells + blanks)[: len(headers)])
-            + cells_of([*answer_cells(answer), answer.id, *closing_cells(answer).values()])
+            + cells_of([*decision_cells(answer), answer.id, *closing_cells(answer).values()])
             for cells, answer in zip(rows.cells, answers, strict=True)
         ]
 

@@ -132,6 +132,10 @@ class ValidationSchema(marshmallow.Schema):
             raise ValidationError(f"Has {len(data)} keys, far more than any schema has fields.")
         return data
 
+    def on_bind_field(self, field_name: str, field_obj: fields.Field[Any]) -> None:
+        if not isinstance(field_obj.validate, validate.OneOf):
+            field_obj.error_messages = field_obj.error_messages | {"required": "Is required."}
+
     def handle_error(self, error: ValidationError, data: object, **kwargs: object) -> None:
         known = [field.data_key or name for name, field in self.load_fields.items()]
         for name, messages in islice(error.messages_dict.items(), _MOST_MESSAGES):
@@ -204,7 +208,7 @@ def _with_text_keys(errors: Any) -> Any:
 def invalid(errors: Mapping[Any, Any], code: str = "invalid_values") -> Invalid:
     keyed = _with_text_keys(dict(errors))
     found = [_sentence(path, message) for path, message in paths_of(keyed)]
-    more = f" ({len(found) - 5} more under errors.)" if len(found) > 5 else ""
+    more = f" ({len(found) - 5} more are not shown here.)" if len(found) > 5 else ""
     return Invalid(code, " ".join(found[:5]) + more, keyed)
 
 

@@ -15,7 +15,7 @@ from service.domain.decisioning.review import FinalDecision
 from service.domain.decisioning.scorecard import MODELS, ModelDescription
 from service.files.cells import guarded, unambiguous
 
-ANSWER_COLUMNS = (
+DECISION_COLUMNS = (
     "decision",
     "credit_line",
     "currency",
@@ -28,7 +28,7 @@ ANSWER_COLUMNS = (
 )
 RISK_COLUMNS = ("default_probability", "grade", "interest_rate")
 # Programs count columns, so any other key of a decision comes after all of these.
-LATER_COLUMNS = tuple(key for key in DECISION_KEYS if key not in (*ANSWER_COLUMNS, *RISK_COLUMNS))
+LATER_COLUMNS = tuple(key for key in DECISION_KEYS if key not in (*DECISION_COLUMNS, *RISK_COLUMNS))
 QUALIFIERS = ("trial", "horizon_months")
 _HEADING = ("id", "created_at", "external_id", "subject_id")
 _REVIEWED = ("decision", "credit_line", "officer", "note")
@@ -68,18 +68,18 @@ def _texts(reasons: Sequence[Reason]) -> str | None:
     return "; ".join(reason.text for reason in reasons) or None
 
 
-def answer_cells(prediction: Prediction) -> list[object]:
+def decision_cells(prediction: Prediction) -> list[object]:
     joined = {
         "reasons": _texts(prediction.reasons),
         "warnings": " ".join(warning.detail for warning in prediction.warnings) or None,
     }
-    return [joined.get(name, getattr(prediction, name)) for name in ANSWER_COLUMNS]
+    return [joined.get(name, getattr(prediction, name)) for name in DECISION_COLUMNS]
 
 
 def recorded_columns(fields: Sequence[str]) -> list[str]:
     return [
         *_HEADING,
-        *ANSWER_COLUMNS,
+        *DECISION_COLUMNS,
         *(f"review.{name}" for name in _REVIEWED),
         *(f"input.{name}" for name in fields),
         *(f"final.{name}" for name in _FINAL),
@@ -99,7 +99,7 @@ def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[obje
     review = item.review
     return [
         *(getattr(item, name) for name in _HEADING),
-        *answer_cells(item),
+        *decision_cells(item),
         *(review and getattr(review, name) for name in _REVIEWED),
         *map(item.input.get, fields),
         *(_final_cells(item.final) if item.final else [None] * len(_FINAL)),

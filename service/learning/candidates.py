@@ -89,7 +89,7 @@ def _bounded(term: Term, source: Input, known: Floats) -> Term:
         if lowest <= -1:
             raise UnusableField(
                 f"{source.name} has values down to {lowest:g}, where log(1 + x) is undefined. "
-                "Declare them in missing_codes, or choose another feature."
+                "Declare them as codes for no value, or choose another feature."
             )
         term = replace(term, low=lowest)
     if source.missing_is_highest and term.kind != "step":

@@ -9,7 +9,7 @@ from service.learning.arrays import Floats, Ints, Mask
 _CERTAIN, _LEAST_CERTAIN_LOANS = 0.98, 20
 
 
-def lone_balanced_error(column: Floats, approved: Mask, is_category: bool) -> float:
+def single_field_error(column: Floats, approved: Mask, is_category: bool) -> float:
     """Returns the balanced error rate of the best rule that reads only this field."""
     row_weights = np.where(approved, 0.5 / approved.sum(), 0.5 / (~approved).sum())
     signed = np.where(approved, row_weights, -row_weights)
@@ -27,7 +27,7 @@ def lone_balanced_error(column: Floats, approved: Mask, is_category: bool) -> fl
     return float((1 - gained) / 2)
 
 
-def lone_r2(column: Floats, lines: Floats, is_category: bool) -> float:
+def single_field_r2(column: Floats, lines: Floats, is_category: bool) -> float:
     """Returns the share of the credit lines' variance that this field explains."""
     known = ~np.isnan(column)
     if np.ptp(lines) == 0 or known.sum() < 3 or np.ptp(column[known]) < 1e-100:

@@ -69,7 +69,7 @@ def wilson(hits: int, trials: int, z: float = 1.96) -> tuple[float, float]:
     return max((centre - margin) / total, 0.0), min((centre + margin) / total, 1.0)
 
 
-def surprise(hits: int, trials: int, rate: float) -> float:
+def z_score(hits: int, trials: int, rate: float) -> float:
     """Returns how far a count is above what `rate` predicts, in standard deviations.
 
     This is the signed root of the likelihood ratio. The normal approximation would treat one
@@ -80,11 +80,11 @@ def surprise(hits: int, trials: int, rate: float) -> float:
     return math.copysign(math.sqrt(max(deviance, 0)), hits - trials * rate)
 
 
-def gap(hits: int, trials: int, expected: float, copies: float = 1) -> int:
+def significant_gap(hits: int, trials: int, expected: float, copies: float = 1) -> int:
     """Returns 1 for clearly more hits than expected, -1 for clearly fewer, and otherwise 0."""
     if not abs(hits - expected) > _GAP_SHARE * expected:
         return 0
-    distance = surprise(hits, trials, expected / trials) / math.sqrt(copies)
+    distance = z_score(hits, trials, expected / trials) / math.sqrt(copies)
     return int(math.copysign(1, distance)) if abs(distance) > _GAP_DEVIATIONS else 0
 
 

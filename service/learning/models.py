@@ -35,7 +35,7 @@ class Model:
     terms: list[Term]
     weights: Floats
 
-    def signals(self, values: Floats, inputs: Sequence[Input]) -> Computed:
+    def linear_predictors(self, values: Floats, inputs: Sequence[Input]) -> Computed:
         features, weights = Features(self.terms, inputs)(values), self.weights
         return Computed(
             (len(values), len(weights)),

@@ -78,7 +78,7 @@ class _Pool:
             return installation.cache.live_version
 
         check_database()
-        with self._admitted.one(0), self._working.one(limits.wait_seconds, check_database):
+        with self._admitted.acquire(0), self._working.acquire(limits.wait_seconds, check_database):
             process = self._idle_process() or _PoolProcess(installation.settings, limits.niceness)
             try:
                 yield process

@@ -144,6 +144,6 @@ def lengths_of_ids(connection: Connection, prefix: str) -> list[int]:
     return list(connection.scalars(query.where(RECORDS.visible, starting)))
 
 
-def any_not_named(connection: Connection, prefix: str) -> bool:
+def any_without_prefix(connection: Connection, prefix: str) -> bool:
     others = sa.exists().where(RECORDS.visible, ~RECORDS.starting_with(named_identity(prefix)))
     return bool(connection.scalar(sa.select(others)))

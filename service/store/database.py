@@ -123,8 +123,8 @@ class Database:
             is_urgent = timeouts.is_urgent() or holds_lock
             with timeouts.timeout_budget(self._connect_seconds):
                 if not is_urgent:
-                    stack.enter_context(self._unreserved.one(timeouts.CONNECT_SECONDS))
-                stack.enter_context(self._connections.one(timeouts.CONNECT_SECONDS))
+                    stack.enter_context(self._unreserved.acquire(timeouts.CONNECT_SECONDS))
+                stack.enter_context(self._connections.acquire(timeouts.CONNECT_SECONDS))
                 connection = stack.enter_context(self.engine.connect())
                 if begin and not self.is_sqlite:
                     _begin_on_postgresql(connection, begin)
@@ -223,7 +223,7 @@ class Database:
                     with self.write_lock():
                         connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
 
-    def flush_log(self, wait_seconds: float = 0.2) -> None:
+    def checkpoint_wal(self, wait_seconds: float = 0.2) -> None:
         """Moves SQLite's log into the main file, so that erased values are in neither."""
         if self.is_sqlite:
             with self.write_lock(), self._transaction(None, holds_lock=True) as connection:

@@ -21,7 +21,7 @@ def add(connection: Connection, identities: Collection[str]) -> None:
         insert_columns(connection, erased_ids, {"digest": digests}, "ON CONFLICT DO NOTHING")
 
 
-def among_them(connection: Connection, identities: Collection[str]) -> set[str]:
+def erased_among(connection: Connection, identities: Collection[str]) -> set[str]:
     if not (identities and connection.scalar(sa.select(erased_ids).limit(1))):
         return set()
     asked = _by_digest(connection, identities)

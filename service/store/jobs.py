@@ -142,7 +142,7 @@ def file_parts(connection: Connection, job_id: str) -> Iterator[bytes]:
     yield from connection.scalars(query.order_by(job_files.c.part).execution_options(yield_per=4))
 
 
-def spent_file_parts(connection: Connection, seconds: float = 3600) -> list[tuple[str, int]]:
+def unneeded_file_parts(connection: Connection, seconds: float = 3600) -> list[tuple[str, int]]:
     """Returns the file parts of ended jobs, and of uploads that have no job after `seconds`."""
     owner = job_files.outerjoin(jobs, _c.id == job_files.c.job_id)
     query = sa.select(job_files.c.job_id, job_files.c.part).select_from(owner)

@@ -71,7 +71,7 @@ class TimedSemaphore:
         self._free, self._refusal = threading.Semaphore(count), (code, detail)
 
     @contextmanager
-    def one(
+    def acquire(
         self, wait_seconds: float, each_second: Callable[[], object] = object
     ) -> Iterator[None]:
         """Holds the semaphore. While waiting it calls `each_second`, which may raise to give up."""

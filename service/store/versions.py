@@ -19,7 +19,7 @@ from service.store.tables import promotions, versions
 _LARGEST_NUMBER = 2**31 - 1
 
 
-class Step(Promotion, frozen=True):
+class HistoryEntry(Promotion, frozen=True):
     # The id of the earlier entry that a rollback from this one restores.
     rolls_back_to: int | None
 
@@ -89,12 +89,12 @@ def was_rolled_back(connection: Connection, number: int) -> bool:
     return bool(connection.scalar(ends.order_by(promotions.c.id.desc()).limit(1)) == "rollback")
 
 
-def step(connection: Connection, promotion_id: int | None = None) -> Step | None:
+def step(connection: Connection, promotion_id: int | None = None) -> HistoryEntry | None:
     """Returns the given entry of the promotion history, or else the latest entry."""
     query = sa.select(promotions).order_by(promotions.c.id.desc()).limit(1)
     if promotion_id is not None:
         query = query.where(promotions.c.id == promotion_id)
-    return next(iter(fetch(connection, query, Step)), None)
+    return next(iter(fetch(connection, query, HistoryEntry)), None)
 
 
 def last_promotion(connection: Connection) -> int:

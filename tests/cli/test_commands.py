@@ -57,7 +57,9 @@ def test_changes_can_be_guarded_and_a_period_reported(trained):
     trained("policy set - --expect-live 1", input=policy)
     trained("models promote 2 --expect-live 1")
     assert "Version 3 is live" in trained("models promote 1 --keep-policy").stdout
-    assert "Warning (policy_dropped): This drops line.max" in trained("models promote 1").stdout
+    assert (
+        "Warning (policy_dropped): This drops “Largest line”" in trained("models promote 1").stdout
+    )
     trained("report --since 2020-01-01 --output report.html")
     assert "Version 3" in Path("report.html").read_text("utf-8")
 

@@ -17,11 +17,11 @@ LIST = {"rules.0.when.0.field": "years_in_job", "rules.0.when.0.op": "in"}
 @pytest.mark.parametrize(
     ("typed", "control", "error"),
     [
-        ({"rules.0.when.0.field": "current_debt"}, "rules.0.when.0.value", "Fill this in"),
-        ({"rules.0.when.0.value": "5"}, "rules.0.when.0.field", "Fill this in"),
+        ({"rules.0.when.0.field": "current_debt"}, "rules.0.when.0.value", "Is required"),
+        ({"rules.0.when.0.value": "5"}, "rules.0.when.0.field", "Is required"),
         ({"rules.0.reason": "Too much"}, "rules.0.when.0.field", "Choose a field"),
-        ({"line.caps.0.times": "2"}, "line.caps.0.field", "Fill this in"),
-        ({"line.caps.0.field": "annual_income"}, "line.caps.0.times", "Fill this in"),
+        ({"line.caps.0.times": "2"}, "line.caps.0.field", "Is required"),
+        ({"line.caps.0.field": "annual_income"}, "line.caps.0.times", "Is required"),
         ({"line.min": "900", "line.max": "800"}, "line.min", "Is above the largest line"),
         ({"line.max": "4.500"}, "line.max", "Write 4.5 or 4500"),
         ({"cutoff": "60"}, "cutoff", "Do you mean 60%?"),
@@ -68,7 +68,7 @@ def test_a_fault_follows_its_rule_when_another_is_removed(lender, admin):
         ["rules.0.when.0.value"],
         "other",
     )
-    assert "Rule 1 (other), Value: Fill this in" in page.text
+    assert "Rule 1 (other), Value: Is required" in page.text
 
 
 def test_a_draft_reopens_on_top_of_what_has_gone_live(lender, admin):

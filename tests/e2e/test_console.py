@@ -196,7 +196,7 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     console.shows("Which version was live", "report")
     console.page.goto(f"{server.url}/versions/1")
     console.press("Promote version 1")
-    console.shows("drops rule current_debt, the band in which to refer", "keep-policy")
+    console.shows("drops rule current_debt, “Referral band”", "keep-policy")
     console.press("Keep the policy in force")
     console.shows("admin promoted version 3", "promoted")
     console.open("Versions")

@@ -67,7 +67,7 @@ def test_a_double_click_makes_one_change(console, serve, new_database):
     console.shows("A-1 is approved")
     console.open("Versions")
     console.press("Roll back to version 2")
-    console.shows("drops the band in which to refer", "rollback")
+    console.shows("drops “Referral band”", "rollback")
     console.press_twice("Roll back anyway")
     console.shows("History")
     assert (server.predict()["model_version"], console.page.get_by_role("alert").count()) == (2, 0)

@@ -20,8 +20,8 @@ from service.store.database import CONNECTIONS
 from service.workflows.cache import wait_for_caches
 from tests.support.api import APPLICANT, eventually
 from tests.support.load import DECISIONS, OTHERS, Load, all_at_once
-from tests.support.middlemen import StallingProxy
 from tests.support.postgres import Postgres
+from tests.support.proxies import StallingProxy
 
 NEVER = 3600
 SHORT_TIMEOUTS = {
@@ -82,9 +82,9 @@ def test_postgresql_is_frozen(serve):
 def test_a_proxy_stops_forwarding_and_later_serves_only_new_connections(serve, new_database):
     with StallingProxy(new_database("postgresql")) as proxy:
         server = serve(proxy.url, patches=SHORT_TIMEOUTS).with_small_book()
-        proxy.stall(newcomers_too=True)
+        proxy.stall(new_connections_too=True)
         check_refused(all_at_once(server, DECISIONS * 5, apart_seconds=0.02))
-        proxy.let_newcomers_through()
+        proxy.allow_new_connections()
         eventually(lambda: {x.status_code for x in all_at_once(server, DECISIONS * 2)} == {200})
 
 
@@ -107,7 +107,7 @@ def test_a_connection_that_went_silent_is_replaced_unnoticed(new_api, new_databa
     monkeypatch.setattr("service.store.database._FIRST_TRY_SECONDS", 0.5)
     with StallingProxy(new_database("postgresql")) as proxy:
         api = new_api(proxy.url)
-        proxy.stall(newcomers_too=False)
+        proxy.stall(new_connections_too=False)
         assert api.get("/v1/applicants")["total"] == 0
 
 

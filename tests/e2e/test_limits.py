@@ -32,7 +32,7 @@ def test_every_limit_has_a_case():
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_a_limit_can_be_reached_and_not_passed(group, serve, new_database):
-    server = serve(new_database("sqlite"), "--workers=1", limited=cap(1024, seconds=60))
+    server = serve(new_database("sqlite"), "--workers=1", preexec_fn=cap(1024, seconds=60))
     server.with_small_book()
     for name in GROUPS[group]:
         limit, limit_case = getattr(limits, name), CASES[name]
@@ -47,7 +47,7 @@ def test_a_limit_can_be_reached_and_not_passed(group, serve, new_database):
 def test_the_widest_schema_is_explained_monitored_and_compared_in_little_memory(
     serve, new_database
 ):
-    server = serve(new_database("sqlite"), "--workers=1", limited=cap(1024, seconds=120))
+    server = serve(new_database("sqlite"), "--workers=1", preexec_fn=cap(1024, seconds=120))
     names = [f"x{n}" for n in range(limits.FIELDS)]
     directed = {"type": "number", "direction": "up", "features": ["linear"]}
     server.put("/v1/schema", {"fields": dict.fromkeys(names, directed)})

@@ -21,8 +21,8 @@ from service.server.worker_pools import MAX_WAITING
 from service.settings import Settings
 from tests.support.api import ADMIN_KEY, APPLICANT, eventually
 from tests.support.load import DECISIONS, Load, all_at_once
-from tests.support.middlemen import nginx
 from tests.support.postgres import free_port
+from tests.support.proxies import nginx
 from tests.support.server import NO_MOUNTS, Server
 from tests.support.wire import Wire, request
 
@@ -114,7 +114,7 @@ def few_files():
 def test_many_idle_and_slow_clients_under_a_limit_of_1024_files(serve, new_database):
     # No slow client is dropped during the test, so decisions cannot simply wait for that.
     patches = {"server.serve.STALL_SECONDS": 600, "api.uploads._WAIT_SECONDS": 600}
-    server = serve(new_database("sqlite"), "--workers=1", limited=few_files, patches=patches)
+    server = serve(new_database("sqlite"), "--workers=1", preexec_fn=few_files, patches=patches)
     server.with_small_book()
     slow = [request(path, APPLICANT)[:-3] for path in ("/v1/predictions", "/v1/applicants/import")]
     for count, sent in ((700, b""), *((450, begun) for begun in slow)):
@@ -207,7 +207,7 @@ def test_a_container_with_one_core_and_a_proxy(new_database, tmp_path):
     settings = {"http_proxy": f"http://127.0.0.1:{free_port()}"}
     files = "".join((ROOT / name).read_text() for name in ("Dockerfile", "docker-compose.yml"))
     [check] = set(re.findall(r'"python", "-c", "(.*)"]', files))
-    with Server(new_database("sqlite"), tmp_path, workers=None, limited=pinned) as server:
+    with Server(new_database("sqlite"), tmp_path, workers=None, preexec_fn=pinned) as server:
         eventually(lambda: server.pids("trainer started"))
         command = [sys.executable, "-c", check.replace("8000", str(server.port))]
         assert subprocess.run(command, env=settings).returncode == 0

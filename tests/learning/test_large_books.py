@@ -41,7 +41,9 @@ def test_the_shortcuts_barely_change_the_linear_predictors(book, monkeypatch, fi
     assert ROWS * len(quick.terms) > models._LARGE_CELLS
     monkeypatch.setattr(models, "_LARGE_CELLS", np.inf)
     careful = fit(*book)
-    found, expected = (model.signals(x, inputs)[:500][:, [0, -1]] for model in (quick, careful))
+    found, expected = (
+        model.linear_predictors(x, inputs)[:500][:, [0, -1]] for model in (quick, careful)
+    )
     assert found == pytest.approx(expected, abs=within)
 
 

@@ -140,7 +140,7 @@ def test_the_pocket_is_never_worse_than_its_seed(seed, variant, start):
     approved = x @ rng.normal(size=3) + rng.normal(size=120) > 0
     inputs = [Input(name, declared=(Term(name, "linear"),)) for name in "abc"]
     fit = fit_approval(x, approved, inputs, variant=variant, start=start, iterations=300, seed=seed)
-    wrong = ((fit.path.signals(x, inputs)[:] > 0) != approved[:, None]).mean(axis=0)
+    wrong = ((fit.path.linear_predictors(x, inputs)[:] > 0) != approved[:, None]).mean(axis=0)
     assert wrong[-1] <= wrong[0]
     assert wrong == pytest.approx(fit.errors)
     assert len(fit.updates) <= 200
@@ -209,7 +209,7 @@ def test_with_few_declines_the_margin_pocket_still_ranks_applicants():
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(2000, 5))
         approved = x @ [0.7, 0.5, -0.4, 0.2, 0] + rng.logistic(3.5, 1, 2000) > 0
-        scores = fit_approval(x, approved, inputs).path.signals(x, inputs)[:]
+        scores = fit_approval(x, approved, inputs).path.linear_predictors(x, inputs)[:]
         assert (
             roc_auc_score(approved, scores[:, -1]) >= roc_auc_score(approved, scores[:, 0]) - 0.01
         )

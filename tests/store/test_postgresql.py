@@ -13,8 +13,8 @@ from service.store import timeouts
 from service.store.database import Database
 from tests.support.api import APPLICANT
 from tests.support.load import DECISIONS, OTHERS, Load, all_at_once
-from tests.support.middlemen import StallingProxy, pgbouncer
 from tests.support.postgres import free_port, fresh_database, run, with_url
+from tests.support.proxies import StallingProxy, pgbouncer
 from tests.support.tour import Tour
 
 

@@ -32,11 +32,11 @@ class Server(Api):
         *arguments,
         program=CREDITLINE,
         workers=2,
-        limited=None,
+        preexec_fn=None,
         patches=None,
         **settings,
     ):
-        """`limited` runs in the new process, before the program. For `patches`, see `launcher`."""
+        """`preexec_fn` runs in the new process, before the program. See `launcher` on `patches`."""
         command = patched_creditline(patches) if patches else [program]
         command += ["serve", "--port=0", *[f"--workers={workers}"] * bool(workers), *arguments]
         self.folder = folder
@@ -49,7 +49,7 @@ class Server(Api):
                 stdout=out,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=limited,
+                preexec_fn=preexec_fn,
             )
 
     def __enter__(self):

@@ -99,7 +99,7 @@ def contradictions(reports: Sequence[IncomingReport]) -> RowError | None:
     return None
 
 
-def error_in(report: IncomingReport, last_day: str) -> RowError | None:
+def report_error(report: IncomingReport, last_day: str) -> RowError | None:
     """Returns the report's validation error, if it has one that does not depend on its loan."""
     if report.defaulted is None and report.days_past_due is None:
         return "defaulted", "A report needs a value for defaulted or for days_past_due."

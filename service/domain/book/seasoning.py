@@ -13,7 +13,7 @@ Days = NDArray[np.datetime64]
 # If there is no performance window, a loan that has run for fewer months is unseasoned.
 USUAL_MONTHS = 12
 # A book needs at least this many defaults, and this many good loans, to learn from.
-LEAST_OF_AN_OUTCOME = 10
+LEAST_LOANS_PER_OUTCOME = 10
 # A curve is trusted up to the age that this many loans, or a fifth of a small book, have reached.
 _ENOUGH_LOANS = 300
 # For a performance window that the analyst has chosen, this many loans are enough.
@@ -81,7 +81,7 @@ class Ages:
         return kaplan_meier(own.months, own.defaulted, own.is_upper_bound, good_weight)
 
     def months_reached(
-        self, least_loans: int = LEAST_OF_AN_OUTCOME, most_loans: int = _ENOUGH_LOANS
+        self, least_loans: int = LEAST_LOANS_PER_OUTCOME, most_loans: int = _ENOUGH_LOANS
     ) -> int:
         """Returns the greatest age that enough loans have reached."""
         known = np.sort(self.months[~np.isnan(self.months)])
@@ -107,7 +107,7 @@ def _on_a_first_tape(defaulted: Mask, known_on: Days, first_known_on: Days) -> M
     days, loans = np.unique(first_known_on[~defaulted], return_counts=True)
     tapes = days[loans >= loans.sum() / 10]
     found = defaulted & (known_on == first_known_on) & np.isin(known_on, tapes)
-    return found if found.sum() >= LEAST_OF_AN_OUTCOME else np.zeros(len(found), bool)
+    return found if found.sum() >= LEAST_LOANS_PER_OUTCOME else np.zeros(len(found), bool)
 
 
 class Seasoning(NamedTuple):
@@ -127,7 +127,7 @@ def seasoning(ages: Ages, months: int | None, good_weight: float = 1.0) -> Seaso
         is_known = ages.months_reached(most_loans=_ENOUGH_FOR_A_WINDOW) >= months
     else:
         dated_defaults = ages.defaulted & ages.is_dated & ~np.isnan(ages.months)
-        is_known = dated_defaults.sum() >= LEAST_OF_AN_OUTCOME
+        is_known = dated_defaults.sum() >= LEAST_LOANS_PER_OUTCOME
     if not (is_known and (horizon := months or ages.months_reached())):
         return None
     curve = ages.curve(good_weight)

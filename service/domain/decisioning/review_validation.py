@@ -45,7 +45,7 @@ def parse_review(body: object) -> GivenReview:
     return given
 
 
-def reasons_on_offer(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
+def selectable_reasons(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
     """Returns the reasons that an officer may pick, by code. The prediction's own come first."""
     applicant = matrix_of(decider.schema, [prediction.input])
     models = [model.reasons for model in (decider.approval, decider.risk) if model]
@@ -66,7 +66,7 @@ def officer_decision_on(
     line = given.credit_line and decider.limits.in_whole_units(given.credit_line)
     if line == 0:
         raise invalid({"credit_line": ["Is less than the currency's smallest unit."]})
-    offered = reasons_on_offer(prediction, decider) if any(x.code for x in given.reasons) else {}
+    offered = selectable_reasons(prediction, decider) if any(x.code for x in given.reasons) else {}
     reasons = []
     for index, reason in enumerate(given.reasons):
         if reason.code is None:
@@ -92,7 +92,7 @@ def bounds_broken(
     return decider.limits.broken_by(line, applicant, grade)
 
 
-def held_to_policy(
+def with_outside_policy(
     prediction: RecordedPrediction, decider_of: Callable[[int], Decider]
 ) -> RecordedPrediction:
     """Fills in the review's `outside_policy`, by the policy of the version that decided."""

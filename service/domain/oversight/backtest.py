@@ -117,8 +117,8 @@ class _Loans:
         for loans, least, signs in ((settled, 0, (1, -1)), (self, 1, (1,))):
             expected = max(float(loans.expected.sum()), least)
             size, defaults = len(loans.is_bad), int(loans.is_bad.sum())
-            sign = size and metrics.gap(defaults, size, expected)
-            if sign in signs and abs(metrics.surprise(defaults, size, expected / size)) > critical:
+            sign = size and metrics.significant_gap(defaults, size, expected)
+            if sign in signs and abs(metrics.z_score(defaults, size, expected / size)) > critical:
                 which = " that are seasoned" * (size < len(self.is_bad))
                 detail = (
                     f"{name[0].upper() + name[1:]}: {loans.is_bad.mean():.1%} of {size:,} "

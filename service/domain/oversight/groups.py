@@ -16,7 +16,7 @@ from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats, Ints, Mask
 from service.learning.candidates import present
 from service.learning.cut_points import roundest_between
-from service.learning.metrics import surprise
+from service.learning.metrics import z_score
 from service.learning.terms import plain
 
 LEAST_GROUP = 30
@@ -138,7 +138,7 @@ def _figures(
 def _gap(*pair: _Rate) -> float:
     """Returns the G-test's z-score. Pearson's test misses more gaps in small groups."""
     pooled = sum(x.share * x.applicants for x in pair) / sum(x.applicants for x in pair)
-    return math.hypot(*(surprise(round(share * n), n, pooled) for share, n in pair))
+    return math.hypot(*(z_score(round(share * n), n, pooled) for share, n in pair))
 
 
 def _with_pooled_ends(known: Sequence[int], counts: list[int]) -> list[int]:

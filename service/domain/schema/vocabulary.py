@@ -27,7 +27,7 @@ def _lists() -> dict[str, list[str]]:
 
 
 @lru_cache(4096)
-def spoken(text: str) -> str:
+def normalised_words(text: str) -> str:
     """Returns the words that carry meaning: `No. of Loans12m` gives "no loans 12 m"."""
     split = re.sub(r"(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text[:300].replace("#", " no "))
     found = re.findall(r"\d+|[^\d_]+", as_name(split))
@@ -42,22 +42,22 @@ class Words:
     def _anywhere(self) -> re.Pattern[str]:
         # The longest first, so that "not fully paid" is taken whole.
         entries = sorted(set(self.entries), key=lambda entry: (-len(entry), entry))
-        spellings = ("[a-z]*".join(map(spoken, entry.split("*"))) for entry in entries)
+        spellings = ("[a-z]*".join(map(normalised_words, entry.split("*"))) for entry in entries)
         return re.compile(rf"\b(?:{'|'.join(spellings).replace(' ', ' ?')})\b")
 
     def are(self, text: str) -> bool:
         """Returns whether the whole text is one of the entries."""
-        return bool(self._anywhere.fullmatch(spoken(text)))
+        return bool(self._anywhere.fullmatch(normalised_words(text)))
 
     def occur_in(self, text: str) -> bool:
-        return bool(self._anywhere.search(spoken(text)))
+        return bool(self._anywhere.search(normalised_words(text)))
 
     def make_up(self, text: str) -> bool:
         """Returns whether the text has only entries and numbers."""
         return not re.search(r"[^\d ]", self.cut_from(text))
 
     def cut_from(self, text: str) -> str:
-        return self._anywhere.sub("", spoken(text))
+        return self._anywhere.sub("", normalised_words(text))
 
 
 @cache
@@ -74,7 +74,7 @@ def says(header: str, meaning: str, *beside: str) -> bool:
     if words(meaning).occur_in(header):
         return others.make_up(header)
     # Two words may be joined, as in `loanamt` and `Kundennummer`.
-    joined = spoken(header)
+    joined = normalised_words(header)
     return " " not in joined and any(
         (words(meaning).are(one) and others.are(other))
         for at in range(2, min(len(joined), 40) - 1)
@@ -82,7 +82,7 @@ def says(header: str, meaning: str, *beside: str) -> bool:
     )
 
 
-def tell_of_running_loans(statuses: Iterable[str]) -> bool:
+def include_running_loans(statuses: Iterable[str]) -> bool:
     return any(words("running_loan").are(status.partition("(")[0]) for status in statuses)
 
 

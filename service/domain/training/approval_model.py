@@ -116,7 +116,9 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
     )
     calibration = Calibration(*calibrate(scores[rows.training], approved[rows.training]))
     probabilities = sigmoid(calibration.slope * scores + calibration.offset)
-    path_scores = fit.path.signals(scored_values(schema, book, rows.holdout), scored_inputs(schema))
+    path_scores = fit.path.linear_predictors(
+        scored_values(schema, book, rows.holdout), scored_inputs(schema)
+    )
     trace = _trace(fit, path_scores, approved[rows.holdout])
     approval_rate = float(approved[rows.training].mean())
     in_sample, held_out = (

@@ -10,7 +10,7 @@ from service.domain.text import listed
 from service.domain.training.fitting import ModelFitter
 from service.domain.warnings import WarningMessage, warning
 from service.learning.arrays import Floats
-from service.learning.leaks import joint_r2, lone_balanced_error, lone_r2, share_given_away
+from service.learning.leaks import joint_r2, share_given_away, single_field_error, single_field_r2
 
 ADVICE = "If it is known only after the decision, take it out of the schema."
 
@@ -34,7 +34,7 @@ def of_decisions(name: str, column: Floats, approved: Floats, is_category: bool)
     if not _has_both_classes(approved):
         return None
     known = ~np.isnan(approved)
-    error = lone_balanced_error(column[known], approved[known] > 0, is_category)
+    error = single_field_error(column[known], approved[known] > 0, is_category)
     found = f"{name} alone tells approvals from declines {1 - error:.1%} of the time"
     return found if error <= _DECISION_ERROR else None
 
@@ -42,7 +42,7 @@ def of_decisions(name: str, column: Floats, approved: Floats, is_category: bool)
 def of_lines(name: str, column: Floats, lines: Floats, is_category: bool) -> str | None:
     if (granted := ~np.isnan(lines)).sum() < 2 * _LEAST_OF_A_CLASS:
         return None
-    r2 = lone_r2(column[granted], lines[granted], is_category)
+    r2 = single_field_r2(column[granted], lines[granted], is_category)
     return f"{name} alone explains {r2:.1%} of the lines" if r2 >= _LINE_R2 else None
 
 
@@ -51,7 +51,7 @@ def of_defaults(name: str, column: Floats, defaulted: Floats, is_category: bool)
         return None
     known = ~np.isnan(defaulted)
     arguments = column[known], defaulted[known] > 0, is_category
-    if (error := lone_balanced_error(*arguments)) <= _DEFAULT_ERROR:
+    if (error := single_field_error(*arguments)) <= _DEFAULT_ERROR:
         return f"{name} alone tells defaults from good loans {1 - error:.1%} of the time"
     if defaulted[known].mean() < 0.6 and (share := share_given_away(*arguments)) >= _DEFAULT_SHARE:
         return f"{share:.0%} of the defaults have values of {name} that hardly any good loan has"
@@ -97,7 +97,7 @@ def of_several_fields(
             most, what = _JOINT_DECISION_ERROR, "approvals from declines"
         names, fit = _fewest(
             parts,
-            lambda chosen: 1 - lone_balanced_error(np.sum(chosen, axis=0), labels > 0, False),
+            lambda chosen: 1 - single_field_error(np.sum(chosen, axis=0), labels > 0, False),
             1 - most,
         )
         found = f"tell {what} {fit:.1%} of the time"

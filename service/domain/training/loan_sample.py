@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from service.domain.book.arrays import Book, Loans
 from service.domain.book.seasoning import (
-    LEAST_OF_AN_OUTCOME,
+    LEAST_LOANS_PER_OUTCOME,
     USUAL_MONTHS,
     Ages,
     Seasoning,
@@ -76,7 +76,7 @@ class LoanSample(NamedTuple):
 def _may_be_loans(loans: Loans) -> Mask:
     """Exports often give declined applications a 0 for defaulted, though they were never loans."""
     declined = loans.approved == 0
-    is_filler = declined.sum() >= LEAST_OF_AN_OUTCOME and not loans.defaulted[declined].any()
+    is_filler = declined.sum() >= LEAST_LOANS_PER_OUTCOME and not loans.defaulted[declined].any()
     return ~declined if is_filler else np.ones(len(loans), bool)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from service.domain.advice import Advice
 from service.domain.book.arrays import Loans
-from service.domain.book.seasoning import LEAST_OF_AN_OUTCOME, USUAL_MONTHS
+from service.domain.book.seasoning import LEAST_LOANS_PER_OUTCOME, USUAL_MONTHS
 from service.domain.schema.fields import Schema
-from service.domain.schema.vocabulary import tell_of_running_loans, words
+from service.domain.schema.vocabulary import include_running_loans, words
 from service.domain.text import quoted
 from service.domain.training import leaks
 from service.domain.training.fitting import TrainingSet
@@ -17,7 +17,7 @@ from service.domain.training.risk_figures import RiskFigures
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
 from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
 from service.learning.arrays import Floats
-from service.learning.metrics import gap
+from service.learning.metrics import significant_gap
 
 _DEFAULTS_TO_A_FIELD, _LEAST_DEFAULTS = 10, 50
 _RECENT_MONTHS = 3
@@ -27,10 +27,10 @@ def why_no_risk_model(sample: LoanSample) -> WarningMessage | None:
     if not (len(sample.loans) or sample.left_out_as_young or sample.left_out_as_declined):
         return warning("no_risk_model", "No outcomes are stored.", OF_RISK)
     bad = sample.loans.defaulted[~sample.holdout]
-    if min(bad.sum(), (~bad).sum()) >= LEAST_OF_AN_OUTCOME:
+    if min(bad.sum(), (~bad).sum()) >= LEAST_LOANS_PER_OUTCOME:
         return None
     detail = (
-        f"There is no risk model, which needs {LEAST_OF_AN_OUTCOME} defaults and as many good "
+        f"There is no risk model, which needs {LEAST_LOANS_PER_OUTCOME} defaults and as many good "
         f"loans outside the holdout. There are {bad.sum():,} and {(~bad).sum():,}."
     )
     if unseasoned := sample.left_out_as_young:
@@ -38,7 +38,7 @@ def why_no_risk_model(sample: LoanSample) -> WarningMessage | None:
         detail += f" The loans allow a window of {sample.months_reached} months." * bool(
             sample.months_reached
         )
-    is_defaults = bad.sum() < LEAST_OF_AN_OUTCOME
+    is_defaults = bad.sum() < LEAST_LOANS_PER_OUTCOME
     return warning("too_few_defaults" if is_defaults else "no_risk_model", detail, OF_RISK)
 
 
@@ -89,7 +89,7 @@ def _about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessa
     """An undated status counts as today's, but a file with no recent loan is probably old."""
     maps = (x.values for x in schema.value_maps.values() if x.field == "defaulted")
     good = (status for values in maps for status, x in values.items() if x is False)
-    if not (tell_of_running_loans(good) or "default_date" in schema.headers.values()):
+    if not (include_running_loans(good) or "default_date" in schema.headers.values()):
         return
     ages = loans.ages()
     months = ages.months[~ages.defaulted & ~ages.is_dated & ~np.isnan(ages.months)]
@@ -147,14 +147,14 @@ def about_risk(
 
 def _miscalibration(holdout: RiskFigures, excess: float, copies: float) -> str | None:
     """`excess` is how many more defaults were expected than came."""
-    if gap(holdout.defaults, holdout.rows, holdout.defaults + excess, copies):
+    if significant_gap(holdout.defaults, holdout.rows, holdout.defaults + excess, copies):
         return (
             f"{holdout.predicted_rate:.1%} defaults are predicted, and "
             f"{holdout.default_rate:.1%} are observed"
         )
     # Overconfident probabilities can be right on average. Copied loans usually cause them.
     allowed = holdout.baseline_brier * (1.1 if copies < 2 else 1)
-    if holdout.defaults >= LEAST_OF_AN_OUTCOME and holdout.brier > allowed:
+    if holdout.defaults >= LEAST_LOANS_PER_OUTCOME and holdout.brier > allowed:
         return (
             f"the Brier score is {holdout.brier:.4g}, against {holdout.baseline_brier:.4g} for "
             "giving everyone the same probability"

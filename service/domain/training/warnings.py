@@ -100,7 +100,7 @@ def about_outsized_lines(book: Book) -> Iterator[WarningMessage]:
         yield warning("heavy_tail", detail, "credit_line")
 
 
-def without_quotes_of(
+def redacted_warnings(
     warnings: Sequence[WarningMessage],
     schema: Schema,
     values: Floats,

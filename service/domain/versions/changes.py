@@ -127,7 +127,8 @@ def _risk(version: TrainedScorecard) -> dict[str, object]:
 def _safeguards(policy: Policy) -> dict[str, list[object]]:
     """Returns each rule and limit by its name. Several caps can share a name."""
     found: dict[str, list[object]] = {}
-    for key, name, value in (x for x in settings_of(policy) if x.key.is_safeguard):
+    for key, _, value in (x for x in settings_of(policy) if x.key.is_safeguard):
+        name = f"“{key.label}”"
         if key.kind == "list":
             name = f"{key.label.lower()} {getattr(value, key.named_by)}"
             value = [getattr(value, x.name) for x in key.inner_keys if x.is_safeguard]

@@ -6,8 +6,8 @@ from service.domain.schema.vocabulary import (
     is_applicants_fact,
     is_later_event,
     is_understood,
+    normalised_words,
     says,
-    spoken,
     words,
 )
 from service.domain.training import leaks
@@ -51,7 +51,9 @@ def exclusion_reason(column: Column, roles: Roles) -> str | None:
 def _comes_later(column: Column, roles: Roles) -> str | None:
     header, has_label = column.header, bool(roles.keys() & {"approved", "defaulted"})
     # A bare Status may be that of a bank account, so it is left for a person to confirm.
-    is_other_status = has_label and spoken(header) == "status" and len(column.spellings) > 2
+    is_other_status = (
+        has_label and normalised_words(header) == "status" and len(column.spellings) > 2
+    )
     if is_target_like(column) and (has_target_values(column) or not is_other_status):
         return "it may tell the decision or the repayment, which a new applicant does not have"
     if is_later_event(header):

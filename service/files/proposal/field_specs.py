@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from service.domain.schema.document import FieldSpec, Percent
-from service.domain.schema.vocabulary import says, spoken, words
+from service.domain.schema.vocabulary import normalised_words, says, words
 from service.domain.text import folded, listed, quoted
 from service.domain.validation import text_error
 from service.files.cells import DOUBTFUL_WORDS, without_decimals
@@ -25,7 +25,7 @@ class Proposed(NamedTuple):
 
 
 def is_count(header: str) -> bool:
-    first, _, rest = spoken(header).partition(" ")
+    first, _, rest = normalised_words(header).partition(" ")
     return words("count").occur_in(header) or bool(rest and words("number_of").are(first))
 
 

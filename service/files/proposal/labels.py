@@ -14,7 +14,7 @@ from service.domain.advice import (
 )
 from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.errors import Invalid
-from service.domain.schema.vocabulary import tell_of_running_loans, words
+from service.domain.schema.vocabulary import include_running_loans, words
 from service.domain.text import folded, listed, quoted
 from service.files.cells import DOUBTFUL_WORDS, truth_of, verdict_of, without_decimals
 from service.files.proposal.column_summary import FEW_VALUES, Column
@@ -56,7 +56,7 @@ def worded(column: Column, name: str) -> Labels:
         if len(said) == 1:
             days = (
                 re.match(r"\D*(\d{1,4})", detail)
-                if name == "defaulted" and tell_of_running_loans([text])
+                if name == "defaulted" and include_running_loans([text])
                 else None
             )
             found[value] = True if days and int(days[1]) >= DAYS_PAST_DUE else said.pop()

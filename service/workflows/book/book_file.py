@@ -24,7 +24,7 @@ from service.domain.book.records import (
 from service.domain.decisioning.application import ANOTHER_PERSON
 from service.domain.schema.field_texts import texts_of, values_in
 from service.domain.schema.fields import RECORD_NAMES, Schema
-from service.domain.schema.vocabulary import tell_of_running_loans
+from service.domain.schema.vocabulary import include_running_loans
 from service.domain.text import listed, quoted
 from service.domain.training.risk_warnings import about_weights
 from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
@@ -67,7 +67,7 @@ class BookFile(ImportedFile[_Record]):
 
     def prepare(self, connection: Connection) -> None:
         has_ids = "external_id" in self._columns
-        if has_ids and applicants.any_not_named(connection, SYNTHETIC_PREFIX):
+        if has_ids and applicants.any_without_prefix(connection, SYNTHETIC_PREFIX):
             self._padded_lengths = applicants.lengths_of_ids(connection, "0")
         if IDENTITY_COLUMN not in self.reader.places:
             self._known_as = stored_identities(
@@ -180,7 +180,7 @@ class BookFile(ImportedFile[_Record]):
     ) -> list[_Record]:
         """Leaves out the erased, and rejects a row whose id is someone else's application."""
         new = {x: content.subject_id for _, x, content, _, _ in items if x not in stored}
-        gone = erased_ids.among_them(
+        gone = erased_ids.erased_among(
             connection, [*new, *map(subject_identity, filter(None, new.values()))]
         )
         if gone:
@@ -249,7 +249,7 @@ class BookFile(ImportedFile[_Record]):
             return self._has_default_dates
         found = value_map_of(self.reader.table.headers[at], "defaulted", self._schema)
         stated = (pair.rpartition("=")[0] for pair in self.options.status)
-        return tell_of_running_loans([*stated, *(found.values if found else ())])
+        return include_running_loans([*stated, *(found.values if found else ())])
 
     def refuse_losses(self) -> None:
         self._losses.refuse()

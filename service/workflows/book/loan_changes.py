@@ -12,9 +12,9 @@ from service.domain.book.loans import (
     RecordFacts,
     RowError,
     contradictions,
-    error_in,
     in_order_sent,
     led_to,
+    report_error,
 )
 from service.domain.book.outcomes import PerformanceReport, is_overruled, outcome_of
 from service.domain.book.records import external_id_in
@@ -98,7 +98,7 @@ class LoanChanges:
 
     def take(self, group: Sequence[IncomingReport]) -> None:
         identity = group[0].identity
-        if not (group := self._without_errors((x, error_in(x, self._last_day)) for x in group)):
+        if not (group := self._without_errors((x, report_error(x, self._last_day)) for x in group)):
             return
         stored = self._stored[identity].content if identity in self._stored else None
         named = next((x.prediction_id for x in group if x.prediction_id), None)

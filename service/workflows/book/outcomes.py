@@ -188,7 +188,7 @@ def delete(
 
     with installation.database.write() as connection:
         run_once(connection, idempotency_key, bool, change)
-    installation.database.flush_log()
+    installation.database.checkpoint_wal()
 
 
 @in_pool(WorkerPool.EXPORTS)

@@ -81,7 +81,7 @@ class OutcomesFile(ImportedFile[_Loan]):
         for group in items:
             changes.take(group)
         unknown = {x for x, error in changes.errors if error in (UNKNOWN_ID, UNKNOWN_PREDICTION)}
-        gone = erased_ids.among_them(connection, {x.identity for x in unknown})
+        gone = erased_ids.erased_among(connection, {x.identity for x in unknown})
         for report, (name, cause) in changes.errors:
             if report in unknown and report.identity in gone:
                 self.warnings["erased_rows"] += 1

@@ -288,7 +288,7 @@ def delete(installation: Installation, caller: Caller, record_id: int) -> None:
         RECORDS.delete(connection, [identity := _existing(connection, record_id).identity])
         loans.delete_with_record(connection, identity)
         audit.add(connection, caller, "record_deleted", record_id=record_id)
-    installation.database.flush_log()
+    installation.database.checkpoint_wal()
 
 
 @in_pool(WorkerPool.EXPORTS)

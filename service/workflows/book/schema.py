@@ -31,7 +31,7 @@ def current(installation: Installation) -> Schema:
 def of_stored_book(installation: Installation) -> Schema | None:
     """The current schema, unless the book is empty or only the demo's."""
     with installation.database.read() as connection:
-        is_there = applicants.any_not_named(connection, SYNTHETIC_PREFIX)
+        is_there = applicants.any_without_prefix(connection, SYNTHETIC_PREFIX)
         return schemas.current(connection) if is_there else None
 
 

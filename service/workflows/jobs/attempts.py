@@ -117,11 +117,11 @@ def tidy(installation: Installation) -> None:
     database = installation.database
     sweep_if_idle(database)
     with database.read() as connection:
-        spent = jobs.spent_file_parts(connection)
+        spent = jobs.unneeded_file_parts(connection)
     for job_id, part in spent:
         with database.write() as connection:
             jobs.drop_file_part(connection, job_id, part)
     with database.write() as connection:
         idempotency_keys.drop_expired(connection)
     # An erasure empties SQLite's log, but fails to if someone is reading. This tries again.
-    database.flush_log(0)
+    database.checkpoint_wal(0)

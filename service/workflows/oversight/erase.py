@@ -115,7 +115,7 @@ def erase(
             result = run_once(connection, idempotency_key, Erasure, change)
     with database.write() as connection:
         erased_ids.renew_statistics(connection)
-    database.flush_log()
+    database.checkpoint_wal()
     wait_for_caches()
     return result
 

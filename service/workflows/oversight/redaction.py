@@ -10,7 +10,7 @@ from service.domain.book.records import StoredRecord, flat
 from service.domain.jobs import TrainingJob
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
-from service.domain.training.warnings import without_quotes_of
+from service.domain.training.warnings import redacted_warnings
 from service.domain.warnings import WarningMessage
 from service.store import idempotency_keys, jobs, predictions, versions
 from service.store.database import Connection
@@ -48,7 +48,7 @@ def redact(
         elif may_quote((job.result, job.problem)):
             redacted = job.without_quotations(_REMOVED)
             jobs.reword(connection, job.id, redacted.result, redacted.problem)
-    for job_id, part in jobs.spent_file_parts(connection, seconds=0):
+    for job_id, part in jobs.unneeded_file_parts(connection, seconds=0):
         jobs.drop_file_part(connection, job_id, part)
 
 
@@ -63,7 +63,7 @@ def _redact_versions(
     for summary in versions.every_summary(connection):
         if any(x.code == "heavy_tail" for x in summary.warnings):
             schema = Schema(versions.read(connection, summary.version).schema)
-            left = without_quotes_of(summary.warnings, schema, matrix_of(schema, rows), lines, ids)
+            left = redacted_warnings(summary.warnings, schema, matrix_of(schema, rows), lines, ids)
             if left != summary.warnings:
                 versions.replace_warnings(connection, summary.version, left)
                 reworded[summary.version] = left

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from service.domain import clock, limits
 from service.domain.decisioning.prediction import PredictionFilters
-from service.domain.decisioning.review_validation import held_to_policy
+from service.domain.decisioning.review_validation import with_outside_policy
 from service.domain.oversight.drift import DriftMeter
 from service.domain.oversight.groups import monitored_in
 from service.domain.oversight.monitoring import GroupMeter, group_alarms
@@ -44,7 +44,7 @@ def oversight_report(
         counts, erased, drift = PeriodCounts(), 0, dict[int, DriftMeter]()
         by_model, final = (GroupMeter(monitored, currency, final=x) for x in (False, True))
         for rows in predictions.pages(connection, since, until):
-            page = [held_to_policy(item, decider_of) for item in rows if item]
+            page = [with_outside_policy(item, decider_of) for item in rows if item]
             erased += len(rows) - len(page)
             for meter in (counts, by_model, final):
                 meter.add(page)

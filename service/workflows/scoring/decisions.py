@@ -13,7 +13,7 @@ from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.explanation import BY_AN_OFFICER, explain
 from service.domain.decisioning.prediction import Prediction, PredictionFilters, RecordedPrediction
 from service.domain.decisioning.replay import Replay, replay
-from service.domain.decisioning.review_validation import held_to_policy
+from service.domain.decisioning.review_validation import with_outside_policy
 from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.domain.schema.matrix import matrix_of
@@ -87,7 +87,7 @@ def completed(
     found: RecordedPrediction, decider_of: Callable[[int], Decider]
 ) -> RecordedPrediction:
     """With what is not stored, because the prediction's version tells it."""
-    return held_to_policy(with_horizon(found, decider_of), decider_of)
+    return with_outside_policy(with_horizon(found, decider_of), decider_of)
 
 
 def as_seen_by(

@@ -96,7 +96,7 @@ def effect_of_rollback(installation: Installation) -> LiveVersionChange | None:
         )
 
 
-def _step_before(connection: Connection) -> versions.Step | None:
+def _step_before(connection: Connection) -> versions.HistoryEntry | None:
     last = versions.step(connection)
     return versions.step(connection, last.rolls_back_to) if last and last.rolls_back_to else None
 

@@ -11,6 +11,6 @@ def test_an_upload_that_has_begun_to_expire_is_not_read_in_part(api, tmp_path, l
     upload_id = uploads.keep_upload(api.installation, path)
     later(3601)
     with api.installation.database.write() as connection:
-        jobs.drop_file_part(connection, *jobs.spent_file_parts(connection)[0])
+        jobs.drop_file_part(connection, *jobs.unneeded_file_parts(connection)[0])
     with pytest.raises(NotFound), uploads.uploaded_file(api.installation, upload_id):
         pass

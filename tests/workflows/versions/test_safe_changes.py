@@ -43,7 +43,7 @@ def test_promoting_an_older_training_warns_of_the_policy_or_keeps_it(live):
     live.set_policy(RULES)
     [warning] = live.promote(2)["warnings"]
     assert warning["code"] == "policy_dropped"
-    assert "drops rule short, line.max" in warning["detail"]
+    assert "drops rule short, “Largest line”" in warning["detail"]
     assert live.post("/v1/admin/rollback")["warnings"] == []
     kept = live.promote(2, keep_policy=True)
     assert (kept["live_version"], kept["warnings"], kept["changes"]["policy"]) == (4, [], {})
@@ -58,8 +58,8 @@ def test_an_edited_bound_is_meant_but_an_older_one_that_returns_is_warned_of(liv
     older = live.set_policy(RULES)
     edited = live.put("/v1/policy", RULES | {"line": {"max": 2000}})["model_version"]
     assert live.promote(edited)["warnings"] == []
-    assert "changes line.max" in live.promote(older)["warnings"][0]["detail"]
-    assert "changes line.max" in live.post("/v1/admin/rollback")["warnings"][0]["detail"]
+    assert "changes “Largest line”" in live.promote(older)["warnings"][0]["detail"]
+    assert "changes “Largest line”" in live.post("/v1/admin/rollback")["warnings"][0]["detail"]
 
 
 def test_a_promotion_warns_when_the_weights_go_back(live):

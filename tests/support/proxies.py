@@ -87,15 +87,15 @@ class StallingProxy:
         self._sockets, self._open, self._stalled = [], set(), set()
         self._stalls_new, self._trigger, self.peak_connections = False, None, 0
 
-    def stall(self, newcomers_too):
-        self._stalls_new = newcomers_too
+    def stall(self, new_connections_too):
+        self._stalls_new = new_connections_too
         self._stalled |= self._open
 
     def stall_at(self, text, forward_it):
         """Stalls the next connection that sends this text."""
         self._trigger = text, forward_it
 
-    def let_newcomers_through(self):
+    def allow_new_connections(self):
         self._stalls_new = False
 
     def _accept(self):
