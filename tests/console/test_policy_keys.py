@@ -65,7 +65,7 @@ def test_every_key_is_in_the_table_and_every_safeguard_is_missed(new_api, policy
     lender.set_policy(policy)
     page = Visitor(lender).open("/versions/2").text
     [dropped] = policy_warnings(msgspec.convert(policy, Policy), Policy(), is_an_edit=True)
-    for path, key in (x for x in paths(keys_of(Policy)) if x[0] != (left_out,)):
+    for _, key in (x for x in paths(keys_of(Policy)) if x[0] != (left_out,)):
         assert key.label in page
         name = key.label.lower() if key.kind == "list" else key.label
         assert (name in dropped.detail) == key.is_safeguard, name

@@ -25,7 +25,9 @@ def test_a_policy_on_risk_is_refused_where_there_is_no_risk_model(live):
     job = live.retrain("failed", holdout=0.99)
     assert (job["problem"]["code"], "no risk model" in job["error"]) == ("policy_misfit", True)
     assert live.get("/v1/models/live")["version"] == 3
-    assert "risk.decline_above, grade =A, grade B" in live.promote(1)["warnings"][0]["detail"]
+    assert (
+        "“Decline above a risk of”, grade =A, grade B" in live.promote(1)["warnings"][0]["detail"]
+    )
 
 
 def test_a_loan_that_the_service_granted_teaches_only_the_risk_model(api):
