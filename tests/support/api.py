@@ -184,7 +184,9 @@ class InProcess(Api):
 
     def dump(self):
         with self.installation.database.read() as connection:
-            return str([connection.execute(t.select()).all() for t in metadata.sorted_tables])
+            rows = (row for t in metadata.sorted_tables for row in connection.execute(t.select()))
+            # A row would shorten its long values.
+            return str(list(map(tuple, rows)))
 
     def finished(self, job):
         while claimed := attempts.claim(self.installation):
