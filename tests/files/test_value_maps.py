@@ -71,7 +71,7 @@ def test_a_text_code_is_missing_in_a_request_and_travels_with_a_version(new_api)
         ({"field": "children", "values": {"a": 1.5}}, "whole number"),
         ({"field": "children", "values": {"a": [1]}}, "single value"),
         ({"field": "external_id", "values": {"a": "b"}}, "takes no values"),
-        ({"field": "nothing", "values": {"a": 1}}, "is no field"),
+        ({"field": "nothing", "values": {"a": 1}}, "is not a field"),
         ({"field": "approved"}, "values"),
     ],
 )

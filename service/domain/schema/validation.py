@@ -1,4 +1,4 @@
-"""What makes a schema document valid."""
+"""Validates a schema document: first its structure, and then what its keys say together."""
 
 import re
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ class _ColumnMeaning(Text):
         return value
 
 
-class _Outline(ValidationSchema):
+class _OutlineValidationSchema(ValidationSchema):
     currency = Text(validate=validate.Regexp(r"[A-Z]{3}\Z", error="Must be a code such as USD."))
     declared = fields.Dict(data_key="fields", required=True)
     derived = fields.Dict(load_default=dict)
@@ -57,7 +57,19 @@ class _Outline(ValidationSchema):
 
 
 def parse_schema(given: object) -> Schema:
-    outline = load(_Outline(), given, "invalid_schema")
+    schema = parse_structure(given)
+    errors: Json = {}
+    for (name, *_), message in schema_errors(schema):
+        if message not in errors.setdefault(name, []):
+            errors[name].append(message)
+    if errors:
+        raise invalid(errors, "invalid_schema")
+    return schema
+
+
+def parse_structure(given: object) -> Schema:
+    """Checks each key by itself. The result is valid only if it has no `schema_errors`."""
+    outline = load(_OutlineValidationSchema(), given, "invalid_schema")
     sections = outline["declared"], outline["derived"]
     if not sections[0] or sum(map(len, sections)) > limits.FIELDS:
         error = f"A schema has 1 to {limits.FIELDS} fields, derived ones included."
@@ -66,29 +78,28 @@ def parse_schema(given: object) -> Schema:
     for struct, specs in zip((FieldSpec, DerivedSpec), sections, strict=True):
         check = validation_schema_for(struct)().validate
         errors |= {name: found for name, spec in specs.items() if (found := check(spec))}
-    if not errors:
-        schema = Schema(msgspec.convert(given, SchemaDocument))
-        errors = {name: found for name, found in _errors(schema) if found}
     if errors:
         raise invalid(errors, "invalid_schema")
-    return schema
+    return Schema(msgspec.convert(given, SchemaDocument))
 
 
-def _errors(schema: Schema) -> Iterator[tuple[str, list[str]]]:
+def schema_errors(schema: Schema) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yields each error with the path of the key to correct, such as `("income", "min")`."""
     for name, spec in schema.document.fields.items():
-        yield name, [*_name_errors(name), *_field_errors(schema.fields[name], spec)]
+        for key, error in (*_name_errors(name), *_field_errors(schema.fields[name], spec)):
+            yield (name, key), error
     for name, derived in (schema.document.derived or {}).items():
-        yield name, [*_name_errors(name), *_derived_errors(schema.derived[name], derived, schema)]
+        for key, error in (*_name_errors(name), *_derived_errors(name, derived, schema)):
+            yield (name, key), error
     if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
-        yield "features", [f"A schema has at most {limits.DECLARED_FEATURES} features."]
-    strays = set(schema.headers.values()) - {None, *schema.fields, *COLUMN_NAMES}
-    misfits = [
-        f"{quoted(header)}: {error}"
-        for header, value_map in schema.value_maps.items()
-        if value_map.field not in strays
-        for error in _value_map_errors(value_map, schema)
-    ]
-    yield "columns", [*(f"{quoted(name)} is no field." for name in strays), *misfits]
+        yield ("features",), f"A schema has at most {limits.DECLARED_FEATURES} features."
+    known = {None, *schema.fields, *COLUMN_NAMES}
+    for header, target in schema.headers.items():
+        if target not in known:
+            yield ("columns", header, "field"), f"{quoted(target)} is not a field."
+        elif value_map := schema.value_maps.get(header):
+            for error in _value_map_errors(value_map, schema):
+                yield ("columns", header, "values"), f"{quoted(header)}: {error}"
 
 
 def _value_map_errors(value_map: ValueMap, schema: Schema) -> Iterator[str]:
@@ -105,66 +116,67 @@ def _value_map_errors(value_map: ValueMap, schema: Schema) -> Iterator[str]:
             yield f"{quoted(cell)} has two meanings, since case and spaces do not count."
 
 
-def _name_errors(name: str) -> Iterator[str]:
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or len(name) > limits.NAME_CHARACTERS:
-        yield (
-            "A name starts with a letter, holds only a-z, 0-9 and _, "
-            f"and has at most {limits.NAME_CHARACTERS} characters."
-        )
+def _name_errors(name: str) -> Iterator[tuple[str, str]]:
+    most = limits.NAME_CHARACTERS
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or len(name) > most:
+        rule = f"starts with a letter, holds only a-z, 0-9 and _, and has at most {most} characters"
+        yield "name", f"A name {rule}."
     if name in RESERVED:
-        yield "This name is reserved. Choose another."
+        yield "name", "This name is reserved. Choose another."
 
 
-def _field_errors(field: Field, spec: FieldSpec) -> Iterator[str]:
+def _field_errors(field: Field, spec: FieldSpec) -> Iterator[tuple[str, str]]:
     misplaced = {
         "category": ("min", "max", "features", "groups", "percent", "direction"),
         "boolean": ("min", "max", "features", "groups", "percent", "values"),
     }.get(field.type, ("values",))
     for key in misplaced:
         if getattr(spec, key) is not None:
-            yield f"A {field.type} field takes no {_PLAIN_NAMES.get(key, key)}."
+            yield key, f"A {field.type} field takes no {_PLAIN_NAMES.get(key, key)}."
     if field.missing_codes and not field.is_numeric:
-        yield f"A {field.type} field takes no numbers as codes for no value."
+        yield "missing_codes", f"A {field.type} field takes no numbers as codes for no value."
     if field.missing_words and spec.required:
-        yield "A field with text among its codes for no value cannot be required."
+        yield "missing_codes", "A field with text among its codes for no value cannot be required."
     if any(map(field.is_missing_word, field.values)):
-        yield "One of its values is also a missing code."
+        yield "values", "One of its values is also a code for no value."
     if field.type == "category" and not field.values:
-        yield "A category needs its values."
+        yield "values", "A category needs its values."
     if len(set(field.values)) < len(field.values):
-        yield "Its values must differ from each other."
+        yield "values", "Its values must differ from each other."
     if spec.monitor is not None and field.use != "rules":
-        yield "Only a field that is for rules only can also be monitored."
+        yield "monitor", "Only a field that is for rules only can also be monitored."
     if field.group_starts and not field.is_monitored:
-        yield "Only a monitored field takes groups."
+        yield "groups", "Only a monitored field takes groups."
     if list(field.group_starts) != sorted(set(field.group_starts)):
-        yield "Its groups must start at rising values."
+        yield "groups", "Its groups must start at rising values."
     if field.min > field.max:
-        yield "Its least value is above its greatest."
+        yield "min", "Its least value is above its greatest."
     if field.direction and field.min < 0 and _has_even_power(field):
-        yield "An even power keeps a direction only on values from 0 up. Set its least value to 0."
+        yield "min", "An even power keeps a direction only from 0 up. Set the least value to 0."
 
 
-def _derived_errors(field: Field, spec: DerivedSpec, schema: Schema) -> Iterator[str]:
-    if field.name in schema.fields:
-        yield "A field has this name already."
+def _derived_errors(name: str, spec: DerivedSpec, schema: Schema) -> Iterator[tuple[str, str]]:
+    field, operation = schema.derived[name], "product" if spec.product else "ratio"
+    if name in schema.fields:
+        yield "name", "A field has this name already."
     if bool(spec.ratio) == bool(spec.product):
-        yield "Give either ratio or product."
+        yield operation, "Give either ratio or product."
         return
-    for name in field.operands:
-        if name not in schema.fields or not schema.fields[name].is_numeric:
-            yield f"{quoted(name)} is no numeric field.{suggestion(name, schema.fields)}"
+    for operand in field.operands:
+        if operand not in schema.fields or not schema.fields[operand].is_numeric:
+            hint = suggestion(operand, schema.fields)
+            yield operation, f"{quoted(operand)} is not a numeric field.{hint}"
             return
-        if schema.fields[name].use not in ("score", field.use):
-            yield f"{name} has use {schema.fields[name].use}, which this field would get around."
-    first, second = (schema.fields[name] for name in field.operands)
+        if (use := schema.fields[operand].use) not in ("score", field.use):
+            yield operation, f"{operand} has the use {use}, which this field would get around."
+    first, second = (schema.fields[operand] for operand in field.operands)
     directions = schema.directions_of(field) if field.use == "score" else set()
     if len(directions) > 1:
-        yield "Its direction and those of its two fields contradict each other."
+        yield "direction", "Its direction and those of its two fields contradict each other."
     inherits = first.direction or second.direction
     if directions and (inherits or _has_even_power(field)) and min(first.min, second.min) < 0:
         names = f"{first.name} and {second.name}"
-        yield f"To keep a direction, {names} need a least value of 0 or more."
+        yield "direction", f"To keep a direction, {names} need a least value of 0 or more."
 
 
 def _has_even_power(field: Field) -> bool:

@@ -204,7 +204,7 @@ def test_declared_groups_start_at_their_values():
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"monitor": True}, "Only a field with"),
+        ({"monitor": True}, "for rules only"),
         ({"use": "rules", "groups": [25]}, "Only a monitored field"),
         ({"use": "monitor", "groups": [62, 25]}, "rising"),
         ({"use": "monitor", "groups": [1], "type": "boolean"}, "takes no groups"),

@@ -65,7 +65,7 @@ def test_an_unknown_category_gets_the_list_of_values():
         ({"fields": {"a": NUMBER | {"requried": False}}}, "Did you mean required"),
         ({"fields": {"a": {"type": "category"}}}, "needs its values"),
         ({"fields": {"a": {"type": "category", "values": list(map(str, range(5001)))}}}, "5000"),
-        ({"fields": {"a": NUMBER}, "derived": {"d": {"ratio": ["a", "b"]}}}, "no numeric field"),
+        ({"fields": {"a": NUMBER}, "derived": {"d": {"ratio": ["a", "b"]}}}, "not a numeric"),
         (
             {
                 "fields": {"a": NUMBER | {"use": "monitor"}},
