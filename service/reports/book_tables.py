@@ -1,4 +1,4 @@
-"""A schema, and a file's bad rows, as tables."""
+"""Builds the tables of a schema, of the changes to a schema, and of a file's bad rows."""
 
 import math
 
@@ -54,23 +54,18 @@ def schema_table(schema: Schema, title: str, most_values: int = 8) -> Table:
 
 def schema_changes(before: SchemaDocument, after: SchemaDocument) -> Table:
     rows = differing_rows(_described(before), _described(after))
-    note = "" if rows else "There are none."
+    note = "" if rows else "There are no changes."
     return Table("Changes to the schema", ("", "Stored", "Would become"), rows, note, 3)
 
 
 def _described(document: SchemaDocument) -> dict[str, str]:
-    """All that a schema says, by what it speaks of."""
+    """Describes the currency, each field and each column of a schema, by title."""
     schema = Schema(document)
     found = {"Currency": schema.currency}
     for name, label, kind, required, *rest in schema_table(schema, "", CATEGORY_VALUES).rows:
-        reason = schema.columns[name].reason
-        parts = [
-            label,
-            kind,
-            "optional" * (required == "no"),
-            *rest,
-            reason and f"reason: {reason}",
-        ]
+        parts = [label, kind, "optional" * (required == "no"), *rest]
+        if reason := schema.columns[name].reason:
+            parts.append(f"reason: {reason}")
         found[f"Field {name}"] = "; ".join(filter(None, parts))
     for header, target in schema.headers.items():
         mapped = schema.value_maps[header].values if header in schema.value_maps else {}

@@ -47,8 +47,8 @@ class Shown:
         )
         main = self.html.partition('<main id="main">')[2]
         self.text = " ".join(html.unescape(re.sub("<[^>]+>", " ", main)).split())
-        remarks = re.findall(r'class="fault[^"]*" id="([^"]+?)(?:\.remark)?"[^>]*>([^<]*)', main)
-        self.errors = {name: html.unescape(text) for name, text in remarks}
+        errors = re.findall(r'class="invalid[^"]*" id="([^"]+?)(?:\.message)?"[^>]*>([^<]*)', main)
+        self.errors = {name: html.unescape(text) for name, text in errors}
         parser = _Forms()
         parser.feed(self.html)
         self._forms = parser.by_button
