@@ -11,6 +11,7 @@ from benchmarks.bulk import timed
 from benchmarks.common import creditline, empty_database, print_table, synthetic_book
 from service.domain.access import Caller
 from service.settings import Settings
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import open_installation
 from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
@@ -41,7 +42,7 @@ def fill(url: str) -> None:
         with patch("time.time_ns", return_value=started + batch * YEAR_NANOSECONDS // BATCHES):
             predictions = predict(opened, PredictionRequest(officer, rows))
         for prediction in [x for x in predictions if x.decision == "refer"][:10]:
-            record_review(opened, officer, str(prediction.id), REVIEW)
+            record_review(ChangeRequest(opened, officer), str(prediction.id), REVIEW)
     opened.database.close()
 
 

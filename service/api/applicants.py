@@ -88,15 +88,11 @@ def _shown(call: Call, *found: StoredRecord) -> list[Record]:
 )
 def add_records(call: Call) -> Reply:
     """Store one historical record, or a list of them."""
-    idempotency_key = call.idempotency_key("records", body := call.json())
+    request = call.change_request("records", body := call.json())
     if isinstance(body, list):
-        stored, counts = records.add(
-            call.installation, call.caller, body, single=False, idempotency_key=idempotency_key
-        )
+        stored, counts = records.add(request, body, single=False)
         return json_reply(copy_as(counts, AddedRecords, items=_shown(call, *stored)), 201)
-    stored, added = records.add(
-        call.installation, call.caller, [body], single=True, idempotency_key=idempotency_key
-    )
+    stored, added = records.add(request, [body], single=True)
     [record] = _shown(call, *stored)
     if added.warnings:
         record["meta"]["warnings"] = added.warnings
@@ -136,11 +132,11 @@ def read_record(call: Call, id: int) -> Record:
 @routes.on("PATCH", _ONE, "admin", body=NewRecord)
 def correct_record(call: Call, id: int) -> Record:
     """Correct some of a record's values. Null clears an optional one."""
-    return _shown(call, records.correct(call.installation, call.caller, id, call.json()))[0]
+    return _shown(call, records.correct(call.change_request(), id, call.json()))[0]
 
 
 @routes.on("DELETE", _ONE, "admin", replies={204: None})
 def delete_record(call: Call, id: int) -> Reply:
     """Erase one historical record."""
-    records.delete(call.installation, call.caller, id)
+    records.delete(call.change_request(), id)
     return Reply(b"", 204)

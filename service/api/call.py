@@ -16,9 +16,10 @@ from service.domain.structs import Json
 from service.domain.text import quoted
 from service.domain.validation import invalid, text_error
 from service.files.table import check_size
-from service.store.idempotency_keys import IdempotencyKey
+from service.workflows.change_request import ChangeRequest
 from service.workflows.idempotency import idempotency_key_of
 from service.workflows.installation import Installation
+from service.workflows.preconditions import live_is
 
 JSON, BYTES = "application/json", "application/octet-stream"
 CSV, HTML, TEXT = "text/csv", "text/html", "text/plain"
@@ -71,12 +72,17 @@ class Call:
             raise invalid({"Idempotency-Key": [error]})
         return key
 
-    def idempotency_key(self, subject: _Subject, *asked: object) -> IdempotencyKey | None:
-        """Each subject has its own keys, because clients use one application's id for them all."""
-        if (key := self.idempotency_header) is None:
-            return None
-        request = [self.log.method, self.log.route, self.query, asked]
-        return idempotency_key_of(self.caller, f"{subject}\n{key}", request)
+    def change_request(self, subject: _Subject | None = None, *content: object) -> ChangeRequest:
+        """A route that takes an idempotency key gives its subject and the request's content.
+
+        Each subject has its own keys, because clients use one application's id for them all.
+        """
+        key = None
+        if subject and (header := self.idempotency_header) is not None:
+            request = [self.log.method, self.log.route, self.query, content]
+            key = idempotency_key_of(self.caller, f"{subject}\n{header}", request)
+        precondition = live_is(self.query.get("expect_live"))
+        return ChangeRequest(self.installation, self.caller, key, precondition)
 
     def blocks(self, limit: int) -> Iterator[bytes]:
         """The body. One that is over the limit or cut short is refused, never taken in part."""

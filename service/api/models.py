@@ -17,7 +17,6 @@ from service.store.paging import Page
 from service.workflows.jobs import queue
 from service.workflows.oversight.compare import compare
 from service.workflows.oversight.repayment import cutoffs
-from service.workflows.preconditions import live_is
 from service.workflows.versions import catalog, import_export, promotions
 from service.workflows.versions.catalog import version_named
 
@@ -44,10 +43,8 @@ class ExportQuery(ValidationSchema):
 )
 def retrain(call: Call) -> Reply:
     """Start a job that trains a new version on the stored records."""
-    idempotency_key = call.idempotency_key("versions", body := call.json(optional=True))
-    job = queue.queue_retrain(
-        call.installation, call.caller, training_options(body), idempotency_key
-    )
+    request = call.change_request("versions", body := call.json(optional=True))
+    job = queue.queue_retrain(request, training_options(body))
     return json_reply(job, 202, f"/v1/jobs/{job.id}")
 
 
@@ -67,7 +64,7 @@ def read_job(call: Call, id: str) -> Job:
 @routes.on("DELETE", "/v1/jobs/<id>", "admin", replies={204: None})
 def cancel_job(call: Call, id: str) -> Reply:
     """Cancel a job that is queued or running."""
-    queue.cancel(call.installation, call.caller, id)
+    queue.cancel(call.change_request(), id)
     return Reply(b"", 204)
 
 
@@ -128,8 +125,8 @@ def compare_versions(call: Call, version: str, other: str) -> Comparison:
 )
 def import_version(call: Call) -> Reply:
     """Add a version that another installation exported."""
-    idempotency_key = call.idempotency_key("versions", body := call.json())
-    added = import_export.import_version(call.installation, call.caller, body, idempotency_key)
+    request = call.change_request("versions", body := call.json())
+    added = import_export.import_version(request, body)
     return json_reply(added, 201, f"/v1/models/{added.model_version}")
 
 
@@ -146,22 +143,14 @@ def promote(call: Call, version: str) -> LiveVersionChange:
     """Make a version live."""
     number = call.installation.cache.number(version_named(version))
     asked = load(PromoteValidationSchema(), call.json(optional=True))
-    idempotency_key = call.idempotency_key("versions", version, asked)
-    return promotions.promote(
-        call.installation,
-        call.caller,
-        number,
-        **asked,
-        precondition=live_is(**call.query),
-        idempotency_key=idempotency_key,
-    )
+    return promotions.promote(call.change_request("versions", version, asked), number, **asked)
 
 
 @routes.on("POST", "/v1/admin/models/<version>/allow", "admin")
 def allow(call: Call, version: str) -> ListedVersion:
     """Let clients pin a retired version for real decisions."""
     number = call.installation.cache.number(version_named(version))
-    promotions.allow(call.installation, call.caller, number, True)
+    promotions.allow(call.change_request(), number, True)
     return copy_as(catalog.read(call.installation, number), ListedVersion)
 
 
@@ -169,7 +158,7 @@ def allow(call: Call, version: str) -> ListedVersion:
 def disallow(call: Call, version: str) -> Reply:
     """Stop letting clients pin a retired version for real decisions."""
     number = call.installation.cache.number(version_named(version))
-    promotions.allow(call.installation, call.caller, number, False)
+    promotions.allow(call.change_request(), number, False)
     return Reply(b"", 204)
 
 
@@ -179,10 +168,7 @@ def rollback(call: Call) -> LiveVersionChange:
     # Any other body is ignored, as clients may rely on. Ignoring this one would drop a guard.
     if b'"expect_live"' in b"".join(call.blocks(limits.JSON_BYTES)):
         raise invalid({"expect_live": ["Goes in the query, as ?expect_live=N."]})
-    idempotency_key = call.idempotency_key("versions")
-    return promotions.rollback(
-        call.installation, call.caller, live_is(**call.query), idempotency_key
-    )
+    return promotions.rollback(call.change_request("versions"))
 
 
 @routes.on("GET", "/v1/promotions", "read", query=PagedByNumber)

@@ -60,16 +60,9 @@ class OutcomeQuery(PagedByNumber):
 )
 def add_outcomes(call: Call) -> Reply:
     """Report how one loan stands, or a list of them: all, or none."""
-    idempotency_key = call.idempotency_key("outcomes", body := call.json())
+    request = call.change_request("outcomes", body := call.json())
     single = not isinstance(body, list)
-    added = outcomes.add(
-        call.installation,
-        call.caller,
-        [body] if single else body,
-        single,
-        idempotency_key,
-        **call.query,
-    )
+    added = outcomes.add(request, [body] if single else body, single, **call.query)
     return json_reply(
         copy_as(added.items[0], AddedOutcome, warnings=added.warnings) if single else added, 201
     )
@@ -108,5 +101,5 @@ def list_reports(call: Call, id: int) -> Page[ListedReport]:
 @routes.on("DELETE", _ONE, "admin", replies={204: None})
 def delete_outcome(call: Call, id: int) -> Reply:
     """Take back all that was reported of a loan."""
-    outcomes.delete(call.installation, call.caller, id)
+    outcomes.delete(call.change_request(), id)
     return Reply(b"", 204)

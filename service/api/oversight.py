@@ -52,8 +52,8 @@ def audit_log(call: Call) -> Page[AuditEntry]:
 )
 def erase_applicant(call: Call) -> Erasure:
     """Erase an application, a person or one decision, from all that is stored."""
-    idempotency_key = call.idempotency_key("erasures", body := call.json())
-    return erase(call.installation, call.caller, body, idempotency_key)
+    request = call.change_request("erasures", body := call.json())
+    return erase(request, body)
 
 
 @routes.on("GET", "/v1/admin/keys", "admin")

@@ -134,9 +134,8 @@ def replay(call: Call, id: str) -> Replay:
 )
 def review(call: Call, id: str) -> RecordedPrediction:
     """Record an officer's final decision beside the model's."""
-    body = call.json()
-    idempotency_key = call.idempotency_key("reviews", id, body)
-    return _shown(call, record_review(call.installation, call.caller, id, body, idempotency_key))
+    request = call.change_request("reviews", id, body := call.json())
+    return _shown(call, record_review(request, id, body))
 
 
 @routes.on(
@@ -148,9 +147,5 @@ def review(call: Call, id: str) -> RecordedPrediction:
 )
 def amend_review(call: Call, id: str) -> RecordedPrediction:
     """Correct a review, as its author or an admin. The earlier ones stay in its history."""
-    body = call.json()
-    idempotency_key = call.idempotency_key("reviews", id, body)
-    return _shown(
-        call,
-        record_review(call.installation, call.caller, id, body, idempotency_key, corrects=True),
-    )
+    request = call.change_request("reviews", id, body := call.json())
+    return _shown(call, record_review(request, id, body, corrects=True))

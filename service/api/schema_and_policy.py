@@ -17,7 +17,6 @@ from service.domain.validation import validation_schema_for
 from service.domain.warnings import WarningMessage
 from service.files.proposal.propose import Proposal
 from service.workflows.book import proposals, schema
-from service.workflows.preconditions import live_is
 from service.workflows.versions import policy
 
 routes = Routes("configuration")
@@ -45,7 +44,7 @@ def read_schema(call: Call) -> SchemaDocument:
 def set_schema(call: Call) -> SavedSchema:
     """Replace the schema, unless stored values contradict the new one."""
     before, new = schema.of_stored_book(call.installation), parse_schema(call.json())
-    schema.change(call.installation, call.caller, new)
+    schema.change(call.change_request(), new)
     return copy_as(new.document, SavedSchema, warnings=schema.unit_warnings(before, new))
 
 
@@ -72,7 +71,5 @@ def read_policy(call: Call) -> Policy:
 )
 def set_policy(call: Call) -> policy.SavedPolicy:
     """Make a version of the live weights with this policy, to compare and promote."""
-    idempotency_key = call.idempotency_key("versions", body := call.json())
-    return policy.change(
-        call.installation, call.caller, body, live_is(**call.query), idempotency_key
-    )
+    request = call.change_request("versions", body := call.json())
+    return policy.change(request, body)

@@ -20,9 +20,9 @@ from service.domain.structs import Json
 from service.domain.text import listed, quoted
 from service.domain.validation import Flag, ValidationSchema, validation_schema_for
 from service.files.temp_file import scratch_file
-from service.store.idempotency_keys import IdempotencyKey
 from service.store.timeouts import TimedSemaphore
 from service.workflows.book.imports import import_file, rejects
+from service.workflows.change_request import ChangeRequest
 from service.workflows.jobs.queue import queue_file
 
 IMPORT_HEADERS = IDEMPOTENCY_HEADER | {"Prefer": "respond-async makes the import a job."}
@@ -84,15 +84,13 @@ def upload(call: Call, shape: type[ValidationSchema]) -> Iterator[tuple[Path, Js
         yield path, parameters(shape, pairs)
 
 
-def _retry_of_upload(
-    call: Call, path: Path, options: ImportOptions, as_job: bool
-) -> IdempotencyKey | None:
+def _change_request(call: Call, path: Path, options: ImportOptions, as_job: bool) -> ChangeRequest:
     """A dry run changes nothing, so it leaves the key for the import that follows it."""
     if options.dry_run or call.idempotency_header is None:
-        return None
+        return call.change_request()
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return call.idempotency_key("imports", digest, msgspec.to_builtins(options), as_job)
+    return call.change_request("imports", digest, msgspec.to_builtins(options), as_job)
 
 
 def import_upload(
@@ -104,10 +102,15 @@ def import_upload(
         options = msgspec.convert(given, ImportOptions)
         if given.get("rejects"):
             return csv_reply([rejects(installation, path, None, options, kind)], "rejects")
-        idempotency_key = _retry_of_upload(call, path, options, as_job)
+        request = _change_request(call, path, options, as_job)
         if not as_job:
             return import_file(
-                installation, caller, path, options, idempotency_key=idempotency_key, kind=kind
+                installation,
+                caller,
+                path,
+                options,
+                idempotency_key=request.idempotency_key,
+                kind=kind,
             )
-        job = queue_file(installation, caller, path, options, idempotency_key, kind)
+        job = queue_file(request, path, options, kind)
     return json_reply(job, 202, f"/v1/jobs/{job.id}")

@@ -7,12 +7,12 @@ import click
 
 from service.cli.book import whether_live
 from service.cli.parameters import (
+    change_request,
     destination,
     encoding_option,
     file_argument,
     given,
     installation,
-    operator,
     output_option,
     version_argument,
 )
@@ -31,7 +31,6 @@ from service.reports.version_tables import all_tables, version_list
 from service.workflows.installation import Installation
 from service.workflows.oversight.compare import compare
 from service.workflows.oversight.repayment import cutoffs
-from service.workflows.preconditions import live_is
 from service.workflows.versions import catalog, import_export, policy, promotions
 
 _expect_live_option = click.option(
@@ -82,11 +81,9 @@ def _show_switch(opened: Installation, result: LiveVersionChange) -> None:
 @json_option
 def promote(version: int | None, force: bool, keep_policy: bool, expect_live: int | None) -> None:
     """Make a version live."""
-    opened, precondition = installation(), live_is(expect_live)
-    number = opened.cache.number(version)
-    _show_switch(
-        opened, promotions.promote(opened, operator(), number, force, keep_policy, precondition)
-    )
+    request = change_request(expect_live)
+    number = request.installation.cache.number(version)
+    _show_switch(request.installation, promotions.promote(request, number, force, keep_policy))
 
 
 @models_group.command()
@@ -94,8 +91,8 @@ def promote(version: int | None, force: bool, keep_policy: bool, expect_live: in
 @json_option
 def rollback(expect_live: int | None) -> None:
     """Go back to the version that was live before."""
-    opened = installation()
-    _show_switch(opened, promotions.rollback(opened, operator(), live_is(expect_live)))
+    request = change_request(expect_live)
+    _show_switch(request.installation, promotions.rollback(request))
 
 
 @models_group.command()
@@ -104,10 +101,10 @@ def rollback(expect_live: int | None) -> None:
 @json_option
 def allow(version: int | None, undo: bool) -> None:
     """Let clients pin a retired version for real decisions."""
-    opened = installation()
-    promotions.allow(opened, operator(), number := opened.cache.number(version), not undo)
+    request = change_request()
+    promotions.allow(request, number := request.installation.cache.number(version), not undo)
     said = f"Clients may {'no longer ' * undo}pin version {number} while it is retired."
-    show(copy_as(catalog.read(opened, number), ListedVersion), said)
+    show(copy_as(catalog.read(request.installation, number), ListedVersion), said)
 
 
 @models_group.command()
@@ -163,7 +160,7 @@ def export(version: int | None, form: str, output: Path | None) -> None:
 @json_option
 def import_version(file: Path, encoding: str | None) -> None:
     """Add a version that another installation exported."""
-    result = import_export.import_version(installation(), operator(), read_document(file, encoding))
+    result = import_export.import_version(change_request(), read_document(file, encoding))
     show(result, f"Imported as version {result.model_version}.", whether_live(result))
 
 
@@ -199,7 +196,7 @@ def show_policy() -> None:
 def set_policy(file: Path, expect_live: int | None, encoding: str | None) -> None:
     """Make a version of the live weights with the policy in FILE."""
     document = read_document(file, encoding)
-    result = policy.change(installation(), operator(), document, live_is(expect_live))
+    result = policy.change(change_request(expect_live), document)
     if result.unchanged:
         show(result, f"Version {result.model_version} is live with this policy. Nothing was made.")
     elif number := result.model_version:

@@ -6,7 +6,13 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from service.cli.parameters import destination, given, installation, operator, output_option
+from service.cli.parameters import (
+    change_request,
+    destination,
+    given,
+    installation,
+    output_option,
+)
 from service.cli.terminal import json_option, show, warning_lines
 from service.domain.errors import Conflict
 from service.domain.validation import load
@@ -94,7 +100,7 @@ def audit(limit: int) -> None:
 @json_option
 def erase_applicant(**asked: Any) -> None:
     """Erase an application, a person or one decision, from all that is stored."""
-    erased = asdict(erase.erase(installation(), operator(), given(asked)))
+    erased = asdict(erase.erase(change_request(), given(asked)))
     counts = ", ".join(f"{name}: {count}" for name, count in erased.items())
     show(erased, f"Erased {counts}." if any(erased.values()) else "Nothing stored has this id.")
 

@@ -21,7 +21,9 @@ from service.files.reader import Reader
 from service.files.rejects import rejects_text
 from service.files.temp_file import scratch_file
 from service.settings import read_settings
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation, open_installation
+from service.workflows.preconditions import live_is
 from service.workflows.versions.catalog import version_named
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -42,6 +44,10 @@ def operator() -> Caller:
     with suppress(KeyError, OSError):
         name = getpass.getuser()
     return Caller("cli", f"cli:{name}", "admin")
+
+
+def change_request(expect_live: int | None = None) -> ChangeRequest:
+    return ChangeRequest(installation(), operator(), precondition=live_is(expect_live))
 
 
 def _as_regular_file(ctx: click.Context, parameter: click.Parameter, path: Path) -> Path:

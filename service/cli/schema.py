@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from service.cli import parameters
-from service.cli.parameters import file_argument, installation, operator
+from service.cli.parameters import change_request, file_argument, installation
 from service.cli.terminal import json_option, remark, show
 from service.domain.book.imports import ProposalOptions
 from service.domain.errors import Problem, Unavailable
@@ -36,9 +36,9 @@ def show_schema() -> None:
 @json_option
 def set_schema(file: Path, encoding: str | None) -> None:
     """Replace the schema with the JSON in FILE."""
-    opened, new = installation(), parse_schema(read_document(file, encoding))
-    cautions = schema.cautions(opened, new)
-    schema.change(opened, operator(), new)
+    request, new = change_request(), parse_schema(read_document(file, encoding))
+    cautions = schema.cautions(request.installation, new)
+    schema.change(request, new)
     remark(*cautions)
     show(new.document, f"The schema is set. It has {len(new.fields)} fields.")
 
@@ -48,7 +48,7 @@ def set_schema(file: Path, encoding: str | None) -> None:
 @json_option
 def confirm(fields: tuple[str, ...]) -> None:
     """Say that these unconfirmed fields, or all of them, may be scored."""
-    names = schema.confirm(installation(), operator(), fields)
+    names = schema.confirm(change_request(), fields)
     said = f"Confirmed {', '.join(names)}." if names else "There was nothing to confirm."
     show({"confirmed": names}, said)
 
@@ -72,13 +72,14 @@ _YES_VALUES = "COLUMN[=VALUE,...]"
 @json_option
 def infer(file: Path, apply: bool, **options: Any) -> None:
     """Propose a schema for the table in FILE. With a book stored, extend that book's."""
-    opened = installation() if apply else _installation_if_any()
+    request = change_request() if apply else None
+    opened = request.installation if request else _installation_if_any()
     proposal, cautions = proposals.propose(opened, file, ProposalOptions(**options)), []
-    if opened and apply:
+    if request:
         try:
             new = parse_schema(as_json(proposal.schema))
-            cautions = schema.cautions(opened, new)
-            schema.change(opened, operator(), new)
+            cautions = schema.cautions(request.installation, new)
+            schema.change(request, new)
         except Problem:
             # They explain a schema that has no field left.
             remark(*proposal.notes, *proposal.advice)

@@ -10,8 +10,8 @@ from service.console.advice import advised, worded
 from service.console.field_table import FieldTable
 from service.console.pages import (
     PageResponse,
+    change_request,
     go,
-    idempotency_key,
     installation,
     needs,
     refusals,
@@ -58,7 +58,7 @@ def _book_page(erased: Erasure | None = None) -> PageResponse:
 
 def save_schema(current: Schema, chosen: Schema) -> None:
     if chosen.document != current.document:
-        schema.change(installation(), g.caller, chosen, unchanged(SCHEMA), idempotency_key())
+        schema.change(change_request(unchanged(SCHEMA)), chosen)
 
 
 @pages.route("/data/fields", methods=["GET", "POST"])
@@ -86,7 +86,7 @@ def fields() -> PageResponse:
 def confirm() -> PageResponse:
     # Only the fields that the person saw, since a colleague may have added others.
     if names := the_form().text("fields").split():
-        schema.confirm(installation(), g.caller, names)
+        schema.confirm(change_request(), names)
     return go("data.book", confirmed="yes")
 
 
@@ -101,9 +101,7 @@ def retrain() -> PageResponse:
         body["risk"] |= form.numbers("months", "days_past_due", under="risk.")
         body["risk"] |= form.numbers("base_rate", under="risk.", shares=True)
         form.check()
-        queued = queue.queue_retrain(
-            installation(), g.caller, training_options(body), idempotency_key()
-        )
+        queued = queue.queue_retrain(change_request(), training_options(body))
         return go("data.job", job_id=queued.id)
     return _book_page()
 
@@ -113,7 +111,7 @@ def retrain() -> PageResponse:
 def erase_applicant() -> PageResponse:
     with refusals() as form:
         asked = form.texts("external_id", "subject_id", "prediction_id") | form.ticks("force")
-        erased = erase(installation(), g.caller, asked, idempotency_key())
+        erased = erase(change_request(), asked)
         if erased.records or erased.predictions:
             form.replace(tuple(asked), {})
         return _book_page(erased)
@@ -125,7 +123,7 @@ def erase_applicant() -> PageResponse:
 def cancel(job_id: str) -> PageResponse:
     # If it has ended meanwhile, its page says how.
     with suppress(Conflict):
-        queue.cancel(installation(), g.caller, job_id)
+        queue.cancel(change_request(), job_id)
     return go("data.job", job_id=job_id)
 
 

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 import flask
-from flask import g
 
 from service.console.advice import advised
 from service.console.forms import Form
 from service.console.pages import (
     ON_A_PAGE,
     PageResponse,
+    change_request,
     go,
-    idempotency_key,
     installation,
     needs,
     refusals,
@@ -55,15 +54,7 @@ def record(
     stated |= {"external_id": external_id} if external_id else {"prediction_id": prediction_id}
     stated["defaulted"] = {"yes": True, "no": False}.get(form.text("defaulted"))
     precondition = outcomes.reports_are(loan, form.text("stamp"))
-    added = outcomes.add(
-        installation(),
-        g.caller,
-        [stated],
-        True,
-        idempotency_key(),
-        precondition,
-        **form.ticks("correct"),
-    )
+    added = outcomes.add(change_request(precondition), [stated], True, **form.ticks("correct"))
     # A page that follows has an empty form, and knows of this report.
     form.entered.clear()
     return added
@@ -123,6 +114,6 @@ def delete(outcome_id: int) -> PageResponse:
             form.error("sure", "Tick this to delete the outcome.")
         form.check()
         precondition = outcomes.reports_are(outcome_id, form.text("stamp"))
-        outcomes.delete(installation(), g.caller, outcome_id, precondition, idempotency_key())
+        outcomes.delete(change_request(precondition), outcome_id)
         return go("loans.search", deleted="yes")
     return _loan_page(outcome_id)

@@ -18,6 +18,7 @@ from service.domain.access import Caller
 from service.domain.errors import Forbidden, Problem
 from service.error_mapping import as_problem
 from service.workflows.access import sessions
+from service.workflows.change_request import ChangeRequest
 from service.workflows.idempotency import FormIdempotencyKey, idempotency_key_of
 from service.workflows.installation import Installation
 from service.workflows.oversight.audit import last_watched_id
@@ -117,14 +118,13 @@ def refusals() -> Iterator[Form]:
         the_form().refuse(as_problem(problem, g.request_log.id))
 
 
-def idempotency_key() -> FormIdempotencyKey | None:
-    """The same for both clicks of a double click, since each form that is drawn has its own id."""
-    sent = repr((request.full_path, sorted(request.form.items())))
-    return (
-        FormIdempotencyKey(*idempotency_key_of(g.caller, sent, None))
-        if request.form.get("form_id")
-        else None
-    )
+def change_request(precondition: Precondition | None = None) -> ChangeRequest:
+    """Both clicks of a double click get the same key, since each drawn form has its own id."""
+    key = None
+    if request.form.get("form_id"):
+        sent = repr((request.full_path, sorted(request.form.items())))
+        key = FormIdempotencyKey(*idempotency_key_of(g.caller, sent, None))
+    return ChangeRequest(installation(), g.caller, key, precondition)
 
 
 def unchanged(subject: Subject) -> Precondition:

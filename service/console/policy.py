@@ -1,7 +1,7 @@
 """The policy editor, which makes drafts: versions with the live weights and a new policy."""
 
 import flask
-from flask import g, request
+from flask import request
 from msgspec import json
 
 from service.console import policy_form
@@ -10,8 +10,8 @@ from service.console.input_values import share_text
 from service.console.pages import (
     ON_A_PAGE,
     PageResponse,
+    change_request,
     go,
-    idempotency_key,
     installation,
     needs,
     refusals,
@@ -105,9 +105,7 @@ def _start(form: Form, in_force: Json) -> Json:
 
 def _save(document: Json, live: ModelVersion | None) -> PageResponse:
     precondition = unchanged(LIVE_VERSION if live else KEPT_POLICY)
-    saved = policy.change(
-        installation(), g.caller, document, precondition, idempotency_key(), reuses_draft=True
-    )
+    saved = policy.change(change_request(precondition), document, reuses_draft=True)
     if saved.model_version in (None, live and live.version):
         return go("policy.edit", saved="unchanged" if saved.unchanged else "kept")
     return go(

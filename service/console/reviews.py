@@ -11,8 +11,8 @@ from service.console.advice import advised
 from service.console.forms import Form
 from service.console.pages import (
     PageResponse,
+    change_request,
     go,
-    idempotency_key,
     installation,
     needs,
     refusals,
@@ -185,13 +185,7 @@ def review(prediction_id: str) -> PageResponse:
         form.check()
         precondition = reviews.officer_decisions_are(prediction_id, officer_decisions)
         reviews.record_review(
-            opened,
-            g.caller,
-            prediction_id,
-            verdict,
-            idempotency_key(),
-            corrects=officer_decisions > 0,
-            precondition=precondition,
+            change_request(precondition), prediction_id, verdict, corrects=officer_decisions > 0
         )
         if officer_decisions or found.decision != "refer":
             return go("reviews.one", prediction_id=prediction_id)

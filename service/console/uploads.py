@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import flask
-from flask import g, request
+from flask import request
 from msgspec import json
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from service.console.field_table import FieldTable
 from service.console.forms import Form
 from service.console.pages import (
     PageResponse,
+    change_request,
     download,
     go,
     installation,
@@ -123,7 +124,7 @@ class _Check:
             form.error("yes", "Nothing was imported. Tick this if the file is meant so.")
         form.check()
         save_schema(self.current, chosen)
-        queue.queue_import(opened, g.caller, self.upload_id, options, kind, chosen.document)
+        queue.queue_import(change_request(), self.upload_id, options, kind, chosen.document)
         return go("data.job", job_id=self.upload_id)
 
 

@@ -8,9 +8,9 @@ from flask import g, request
 from service.console.pages import (
     ON_A_PAGE,
     PageResponse,
+    change_request,
     download,
     go,
-    idempotency_key,
     installation,
     needs,
     refusals,
@@ -26,8 +26,9 @@ from service.reports.card import model_card, version_view
 from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.version_tables import version_list
 from service.store.database import Connection
+from service.workflows.change_request import ChangeRequest
 from service.workflows.oversight.compare import compare
-from service.workflows.preconditions import LIVE_VERSION, Precondition
+from service.workflows.preconditions import LIVE_VERSION
 from service.workflows.versions import catalog, promotions
 from service.workflows.versions.catalog import version_named
 
@@ -98,18 +99,10 @@ def comparison() -> PageResponse:
 @pages.post("/versions/<int:number>/promote")
 @needs("admin")
 def promote(number: int) -> PageResponse:
-    def switch(precondition: Precondition) -> LiveVersionChange:
+    def switch(change: ChangeRequest) -> LiveVersionChange:
         keeps_policy = the_form().text("confirm") == "keep"
-        return promotions.promote(
-            installation(),
-            g.caller,
-            number,
-            # The guard has asked about the fields that become required.
-            force=True,
-            keep_policy=keeps_policy,
-            precondition=precondition,
-            idempotency_key=idempotency_key(),
-        )
+        # The precondition has asked about the fields that become required.
+        return promotions.promote(change, number, force=True, keep_policy=keeps_policy)
 
     effect = promotions.effect_of_promoting(installation(), number)
     is_an_edit = installation().cache.version(number).is_an_edit_of(effect.previous_version)
@@ -119,24 +112,19 @@ def promote(number: int) -> PageResponse:
 @pages.post("/versions/<int:number>/allow")
 @needs("admin")
 def allow(number: int) -> PageResponse:
-    promotions.allow(installation(), g.caller, number, "undo" not in request.args)
+    promotions.allow(change_request(), number, "undo" not in request.args)
     return go("versions.one", name=number)
 
 
 @pages.post("/rollback")
 @needs("admin")
 def rollback() -> PageResponse:
-    return _once_confirmed(
-        promotions.effect_of_rollback(installation()),
-        lambda precondition: promotions.rollback(
-            installation(), g.caller, precondition, idempotency_key()
-        ),
-    )
+    return _once_confirmed(promotions.effect_of_rollback(installation()), promotions.rollback)
 
 
 def _once_confirmed(
     effect: LiveVersionChange | None,
-    switch: Callable[[Precondition], LiveVersionChange],
+    switch: Callable[[ChangeRequest], LiveVersionChange],
     is_an_edit: bool = False,
 ) -> PageResponse:
     """Asks first if clients would be refused, or if more would change than the person meant."""
@@ -154,7 +142,7 @@ def _once_confirmed(
             raise Conflict("unconfirmed", "Nothing has changed yet. Read this first, then choose.")
 
     with refusals():
-        switch(precondition)
+        switch(change_request(precondition))
         return go("versions.history", repeat="yes" if is_repeat else None)
     if not effect or not must_ask or form.is_stale:
         return _listing()

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +10,7 @@ import orjson
 from service.domain.access import Caller
 from service.domain.errors import Conflict, Invalid
 from service.domain.jobs import TrainingJob
-from service.store import audit, idempotency_keys, state
+from service.store import audit, idempotency_keys
 from service.store.database import Connection
 from service.store.idempotency_keys import IdempotencyKey
 
@@ -78,23 +77,10 @@ def _of_a_second_click(first: _FormReceipt, now: float, is_outdated: bool) -> An
     return first.receipt
 
 
-def run_once(
-    connection: Connection,
-    idempotency_key: IdempotencyKey | None,
-    kind: type[Receipt],
-    change: Callable[[], Receipt],
-) -> Receipt:
-    """Takes the lock on the state, and makes the change unless it was made before.
-
-    What `change` returns is kept for a day, so it must hold no applicant's values.
-    """
-    state.lock(connection)
-    now = time.time()
-    if (receipt := stored_result(connection, idempotency_key, kind, now)) is None:
-        receipt = change()
-        if isinstance(idempotency_key, FormIdempotencyKey):
-            kept = _FormReceipt(receipt, time.time(), audit.last_id(connection))
-            idempotency_keys.claim(connection, idempotency_key, kept, now)
-        elif idempotency_key:
-            idempotency_keys.claim(connection, idempotency_key, receipt, now)
-    return receipt
+def store_result(
+    connection: Connection, key: IdempotencyKey | None, result: object, now: float
+) -> None:
+    if isinstance(key, FormIdempotencyKey):
+        result = _FormReceipt(result, time.time(), audit.last_id(connection))
+    if key:
+        idempotency_keys.claim(connection, key, result, now)

@@ -28,11 +28,7 @@ SCHEMA = Subject("The schema", ("schema_set", "schema_from_import", "demo_added"
 WATCHED = (*KEPT_POLICY.actions, *SCHEMA.actions)
 
 
-def no_precondition(connection: Connection) -> None:
-    """Lets any change through."""
-
-
-def live_is(expect_live: int | None = None) -> Precondition:
+def live_is(expect_live: int | None) -> Precondition | None:
     """0 expects that nothing is live."""
 
     def precondition(connection: Connection) -> None:
@@ -45,7 +41,7 @@ def live_is(expect_live: int | None = None) -> Precondition:
                 "Nothing was changed. See what changed since, then decide again.",
             )
 
-    return no_precondition if expect_live is None else precondition
+    return None if expect_live is None else precondition
 
 
 def unchanged_since(audit_id: int, subject: Subject) -> Precondition:

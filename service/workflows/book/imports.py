@@ -2,7 +2,6 @@
 
 import io
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +24,7 @@ from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.outcomes_file import OutcomesFile
 from service.workflows.book.schema import save_schema
 from service.workflows.book.staged_rows import sweep
-from service.workflows.idempotency import run_once, stored_result
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
 from service.workflows.progress import NO_CALLBACK, ProgressCallback
 from service.workflows.worker_pools import WorkerPool, in_pool
@@ -138,7 +137,8 @@ def import_file(
     kind: type[ImportJob] = ImportJob,
     review: ImportCheck | None = None,
 ) -> ImportResult:
-    database = installation.database
+    # The request is built here, because its installation could not be sent to a pool's process.
+    request, database = ChangeRequest(installation, caller, idempotency_key), installation.database
     if options.dry_run:
         result = preview(installation, path, None, options, callback, kind, review)
         with database.write() as connection:
@@ -146,9 +146,9 @@ def import_file(
         return result
     with database.book_lock(_WAIT_FOR_ANOTHER_IMPORT_SECONDS) as confirm_lock:
         sweep(database)
+        if first := request.stored_result(ImportResult):
+            return first
         with database.read() as connection:
-            if first := stored_result(connection, idempotency_key, ImportResult, time.time()):
-                return first
             schema = schemas.current(connection)
         file = _FILES[kind](path, schema, options)
         try:
@@ -164,9 +164,8 @@ def import_file(
                 audit.add(
                     connection, caller, file.audited_as, **file.counts, rejected=result.rejected
                 )
-                callback.finish(
-                    connection, run_once(connection, idempotency_key, ImportResult, lambda: result)
-                )
+                stored = request.run_in(connection, ImportResult, lambda _: result)
+                callback.finish(connection, stored)
         finally:
             # If the database is away, the trainer or the next import sweeps instead.
             if not isinstance(sys.exception(), Unavailable):

@@ -1,14 +1,12 @@
 """Outcomes: reporting them one or a few at a time, and reading them."""
 
 import hashlib
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from service.domain import limits
-from service.domain.access import Caller
 from service.domain.book.loans import IncomingReport
 from service.domain.book.outcomes import ListedOutcome, ListedReport, OutcomeValidationSchema
 from service.domain.book.records import RecordCounts, named_identity, prediction_identity
@@ -21,13 +19,12 @@ from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
 from service.store import audit, loans, predictions
 from service.store.database import Connection
-from service.store.idempotency_keys import IdempotencyKey
 from service.store.paging import Page, page_of
 from service.store.staging import LOANS
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
-from service.workflows.idempotency import run_once, stored_result
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
-from service.workflows.preconditions import Precondition, no_precondition
+from service.workflows.preconditions import Precondition
 from service.workflows.worker_pools import WorkerPool, in_pool
 
 
@@ -59,21 +56,14 @@ def identities_of(
 
 
 def add(
-    installation: Installation,
-    caller: Caller,
-    rows: Sequence[object],
-    single: bool,
-    idempotency_key: IdempotencyKey | None = None,
-    precondition: Precondition = no_precondition,
-    correct: bool = False,
+    request: ChangeRequest, rows: Sequence[object], single: bool, correct: bool = False
 ) -> AddedOutcomes:
     """With `single`, errors are keyed by name alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} outcomes.")
     given = load_rows(OutcomeValidationSchema(), rows, single)
 
-    def change() -> _Added:
-        precondition(connection)
+    def change(connection: Connection) -> _Added:
         names, named = ([x[key] for x in given] for key in ("external_id", "prediction_id"))
         identities = list(map(str, identities_of(connection, names, named)))
         by_loan = defaultdict(list)
@@ -92,17 +82,17 @@ def add(
             loans.by_identity(connection, list(by_loan)),
             "corrected" if correct else "added",
         )
-        audit.add(connection, caller, f"outcomes_{action}", **changes.counts)
+        audit.add(connection, request.caller, f"outcomes_{action}", **changes.counts)
         ids = [stored[identity].id for identity in identities]
         return _Added(**changes.counts, ids=ids, warnings=warnings_on(changes.warnings))
 
-    database = installation.database
-    with database.read() as connection:
-        if added := stored_result(connection, idempotency_key, _Added, time.time()):
+    database = request.installation.database
+    if added := request.stored_result(_Added):
+        with database.read() as connection:
             return _as_stored(connection, added)
     # A running import has reports that do not show yet, and these would be stored without them.
     with database.book_lock(), database.write() as connection:
-        return _as_stored(connection, run_once(connection, idempotency_key, _Added, change))
+        return _as_stored(connection, request.run_in(connection, _Added, change))
 
 
 def _as_stored(connection: Connection, added: _Added) -> AddedOutcomes:
@@ -173,22 +163,14 @@ def reports_are(loan: int | str, stamp: str) -> Precondition:
     return precondition
 
 
-def delete(
-    installation: Installation,
-    caller: Caller,
-    outcome_id: int,
-    precondition: Precondition = no_precondition,
-    idempotency_key: IdempotencyKey | None = None,
-) -> None:
-    def change() -> bool:
-        precondition(connection)
+def delete(request: ChangeRequest, outcome_id: int) -> None:
+    def change(connection: Connection) -> bool:
         LOANS.delete(connection, [_identity_of(connection, outcome_id)])
-        audit.add(connection, caller, "outcome_deleted", outcome_id=outcome_id)
+        audit.add(connection, request.caller, "outcome_deleted", outcome_id=outcome_id)
         return True
 
-    with installation.database.write() as connection:
-        run_once(connection, idempotency_key, bool, change)
-    installation.database.checkpoint_wal()
+    request.run(bool, change)
+    request.installation.database.checkpoint_wal()
 
 
 @in_pool(WorkerPool.EXPORTS)

@@ -1,8 +1,6 @@
 """Historical records, one or a few at a time."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 
 from msgspec.structs import asdict
 
@@ -34,14 +32,13 @@ from service.domain.validation import invalid
 from service.domain.warnings import WarningMessage
 from service.files.headers import IDENTITY_COLUMN
 from service.files.writer import csv_text
-from service.store import applicants, applications, audit, loans, schemas, state
+from service.store import applicants, applications, audit, loans, schemas
 from service.store.database import Connection
-from service.store.idempotency_keys import IdempotencyKey
 from service.store.paging import Page, page_of
 from service.store.staging import LOANS, RECORDS
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
 from service.workflows.book.staged_rows import require_settled, write_settled
-from service.workflows.idempotency import run_once, stored_result
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
 from service.workflows.worker_pools import WorkerPool, in_pool
 
@@ -138,11 +135,7 @@ class _Added(StoredRecords, frozen=True):
 
 
 def add(
-    installation: Installation,
-    caller: Caller,
-    rows: Sequence[object],
-    single: bool,
-    idempotency_key: IdempotencyKey | None = None,
+    request: ChangeRequest, rows: Sequence[object], single: bool
 ) -> tuple[list[StoredRecord], StoredRecords]:
     """With `single`, errors are keyed by field alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
@@ -163,22 +156,22 @@ def add(
         _check_people(connection, list(records.values()), replaced, single)
         changes = put(connection, records, defaults)
         stored = applicants.by_identity(connection, list(records))
-        audit.add(connection, caller, "records_added", **asdict(changes.counts))
+        audit.add(connection, request.caller, "records_added", **asdict(changes.counts))
         ids, warnings = [stored[x].id for x in records], warnings_on(changes.loans.warnings)
         return copy_as(changes.counts, _Added, ids=ids, warnings=warnings)
 
     def add_once(connection: Connection) -> tuple[list[StoredRecord], StoredRecords]:
-        return _as_stored(
-            connection, run_once(connection, idempotency_key, _Added, partial(change, connection))
-        )
+        return _as_stored(connection, request.run_in(connection, _Added, change))
 
-    with installation.database.read() as connection:
-        # The schema of the first request may have accepted what today's refuses.
-        if added := stored_result(connection, idempotency_key, _Added, time.time()):
+    database = request.installation.database
+    # The schema of the first request may have accepted what today's refuses.
+    added = request.stored_result(_Added)
+    with database.read() as connection:
+        if added:
             return _as_stored(connection, added)
         schema = schemas.current(connection)
     contents = list(map(content_of, loaded := checked(schema)))
-    return write_settled(installation.database, add_once)
+    return write_settled(database, add_once)
 
 
 def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], StoredRecords]:
@@ -237,11 +230,9 @@ def page(
         return page_of(found, limit, lambda record: record.id), applicants.count(connection, **ids)
 
 
-def correct(
-    installation: Installation, caller: Caller, record_id: int, body: object
-) -> StoredRecord:
+def correct(request: ChangeRequest, record_id: int, body: object) -> StoredRecord:
     def change(connection: Connection) -> StoredRecord:
-        state.lock(connection)
+        request.begin(connection)
         record = _existing(connection, record_id)
         shape = applicant_validation_schema(RecordValidationSchema, schemas.current(connection))
         # An older record may lack a field that is required today.
@@ -266,10 +257,16 @@ def correct(
             put(connection, {identity: content}, {identity: changes["defaulted"]}, correct=True)
         elif "defaulted" in changes:
             LOANS.delete(connection, [identity])
-        audit.add(connection, caller, "record_corrected", record_id=record_id, fields=list(changes))
+        audit.add(
+            connection,
+            request.caller,
+            "record_corrected",
+            record_id=record_id,
+            fields=list(changes),
+        )
         return _existing(connection, record_id)
 
-    return write_settled(installation.database, change)
+    return write_settled(request.installation.database, change)
 
 
 def _rename(connection: Connection, identity: str, renamed: str) -> None:
@@ -282,13 +279,12 @@ def _rename(connection: Connection, identity: str, renamed: str) -> None:
     loans.follow_record(connection, identity, renamed)
 
 
-def delete(installation: Installation, caller: Caller, record_id: int) -> None:
-    with installation.database.write() as connection:
-        state.lock(connection)
+def delete(request: ChangeRequest, record_id: int) -> None:
+    with request.transaction() as connection:
         RECORDS.delete(connection, [identity := _existing(connection, record_id).identity])
         loans.delete_with_record(connection, identity)
-        audit.add(connection, caller, "record_deleted", record_id=record_id)
-    installation.database.checkpoint_wal()
+        audit.add(connection, request.caller, "record_deleted", record_id=record_id)
+    request.installation.database.checkpoint_wal()
 
 
 @in_pool(WorkerPool.EXPORTS)

@@ -1,6 +1,5 @@
 """Read and change the schema."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,13 +13,12 @@ from service.domain.schema.fields import Field, Schema
 from service.domain.structs import Json
 from service.domain.text import listed, quoted, suggestion
 from service.domain.warnings import WarningMessage, warning
-from service.store import applicants, audit, schemas, state
+from service.store import applicants, audit, schemas
 from service.store.database import Connection
-from service.store.idempotency_keys import IdempotencyKey
 from service.workflows.cache import wait_for_caches
-from service.workflows.idempotency import run_once, stored_result
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
-from service.workflows.preconditions import Precondition, no_import_is_open, no_precondition
+from service.workflows.preconditions import no_import_is_open
 
 
 def current(installation: Installation) -> Schema:
@@ -82,49 +80,39 @@ def check(installation: Installation, schema: Schema) -> None:
         _refuse_contradictions(connection, schema)
 
 
-def change(
-    installation: Installation,
-    caller: Caller,
-    schema: Schema,
-    precondition: Precondition = no_precondition,
-    idempotency_key: IdempotencyKey | None = None,
-) -> None:
-    def save() -> bool:
-        precondition(connection)
+def change(request: ChangeRequest, schema: Schema) -> None:
+    def save(connection: Connection) -> bool:
         # A queued import reads the schema when it starts, and must find the one it was sent for.
         if (before := schemas.current(connection)).document != schema.document:
             no_import_is_open(connection)
         # The scan held no lock, so records may have changed since.
         if audit.last_id(connection) != last_change:
             _refuse_contradictions(connection, schema)
-        save_schema(connection, caller, before, schema)
+        save_schema(connection, request.caller, before, schema)
         return True
 
-    database = installation.database
-    with database.read() as connection:
-        # A repeat must not wait for the book, which the import that followed may hold.
-        if stored_result(connection, idempotency_key, bool, time.time()):
-            return
+    # A repeat must not wait for the book, which the import that followed may hold.
+    if request.stored_result(bool):
+        return
+    database = request.installation.database
     with database.book_lock():
         with database.read() as connection:
             last_change = audit.last_id(connection)
             _refuse_contradictions(connection, schema)
-        with database.write() as connection:
-            run_once(connection, idempotency_key, bool, save)
+        request.run(bool, save)
     wait_for_caches()
 
 
-def confirm(installation: Installation, caller: Caller, names: Sequence[str] = ()) -> list[str]:
+def confirm(request: ChangeRequest, names: Sequence[str] = ()) -> list[str]:
     """Clears the mark of these fields, or of all. Returns those that had one."""
-    with installation.database.write() as connection:
-        state.lock(connection)
+    with request.transaction() as connection:
         before = schemas.current(connection)
         if unknown := next((name for name in names if name not in before.fields), None):
             detail = f"{quoted(unknown)} is no field.{suggestion(unknown, before.fields)}"
             raise NotFound("unknown_field", detail)
         if marked := [name for name in before.unconfirmed if name in names or not names]:
             confirmed = before.document.with_key("unconfirmed", dict.fromkeys(marked))
-            save_schema(connection, caller, before, Schema(confirmed))
+            save_schema(connection, request.caller, before, Schema(confirmed))
     return marked
 
 

@@ -1,7 +1,6 @@
 """Queue long work, and see how it is going."""
 
 import re
-import time
 from pathlib import Path
 
 from service.domain import ids
@@ -13,66 +12,52 @@ from service.domain.jobs import Failure, ImportJob, Job, JobCount, TrainingJob
 from service.domain.schema.document import SchemaDocument
 from service.domain.structs import copy_as
 from service.domain.training.options import TrainingOptions
-from service.store import audit, events, jobs, schemas, state, versions
-from service.store.idempotency_keys import IdempotencyKey
+from service.store import audit, events, jobs, schemas, versions
+from service.store.database import Connection
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
-from service.workflows.idempotency import run_once, stored_result
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
 from service.workflows.jobs.uploads import keep_upload
 
 
-def queue_retrain(
-    installation: Installation,
-    caller: Caller,
-    options: TrainingOptions,
-    idempotency_key: IdempotencyKey | None = None,
-) -> TrainingJob:
-    def change() -> TrainingJob:
-        asked = options.inheriting(versions.live_risk_options(connection))
-        return copy_as(jobs.add(connection, ids.new_id(), caller, TrainingJob, asked), TrainingJob)
+def queue_retrain(request: ChangeRequest, options: TrainingOptions) -> TrainingJob:
+    def change(connection: Connection) -> TrainingJob:
+        inherited = options.inheriting(versions.live_risk_options(connection))
+        job = jobs.add(connection, ids.new_id(), request.caller, TrainingJob, inherited)
+        return copy_as(job, TrainingJob)
 
-    with installation.database.write() as connection:
-        return run_once(connection, idempotency_key, TrainingJob, change)
+    return request.run(TrainingJob, change)
 
 
 def queue_import(
-    installation: Installation,
-    caller: Caller,
+    request: ChangeRequest,
     upload_id: str,
     options: ImportOptions,
     kind: type[ImportJob],
     checked_by: SchemaDocument,
 ) -> Job:
     """The job takes the upload's id, so queueing it twice makes one job."""
-    with installation.database.write() as connection:
-        state.lock(connection)
+    with request.transaction() as connection:
         if job := jobs.read(connection, upload_id):
             return job
         if schemas.current(connection).document != checked_by:
             raise Conflict(
                 "changed_meanwhile", "The schema has just changed. Nothing was imported."
             )
-        return jobs.add(connection, upload_id, caller, kind, options)
+        return jobs.add(connection, upload_id, request.caller, kind, options)
 
 
 def queue_file(
-    installation: Installation,
-    caller: Caller,
-    path: Path,
-    options: ImportOptions,
-    idempotency_key: IdempotencyKey | None,
-    kind: type[ImportJob],
+    request: ChangeRequest, path: Path, options: ImportOptions, kind: type[ImportJob]
 ) -> ImportJob:
-    def change() -> ImportJob:
-        return copy_as(jobs.add(connection, upload_id, caller, kind, options), kind)
+    def change(connection: Connection) -> ImportJob:
+        return copy_as(jobs.add(connection, upload_id, request.caller, kind, options), kind)
 
-    with installation.database.read() as connection:
-        if job := stored_result(connection, idempotency_key, kind, time.time()):
-            return job
-    upload_id = keep_upload(installation, path)
-    with installation.database.write() as connection:
-        return run_once(connection, idempotency_key, kind, change)
+    if job := request.stored_result(kind):
+        return job
+    upload_id = keep_upload(request.installation, path)
+    return request.run(kind, change)
 
 
 def find(installation: Installation, job_id: str) -> Job | None:
@@ -96,18 +81,15 @@ def as_seen_by(caller: Caller, job: Job) -> Job:
     return job.without_quotations("The import failed. An admin or a read key can see why.")
 
 
-def cancel(installation: Installation, caller: Caller, job_id: str) -> None:
+def cancel(request: ChangeRequest, job_id: str) -> None:
     """A job ends in the transaction that makes its result, so a cancelled one changes nothing."""
-    job, cancelled = (
-        read(installation, job_id),
-        Failure("cancelled", f"{caller.name} cancelled this job.", {}),
-    )
-    with installation.database.write() as connection:
-        state.lock(connection)
+    job = read(request.installation, job_id)
+    cancelled = Failure("cancelled", f"{request.caller.name} cancelled this job.", {})
+    with request.transaction() as connection:
         if not jobs.cancel(connection, job_id, cancelled):
             raise Conflict("job_finished", "This job has ended already.")
         events.add(connection, JobFinished(job_id, job.kind, "failed"))
-        audit.add(connection, caller, "job_cancelled", job_id=job_id)
+        audit.add(connection, request.caller, "job_cancelled", job_id=job_id)
 
 
 def page(installation: Installation, limit: int, cursor: str | None = None) -> Page[Job]:

@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from service.domain import clock
-from service.domain.access import Caller
 from service.domain.advice import Advice
 from service.domain.book.records import (
     Content,
@@ -21,13 +20,11 @@ from service.domain.errors import Conflict, Invalid
 from service.domain.validation import Flag, Id, ValidationSchema, load
 from service.store import applicants, applications, audit, erased_ids, loans, predictions
 from service.store.database import Connection
-from service.store.idempotency_keys import IdempotencyKey
 from service.store.predictions import Ownership
 from service.store.staging import RECORDS
 from service.workflows.book.staged_rows import sweep
 from service.workflows.cache import wait_for_caches
-from service.workflows.idempotency import run_once
-from service.workflows.installation import Installation
+from service.workflows.change_request import ChangeRequest
 from service.workflows.oversight.redaction import redact
 from service.workflows.preconditions import no_import_is_open
 
@@ -65,12 +62,7 @@ class _Traces(NamedTuple):
         return [*(x.content for x in self.records), *self.predictions]
 
 
-def erase(
-    installation: Installation,
-    caller: Caller,
-    body: object,
-    idempotency_key: IdempotencyKey | None = None,
-) -> Erasure:
+def erase(request: ChangeRequest, body: object) -> Erasure:
     asked = load(EraseValidationSchema(), body)
     force = asked.pop("force")
     if len(asked) != 1:
@@ -78,9 +70,9 @@ def erase(
             "invalid_values", "Give exactly one id: an application's, a person's or a prediction's."
         )
     [(by, wanted)] = asked.items()
-    months, database = installation.settings.retention_months, installation.database
+    months, database = request.installation.settings.retention_months, request.installation.database
 
-    def change() -> Erasure:
+    def change(connection: Connection) -> Erasure:
         no_import_is_open(connection)
         # An application that is sent again meanwhile waits, and so cannot be left half erased.
         applications.read(connection, [*_traces(connection, by, wanted).names], lock=True)
@@ -103,7 +95,12 @@ def erase(
         linked = [*map(named_identity, found.names), *map(prediction_identity, ids)]
         erased_ids.add(connection, [*identities, *linked, *person])
         audit.add(
-            connection, caller, "erased", by=by, within_retention=bool(retained), **asdict(counts)
+            connection,
+            request.caller,
+            "erased",
+            by=by,
+            within_retention=bool(retained),
+            **asdict(counts),
         )
         return counts
 
@@ -111,8 +108,7 @@ def erase(
     # hidden rows of one that was killed.
     with database.book_lock():
         sweep(database)
-        with database.write() as connection:
-            result = run_once(connection, idempotency_key, Erasure, change)
+        result = request.run(Erasure, change)
     with database.write() as connection:
         erased_ids.renew_statistics(connection)
     database.checkpoint_wal()

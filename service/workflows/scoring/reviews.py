@@ -1,7 +1,5 @@
 """An officer's review of a prediction, which also becomes a historical record."""
 
-from functools import partial
-
 from service.domain.access import Caller
 from service.domain.book.loans import RecordFacts, led_to
 from service.domain.book.records import (
@@ -29,26 +27,19 @@ from service.store import (
     schemas,
 )
 from service.store.database import Connection
-from service.store.idempotency_keys import IdempotencyKey
 from service.store.reviews import ReviewOrigin
 from service.workflows.book.records import put
 from service.workflows.book.staged_rows import require_settled, write_settled
-from service.workflows.idempotency import run_once
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
-from service.workflows.preconditions import Precondition, no_precondition
+from service.workflows.preconditions import Precondition
 from service.workflows.scoring import decisions
 
 
 def record_review(
-    installation: Installation,
-    caller: Caller,
-    prediction_id: str,
-    body: object,
-    idempotency_key: IdempotencyKey | None = None,
-    *,
-    corrects: bool = False,
-    precondition: Precondition = no_precondition,
+    request: ChangeRequest, prediction_id: str, body: object, corrects: bool = False
 ) -> RecordedPrediction:
+    installation, caller = request.installation, request.caller
     step = _correction if corrects else _first
     given = parse_review(body)
     seen = decisions.read(installation, prediction_id)
@@ -58,7 +49,6 @@ def record_review(
         # With its application locked, the prediction cannot be superseded meanwhile.
         name = seen.external_id or ""
         application = applications.read(connection, [name], lock=True).get(name)
-        precondition(connection)
         prediction = decisions.existing(connection, prediction_id)
         _check_reviewable(prediction, application, given.decision)
         step(
@@ -76,7 +66,7 @@ def record_review(
         return prediction_id
 
     def review_once(connection: Connection) -> RecordedPrediction:
-        reviewed = run_once(connection, idempotency_key, str, partial(change, connection))
+        reviewed = request.run_in(connection, str, change)
         return decisions.existing(connection, reviewed)
 
     reviewed = write_settled(installation.database, review_once)

@@ -1,14 +1,13 @@
 """Taking a version elsewhere, and bringing one in."""
 
-from service.domain.access import Caller
 from service.domain.structs import Json
 from service.domain.versions import formats
 from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import NewVersion
 from service.store import applicants, audit, schemas, state, versions
-from service.store.idempotency_keys import IdempotencyKey
+from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
-from service.workflows.idempotency import run_once
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
 from service.workflows.versions import catalog
 from service.workflows.versions.promotions import promote_if_due
@@ -24,24 +23,18 @@ def export_sql(installation: Installation, version: int | None) -> str:
     return to_sql(installation.cache.decider(version))
 
 
-def import_version(
-    installation: Installation,
-    caller: Caller,
-    document: object,
-    idempotency_key: IdempotencyKey | None = None,
-) -> NewVersion:
+def import_version(request: ChangeRequest, document: object) -> NewVersion:
     foreign = formats.from_file(document)
     note = f"Version {foreign.version} of another installation"
 
-    def change() -> NewVersion:
+    def change(connection: Connection) -> NewVersion:
         if state.read(connection).schema_id is None and not applicants.count(connection):
             # A review is stored as a record, so the schema must have this version's fields.
             schemas.make_current(connection, foreign.schema)
-            audit.add(connection, caller, "schema_from_import")
-        version = catalog.add(connection, caller, foreign, "import", note)
-        return promote_if_due(connection, caller, version, wanted=False)
+            audit.add(connection, request.caller, "schema_from_import")
+        version = catalog.add(connection, request.caller, foreign, "import", note)
+        return promote_if_due(connection, request.caller, version, wanted=False)
 
-    with installation.database.write() as connection:
-        result = run_once(connection, idempotency_key, NewVersion, change)
+    result = request.run(NewVersion, change)
     wait_for_caches()
     return result

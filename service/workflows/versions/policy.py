@@ -5,7 +5,6 @@ from itertools import chain
 
 from msgspec import Struct
 
-from service.domain.access import Caller
 from service.domain.book.arrays import read_book
 from service.domain.decisioning.policy import Policy
 from service.domain.decisioning.policy_validation import (
@@ -20,10 +19,8 @@ from service.domain.training.train import TrainedScorecard
 from service.domain.versions.version import ModelVersion
 from service.store import applicants, audit, schemas, state, versions
 from service.store.database import Connection
-from service.store.idempotency_keys import IdempotencyKey
-from service.workflows.idempotency import run_once
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
-from service.workflows.preconditions import Precondition, no_precondition
 from service.workflows.versions import catalog
 
 
@@ -66,18 +63,11 @@ class Drafts:
         return self._last[1]
 
 
-def change(
-    installation: Installation,
-    caller: Caller,
-    document: object,
-    precondition: Precondition = no_precondition,
-    idempotency_key: IdempotencyKey | None = None,
-    reuses_draft: bool = False,
-) -> SavedPolicy:
+def change(request: ChangeRequest, document: object, reuses_draft: bool = False) -> SavedPolicy:
     """With `reuses_draft`, a draft of the live version that has this policy is `unchanged` too."""
     drafts = Drafts()
 
-    def draft(live: ModelVersion) -> TrainedScorecard | SavedPolicy:
+    def draft(connection: Connection, live: ModelVersion) -> TrainedScorecard | SavedPolicy:
         """Or the version that it would be over again."""
         wanted = parse_policy(document, Schema(live.schema))
         check_has_approval_model(wanted, live.policy, bool(live.approval))
@@ -89,25 +79,23 @@ def change(
                 return SavedPolicy(known.version, known.policy, unchanged=True)
         return drafts.of(connection, live, wanted)
 
-    def save() -> SavedPolicy:
-        precondition(connection)
+    def save(connection: Connection) -> SavedPolicy:
         if live := versions.live(connection):
-            if isinstance(drafted := draft(live), SavedPolicy):
+            if isinstance(drafted := draft(connection, live), SavedPolicy):
                 return drafted
             note = f"The weights of version {live.version} with a new policy"
-            made = catalog.add(connection, caller, drafted, "policy", note, live.version)
+            made = catalog.add(connection, request.caller, drafted, "policy", note, live.version)
             saved = SavedPolicy(made.version, made.policy)
         else:
             saved = SavedPolicy(None, parse_policy(document, schemas.current(connection)))
             state.update(connection, first_policy=saved.policy)
-        audit.add(connection, caller, "policy_set", version=saved.model_version)
+        audit.add(connection, request.caller, "policy_set", version=saved.model_version)
         return saved
 
-    with installation.database.read() as connection, suppress(Invalid):
+    with request.installation.database.read() as connection, suppress(Invalid):
         if weights := versions.live(connection):
-            draft(weights)
-    with installation.database.write() as connection:
-        return run_once(connection, idempotency_key, SavedPolicy, save)
+            draft(connection, weights)
+    return request.run(SavedPolicy, save)
 
 
 def carried_to(connection: Connection, schema: Schema, whose: str, advice: str) -> Policy:

@@ -22,12 +22,10 @@ from service.domain.versions.changes import (
 from service.domain.versions.version import ModelVersion, NewVersion, Promotion
 from service.store import audit, events, state, versions
 from service.store.database import Connection
-from service.store.idempotency_keys import IdempotencyKey
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
-from service.workflows.idempotency import run_once
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
-from service.workflows.preconditions import Precondition, no_precondition
 from service.workflows.versions import catalog, policy
 
 
@@ -118,69 +116,53 @@ def promote_if_due(
 
 
 def promote(
-    installation: Installation,
-    caller: Caller,
-    number: int,
-    force: bool = False,
-    keep_policy: bool = False,
-    precondition: Precondition = no_precondition,
-    idempotency_key: IdempotencyKey | None = None,
+    request: ChangeRequest, number: int, force: bool = False, keep_policy: bool = False
 ) -> LiveVersionChange:
-    drafts = policy.Drafts()
+    caller, drafts = request.caller, policy.Drafts()
 
-    def with_live_policy(version: ModelVersion) -> TrainedScorecard | None:
+    def with_live_policy(connection: Connection, version: ModelVersion) -> TrainedScorecard | None:
         """None if the version has that policy already."""
         advice = "Promote it with its own policy, or train again."
         kept = policy.carried_to(connection, Schema(version.schema), "this version's", advice)
         return None if kept == version.policy else drafts.of(connection, version, kept)
 
-    def change() -> LiveVersionChange:
-        precondition(connection)
+    def change(connection: Connection) -> LiveVersionChange:
         version = named = versions.read(connection, number)
-        if keep_policy and (draft := with_live_policy(version)):
+        if keep_policy and (draft := with_live_policy(connection, version)):
             note = f"The weights of version {number} with the policy in force"
             version = catalog.add(connection, caller, draft, "policy", note, number)
         return _warned_of_weights(connection, _promote(connection, caller, version, force), named)
 
     if keep_policy:
-        with installation.database.read() as connection, suppress(Invalid):
-            with_live_policy(versions.read(connection, number))
-    with installation.database.write() as connection:
-        result = run_once(connection, idempotency_key, LiveVersionChange, change)
+        with request.installation.database.read() as connection, suppress(Invalid):
+            with_live_policy(connection, versions.read(connection, number))
+    result = request.run(LiveVersionChange, change)
     wait_for_caches()
     return result
 
 
-def rollback(
-    installation: Installation,
-    caller: Caller,
-    precondition: Precondition = no_precondition,
-    idempotency_key: IdempotencyKey | None = None,
-) -> LiveVersionChange:
+def rollback(request: ChangeRequest) -> LiveVersionChange:
     """Undo the last promotion that still stands, so that rolling back again goes further back."""
 
-    def change() -> LiveVersionChange:
-        precondition(connection)
+    def change(connection: Connection) -> LiveVersionChange:
         if not (to := _step_before(connection)):
             raise Conflict("nothing_to_roll_back", "No version was live before this one.")
         # Whatever was wrong with the version, clients must not go on pinning it.
         _set_allowed(connection, state.read(connection).live_version or 0, False)
-        return _switch(connection, caller, to.version, "rollback", to.rolls_back_to)
+        return _switch(connection, request.caller, to.version, "rollback", to.rolls_back_to)
 
-    with installation.database.write() as connection:
-        result = run_once(connection, idempotency_key, LiveVersionChange, change)
+    result = request.run(LiveVersionChange, change)
     wait_for_caches()
     return result
 
 
-def allow(installation: Installation, caller: Caller, number: int, allowed: bool) -> None:
+def allow(request: ChangeRequest, number: int, allowed: bool) -> None:
     """Lets clients pin a version for real decisions while it is retired, or takes that back."""
-    with installation.database.write() as connection:
-        state.lock(connection)
+    with request.transaction() as connection:
         versions.as_stored(connection, number)
         _set_allowed(connection, number, allowed)
         action = "version_allowed" if allowed else "version_disallowed"
-        audit.add(connection, caller, action, version=number)
+        audit.add(connection, request.caller, action, version=number)
     wait_for_caches()
 
 

@@ -6,6 +6,7 @@ from service.domain.errors import Conflict, NotFound, Unavailable
 from service.domain.jobs import ImportJob
 from service.domain.schema.document import DEFAULT_SCHEMA, SchemaDocument
 from service.store import jobs, tables
+from service.workflows.change_request import ChangeRequest
 from service.workflows.jobs import attempts, queue, uploads
 from tests.support.api import APPLICANT
 
@@ -93,7 +94,8 @@ def test_an_upload_is_queued_once_and_kept_until_its_job_ends_or_an_hour_passes(
 
     (path := tmp_path / "book.csv").write_text(BOOK)
     used, abandoned = (uploads.keep_upload(api.installation, path) for _ in range(2))
-    asked = api.installation, Caller("id", "me", "admin"), used, ImportOptions(), ImportJob
+    request = ChangeRequest(api.installation, Caller("id", "me", "admin"))
+    asked = request, used, ImportOptions(), ImportJob
     with pytest.raises(Conflict, match="schema has just changed"):
         queue.queue_import(*asked, checked_by=SchemaDocument(fields={}))
     for _ in range(2):
