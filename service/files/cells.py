@@ -47,15 +47,11 @@ def is_no_value(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and cell.strip().lower() in _NO_VALUE)
 
 
-def is_error_cell(cell: Any) -> bool:
-    return isinstance(cell, str) and bool(_ERROR_CELL.fullmatch(cell.strip()))
-
-
-def refuse_error_cell(cell: Any) -> None:
+def spreadsheet_error(cell: Any) -> str | None:
     if cell == UNCALCULATED:
-        raise BadCell("Is a formula with no stored value. Open the workbook, and save it again.")
-    if is_error_cell(cell):
-        raise BadCell("Holds a spreadsheet's error, not a value.")
+        return "Is a formula with no stored value. Open the workbook, and save it again."
+    is_error = isinstance(cell, str) and _ERROR_CELL.fullmatch(cell.strip())
+    return "Holds a spreadsheet's error, not a value." if is_error else None
 
 
 def guarded(text: str) -> str:
@@ -122,27 +118,21 @@ def are_plain_ids(cells: Sequence[Any]) -> bool:
 def read_id(cell: Any) -> str | None:
     if is_no_value(cell):
         return None
-    refuse_error_cell(cell)
     is_inexact = type(cell) is float and abs(cell) >= LEAST_INEXACT
     if is_inexact or (isinstance(cell, str) and _ROUNDED_ID.fullmatch(cell.strip())):
-        raise BadCell(
-            "A spreadsheet, or its being a number, has rounded this id. Export the ids as text."
-        )
-    if error := text_error(text := text_of(cell)):
+        raise BadCell("Being stored as a number has rounded this id. Export the ids as text.")
+    text = text_of(cell)
+    if error := spreadsheet_error(cell) or text_error(text):
         raise BadCell(error)
     return normal_id(text)
 
 
-def flag_reader(meaning: Callable[[str], bool | None], usual: str) -> Callable[[Any], bool | None]:
-    def read(cell: Any) -> bool | None:
-        if is_no_value(cell):
-            return None
-        if (truth := meaning(text_of(cell))) is None:
-            refuse_error_cell(cell)
-            raise BadCell(f"Must be yes or no, {usual}, or 1 or 0.")
-        return truth
-
-    return read
+def read_boolean(parse: Callable[[str], bool | None], examples: str, cell: Any) -> bool | None:
+    if is_no_value(cell):
+        return None
+    if (value := parse(text_of(cell))) is None:
+        raise BadCell(f"Must be yes or no, {examples}, or 1 or 0.")
+    return value
 
 
 def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable[[Any], object]:
@@ -159,7 +149,6 @@ def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable
                 return meanings[spelling]
         if is_no_value(text) and text not in DOUBTFUL_WORDS - {"na"}:
             return None
-        refuse_error_cell(cell)
         raise BadCell(refusal)
 
     return read
@@ -191,7 +180,6 @@ def category_reader(field: Field) -> Callable[[Any], str | None]:
             return None
         if is_flag and truth_of(text) in truths:
             return truths[truth_of(text)]
-        refuse_error_cell(cell)
         raise BadCell(refusal)
 
     return read

@@ -16,7 +16,7 @@ from service.domain.schema.fields import CREDIT_LINE, IDS, Field, Schema
 from service.domain.text import folded, listed, quoted
 from service.files import cells as readers
 from service.files.cells import DOUBTFUL_WORDS, BadCell, is_blank, text_of
-from service.files.column_formats import DATE_ORDER, Conventions, decimal_mark
+from service.files.column_formats import ColumnFormats
 from service.files.dates import read_date
 from service.files.headers import IDENTITY_COLUMN, value_map_of
 from service.files.numbers import (
@@ -72,8 +72,8 @@ class ColumnValues:
         self._maps = {n: readers.mapped_reader(x, self._fields.get(n)) for n, x in maps.items()}
         numeric = [places[name] for name in self._numbers]
         dated = [at for name, at in places.items() if self._is_date(name)]
-        self._marks = Conventions(table, decimal_mark(schema.currency), numeric, options.decimal)
-        self._orders = Conventions(table, DATE_ORDER, dated, options.date_order)
+        self._marks = ColumnFormats(table, "decimal", numeric, options.decimal, schema.currency)
+        self._orders = ColumnFormats(table, "date_order", dated, options.date_order)
         self._dropped_words: dict[str, str] = {}
         self._has_bad_status = False
         # For a field with a scale: the count, least and most of its numbers other than 0.
@@ -141,7 +141,7 @@ class ColumnValues:
         if name in IDS and readers.are_plain_ids(cells):
             return list(cells), {}
         read = self._maps.get(name) or self._cell_reader(name, cells)
-        values, causes = _each(_past_missing_words(self._fields.get(name), read), cells)
+        values, causes = _read_each(read, cells, self._fields.get(name))
         self._has_bad_status |= name == "defaulted" and bool(causes)
         return values, causes
 
@@ -154,9 +154,9 @@ class ColumnValues:
             order = self._orders.settle(self._places[name], cells)
             return partial(read_date, order=order, has_day_numbers=self._has_day_numbers)
         if name == "approved":
-            return readers.flag_reader(readers.verdict_of, "approved or declined")
+            return partial(readers.read_boolean, readers.verdict_of, "approved or declined")
         if name == "defaulted" or self._fields[name].type == "boolean":
-            return readers.flag_reader(readers.truth_of, "true or false")
+            return partial(readers.read_boolean, readers.truth_of, "true or false")
         read = readers.category_reader(self._fields[name])
 
         def read_and_note(cell: Any) -> str | None:
@@ -177,7 +177,7 @@ class ColumnValues:
             column.mark = self._marks.settle(self._places[field.name], cells)
             numbers = plain_column(cells, column.mark) if column.takes_bare_numbers else None
         if numbers is None:
-            values, causes = _each(_past_missing_words(field, column.read), cells)
+            values, causes = _read_each(column.read, cells, field)
             numbers = np.array(values, float)
         elif not column.has_bare:
             column.has_bare = bool(np.any(np.abs(numbers) > 0))
@@ -220,12 +220,6 @@ def _within_bounds(field: Field, numbers: Floats, causes: dict[int, str]) -> Rea
     return _canonical(numbers), causes
 
 
-def _past_missing_words(field: Field | None, read: CellReader) -> CellReader:
-    if not field or not field.missing_words:
-        return read
-    return lambda cell: None if field.is_missing_word(cell) else read(cell)
-
-
 def _read_identity(cell: Any) -> str | None:
     if not is_blank(cell) and not re.fullmatch(r"(row|review):[0-9a-f:-]{1,60}", str(cell)):
         raise BadCell("Must be as the export wrote it, or empty.")
@@ -242,7 +236,7 @@ def _canonical(numbers: Floats) -> list[Any]:
     return list(values.tolist())
 
 
-def _each(read: CellReader, cells: Sequence[Any]) -> Read:
+def _read_each(read: CellReader, cells: Sequence[Any], field: Field | None) -> Read:
     values: list[Any] = []
     causes: dict[int, str] = {}
     seen: dict[str, Any] = {}
@@ -252,9 +246,10 @@ def _each(read: CellReader, cells: Sequence[Any]) -> Read:
             values.append(seen[cell])
             continue
         try:
-            value = read(cell)
+            is_missing = field and field.missing_words and field.is_missing_word(cell)
+            value = None if is_missing else read(cell)
         except BadCell as error:
-            causes[len(values)], value = str(error), None
+            causes[len(values)], value = readers.spreadsheet_error(cell) or str(error), None
         else:
             if is_text:
                 seen[cell] = value

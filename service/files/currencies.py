@@ -36,7 +36,6 @@ def _bare(sign: str) -> str:
 
 
 class Currency(NamedTuple):
-    code: str
     signs: frozenset[str]
     places: int
     # `point` or `comma`, as written where the currency is at home.
@@ -67,7 +66,7 @@ def currency(code: str) -> Currency:
     signs += _CUSTOMARY.get(code, "").split()
     is_comma = bool(homes) and get_decimal_symbol(homes[0]) == ","
     places, mark = get_currency_precision(code), "comma" if is_comma else "point"
-    return Currency(code, frozenset(map(_bare, [code, *signs])), places, mark)
+    return Currency(frozenset(map(_bare, [code, *signs])), places, mark)
 
 
 @cache

@@ -4,26 +4,24 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
-from typing import TextIO
 
 from service.domain import limits
 from service.domain.errors import Invalid
 from service.files.headers import ROWS_SEARCHED, header_row
 from service.files.non_data_rows import no_header, require_header
-from service.files.table import LONGEST_LINE, FileTable, Row, check_row_length, too_large
+from service.files.table import FileTable, Row, check_row_length, too_large
 from service.files.text import TextFile
 
 csv.field_size_limit(limits.CELL_CHARACTERS)
 
 
-def _rows(text: TextIO, separator: str) -> Iterator[Row]:
+def _rows(file: TextFile, separator: str) -> Iterator[Row]:
     number, size, is_spent = 0, 0, False
 
     def lines() -> Iterator[str]:
         nonlocal size, is_spent
-        for line in iter(partial(text.readline, LONGEST_LINE), ""):
+        for line in file.lines():
             size += len(line)
             if size > limits.ROW_CHARACTERS:
                 check_row_length(number + 1, size, line)
@@ -67,8 +65,7 @@ def _spaced_header(
 
 
 def read_delimited(file: TextFile, expected: Collection[str]) -> FileTable:
-    with file.opened() as text:
-        lines = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), ROWS_SEARCHED))
+    lines = list(islice(file.lines(), ROWS_SEARCHED))
     stated = re.match(r'"?sep=([^\r\n"])', lines[0], re.IGNORECASE) if lines else None
     if stated:
         lines[0] = "\n"
@@ -80,8 +77,7 @@ def read_delimited(file: TextFile, expected: Collection[str]) -> FileTable:
         separator, (start, score) = " ", spaced
 
     def rows(skip: int = start + 1) -> Iterator[Row]:
-        with file.opened() as text:
-            yield from islice(_rows(text, separator), skip, None)
+        return islice(_rows(file, separator), skip, None)
 
     header = next(rows(start), None)
     if not score[1] or not header:

@@ -26,21 +26,19 @@ _Objects = Iterator[tuple[int, Any, int | None]]
 
 
 def _lines(file: TextFile, is_checked: bool) -> _Objects:
-    with file.opened() as text:
-        for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE), ""), 1):
-            if len(line) > limits.ROW_CHARACTERS:
-                check_row_length(number, len(line), line)
-            try:
-                if line.strip():
-                    item = orjson.loads(line)
-                    # With one colon to each key, no key can have come twice.
-                    if not is_checked and type(item) is dict and line.count(":") != len(item):
-                        refuse_repeated_keys(line, item, f"Row {number}")
-                    yield number, item, len(line)
-            except orjson.JSONDecodeError as error:
-                raise Malformed(
-                    "bad_json", f"Row {number} is not valid JSON: {error.msg}."
-                ) from None
+    for number, line in enumerate(file.lines(), 1):
+        if len(line) > limits.ROW_CHARACTERS:
+            check_row_length(number, len(line), line)
+        if not line.strip():
+            continue
+        try:
+            item = orjson.loads(line)
+        except orjson.JSONDecodeError as error:
+            raise Malformed("bad_json", f"Row {number} is not valid JSON: {error.msg}.") from None
+        # With one colon to each key, no key can have come twice.
+        if not is_checked and type(item) is dict and line.count(":") != len(item):
+            refuse_repeated_keys(line, item, f"Row {number}")
+        yield number, item, len(line)
 
 
 def _is_json_lines(file: TextFile) -> bool:

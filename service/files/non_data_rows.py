@@ -14,7 +14,7 @@ from service.files.currencies import is_money
 from service.files.headers import squashed
 
 _FIGURE = re.compile(r"[^\w]{0,4}\d[\d.,'/: \xa0-]*[^\w]{0,3}")
-_RULE_MARKS = "-–—=_+*`"
+_LINE_MARKS = "-–—=_+*`"
 _YEAR = re.compile(r"(19|20)\d\d(\.0)?")
 
 
@@ -26,10 +26,6 @@ def _filled(cells: Sequence[Any]) -> list[str]:
     return [str(cell).strip() for cell in cells if not is_blank(cell)]
 
 
-def _under(at: int, rows: Sequence[Sequence[Any]]) -> list[str]:
-    return [str(row[at]).strip() for row in rows if at < len(row) and not is_no_value(row[at])]
-
-
 def require_header(
     header: Sequence[str], below: Sequence[Sequence[Any]], expected: Collection[str]
 ) -> None:
@@ -39,7 +35,7 @@ def require_header(
     for at, cell in enumerate(header):
         if is_no_value(cell):
             continue
-        values = _under(at, below)
+        values = [str(x[at]).strip() for x in below if at < len(x) and not is_no_value(x[at])]
         if squashed(cell) in expected and cell not in values:
             like_a_header += 1
         elif _is_figure(cell):
@@ -89,11 +85,6 @@ def holds_totals(cells: Sequence[Any], width: int, is_last: bool) -> bool:
     return ":" in label or (is_bare and (has_gaps or is_last))
 
 
-def _is_rule(cells: Sequence[Any]) -> bool:
-    """A line drawn across the table, or dashes where a row of units has none to give."""
-    return not "".join(_filled(cells)).strip(_RULE_MARKS)
-
-
 def _is_remark(cell: Any) -> bool:
     """For a row's only cell: a sentence, or the count that a database prints."""
     text = str(cell).strip()
@@ -109,11 +100,15 @@ def plain_opening() -> re.Pattern[str]:
     return re.compile(rf"(?!{_total_label('total').pattern})[^\W_]\S*", re.IGNORECASE)
 
 
-def non_data_row(first: str, cells: Sequence[Any], width: int, start: int) -> str | None:
-    """What a row holds if it is no record. `start` is the place of the first header."""
+def non_data_row(cells: Sequence[Any], width: int, start: int) -> str | None:
+    """Describes a row that is not a record. `start` is the index of the first header."""
+    first = next(filterfalse(is_blank, cells))
+    if type(first) is not str:
+        return None
     if _total_label("total").match(first) and holds_totals(cells, width, is_last=False):
         return "totals"
-    if first[0] in _RULE_MARKS and _is_rule(cells):
+    # A line may be drawn across the table, and a row of units may have only dashes.
+    if first[0] in _LINE_MARKS and not "".join(_filled(cells)).strip(_LINE_MARKS):
         return "no values"
     is_alone = width > 1 and len(list(islice(filterfalse(is_blank, cells), 2))) == 1
     if is_alone and first in cells[: start + 1] and _is_remark(first):

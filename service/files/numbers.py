@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from service.domain.schema.document import Percent
-from service.files.cells import BadCell, Formatted, is_no_value, refuse_error_cell
+from service.files.cells import BadCell, Formatted, is_no_value
 from service.files.currencies import currencies_written, currency, is_money
 from service.learning.arrays import Floats, floats
 
@@ -37,7 +37,6 @@ _WITHOUT_GROUPING = str.maketrans("", "", ".,' ")
 _LONGEST_NUMBER = 100
 # A share is seldom over 200%, so a larger bare number is more likely in points.
 GREATEST_LIKELY_FRACTION = 2
-_NOT_A_NUMBER = "Must be a number."
 
 
 class Written(NamedTuple):
@@ -156,13 +155,12 @@ class NumberColumn:
             return None
         readings, unit, _ = written(cell, self._currency) if isinstance(cell, str) else _NO_NUMBER
         if not readings:
-            refuse_error_cell(cell)
             if is_money(unit) and not currency(self._currency).is_written(unit):
                 raise BadCell(
                     f"Is in {unit}, another currency than the schema's {self._currency}. "
                     "Nothing is converted."
                 )
-            raise BadCell(_NOT_A_NUMBER)
+            raise BadCell("Must be a number.")
         mark = "point" if type(cell) is Formatted else self.mark
         if (text := readings.get(mark or next(iter(readings)))) is None:
             raise BadCell(f"Does not fit the rest of the column, which has a decimal {self.mark}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, filterfalse, islice
+from itertools import chain, islice
 from typing import Any
 
 from service.domain import limits
@@ -65,10 +65,6 @@ class FileTable:
     # What each row holds that `chunks` left out, by its number.
     _skipped: dict[int, str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if len(self.headers) > limits.FILE_COLUMNS:
-            raise too_large("The header", limits.FILE_COLUMNS, "columns")
-
     @property
     def skipped(self) -> list[str]:
         rows = sorted(self._skipped.items())
@@ -83,26 +79,23 @@ class FileTable:
         rows: list[list[Any]] = []
         most, size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.headers), 1)), 0
         is_report = self.format in ("csv", "xlsx") and IDENTITY_COLUMN not in self.headers
-        for number, cells, characters in self._records(is_report):
+        width = sum(map(bool, self.headers))
+        for number, cells, characters in self._records(is_report, width):
             if len(rows) == most or size > _CHUNK_CHARACTERS:
                 yield numbers, rows
                 numbers, rows, size = [], [], 0
             numbers.append(number)
             rows.append(cells)
             size += characters
-        while is_report and rows and holds_totals(rows[-1], self._width, is_last=True):
+        while is_report and rows and holds_totals(rows[-1], width, is_last=True):
             rows.pop()
             self._skipped[numbers.pop()] = "totals"
         if rows:
             yield numbers, rows
 
-    @property
-    def _width(self) -> int:
-        return sum(map(bool, self.headers))
-
-    def _records(self, is_report: bool) -> Iterator[Row]:
+    def _records(self, is_report: bool, width: int) -> Iterator[Row]:
         """Without blank rows and repeated headers, nor a report's units, totals and remarks."""
-        rows, width = self.rows(), self._width
+        rows = self.rows()
         opening = list(islice((row for row in rows if not all(map(is_blank, row[1]))), 2))
         if is_report and len(opening) == 2 and holds_units(opening[0][1], opening[1][1]):
             self._skipped[opening.pop(0)[0]] = "units"
@@ -115,13 +108,9 @@ class FileTable:
             # Nearly every row is known for a record by its first cell alone.
             if cells and type(cells[0]) is str and is_plain(cells[0]):
                 yield row
-            elif (first := next(filterfalse(is_blank, cells), None)) is None:
+            elif all(map(is_blank, cells)):
                 continue
-            elif (
-                is_report
-                and type(first) is str
-                and (what := non_data_row(first, cells, width, start))
-            ):
+            elif is_report and (what := non_data_row(cells, width, start)):
                 self._skipped[number] = what
             else:
                 yield row

@@ -1,18 +1,10 @@
-"""From bytes to text. One call of chardet finds the encoding, and four things stand around it:
+"""Decodes a text file, in the encoding that the user states or that chardet detects."""
 
-- chardet reads only the start of what it is given, so it gets the first stretch that is not ASCII.
-- Any bytes make some text in Windows-1252, so a note shows words for a person to check.
-- Python has codecs that are no character sets. Some make text that no reply can hold.
-- Python keeps a byte order mark when it is told utf-8, and takes the NULs of unmarked UTF-16 for
-  text. Either would end up in the headers.
-"""
-
-import codecs
-import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -22,35 +14,28 @@ from service.domain import limits
 from service.domain.advice import Advice, Remark
 from service.domain.errors import Invalid
 from service.domain.text import listed, quoted
-from service.files.table import too_large
+from service.files.table import LONGEST_LINE, too_large
 
 # One code page only: a few names are too little to tell Windows-1252 from its neighbours.
-_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_NO_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
+_CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_BLOCK = 1 << 16
 
 
 def _sample(path: Path) -> bytes:
+    """Skips the ASCII start of a file, because chardet examines only the first bytes it gets."""
     with path.open("rb") as file:
-        blocks = iter(partial(file.read, 1 << 16), b"")
-        return next((block + file.read(1 << 16) for block in blocks if not block.isascii()), b"")
-
-
-def _codec(name: str) -> str:
-    with suppress(LookupError, ValueError):
-        if "a".encode(name) and (codec := codecs.lookup(name).name) not in _NO_CHARACTER_SETS:
-            return codec
-    detail = f"{quoted(name)} is no encoding. Give one such as utf-8, windows-1250 or shift_jis."
-    raise Invalid("unknown_encoding", detail)
+        blocks: Iterator[bytes] = iter(partial(file.read, _BLOCK), b"")
+        return b"".join(islice(dropwhile(bytes.isascii, blocks), 2))
 
 
 class TextFile:
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self._stated = path, encoding
         self._sample = b"" if encoding else _sample(path)
-        name = encoding or chardet.detect(self._sample, include_encodings=_DETECTED)["encoding"]
-        if not name:
+        detected = chardet.detect(self._sample, include_encodings=_CANDIDATES, compat_names=False)
+        self._encoding = encoding or detected["encoding"]
+        if not self._encoding:
             raise self._unreadable()
-        self._encoding = _codec(name)
 
     def _unreadable(self) -> Invalid:
         tried = self._stated or "UTF-8, UTF-16 or Windows-1252"
@@ -60,35 +45,45 @@ class TextFile:
 
     @property
     def notes(self) -> list[Remark]:
+        """Almost any bytes decode as Windows-1252, so a person must check some of the words."""
         if self._stated or self._encoding != "cp1252":
             return []
         found = re.findall(r'[^ \t\r\n,;|"]{1,40}', self._sample.decode("cp1252", "replace"))
-        odd = dict.fromkeys(word for word in found if not word.isascii())
-        examples = sorted(odd, key=lambda word: -sum(not c.isascii() for c in word))[:3]
+        accented = dict.fromkeys(word for word in found if not word.isascii())
+        examples = sorted(accented, key=lambda word: -sum(not c.isascii() for c in word))[:3]
         return [
             f"Read the text as Windows-1252, which gives {listed(map(quoted, examples))}.",
             Advice("If the text is misspelt in Windows-1252", "encoding", "windows-1250"),
         ]
 
     @contextmanager
-    def opened(self, newline: str | None = "") -> Iterator[TextIO]:
+    def _opened(self, newline: str | None) -> Iterator[TextIO]:
         try:
             with self.path.open(encoding=self._encoding, newline=newline) as text:
+                # Python keeps a byte order mark when it is told utf-8 or utf-16-le.
                 if text.read(1) != "\ufeff":
                     text.seek(0)
                 yield text
         except UnicodeError:
             raise self._unreadable() from None
+        except (LookupError, ValueError):
+            detail = f"{quoted(self._stated)} is not an encoding, such as utf-8 or windows-1250."
+            raise Invalid("unknown_encoding", detail) from None
 
     def read(self, characters: int = -1) -> str:
-        with self.opened(newline=None) as text:
+        with self._opened(newline=None) as text:
             return text.read(characters)
+
+    def lines(self) -> Iterator[str]:
+        with self._opened(newline="") as text:
+            yield from iter(partial(text.readline, LONGEST_LINE), "")
 
     def count_lines(self) -> int:
         lines = 0
-        with self.opened(newline=None) as text:
-            for block in iter(partial(text.read, io.DEFAULT_BUFFER_SIZE * 64), ""):
-                if "\0" in block[:100] and not lines:
+        with self._opened(newline=None) as text:
+            for block in iter(partial(text.read, _BLOCK), ""):
+                # Unmarked UTF-16 gives NULs. `encode` refuses the lone surrogates that UTF-7 gives.
+                if b"\0" in block.encode()[:100] and not lines:
                     raise self._unreadable()
                 lines += block.count("\n")
                 if lines > limits.FILE_ROWS + 1:

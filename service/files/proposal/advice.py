@@ -7,7 +7,7 @@ from service.domain.schema.vocabulary import is_applicants_fact, is_understood, 
 from service.domain.text import listed, quoted
 from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.files.proposal.exclusion_reasons import gives_away
-from service.files.proposal.labels import as_likely_target, naming, worded
+from service.files.proposal.labels import naming, worded
 from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import OPTIONS, ROLE_TITLES, Role, Roles, is_target_like
 
@@ -35,8 +35,17 @@ def on_likely_targets(free: list[Column], roles: Roles, must_find: bool) -> Iter
     likely = [x for x in likely if not (protected_trait(x) or gives_away(x, found))]
     for column in sorted(likely, key=_unlikeliness)[:_MOST_NAMED]:
         spoken_of = [name for name in _LABELS if worded(column, name)] or _LABELS
-        if wanted := [name for name in spoken_of if name not in roles]:
-            yield from as_likely_target(column, wanted)
+        if not (wanted := [name for name in spoken_of if name not in roles]):
+            continue
+        counts, header = column.spellings.most_common(), quoted(column.header)
+        shares = listed((f"{quoted(x)} in {count / column.filled:.0%}" for x, count in counts), 6)
+        yield f"A likely target is {header}. It holds {shares}."
+        for name in wanted:
+            by_words = [value for value, label in worded(column, name).items() if label]
+            # Without such words, approvals are taken to be common and defaults to be rare.
+            values = by_words or [counts[0 if name == "approved" else -1][0]]
+            purpose = f"If {listed(map(quoted, values))} under {header} means {name}"
+            yield naming(purpose, name, column, values)
     if must_find and not likely:
         yield from (Advice(f"To name {ROLE_TITLES[x]}", x, "COLUMN=VALUE") for x in _LABELS)
 

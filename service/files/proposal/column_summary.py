@@ -13,8 +13,8 @@ import numpy as np
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import words
 from service.domain.text import folded
-from service.files.cells import is_error_cell, is_no_value, text_of
-from service.files.column_formats import Conventions, decimal_mark
+from service.files.cells import is_no_value, spreadsheet_error, text_of
+from service.files.column_formats import ColumnFormats
 from service.files.dates import date_readings
 from service.files.numbers import plain_column, written
 from service.files.table import FileTable
@@ -24,6 +24,7 @@ _MOST_DISTINCT = 2_000
 _SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 1_000_000
 _MISSING_CODES = [-1, *(1 - 10**n for n in range(1, 13)), *(10**n - 1 for n in range(3, 13))]
 FEW_VALUES = 20
+MOST_CATEGORIES = 200
 # A word that comes this often is meant, and no slip of the hand.
 _HABIT = 3
 _BAND = re.compile(r"[<>≤≥]=? ?\d.*|\d+ ?\+.*|\d+ ?[-–] ?\d+|\d+ \w+ \w+")
@@ -59,7 +60,7 @@ class Column:
             self.is_nested, cells = True, [None] * len(cells)
         texts = list(map(text_of, cells))
         given = Counter(texts)
-        for text in [text for text in given if is_no_value(text) or is_error_cell(text)]:
+        for text in [text for text in given if is_no_value(text) or spreadsheet_error(text)]:
             self.gaps[text] += given[text] * is_no_value(text)
             del given[text]
         self.gaps, self.filled = +self.gaps, self.filled + given.total()
@@ -95,10 +96,6 @@ class Column:
         self.codes |= set(numbers[coded].tolist())
         self.low = numbers[~coded].min(initial=self.low)
         self.high = numbers[~coded].max(initial=self.high)
-
-    def thin_out(self, kept: Mask) -> None:
-        self.sampled_texts = list(compress(self.sampled_texts, kept))
-        self.sampled_numbers = self.sampled_numbers[kept]
 
     @cached_property
     def spellings(self) -> Counter[str]:
@@ -195,7 +192,7 @@ class Column:
 
 def survey(table: FileTable, decimal: str | None, currency: str | None) -> list[Column]:
     columns = [Column(header, at) for at, header in enumerate(table.headers, 1)]
-    marks = Conventions(table, decimal_mark(currency), range(len(columns)), decimal)
+    marks = ColumnFormats(table, "decimal", range(len(columns)), decimal, currency)
     most = min(_SAMPLED_ROWS, _SAMPLED_CELLS // max(len(columns), 1))
     # Seeded, so that a file always gets the same proposal.
     random, share = np.random.default_rng(0), 1.0
@@ -207,7 +204,8 @@ def survey(table: FileTable, decimal: str | None, currency: str | None) -> list[
         if columns and (size := len(columns[0].sampled_texts)) > most:
             kept, share = random.random(size) < 0.5, share / 2
             for column in columns:
-                column.thin_out(kept)
+                column.sampled_texts = list(compress(column.sampled_texts, kept))
+                column.sampled_numbers = column.sampled_numbers[kept]
     if not any(column.filled for column in columns):
         raise Invalid("empty_file", "The file has no rows under its header.")
     return columns

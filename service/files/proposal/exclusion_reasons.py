@@ -12,11 +12,10 @@ from service.domain.schema.vocabulary import (
 )
 from service.domain.training import leaks
 from service.domain.validation import text_error
-from service.files.proposal.column_summary import FEW_VALUES, Column
+from service.files.proposal.column_summary import FEW_VALUES, MOST_CATEGORIES, Column
 from service.files.proposal.field_specs import is_boolean, is_count
 from service.files.proposal.roles import Roles, has_target_values, is_target_like
 
-_MOST_CATEGORIES = 200
 _LEAST_OF_A_DECISION = 5
 _AN_ID = "it looks like an id or a name"
 
@@ -32,7 +31,7 @@ def why_unusable(column: Column) -> str | None:
     if column.holds_dates:
         return "it holds dates, which the models cannot use"
     distinct = len(column.spellings)
-    if distinct > _MOST_CATEGORIES or distinct > max(FEW_VALUES, column.filled / 2):
+    if distinct > MOST_CATEGORIES or distinct > max(FEW_VALUES, column.filled / 2):
         return "it has too many different values to be a category"
     return "it holds free text" if any(map(text_error, column.texts)) else None
 

@@ -9,11 +9,9 @@ from service.domain.schema.vocabulary import normalised_words, says, words
 from service.domain.text import folded, listed, quoted
 from service.domain.validation import text_error
 from service.files.cells import DOUBTFUL_WORDS, without_decimals
-from service.files.proposal.column_summary import FEW_VALUES, Column
+from service.files.proposal.column_summary import FEW_VALUES, MOST_CATEGORIES, Column
 from service.files.proposal.labels import covers, needs_map, truths, with_gaps
 from service.learning.terms import plain
-
-_MOST_CODES = 200
 
 
 class Proposed(NamedTuple):
@@ -84,7 +82,8 @@ def _stands_for_kinds(column: Column) -> bool:
 
 def field_for(column: Column, trait: str | None, percent: Percent | None) -> Proposed:
     """Of the protected traits, only age is a quantity. Any other number there is a code."""
-    is_coded = trait not in (None, "age") and column.whole and len(column.spellings) <= _MOST_CODES
+    could_be_codes = column.whole and len(column.spellings) <= MOST_CATEGORIES
+    is_coded = trait not in (None, "age") and could_be_codes
     if is_boolean(column):
         labels = with_gaps(truths(column), column) if needs_map(truths(column), "") else None
         found = Proposed(FieldSpec("boolean", False if column.gaps else None), [], labels)

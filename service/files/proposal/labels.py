@@ -1,24 +1,15 @@
 """What the values of a column say of the decision, or of the repayment."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-import numpy as np
-
-from service.domain.advice import (
-    ANY_COLUMN,
-    Advice,
-    ColumnOption,
-    Option,
-    Remark,
-)
+from service.domain.advice import ANY_COLUMN, Advice, ColumnOption, Option
 from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import include_running_loans, words
 from service.domain.text import folded, listed, quoted
 from service.files.cells import DOUBTFUL_WORDS, truth_of, verdict_of, without_decimals
-from service.files.proposal.column_summary import FEW_VALUES, Column
-from service.learning.arrays import Floats
+from service.files.proposal.column_summary import FEW_VALUES, MOST_CATEGORIES, Column
 
 # What each value means. None is neither, and a value that is absent is not understood.
 Labels = dict[str, bool | None]
@@ -27,7 +18,6 @@ _WORDS: dict[str, dict[str, bool | None]] = {
     "approved": {"approved": True, "declined": False, "undecided": None},
     "defaulted": {"bad_loan": True, "good_loan": False, "running_loan": False},
 }
-_MOST_LABELS = 200
 
 
 def _few_values(column: Column) -> list[str]:
@@ -82,16 +72,10 @@ def needs_map(labels: Labels, name: str) -> bool:
     return any(label is None or as_read(value) != label for value, label in labels.items())
 
 
-def sampled(labels: Labels, column: Column) -> Floats:
-    """1, 0 or NaN for each sampled row."""
-    meanings = {folded(value): label for value, label in labels.items()}
-    return np.array([meanings.get(folded(text)) for text in column.sampled_texts], float)
-
-
 def stated(column: Column, name: ColumnOption, yes_values: str) -> Labels:
     """From the values that a user says mean yes, with commas between. The others mean no."""
     values = [*column.spellings, *filter(None, column.gaps)]
-    if len(values) > _MOST_LABELS:
+    if len(values) > MOST_CATEGORIES:
         detail = f"{quoted(column.header)} has too many values to mean yes or no."
         raise bad_option(name, detail)
 
@@ -126,15 +110,3 @@ def naming(
 def bad_option(option: Option, detail: str) -> Invalid:
     advice = Advice("To name another column", option, ANY_COLUMN)
     return Invalid("bad_option", detail, advice=[advice])
-
-
-def as_likely_target(column: Column, names: Iterable[ColumnOption]) -> Iterator[Remark]:
-    """How to declare the column, going by its words and else by defaults being the rarer."""
-    counts, header = column.spellings.most_common(), quoted(column.header)
-    shares = listed((f"{quoted(x)} in {count / column.filled:.0%}" for x, count in counts), 6)
-    yield f"A likely target is {header}. It holds {shares}."
-    for name in names:
-        by_words = [value for value, label in worded(column, name).items() if label]
-        values = by_words or [counts[0 if name == "approved" else -1][0]]
-        purpose = f"If {listed(map(quoted, values))} under {header} means {name}"
-        yield naming(purpose, name, column, values)

@@ -86,18 +86,15 @@ def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None
     if unconfirmed := listed(Schema(document).unconfirmed, limits.FIELDS):
         notes.append(f"These fields are unconfirmed: {unconfirmed}. {TO_CONFIRM}")
         notes.append(Advice("To leave an unconfirmed field out", "skip", ANY_COLUMN))
-    if not stored:
+    if stored:
+        notes.insert(0, "A book is stored, so this builds on its schema.")
+        notes += on_likely_targets(draft.new, draft.roles, must_find=False)
+        changes = schema_extension.changes(stored.schema.document, document)
+        notes += [f"Change: {text}." for text in changes] or ["The file adds nothing to it."]
+        notes.append(Advice("To start a new schema", "fresh"))
+    else:
         notes += on_missing_roles(draft.free, draft.roles, draft.rivals)
-        return Proposal(document, ()).with_remarks(*notes)
-    notes += on_likely_targets(draft.new, draft.roles, must_find=False)
-    changes = [
-        f"Change: {text}." for text in schema_extension.changes(stored.schema.document, document)
-    ]
-    opening = "A book is stored, so this builds on its schema."
-    notes.append(Advice("To start a new schema", "fresh"))
-    return Proposal(document, ()).with_remarks(
-        opening, *notes, *(changes or ["The file adds nothing to it."])
-    )
+    return Proposal(document, facts_in(notes), advice_in(notes))
 
 
 def _currency_shown(columns: list[Column]) -> tuple[str, list[Remark]]:

@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.domain.advice import (
-    ColumnOption,
-    Option,
-)
+from service.domain.advice import ColumnOption, Option
 from service.domain.book.imports import ProposalOptions
 from service.domain.errors import Invalid
 from service.domain.schema.document import ValueMap
 from service.domain.schema.fields import BOOK_NAMES
 from service.domain.schema.vocabulary import says, words
-from service.domain.text import listed, quoted
+from service.domain.text import folded, listed, quoted
 from service.files.headers import squashed
 from service.files.proposal import labels as labelling
 from service.files.proposal.column_summary import FEW_VALUES, Column
@@ -57,7 +54,8 @@ class Role(NamedTuple):
     def sample(self) -> Floats:
         if self.labels is None:
             return self.column.sample
-        return labelling.sampled(self.labels, self.column)
+        labels = {folded(value): label for value, label in self.labels.items()}
+        return np.array([labels.get(folded(text)) for text in self.column.sampled_texts], float)
 
 
 Roles = dict[str, Role]
