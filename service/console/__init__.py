@@ -1,4 +1,4 @@
-"""The console: pages rendered on the server, with no script."""
+"""The console: web pages that are rendered on the server and use no JavaScript."""
 
 from contextlib import suppress
 
@@ -6,7 +6,8 @@ import flask
 import jinja2
 from flask import g, request
 
-from service.console import (
+# Importing these modules adds their pages to the blueprint.
+from service.console import (  # noqa: F401
     data,
     decisions,
     loans,
@@ -20,39 +21,22 @@ from service.console import (
     what_if,
 )
 from service.console.advice import advised
-from service.console.pages import error_page, secured, signed_in
+from service.console.pages import blueprint, error_page, secured, signed_in
 from service.domain.errors import Unavailable
 from service.reports import wording
 from service.reports.standalone import STYLES, TEMPLATES
 
-_SECTIONS = (
-    sign_in,
-    overview,
-    what_if,
-    data,
-    uploads,
-    versions,
-    policy,
-    decisions,
-    reviews,
-    repayment,
-    loans,
-)
+
+@blueprint.get("/static/report.css")
+def style() -> flask.Response:
+    return flask.send_file(str(STYLES / "report.css"))
 
 
 def install(app: flask.Flask) -> None:
-    console = flask.Blueprint("console", __name__, static_folder="static")
-    for module in _SECTIONS:
-        console.register_blueprint(module.pages)
-    console.add_url_rule(
-        "/static/report.css", "style", lambda: flask.send_file(str(STYLES / "report.css"))
-    )
-    console.register_error_handler(Exception, error_page)
-    console.after_request(secured)
-    app.register_blueprint(console)
+    app.register_blueprint(blueprint)
     app.jinja_loader = jinja2.ChoiceLoader([jinja2.PackageLoader(__name__), TEMPLATES])
     app.jinja_env.trim_blocks = True
-    for show in (
+    for formatter in (
         wording.money,
         wording.date_and_time,
         wording.percent,
@@ -61,12 +45,12 @@ def install(app: flask.Flask) -> None:
         wording.decimal,
         wording.value,
     ):
-        app.add_template_filter(show)
+        app.add_template_filter(formatter)
     app.add_template_filter(advised, "advised")
 
 
 def page_for_a_lost_browser(error: Exception) -> flask.Response | None:
-    """None unless a browser asked for an address that is neither a page nor the API's."""
+    """Returns an error page if a browser asked for an unknown address outside the API."""
     is_browser = "text/html" in request.accept_mimetypes.values()
     if request.url_rule or not is_browser or request.path.startswith(("/v1/", "/v2/")):
         return None

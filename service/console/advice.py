@@ -1,10 +1,10 @@
-"""Advice in the words of the console, which names its controls."""
+"""Words advice for the console, by naming the control to use."""
 
 from functools import partial
 
 from service.domain.advice import ANY_COLUMN, Advice, Option, with_advice
 
-# The boxes of the page that checks a file.
+# The labels of the boxes under “Say what the columns are”.
 COLUMN_CONTROLS = {
     "approved": "The decision",
     "defaulted": "Whether the loan defaulted",

@@ -1,4 +1,4 @@
-"""The browser's two cookies, and the token that ties a form to them."""
+"""The browser's two cookies, and the CSRF token that ties a form to them."""
 
 import hashlib
 import hmac
@@ -8,12 +8,12 @@ import flask
 from flask import g, request
 
 SESSION = "creditline_session"
-# It outlasts a session, so that a form which was filled in under an old one is not lost.
+# This cookie outlasts a session, so that a form from an earlier session is not lost.
 _BROWSER = "creditline_browser"
 
 
 def read(name: str) -> str:
-    """As it will be once this reply has arrived."""
+    """Returns a cookie's value, including a value that this response is about to set."""
     value: str = g.get("new_cookies", {}).get(name) or request.cookies.get(name, "")
     return value
 
@@ -22,7 +22,7 @@ def give(name: str, value: str) -> None:
     g.setdefault("new_cookies", {})[name] = value
 
 
-def name_browser() -> None:
+def identify_browser() -> None:
     give(_BROWSER, read(_BROWSER) or secrets.token_urlsafe(32))
 
 
@@ -33,26 +33,26 @@ def send(reply: flask.Response) -> None:
 
 
 def _digest(name: str) -> str:
-    """Another site can make a browser send a cookie, but cannot read it to work this out."""
+    """Another site can make a browser send a cookie, but cannot read it to compute the digest."""
     return hashlib.sha256(f"form:{read(name)}".encode(errors="replace")).hexdigest()
 
 
 def form_token() -> str:
     # Another site's POST arrives without cookies, and must not replace them.
     if request.method == "GET" and not read(_BROWSER):
-        name_browser()
+        identify_browser()
     return f"{_digest(_BROWSER)}_{_digest(SESSION)}"
 
 
-def _halves_sent() -> list[bytes]:
+def _token_parts() -> list[bytes]:
     return [x.encode(errors="replace") for x in request.form.get("form_token", "").partition("_")]
 
 
 def form_is_from_this_browser() -> bool:
     is_own = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
-    matches = hmac.compare_digest(_halves_sent()[0], _digest(_BROWSER).encode())
+    matches = hmac.compare_digest(_token_parts()[0], _digest(_BROWSER).encode())
     return is_own and bool(read(_BROWSER)) and matches
 
 
 def form_is_from_this_session() -> bool:
-    return hmac.compare_digest(_halves_sent()[2], _digest(SESSION).encode())
+    return hmac.compare_digest(_token_parts()[2], _digest(SESSION).encode())

@@ -1,4 +1,4 @@
-"""The stored book: its fields, erasure, training, and the jobs that do the work."""
+"""The Data page and its actions: editing the fields, training, erasing and following a job."""
 
 from contextlib import suppress
 
@@ -11,12 +11,12 @@ from service.console.field_table import FieldTable
 from service.console.pages import (
     PageResponse,
     change_request,
-    go,
+    current_form,
     installation,
-    needs,
+    redirect,
     refusals,
     render,
-    the_form,
+    route,
     unchanged,
 )
 from service.domain.errors import Conflict
@@ -31,27 +31,26 @@ from service.workflows.oversight.erase import Erasure, erase
 from service.workflows.preconditions import SCHEMA
 from service.workflows.versions import catalog
 
-pages = flask.Blueprint("data", __name__)
 
-
-@pages.get("/data")
-@needs("read")
-def book() -> PageResponse:
-    return _book_page()
-
-
-def _book_page(erased: Erasure | None = None) -> PageResponse:
+@route("GET", "/data", "read")
+def show_data(erased: Erasure | None = None) -> PageResponse:
     opened = installation()
     risk = live.options.risk if (live := catalog.live(opened)) else RiskOptions()
-    the_form().suggest({"holdout": training_options({}).holdout})
-    the_form().suggest({f"risk.{name}": x for name, x in asdict(risk).items()})
+    current_form().suggest({"holdout": training_options({}).holdout})
+    current_form().suggest({f"risk.{name}": x for name, x in asdict(risk).items()})
+    jobs = queue.page(opened, 8).items
+    rows = [
+        (job.kind.capitalize(), wording.date_and_time(job.created_at), job.created_by, job.status)
+        for job in jobs
+    ]
     return render(
         "data.html",
         records=records.count(opened),
         outcomes=outcomes.count(opened),
         fields=schema_table(current := schema.current(opened), "Current schema"),
         unconfirmed=current.unconfirmed,
-        jobs=queue.page(opened, 8).items,
+        jobs=wording.Table("Recent jobs", ("Job", "Started", "By", "Status"), rows, text_columns=4),
+        job_links=[flask.url_for("console.show_job", job_id=job.id) for job in jobs],
         erased=erased,
     )
 
@@ -61,10 +60,9 @@ def save_schema(current: Schema, chosen: Schema) -> None:
         schema.change(change_request(unchanged(SCHEMA)), chosen)
 
 
-@pages.route("/data/fields", methods=["GET", "POST"])
-@needs("admin")
-def fields() -> PageResponse:
-    opened, form = installation(), the_form()
+@route("GET POST", "/data/fields", "admin")
+def edit_fields() -> PageResponse:
+    opened, form = installation(), current_form()
     current = schema.current(opened)
     table = FieldTable(form, current, bool(schema.of_stored_book(opened)))
     changes, cautions = None, ""
@@ -75,61 +73,56 @@ def fields() -> PageResponse:
             changes = schema_changes(current.document, chosen.document)
             if form.text("step") == "save" and cautions in ("", form.text("cautioned")):
                 save_schema(current, chosen)
-                return go("data.book", saved="yes")
+                return redirect("show_data", saved="yes")
         if form.is_stale:
             changes, cautions = table.catch_up(), ""
     return render("fields.html", table=table, changes=changes, cautions=cautions)
 
 
-@pages.post("/data/confirm")
-@needs("admin")
-def confirm() -> PageResponse:
+@route("POST", "/data/confirm", "admin")
+def confirm_fields() -> PageResponse:
     # Only the fields that the person saw, since a colleague may have added others.
-    if names := the_form().text("fields").split():
+    if names := current_form().text("fields").split():
         schema.confirm(change_request(), names)
-    return go("data.book", confirmed="yes")
+    return redirect("show_data", confirmed="yes")
 
 
-@pages.post("/data/retrain")
-@needs("admin")
+@route("POST", "/data/retrain", "admin")
 def retrain() -> PageResponse:
     with refusals() as form:
         body = form.texts("split", "note") | form.ticks("promote")
         body |= form.numbers("holdout", shares=True)
-        # The form shows what would be inherited, so a box that was emptied asks for none.
+        # The form shows what would be inherited, so an emptied box switches the option off.
         body["risk"] = {x: None for x in ("months", "base_rate") if f"risk.{x}" in form.entered}
         body["risk"] |= form.numbers("months", "days_past_due", under="risk.")
         body["risk"] |= form.numbers("base_rate", under="risk.", shares=True)
         form.check()
         queued = queue.queue_retrain(change_request(), training_options(body))
-        return go("data.job", job_id=queued.id)
-    return _book_page()
+        return redirect("show_job", job_id=queued.id)
+    return show_data()
 
 
-@pages.post("/data/erase")
-@needs("admin")
+@route("POST", "/data/erase", "admin")
 def erase_applicant() -> PageResponse:
     with refusals() as form:
         asked = form.texts("external_id", "subject_id", "prediction_id") | form.ticks("force")
         erased = erase(change_request(), asked)
         if erased.records or erased.predictions:
             form.replace(tuple(asked), {})
-        return _book_page(erased)
-    return _book_page()
+        return show_data(erased)
+    return show_data()
 
 
-@pages.post("/jobs/<job_id>/cancel")
-@needs("admin")
-def cancel(job_id: str) -> PageResponse:
-    # If it has ended meanwhile, its page says how.
+@route("POST", "/jobs/<job_id>/cancel", "admin")
+def cancel_job(job_id: str) -> PageResponse:
+    # If the job has already ended, its page shows the result.
     with suppress(Conflict):
         queue.cancel(change_request(), job_id)
-    return go("data.job", job_id=job_id)
+    return redirect("show_job", job_id=job_id)
 
 
-@pages.get("/jobs/<job_id>")
-@needs("read")
-def job(job_id: str) -> PageResponse:
+@route("GET", "/jobs/<job_id>", "read")
+def show_job(job_id: str) -> PageResponse:
     found, summary = queue.as_seen_by(g.caller, queue.read(installation(), job_id)), []
     if found.model_version:
         summary = wording.headline(catalog.read(installation(), found.model_version))

@@ -1,4 +1,4 @@
-"""The record of decisions, its export, and the officers' queue."""
+"""The pages that search and export decisions, and the queue of referrals."""
 
 import flask
 import msgspec
@@ -6,23 +6,21 @@ from flask import g
 
 from service.console.forms import Form
 from service.console.pages import (
-    ON_A_PAGE,
+    PAGE_SIZE,
     PageResponse,
+    current_form,
     download,
     installation,
-    needs,
     refusals,
     render,
-    the_form,
+    route,
 )
-from service.console.reviews import just_settled
+from service.console.reviews import just_reviewed
 from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.structs import Json
 from service.domain.validation import Id, Number, load
 from service.workflows.book import schema
 from service.workflows.scoring import decisions
-
-pages = flask.Blueprint("decisions", __name__)
 
 _TEXTS = ("id_begins", "external_id", "subject_id", "decision", "final_decision", "since", "until")
 _NUMBERS = ("version", "min_line", "max_line")
@@ -34,41 +32,36 @@ class _SearchValidationSchema(decisions.SearchValidationSchema):
     max_line = Number()
 
 
-def _asked(form: Form) -> Json:
-    form.is_about(schema.current(installation()))
+def _query(form: Form) -> Json:
+    form.currency = schema.current(installation()).currency
     given = form.texts(*_TEXTS, "cursor") | form.numbers(*_NUMBERS) | form.ticks("awaiting_review")
-    given |= form.period()
-    form.check()
-    return load(_SearchValidationSchema(), given)
+    return form.validated(_SearchValidationSchema(), given | form.period())
 
 
-@pages.get("/decisions")
-@needs("read")
-def search() -> PageResponse:
+@route("GET", "/decisions", "read")
+def search_decisions() -> PageResponse:
     with refusals() as form:
-        asked = _asked(form)
-        wanted = msgspec.convert(asked, PredictionFilters)
-        page = decisions.search(installation(), wanted, ON_A_PAGE, asked.get("cursor"))
+        query = _query(form)
+        wanted = msgspec.convert(query, PredictionFilters)
+        page = decisions.search(installation(), wanted, PAGE_SIZE, query.get("cursor"))
         return render("decisions.html", page=page, filters=form.texts(*_TEXTS, *_NUMBERS))
     return render("decisions.html")
 
 
-@pages.get("/decisions.csv")
-@needs("read")
-def export() -> PageResponse:
-    wanted = msgspec.convert(_asked(the_form()), PredictionFilters)
+@route("GET", "/decisions.csv", "read")
+def export_decisions() -> PageResponse:
+    wanted = msgspec.convert(_query(current_form()), PredictionFilters)
     text = decisions.export(installation(), g.caller, wanted)
     return flask.Response(text, headers=download("decisions.csv"), mimetype="text/csv")
 
 
-@pages.get("/referrals")
-@needs("read")
-def queue() -> PageResponse:
+@route("GET", "/referrals", "read")
+def referrals() -> PageResponse:
     opened = installation()
-    cursor = load(decisions.SearchValidationSchema(), the_form().texts("cursor")).get("cursor")
+    cursor = load(decisions.SearchValidationSchema(), current_form().texts("cursor")).get("cursor")
     return render(
         "referrals.html",
-        page=decisions.waiting(opened, ON_A_PAGE, cursor),
+        page=decisions.waiting(opened, PAGE_SIZE, cursor),
         waiting=decisions.queue_length(opened),
-        settled=just_settled(),
+        reviewed=just_reviewed(),
     )

@@ -1,4 +1,4 @@
-"""A schema as the rows of a table: one for each column of a file, and for each other field."""
+"""Lays out a schema as table rows: one for each column of a file, and one for each other field."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,17 +18,17 @@ from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, match_h
 DERIVED = ("ratio", "product")
 COMMON_CELLS = ("label", "use", "direction", "reason", "features")
 FIELD_CELLS = tuple(key for key in FieldSpec.__struct_fields__ if key not in COMMON_CELLS)
-# A cell that a line of a value map could not hold as it is.
+# Matches text that a line of a value map can hold only in quotes.
 _NEEDS_QUOTES = re.compile(r'\A\Z|\A[\s"]|\s\Z|[=\r\n]')
 
 
 class FieldRow(NamedTuple):
-    # None for a field that no column is known for.
+    # None for a field that has no known column.
     header: str | None
     is_in_file: bool
-    # What its controls hold. `role` is field, alias, skip, empty, or in DERIVED or COLUMN_NAMES.
+    # The controls' texts. `role` is field, alias, skip, empty, or in DERIVED or COLUMN_NAMES.
     cells: dict[str, str]
-    # The schema's own words for all that, which stand unless a person changes the cell.
+    # The row's entries in the schema. They stay exactly as they are, unless a cell is edited.
     spec: Json
     columns: Json
 
@@ -61,7 +61,7 @@ def rows_of(schema: Schema, headers: Sequence[str]) -> list[FieldRow]:
 
 
 def _entry_for(header: str, columns: Json, headers: Sequence[str]) -> str | None:
-    """The entry of the schema's `columns` that speaks of this header, however it is spelt."""
+    """Returns the key in the schema's `columns` that matches this header, however it is spelt."""
     if header in columns:
         return header
     alike = (key for key in columns if key not in headers and squashed(key) == squashed(header))
@@ -69,7 +69,7 @@ def _entry_for(header: str, columns: Json, headers: Sequence[str]) -> str | None
 
 
 def _implied(header: str, schema: Schema) -> str | None:
-    """The name that the importer takes a header for. Empty if it knows none, and None to skip."""
+    """Returns the name that the importer gives a header: empty if unknown, and None if skipped."""
     found, unknown = match_headers([header], schema, BOOK, {})
     return next(iter(found), "" if unknown else None)
 
@@ -91,7 +91,7 @@ def _cells(role: str, spec: Json) -> dict[str, str]:
         "map": "",
         "type": spec.get("type", "number"),
         "use": spec.get("use", "score"),
-        # Its tick says that the field may be left out.
+        # This checkbox is labelled “May be left out”.
         "required": "on" * (spec.get("required") is False),
         "monitor": "on" * bool(spec.get("monitor")),
         "unconfirmed": "on" * bool(spec.get("unconfirmed")),
@@ -110,7 +110,7 @@ def map_text(values: Json) -> str:
 
 
 def map_entries(text: str) -> Iterator[tuple[str, str]]:
-    """Each line's cell, and what it becomes."""
+    """Yields the two sides of each line of a value map."""
 
     def side(written: str) -> str:
         return str(orjson.loads(written)) if written.startswith('"') else written

@@ -1,4 +1,4 @@
-"""The table of fields as a form, and that form as a schema."""
+"""The editable table of fields: fills its form from a schema, and reads a schema back from it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -19,11 +19,11 @@ from service.console.field_rows import (
 )
 from service.console.forms import Form
 from service.console.input_values import as_text, read_list, read_number, read_value
-from service.console.three_way_merge import conflicts, rebased
+from service.console.three_way_merge import Merge
 from service.domain.errors import Invalid, Malformed, Problem
 from service.domain.schema.document import FieldSpec, SchemaDocument
 from service.domain.schema.fields import Field, Schema
-from service.domain.schema.validation import parse_schema
+from service.domain.schema.validation import parse_schema, parse_structure, schema_errors
 from service.domain.strict_json import parse_json
 from service.domain.structs import Json, as_json
 from service.domain.text import quoted
@@ -34,31 +34,19 @@ from service.files.proposal.propose import Proposal
 from service.reports.book_tables import schema_changes
 from service.reports.wording import Table
 
-_CORRECTED = "Your corrections in the table are kept, and outrank these notes."
+_CORRECTED = "Your corrections in the table are kept, and take priority over these notes."
 _TYPES_OF_ROLES: Json = {"approved": "boolean", "defaulted": "boolean", "credit_line": "number"}
-
-# The schema's checks key some faults by the field alone. Their words say which cell to correct.
-_WORDS_OF_CELLS = {
-    "operands": r"no numeric field|would get around",
-    "min": r"least value",
-    "max": r"greatest value",
-    "missing_codes": r"codes for no value",
-    "direction": r"\bdirection\b",
-    **{key: rf"\b{key}\b" for key in ("values", "features", "groups")},
-    "percent": r"takes no percent",
-    "monitor": r"also be monitored",
-}
 
 
 class _Origin(Struct):
-    """What the table was drawn from. It travels with the form."""
+    """What the table was drawn from. A hidden control carries it."""
 
     schema: SchemaDocument
     headers: list[str]
-    # The stored schema that the person knows of, and the one that they began to edit.
+    # The stored schema that the person has seen, and the schema that they began to edit.
     stored: SchemaDocument
     unedited: SchemaDocument
-    # Those of the last proposal.
+    # The notes of the last schema proposal.
     notes: list[str] = []
 
 
@@ -99,7 +87,7 @@ class FieldTable:
         self._form.replace(("row.", "book_currency", "schema"), cells | whole)
 
     def take_proposal(self, proposal: Proposal, outranks_edits: bool) -> None:
-        """What the person has corrected by hand stays, unless they have since said otherwise."""
+        """Merges a schema proposal with the person's corrections in the table."""
         edited, proposed = self._origin.schema, proposal.schema
         self._origin.notes = [*proposal.notes, *map(worded, proposal.advice)]
         winner, other = (proposed, edited) if outranks_edits else (edited, proposed)
@@ -107,21 +95,20 @@ class FieldTable:
         self._origin.unedited = proposed
 
     def catch_up(self) -> Table:
-        """With the schema that a colleague has stored. Returns what saving would now change."""
-        sides = (self._origin.stored, self._origin.schema, self._stored)
-        self.conflicts = conflicts(*map(as_json, sides))
-        self._merge(self._origin.stored, self._origin.schema, self._stored)
+        """Merges in a colleague's stored schema, and returns what saving would now change."""
+        self.conflicts = self._merge(self._origin.stored, self._origin.schema, self._stored)
         self._origin.stored = self._origin.unedited = self._stored
         return schema_changes(self._stored, self._origin.schema)
 
-    def _merge(self, base: SchemaDocument, winner: SchemaDocument, other: SchemaDocument) -> None:
-        merged = rebased(as_json(base), as_json(winner), as_json(other))
-        self.show(msgspec.convert({"fields": {}} | merged, SchemaDocument))
+    def _merge(self, base: SchemaDocument, winner: SchemaDocument, other: SchemaDocument) -> Table:
+        merge = Merge(as_json(base), as_json(winner), as_json(other))
+        self.show(msgspec.convert({"fields": {}} | merge.document, SchemaDocument))
+        return merge.conflicts
 
     def read(self, values_under: Callable[[str], list[str]] = lambda header: []) -> Schema:
-        """Raises if it is no valid schema, with each fault on its control.
+        """Raises if the table is not a valid schema, with each error on its control.
 
-        A category that is given no values takes those under its header.
+        A category that is given no values takes the values under its header in the file.
         """
         if pasted := self._form.text("schema"):
             try:
@@ -131,14 +118,7 @@ class FieldTable:
         else:
             for index, row in enumerate(self.rows):
                 self._complete(f"row.{index}.", row, values_under)
-            document = _Reading(self._form, self.rows, as_json(self._origin.schema)).document()
-            self._form.check()
-            try:
-                schema = parse_schema(document)
-            except Invalid as problem:
-                for path, message in paths_of(problem.errors):
-                    self._form.error(self._control_for(".".join(path), message), message)
-                raise Invalid("invalid_schema", "") from None
+            schema = _TableReader(self._form, self.rows, as_json(self._origin.schema)).schema()
         self.show(schema.document)
         return schema
 
@@ -153,31 +133,37 @@ class FieldTable:
         if is_bare and row.is_in_file and row.header:
             form.entered[f"{at}values"] = as_text(values_under(row.header))
 
-    def _control_for(self, path: str, message: str) -> str:
-        spoken_of = (key for key, words in _WORDS_OF_CELLS.items() if re.search(words, message))
-        name, key, *_ = *path.split("."), *spoken_of, "name"
-        if path == "currency":
-            return "book_currency"
-        for index, row in enumerate(self.rows):
-            sent = self._form.texts("name", "role", "header", under=f"row.{index}.")
-            if path == "columns":
-                headers = [*row.columns, row.header, sent.get("header", sent.get("name"))]
-                if any(message.startswith(f"{quoted(header)}:") for header in headers):
-                    return f"row.{index}.map"
-                if sent.get("role") == "alias" and message.startswith(quoted(sent.get("name"))):
-                    return f"row.{index}.name"
-            elif sent.get("name") == name and sent.get("role") in ("field", *DERIVED):
-                return f"row.{index}.{'operands' if key in DERIVED else key}"
-        return ""
 
-
-class _Reading:
-    """Only the cells that a person changed are read, so the rest stays exactly as it was."""
+class _TableReader:
+    """Reads only the cells that a person changed, so the rest of the schema stays as it was."""
 
     def __init__(self, form: Form, rows: list[FieldRow], before: Json) -> None:
         self._form, self._before = form, before
         self._rows = {f"row.{index}.": row for index, row in enumerate(rows)}
+        self._row_of_field: dict[str, str] = {}
+        self._row_of_column: dict[str, str] = {}
         form.currency = before.get("currency", "USD")
+
+    def schema(self) -> Schema:
+        document = self._document()
+        self._form.check()
+        try:
+            schema = parse_structure(document)
+            errors = list(schema_errors(schema))
+        except Invalid as problem:
+            errors = list(paths_of(problem.errors))
+        for path, message in errors:
+            self._form.error(self._control_for(path), message)
+        self._form.check()
+        return schema
+
+    def _control_for(self, path: tuple[str, ...]) -> str:
+        match path:
+            case ("columns", header, key, *_) if header in self._row_of_column:
+                return self._row_of_column[header] + ("name" if key == "field" else "map")
+            case (name, key, *_) if name in self._row_of_field:
+                return self._row_of_field[name] + ("operands" if key in DERIVED else key)
+        return "book_currency" if path == ("currency",) else ""
 
     def _is_changed(self, at: str, *keys: str) -> bool:
         def plain(text: str) -> str:
@@ -186,7 +172,7 @@ class _Reading:
 
         return any(plain(self._form.text(at + k)) != plain(self._rows[at].cells[k]) for k in keys)
 
-    def document(self) -> Json:
+    def _document(self) -> Json:
         form, sections = self._form, {"fields": Json(), "derived": Json(), "columns": Json()}
         for at in self._rows:
             role, name = form.text(f"{at}role"), form.text(f"{at}name")
@@ -195,15 +181,16 @@ class _Reading:
             elif not role and self._is_changed(at, "header"):
                 form.error(f"{at}role", "Choose a role for this header.")
             elif role in ("field", *DERIVED):
-                if name in sections["fields"] or name in sections["derived"]:
+                if self._row_of_field.setdefault(name, at) != at:
                     advice = "To read this column into that field, choose “Another row's field”."
                     form.error(f"{at}name", f"Another row has this name. {advice}")
                 sections["fields" if role == "field" else "derived"][name] = self._spec(at, role)
         for at in self._rows:
-            sections["columns"] |= self._columns(at, sections["fields"])
-        document: Json = (
-            {"currency": text} if (text := form.text("book_currency").upper()) else Json()
-        )
+            columns = self._columns(at, sections["fields"])
+            sections["columns"] |= columns
+            self._row_of_column |= dict.fromkeys(columns, at)
+        currency = form.text("book_currency").upper()
+        document: Json = {"currency": currency} if currency else {}
         for key, found in sections.items():
             if found or key in self._before:
                 # The rows follow the file's order, and the schema keeps its own.
@@ -224,7 +211,7 @@ class _Reading:
         else:
             spec[role] = self._form.read(f"{at}operands", read_list) or []
             if len(spec[role]) != 2:
-                self._form.error(f"{at}operands", "Name two, with a semicolon between them.")
+                self._form.error(f"{at}operands", "Name two fields, separated by a semicolon.")
         return {key: value for key, value in spec.items() if value is not None}
 
     def _value(self, at: str, key: str) -> object:
@@ -261,7 +248,7 @@ class _Reading:
                 return {}
         else:
             spec = fields.get(name, {"type": _TYPES_OF_ROLES.get(name, "category")})
-            target = Field.of(name, FieldSpec(spec["type"], values=spec.get("values")))
+            target = Field(name, FieldSpec(spec["type"], values=spec.get("values")))
             values = form.read(f"{at}map", partial(self._value_map, target))
             meaning = {"field": name, "values": values} if values else name
         if (
@@ -272,7 +259,7 @@ class _Reading:
         ):
             return {}
         if row.header is None and not header and role != "field":
-            form.error(f"{at}header", "Give the header of the column that this is about.")
+            form.error(f"{at}header", "Give the header of this row's column.")
         return dict.fromkeys(row.columns or [header or name], meaning)
 
     def _value_map(self, target: Field, text: str) -> Json:

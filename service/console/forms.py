@@ -1,4 +1,4 @@
-"""What a person entered on a page, how it was read, and what is wrong with it."""
+"""A submitted form: the text in each control, the values read from it, and its errors."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -10,9 +10,9 @@ from marshmallow import ValidationError
 
 from service.console.input_values import as_text, read_number, read_share, read_value
 from service.domain.errors import Invalid, Problem
-from service.domain.schema.fields import Field, Schema
+from service.domain.schema.fields import Field
 from service.domain.structs import Json
-from service.domain.validation import Timestamp, paths_of
+from service.domain.validation import Timestamp, ValidationSchema, load, paths_of
 from service.files.cells import BadCell
 
 Value = TypeVar("Value")
@@ -21,14 +21,14 @@ Value = TypeVar("Value")
 class Control(NamedTuple):
     value: str
     error: str
-    # The value that was understood, where that is not plainly what was typed.
+    # How a number was read, if it was not typed as plain digits.
     reading: str
-    # The first one with a fault takes the focus, which also scrolls it into view.
+    # The first control with an error takes the focus, which also scrolls it into view.
     has_focus: bool
 
 
 class ListedError(NamedTuple):
-    # None for a fault that belongs to no control on the page.
+    # None for an error that belongs to no control on the page.
     control: str | None
     text: str
 
@@ -45,16 +45,13 @@ class Form:
         self._groups: dict[str, str] = {}
         self.currency = "USD"
 
-    def is_about(self, schema: Schema) -> None:
-        self.currency = schema.currency
-
     def suggest(self, values: Mapping[str, object]) -> None:
         """Fills in controls, unless the person has sent them."""
         if self.entered.keys().isdisjoint(values):
             self.entered |= {name: as_text(value) for name, value in values.items()}
 
     def replace(self, prefixes: tuple[str, ...], values: Mapping[str, object]) -> None:
-        """Fills in the controls whose names start so, whatever was sent."""
+        """Fills in the controls whose names have these prefixes, whatever was sent."""
         self.entered = {n: x for n, x in self.entered.items() if not n.startswith(prefixes)}
         self._readings = {n: x for n, x in self._readings.items() if not n.startswith(prefixes)}
         self.suggest(values)
@@ -63,14 +60,14 @@ class Form:
         return self.entered.get(name, "").strip()
 
     def texts(self, *names: str, under: str = "") -> Json:
-        """Those that are not blank."""
+        """Returns the text of each named control that is not blank."""
         return {name: text for name in names if (text := self.text(under + name))}
 
     def ticks(self, *names: str, under: str = "") -> Json:
         return dict.fromkeys(self.texts(*names, under=under), True)
 
     def read(self, name: str, reader: Callable[[str], Value]) -> Value | None:
-        """None if it is blank or has a fault, so `check` before acting on it."""
+        """Returns None if the control is blank or invalid, so call `check` before acting."""
         try:
             return reader(text) if (text := self.text(name)) else None
         except BadCell as error:
@@ -80,19 +77,19 @@ class Form:
     def numbers(
         self, *names: str, under: str = "", shares: bool = False, multiples: bool = False
     ) -> Json:
-        """Shares and multiples may both be percentages. A multiple may well be 5."""
+        """Shares and multiples may be typed as percentages. Only a multiple can be a plain 5."""
         read = (
             read_share
             if shares
             else partial(read_number, percent="fraction" if multiples else None)
         )
         found = {
-            x: self._read_aloud(under + x, partial(read, currency=self.currency)) for x in names
+            x: self._read_and_echo(under + x, partial(read, currency=self.currency)) for x in names
         }
         return {name: number for name, number in found.items() if number is not None}
 
     def period(self) -> Json:
-        """`since` and `until`. The page's shape refuses what is no date."""
+        """Returns `since` and `until`. The page's validation schema refuses an invalid date."""
         ends = self.texts("since", "until")
         with suppress(KeyError, ValidationError):
             since, until = (str(Timestamp().deserialize(ends[x])) for x in ("since", "until"))
@@ -101,9 +98,9 @@ class Form:
         return ends
 
     def value(self, name: str, field: Field) -> Any:
-        return self._read_aloud(name, partial(read_value, field=field, currency=self.currency))
+        return self._read_and_echo(name, partial(read_value, field=field, currency=self.currency))
 
-    def _read_aloud(self, name: str, reader: Callable[[str], Value]) -> Value | None:
+    def _read_and_echo(self, name: str, reader: Callable[[str], Value]) -> Value | None:
         value = self.read(name, reader)
         if type(value) in (int, float) and not re.fullmatch(
             r"-?[0-9]+(\.[0-9]+)?", self.text(name)
@@ -112,9 +109,9 @@ class Form:
         return value
 
     def rows(self, path: str, preset: Collection[str] = ()) -> list[str]:
-        """Drops a list's empty and removed rows, and gives the path of each that is left.
+        """Drops a list's empty and removed rows, and returns the path of each remaining row.
 
-        A choice in `preset` is always made, so it does not show that a row is in use.
+        A browser always sends the choices in `preset`, so they do not show that a row is in use.
         """
         kept = [
             cells
@@ -134,7 +131,7 @@ class Form:
         return list(rows.values())
 
     def rows_to_show(self, path: str, least: int = 1) -> list[str]:
-        """Those that are filled in, and an empty one."""
+        """Returns the paths of the rows that are filled in, and of one empty row."""
         own = (
             name.removeprefix(f"{path}.") for name in self.entered if name.startswith(f"{path}.")
         )
@@ -148,6 +145,12 @@ class Form:
         if self._errors:
             raise Invalid("invalid_form", "")
 
+    def validated(self, validation_schema: ValidationSchema, values: Json) -> Json:
+        """Loads values that were read from this form. Raises if they or the form have errors."""
+        loaded = load(validation_schema, values)
+        self.check()
+        return loaded
+
     def refuse(self, problem: Problem) -> None:
         self.problem = problem
         # The errors of a file are keyed by its columns, and not by what was entered.
@@ -157,15 +160,15 @@ class Form:
 
     @property
     def is_stale(self) -> bool:
-        """Whether the person is being told of a colleague's change."""
+        """Whether the form was refused because a colleague changed something first."""
         return bool(self.problem and self.problem.code in ("changed_meanwhile", "already_reviewed"))
 
     def kept(self, name: str, fresh: object) -> object:
-        """For a hidden control that says what the person saw. It lasts until they are told."""
+        """Keeps a hidden control at what the person first saw, until the form is found stale."""
         return fresh if self.is_stale else self.entered.get(name, fresh)
 
     def control(self, name: str, label: str, with_parts: bool = True) -> Control:
-        """A template calls this as it draws the control, which then owns its faults."""
+        """A template calls this as it draws a control. The control then claims its errors."""
         own = [x for x in self._errors if x == name or (with_parts and x.startswith(f"{name}."))]
         error = _joined([message for key in own for message in self._errors.pop(key)])
         if error:
@@ -177,12 +180,12 @@ class Form:
         return Control(self.entered.get(name, ""), error, self._readings.get(name, ""), has_focus)
 
     def summary(self) -> list[ListedError]:
-        """Call it once the controls are drawn."""
-        strays = [
+        """Lists all the errors. Call this after the controls are drawn."""
+        unplaced = [
             ListedError(None, _joined([f"{name}: {x}" if name else x for x in messages]))
             for name, messages in self._errors.items()
         ]
-        return [*self._placed, *strays]
+        return [*self._placed, *unplaced]
 
 
 def _joined(messages: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""Values as a person types them into a control, and as a control shows them."""
+"""Reads the values that a person types into a control, and writes values back as text."""
 
 import csv
 import io
@@ -23,11 +23,11 @@ _TINY = 1e-12
 
 
 def read_number(text: str, currency: str, percent: Percent | None = None) -> int | float:
-    """As the importer reads a cell. With no column around it to settle a doubt, it asks."""
+    """Reads a number as the importer reads a cell, but refuses a number that is ambiguous."""
     readings, unit, likely = written(text, currency)
     if is_no_value(text) or not (readings or unit):
         raise BadCell("Must be a number, written out in digits.")
-    # The console prints amounts so. Only where a comma is the decimal mark can it mean another.
+    # The console prints 62,000, which is ambiguous only if the currency has a decimal comma.
     if "," in text and not percent and currency_named(currency).home_mark == "point":
         likely = "point"
     column = NumberColumn(percent or "fraction", currency)
@@ -45,10 +45,10 @@ def read_number(text: str, currency: str, percent: Percent | None = None) -> int
     return int(number) if number.is_integer() else number
 
 
-def read_share(text: str, currency: str, doubtful: float = 1) -> int | float:
-    """A probability or a rate. From `doubtful` up, a bare number may well mean a percentage."""
+def read_share(text: str, currency: str, ambiguous_from: float = 1) -> int | float:
+    """Reads a probability or a rate. Refuses a large bare number, which may mean a percentage."""
     share = read_number(text, currency, "fraction")
-    if share >= doubtful and written(text, currency).unit != "%":
+    if share >= ambiguous_from and written(text, currency).unit != "%":
         # A phone's keypad for numbers has no %.
         meant, fraction = f"{as_text(share)}%", as_text(float(Decimal(plain(share)).scaleb(-2)))
         raise BadCell(
@@ -58,12 +58,12 @@ def read_share(text: str, currency: str, doubtful: float = 1) -> int | float:
 
 
 def share_text(share: float) -> str:
-    """A spelling that `read_share` reads back."""
+    """Returns text that `read_share` reads back as the same share."""
     return as_text(share) if share < 1 else f"{Decimal(plain(share)).scaleb(2):f}%"
 
 
 def read_value(text: str, field: Field, currency: str) -> Any:
-    """What is no value of a category stays text, for the field's own check to refuse."""
+    """An unknown value of a category stays text, so that the field's own check refuses it."""
     if field.is_missing_word(text):
         return text
     if field.percent == "fraction":
@@ -90,7 +90,7 @@ def read_list(text: str, of_numbers: bool = False) -> list[str]:
 
 
 def as_text(value: object) -> str:
-    """A spelling that reads back as the same value."""
+    """Returns text that reads back as the same value."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):

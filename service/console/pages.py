@@ -1,4 +1,4 @@
-"""What all pages share: who may see them, forms that act once, and refusals that lose nothing."""
+"""What all pages share: routing, permissions, form submission, rendering and security headers."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -27,9 +27,11 @@ from service.workflows.preconditions import Precondition, Subject, unchanged_sin
 PageResponse = ResponseReturnValue
 PageView = Callable[..., PageResponse]
 
-ON_A_PAGE = 50
+blueprint = flask.Blueprint("console", __name__, static_folder="static")
+
+PAGE_SIZE = 50
 FORM_BYTES = 4 * limits.MEGABYTE
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
     "base-uri 'none'; frame-ancestors 'none'"
 )
@@ -51,8 +53,13 @@ def refuse_foreign_form(most_bytes: int = FORM_BYTES) -> None:
         raise Forbidden("foreign_form", "This form is stale, or came from another site. Reload it.")
 
 
-def needs(permission: str, most_bytes: int = FORM_BYTES) -> Callable[[PageView], PageView]:
-    def guard(view: PageView) -> PageView:
+def route(
+    methods: str, path: str, permission: str, most_bytes: int = FORM_BYTES
+) -> Callable[[PageView], PageView]:
+    """Adds a page that needs a permission. Its endpoint is `console.` and the view's name."""
+
+    def register(view: PageView) -> PageView:
+        @blueprint.route(path, methods=methods.split())
         @wraps(view)
         def guarded(**values: Any) -> PageResponse:
             if not (caller := signed_in()):
@@ -65,9 +72,9 @@ def needs(permission: str, most_bytes: int = FORM_BYTES) -> Callable[[PageView],
                     return render("resume.html", 409, held=held_form(), address=own_address())
             return _up_to_date(partial(view, **values)) if caller.may("admin") else view(**values)
 
-        return guarded
+        return view
 
-    return guard
+    return register
 
 
 def _up_to_date(view: Callable[[], PageResponse]) -> PageResponse:
@@ -75,7 +82,7 @@ def _up_to_date(view: Callable[[], PageResponse]) -> PageResponse:
     g.last_change = last_watched_id(installation())
     page = view()
     if "form" in g and g.form.is_stale and last_watched_id(installation()) != g.last_change:
-        # The colleague's change came during this request, so the page that tells of it lacks it.
+        # The colleague's change came during this request, so the page does not show it yet.
         del g.form
         return _up_to_date(view)
     return page
@@ -87,14 +94,14 @@ def own_address() -> str:
 
 def _to_sign_in() -> PageResponse:
     if request.method != "POST":
-        return go("sign_in.form", next=own_address() if request.full_path != "/?" else None)
+        return redirect("sign_in_form", next=own_address() if request.full_path != "/?" else None)
     if held := held_form():
         return render("sign_in.html", 401, held=held, address=own_address())
-    return go("sign_in.form")
+    return redirect("sign_in_form")
 
 
 def held_form() -> dict[str, str]:
-    """What this browser sent, to be sent again. A page cannot hold a file."""
+    """Returns the posted values, so that a page can send them again. It cannot hold a file."""
     if request.method == "POST" and request.mimetype != "multipart/form-data":
         with suppress(Forbidden, HTTPException):
             refuse_foreign_form()
@@ -102,7 +109,7 @@ def held_form() -> dict[str, str]:
     return {}
 
 
-def the_form() -> Form:
+def current_form() -> Form:
     if "form" not in g:
         g.form = Form(request.form if request.method == "POST" else request.args)
     found: Form = g.form
@@ -111,11 +118,11 @@ def the_form() -> Form:
 
 @contextmanager
 def refusals() -> Iterator[Form]:
-    """A problem in here is noted on the form, and the view goes on to show its page again."""
+    """Catches a problem and puts it on the form, so that the view can show its page again."""
     try:
-        yield the_form()
+        yield current_form()
     except Problem as problem:
-        the_form().refuse(as_problem(problem, g.request_log.id))
+        current_form().refuse(as_problem(problem, g.request_log.id))
 
 
 def change_request(precondition: Precondition | None = None) -> ChangeRequest:
@@ -128,12 +135,12 @@ def change_request(precondition: Precondition | None = None) -> ChangeRequest:
 
 
 def unchanged(subject: Subject) -> Precondition:
-    """That no admin has changed it since this form was first shown."""
+    """Requires that no admin has changed the subject since this form was first shown."""
     seen = request.form.get("seen", 0, type=int)
     return unchanged_since(seen if 0 <= seen <= g.last_change else 0, subject)
 
 
-def go(endpoint: str, **values: Any) -> PageResponse:
+def redirect(endpoint: str, **values: Any) -> PageResponse:
     return flask.redirect(flask.url_for(f"console.{endpoint}", **values), 303)
 
 
@@ -154,17 +161,19 @@ def render(template: str, status: int | None = None, /, **context: Any) -> PageR
     return page, status or (form.problem.status if form.problem else 200)
 
 
+@blueprint.errorhandler(Exception)
 def error_page(error: Exception) -> PageResponse:
     g.form = Form({})
-    g.form.problem = problem = as_problem(error, g.request_log.id)
-    held = held_form() if problem.status >= 500 else {}
+    g.form.problem = as_problem(error, g.request_log.id)
+    held = held_form() if g.form.problem.status >= 500 else {}
     return render("error.html", held=held, address=own_address())
 
 
+@blueprint.after_request
 def secured(reply: flask.Response) -> flask.Response:
-    reply.headers["Content-Security-Policy"] = _POLICY
+    reply.headers["Content-Security-Policy"] = _CONTENT_SECURITY_POLICY
     reply.headers["Referrer-Policy"] = "same-origin"
-    # A browser cannot go back to the answer to a form unless it may keep that.
+    # A browser cannot go back to the response to a form unless it may cache that response.
     caching = "private, no-cache" if request.method == "POST" else "no-store"
     reply.headers.setdefault("Cache-Control", caching)
     cookies.send(reply)

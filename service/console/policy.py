@@ -1,6 +1,5 @@
 """The policy editor, which makes drafts: versions with the live weights and a new policy."""
 
-import flask
 from flask import request
 from msgspec import json
 
@@ -8,18 +7,18 @@ from service.console import policy_form
 from service.console.forms import Form
 from service.console.input_values import share_text
 from service.console.pages import (
-    ON_A_PAGE,
+    PAGE_SIZE,
     PageResponse,
     change_request,
-    go,
+    current_form,
     installation,
-    needs,
+    redirect,
     refusals,
     render,
-    the_form,
+    route,
     unchanged,
 )
-from service.console.three_way_merge import conflicts, rebased
+from service.console.three_way_merge import Merge
 from service.domain.decisioning.policy import Policy
 from service.domain.strict_json import parse_json
 from service.domain.structs import Json, as_json
@@ -31,25 +30,22 @@ from service.workflows.preconditions import KEPT_POLICY, LIVE_VERSION
 from service.workflows.versions import catalog, policy
 from service.workflows.versions.catalog import version_named
 
-pages = flask.Blueprint("policy", __name__)
 
-
-@pages.route("/policy", methods=["GET", "POST"])
-@needs("admin")
-def edit() -> PageResponse:
-    opened, form = installation(), the_form()
+@route("GET POST", "/policy", "admin")
+def edit_policy() -> PageResponse:
+    opened, form = installation(), current_form()
     live = catalog.live(opened)
     fields = opened.cache.decider(live.version).schema if live else schema.current(opened)
     in_force, page = as_json(live.policy if live else policy.read(opened)), Json()
-    form.is_about(fields)
-    # From a link, so it is no person's spelling.
-    threshold = request.args.get("decline_above", type=float)
+    form.currency = fields.currency
+    # This number comes from a link on the cut-off page, and was not typed.
+    cutoff = request.args.get("decline_above", type=float)
     if request.method != "POST":
         page = _start(form, in_force)
-    if threshold is not None:
-        form.entered["risk.decline_above"] = share_text(threshold)
-    if request.method == "POST" and (threshold is not None or "back" in request.args):
-        # From the cut-offs, with all as it was typed. Reading it drops the empty rows.
+    if cutoff is not None:
+        form.entered["risk.decline_above"] = share_text(cutoff)
+    if request.method == "POST" and (cutoff is not None or "back" in request.args):
+        # The cut-off page sends the form back as typed. Reading it drops the empty rows.
         policy_form.entered(form, fields)
     elif request.method == "POST":
         with refusals():
@@ -65,17 +61,19 @@ def edit() -> PageResponse:
                 page["their_changes"] = change_table(
                     opened.cache.version(was_live), live, catalog.first_with_weights(opened)
                 )
-    recent = catalog.page(opened, ON_A_PAGE).items
+    usable = [field for field in fields.columns.values() if field.use != "monitor"]
+    recent = catalog.page(opened, PAGE_SIZE).items
     return render(
         "policy.html",
         **page,
         keys_at=policy_form.keys_at,
-        threshold=threshold,
+        cutoff=cutoff,
         live=live and live.version,
         horizon_months=live and live.horizon_months,
         base=json.encode(in_force).decode(),
         drafts=[x for x in recent if live and x.based_on == live.version],
-        fields=[field for field in fields.columns.values() if field.use != "monitor"],
+        all_fields=[(field.name, field.label) for field in usable],
+        numeric_fields=[(field.name, field.label) for field in usable if field.is_numeric],
         may_use_risk=not live
         or live.risk
         or any(name.startswith(("risk.", "grades.")) for name in form.texts(*form.entered)),
@@ -87,8 +85,9 @@ def _rule_ids(document: Json) -> set[str]:
 
 
 def _rebase(form: Form, base: Json, mine: Json, in_force: Json) -> Json:
-    policy_form.show(form, rebased(base, mine, in_force))
-    return {"conflicts": conflicts(base, mine, in_force)}
+    merge = Merge(base, mine, in_force)
+    policy_form.show(form, merge.document)
+    return {"conflicts": merge.conflicts}
 
 
 def _start(form: Form, in_force: Json) -> Json:
@@ -107,7 +106,7 @@ def _save(document: Json, live: ModelVersion | None) -> PageResponse:
     precondition = unchanged(LIVE_VERSION if live else KEPT_POLICY)
     saved = policy.change(change_request(precondition), document, reuses_draft=True)
     if saved.model_version in (None, live and live.version):
-        return go("policy.edit", saved="unchanged" if saved.unchanged else "kept")
-    return go(
-        "versions.comparison", b=saved.model_version, saved="before" if saved.unchanged else None
+        return redirect("edit_policy", saved="unchanged" if saved.unchanged else "kept")
+    return redirect(
+        "compare_versions", b=saved.model_version, saved="before" if saved.unchanged else None
     )

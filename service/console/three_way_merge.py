@@ -37,24 +37,17 @@ _TITLES = {
 }
 
 
-def rebased(base: Json, mine: Json, theirs: Json) -> Json:
-    """`mine` wins every conflict, so show `conflicts` before the result is saved."""
-    return _Merge(base, mine, theirs).document
+class Merge:
+    """`mine` wins every conflict, so show `conflicts` before `document` is saved."""
 
-
-def conflicts(base: Json, mine: Json, theirs: Json) -> Table:
-    """The table has no rows if the edits are independent."""
-    rows = [(_title(path), other, own) for path, other, own in _Merge(base, mine, theirs).conflicts]
-    return Table("Conflicts", ("", "In force now", "Yours"), rows, text_columns=3)
-
-
-class _Merge:
     def __init__(self, base: Json, mine: Json, theirs: Json) -> None:
-        self.conflicts: list[tuple[str, str, str]] = []
+        self._rows: list[tuple[str, str, str]] = []
         # A section that is absent is only empty, unlike a field or a rule that is absent.
         empty: Json = {key: {} for key, part in (theirs | mine).items() if isinstance(part, dict)}
         merged = dict(self._members("", empty | base, empty | mine, empty | theirs))
         self.document = {key: part for key, part in merged.items() if part != {}}
+        headers = ("", "In force now", "Yours")
+        self.conflicts = Table("Conflicts", headers, self._rows, text_columns=3)
 
     def _members(
         self, path: str, base: Json, mine: Json, theirs: Json, are_whole: bool = False
@@ -62,7 +55,7 @@ class _Merge:
         own, other = ({k: x for k, x in side.items() if k not in base} for side in (mine, theirs))
         if path in _TITLES and own.keys() != other.keys():
             gone = (key for key in base if key not in mine and key not in theirs)
-            self.conflicts += [(path + key, _replaced(other), _replaced(own)) for key in gone]
+            self._rows += [(_title(path + key), _replaced(other), _replaced(own)) for key in gone]
         # Grades are ordered, so keep the order of the side that added or moved an item.
         for key in mine | theirs if list(theirs) == list(base) else theirs | mine:
             sides = (side.get(key, _ABSENT) for side in (base, mine, theirs))
@@ -80,7 +73,7 @@ class _Merge:
         if not is_whole and (named := _named(path + key, sides)):
             items = self._members(f"{path}{key}.", named[0], named[1], named[2], are_whole=True)
             return [item for _, item in items] or _ABSENT
-        self.conflicts.append((path + key, _worded(other), _worded(own)))
+        self._rows.append((_title(path + key), _worded(other), _worded(own)))
         return own
 
 

@@ -1,4 +1,4 @@
-"""From a spreadsheet to stored rows: upload, check and import."""
+"""The pages that upload a file, preview its import and queue that import."""
 
 import hashlib
 from collections.abc import Callable
@@ -19,13 +19,13 @@ from service.console.forms import Form
 from service.console.pages import (
     PageResponse,
     change_request,
+    current_form,
     download,
-    go,
     installation,
-    needs,
+    redirect,
     refusals,
     render,
-    the_form,
+    route,
 )
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ProposalOptions
@@ -46,29 +46,23 @@ from service.workflows.book.destructive_changes import LOSSES
 from service.workflows.book.imports import preview, rejects
 from service.workflows.jobs import queue, uploads
 
-pages = flask.Blueprint("uploads", __name__)
-
-_DECISION_LABELS = {"approved": "the decision", "credit_line": "the credit line"}
 _UNKNOWN = "?"
 
 
-@pages.post("/data/uploads")
-@needs("admin", limits.FILE_BYTES)
+@route("POST", "/data/uploads", "admin", limits.FILE_BYTES)
 def upload() -> PageResponse:
     with scratch_file() as path:
         request.files["file"].save(path)
-        page = "check_outcomes" if request.form.get("holds") == "outcomes" else "check"
-        return go(f"uploads.{page}", upload_id=uploads.keep_upload(installation(), path))
+        page = "check_outcomes" if request.form.get("holds") == "outcomes" else "check_records"
+        return redirect(page, upload_id=uploads.keep_upload(installation(), path))
 
 
-@pages.route("/data/uploads/<upload_id>", methods=["GET", "POST"])
-@needs("admin")
-def check(upload_id: str) -> PageResponse:
-    return _unless_imported(upload_id, _check_book)
+@route("GET POST", "/data/uploads/<upload_id>", "admin")
+def check_records(upload_id: str) -> PageResponse:
+    return _unless_imported(upload_id, _check_records)
 
 
-@pages.route("/data/outcomes/<upload_id>", methods=["GET", "POST"])
-@needs("admin")
+@route("GET POST", "/data/outcomes/<upload_id>", "admin")
 def check_outcomes(upload_id: str) -> PageResponse:
     return _unless_imported(upload_id, _check_outcomes)
 
@@ -80,24 +74,24 @@ def _unless_imported(
         with uploads.uploaded_file(installation(), upload_id) as path:
             return check_file(_Check(upload_id, path))
     if request.method == "POST":
-        return go("data.job", job_id=upload_id)
-    # A redirect would throw whoever pressed Back forward again.
+        return redirect("show_job", job_id=upload_id)
+    # A redirect would defeat the browser's Back button.
     return render("imported.html", job_id=upload_id)
 
 
 class _Check:
-    """One look at an uploaded file. What it finds goes to `page`."""
+    """One check of an uploaded file. `page` collects what the template shows."""
 
     def __init__(self, upload_id: str, path: Path) -> None:
         self.upload_id, self.path = upload_id, path
         self.current = schema.current(installation())
-        self.page: Json = {"notes": [], "cautions": []}
+        self.page: Json = {"notes": []}
 
     def run(
         self, chosen: Schema, options: ImportOptions, kind: type[ImportJob]
     ) -> PageResponse | None:
-        """Returns a page if the button that was pressed leads away from this one."""
-        opened, form, page = installation(), the_form(), self.page
+        """Returns a page if the button that was pressed leads away from the preview."""
+        opened, form, page = installation(), current_form(), self.page
         if form.text("step") == "rejects":
             text = rejects(opened, self.path, chosen, options, kind)
             return flask.Response(text, headers=download("rejects.csv"), mimetype="text/csv")
@@ -105,8 +99,8 @@ class _Check:
         result = preview(opened, self.path, chosen, lenient, kind=kind)
         page |= {"result": result, "counts": wording.import_counts(result)}
         page["errors"] = error_table(result.errors)
-        page["has_losses"] = any(notice.code in LOSSES for notice in result.warnings)
-        # A proposal has said some of this already.
+        page["has_losses"] = any(warning.code in LOSSES for warning in result.warnings)
+        # A schema proposal may have made some of these notes already.
         notes = [*result.notes, *map(worded, result.advice)]
         page["notes"] += [note for note in notes if note not in page["notes"]]
         seen = json.encode([chosen.document, lenient], order="deterministic")
@@ -121,11 +115,11 @@ class _Check:
         elif result.rejected and not options.skip_invalid:
             form.error("skip_invalid", "Nothing was imported. Correct the file, or tick this.")
         if page["has_losses"] and not options.yes:
-            form.error("yes", "Nothing was imported. Tick this if the file is meant so.")
+            form.error("yes", "Nothing was imported. Tick this if the changes are intended.")
         form.check()
         save_schema(self.current, chosen)
         queue.queue_import(change_request(), self.upload_id, options, kind, chosen.document)
-        return go("data.job", job_id=self.upload_id)
+        return redirect("show_job", job_id=self.upload_id)
 
 
 def _day(text: str) -> str:
@@ -148,8 +142,8 @@ def _options(form: Form, **more: object) -> ImportOptions:
 def _statuses(text: str) -> tuple[str, ...]:
     """A word that is still marked as unknown stays out, so its rows are invalid."""
     entries = [(word, meaning) for word, meaning in map_entries(text) if meaning != _UNKNOWN]
-    if odd := next((word for word, x in entries if x and truth_of(x) is None), None):
-        raise BadCell(f"After {quoted(odd)} =, write yes, no or nothing.")
+    if unclear := next((word for word, x in entries if x and truth_of(x) is None), None):
+        raise BadCell(f"After {quoted(unclear)} =, write yes, no or nothing.")
     return tuple(map("=".join, entries))
 
 
@@ -172,11 +166,11 @@ def _check_outcomes(check: _Check) -> PageResponse:
     return render("upload.html", **check.page)
 
 
-def _check_book(check: _Check) -> PageResponse:
-    opened, form, page = installation(), the_form(), check.page
+def _check_records(check: _Check) -> PageResponse:
+    opened, form, page = installation(), current_form(), check.page
     has_book = bool(schema.of_stored_book(opened))
     table = FieldTable(form, check.current, has_book)
-    page["declared"] = form.text("declared") or "{}"
+    page |= {"has_book": has_book, "declared": form.text("declared") or "{}"}
     with refusals():
         options = _options(form)
         chosen, headers = _chosen_schema(check, table, options, has_book)
@@ -185,10 +179,13 @@ def _check_book(check: _Check) -> PageResponse:
         page["is_new"] = chosen.document != check.current.document
         if page["is_new"] and (has_book or check.current.document != DEFAULT_SCHEMA):
             page["changes"] = schema_changes(check.current.document, chosen.document)
-        if not has_book:
-            page["unlearned"] = _unlearned(headers, chosen)
-        elif options.merge:
-            page["kept"] = _not_in_file(headers, chosen)
+        in_file, _ = match_headers(headers, chosen, BOOK, {})
+        labels = {"approved": "the decision", "credit_line": "the credit line"}
+        if has_book:
+            labels |= {name: field.label for name, field in chosen.fields.items()}
+        elif "default_date" not in in_file:
+            labels["defaulted"] = "the outcome"
+        page["missing"] = listed(label for name, label in labels.items() if name not in in_file)
         if elsewhere := check.run(chosen, options, ImportJob):
             return elsewhere
     if form.is_stale:
@@ -199,18 +196,18 @@ def _check_book(check: _Check) -> PageResponse:
 def _chosen_schema(
     check: _Check, table: FieldTable, options: ImportOptions, has_book: bool
 ) -> tuple[Schema, list[str]]:
-    """The table's, merged with a proposal if one is due, and the file's headers under it."""
-    opened, form, page = installation(), the_form(), check.page
+    """Returns the table's schema, merged with a proposal if one is due, and the file's headers."""
+    opened, form, page = installation(), current_form(), check.page
     values_under = partial(proposals.values_under, opened, check.path, check.current, options)
     chosen, proposal = table.read(values_under), None
     declared = form.texts(*COLUMN_CONTROLS, "currency") | form.ticks("fresh")
     is_newly_declared = (declared_text := json.encode(declared).decode()) != page["declared"]
-    is_stock = not has_book and chosen.document == DEFAULT_SCHEMA
+    is_default = not has_book and chosen.document == DEFAULT_SCHEMA
     if (
         form.text("step") == "propose"
         or is_newly_declared
-        # Only the stock schema gives way unasked.
-        or (is_stock and not proposals.fits_schema(opened, check.path, chosen, options))
+        # Only the default schema is replaced without being asked.
+        or (is_default and not proposals.fits_schema(opened, check.path, chosen, options))
     ):
         checked = load(validation_schema_for(ProposalOptions)(), declared)
         wanted = copy_as(options, ProposalOptions, **checked)
@@ -230,30 +227,19 @@ def _chosen_schema(
 def _refuse_disagreement(
     declared: Json, proposed: Schema, chosen: Schema, headers: list[str]
 ) -> None:
-    said, found = _declarable(proposed, headers), _declarable(chosen, headers)
-    for control in declared.keys() & said.keys():
-        if said[control] != found.get(control):
-            the_form().error(control, "The table says otherwise. Clear this, or change the table.")
-    the_form().check()
+    form = current_form()
+    wanted, found = _declarable(proposed, headers), _declarable(chosen, headers)
+    for control in declared.keys() & wanted.keys():
+        if wanted[control] != found.get(control):
+            form.error(control, "The table disagrees. Clear this box, or change the table.")
+    form.check()
 
 
 def _declarable(chosen: Schema, headers: list[str]) -> Json:
-    """What a schema has for each box of “Say what the columns are”."""
+    """Returns what a schema has for each box of “Say what the columns are”."""
     places, _ = match_headers(headers, chosen, BOOK, {})
     return {"currency": chosen.currency} | {
         option: (places[name], value_map_of(headers[places[name]], name, chosen))
         for name, option in OPTIONS.items()
         if name in places
     }
-
-
-def _unlearned(headers: list[str], chosen: Schema) -> str:
-    found = {*match_headers(headers, chosen, BOOK, {})[0]}
-    labels = _DECISION_LABELS | ({} if "default_date" in found else {"defaulted": "the outcome"})
-    return listed(label for name, label in labels.items() if name not in found)
-
-
-def _not_in_file(headers: list[str], chosen: Schema) -> str:
-    found, _ = match_headers(headers, chosen, BOOK, {})
-    labels = _DECISION_LABELS | {name: field.label for name, field in chosen.fields.items()}
-    return listed(label for name, label in labels.items() if name not in found)

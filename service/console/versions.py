@@ -1,21 +1,20 @@
-"""Versions: the list, one version, a comparison, promotion and rollback."""
+"""The pages that list, show, compare, promote and roll back versions."""
 
 from collections.abc import Callable
 
-import flask
 from flask import g, request
 
 from service.console.pages import (
-    ON_A_PAGE,
+    PAGE_SIZE,
     PageResponse,
     change_request,
+    current_form,
     download,
-    go,
     installation,
-    needs,
+    redirect,
     refusals,
     render,
-    the_form,
+    route,
     unchanged,
 )
 from service.domain import limits
@@ -32,39 +31,30 @@ from service.workflows.preconditions import LIVE_VERSION
 from service.workflows.versions import catalog, promotions
 from service.workflows.versions.catalog import version_named
 
-pages = flask.Blueprint("versions", __name__)
 
-
-@pages.get("/versions")
-@needs("read")
-def every() -> PageResponse:
-    return _listing()
-
-
-def _listing() -> PageResponse:
+@route("GET", "/versions", "read")
+def list_versions() -> PageResponse:
     opened = installation()
     return render(
         "versions.html",
         table=version_list(catalog.page(opened, limits.PAGE_ROWS).items),
-        history=history_table(promotions.history(opened, ON_A_PAGE).items),
+        history=history_table(promotions.history(opened, PAGE_SIZE).items),
         live=opened.cache.live_version,
         rollback=g.caller.may("admin") and promotions.effect_of_rollback(opened),
     )
 
 
-@pages.get("/promotions")
-@needs("read")
-def history() -> PageResponse:
+@route("GET", "/promotions", "read")
+def promotion_history() -> PageResponse:
     """A promotion or a rollback ends here, where a second click finds nothing to press."""
-    entries = promotions.history(installation(), ON_A_PAGE).items
+    entries = promotions.history(installation(), PAGE_SIZE).items
     if not entries:
-        return go("versions.every")
-    return render("switched.html", last=entries[0], history=history_table(entries))
+        return redirect("list_versions")
+    return render("promotions.html", last=entries[0], history=history_table(entries))
 
 
-@pages.get("/versions/<name>")
-@needs("read")
-def one(name: str) -> PageResponse:
+@route("GET", "/versions/<name>", "read")
+def show_version(name: str) -> PageResponse:
     cache = installation().cache
     view = version_view(cache.version(number := cache.number(version_named(name))))
     return render(
@@ -76,64 +66,57 @@ def one(name: str) -> PageResponse:
     )
 
 
-@pages.get("/versions/<name>/card")
-@needs("read")
-def card(name: str) -> PageResponse:
+@route("GET", "/versions/<name>/card", "read")
+def download_card(name: str) -> PageResponse:
     version = installation().cache.version(version_named(name))
     return model_card(version), download(f"model-card-{version.version}.html")
 
 
-@pages.get("/compare")
-@needs("read")
-def comparison() -> PageResponse:
+@route("GET", "/compare", "read")
+def compare_versions() -> PageResponse:
     a, b = (version_named(request.args.get(side, "live")) for side in "ab")
-    found = compare(installation(), a, b)
-    before, after = map(installation().cache.version, (found.a, found.b))
-    tables = list(
-        comparison_tables(found, before, after, catalog.first_with_weights(installation()))
-    )
-    live = installation().cache.live_version
-    return render("compare.html", a=found.a, b=after, tables=tables, live=live)
+    opened = installation()
+    found = compare(opened, a, b)
+    before, after = map(opened.cache.version, (found.a, found.b))
+    tables = list(comparison_tables(found, before, after, catalog.first_with_weights(opened)))
+    return render("compare.html", a=found.a, b=after, tables=tables, live=opened.cache.live_version)
 
 
-@pages.post("/versions/<int:number>/promote")
-@needs("admin")
+@route("POST", "/versions/<int:number>/promote", "admin")
 def promote(number: int) -> PageResponse:
-    def switch(change: ChangeRequest) -> LiveVersionChange:
-        keeps_policy = the_form().text("confirm") == "keep"
+    def make_live(change: ChangeRequest) -> LiveVersionChange:
+        keeps_policy = current_form().text("confirm") == "keep"
         # The precondition has asked about the fields that become required.
         return promotions.promote(change, number, force=True, keep_policy=keeps_policy)
 
     effect = promotions.effect_of_promoting(installation(), number)
     is_an_edit = installation().cache.version(number).is_an_edit_of(effect.previous_version)
-    return _once_confirmed(effect, switch, is_an_edit)
+    return _change_live_version(effect, make_live, is_an_edit)
 
 
-@pages.post("/versions/<int:number>/allow")
-@needs("admin")
+@route("POST", "/versions/<int:number>/allow", "admin")
 def allow(number: int) -> PageResponse:
     promotions.allow(change_request(), number, "undo" not in request.args)
-    return go("versions.one", name=number)
+    return redirect("show_version", name=number)
 
 
-@pages.post("/rollback")
-@needs("admin")
+@route("POST", "/rollback", "admin")
 def rollback() -> PageResponse:
-    return _once_confirmed(promotions.effect_of_rollback(installation()), promotions.rollback)
+    return _change_live_version(promotions.effect_of_rollback(installation()), promotions.rollback)
 
 
-def _once_confirmed(
+def _change_live_version(
     effect: LiveVersionChange | None,
-    switch: Callable[[ChangeRequest], LiveVersionChange],
+    make_live: Callable[[ChangeRequest], LiveVersionChange],
     is_an_edit: bool = False,
 ) -> PageResponse:
     """Asks first if clients would be refused, or if more would change than the person meant."""
-    form, alters_policy = the_form(), effect and effect.changes.policy and not is_an_edit
+    form, alters_policy = current_form(), effect and effect.changes.policy and not is_an_edit
     reverts = effect and any(x.code == "weights_reverted" for x in effect.warnings)
     must_ask = effect and (alters_policy or reverts or effect.changes.fields.newly_required)
     is_repeat = True
 
-    # A repeat is answered without its guard, so the question does not come up for a second click.
+    # A repeated request skips its precondition, so a second click does not ask again.
     def precondition(connection: Connection) -> None:
         nonlocal is_repeat
         is_repeat = False
@@ -142,15 +125,15 @@ def _once_confirmed(
             raise Conflict("unconfirmed", "Nothing has changed yet. Read this first, then choose.")
 
     with refusals():
-        switch(change_request(precondition))
-        return go("versions.history", repeat="yes" if is_repeat else None)
+        make_live(change_request(precondition))
+        return redirect("promotion_history", repeat="yes" if is_repeat else None)
     if not effect or not must_ask or form.is_stale:
-        return _listing()
+        return list_versions()
     cache, before = installation().cache, effect.previous_version
     fields = cache.decider(effect.live_version).schema.fields
     after, first_of = cache.version(effect.live_version), catalog.first_with_weights(installation())
     return render(
-        "switch.html",
+        "confirm_promotion.html",
         effect=effect,
         alters_policy=alters_policy,
         reverts=reverts,

@@ -1,9 +1,8 @@
-"""Try an applicant, as a what-if."""
+"""The Try page, which makes a what-if for one applicant."""
 
-import flask
 from flask import g, request
 
-from service.console.pages import PageResponse, installation, needs, refusals, render, the_form
+from service.console.pages import PageResponse, current_form, installation, refusals, render, route
 from service.domain.errors import Invalid
 from service.reports.model_charts import contribution_charts
 from service.store import timeouts
@@ -11,11 +10,8 @@ from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
 from service.workflows.versions.catalog import version_named
 
-pages = flask.Blueprint("trial", __name__)
 
-
-@pages.route("/try", methods=["GET", "POST"])
-@needs("what_if")
+@route("GET POST", "/try", "what_if")
 def try_applicant() -> PageResponse:
     opened, wanted = installation(), version_named(request.args.get("version", "live"))
     if not (wanted or opened.cache.live_version):
@@ -23,8 +19,8 @@ def try_applicant() -> PageResponse:
     version = opened.cache.number(wanted)
     schema = opened.cache.decider(version).schema
     fields = [field for field in schema.fields.values() if field.use != "monitor"]
-    the_form().is_about(schema)
-    answer = None
+    current_form().currency = schema.currency
+    prediction = None
     if request.method == "POST":
         with refusals() as form:
             applicant = {}
@@ -35,15 +31,20 @@ def try_applicant() -> PageResponse:
                 elif field.required and not form.text(control):
                     form.error(control, "Fill this in.")
             form.check()
-            asked = PredictionRequest(
+            what_if = PredictionRequest(
                 g.caller, [applicant], version, explain=True, record=False, single=True
             )
             try:
                 with timeouts.timeout_budget(timeouts.DECISION_SECONDS):
-                    [answer] = predict(opened, asked)
+                    [prediction] = predict(opened, what_if)
             except Invalid as problem:
                 raise Invalid(problem.code, problem.detail, {"field": problem.errors}) from None
-    charts = list(contribution_charts(schema, answer)) if answer else []
+    charts = list(contribution_charts(schema, prediction)) if prediction else []
     return render(
-        "try.html", version=version, schema=schema, fields=fields, answer=answer, charts=charts
+        "try.html",
+        version=version,
+        schema=schema,
+        fields=fields,
+        prediction=prediction,
+        charts=charts,
     )

@@ -5,7 +5,7 @@ from tests.support.visitor import Visitor
 
 @pytest.fixture
 def lender(new_api):
-    """On SQLite alone, for what does not depend on the database."""
+    """Uses only SQLite, for tests that do not depend on the database."""
     return new_api().with_small_book()
 
 

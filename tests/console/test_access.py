@@ -21,8 +21,8 @@ def pages(api, method):
     for rule in api.app.url_map.iter_rules():
         if (
             method in rule.methods
-            and rule.endpoint.count(".") == 2
-            and "sign_in" not in rule.endpoint
+            and rule.endpoint.startswith("console.")
+            and not rule.rule.startswith(("/sign-", "/static/"))
         ):
             yield re.sub("<[^>]+>", "1", rule.rule)
 

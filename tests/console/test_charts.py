@@ -5,7 +5,7 @@ from tests.support.visitor import Visitor
 
 
 def ticks_under(page, label):
-    """Of the first chart that has this on its horizontal axis."""
+    """Returns the tick labels of the first chart whose horizontal axis has this label."""
     chart = next(x for x in page.split("<figure") if f'across">{label}<' in x)
     return re.findall(r'text-anchor="middle"[^>]*>([^<]*)', chart)
 
@@ -45,4 +45,5 @@ def test_a_version_that_only_refers_shows_no_total_line_of_0(new_api):
 def test_versions_show_their_author(lender):
     ana = Visitor(lender, lender.key("admin", "Ana"))
     ana.open("/policy").press("Save and see the effect", {"line.max": 3000})
-    assert re.search("Version 2 .*Ana.* Version 1 .*admin", ana.open("/versions").text)
+    rows = re.findall(r">Version (\d)</a>.*?UTC</td>\s*<td>(\w+)", ana.open("/versions").html, re.S)
+    assert rows == [("2", "Ana"), ("1", "admin")]

@@ -4,7 +4,7 @@ import pytest
 
 from service.domain import clock
 from tests.support import books, tables
-from tests.support.visitor import Shown, Visitor
+from tests.support.visitor import Page, Visitor
 
 SAVE, SHOW = "Save the fields", "Show the changes"
 AWKWARD = {
@@ -101,9 +101,12 @@ def test_fields_are_added_and_removed_without_json(lender, admin):
         ({"name": "debt"}, "name", "would not follow a new name"),
         ({"percent": "points", "type": "boolean"}, "percent", "takes no percent"),
         ({"role": "approved"}, "header", "Give the header"),
+        ({"groups": "25"}, "groups", "Only a monitored field"),
+        ({"role": "ratio", "operands": "years_in_job; pay"}, "operands", "not a numeric field"),
+        ({"role": "alias", "name": "owed", "header": "Owed"}, "name", "is not a field"),
     ],
 )
-def test_a_fault_stands_in_its_row(admin, cells, control, error):
+def test_an_error_stands_in_its_row(admin, cells, control, error):
     page = admin.open("/data/fields")
     row = row_of(page, SAVE, "current_debt")
     [(name, found)] = page.press(SAVE, {row + key: x for key, x in cells.items()}).errors.items()
@@ -203,10 +206,10 @@ def test_a_guess_is_confirmed_with_one_click_and_its_notes_last(new_api):
 def test_the_preview_asks_before_erasing_and_refuses_what_the_import_would(lender, admin):
     before = lender.stored()[0]
     page = admin.upload(f"external_id,approved,years_in_job\n{before['external_id']},,2\n")
-    assert "erases stored values" in page.text
+    assert "erases stored values" in page.text and "Preview of" in page.text
     assert list(page.press("Import").errors) == ["yes"]
     retyped = page.press("Check again", {"row.2.type": "category"})
-    assert ("Stored values contradict" in retyped.text, "would give" in retyped.text) == (
+    assert ("Stored values contradict" in retyped.text, "Preview of" in retyped.text) == (
         True,
         False,
     )
@@ -227,7 +230,7 @@ def test_outcomes_in_words_get_a_value_map_on_their_page(lender, admin):
     rows = zip(ids, ("Charged Off", "Current", "Sold"), strict=True)
     tape = "external_id,defaulted\n" + "".join(f"{x},{status}\n" for x, status in rows)
     form = admin.open("/data").values("Check the outcomes")
-    page = Shown(
+    page = Page(
         admin.http, admin.http.post("/data/uploads", data=form, files={"file": tape.encode()})
     )
     offered = page.values("Import")["status"]

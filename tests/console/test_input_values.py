@@ -48,7 +48,7 @@ def test_a_number_is_read_as_the_importer_reads_it(text, number):
         ("$5", "another currency"),
     ],
 )
-def test_a_doubtful_number_is_refused(text, error):
+def test_an_ambiguous_number_is_refused(text, error):
     with pytest.raises(BadCell, match=error):
         read_number(text, "EUR")
 
@@ -94,7 +94,7 @@ def test_a_list_that_a_control_shows_reads_back_the_same(items):
 
 @pytest.mark.parametrize(("percent", "value"), [("points", 35), ("fraction", 0.35)])
 def test_a_percentage_in_a_field_follows_its_scale(percent, value):
-    field = Field.of("dti", FieldSpec("number", percent=percent))
+    field = Field("dti", FieldSpec("number", percent=percent))
     assert (read_value("35%", field, "USD"), read_value("1.1", field, "USD")) == (value, 1.1)
     with (
         pytest.raises(BadCell, match="Do you mean 45%") if percent == "fraction" else nullcontext()

@@ -9,7 +9,7 @@ REPORT, REVIEW = "Record the outcome", "Record the decision"
 
 
 def finished(api, page):
-    """The job whose page this is."""
+    """Waits for the job that this page shows, and returns the job."""
     return api.finished({"id": page.url.path.rpartition("/")[2]})
 
 
@@ -28,8 +28,11 @@ def test_no_review_is_taken_of_a_trial_or_a_superseded_decision(lender, admin):
     lender.predict(A)
     assert stale.press(REVIEW, {"decision": "decline", "reasons": "No payslip"}).status == 409
     lender.retrain()
-    for answer, words in ((first, "sent again"), (lender.predict(A, "version=2"), "is a trial")):
-        page = admin.open(f"/decisions/{answer['id']}")
+    for prediction, words in (
+        (first, "sent again"),
+        (lender.predict(A, "version=2"), "is a trial"),
+    ):
+        page = admin.open(f"/decisions/{prediction['id']}")
         assert (words in page.text, REVIEW in page.text) == (True, False)
     listed = admin.open("/decisions").text
     assert (listed.count(" trial "), listed.count(" superseded ")) == (1, 1)
@@ -64,8 +67,8 @@ def test_a_tape_is_checked_imported_and_corrected(api):
 
 
 def test_a_loan_with_no_id_is_reported_on_corrected_and_erased(lender, admin):
-    answer = lender.predict()
-    page, day = admin.open(f"/decisions/{answer['id']}"), answer["created_at"][:10]
+    prediction = lender.predict()
+    page, day = admin.open(f"/decisions/{prediction['id']}"), prediction["created_at"][:10]
     assert list(page.press(REPORT, {"days_past_due": 95}).errors) == ["as_of"]
     page = page.press(REPORT, {"days_past_due": 95, "as_of": day})
     assert tables_of(page.html)["Performance reports"][day]["Days past due"] == "95"
@@ -75,8 +78,8 @@ def test_a_loan_with_no_id_is_reported_on_corrected_and_erased(lender, admin):
         True,
     )
     assert "The loan was good" in page.press(REPORT, {"defaulted": "no", "correct": "on"}).text
-    admin.open("/data").press("Erase for good", {"prediction_id": answer["id"], "force": "on"})
-    lender.recorded(answer, 410)
+    admin.open("/data").press("Erase for good", {"prediction_id": prediction["id"], "force": "on"})
+    lender.recorded(prediction, 410)
 
 
 def test_the_training_form_inherits_the_risk_options_until_a_box_is_emptied(new_api):

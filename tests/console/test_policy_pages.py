@@ -34,7 +34,7 @@ LIST = {"rules.0.when.0.field": "years_in_job", "rules.0.when.0.op": "in"}
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_fault_stands_beside_its_control_and_saves_nothing(lender, admin, typed, control, error):
+def test_an_error_stands_beside_its_control_and_saves_nothing(lender, admin, typed, control, error):
     page = admin.open("/policy").press(SAVE, typed)
     assert (page.status, list(page.errors)) == (422, [control])
     assert error in page.errors[control]
@@ -61,7 +61,7 @@ def test_an_untouched_form_gives_the_same_policy(new_api):
     assert ("no version was made" in page.text, len(lender.everything("/v1/models"))) == (True, 2)
 
 
-def test_a_fault_follows_its_rule_when_another_is_removed(lender, admin):
+def test_an_error_follows_its_rule_when_another_is_removed(lender, admin):
     lender.set_policy({"rules": [RULE, RULE | {"id": "other"}]})
     page = admin.open("/policy").press(SAVE, {"rules.0.remove": "on", "rules.1.when.0.value": ""})
     assert (list(page.errors), page.values(SAVE)["rules.0.id"]) == (
@@ -79,15 +79,15 @@ def test_a_draft_reopens_on_top_of_what_has_gone_live(lender, admin):
     assert lender.get("/v1/policy") == {"rules": [RULE], "line": {"min": 100, "max": 9000}}
 
 
-def test_a_page_stays_stale_through_its_own_faults(lender, admin):
+def test_a_page_stays_stale_through_its_own_errors(lender, admin):
     page = admin.open("/policy")
     lender.set_policy({"rules": [RULE]})
-    told = page.press(SAVE, {"line.max": "9k"}).press(SAVE, {"line.max": "9000"})
-    assert (told.status, told.values(SAVE)["rules.0.id"]) == (409, "debt")
-    assert "Rule debt – Decline if current debt is over 35000" in told.text
+    refused = page.press(SAVE, {"line.max": "9k"}).press(SAVE, {"line.max": "9000"})
+    assert (refused.status, refused.values(SAVE)["rules.0.id"]) == (409, "debt")
+    assert "Rule debt – Decline if current debt is over 35000" in refused.text
 
 
-def test_a_promotion_there_and_back_is_still_told(lender, admin):
+def test_a_promotion_there_and_back_is_still_reported(lender, admin):
     lender.retrain()
     page = admin.open("/versions/2")
     lender.promote(2)
@@ -135,8 +135,8 @@ def test_two_admins_new_rules_on_one_field_both_stay(lender, admin):
     typed = {"rules.0.when.0.field": "current_debt", "rules.0.when.0.op": ">"}
     stale = admin.open("/policy")
     stale.press(SAVE, typed | {"rules.0.when.0.value": 35000}).press("Promote version 2")
-    told = stale.press(SAVE, typed | {"rules.0.when.0.value": 20000, "rules.0.then": "refer"})
-    told.press(SAVE)
+    refused = stale.press(SAVE, typed | {"rules.0.when.0.value": 20000, "rules.0.then": "refer"})
+    refused.press(SAVE)
     rules = lender.get("/v1/models/3")["policy"]["rules"]
     assert [(x["id"], x["then"]) for x in rules] == [
         ("current_debt", "decline"),
@@ -150,11 +150,11 @@ def test_a_conflict_is_shown_before_saving_and_on_reopening_a_draft(lender, admi
     page = admin.open("/policy")
     draft = admin.open("/policy").press(SAVE, typed)
     lender.set_policy({"rules": [RULE | {"then": "refer"}], "refer_between": [0.3, 0.8]})
-    for told in (page.press(SAVE, typed), draft.follow("Edit this policy")):
-        [(name, row)] = tables_of(told.html)["Conflicts"].items()
+    for refused in (page.press(SAVE, typed), draft.follow("Edit this policy")):
+        [(name, row)] = tables_of(refused.html)["Conflicts"].items()
         assert (name, row["Yours"]) == ("Rule debt", "Removed, or renamed")
         assert "then: refer" in row["In force now"]
-        assert [told.values(SAVE)[f"refer_between.{end}"] for end in "01"] == ["0.2", "0.8"]
+        assert [refused.values(SAVE)[f"refer_between.{end}"] for end in "01"] == ["0.2", "0.8"]
     assert len(lender.everything("/v1/models")) == 4
 
 
@@ -176,16 +176,16 @@ def test_weights_are_named_by_the_first_version_that_had_them(lender, admin):
     assert "Weights Those of version 1 Those of version 4" in admin.open("/compare?b=4").text
 
 
-def test_confirming_again_after_a_rollback_is_told_and_can_then_be_done(lender, admin):
+def test_confirming_again_after_a_rollback_is_refused_and_can_then_be_done(lender, admin):
     lender.retrain(promote=True, holdout=0.5)
     asked = admin.open("/versions/1").press("Promote version 1")
     for is_repeat in (False, True):
         done = asked.press("Promote it anyway").text
         assert ("admin promoted version 1" in done, "Nothing was done" in done) == (True, is_repeat)
     lender.post("/v1/admin/rollback")
-    told = asked.press("Promote it anyway")
-    assert (told.status, "Nothing was done this time" in told.text) == (409, True)
-    told.follow("Version 1").press("Promote version 1").press("Promote it anyway")
+    refused = asked.press("Promote it anyway")
+    assert (refused.status, "Nothing was done this time" in refused.text) == (409, True)
+    refused.follow("Version 1").press("Promote version 1").press("Promote it anyway")
     assert [x["version"] for x in lender.everything("/v1/promotions")] == [1, 2, 1, 2, 1]
 
 
@@ -194,12 +194,12 @@ def test_an_erasure_that_is_sent_again_later_does_not_pass_for_done(lender, admi
     lender.predict(sent)
     page = admin.open("/data")
     page.press("Erase for good", typed)
-    answer = lender.predict(sent)
+    prediction = lender.predict(sent)
     later(60)
-    told = page.press("Erase for good", typed)
-    assert (told.status, "Erased." in told.text) == (409, False)
-    told.press("Erase for good")
-    lender.recorded(answer, 410)
+    refused = page.press("Erase for good", typed)
+    assert (refused.status, "Erased." in refused.text) == (409, False)
+    refused.press("Erase for good")
+    lender.recorded(prediction, 410)
 
 
 def test_what_was_typed_survives_the_trip_to_the_cut_offs(new_api):

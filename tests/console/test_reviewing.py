@@ -14,8 +14,8 @@ def referred(api, *names):
     return [api.predict(APPLICANT | {"external_id": name, "age": 77.25}) for name in names]
 
 
-def final_of(api, answer):
-    return api.get(f"/v1/predictions/{answer['id']}")["final"]
+def final_of(api, prediction):
+    return api.get(f"/v1/predictions/{prediction['id']}")["final"]
 
 
 def test_the_queue_goes_from_the_oldest_to_the_last(live):
@@ -34,10 +34,10 @@ def test_the_queue_goes_from_the_oldest_to_the_last(live):
 
 
 def test_monitored_traits_are_hidden_from_those_who_review(lender):
-    [answer] = referred(lender, "A")
+    [prediction] = referred(lender, "A")
     for role, sees in (("officer", False), ("read", True)):
         visitor = Visitor(lender, lender.key(role))
-        for path in (f"/decisions/{answer['id']}", "/decisions.csv"):
+        for path in (f"/decisions/{prediction['id']}", "/decisions.csv"):
             assert ("77.25" in visitor.http.get(path).text) == sees
 
 
@@ -52,11 +52,11 @@ def test_monitored_traits_are_hidden_from_those_who_review(lender):
         ({"credit_line": "4000"}, "Choose one"),
     ],
 )
-def test_a_doubtful_review_is_not_recorded(lender, admin, typed, error):
-    [answer] = referred(lender, "A")
-    page = admin.open(f"/decisions/{answer['id']}").press(RECORD, typed | {"note": "Rang"})
+def test_an_unclear_review_is_not_recorded(lender, admin, typed, error):
+    [prediction] = referred(lender, "A")
+    page = admin.open(f"/decisions/{prediction['id']}").press(RECORD, typed | {"note": "Rang"})
     [found] = page.errors.values()
-    assert (error in found, page.values(RECORD)["note"], final_of(lender, answer)) == (
+    assert (error in found, page.values(RECORD)["note"], final_of(lender, prediction)) == (
         True,
         "Rang",
         None,
@@ -64,18 +64,18 @@ def test_a_doubtful_review_is_not_recorded(lender, admin, typed, error):
 
 
 def test_a_confirmation_holds_for_its_amount_alone(lender, admin):
-    [answer] = referred(lender, "A")
-    page = admin.open(f"/decisions/{answer['id']}")
+    [prediction] = referred(lender, "A")
+    page = admin.open(f"/decisions/{prediction['id']}")
     page = page.press(RECORD, {"decision": "approve", "credit_line": 50_000})
     page = page.press(RECORD, {"confirm.50000": "on", "credit_line": 500_000})
-    assert final_of(lender, answer) is None
+    assert final_of(lender, prediction) is None
     page.press(RECORD, {"confirm.500000": "on"})
-    assert final_of(lender, answer)["credit_line"] == 500_000
+    assert final_of(lender, prediction)["credit_line"] == 500_000
 
 
 def test_an_officer_keeps_the_note_when_a_colleague_was_first(lender, admin):
-    [answer] = referred(lender, "A")
-    path = f"/decisions/{answer['id']}"
+    [prediction] = referred(lender, "A")
+    path = f"/decisions/{prediction['id']}"
     page = Visitor(lender, lender.key("officer")).open(path)
     admin.open(path).press(RECORD, {"decision": "decline", "reasons": "No payslip"})
     page = page.press(RECORD, {"decision": "approve", "note": "Rang"})
@@ -83,10 +83,10 @@ def test_an_officer_keeps_the_note_when_a_colleague_was_first(lender, admin):
     assert "Only admin or an admin may correct this" in page.text
 
 
-def test_a_fault_does_not_turn_a_first_review_into_a_correction(lender, admin):
-    [answer] = referred(lender, "A")
-    page = admin.open(f"/decisions/{answer['id']}")
-    lender.post(f"/v1/predictions/{answer['id']}/review", {"decision": "approve"})
+def test_an_error_does_not_turn_a_first_review_into_a_correction(lender, admin):
+    [prediction] = referred(lender, "A")
+    page = admin.open(f"/decisions/{prediction['id']}")
+    lender.post(f"/v1/predictions/{prediction['id']}/review", {"decision": "approve"})
     page = page.press(RECORD, {"decision": "decline"})
     assert page.press("Record the correction", {"reasons": "No payslip"}).status == 409
 
@@ -141,8 +141,8 @@ def test_monitoring_keeps_the_apis_window_when_its_form_is_sent(lender, admin, m
 
 
 def test_a_stale_page_does_not_overwrite_a_default(lender, admin):
-    answer = lender.predict(APPLICANT | {"external_id": "A"})
-    page = admin.open(f"/decisions/{answer['id']}")
+    prediction = lender.predict(APPLICANT | {"external_id": "A"})
+    page = admin.open(f"/decisions/{prediction['id']}")
     assert [page.press("Record the outcome", {"defaulted": "yes"}).status for _ in range(2)] == [
         200,
         200,

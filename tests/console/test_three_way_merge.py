@@ -1,6 +1,6 @@
 import pytest
 
-from service.console.three_way_merge import conflicts, rebased
+from service.console.three_way_merge import Merge
 
 
 def rules(**limits):
@@ -37,11 +37,14 @@ def field(**spec):
 )
 def test_independent_edits_both_stay(base, one, other, merged):
     for mine, theirs in ((one, other), (other, one)):
-        assert (rebased(base, mine, theirs), conflicts(base, mine, theirs).rows) == (merged, [])
+        assert (Merge(base, mine, theirs).document, Merge(base, mine, theirs).conflicts.rows) == (
+            merged,
+            [],
+        )
 
 
 @pytest.mark.parametrize(
-    ("base", "one", "other", "title", "told"),
+    ("base", "one", "other", "title", "shown"),
     [
         (band(0.3, 0.7), band(0.2, 0.7), band(0.1, 0.7), "Refer from probability", "0.1"),
         (band(0.3, 0.7), {}, band(0.3, 0.8), "Referral band", "0.3 and 0.8"),
@@ -53,14 +56,14 @@ def test_independent_edits_both_stay(base, one, other, merged):
         (field(), {"fields": {"owed": {}}}, field(min=0), "Field debt", "min: 0"),
     ],
 )
-def test_edits_to_one_thing_are_a_conflict_with_both_values(base, one, other, title, told):
-    [(name, theirs, mine)] = conflicts(base, one, other).rows
-    assert (name, told in theirs, rebased(base, one, other)) == (title, True, one)
-    assert conflicts(base, other, one).rows == [(title, mine, theirs)]
+def test_edits_to_one_thing_are_a_conflict_with_both_values(base, one, other, title, shown):
+    [(name, theirs, mine)] = Merge(base, one, other).conflicts.rows
+    assert (name, shown in theirs, Merge(base, one, other).document) == (title, True, one)
+    assert Merge(base, other, one).conflicts.rows == [(title, mine, theirs)]
 
 
 @pytest.mark.parametrize(
-    ("base", "renamed", "other", "title", "told"),
+    ("base", "renamed", "other", "title", "shown"),
     [
         (rules(a=(1, 1)), rules(b=(1, 1)), {}, "Rule a", "Removed"),
         (
@@ -75,8 +78,8 @@ def test_edits_to_one_thing_are_a_conflict_with_both_values(base, one, other, ti
     ],
 )
 def test_renaming_what_the_other_removes_or_renames_is_a_conflict(
-    base, renamed, other, title, told
+    base, renamed, other, title, shown
 ):
-    [(name, theirs, mine)] = conflicts(base, renamed, other).rows
-    assert (name, told in theirs, "renamed to b" in mine) == (title, True, True)
-    assert conflicts(base, other, renamed).rows == [(title, mine, theirs)]
+    [(name, theirs, mine)] = Merge(base, renamed, other).conflicts.rows
+    assert (name, shown in theirs, "renamed to b" in mine) == (title, True, True)
+    assert Merge(base, other, renamed).conflicts.rows == [(title, mine, theirs)]

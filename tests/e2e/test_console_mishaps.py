@@ -1,4 +1,4 @@
-"""Slips of the finger, second clicks, second tabs and second admins, in Chromium."""
+"""Typing errors, second clicks, second tabs and second admins, in Chromium."""
 
 import re
 
@@ -12,7 +12,7 @@ from tests.support.tour import MODEL, RECORDS
 REFER_ALL = {"refer_between": [0, 1]}
 
 
-def test_typed_numbers_are_read_aloud_or_refused_in_view(console, serve, new_database):
+def test_typed_numbers_are_echoed_or_refused_in_view(console, serve, new_database):
     server = serve(new_database("sqlite"))
     server.put("/v1/schema", books.DEFAULT_SCHEMA | {"currency": "EUR"})
     server.with_small_book()
@@ -182,9 +182,9 @@ def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database,
     assert fields["current_debt"]["direction"] == "down"
 
     server.set_policy(REFER_ALL)
-    answer = server.predict()
+    prediction = server.predict()
     for admin in (ana, ben):
-        admin.page.goto(f"{server.url}/decisions/{answer['id']}")
+        admin.page.goto(f"{server.url}/decisions/{prediction['id']}")
     ana.fill({"Final decision": "approve", "Note": "Rang the employer"})
     ben.fill({"Final decision": "decline", "Reason if declined, in your own words": "No payslip"})
     ben.press("Record the decision")
@@ -192,7 +192,7 @@ def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database,
     ana.press("Record the decision")
     ana.shows("Ben has declined this since you opened it", "review-stale")
     expect(ana.control("Note")).to_have_value("Rang the employer")
-    assert server.get(f"/v1/predictions/{answer['id']}")["final"]["decision"] == "decline"
+    assert server.get(f"/v1/predictions/{prediction['id']}")["final"]["decision"] == "decline"
 
 
 def test_signing_in_loses_neither_the_page_nor_the_form(new_console, serve, new_database):

@@ -7,11 +7,11 @@ from threading import Barrier
 from tests.support.visitor import Visitor
 
 SAVE, FIELDS = "Save and see the effect", "Save the fields"
-ROUNDS = 3
+REPEATS = 3
 
 
 def race(*presses):
-    """Each is a page, its button and what is typed. Gives the winner, the loser and their page."""
+    """A press is a page, a button and values. Returns the winner, the loser and their page."""
     start = Barrier(len(presses))
 
     def press(page, *what):
@@ -30,12 +30,12 @@ def promotion(page):
     return page, re.search(r"Promote version \d+", page.text)[0]
 
 
-def test_one_wins_and_the_other_is_told_and_loses_no_edit(serve, new_database):
+def test_one_wins_and_the_other_is_refused_and_loses_no_edit(serve, new_database):
     server = serve(new_database("postgresql"), workers=3).with_small_book()
     ana, ben = admins = [Visitor(server, server.key("admin", name)) for name in ("Ana", "Ben")]
     server.set_policy({"refer_between": [0.4, 0.6]})
-    for turn in range(ROUNDS):
-        band = [(30 - turn) / 100, (70 + turn) / 100]
+    for repeat in range(REPEATS):
+        band = [(30 - repeat) / 100, (70 + repeat) / 100]
         drafts = [
             admin.open("/policy").press(SAVE, {f"refer_between.{end}": band[end]})
             for end, admin in enumerate(admins)
@@ -55,7 +55,7 @@ def test_one_wins_and_the_other_is_told_and_loses_no_edit(serve, new_database):
         assert server.predict()["model_version"] == last["version"]
         server.set_policy({"refer_between": [0.4, 0.6]})
 
-        labels = [f"Ana's {turn}", f"Ben's {turn}"]
+        labels = [f"Ana's {repeat}", f"Ben's {repeat}"]
         edits = [
             (admin.open("/data/fields"), FIELDS, {f"row.{row}.label": labels[row]})
             for row, admin in enumerate(admins)

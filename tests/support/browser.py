@@ -24,12 +24,12 @@ SECTIONS = (
 )
 PHONE, DESKTOP = 390, 1280
 _AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
-_SERIOUS_FAULTS = """async () =>
+_SERIOUS_VIOLATIONS = """async () =>
     (await axe.run({resultTypes: ["violations"], preload: false})).violations
-    .filter(fault => ["serious", "critical"].includes(fault.impact))
-    .map(fault => `${fault.id}: ${fault.nodes[0].html}`)"""
+    .filter(violation => ["serious", "critical"].includes(violation.impact))
+    .map(violation => `${violation.id}: ${violation.nodes[0].html}`)"""
 
-# Those of four words or more that have a line for each word.
+# Finds the table cells of four words or more that are so narrow that each word has its own line.
 _CRAMPED_CELLS = """() => [...document.querySelectorAll("tbody :is(th, td):not(:has(*))")]
     .filter(cell => {
         const text = document.createRange(), words = cell.innerText.split(" ").length;
@@ -40,10 +40,12 @@ _CRAMPED_CELLS = """() => [...document.querySelectorAll("tbody :is(th, td):not(:
 
 class Console:
     def __init__(self, page):
-        self.page, self.complaints = page, []
-        page.on("dialog", lambda dialog: self.complaints.append(dialog.message))
-        page.on("console", lambda said: "Policy" in said.text and self.complaints.append(said.text))
-        page.on("response", lambda reply: reply.status >= 500 and self.complaints.append(reply.url))
+        self.page, self.errors = page, []
+        page.on("dialog", lambda dialog: self.errors.append(dialog.message))
+        page.on(
+            "console", lambda message: "Policy" in message.text and self.errors.append(message.text)
+        )
+        page.on("response", lambda reply: reply.status >= 500 and self.errors.append(reply.url))
 
     def sign_in(self, server, key=ADMIN_KEY):
         self.page.goto(server.url)
@@ -134,7 +136,7 @@ class Console:
                 self.page.screenshot(path=Path(folder, f"{picture}-{width}.png"), full_page=True)
         if picture:
             self.page.evaluate(_AXE.read_text("utf-8"))
-            assert self.page.evaluate(_SERIOUS_FAULTS) == [], picture
+            assert self.page.evaluate(_SERIOUS_VIOLATIONS) == [], picture
 
     def tour(self, state):
         for section in SECTIONS:
@@ -145,7 +147,7 @@ class Console:
 
 @contextmanager
 def chromium():
-    """Gives a function that opens a browser of its own, or another tab beside a console."""
+    """Yields a function that opens a new browser session, or a new tab in a console's session."""
     program = shutil.which("google-chrome") or shutil.which("chromium")
     if not (program and _AXE.exists()):
         pytest.skip("needs Chromium, and axe-core from `make test`")
@@ -160,4 +162,4 @@ def chromium():
 
         yield new_console
         browser.close()
-    assert [complaint for console in opened for complaint in console.complaints] == []
+    assert [error for console in opened for error in console.errors] == []

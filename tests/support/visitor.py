@@ -37,7 +37,7 @@ class _Forms(HTMLParser):
             self.by_button.setdefault(self._text, (*self._form, self._open))
 
 
-class Shown:
+class Page:
     def __init__(self, http, reply):
         self._http, self.status, self.url, self.html = (
             http,
@@ -65,12 +65,12 @@ class Shown:
         sent |= {pressed["name"]: pressed["value"]} if "name" in pressed else {}
         address = self.url.join(pressed.get("formaction") or form.get("action") or str(self.url))
         if form.get("method") == "post":
-            return Shown(self._http, self._http.post(address, data=sent))
-        return Shown(self._http, self._http.get(address, params=sent))
+            return Page(self._http, self._http.post(address, data=sent))
+        return Page(self._http, self._http.get(address, params=sent))
 
     def follow(self, words):
         address = html.unescape(re.search(rf'href="([^"]*)">{re.escape(words)}', self.html)[1])
-        return Shown(self._http, self._http.get(address))
+        return Page(self._http, self._http.get(address))
 
 
 class Visitor:
@@ -87,10 +87,10 @@ class Visitor:
         self.open("/").press("Sign in", {"key": key})
 
     def open(self, path):
-        return Shown(self.http, self.http.get(path))
+        return Page(self.http, self.http.get(path))
 
     def upload(self, text, button="Check the file"):
         token = self.open("/data").values(button)
-        return Shown(
+        return Page(
             self.http, self.http.post("/data/uploads", data=token, files={"file": text.encode()})
         )
