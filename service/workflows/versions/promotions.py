@@ -107,7 +107,8 @@ def promote_if_due(
         if state.read(connection).live_version:
             return NewVersion(version.version, False, None)
         if codes := blocking_codes(version):
-            return NewVersion(version.version, False, f"It has the warning {listed(codes)}.")
+            names = listed(code.replace("_", " ") for code in codes)
+            return NewVersion(version.version, False, f"Read these warnings first: {names}.")
     try:
         _promote(connection, caller, version, force=False)
     except Conflict as conflict:
