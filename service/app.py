@@ -21,17 +21,14 @@ from service.api.routes import response
 from service.workflows.installation import Installation
 
 API = [
-    module.routes
-    for module in (
-        predictions,
-        applicants,
-        outcomes,
-        schema_and_policy,
-        models,
-        oversight,
-        inference_protocol,
-        health,
-    )
+    predictions.routes,
+    applicants.routes,
+    outcomes.routes,
+    schema_and_policy.routes,
+    models.routes,
+    oversight.routes,
+    inference_protocol.routes,
+    health.routes,
 ]
 
 

@@ -2,20 +2,21 @@
 
 from typing import Annotated, NotRequired, TypedDict, cast
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
-from service.api.queries import PagedByNumber
+from service.api.queries import LIST_FORMAT, PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, BookImportQuery, import_upload
 from service.domain.book.imports import ImportResult
-from service.domain.book.records import StoredRecord
+from service.domain.book.records import RecordCounts, StoredRecord
 from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.jobs import ImportJob
 from service.domain.schema.fields import IDS
 from service.domain.structs import copy_as
-from service.domain.validation import Id, choice
+from service.domain.validation import Id
 from service.domain.warnings import WarningMessage
+from service.store.paging import Page
 from service.workflows.book import records
 
 routes = Routes("applicants")
@@ -47,31 +48,30 @@ class Record(NewRecord):
     meta: RecordMeta
 
 
-class AddedRecords(records.StoredRecords, frozen=True):
+class AddedRecords(RecordCounts, frozen=True):
     items: list[Record]
+    warnings: tuple[WarningMessage, ...] = ()
 
 
-class RecordPage(Struct, frozen=True):
-    items: list[Record]
-    next: str | None
+class RecordPage(Page[Record], frozen=True):
     total: int
 
 
 class ListQuery(PagedByNumber):
     external_id = Id()
     subject_id = Id()
-    format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
+    format = LIST_FORMAT
 
 
 def _shown(call: Call, *found: StoredRecord) -> list[Record]:
+    """Returns the records as the API gives them, with the values that the caller may read."""
+    visible = records.values_of(call.installation, call.caller, found)
     return [
         cast(
             "Record",
             {"id": x.id, **values, "defaulted": x.defaulted, "meta": {"stored_at": x.stored_at}},
         )
-        for x, values in zip(
-            found, records.values_of(call.installation, call.caller, found), strict=True
-        )
+        for x, values in zip(found, visible, strict=True)
     ]
 
 
@@ -89,10 +89,10 @@ def _shown(call: Call, *found: StoredRecord) -> list[Record]:
 def add_records(call: Call) -> Reply:
     """Store one historical record, or a list of them."""
     request = call.change_request("records", body := call.json())
-    if isinstance(body, list):
-        stored, counts = records.add(request, body, single=False)
-        return json_reply(copy_as(counts, AddedRecords, items=_shown(call, *stored)), 201)
-    stored, added = records.add(request, [body], single=True)
+    single = not isinstance(body, list)
+    stored, added = records.add(request, [body] if single else body, single)
+    if not single:
+        return json_reply(copy_as(added, AddedRecords, items=_shown(call, *stored)), 201)
     [record] = _shown(call, *stored)
     if added.warnings:
         record["meta"]["warnings"] = added.warnings
@@ -135,8 +135,7 @@ def correct_record(call: Call, id: int) -> Record:
     return _shown(call, records.correct(call.change_request(), id, call.json()))[0]
 
 
-@routes.on("DELETE", _ONE, "admin", replies={204: None})
-def delete_record(call: Call, id: int) -> Reply:
+@routes.on("DELETE", _ONE, "admin")
+def delete_record(call: Call, id: int) -> None:
     """Erase one historical record."""
     records.delete(call.change_request(), id)
-    return Reply(b"", 204)

@@ -41,6 +41,8 @@ def json_reply(body: object, status: int = 200, location: str | None = None) -> 
 
 
 def as_reply(result: object) -> Reply:
+    if result is None:
+        return Reply(b"", 204)
     return result if isinstance(result, Reply) else json_reply(result)
 
 

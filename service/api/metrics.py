@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -46,32 +46,32 @@ def count_decisions(predictions: Sequence[Prediction]) -> None:
         _counters.add(("decisions", version, decision, recorded), (0, count))
 
 
-class _FromCounters(Collector):
-    def collect(self) -> Iterator[Metric]:
-        requests = HistogramMetricFamily(
-            "creditline_request_seconds",
-            "Time to answer a request.",
-            labels=["method", "route", "status"],
-        )
-        decisions = CounterMetricFamily(
-            "creditline_decisions",
-            "Decisions answered.",
-            labels=["model_version", "decision", "recorded"],
-        )
-        for (kind, *labels), row in _counters.totals().items():
-            if kind == "requests":
-                buckets = list(zip(_BUCKETS, accumulate(row), strict=False))
-                requests.add_metric(labels, buckets, row[_SUM])
-            else:
-                decisions.add_metric(labels, row[0])
-        yield from (requests, decisions)
+def _from_counters() -> Iterator[Metric]:
+    requests = HistogramMetricFamily(
+        "creditline_request_seconds",
+        "Time to answer a request.",
+        labels=["method", "route", "status"],
+    )
+    decisions = CounterMetricFamily(
+        "creditline_decisions",
+        "Decisions answered.",
+        labels=["model_version", "decision", "recorded"],
+    )
+    for (kind, *labels), row in _counters.totals().items():
+        if kind == "requests":
+            buckets = list(zip(_BUCKETS, accumulate(row), strict=False))
+            requests.add_metric(labels, buckets, row[_SUM])
+        else:
+            decisions.add_metric(labels, row[0])
+    yield from (requests, decisions)
 
 
-class _FromDatabase(Collector):
+class _Collector(Collector):
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
 
     def collect(self) -> Iterator[Metric]:
+        yield from _from_counters()
         try:
             counts, live = queue.counts(self._installation), self._installation.cache.live_version
             alarms = len(self._installation.cache.standing_alarms)
@@ -90,7 +90,4 @@ class _FromDatabase(Collector):
 
 
 def exposition(installation: Installation) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_FromCounters())
-    registry.register(_FromDatabase(installation))
-    return generate_latest(registry)
+    return generate_latest(_Collector(installation))

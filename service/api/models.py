@@ -61,11 +61,10 @@ def read_job(call: Call, id: str) -> Job:
     return queue.as_seen_by(call.caller, queue.read(call.installation, id))
 
 
-@routes.on("DELETE", "/v1/jobs/<id>", "admin", replies={204: None})
-def cancel_job(call: Call, id: str) -> Reply:
+@routes.on("DELETE", "/v1/jobs/<id>", "admin")
+def cancel_job(call: Call, id: str) -> None:
     """Cancel a job that is queued or running."""
     queue.cancel(call.change_request(), id)
-    return Reply(b"", 204)
 
 
 @routes.on("GET", "/v1/models", "read", query=PagedByNumber)
@@ -154,12 +153,11 @@ def allow(call: Call, version: str) -> ListedVersion:
     return copy_as(catalog.read(call.installation, number), ListedVersion)
 
 
-@routes.on("DELETE", "/v1/admin/models/<version>/allow", "admin", replies={204: None})
-def disallow(call: Call, version: str) -> Reply:
+@routes.on("DELETE", "/v1/admin/models/<version>/allow", "admin")
+def disallow(call: Call, version: str) -> None:
     """Stop letting clients pin a retired version for real decisions."""
     number = call.installation.cache.number(version_named(version))
     promotions.allow(call.change_request(), number, False)
-    return Reply(b"", 204)
 
 
 @routes.on("POST", "/v1/admin/rollback", "admin", query=ExpectedLive, headers=IDEMPOTENCY_HEADER)

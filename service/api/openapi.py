@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
+from types import NoneType
 from typing import Any, get_type_hints
 
 import flask
@@ -51,7 +52,8 @@ def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) ->
         for name, text in route.headers.items()
     ]
     parameters.append({"in": "query", "schema": route.query})
-    replies = route.replies or {200: get_type_hints(route.view, include_extras=True)["return"]}
+    returned = get_type_hints(route.view, include_extras=True)["return"]
+    replies = route.replies or ({204: None} if returned is NoneType else {200: returned})
     responses: Json = {
         str(status): {"description": HTTPStatus(status).phrase}
         | ({"content": _content(kind, schema_of)} if kind else {})

@@ -3,14 +3,14 @@
 from msgspec import Struct
 
 from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
-from service.api.queries import PagedByNumber
+from service.api.queries import LIST_FORMAT, PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
 from service.domain.book.imports import CORRECT, ImportResult
 from service.domain.book.outcomes import ListedOutcome, ListedReport
 from service.domain.jobs import OutcomesJob
 from service.domain.structs import copy_as
-from service.domain.validation import Id, ValidationSchema, choice
+from service.domain.validation import Id, ValidationSchema
 from service.domain.warnings import WarningMessage
 from service.store.paging import Page
 from service.workflows.book import outcomes
@@ -34,9 +34,7 @@ class AddedOutcome(ListedOutcome, frozen=True):
     warnings: tuple[WarningMessage, ...]
 
 
-class OutcomePage(Struct, frozen=True):
-    items: list[ListedOutcome]
-    next: str | None
+class OutcomePage(Page[ListedOutcome], frozen=True):
     total: int
 
 
@@ -46,7 +44,7 @@ class CorrectionQuery(ValidationSchema):
 
 class OutcomeQuery(PagedByNumber):
     external_id = Id()
-    format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
+    format = LIST_FORMAT
 
 
 @routes.on(
@@ -98,8 +96,7 @@ def list_reports(call: Call, id: int) -> Page[ListedReport]:
     return Page(outcomes.history(call.installation, id), None)
 
 
-@routes.on("DELETE", _ONE, "admin", replies={204: None})
-def delete_outcome(call: Call, id: int) -> Reply:
+@routes.on("DELETE", _ONE, "admin")
+def delete_outcome(call: Call, id: int) -> None:
     """Take back all that was reported of a loan."""
     outcomes.delete(call.change_request(), id)
-    return Reply(b"", 204)

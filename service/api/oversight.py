@@ -70,8 +70,7 @@ def create_key(call: Call) -> Reply:
     return json_reply(keys.create_key(call.installation, call.caller, call.json()), 201)
 
 
-@routes.on("DELETE", "/v1/admin/keys/<id>", "admin", replies={204: None})
-def revoke_key(call: Call, id: str) -> Reply:
+@routes.on("DELETE", "/v1/admin/keys/<id>", "admin")
+def revoke_key(call: Call, id: str) -> None:
     """Revoke a key, on every replica."""
     keys.revoke_key(call.installation, call.caller, id)
-    return Reply(b"", 204)

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply
 from service.api.prediction_calls import PredictionCall, PredictionQuery, answer, request_of
-from service.api.queries import PagedById
+from service.api.queries import LIST_FORMAT, PagedById
 from service.api.routes import ANY_KEY, Routes
 from service.domain import limits
 from service.domain.book.synthetic import SAMPLE_APPLICANT
@@ -18,7 +18,6 @@ from service.domain.errors import Invalid
 from service.domain.validation import (
     Flag,
     ValidationSchema,
-    choice,
     validation_schema_for,
 )
 from service.store.paging import Page
@@ -44,7 +43,7 @@ class Predictions(Struct, frozen=True):
 
 
 class SearchQuery(PagedById, decisions.SearchValidationSchema):
-    format = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
+    format = LIST_FORMAT
 
 
 class ReadQuery(ValidationSchema):
@@ -125,26 +124,17 @@ def replay(call: Call, id: str) -> Replay:
     return decisions.replayed(call.installation, id)
 
 
-@routes.on(
-    "POST",
-    "/v1/predictions/<id>/review",
-    "review",
-    body=validation_schema_for(GivenReview),
-    headers=IDEMPOTENCY_HEADER,
-)
+_REVIEW = {"body": validation_schema_for(GivenReview), "headers": IDEMPOTENCY_HEADER}
+
+
+@routes.on("POST", "/v1/predictions/<id>/review", "review", **_REVIEW)
 def review(call: Call, id: str) -> RecordedPrediction:
     """Record an officer's final decision beside the model's."""
     request = call.change_request("reviews", id, body := call.json())
     return _shown(call, record_review(request, id, body))
 
 
-@routes.on(
-    "PUT",
-    "/v1/predictions/<id>/review",
-    "review",
-    body=validation_schema_for(GivenReview),
-    headers=IDEMPOTENCY_HEADER,
-)
+@routes.on("PUT", "/v1/predictions/<id>/review", "review", **_REVIEW)
 def amend_review(call: Call, id: str) -> RecordedPrediction:
     """Correct a review, as its author or an admin. The earlier ones stay in its history."""
     request = call.change_request("reviews", id, body := call.json())

@@ -4,7 +4,9 @@ from marshmallow import post_load, validate
 
 from service.domain import ids, limits
 from service.domain.structs import Json
-from service.domain.validation import Text, ValidationSchema, Whole
+from service.domain.validation import Text, ValidationSchema, Whole, choice
+
+LIST_FORMAT = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
 
 
 class ExpectedLive(ValidationSchema):

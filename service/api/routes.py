@@ -42,8 +42,8 @@ class Route:
     body_is_optional: bool = False
     takes_file: bool = False
     headers: dict[str, str] = field(default_factory=dict)
-    # By status, and stated as a body is. None stands for no content.
-    # A route that states none answers 200 with the type that its view returns.
+    # By status, each stated in the same way as `body`. A route that states no replies answers 200
+    # with the type that its view returns, or 204 if that is None.
     replies: dict[int, object] = field(default_factory=dict)
 
     @property

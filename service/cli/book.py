@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from service.cli import parameters
 from service.cli.advice import advised
 from service.cli.parameters import file_argument, given, installation, operator
-from service.cli.terminal import json_option, progress_bar, remark, show, warning_lines
+from service.cli.terminal import progress_bar, remark, show, warning_lines
 from service.domain.book.imports import ImportOptions
 from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.errors import Conflict
@@ -23,7 +23,6 @@ from service.files.cell_errors import describe
 from service.reports import wording
 from service.workflows.book import outcomes, records
 from service.workflows.book.imports import import_file
-from service.workflows.installation import Installation
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
 from service.workflows.versions.retrain import retrain
@@ -68,7 +67,6 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
 )
 @click.option("--yes", is_flag=True, help="Go ahead, even if that erases or doubles records.")
 @parameters.import_options
-@json_option
 def import_records(file: Path, **options: Any) -> None:
     """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
     _import(ImportJob, file, **options)
@@ -82,16 +80,15 @@ def outcomes_group() -> None:
 @outcomes_group.command("import")
 @file_argument
 @parameters.import_options
-@json_option
 def import_outcomes(file: Path, **options: Any) -> None:
     """Import a table with external_id, as_of, and defaulted or days_past_due."""
     _import(OutcomesJob, file, **options)
 
 
-_EXPORTS: dict[str, Callable[[Installation], Iterator[str]]] = {
-    "applicants": lambda opened: records.export(opened, operator()),
-    "predictions": lambda opened: decisions.export(opened, operator(), PredictionFilters()),
-    "outcomes": outcomes.export,
+_EXPORTS: dict[str, Callable[[], Iterator[str]]] = {
+    "applicants": lambda: records.export(installation(), operator()),
+    "predictions": lambda: decisions.export(installation(), operator(), PredictionFilters()),
+    "outcomes": lambda: outcomes.export(installation()),
 }
 
 
@@ -100,7 +97,7 @@ _EXPORTS: dict[str, Callable[[Installation], Iterator[str]]] = {
 @parameters.output_option
 def export(what: str, output: Path | None) -> None:
     """Write the historical records, the recorded decisions or the outcomes as CSV."""
-    text = _EXPORTS[what](installation())
+    text = _EXPORTS[what]()
     with parameters.destination(output) as file:
         file.writelines(part.encode() for part in text)
 
@@ -125,7 +122,6 @@ def export(what: str, output: Path | None) -> None:
     metavar="RATE|none",
     help=f"The true default rate, if defaults were oversampled. {_INHERITED}",
 )
-@json_option
 def train(**asked: Any) -> None:
     """Train a new version on the stored records."""
     pocket = {name: asked.pop(name) for name in ("variant", "start", "iterations")}
@@ -134,10 +130,10 @@ def train(**asked: Any) -> None:
         if name in risk:
             risk[name] = None if risk[name].lower() == nothing else kind(risk[name])
     nested = {"pocket": given(pocket), "risk": risk}
-    options, opened = training_options(given(asked) | nested), installation()
+    options = training_options(given(asked) | nested)
     with progress_bar("Training") as callback:
-        result = retrain(opened, operator(), options, callback)
-    version = catalog.read(opened, result.model_version)
+        result = retrain(installation(), operator(), options, callback)
+    version = catalog.read(installation(), result.model_version)
     remark(*warning_lines(result.warnings))
     trained = f"Trained version {version.version} on {version.data.rows:,} records."
     summary = {"version": version.version, "live": version.live, "metrics": version.metrics}

@@ -7,8 +7,24 @@ import click
 from service import __version__
 from service.cli import book, keys, models, oversight, predict, schema, serving
 from service.cli.advice import advised
-from service.cli.terminal import json_option, printable
+from service.cli.terminal import printable
 from service.domain.errors import Problem, Unavailable
+
+# These commands run a server, or write CSV or HTML. Every other command takes --json.
+_WITHOUT_JSON = (serving.serve, serving.trainer, book.export, models.card, oversight.write_report)
+
+
+def _note_json(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+    ctx.meta["json"] = wanted or ctx.meta.get("json", False)
+
+
+_json_option = click.option(
+    "--json",
+    is_flag=True,
+    expose_value=False,
+    callback=_note_json,
+    help="Print JSON, for programs.",
+)
 
 
 class _Commands(click.Group):
@@ -30,7 +46,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
-@json_option
+@_json_option
 def creditline() -> None:
     """Credit decisions, learned from your own book.
 
@@ -42,3 +58,6 @@ def creditline() -> None:
 for module in (serving, schema, book, models, predict, oversight, keys):
     for command in module.COMMANDS:
         creditline.add_command(command)
+        for leaf in command.commands.values() if isinstance(command, click.Group) else [command]:
+            if leaf not in _WITHOUT_JSON:
+                _json_option(leaf)

@@ -3,7 +3,7 @@
 import click
 
 from service.cli.parameters import installation, operator
-from service.cli.terminal import json_option, remark, show
+from service.cli.terminal import remark, show
 from service.domain.access import PERMISSIONS
 from service.reports.wording import Table, date_and_time
 from service.store.paging import Page
@@ -18,7 +18,6 @@ def keys_group() -> None:
 @keys_group.command()
 @click.option("--role", required=True, type=click.Choice(list(PERMISSIONS)))
 @click.option("--name", required=True, help="Who holds it, as the audit log will say.")
-@json_option
 def create(role: str, name: str) -> None:
     """Make a key, and print it once."""
     key = keys.create_key(installation(), operator(), {"name": name, "role": role})
@@ -27,7 +26,6 @@ def create(role: str, name: str) -> None:
 
 
 @keys_group.command("list")
-@json_option
 def list_keys() -> None:
     """List the keys, without their secrets."""
     found = keys.list_keys(installation())
@@ -41,7 +39,6 @@ def list_keys() -> None:
 
 @keys_group.command()
 @click.argument("key_id", metavar="ID")
-@json_option
 def revoke(key_id: str) -> None:
     """Revoke a key. It stops working everywhere before this returns."""
     keys.revoke_key(installation(), operator(), key_id)

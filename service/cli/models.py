@@ -16,7 +16,7 @@ from service.cli.parameters import (
     output_option,
     version_argument,
 )
-from service.cli.terminal import json_option, json_text, show, warning_lines
+from service.cli.terminal import json_text, show, warning_lines
 from service.domain import limits
 from service.domain.oversight.cutoffs import EconomicsValidationSchema
 from service.domain.structs import copy_as
@@ -28,7 +28,6 @@ from service.reports.activity_tables import history_table
 from service.reports.comparison_tables import change_table, comparison_tables
 from service.reports.repayment_tables import best_cutoff, cutoff_table
 from service.reports.version_tables import all_tables, version_list
-from service.workflows.installation import Installation
 from service.workflows.oversight.compare import compare
 from service.workflows.oversight.repayment import cutoffs
 from service.workflows.versions import catalog, import_export, policy, promotions
@@ -47,7 +46,6 @@ def models_group() -> None:
 
 
 @models_group.command("list")
-@json_option
 def list_versions() -> None:
     """List the versions, newest first."""
     page = catalog.page(installation(), limits.NUMBER)
@@ -56,7 +54,6 @@ def list_versions() -> None:
 
 @models_group.command("show")
 @version_argument(default="live")
-@json_option
 def show_version(version: int | None) -> None:
     """Print a version's report."""
     document = catalog.read(installation(), version)
@@ -65,7 +62,8 @@ def show_version(version: int | None) -> None:
     show(document, *opening, *all_tables(document))
 
 
-def _show_switch(opened: Installation, result: LiveVersionChange) -> None:
+def _show_switch(result: LiveVersionChange) -> None:
+    opened = installation()
     said, changes = f"Version {result.live_version} is live.", []
     if result.previous_version:
         before, after = map(opened.cache.version, (result.previous_version, result.live_version))
@@ -78,37 +76,31 @@ def _show_switch(opened: Installation, result: LiveVersionChange) -> None:
 @click.option("--force", is_flag=True, help="Even if it requires a field that clients lack.")
 @click.option("--keep-policy", is_flag=True, help="Promote its weights with the live policy.")
 @_expect_live_option
-@json_option
 def promote(version: int | None, force: bool, keep_policy: bool, expect_live: int | None) -> None:
     """Make a version live."""
-    request = change_request(expect_live)
-    number = request.installation.cache.number(version)
-    _show_switch(request.installation, promotions.promote(request, number, force, keep_policy))
+    number = installation().cache.number(version)
+    _show_switch(promotions.promote(change_request(expect_live), number, force, keep_policy))
 
 
 @models_group.command()
 @_expect_live_option
-@json_option
 def rollback(expect_live: int | None) -> None:
     """Go back to the version that was live before."""
-    request = change_request(expect_live)
-    _show_switch(request.installation, promotions.rollback(request))
+    _show_switch(promotions.rollback(change_request(expect_live)))
 
 
 @models_group.command()
 @version_argument()
 @click.option("--undo", is_flag=True, help="Take the permission back.")
-@json_option
 def allow(version: int | None, undo: bool) -> None:
     """Let clients pin a retired version for real decisions."""
-    request = change_request()
-    promotions.allow(request, number := request.installation.cache.number(version), not undo)
+    number = installation().cache.number(version)
+    promotions.allow(change_request(), number, not undo)
     said = f"Clients may {'no longer ' * undo}pin version {number} while it is retired."
-    show(copy_as(catalog.read(request.installation, number), ListedVersion), said)
+    show(copy_as(catalog.read(installation(), number), ListedVersion), said)
 
 
 @models_group.command()
-@json_option
 def history() -> None:
     """List the promotions and rollbacks."""
     page = promotions.history(installation(), limits.NUMBER)
@@ -118,7 +110,6 @@ def history() -> None:
 @models_group.command("compare")
 @version_argument("a")
 @version_argument("b")
-@json_option
 def compare_versions(a: int | None, b: int | None) -> None:
     """Show what would change if B took the place of A."""
     opened = installation()
@@ -132,7 +123,6 @@ def compare_versions(a: int | None, b: int | None) -> None:
 @version_argument(default="live")
 @click.option("--margin", type=float, help="What a good loan earns, of its line. Default: 0.1.")
 @click.option("--loss-rate", type=float, help="What a default loses, of its line. Default: 0.7.")
-@json_option
 def show_cutoffs(version: int | None, **economics: Any) -> None:
     """Show what each threshold on the risk of default would have kept and earned."""
     found = cutoffs(installation(), version, **load(EconomicsValidationSchema(), given(economics)))
@@ -143,7 +133,6 @@ def show_cutoffs(version: int | None, **economics: Any) -> None:
 @version_argument()
 @click.option("--format", "form", type=click.Choice(["json", "sql"]), default="json")
 @output_option
-@json_option
 def export(version: int | None, form: str, output: Path | None) -> None:
     """Write a version as a file for `models import`, or its signals as SQL."""
     if form == "sql":
@@ -157,7 +146,6 @@ def export(version: int | None, form: str, output: Path | None) -> None:
 @models_group.command("import")
 @file_argument
 @encoding_option
-@json_option
 def import_version(file: Path, encoding: str | None) -> None:
     """Add a version that another installation exported."""
     result = import_export.import_version(change_request(), read_document(file, encoding))
@@ -182,7 +170,6 @@ def policy_group() -> None:
 
 
 @policy_group.command("show")
-@json_option
 def show_policy() -> None:
     """Print the live version's policy."""
     show(policy.read(installation()))
@@ -192,7 +179,6 @@ def show_policy() -> None:
 @file_argument
 @_expect_live_option
 @encoding_option
-@json_option
 def set_policy(file: Path, expect_live: int | None, encoding: str | None) -> None:
     """Make a version of the live weights with the policy in FILE."""
     document = read_document(file, encoding)

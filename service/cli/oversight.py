@@ -13,7 +13,7 @@ from service.cli.parameters import (
     installation,
     output_option,
 )
-from service.cli.terminal import json_option, show, warning_lines
+from service.cli.terminal import show, warning_lines
 from service.domain.errors import Conflict
 from service.domain.validation import load
 from service.reports.activity_tables import audit_table, monitoring_tables
@@ -27,7 +27,6 @@ from service.workflows.scoring import decisions
 
 @click.command()
 @click.argument("prediction_id", metavar="ID")
-@json_option
 def replay(prediction_id: str) -> None:
     """Recompute a recorded decision from its stored input and version."""
     result = decisions.replayed(installation(), prediction_id)
@@ -60,7 +59,6 @@ def write_report(output: Path | None, **period: Any) -> None:
 @_since
 @_until
 @click.option("--version", type=int, help="For drift and groups. Default: the live version.")
-@json_option
 def monitor(**window: Any) -> None:
     """Show drift, decision rates and rates by group."""
     report = monitoring.monitor(
@@ -76,7 +74,6 @@ def monitor(**window: Any) -> None:
 @click.option(
     "--months", type=int, help="Count only the first months on book. Default: as in training."
 )
-@json_option
 def backtest(**asked: Any) -> None:
     """Show predicted against observed default, by version, grade and month of decision."""
     found = read_backtest(installation(), **load(BacktestValidationSchema(), given(asked)))
@@ -85,7 +82,6 @@ def backtest(**asked: Any) -> None:
 
 @click.command()
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
-@json_option
 def audit(limit: int) -> None:
     """Show who changed what, newest first."""
     page = audit_log(installation(), limit)
@@ -97,7 +93,6 @@ def audit(limit: int) -> None:
 @click.option("--subject-id", help="A person, with all their applications.")
 @click.option("--prediction-id", help="A decision, with the rest of its application.")
 @click.option("--force", is_flag=True, help="Even inside the retention period.")
-@json_option
 def erase_applicant(**asked: Any) -> None:
     """Erase an application, a person or one decision, from all that is stored."""
     erased = asdict(erase.erase(change_request(), given(asked)))

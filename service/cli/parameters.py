@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import click
 
@@ -33,9 +33,12 @@ _BESIDE_A_DATABASE = re.compile(r"(-wal|-shm|-journal|\.\w+\.lock)$")
 
 
 def installation() -> Installation:
-    opened = open_installation(read_settings())
-    click.get_current_context().call_on_close(opened.database.close)
-    return opened
+    """Opens the database on the first call, and closes it when the command ends."""
+    ctx = click.get_current_context()
+    if "installation" not in ctx.meta:
+        ctx.meta["installation"] = open_installation(read_settings())
+        ctx.call_on_close(ctx.meta["installation"].database.close)
+    return cast("Installation", ctx.meta["installation"])
 
 
 def operator() -> Caller:

@@ -12,7 +12,7 @@ import orjson
 
 from service.cli import parameters
 from service.cli.parameters import installation, operator
-from service.cli.terminal import json_option, progress_bar, remark, wants_json
+from service.cli.terminal import progress_bar, remark, wants_json
 from service.domain.book.imports import ReadOptions
 from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Invalid
@@ -43,7 +43,6 @@ _ADDED = (*DECISION_COLUMNS, "id")
 @click.option("--explain", is_flag=True, help="Add contributions, and what would turn a decline.")
 @parameters.rejects_option
 @parameters.reading_options
-@json_option
 def predict(
     file: Path,
     version: int | None,
@@ -59,9 +58,8 @@ def predict(
         raise Invalid("bad_output", "The output is CSV or JSON. Name it .csv, which Excel opens.")
     for written in (output, rejects):
         parameters.check_is_another_file(written, file)
-    opened = installation()
     scored = ScoredFile(
-        opened,
+        installation(),
         file,
         ReadOptions(**options),
         version,

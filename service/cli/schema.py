@@ -7,7 +7,7 @@ import click
 
 from service.cli import parameters
 from service.cli.parameters import change_request, file_argument, installation
-from service.cli.terminal import json_option, remark, show
+from service.cli.terminal import remark, show
 from service.domain.book.imports import ProposalOptions
 from service.domain.errors import Problem, Unavailable
 from service.domain.schema.validation import parse_schema
@@ -24,7 +24,6 @@ def schema_group() -> None:
 
 
 @schema_group.command("show")
-@json_option
 def show_schema() -> None:
     """Print the schema."""
     show(schema.current(installation()).document)
@@ -33,19 +32,17 @@ def show_schema() -> None:
 @schema_group.command("set")
 @file_argument
 @parameters.encoding_option
-@json_option
 def set_schema(file: Path, encoding: str | None) -> None:
     """Replace the schema with the JSON in FILE."""
-    request, new = change_request(), parse_schema(read_document(file, encoding))
-    cautions = schema.cautions(request.installation, new)
-    schema.change(request, new)
+    new = parse_schema(read_document(file, encoding))
+    cautions = schema.cautions(installation(), new)
+    schema.change(change_request(), new)
     remark(*cautions)
     show(new.document, f"The schema is set. It has {len(new.fields)} fields.")
 
 
 @schema_group.command()
 @click.argument("fields", nargs=-1)
-@json_option
 def confirm(fields: tuple[str, ...]) -> None:
     """Say that these unconfirmed fields, or all of them, may be scored."""
     names = schema.confirm(change_request(), fields)
@@ -69,17 +66,15 @@ _YES_VALUES = "COLUMN[=VALUE,...]"
 @click.option("--currency", metavar="CODE", help="Default: as the cells show, else USD.")
 @click.option("--fresh", is_flag=True, help="Do not build on the stored book's schema.")
 @parameters.format_options
-@json_option
 def infer(file: Path, apply: bool, **options: Any) -> None:
     """Propose a schema for the table in FILE. With a book stored, extend that book's."""
-    request = change_request() if apply else None
-    opened = request.installation if request else _installation_if_any()
+    opened = installation() if apply else _installation_if_any()
     proposal, cautions = proposals.propose(opened, file, ProposalOptions(**options)), []
-    if request:
+    if apply:
         try:
             new = parse_schema(as_json(proposal.schema))
-            cautions = schema.cautions(request.installation, new)
-            schema.change(request, new)
+            cautions = schema.cautions(installation(), new)
+            schema.change(change_request(), new)
         except Problem:
             # They explain a schema that has no field left.
             remark(*proposal.notes, *proposal.advice)

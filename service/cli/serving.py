@@ -7,14 +7,13 @@ import click
 import orjson
 
 from service.cli.parameters import installation, operator
-from service.cli.terminal import json_option, remark, show
+from service.cli.terminal import remark, show
 from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.errors import Conflict
 from service.server.cores import usable_cores
 from service.workflows import demo
 from service.workflows.access import keys
 from service.workflows.backup import back_up
-from service.workflows.installation import Installation
 
 
 @click.command()
@@ -38,7 +37,7 @@ def serve(host: str, port: int, workers: int | None, with_demo: bool, no_trainer
         click.echo(f"Admin key (shown only once): {key}")
     if with_demo:
         try:
-            click.echo(_demo_invitation(_install_demo(opened), url))
+            click.echo(_demo_invitation(_install_demo(), url))
         except Conflict as conflict:
             remark(conflict.detail)
     click.echo(f"Creditline is at {url}")
@@ -56,15 +55,14 @@ def trainer() -> None:
     from service import logs
     from service.server.trainer import Trainer
 
-    opened = installation()
-    logs.configure(opened.settings.log_level)
-    Trainer(opened).run()
+    logs.configure(installation().settings.log_level)
+    Trainer(installation()).run()
 
 
-def _install_demo(opened: Installation) -> str:
+def _install_demo() -> str:
     """Returns a new key, since the last one cannot be shown again."""
-    demo.install(opened, operator())
-    return keys.create_key(opened, operator(), demo.KEY).key
+    demo.install(installation(), operator())
+    return keys.create_key(installation(), operator(), demo.KEY).key
 
 
 def _demo_invitation(key: str, url: str) -> str:
@@ -79,20 +77,18 @@ def _demo_invitation(key: str, url: str) -> str:
 
 @click.command("demo")
 @click.option("--remove", is_flag=True, help="Delete all that is synthetic, and the demo's keys.")
-@json_option
 def demo_command(remove: bool) -> None:
     """Fill an empty database with a synthetic book, and train on it."""
     if remove:
         removed = demo.remove(installation(), operator())
         show({"removed": removed}, f"Removed {removed:,} synthetic records.")
     else:
-        key = _install_demo(installation())
+        key = _install_demo()
         show({"key": key}, _demo_invitation(key, "http://127.0.0.1:8000"))
 
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@json_option
 def backup(file: Path) -> None:
     """Copy a SQLite database, even while it serves."""
     back_up(installation(), file)

@@ -19,19 +19,6 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PIPE_WIDTH = 500
 
 
-def _note_json(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
-    ctx.meta["json"] = wanted or ctx.meta.get("json", False)
-
-
-json_option = click.option(
-    "--json",
-    is_flag=True,
-    expose_value=False,
-    callback=_note_json,
-    help="Print JSON, for programs.",
-)
-
-
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
 

@@ -1,4 +1,4 @@
-"""A change that is made once, however often it is sent under its Idempotency-Key."""
+"""Idempotency keys, and the results that are stored under them."""
 
 import hashlib
 import time
@@ -14,73 +14,67 @@ from service.store import audit, idempotency_keys
 from service.store.database import Connection
 from service.store.idempotency_keys import IdempotencyKey
 
-Receipt = TypeVar("Receipt")
+Result = TypeVar("Result")
 
-_SECOND_CLICK_SECONDS = 10
+_DOUBLE_CLICK_SECONDS = 10
 
 
 class FormIdempotencyKey(IdempotencyKey):
-    """A person's form. Only a second click gets the first one's receipt.
+    """The key of a console form. Only a double click gets the stored result.
 
-    A program that retries asks what became of its request. A person who goes back and sends a form
-    again expects it to hold now, and an old receipt would pass for that.
+    A program that retries wants to know what became of its request. A person who goes back and
+    sends a form again expects it to take effect now, and the old result would mislead them.
     """
 
 
-class _FormReceipt(msgspec.Struct):
-    receipt: Any
+class _FormResult(msgspec.Struct):
+    result: Any = msgspec.field(name="receipt")
     at: float
     last_audit_id: int
 
 
-def idempotency_key_of(caller: Caller, key: str, asked: object) -> IdempotencyKey:
+def idempotency_key_of(caller: Caller, key: str, content: object) -> IdempotencyKey:
     try:
-        text = orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)
+        text = orjson.dumps(content, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
         raise Invalid(
             "invalid_values", "This is nested too deeply. An applicant is a flat object."
         ) from None
-    # Clients use an application's id as the key, and that must not outlast an erasure.
+    # Clients use an application's id as the key, and that id must not outlast an erasure.
     key_hash = hashlib.sha256(key.encode()).hexdigest()
     return IdempotencyKey(caller.key_id, key_hash, hashlib.sha256(text).hexdigest())
 
 
 def stored_result(
-    connection: Connection, idempotency_key: IdempotencyKey | None, kind: type[Receipt], now: float
-) -> Receipt | None:
-    """The receipt of the first request under this key, if there was one."""
-    if not (
-        idempotency_key and (first := idempotency_keys.first_use(connection, idempotency_key, now))
-    ):
+    connection: Connection, key: IdempotencyKey | None, kind: type[Result], now: float
+) -> Result | None:
+    """Returns the result of the first request under this key, if there was one."""
+    if not (key and (first := idempotency_keys.first_use(connection, key, now))):
         return None
-    request_hash, receipt = first
-    if request_hash != idempotency_key.request_hash:
+    request_hash, result = first
+    if request_hash != key.request_hash:
         raise Conflict(
             "idempotency_conflict", "This Idempotency-Key was used for a different request."
         )
-    if isinstance(idempotency_key, FormIdempotencyKey):
-        form = msgspec.convert(receipt, _FormReceipt)
-        # A quick job makes entries of its own in the audit log, and its page tells how it ended.
-        is_outdated = kind is not TrainingJob and audit.last_id(connection) != form.last_audit_id
-        receipt = _of_a_second_click(form, now, is_outdated)
-    return msgspec.convert(receipt, kind)
-
-
-def _of_a_second_click(first: _FormReceipt, now: float, is_outdated: bool) -> Any:
-    if now - first.at > _SECOND_CLICK_SECONDS or is_outdated:
+    if not isinstance(key, FormIdempotencyKey):
+        return msgspec.convert(result, kind)
+    form = msgspec.convert(result, _FormResult)
+    # A quick job adds entries of its own to the audit log, and its page shows how it ended.
+    is_outdated = kind is not TrainingJob and audit.last_id(connection) != form.last_audit_id
+    if is_outdated or now - form.at > _DOUBLE_CLICK_SECONDS:
         raise Conflict(
             "changed_meanwhile",
-            f"This form was carried out at {time.strftime('%H:%M', time.gmtime(first.at))} UTC. "
+            f"This form was carried out at {time.strftime('%H:%M', time.gmtime(form.at))} UTC. "
             "Nothing was done this time, since things may have changed. "
             "See how they stand now, and send it again if you still want it.",
         )
-    return first.receipt
+    return msgspec.convert(form.result, kind)
 
 
 def store_result(
     connection: Connection, key: IdempotencyKey | None, result: object, now: float
 ) -> None:
     if isinstance(key, FormIdempotencyKey):
-        result = _FormReceipt(result, time.time(), audit.last_id(connection))
+        result = _FormResult(result, time.time(), audit.last_id(connection))
     if key:
         idempotency_keys.claim(connection, key, result, now)

@@ -1,17 +1,22 @@
 """One process's handle on a database."""
 
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
 
 from service.settings import Settings
 from service.store import state
-from service.store.database import Database
+from service.store.database import Connection, Database
 from service.store.migrate import REVISIONS, migrate
 from service.workflows.cache import Cache
 from service.workflows.worker_pools import PoolRunner
 
 # The mode of a file that holds applicants' data: only its owner may read it.
 PRIVATE = 0o600
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 class Installation:
@@ -21,6 +26,18 @@ class Installation:
         self.cache = Cache(self.database)
         # Only a server's worker has any.
         self.pools: PoolRunner | None = None
+
+
+def reading(
+    query: Callable[Concatenate[Connection, P], Result],
+) -> Callable[Concatenate[Installation, P], Result]:
+    """Turns a query into a workflow, which takes the installation and opens its own connection."""
+
+    def workflow(installation: Installation, /, *args: P.args, **kwargs: P.kwargs) -> Result:
+        with installation.database.read() as connection:
+            return query(connection, *args, **kwargs)
+
+    return workflow
 
 
 def has_database(settings: Settings) -> bool:

@@ -2,7 +2,7 @@
 
 from service.domain.events import OutboxMessage
 from service.store import events
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 
 DEADLINE_SECONDS = 15
 _LONGEST_WAIT_SECONDS = 300
@@ -28,6 +28,4 @@ def failed(installation: Installation, message: OutboxMessage, asked_seconds: fl
         events.postpone(connection, message.id, wait)
 
 
-def waiting(installation: Installation) -> int:
-    with installation.database.read() as connection:
-        return events.count(connection)
+waiting = reading(events.count)

@@ -12,7 +12,7 @@ from service.domain.validation import Text, ValidationSchema, choice, load, text
 from service.store import audit, keys, state
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 
 _FROM_SETTINGS = Caller("settings", "admin", "admin")
 
@@ -65,14 +65,12 @@ def first_admin_key(installation: Installation, caller: Caller) -> str | None:
         return _add_key(connection, caller, "admin", "admin").key
 
 
-def list_keys(installation: Installation) -> list[ApiKey]:
-    with installation.database.read() as connection:
-        return keys.every(connection)
-
-
 def revoke_key(installation: Installation, caller: Caller, key_id: str) -> None:
     with installation.database.write() as connection:
         if text_error(key_id) or not keys.revoke(connection, key_id):
             raise NotFound("unknown_key", "There is no key with this id.")
         audit.add(connection, caller, "key_revoked", key=key_id)
     wait_for_caches()
+
+
+list_keys = reading(keys.every)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
@@ -36,10 +37,16 @@ from service.workflows.book.destructive_changes import DestructiveChanges
 from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.records import RecordChanges, of_other_people
 
-# A row's number, its identity, its content, its `defaulted` and its `default_date`.
-_Record = tuple[int, str, Content, bool | None, str | None]
 _CELLS_TO_A_TRANSACTION = 60_000
 _RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
+
+
+class _Record(NamedTuple):
+    row: int
+    identity: str
+    content: Content
+    defaulted: bool | None
+    default_date: str | None
 
 
 class BookFile(ImportedFile[_Record]):
@@ -77,7 +84,7 @@ class BookFile(ImportedFile[_Record]):
 
     def _read_ahead(self) -> Iterator[tuple[str, Content]]:
         again = BookFile(self._path, self._schema, self.options)
-        return ((x[1], x[2]) for rows in again.reader for x in again.items(rows))
+        return ((x.identity, x.content) for rows in again.reader for x in again.items(rows))
 
     def batches(
         self, database: Database, progress: Callable[[float], None]
@@ -106,7 +113,7 @@ class BookFile(ImportedFile[_Record]):
         ]
         days = rows.column("default_date") if self._has_default_dates else [None] * len(ids)
         defaults = rows.column("defaulted")
-        records = zip(rows.numbers, identities, contents, defaults, days, strict=True)
+        records = map(_Record, rows.numbers, identities, contents, defaults, days)
         if len(new := set(identities)) == len(identities) and new.isdisjoint(self._seen):
             self._seen |= new
             return records
@@ -127,14 +134,14 @@ class BookFile(ImportedFile[_Record]):
 
     def take(self, connection: Connection, items: list[_Record], stage: bool) -> None:
         if self._known_as and "external_id" not in self._columns:
-            items = [(x[0], self._known_as.get(x[1], x[1]), *x[2:]) for x in items]
-        stored = applicants.by_identity(connection, [item[1] for item in items])
+            items = [x._replace(identity=self._known_as.get(x.identity, x.identity)) for x in items]
+        stored = applicants.by_identity(connection, [x.identity for x in items])
         # A file that comes again with no new row is spared the search.
         if len(stored) < len(items) and not self._is_prepared:
             raise Unprepared
         items = self._admitted(connection, items, stored)
         if self._padded_lengths is not None:
-            new = [x[2].external_id for x in items if x[1] not in stored]
+            new = [x.content.external_id for x in items if x.identity not in stored]
             self._lookalikes += _lookalikes(connection, new, self._padded_lengths)
         if self._merges and (stored or self._lacking):
             items = list(self._merged(items, stored))
@@ -143,7 +150,7 @@ class BookFile(ImportedFile[_Record]):
                 column = "default_date" if report.defaulted and self._has_default_dates else name
                 self.reader.errors.reject(report.row, column, report.as_of, cause)
             bad = {report.row for report, _ in errors}
-            items = [x for x in items if x[0] not in bad]
+            items = [x for x in items if x.row not in bad]
             changes = self._changes(connection, items, stored)
         for number, identity, content, _, _ in items:
             if not (record := stored.get(identity)):
@@ -151,7 +158,9 @@ class BookFile(ImportedFile[_Record]):
             elif record.content != content:
                 self._losses.note(number, record.content, content)
             self._zero_lines += content.credit_line == 0 and content.approved is None
-        self.warnings["good_but_dated"] += sum(x[3] is False and bool(x[4]) for x in items)
+        self.warnings["good_but_dated"] += sum(
+            x.defaulted is False and bool(x.default_date) for x in items
+        )
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts))
         self.warnings += changes.loans.warnings
@@ -159,7 +168,7 @@ class BookFile(ImportedFile[_Record]):
     def _changes(
         self, connection: Connection, items: list[_Record], stored: Mapping[str, StoredRecord]
     ) -> RecordChanges:
-        records = {x[1]: x[2] for x in items}
+        records = {x.identity: x.content for x in items}
         stored = {identity: x for identity, x in stored.items() if identity in records}
         reports = list(self._reports(items))
         return RecordChanges(connection, records, stored, reports, bool(self.options.correct))
@@ -179,7 +188,7 @@ class BookFile(ImportedFile[_Record]):
         self, connection: Connection, items: list[_Record], stored: Mapping[str, StoredRecord]
     ) -> list[_Record]:
         """Leaves out the erased, and rejects a row whose id is someone else's application."""
-        new = {x: content.subject_id for _, x, content, _, _ in items if x not in stored}
+        new = {x.identity: x.content.subject_id for x in items if x.identity not in stored}
         gone = erased_ids.erased_among(
             connection, [*new, *map(subject_identity, filter(None, new.values()))]
         )
@@ -187,29 +196,27 @@ class BookFile(ImportedFile[_Record]):
             gone = {x for x, who in new.items() if x in gone or subject_identity(who or "") in gone}
         self.warnings["erased_rows"] += len(gone)
         taken = of_other_people(
-            connection, [x[2] for x in items if x[1] not in gone], stored.values()
+            connection, [x.content for x in items if x.identity not in gone], stored.values()
         )
         if not (gone or taken):
             return items
-        for number, _, content, _, _ in items:
-            if content.external_id in taken:
-                self.reader.errors.reject(
-                    number, "external_id", content.external_id, ANOTHER_PERSON
-                )
-        return [x for x in items if x[1] not in gone and x[2].external_id not in taken]
+        for item in items:
+            if (name := item.content.external_id) in taken:
+                self.reader.errors.reject(item.row, "external_id", name, ANOTHER_PERSON)
+        return [x for x in items if x.identity not in gone and x.content.external_id not in taken]
 
     def _merged(
         self, items: list[_Record], stored: Mapping[str, StoredRecord]
     ) -> Iterator[_Record]:
-        for number, identity, content, defaulted, day in items:
-            if (record := stored.get(identity)) and record.content != content:
-                content = merged(record.content, content, self._columns)
-            if record or not self._lacking:
-                yield number, identity, content, defaulted, day
+        for item in items:
+            if (record := stored.get(item.identity)) and record.content != item.content:
+                yield item._replace(content=merged(record.content, item.content, self._columns))
+            elif record or not self._lacking:
+                yield item
             else:
-                self._has_incomplete_rows = True
+                self._has_incomplete_rows, name = True, item.content.external_id or ""
                 cause = f"Is no stored record, and a new one needs {listed(self._lacking)}."
-                self.reader.errors.reject(number, "external_id", content.external_id or "", cause)
+                self.reader.errors.reject(item.row, "external_id", name, cause)
 
     def finish(self, connection: Connection) -> None:
         new, known = self.counts["created"], self.counts["updated"] + self.counts["unchanged"]

@@ -53,7 +53,7 @@ def warnings_on(counts: Counter[str]) -> tuple[WarningMessage, ...]:
 
 
 class LoanChanges:
-    """What some reports would change. `take` notes one loan's, and `store` writes them all."""
+    """What some reports would change. `store` writes the changes."""
 
     def __init__(
         self,
@@ -89,6 +89,8 @@ class LoanChanges:
         # The first report of a loan creates it, and each further one updates it.
         self.counts = Counter(created=0, updated=0, unchanged=0)
         self.warnings: Counter[str] = Counter()
+        for group in groups:
+            self._add(group)
 
     @property
     def advice(self) -> list[Advice]:
@@ -96,7 +98,7 @@ class LoanChanges:
         is_pinned = any(error == _PINNED for _, error in self.errors)
         return [Advice("To replace the earlier reports", "correct")] * is_pinned
 
-    def take(self, group: Sequence[IncomingReport]) -> None:
+    def _add(self, group: Sequence[IncomingReport]) -> None:
         identity = group[0].identity
         if not (group := self._without_errors((x, report_error(x, self._last_day)) for x in group)):
             return

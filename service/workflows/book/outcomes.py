@@ -22,8 +22,9 @@ from service.store.database import Connection
 from service.store.paging import Page, page_of
 from service.store.staging import LOANS
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
+from service.workflows.book.records import AddedRows
 from service.workflows.change_request import ChangeRequest
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 from service.workflows.preconditions import Precondition
 from service.workflows.worker_pools import WorkerPool, in_pool
 
@@ -34,11 +35,6 @@ class AddedOutcomes(RecordCounts, frozen=True):
     warnings: tuple[WarningMessage, ...]
     # As each loan's outcome now stands.
     items: list[ListedOutcome]
-
-
-class _Added(RecordCounts, frozen=True):
-    ids: list[int]
-    warnings: tuple[WarningMessage, ...] = ()
 
 
 def identities_of(
@@ -63,7 +59,7 @@ def add(
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} outcomes.")
     given = load_rows(OutcomeValidationSchema(), rows, single)
 
-    def change(connection: Connection) -> _Added:
+    def change(connection: Connection) -> AddedRows:
         names, named = ([x[key] for x in given] for key in ("external_id", "prediction_id"))
         identities = list(map(str, identities_of(connection, names, named)))
         by_loan = defaultdict(list)
@@ -71,41 +67,32 @@ def add(
             said = x["defaulted"], x["days_past_due"], x["as_of"] and x["as_of"][:10]
             by_loan[identity].append(IncomingReport(identity, row, x["prediction_id"], *said))
         changes = LoanChanges(connection, list(by_loan.values()), correct)
-        for group in by_loan.values():
-            changes.take(group)
         if errors := dict(sorted((x.row, {name: [cause]}) for x, (name, cause) in changes.errors)):
             problem = invalid(errors[0] if single else errors)
             problem.advice = tuple(changes.advice)
             raise problem
         changes.store(staged=False)
-        stored, action = (
-            loans.by_identity(connection, list(by_loan)),
-            "corrected" if correct else "added",
-        )
-        audit.add(connection, request.caller, f"outcomes_{action}", **changes.counts)
+        stored = loans.by_identity(connection, list(by_loan))
+        action = "outcomes_corrected" if correct else "outcomes_added"
+        audit.add(connection, request.caller, action, **changes.counts)
         ids = [stored[identity].id for identity in identities]
-        return _Added(**changes.counts, ids=ids, warnings=warnings_on(changes.warnings))
+        return AddedRows(**changes.counts, ids=ids, warnings=warnings_on(changes.warnings))
 
     database = request.installation.database
-    if added := request.stored_result(_Added):
+    if added := request.stored_result(AddedRows):
         with database.read() as connection:
             return _as_stored(connection, added)
     # A running import has reports that do not show yet, and these would be stored without them.
     with database.book_lock(), database.write() as connection:
-        return _as_stored(connection, request.run_in(connection, _Added, change))
+        return _as_stored(connection, request.run_in(connection, AddedRows, change))
 
 
-def _as_stored(connection: Connection, added: _Added) -> AddedOutcomes:
+def _as_stored(connection: Connection, added: AddedRows) -> AddedOutcomes:
     stored = {item.id: item for item in loans.by_id(connection, added.ids).values()}
     if stored.keys() != set(added.ids):
         raise Erased("erased", "These outcomes were stored, and some have since been erased.")
     items, notes = [stored[x] for x in added.ids], tuple(x.detail for x in added.warnings)
     return copy_as(added, AddedOutcomes, items=items, notes=notes)
-
-
-def count(installation: Installation) -> int:
-    with installation.database.read() as connection:
-        return loans.count(connection)
 
 
 def page(
@@ -186,3 +173,6 @@ def export(installation: Installation, external_id: str | None = None) -> Iterat
                 for identity, x in found.items()
             )
             yield csv_text(rows)
+
+
+count = reading(loans.count)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from service.domain.book.imports import ImportOptions
 from service.domain.book.loans import IncomingReport
@@ -20,6 +21,14 @@ _LOANS_TO_A_TRANSACTION, _REPORTS_TO_A_TRANSACTION = 2_000, 12_000
 _Loan = list[IncomingReport]
 
 
+def _report_of(
+    identity: str, row: int, prediction_id: str | None, defaulted: int | None, *rest: Any
+) -> IncomingReport:
+    """The sort goes through SQLite, which returns a flag as a number."""
+    flag = None if defaulted is None else bool(defaulted)
+    return IncomingReport(identity, row, prediction_id, flag, *rest)
+
+
 class OutcomesFile(ImportedFile[_Loan]):
     """Its rows are grouped by loan on disk, since a loan's months can lie a million rows apart."""
 
@@ -36,18 +45,12 @@ class OutcomesFile(ImportedFile[_Loan]):
             with database.read() as connection:
                 identities = identities_of(connection, rows.column("external_id"), named)
             columns = map(rows.column, (IDENTITY_COLUMN, "defaulted", "days_past_due", "as_of"))
-            for row, identity, prediction_id, exported, defaulted, days, moment in zip(
+            for row, identity, prediction_id, exported, defaulted, days, as_of in zip(
                 rows.numbers, identities, named, *columns, strict=True
             ):
-                if identity or exported:
-                    yield (
-                        identity or exported,
-                        row,
-                        prediction_id,
-                        defaulted,
-                        days,
-                        moment[:10] if moment else self.options.as_of,
-                    )
+                if loan := identity or exported:
+                    day = as_of[:10] if as_of else self.options.as_of
+                    yield loan, row, prediction_id, defaulted, days, day
                 else:
                     self.reader.errors.reject(row, "external_id", "", REQUIRED)
             self._rows += len(rows.numbers)
@@ -59,15 +62,7 @@ class OutcomesFile(ImportedFile[_Loan]):
         batch: list[_Loan] = []
         done = size = 0
         for group in grouped(self._reports(database, progress), len(IncomingReport._fields)):
-            # SQLite gives a flag back as a number.
-            batch.append(
-                [
-                    IncomingReport(
-                        x[0], x[1], x[2], None if x[3] is None else bool(x[3]), x[4], x[5]
-                    )
-                    for x in group
-                ]
-            )
+            batch.append([_report_of(*row) for row in group])
             size += len(group)
             if size >= _REPORTS_TO_A_TRANSACTION or len(batch) >= _LOANS_TO_A_TRANSACTION:
                 yield batch
@@ -78,8 +73,6 @@ class OutcomesFile(ImportedFile[_Loan]):
     def take(self, connection: Connection, items: list[_Loan], stage: bool) -> None:
         is_export = IDENTITY_COLUMN in self.reader.places
         changes = LoanChanges(connection, items, bool(self.options.correct), are_outcomes=is_export)
-        for group in items:
-            changes.take(group)
         unknown = {x for x, error in changes.errors if error in (UNKNOWN_ID, UNKNOWN_PREDICTION)}
         gone = erased_ids.erased_among(connection, {x.identity for x in unknown})
         for report, (name, cause) in changes.errors:

@@ -39,7 +39,7 @@ from service.store.staging import LOANS, RECORDS
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
 from service.workflows.book.staged_rows import require_settled, write_settled
 from service.workflows.change_request import ChangeRequest
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 from service.workflows.worker_pools import WorkerPool, in_pool
 
 
@@ -72,8 +72,6 @@ class RecordChanges:
         }
         groups = [[report] for report in reports]
         self.loans = LoanChanges(connection, groups, correct, facts, are_outcomes=True)
-        for group in groups:
-            self.loans.take(group)
         updated = len(self._ids.keys() | (self.loans.changed.keys() & stored.keys()))
         self.counts = RecordCounts(len(records) - len(stored), updated, len(stored) - updated)
 
@@ -126,17 +124,16 @@ def _existing(connection: Connection, record_id: int) -> StoredRecord:
     return record
 
 
-class StoredRecords(RecordCounts, frozen=True, kw_only=True):
-    warnings: tuple[WarningMessage, ...] = ()
+class AddedRows(RecordCounts, frozen=True):
+    """The result of adding records or outcomes, as it is stored under an idempotency key."""
 
-
-class _Added(StoredRecords, frozen=True):
     ids: list[int]
+    warnings: tuple[WarningMessage, ...] = ()
 
 
 def add(
     request: ChangeRequest, rows: Sequence[object], single: bool
-) -> tuple[list[StoredRecord], StoredRecords]:
+) -> tuple[list[StoredRecord], AddedRows]:
     """With `single`, errors are keyed by field alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} records.")
@@ -144,7 +141,7 @@ def add(
     def checked(schema: Schema) -> list[Json]:
         return load_rows(applicant_validation_schema(RecordValidationSchema, schema), rows, single)
 
-    def change(connection: Connection) -> _Added:
+    def change(connection: Connection) -> AddedRows:
         is_same = (latest := schemas.current(connection)).document == schema.document
         records = _identified(
             connection, contents if is_same else [*map(content_of, checked(latest))]
@@ -158,14 +155,14 @@ def add(
         stored = applicants.by_identity(connection, list(records))
         audit.add(connection, request.caller, "records_added", **asdict(changes.counts))
         ids, warnings = [stored[x].id for x in records], warnings_on(changes.loans.warnings)
-        return copy_as(changes.counts, _Added, ids=ids, warnings=warnings)
+        return copy_as(changes.counts, AddedRows, ids=ids, warnings=warnings)
 
-    def add_once(connection: Connection) -> tuple[list[StoredRecord], StoredRecords]:
-        return _as_stored(connection, request.run_in(connection, _Added, change))
+    def add_once(connection: Connection) -> tuple[list[StoredRecord], AddedRows]:
+        return _as_stored(connection, request.run_in(connection, AddedRows, change))
 
     database = request.installation.database
     # The schema of the first request may have accepted what today's refuses.
-    added = request.stored_result(_Added)
+    added = request.stored_result(AddedRows)
     with database.read() as connection:
         if added:
             return _as_stored(connection, added)
@@ -174,11 +171,11 @@ def add(
     return write_settled(database, add_once)
 
 
-def _as_stored(connection: Connection, added: _Added) -> tuple[list[StoredRecord], StoredRecords]:
+def _as_stored(connection: Connection, added: AddedRows) -> tuple[list[StoredRecord], AddedRows]:
     stored = applicants.by_id(connection, added.ids)
     if len(stored) < len(added.ids):
         raise Erased("erased", "These records were stored, and some have since been erased.")
-    return [stored[record_id] for record_id in added.ids], copy_as(added, StoredRecords)
+    return [stored[record_id] for record_id in added.ids], added
 
 
 def _identified(connection: Connection, contents: list[Content]) -> dict[str, Content]:
@@ -199,11 +196,6 @@ def _identified(connection: Connection, contents: list[Content]) -> dict[str, Co
     return records
 
 
-def read(installation: Installation, record_id: int) -> StoredRecord:
-    with installation.database.read() as connection:
-        return _existing(connection, record_id)
-
-
 def values_of(
     installation: Installation, caller: Caller, found: Sequence[StoredRecord]
 ) -> list[Json]:
@@ -214,11 +206,6 @@ def values_of(
     with installation.database.read() as connection:
         visible = {*RECORD_NAMES, *unmonitored(schemas.current(connection))}
     return [{name: x for name, x in own.items() if name in visible} for own in values]
-
-
-def count(installation: Installation) -> int:
-    with installation.database.read() as connection:
-        return applicants.count(connection)
 
 
 def page(
@@ -305,3 +292,7 @@ def export(installation: Installation, caller: Caller, **ids: str) -> Iterator[s
                 for _, identity, _, content, outcome in found
             )
             yield csv_text(rows)
+
+
+read = reading(_existing)
+count = reading(applicants.count)

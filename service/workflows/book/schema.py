@@ -17,13 +17,8 @@ from service.store import applicants, audit, schemas
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
 from service.workflows.change_request import ChangeRequest
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 from service.workflows.preconditions import no_import_is_open
-
-
-def current(installation: Installation) -> Schema:
-    with installation.database.read() as connection:
-        return schemas.current(connection)
 
 
 def of_stored_book(installation: Installation) -> Schema | None:
@@ -72,12 +67,6 @@ def save_schema(connection: Connection, caller: Caller, before: Schema, schema: 
     removed = [name for name in before.columns if name not in schema.columns]
     changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
     audit.add(connection, caller, "schema_set", added=added, removed=removed, changed=changed)
-
-
-def check(installation: Installation, schema: Schema) -> None:
-    """Raises if stored values contradict it."""
-    with installation.database.read() as connection:
-        _refuse_contradictions(connection, schema)
 
 
 def change(request: ChangeRequest, schema: Schema) -> None:
@@ -150,3 +139,8 @@ def _refuse_contradictions(connection: Connection, schema: Schema) -> None:
             f"Stored values contradict this schema. {found} Correct them, or use a new name.",
             {name: {"count": counts[name], "example": examples[name]} for name in counts},
         )
+
+
+current = reading(schemas.current)
+# Raises if stored values contradict the given schema.
+check = reading(_refuse_contradictions)

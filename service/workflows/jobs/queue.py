@@ -8,7 +8,7 @@ from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.errors import Conflict, NotFound
 from service.domain.events import JobFinished
-from service.domain.jobs import Failure, ImportJob, Job, JobCount, TrainingJob
+from service.domain.jobs import Failure, ImportJob, Job, TrainingJob
 from service.domain.schema.document import SchemaDocument
 from service.domain.structs import copy_as
 from service.domain.training.options import TrainingOptions
@@ -17,7 +17,7 @@ from service.store.database import Connection
 from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
 from service.workflows.change_request import ChangeRequest
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 from service.workflows.jobs.uploads import keep_upload
 
 
@@ -97,6 +97,4 @@ def page(installation: Installation, limit: int, cursor: str | None = None) -> P
         return jobs.page(connection, limit, cursor)
 
 
-def counts(installation: Installation) -> list[JobCount]:
-    with installation.database.read() as connection:
-        return jobs.counts(connection)
+counts = reading(jobs.counts)

@@ -30,7 +30,7 @@ from service.files.writer import csv_text, recorded_cells, recorded_columns
 from service.store import applications, predictions, schemas, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 from service.workflows.worker_pools import WorkerPool, in_pool
 
 AnyPrediction = TypeVar("AnyPrediction", bound=Prediction)
@@ -170,11 +170,6 @@ def _page(
     return Page([completed(x, installation.cache.decider) for x in found if x], page.next)
 
 
-def queue_length(installation: Installation) -> int:
-    with installation.database.read() as connection:
-        return predictions.queue_length(connection)
-
-
 @in_pool(WorkerPool.EXPORTS)
 def export(installation: Installation, caller: Caller, filters: PredictionFilters) -> Iterator[str]:
     """As of one moment."""
@@ -198,3 +193,6 @@ def export(installation: Installation, caller: Caller, filters: PredictionFilter
 def deciders(connection: Connection) -> Callable[[int], Decider]:
     """By version. Read through this connection, because the cache would take a second one."""
     return lru_cache(16)(lambda number: Decider(versions.read(connection, number)))
+
+
+queue_length = reading(predictions.queue_length)

@@ -40,7 +40,6 @@ def record_review(
     request: ChangeRequest, prediction_id: str, body: object, corrects: bool = False
 ) -> RecordedPrediction:
     installation, caller = request.installation, request.caller
-    step = _correction if corrects else _first
     given = parse_review(body)
     seen = decisions.read(installation, prediction_id)
     decider = installation.cache.decider(seen.model_version)
@@ -51,12 +50,19 @@ def record_review(
         application = applications.read(connection, [name], lock=True).get(name)
         prediction = decisions.existing(connection, prediction_id)
         _check_reviewable(prediction, application, given.decision)
-        step(
-            connection,
-            caller,
-            prediction,
-            officer_decision_on(prediction, given, decider, caller.name),
-        )
+        decision = officer_decision_on(prediction, given, decider, caller.name)
+        if corrects:
+            review, record_id = _correction(connection, caller, prediction, decision)
+        elif prediction.review:
+            officer = prediction.review.officer
+            raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
+        else:
+            review = copy_as(decision, Review)
+            record_id = _store_as_record(connection, prediction, decision)
+        origin = ReviewOrigin(caller.key_id, record_id)
+        reviews.put(connection, prediction_id, review, origin, prediction.first_final_at(decision))
+        action = "review_corrected" if corrects else "prediction_reviewed"
+        audit.add(connection, caller, action, prediction_id=prediction_id)
         if application:
             if (earlier := application.reviewed_id) and earlier != prediction_id:
                 reviews.supersede(connection, {earlier: prediction_id})
@@ -113,32 +119,13 @@ def _may_correct(caller: Caller, origin: ReviewOrigin) -> bool:
     return caller.may("admin") or origin.key_id == caller.key_id
 
 
-def _first(
-    connection: Connection,
-    caller: Caller,
-    prediction: RecordedPrediction,
-    officer_decision: OfficerDecision,
-) -> None:
-    if prediction.review:
-        officer = prediction.review.officer
-        raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
-    origin = ReviewOrigin(caller.key_id, _store_as_record(connection, prediction, officer_decision))
-    reviews.put(
-        connection,
-        prediction.id,
-        copy_as(officer_decision, Review),
-        origin,
-        prediction.first_final_at(officer_decision),
-    )
-    audit.add(connection, caller, "prediction_reviewed", prediction_id=prediction.id)
-
-
 def _correction(
     connection: Connection,
     caller: Caller,
     prediction: RecordedPrediction,
-    officer_decision: OfficerDecision,
-) -> None:
+    decision: OfficerDecision,
+) -> tuple[Review, int | None]:
+    """Corrects the review's historical record. Returns the new review and the record's id."""
     if not (earlier := prediction.review):
         raise Conflict("not_reviewed", "This prediction has no review to correct.")
     origin = reviews.origin(connection, prediction.id)
@@ -148,18 +135,10 @@ def _correction(
     record = origin.record_id and applicants.read(connection, origin.record_id)
     if record:
         require_settled(connection, [record.identity])
-        put(
-            connection,
-            {record.identity: content_of(flat(record.content) | _labels(officer_decision))},
-        )
-    review = copy_as(
-        officer_decision, Review, history=(*earlier.history, copy_as(earlier, OfficerDecision))
-    )
-    origin = ReviewOrigin(caller.key_id, origin.record_id)
-    reviews.put(
-        connection, prediction.id, review, origin, prediction.first_final_at(officer_decision)
-    )
-    audit.add(connection, caller, "review_corrected", prediction_id=prediction.id)
+        content = content_of(flat(record.content) | _labels(decision))
+        put(connection, {record.identity: content})
+    history = (*earlier.history, copy_as(earlier, OfficerDecision))
+    return copy_as(decision, Review, history=history), origin.record_id
 
 
 def _labels(officer_decision: OfficerDecision) -> dict[str, object]:

@@ -19,7 +19,7 @@ from service.domain.versions.version import (
 from service.store import audit, state, versions
 from service.store.database import Connection
 from service.store.paging import Page
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 
 
 def version_named(name: str) -> int | None:
@@ -80,7 +80,5 @@ def first_with_weights(installation: Installation) -> dict[int, int]:
         return lineages(versions.every_summary(connection))
 
 
-def live(installation: Installation) -> ModelVersion | None:
-    """From the database, since a worker's cache may be a moment behind."""
-    with installation.database.read() as connection:
-        return versions.live(connection)
+# Reads the database, since a worker's cache may be slightly out of date.
+live = reading(versions.live)

@@ -20,7 +20,7 @@ from service.domain.versions.version import ModelVersion
 from service.store import applicants, audit, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.change_request import ChangeRequest
-from service.workflows.installation import Installation
+from service.workflows.installation import reading
 from service.workflows.versions import catalog
 
 
@@ -37,11 +37,6 @@ def in_force(connection: Connection) -> Policy:
     """The live version's policy or, with nothing live, the one kept for the next training."""
     live = versions.live(connection)
     return live.policy if live else state.read(connection).first_policy or Policy()
-
-
-def read(installation: Installation) -> Policy:
-    with installation.database.read() as connection:
-        return in_force(connection)
 
 
 class Drafts:
@@ -106,3 +101,6 @@ def carried_to(connection: Connection, schema: Schema, whose: str, advice: str) 
         detail = f"The policy in force does not fit {whose} schema. {problem.detail} {advice}"
         raise Invalid("policy_misfit", detail, problem.errors) from None
     return carried
+
+
+read = reading(in_force)
