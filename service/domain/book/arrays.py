@@ -1,7 +1,7 @@
 """The historical records as arrays."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 
@@ -105,20 +105,16 @@ def _hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
 
 def read_book(schema: Schema, pages: Iterable[RowBlock]) -> Book:
     """Each row of a page is a record's id, its identity and then its `Content`."""
-    return _read(Book, _columns, schema, pages)
+    return _read(Book, schema, pages)
 
 
 def read_loans(schema: Schema, pages: Iterable[RowBlock]) -> Loans:
     """Each row is as for `read_book`, followed by the loan's id and its `Outcome`."""
-    return _read(Loans, _loan_columns, schema, pages)
+    return _read(Loans, schema, pages)
 
 
-def _read(
-    kind: type[AnyBook],
-    columns_of: Callable[[Schema, RowBlock], _Columns],
-    schema: Schema,
-    pages: Iterable[RowBlock],
-) -> AnyBook:
+def _read(kind: type[AnyBook], schema: Schema, pages: Iterable[RowBlock]) -> AnyBook:
+    columns_of = _loan_columns if kind is Loans else _columns
     empty = columns_of(schema, [])
     # A buffer grows in place. Joining the pages' arrays would hold the book in memory twice.
     buffers = [bytearray() for _ in empty]

@@ -1,6 +1,5 @@
 """Loans' ages, and their exposure: the share of their risk of default that has had time to show."""
 
-from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +38,7 @@ def months_between(start: Days, end: Days) -> Floats:
     return np.asarray(np.maximum(months, 0))
 
 
-@dataclass(frozen=True)
-class Ages:
+class Ages(NamedTuple):
     """Loans' months on book. The months are NaN for a loan with no date."""
 
     defaulted: Mask
@@ -74,7 +72,7 @@ class Ages:
         return cls(defaulted, months, is_upper_bound, follow_up, is_dated)
 
     def take(self, rows: Mask) -> "Ages":
-        return Ages(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Ages._make(column[rows] for column in self)
 
     def curve(self, good_weight: float = 1.0) -> DefaultCurve:
         own = self.take(~np.isnan(self.months))

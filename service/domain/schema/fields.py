@@ -2,19 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from service.domain.schema.document import (
-    DerivedSpec,
-    FieldSpec,
-    FieldType,
-    Percent,
-    SchemaDocument,
-    Use,
-    ValueMap,
-)
+from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument, Use, ValueMap
 from service.domain.schema.features import parse_feature
 from service.domain.text import folded, listed, quoted
 from service.domain.validation import number_error
@@ -30,65 +21,37 @@ COLUMN_NAMES = (*BOOK_NAMES, "default_date")
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
 
 
-@dataclass(frozen=True)
 class Field:
-    name: str
-    type: FieldType
-    required: bool
-    use: Use
-    label: str
-    reason: str | None
-    direction: int
-    features: tuple[str, ...]
-    min: float
-    max: float
-    values: tuple[str, ...]
-    missing_codes: tuple[float, ...]
-    # The missing codes that are text. Unlike a numeric code, such a code is not stored.
-    missing_words: tuple[str, ...]
-    percent: Percent | None
-    is_unconfirmed: bool
-    is_monitored: bool
-    # The values at which a monitored number starts a new group.
-    group_starts: tuple[float, ...]
-    # For a derived field: `ratio` or `product`, and the two fields that it combines.
-    operation: str | None
-    operands: tuple[str, ...]
-
-    @classmethod
-    def of(cls, name: str, spec: FieldSpec | DerivedSpec) -> "Field":
-        given, operation, operands = FieldSpec("number", required=False), None, None
-        if isinstance(spec, FieldSpec):
-            given = spec
-        else:
-            operation, operands = ("ratio", spec.ratio) if spec.ratio else ("product", spec.product)
-        codes = given.missing_codes or ()
-        missing_words = tuple(code for code in codes if isinstance(code, str))
-        return cls(
-            name=name,
-            type=given.type,
-            required=given.required is not False and spec.use != "monitor" and not missing_words,
-            use=spec.use or "score",
-            label=spec.label or name.replace("_", " ").capitalize(),
-            reason=spec.reason,
-            direction=DIRECTIONS[spec.direction],
-            features=("auto",) if spec.features is None else spec.features,
-            min=-math.inf if given.min is None else given.min,
-            max=math.inf if given.max is None else given.max,
-            values=given.values or (),
-            missing_codes=tuple(code for code in codes if not isinstance(code, str)),
-            missing_words=missing_words,
-            percent=given.percent,
-            is_unconfirmed=bool(given.unconfirmed) and spec.use in (None, "score"),
-            is_monitored=spec.use == "monitor" or bool(given.monitor),
-            group_starts=given.groups or (),
-            operation=operation,
-            operands=operands or (),
-        )
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.type in ("number", "integer")
+    def __init__(self, name: str, spec: FieldSpec | DerivedSpec) -> None:
+        self.name = name
+        self.use: Use = spec.use or "score"
+        self.label = spec.label or name.replace("_", " ").capitalize()
+        self.reason = spec.reason
+        self.direction = DIRECTIONS[spec.direction]
+        self.features = ("auto",) if spec.features is None else spec.features
+        # For a derived field: `ratio` or `product`, and the two fields that it combines.
+        self.operation: str | None = None
+        self.operands: tuple[str, ...] = ()
+        if isinstance(spec, DerivedSpec):
+            self.operation = "ratio" if spec.ratio else "product"
+            self.operands = spec.ratio or spec.product or ()
+            # In all other ways, a derived field is an optional number.
+            spec = FieldSpec("number", required=False)
+        self.type = spec.type
+        self.is_numeric = spec.type in ("number", "integer")
+        self.min = -math.inf if spec.min is None else spec.min
+        self.max = math.inf if spec.max is None else spec.max
+        self.values = spec.values or ()
+        codes = spec.missing_codes or ()
+        self.missing_codes = tuple(code for code in codes if not isinstance(code, str))
+        # The missing codes that are text. Unlike a numeric code, such a code is not stored.
+        self.missing_words = tuple(code for code in codes if isinstance(code, str))
+        self.required = not (spec.required is False or self.use == "monitor" or self.missing_words)
+        self.percent = spec.percent
+        self.is_unconfirmed = bool(spec.unconfirmed) and self.use == "score"
+        self.is_monitored = self.use == "monitor" or bool(spec.monitor)
+        # The values at which a monitored number starts a new group.
+        self.group_starts = spec.groups or ()
 
     @cached_property
     def codes(self) -> dict[Any, float]:
@@ -121,7 +84,7 @@ class Field:
         return number_error(value, whole=self.type == "integer")
 
 
-CREDIT_LINE = Field.of("credit_line", FieldSpec("number", min=0, required=False))
+CREDIT_LINE = Field("credit_line", FieldSpec("number", min=0, required=False))
 
 
 class Schema:
@@ -130,8 +93,8 @@ class Schema:
     def __init__(self, document: SchemaDocument) -> None:
         self.document = document
         self.currency = document.currency or "USD"
-        self.fields = {name: Field.of(name, spec) for name, spec in document.fields.items()}
-        self.derived = {n: Field.of(n, spec) for n, spec in (document.derived or {}).items()}
+        self.fields = {name: Field(name, spec) for name, spec in document.fields.items()}
+        self.derived = {n: Field(n, spec) for n, spec in (document.derived or {}).items()}
         stated = document.columns or {}
         self.value_maps = {header: x for header, x in stated.items() if isinstance(x, ValueMap)}
         # The field that each header means.
@@ -147,18 +110,9 @@ class Schema:
     def only(self, names: Iterable[str]) -> "Schema":
         """Returns a schema of only these columns and the fields that they are derived from."""
         wanted = {needed for name in names for needed in (name, *self.columns[name].operands)}
-        ordered, derived = (
-            sorted(wanted, key=self.position.__getitem__),
-            self.document.derived or {},
-        )
-        return Schema(
-            SchemaDocument(
-                fields={
-                    name: self.document.fields[name] for name in ordered if name in self.fields
-                },
-                derived={name: derived[name] for name in ordered if name in derived},
-            )
-        )
+        fields = {name: x for name, x in self.document.fields.items() if name in wanted}
+        derived = {name: x for name, x in (self.document.derived or {}).items() if name in wanted}
+        return Schema(SchemaDocument(fields=fields, derived=derived))
 
     def directions_of(self, field: Field) -> set[int]:
         """Returns the field's own direction, and those that a derived field's operands imply."""

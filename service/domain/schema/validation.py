@@ -103,7 +103,7 @@ def schema_errors(schema: Schema) -> Iterator[tuple[tuple[str, ...], str]]:
 
 
 def _value_map_errors(value_map: ValueMap, schema: Schema) -> Iterator[str]:
-    flags = {name: Field.of(name, FieldSpec("boolean")) for name in ("approved", "defaulted")}
+    flags = {name: Field(name, FieldSpec("boolean")) for name in ("approved", "defaulted")}
     field = (flags | {"credit_line": CREDIT_LINE} | schema.fields).get(value_map.field)
     if not field:
         yield f"{value_map.field} takes no values."

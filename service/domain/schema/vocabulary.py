@@ -35,7 +35,7 @@ def normalised_words(text: str) -> str:
 
 
 class Words:
-    def __init__(self, meanings: tuple[str, ...]) -> None:
+    def __init__(self, *meanings: str) -> None:
         self.entries = [entry for meaning in meanings for entry in _lists()[meaning]]
 
     @cached_property
@@ -60,9 +60,7 @@ class Words:
         return self._anywhere.sub("", normalised_words(text))
 
 
-@cache
-def words(*meanings: str) -> Words:
-    return Words(meanings)
+words = cache(Words)
 
 
 def says(header: str, meaning: str, *beside: str) -> bool:
