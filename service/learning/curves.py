@@ -11,8 +11,7 @@ from service.learning.arrays import Floats, moments
 from service.learning.candidates import evaluate, present
 from service.learning.cut_points import knots, sharpest_jump
 from service.learning.pruning import prune
-from service.learning.shrinkage import Group, Posterior, shrink
-from service.learning.survival import Censoring
+from service.learning.shrinkage import Group, Posterior, Target, shrink
 from service.learning.terms import Input, Term
 
 _SEGMENTS = 10
@@ -24,12 +23,7 @@ _LEAST_SHARE_OF_LOSS = 5e-5
 
 
 def learn_curves(
-    values: Floats,
-    target: Floats,
-    inputs: Sequence[Input],
-    fixed: list[Term],
-    classify: bool,
-    censoring: Censoring | None,
+    values: Floats, target: Target, inputs: Sequence[Input], fixed: list[Term]
 ) -> tuple[list[Term], Floats]:
     """Returns the fixed terms followed by the learned terms, and the penalty on their weights."""
     automatic = [index for index, source in enumerate(inputs) if source.auto]
@@ -46,7 +40,7 @@ def learn_curves(
     # The largest of this many χ² gains rarely passes twice their logarithm by chance.
     least_gain = 2 * np.log(len(values) * len(automatic))
     for passes_left in range(_JUMP_PASSES, -1, -1):
-        fit, units = _fit(terms, len(fixed), values, target, inputs, classify, censoring)
+        fit, units = _fit(terms, len(fixed), values, target, inputs)
         jumps = []
         for index in automatic if passes_left else ():
             rows = order[index]
@@ -67,13 +61,7 @@ def learn_curves(
 
 
 def _fit(
-    terms: list[Term],
-    fixed: int,
-    values: Floats,
-    target: Floats,
-    inputs: Sequence[Input],
-    classify: bool,
-    censoring: Censoring | None,
+    terms: list[Term], fixed: int, values: Floats, target: Target, inputs: Sequence[Input]
 ) -> tuple[Posterior, Floats]:
     """Returns the shrunken fit, and each term's unit in it. A ramp rises by 1 from end to end."""
     features = evaluate(terms, values, inputs)[1].stored(np.float64)
@@ -94,7 +82,7 @@ def _fit(
                 Group("free" if column < fixed else "jump", np.array([column]), np.eye(1))
                 for column in columns
             ]
-    return shrink(features, target, groups, classify, censoring), units
+    return shrink(features, target, groups), units
 
 
 def _curve_groups(ramps: Floats, columns: np.ndarray, widths: Floats) -> list[Group]:

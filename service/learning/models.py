@@ -13,6 +13,7 @@ from service.learning.arrays import Computed, Floats, Mask, StoredMatrix, moment
 from service.learning.candidates import evaluate, fixed_terms, present, without_duplicates
 from service.learning.curves import learn_curves
 from service.learning.least_squares import least_squares, solve_within_signs
+from service.learning.shrinkage import Target
 from service.learning.survival import Censoring
 from service.learning.terms import Features, Input, Term
 
@@ -21,6 +22,7 @@ _MOST_ROWS_FOR_SHAPES = 50_000
 # Keeps the updates finite where features are collinear, or where one separates the labels.
 _LEAST_PENALTY = 0.01
 _MOST_NEWTON_STEPS = 100
+_MOST_TRACE_POINTS = 200
 # Above this size, the regression solves with ZᵀZ, which saves three passes, and a classifier's
 # updates use single precision, which halves their time and memory. Both shortcuts lose digits on
 # nearly collinear features, so neither is taken above this condition number.
@@ -50,34 +52,33 @@ class Classifier:
     path: Model
     updates: list[int]
     errors: Floats
-
-    @property
-    def last_weights(self) -> Floats:
-        return np.asarray(self.path.weights[len(self.updates) - 1])
-
-    @property
-    def pocketed_weights(self) -> Floats:
-        return np.asarray(self.path.weights[-1])
+    # The pocket's final weights, or the last weights for the plain perceptron (`pla`).
+    weights: Floats
 
 
-@dataclass(frozen=True)
 class _DesignMatrix:
     """Standardised features, without constant or duplicate columns.
 
     In the penalty, the signs, ZᵀZ and Zᵀy, the intercept comes first.
     """
 
-    terms: list[Term]
-    used: Mask
-    features: Computed
-    centre: Floats
-    scale: Floats
-    penalty: Floats
-    signs: Floats
-    target: Floats
-    # ZᵀZ and Zᵀy.
-    gram: Floats
-    target_products: Floats
+    def __init__(self, values: Floats, target: Target, inputs: Sequence[Input]) -> None:
+        terms, penalty = _choose_terms(values, target, inputs)
+        self.terms, features = evaluate(terms, values, inputs)
+        found = moments(features, target.values)
+        used = found.distinct
+        centre, scale = found.centre[used], found.scale[used]
+        self.target, self.used, self.centre, self.scale = target.values, used, centre, scale
+        kept = list(compress(self.terms, used))
+        raw = Features(kept, inputs)(values)
+        self.features = Computed(raw.shape, lambda rows: (raw[rows] - centre) / scale)
+        self.penalty = np.pad(penalty[np.ix_(used, used)] / scale / scale[:, None], (1, 0))
+        by_name = {source.name: source for source in inputs}
+        self.signs = np.array([0, *(_sign(term, by_name[term.field]) for term in kept)], float)
+        # ZᵀZ and Zᵀy.
+        self.gram = np.pad(found.correlations[np.ix_(used, used)], (1, 0)) * len(values)
+        self.gram[0, 0] = len(values)
+        self.target_products = np.insert(found.target_products[used], 0, target.values.sum())
 
     @cached_property
     def allows_shortcuts(self) -> bool:
@@ -110,7 +111,7 @@ class _DesignMatrix:
 
 
 def fit_line(values: Floats, lines: Floats, inputs: Sequence[Input]) -> Model:
-    design = _design_matrix(values, lines, inputs, classify=False)
+    design = _DesignMatrix(values, Target(lines, is_binary=False), inputs)
     weights = design.regress(design.penalty)
     return _readable(design.in_own_units(weights[None]), values, inputs)
 
@@ -124,10 +125,9 @@ def fit_approval(
     start: str = "regression",
     iterations: int = 1000,
     seed: int = 0,
-    most_points: int = 200,
 ) -> Classifier:
     labels = np.where(approved, 1.0, -1.0)
-    design = _design_matrix(values, labels, inputs, classify=True)
+    design = _DesignMatrix(values, Target(labels, is_binary=True), inputs)
     weights = np.zeros(len(signs := design.signs))
     if start == "regression":
         # The penalty was chosen for the logistic loss. Squared error is four times as curved, so it
@@ -143,10 +143,11 @@ def fit_approval(
         rng = np.random.default_rng(seed)
         updates = pocket.textbook_updates(features, labels, weights, signs, rng)
     run = pocket.run(updates, labels, iterations, keep_ranking=variant == "margin")
-    shown = np.unique(np.linspace(0, len(run.errors) - 1, most_points).round().astype(int))
+    shown = np.unique(np.linspace(0, len(run.errors) - 1, _MOST_TRACE_POINTS).round().astype(int))
     rows = np.concatenate([shown, run.pocketed[shown]])
     path = _readable(design.in_own_units(run.weights[rows]), values, inputs)
-    return Classifier(path, shown.tolist(), run.errors[rows])
+    final = path.weights[len(shown) - 1 if variant == "pla" else -1]
+    return Classifier(path, shown.tolist(), run.errors[rows], final)
 
 
 def fit_risk(
@@ -158,7 +159,7 @@ def fit_risk(
     """
     # The fit is to repayment and is then negated, so that "up" still favours the applicant.
     labels = np.where(defaulted, -1.0, 1.0)
-    design = _design_matrix(values, labels, inputs, classify=True, censoring=censoring)
+    design = _DesignMatrix(values, Target(labels, is_binary=True, censoring=censoring), inputs)
     seed = design.regress(4 * design.penalty)
     penalty = design.penalty + _LEAST_PENALTY * np.eye(len(seed))
     updates = pocket.logistic_updates(
@@ -168,47 +169,21 @@ def fit_risk(
     return _readable(design.in_own_units(0.0 - np.array([seed, last])), values, inputs)
 
 
-def _design_matrix(
-    values: Floats,
-    target: Floats,
-    inputs: Sequence[Input],
-    classify: bool,
-    censoring: Censoring | None = None,
-) -> _DesignMatrix:
-    stride = -(-len(values) // _MOST_ROWS_FOR_SHAPES)
-    sample = values[::stride]
-    offered = without_duplicates(sample, inputs)
+def _choose_terms(
+    values: Floats, target: Target, inputs: Sequence[Input]
+) -> tuple[list[Term], Floats]:
+    """Returns the fixed and the learned terms, and the penalty on their weights."""
+    rows = slice(None, None, -(-len(values) // _MOST_ROWS_FOR_SHAPES))
+    offered = without_duplicates(values[rows], inputs)
     terms = fixed_terms(values, offered)
-    penalty = np.zeros((len(terms), len(terms)))
-    if any(source.auto for source in offered):
-        distinct = moments(evaluate(terms, sample, inputs)[1]).distinct
-        fixed = [term for term, keep in zip(terms, distinct, strict=True) if keep]
-        unused = [term for term, keep in zip(terms, distinct, strict=True) if not keep]
-        terms, penalty = learn_curves(
-            sample, target[::stride], offered, fixed, classify, censoring and censoring[::stride]
-        )
-        terms, penalty = terms + unused, np.pad(penalty, (0, len(unused)))
-    terms, features = evaluate(terms, values, inputs)
-    found = moments(features, target)
-    used = found.distinct
-    centre, scale = found.centre[used], found.scale[used]
-    correlations = np.pad(found.correlations[np.ix_(used, used)], (1, 0))
-    correlations[0, 0] = 1
-    kept = list(compress(terms, used))
-    raw = Features(kept, inputs)(values)
-    by_name = {source.name: source for source in inputs}
-    return _DesignMatrix(
-        terms,
-        used,
-        Computed(raw.shape, lambda rows: (raw[rows] - centre) / scale),
-        centre,
-        scale,
-        np.pad(penalty[np.ix_(used, used)] / scale / scale[:, None], (1, 0)),
-        np.array([0, *(_sign(term, by_name[term.field]) for term in kept)], float),
-        target,
-        correlations * len(values),
-        np.insert(found.target_products[used], 0, target.sum()),
-    )
+    if not any(source.auto for source in offered):
+        return terms, np.zeros((len(terms), len(terms)))
+    distinct = moments(evaluate(terms, values[rows], inputs)[1]).distinct
+    fixed, unused = list(compress(terms, distinct)), list(compress(terms, ~distinct))
+    censoring = target.censoring and target.censoring[rows]
+    sample = Target(target.values[rows], target.is_binary, censoring)
+    terms, penalty = learn_curves(values[rows], sample, offered, fixed)
+    return terms + unused, np.pad(penalty, (0, len(unused)))
 
 
 def _sign(term: Term, source: Input) -> int:

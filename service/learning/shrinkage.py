@@ -4,8 +4,7 @@ Each group has a zero-mean normal prior. Its variance is the one that makes the 
 likeliest (MacKay's evidence updates), pulled toward the variance common to its kind of group.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,15 @@ _POOLING = 2.0
 _FREE_VARIANCE = 1e4
 
 
-@dataclass(frozen=True)
-class Group:
+class Target(NamedTuple):
+    """What a model learns: amounts, or labels of ±1 if `is_binary`."""
+
+    values: Floats
+    is_binary: bool
+    censoring: Censoring | None = None
+
+
+class Group(NamedTuple):
     """The weights at `columns` are `basis` times coefficients that share one variance."""
 
     kind: Literal["free", "level", "trend", "bend", "jump"]
@@ -26,8 +32,7 @@ class Group:
     basis: Floats
 
 
-@dataclass(frozen=True)
-class Posterior:
+class Posterior(NamedTuple):
     """The fitted weights of the columns, without the intercept, in the target's own units."""
 
     weights: Floats
@@ -38,35 +43,30 @@ class Posterior:
     row_weights: Floats
 
 
-def shrink(
-    centred: Floats,
-    target: Floats,
-    groups: list[Group],
-    classify: bool,
-    censoring: Censoring | None,
-) -> Posterior:
+def shrink(centred: Floats, target: Target, groups: list[Group]) -> Posterior:
     """Fits by least squares. For a classifier, rows near the boundary are weighted most."""
+    values, is_binary, censoring = target
     sizes = [group.basis.shape[1] for group in groups]
     member = np.repeat(np.arange(len(groups)), sizes)
     expand = np.zeros((centred.shape[1], len(member)))
     for index, group in enumerate(groups):
         expand[np.ix_(group.columns, member == index)] = group.basis
     kinds = np.array([group.kind for group in groups])
-    unit = 1.0 if classify else float(target.std()) or 1.0
-    wanted = (target + 1) / 2 if classify else (target - target.mean()) / unit
-    variances = np.where(kinds == "free", _FREE_VARIANCE, 0.1 if classify else 0.01)
-    noise = 1.0 if classify else 0.5
+    unit = 1.0 if is_binary else float(values.std()) or 1.0
+    wanted = (values + 1) / 2 if is_binary else (values - values.mean()) / unit
+    variances = np.where(kinds == "free", _FREE_VARIANCE, 0.1 if is_binary else 0.01)
+    noise = 1.0 if is_binary else 0.5
     predictor = np.full(len(wanted), np.log(censoring.good_weight) if censoring else 0.0)
 
     def residuals_and_weights(predictor: Floats) -> tuple[Floats, Floats]:
-        if not classify:
+        if not is_binary:
             return wanted - predictor, np.ones(len(predictor))
         seen, slope = observed(predictor, censoring)
         fitted = sigmoid(seen)
         least = 1e-4 * censoring.exposure if censoring else 1e-4
         return (wanted - fitted) * slope, np.maximum(fitted * (1 - fitted) * slope**2, least)
 
-    for updates in (0, 2, 2, 2, 2) if classify else (12,):
+    for updates in (0, 2, 2, 2, 2) if is_binary else (12,):
         residuals, row_weights = residuals_and_weights(predictor)
         working = predictor + residuals / row_weights
         total = row_weights.sum()
@@ -82,7 +82,7 @@ def shrink(
             used = np.bincount(member, np.clip(1 - np.diag(covariance) / variances[member], 0, 1))
             squares = np.bincount(member, weights**2).astype(float)
             variances = _new_variances(variances, kinds, used.astype(float), squares)
-            if not classify:
+            if not is_binary:
                 left = wanted @ wanted - 2 * weights @ moment + weights @ gram @ weights
                 noise = max(left / max(len(wanted) - 1 - used.sum(), 1), 1e-7)
         weights = expand @ weights

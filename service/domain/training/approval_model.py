@@ -110,7 +110,7 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
         iterations=pocket.iterations,
         seed=options.seed,
     )
-    weights = fit.last_weights if pocket.variant == "pla" else fit.pocketed_weights
+    weights = fit.weights
     model, scores, parts, effects = measure(
         fit.path.terms, weights, schema, book, rows.training, holdout
     )
