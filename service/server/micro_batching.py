@@ -81,26 +81,21 @@ def _timed_out() -> Unavailable:
 
 
 def _decide(installation: Installation, calls: Sequence[Call]) -> list[_Result]:
-    read: list[PredictionCall[Any] | Exception] = []
-    for call in calls:
+    results: dict[int, _Result] = {}
+    valid: dict[int, PredictionCall[Any]] = {}
+    for index, call in enumerate(calls):
         try:
             _ROUTES[call.log.route].admit(call)
-            read.append(_READERS[call.log.route](call))
+            valid[index] = _READERS[call.log.route](call)
         except Unavailable:
             # The other calls would each wait for the database just as long, one after another.
             raise
         except Exception as error:
-            read.append(error)
-    requests = [item.request for item in read if isinstance(item, PredictionCall)]
-    predicted = iter(predict_many(installation, requests))
-    results: list[_Result] = []
-    for item in read:
-        if isinstance(item, Exception):
-            results.append(item)
-        else:
-            result = next(predicted)
-            results.append(result if isinstance(result, Exception) else (item, result))
-    return results
+            results[index] = error
+    predicted = predict_many(installation, [item.request for item in valid.values()])
+    for (index, item), result in zip(valid.items(), predicted, strict=True):
+        results[index] = result if isinstance(result, Exception) else (item, result)
+    return [results[index] for index in range(len(calls))]
 
 
 class _Queue:

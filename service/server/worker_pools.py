@@ -8,9 +8,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from multiprocessing.connection import Pipe
-from typing import Any, NamedTuple
+from typing import Any
 
 from service.domain.errors import Unavailable
 from service.server.pool_process import IDLE_SECONDS, End
@@ -19,24 +19,10 @@ from service.store.timeouts import TimedSemaphore
 from service.workflows.installation import Installation
 from service.workflows.worker_pools import WorkerPool
 
-
-class _Limits(NamedTuple):
-    processes: int
-    wait_seconds: float
-    niceness: int
-
-
-# Decisions wait while an import writes, so an import keeps the normal priority.
-# An import uses two database connections and other tasks use one, which makes six in all.
-_LIMITS = {
-    WorkerPool.MONITORING: _Limits(1, 30, 10),
-    WorkerPool.REPORTS: _Limits(1, 30, 10),
-    WorkerPool.EXPORTS: _Limits(2, 30, 10),
-    WorkerPool.FILES: _Limits(1, 600, 0),
-}
 MAX_WAITING = 32
 _BUSY = ("busy", "Too much work of this kind is under way. Try again shortly.")
 _START = "from service.server.pool_process import main; main()"
+_Work = Callable[[Installation], Any]
 
 
 class _PoolProcess:
@@ -64,30 +50,32 @@ class _PoolProcess:
 
 
 class _Pool:
-    def __init__(self, installation: Installation, limits: _Limits) -> None:
-        self._installation, self._limits, self._idle = installation, limits, list[_PoolProcess]()
-        self._admitted = TimedSemaphore(limits.processes + MAX_WAITING, *_BUSY)
-        self._working = TimedSemaphore(limits.processes, *_BUSY)
+    def __init__(self, processes: int, wait_seconds: float = 30, niceness: int = 10) -> None:
+        self._wait_seconds, self._niceness = wait_seconds, niceness
+        self._idle: list[_PoolProcess] = []
+        self._admitted = TimedSemaphore(processes + MAX_WAITING, *_BUSY)
+        self._working = TimedSemaphore(processes, *_BUSY)
 
-    @contextmanager
-    def process(self) -> Iterator[_PoolProcess]:
-        installation, limits = self._installation, self._limits
-
+    def results(self, installation: Installation, work: _Work) -> Iterator[Any]:
         def check_database() -> object:
             """Lets all the waiting requests fail together when the database is unavailable."""
             return installation.cache.live_version
 
         check_database()
-        with self._admitted.acquire(0), self._working.acquire(limits.wait_seconds, check_database):
-            process = self._idle_process() or _PoolProcess(installation.settings, limits.niceness)
+        with self._admitted.acquire(0), self._working.acquire(self._wait_seconds, check_database):
+            process = self._idle_process() or _PoolProcess(installation.settings, self._niceness)
             try:
-                yield process
+                process.pipe.send(work)
+                while not isinstance(message := process.pipe.recv(), End):
+                    yield message
             except BaseException:
                 # The task may still be running, as when an export's client has disconnected.
                 process.kill()
                 raise
             process.last_used = time.monotonic()
             self._idle.append(process)
+        if message.failure:
+            raise message.failure
 
     def _idle_process(self) -> _PoolProcess | None:
         with suppress(IndexError):
@@ -99,16 +87,19 @@ class _Pool:
 
 class WorkerPools:
     def __init__(self, installation: Installation) -> None:
-        self._pools = {pool: _Pool(installation, limits) for pool, limits in _LIMITS.items()}
+        self._installation = installation
+        # An import uses two database connections and other tasks use one, which makes six in all.
+        self._pools = {
+            WorkerPool.MONITORING: _Pool(processes=1),
+            WorkerPool.REPORTS: _Pool(processes=1),
+            WorkerPool.EXPORTS: _Pool(processes=2),
+            # Decisions wait while an import writes, so an import keeps the normal priority.
+            WorkerPool.FILES: _Pool(processes=1, wait_seconds=600, niceness=0),
+        }
 
-    def results(self, pool: WorkerPool, work: Callable[[Installation], Any]) -> Iterator[Any]:
+    def results(self, pool: WorkerPool, work: _Work) -> Iterator[Any]:
         try:
-            with self._pools[pool].process() as process:
-                process.pipe.send(work)
-                while not isinstance(message := process.pipe.recv(), End):
-                    yield message
+            yield from self._pools[pool].results(self._installation, work)
         except (EOFError, OSError) as error:
             detail = "The process that did this work was killed, as when memory runs out."
             raise Unavailable("helper_died", detail) from error
-        if message.failure:
-            raise message.failure
