@@ -34,20 +34,11 @@ _SUBJECTS = f"SELECT external_id, subject_id FROM applicants WHERE {RECORDS.visi
 
 
 def _stored(connection: Connection, query: sa.Executable) -> list[StoredRecord]:
-    rows, days = (
-        connection.execute(query).all(),
-        versions.live_risk_options(connection).days_past_due,
-    )
-    return [
-        StoredRecord(
-            row[0],
-            row[1],
-            row[2],
-            Content(*row[4:]),
-            row[3] and outcome_of(reports_in(row[3]), days).defaulted,
-        )
-        for row in rows
-    ]
+    days, found = versions.live_risk_options(connection).days_past_due, []
+    for record_id, identity, stored_at, reports, *content in connection.execute(query).all():
+        defaulted = reports and outcome_of(reports_in(reports), days).defaulted
+        found.append(StoredRecord(record_id, identity, stored_at, Content(*content), defaulted))
+    return found
 
 
 def _matching(external_id: str | None, subject_id: str | None) -> list[sa.ColumnElement[bool]]:
@@ -73,8 +64,7 @@ def after(
 def count(
     connection: Connection, external_id: str | None = None, subject_id: str | None = None
 ) -> int:
-    query = sa.select(sa.func.count()).select_from(applicants)
-    return connection.scalar(query.where(RECORDS.visible, *_matching(external_id, subject_id))) or 0
+    return RECORDS.count(connection, *_matching(external_id, subject_id))
 
 
 def pages(
@@ -131,10 +121,7 @@ def unnamed(connection: Connection) -> Iterator[tuple[str, Content]]:
 
 
 def count_unnamed(connection: Connection) -> int:
-    query = sa.select(sa.func.count()).select_from(applicants)
-    return (
-        connection.scalar(query.where(RECORDS.visible, RECORDS.starting_with(UNNAMED_PREFIX))) or 0
-    )
+    return RECORDS.count(connection, RECORDS.starting_with(UNNAMED_PREFIX))
 
 
 def lengths_of_ids(connection: Connection, prefix: str) -> list[int]:

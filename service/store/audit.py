@@ -19,8 +19,10 @@ def add(connection: Connection, caller: Caller, action: str, **detail: object) -
     )
 
 
-def last_id(connection: Connection) -> int:
-    return connection.scalar(sa.select(sa.func.max(audit.c.id))) or 0
+def last_id(connection: Connection, actions: Collection[str] = ()) -> int:
+    """Returns the id of the latest entry, or of the latest with one of the `actions`."""
+    query = sa.select(audit.c.id).order_by(audit.c.id.desc()).limit(1)
+    return connection.scalar(query.where(audit.c.action.in_(actions)) if actions else query) or 0
 
 
 def page(
@@ -34,11 +36,6 @@ def page(
     conditions += [column.at < filters.until] if filters.until else []
     query = newest_first(sa.select(audit).where(*conditions), column.id, limit, cursor)
     return page_of(fetch(connection, query, AuditEntry), limit, lambda entry: entry.id)
-
-
-def last_id_of(connection: Connection, actions: Collection[str]) -> int:
-    query = sa.select(audit.c.id).where(audit.c.action.in_(actions))
-    return connection.scalar(query.order_by(audit.c.id.desc()).limit(1)) or 0
 
 
 def actors_and_actions(connection: Connection) -> tuple[list[str], list[str]]:

@@ -143,17 +143,14 @@ class Database:
                 connection.invalidate()
                 raise
 
-    def _reading(self, isolation: str) -> AbstractContextManager[Connection]:
+    def read(self, isolation: str = "READ COMMITTED") -> AbstractContextManager[Connection]:
         if self.is_sqlite:
             return self._transaction("BEGIN")
         return self._transaction(postgresql.begin(isolation, self._revision))
 
-    def read(self) -> AbstractContextManager[Connection]:
-        return self._reading("READ COMMITTED")
-
     def snapshot(self) -> AbstractContextManager[Connection]:
         """A read whose queries all see the same state. On SQLite, every read is a snapshot."""
-        return self._reading("REPEATABLE READ")
+        return self.read("REPEATABLE READ")
 
     @contextmanager
     def write(self, wait_seconds: float | None = None) -> Iterator[Connection]:

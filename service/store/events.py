@@ -39,8 +39,7 @@ def claim(connection: Connection, event_id: str, lease_seconds: float) -> Outbox
     now = time.time()
     claimed = events.update().where(_c.id == event_id, _c.due <= now)
     claimed = claimed.values(due=now + lease_seconds, attempts=_c.attempts + 1)
-    columns = _c.id.label("id"), _c.body, _c.attempts
-    return next(iter(fetch(connection, claimed.returning(*columns), OutboxMessage)), None)
+    return next(iter(fetch(connection, claimed.returning(events), OutboxMessage)), None)
 
 
 def postpone(connection: Connection, event_id: str, seconds: float) -> None:

@@ -10,11 +10,10 @@ from service.domain import clock
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.jobs import Attempt, Failure, Job, JobCount, JobResult, TrainingJob
-from service.domain.structs import Json
 from service.domain.training.options import TrainingOptions
 from service.store import versions
 from service.store.database import Connection
-from service.store.paging import Page, named_rows, newest_first, page_of
+from service.store.paging import Page, newest_first, page_of
 from service.store.tables import job_files, jobs
 
 _c = jobs.c
@@ -22,16 +21,14 @@ _OPEN = _c.status.in_(["queued", "running"])
 
 
 def _jobs(connection: Connection, query: sa.Executable) -> list[Job]:
-    def job_of(row: Json) -> Job:
+    found: list[Job] = []
+    for row in connection.execute(query).mappings():
         shortcuts = {
-            "attempts": row[_c.attempts.name],
             "model_version": (row["result"] or {}).get("model_version"),
             "error": (row["problem"] or {}).get("detail"),
         }
-        job: Job = msgspec.convert(row | shortcuts, Job)
-        return job
-
-    return list(map(job_of, named_rows(connection, query)))
+        found.append(msgspec.convert({str(x.key): row[x] for x in _c} | shortcuts, Job))
+    return found
 
 
 def add(
@@ -114,9 +111,8 @@ def expect_promotion(connection: Connection, after: int) -> None:
 def cancel(connection: Connection, job_id: str, problem: Failure) -> bool:
     """Returns False if the job has already ended."""
     ended = {"status": "failed", "problem": problem, "finished_at": clock.now()}
-    return (
-        connection.execute(jobs.update().where(_c.id == job_id, _OPEN).values(ended)).rowcount == 1
-    )
+    cancelled = jobs.update().where(_c.id == job_id, _OPEN).values(ended)
+    return connection.execute(cancelled).rowcount == 1
 
 
 def finished(connection: Connection) -> list[Job]:

@@ -55,8 +55,7 @@ def by_id(connection: Connection, ids: Sequence[int]) -> dict[str, ListedOutcome
 
 
 def count(connection: Connection, external_id: str | None = None) -> int:
-    query = sa.select(sa.func.count()).select_from(loans)
-    return connection.scalar(query.where(LOANS.visible, *_matching(external_id))) or 0
+    return LOANS.count(connection, *_matching(external_id))
 
 
 def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, StoredLoan]:

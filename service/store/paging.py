@@ -6,7 +6,6 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from service.domain.structs import Json
 from service.store.database import Connection
 
 Item = TypeVar("Item")
@@ -24,16 +23,9 @@ def page_of(items: list[Item], limit: int, cursor_of: Callable[[Item], object]) 
     return Page(items[:limit], str(cursor_of(items[limit - 1])) if len(items) > limit else None)
 
 
-def named_rows(connection: Connection, query: sa.Executable) -> list[Json]:
-    result = connection.execute(query)
-    # SQLAlchemy's names are a subclass of str, which msgspec refuses as a key.
-    names = list(map(str, result.keys()))
-    return [dict(zip(names, row, strict=True)) for row in result]
-
-
 def fetch(connection: Connection, query: sa.Executable, kind: type[Item]) -> list[Item]:
     """Converts each row to `kind`. Columns fill the fields of the same names."""
-    return [msgspec.convert(row, kind) for row in named_rows(connection, query)]
+    return [msgspec.convert(row, kind) for row in connection.execute(query).mappings()]
 
 
 def newest_first(

@@ -40,11 +40,6 @@ def _forecast(answer: str) -> Forecast:
     return msgspec.convert(decision_json.members_of(orjson.loads(answer)), Forecast)
 
 
-def _paged(connection: Connection, query: Any) -> Iterator[RowBlock]:
-    visible = query.where(LOANS.visible).execution_options(yield_per=500)
-    yield from connection.execute(visible).partitions()
-
-
 def pages(connection: Connection, days_past_due: int) -> Iterator[RowBlock]:
     """Yields every loan, in the rows that `read_loans` takes."""
     earlier = sa.case((_a.decided_at > DECIDED_AT, DECIDED_AT), else_=_a.decided_at)
@@ -71,7 +66,8 @@ def pages(connection: Connection, days_past_due: int) -> Iterator[RowBlock]:
 
     has_record = sa.exists().select_from(applicants).where(_IS_ITS_RECORD)
     for query in (of_records, of_predictions.where(~has_record)):
-        for page in _paged(connection, query):
+        visible = query.where(LOANS.visible).execution_options(yield_per=500)
+        for page in connection.execute(visible).partitions():
             yield list(map(with_outcome, page))
 
 
@@ -88,11 +84,11 @@ def decided(
     query = query.select_from(loans.join(predictions, _IS_ITS_PREDICTION).outerjoin(reviews))
     if not with_synthetic:
         query = query.where(~LOANS.starting_with(named_identity(SYNTHETIC_PREFIX)))
-    for page in _paged(connection, query):
-        for version, decided_at, reports, answer, is_granted in page:
-            outcome = outcome_of(reports_in(reports), days_past_due_of(version))
-            forecast = _forecast(answer) if answer else Forecast(None)
-            yield DecidedLoan(version, decided_at[:10], outcome, forecast, is_granted, bool(answer))
+    rows = connection.execute(query.where(LOANS.visible).execution_options(yield_per=500))
+    for version, decided_at, reports, answer, is_granted in rows:
+        outcome = outcome_of(reports_in(reports), days_past_due_of(version))
+        forecast = _forecast(answer) if answer else Forecast(None)
+        yield DecidedLoan(version, decided_at[:10], outcome, forecast, is_granted, bool(answer))
 
 
 def granted_without_outcome(connection: Connection, filters: PredictionFilters) -> int:

@@ -57,17 +57,15 @@ def revision(connection: Any) -> str:
 def file_lock(path: str, wait: Wait) -> Iterator[bool]:
     """Yields whether the lock was acquired in time. flock has no timeout, so this polls."""
     with Path(path).open("ab", buffering=0) as file:
-        while True:
+        is_held = False
+        while not is_held:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if not wait.is_over:
-                    time.sleep(min(0.0001 + wait.elapsed / 20, 0.02))
-                    continue
-                is_held = False
-            else:
                 is_held = True
-            break
+            except BlockingIOError:
+                if wait.is_over:
+                    break
+                time.sleep(min(0.0001 + wait.elapsed / 20, 0.02))
         yield is_held
 
 

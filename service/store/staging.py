@@ -36,6 +36,10 @@ class StagedTable:
         is_near = (self._c.identity >= identity) & (self._c.identity < identity + "!")
         return is_near & (sa.func.rtrim(self._c.identity) == identity)
 
+    def count(self, connection: Connection, *only: sa.ColumnElement[bool]) -> int:
+        query = sa.select(sa.func.count()).select_from(self._table)
+        return connection.scalar(query.where(self.visible, *only)) or 0
+
     def put(
         self,
         connection: Connection,

@@ -27,7 +27,7 @@ class State(Struct, frozen=True):
     cache_token: str
 
 
-_SELECT = sa.select(*(state.c[name] for name in State.__struct_fields__))
+_SELECT = sa.select(state)
 
 
 def read(connection: Connection) -> State:
