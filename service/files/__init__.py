@@ -1,1 +1,1 @@
-"""Tables as people save them, in and out."""
+"""Reads tables from CSV, JSON and Excel files, and writes CSV."""

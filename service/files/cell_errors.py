@@ -1,4 +1,4 @@
-"""A file's bad cells, grouped by column and cause so that thousands make a short message."""
+"""Groups a file's bad cells by column and cause, so that thousands make a short message."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ class CellErrors:
     def __init__(self) -> None:
         self.bad_rows = 0
         self.advice: list[Advice] = []
-        # Both by column and cause.
+        # The keys of both are a column and a cause.
         self._rows: dict[tuple[str, str], array[int]] = {}
         self._examples: dict[tuple[str, str], list[CellExample]] = {}
 
@@ -30,7 +30,7 @@ class CellErrors:
             )
 
     def reject(self, row: int, column: str, value: object, cause: str) -> None:
-        """A row whose cells were readable, and which has this one fault."""
+        """Rejects a row whose cells were readable, for this one cause."""
         self.add(row, column, value, cause)
         self.bad_rows += 1
 
@@ -46,13 +46,13 @@ class CellErrors:
 
     @property
     def has_unnamed_rows(self) -> bool:
-        """Whether `by_column` leaves some out."""
+        """Whether `by_column` leaves out some of the bad rows."""
         return len(self._rows) > _MOST_GROUPS or any(
             len(x) > _EXAMPLES for x in self._rows.values()
         )
 
     def by_row(self) -> Iterator[tuple[int, str]]:
-        """Every bad row in the file's order, with all its causes."""
+        """Yields every bad row in the file's order, with all its causes."""
         groups = (zip(sorted(rows), repeat(": ".join(key))) for key, rows in self._rows.items())
         for row, found in groupby(merge(*groups), lambda pair: pair[0]):
             yield row, " ".join(cause for _, cause in found)
@@ -60,7 +60,7 @@ class CellErrors:
     def refusal(self, outcome: str, remarks: Sequence[Remark]) -> Invalid:
         lines = describe(self.by_column())
         if len(self._rows) > _MOST_GROUPS:
-            lines.append(f"There are {len(self._rows) - _MOST_GROUPS} more kinds of fault.")
+            lines.append(f"There are {len(self._rows) - _MOST_GROUPS} more kinds of error.")
         count = "1 row is" if self.bad_rows == 1 else f"{self.bad_rows:,} rows are"
         detail = "\n".join([f"{count} invalid. {outcome}", *lines, *facts_in(remarks)])
         return Invalid("invalid_rows", detail, self.by_column(), advice_in(remarks))

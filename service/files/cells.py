@@ -1,4 +1,4 @@
-"""Cells that hold text, a category or a yes or no, and the spellings of "no value"."""
+"""Reads cells that hold an id, a category or a yes or no, and recognises missing values."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +11,11 @@ from service.domain.schema.vocabulary import as_name, words
 from service.domain.text import folded, listed, quoted
 from service.domain.validation import normal_id, text_error
 
-# In a column of words, each of these can be an answer of its own.
-DOUBTFUL_WORDS = frozenset({"none", "nil", "unknown", "missing", "na"})
-_NO_VALUE = {"", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "(blank)"}
-_NO_VALUE |= {"-", "--", "–", "—", "?", ".", "\\n", *DOUBTFUL_WORDS}
-# As #DIV/0!, #NAME? and #¡VALOR!, or the hashes of a column that was too narrow.
+# These words usually mean a missing value, but each can also be a category's value.
+AMBIGUOUS_WORDS = frozenset({"none", "nil", "unknown", "missing", "na"})
+_MISSING = {"", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "(blank)"}
+_MISSING |= {"-", "--", "–", "—", "?", ".", "\\n", *AMBIGUOUS_WORDS}
+# Matches #DIV/0!, #NAME? and #¡VALOR!, or the hashes of a column that was too narrow.
 _ERROR_CELL = re.compile(r"#¡?¿?[A-Z][A-Z/0 ]{1,20}[!?]|#{3,}")
 UNCALCULATED = "#NOT CALCULATED!"
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
@@ -27,7 +27,7 @@ _PLAIN_IDS = re.compile(r"(?:(?=[^\n\d]*+\d)(?!\d\.)\w[\w./-]{0,100}+\n)*+")
 
 
 class BadCell(Exception):
-    """Says why, without the value, so that cells with one cause can be counted together."""
+    """The message leaves out the value, so that cells with one cause can be counted together."""
 
 
 class Formatted(str):
@@ -35,7 +35,7 @@ class Formatted(str):
 
 
 def unambiguous(number: str) -> str:
-    """1.125 could be read as 1,125, and 1.1250 cannot."""
+    """Adds a zero where needed: 1.125 could be read as 1,125, and 1.1250 cannot."""
     return number + "0" if _AMBIGUOUS(number) else number
 
 
@@ -44,7 +44,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def is_no_value(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and cell.strip().lower() in _NO_VALUE)
+    return cell is None or (isinstance(cell, str) and cell.strip().lower() in _MISSING)
 
 
 def spreadsheet_error(cell: Any) -> str | None:
@@ -54,8 +54,8 @@ def spreadsheet_error(cell: Any) -> str | None:
     return "Holds a spreadsheet's error, not a value." if is_error else None
 
 
-def guarded(text: str) -> str:
-    """Text that neither a spreadsheet nor our own reader will take for anything else."""
+def escaped(text: str) -> str:
+    """Puts `'` before text that a spreadsheet or the reader would take for something else."""
     bare = text.lstrip("'")
     risky = bare[:1] in ("=", "+", "-", "@") or text != text.strip()
     misread = is_no_value(bare) or _ERROR_CELL.fullmatch(bare) or _ROUNDED_ID.fullmatch(bare)
@@ -67,7 +67,7 @@ def text_of(cell: Any) -> str:
         if isinstance(cell, list | dict):
             raise BadCell("Must be a single value.")
         return "" if cell is None else str(canonical(cell))
-    if cell.startswith("'") and guarded(cell[1:]) == cell:
+    if cell.startswith("'") and escaped(cell[1:]) == cell:
         return cell[1:]
     # Exports write ="00123" to stop Excel from dropping the zeros.
     return match[1] if (match := re.fullmatch(r'="([^"]*)"', cell.strip())) else cell.strip()
@@ -100,7 +100,7 @@ def truth_of(text: str) -> bool | None:
 
 
 @lru_cache(16)
-def verdict_of(text: str) -> bool | None:
+def parse_approval(text: str) -> bool | None:
     truth = truth_of(text)
     return _meaning(text, "approved", "declined") if truth is None else truth
 
@@ -147,7 +147,7 @@ def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable
                 if field and (value := meanings[spelling]) is not None and field.error(value):
                     raise BadCell(f"Becomes {quoted(value)}, which {field.name} cannot hold.")
                 return meanings[spelling]
-        if is_no_value(text) and text not in DOUBTFUL_WORDS - {"na"}:
+        if is_no_value(text) and text not in AMBIGUOUS_WORDS - {"na"}:
             return None
         raise BadCell(refusal)
 

@@ -1,4 +1,4 @@
-"""Settle each column's decimal mark or date order, from evidence and never by a guess."""
+"""Settles each column's decimal mark or date order from the file's values, and never guesses."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,9 +31,9 @@ class ColumnFormats:
     def settle(self, column: int, cells: Sequence[Any]) -> str | None:
         """Returns the column's format, or None while the format makes no difference to any cell."""
         if not self.stated and column not in self._settled:
-            votes, doubtful = self._poll(cells)
-            if doubtful and not votes:
-                votes = self._survey[column] or self._unanimous(column, doubtful)
+            votes, ambiguous = self._votes(cells)
+            if ambiguous and not votes:
+                votes = self._votes_by_column[column] or self._votes_of_file(column, ambiguous)
             if votes:
                 self._settled[column] = votes.most_common(1)[0][0]
         return self.stated or self._settled.get(column)
@@ -42,9 +42,9 @@ class ColumnFormats:
         is_number = self.option == "decimal"
         return written(cell, self.currency).readings if is_number else date_readings(cell)
 
-    def _poll(self, cells: Iterable[Any]) -> tuple[Counter[str], str | None]:
+    def _votes(self, cells: Iterable[Any]) -> tuple[Counter[str], str | None]:
         votes: Counter[str] = Counter()
-        doubtful = None
+        ambiguous = None
         for cell in dict.fromkeys(
             cell for cell in cells if type(cell) is str and not cell.isdigit()
         ):
@@ -54,31 +54,31 @@ class ColumnFormats:
                 if votes.total() >= _ENOUGH_VOTES:
                     break
             elif len(set(readings.values())) == 2:
-                doubtful = doubtful or cell
-        return votes, doubtful
+                ambiguous = ambiguous or cell
+        return votes, ambiguous
 
     @cached_property
-    def _survey(self) -> dict[int, Counter[str]]:
+    def _votes_by_column(self) -> dict[int, Counter[str]]:
         votes: dict[int, Counter[str]] = {column: Counter() for column in self.columns}
         for _, rows in self.table.chunks():
             for column in (column for column, found in votes.items() if not found):
-                votes[column] = self._poll(row[column] for row in rows if column < len(row))[0]
+                votes[column] = self._votes(row[column] for row in rows if column < len(row))[0]
         return votes
 
-    def _unanimous(self, column: int, doubtful: str) -> Counter[str]:
-        votes = sum(self._survey.values(), Counter[str]())
+    def _votes_of_file(self, column: int, ambiguous: str) -> Counter[str]:
+        votes = sum(self._votes_by_column.values(), Counter[str]())
         if len(votes) == 1:
             return votes
-        if self.option == "decimal" and (likely := written(doubtful, self.currency).likely):
+        if self.option == "decimal" and (likely := written(ambiguous, self.currency).likely):
             return Counter([likely])
         header = self.table.headers[column]
         values = {
             choice: value.removesuffix("T00:00:00Z").removesuffix(".0")
-            for choice, value in self._readings(doubtful).items()
+            for choice, value in self._readings(ambiguous).items()
         }
         advice = [Advice(f"To read it as {x}", self.option, key) for key, x in values.items()]
         detail = (
-            f"Column {quoted(header)} holds {quoted(doubtful)}, which can be read in two ways, and "
-            "the rest of the file does not settle it."
+            f"Column {quoted(header)} holds {quoted(ambiguous)}, which can be read in two ways, "
+            "and the rest of the file does not settle it."
         )
         raise Invalid("ambiguous_format", detail, {header: [detail]}, advice)

@@ -1,4 +1,4 @@
-"""One column's cells as its field's values."""
+"""Converts the cells of each column into the values of its field."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from service.domain.schema.document import Percent
 from service.domain.schema.fields import CREDIT_LINE, IDS, Field, Schema
 from service.domain.text import folded, listed, quoted
 from service.files import cells as readers
-from service.files.cells import DOUBTFUL_WORDS, BadCell, is_blank, text_of
+from service.files.cells import AMBIGUOUS_WORDS, BadCell, is_blank, text_of
 from service.files.column_formats import ColumnFormats
 from service.files.dates import read_date
 from service.files.headers import IDENTITY_COLUMN, value_map_of
@@ -33,7 +33,7 @@ from service.learning.terms import plain
 CellReader = Callable[[Any], Any]
 # A column's values, and the cause for each bad cell by its index.
 Read = tuple[list[Any], dict[int, str]]
-_SAY_STATUS = (
+_STATUS_ADVICE = (
     Advice("If a word means that the loan defaulted", "status", "WORD=yes"),
     Advice("If a word means that the loan is good", "status", "WORD=no"),
 )
@@ -62,10 +62,10 @@ class ColumnValues:
         self._numbers = {
             name: NumberColumn(field.percent or options.percent or "fraction", schema.currency)
             for name, field in self._fields.items()
-            # Where a map translates numbers, they are codes, and an unlisted one is no amount.
+            # Numbers in a value map are codes, so an unlisted number must not pass as an amount.
             if name in places and field.is_numeric and not any(map(_is_number, maps.get(name, ())))
         }
-        self._bands = {
+        self._ranges = {
             name: {folded(cell): x for cell, x in maps.pop(name).items()}
             for name in self._numbers.keys() & maps.keys()
         }
@@ -76,7 +76,7 @@ class ColumnValues:
         self._orders = ColumnFormats(table, "date_order", dated, options.date_order)
         self._dropped_words: dict[str, str] = {}
         self._has_bad_status = False
-        # For a field with a scale: the count, least and most of its numbers other than 0.
+        # For a field with a percent scale: the count, minimum and maximum of its non-zero numbers.
         self._spans: dict[str, tuple[int, float, float]] = {}
 
     def _is_date(self, name: str) -> bool:
@@ -85,7 +85,7 @@ class ColumnValues:
     @property
     def advice_on_bad_cells(self) -> list[Advice]:
         is_mixed = any(column.is_mixed for column in self._numbers.values())
-        return [_MEAN_THE_SAME] * is_mixed + [*_SAY_STATUS] * self._has_bad_status
+        return [_MEAN_THE_SAME] * is_mixed + [*_STATUS_ADVICE] * self._has_bad_status
 
     @property
     def notes(self) -> list[Remark]:
@@ -99,7 +99,7 @@ class ColumnValues:
 
     @property
     def new_scales(self) -> dict[str, Percent]:
-        """How percentages were read in the fields that have no scale of their own."""
+        """The scale on which percentages were read, for each field that has no scale yet."""
         found = {name: x.percent_as for name, x in self._numbers.items() if x.has_percent}
         return {name: scale for name, scale in found.items() if not self._fields[name].percent}
 
@@ -154,13 +154,13 @@ class ColumnValues:
             order = self._orders.settle(self._places[name], cells)
             return partial(read_date, order=order, has_day_numbers=self._has_day_numbers)
         if name == "approved":
-            return partial(readers.read_boolean, readers.verdict_of, "approved or declined")
+            return partial(readers.read_boolean, readers.parse_approval, "approved or declined")
         if name == "defaulted" or self._fields[name].type == "boolean":
             return partial(readers.read_boolean, readers.truth_of, "true or false")
         read = readers.category_reader(self._fields[name])
 
         def read_and_note(cell: Any) -> str | None:
-            if (value := read(cell)) is None and folded(text_of(cell)) in DOUBTFUL_WORDS:
+            if (value := read(cell)) is None and folded(text_of(cell)) in AMBIGUOUS_WORDS:
                 self._dropped_words.setdefault(name, text_of(cell))
             return value
 
@@ -169,8 +169,8 @@ class ColumnValues:
     def _read_numbers(self, field: Field, cells: Sequence[Any]) -> Read:
         column, numbers = self._numbers[field.name], None
         causes: dict[int, str] = {}
-        if bands := self._bands.get(field.name):
-            cells = [bands.get(folded(x), x) if type(x) is str else x for x in cells]
+        if ranges := self._ranges.get(field.name):
+            cells = [ranges.get(folded(x), x) if type(x) is str else x for x in cells]
         if column.takes_bare_numbers and (numbers := plain_column(cells, column.mark)) is None:
             numbers = typed_column(cells)
         if numbers is None and column.mark is None:
@@ -246,8 +246,8 @@ def _read_each(read: CellReader, cells: Sequence[Any], field: Field | None) -> R
             values.append(seen[cell])
             continue
         try:
-            is_missing = field and field.missing_words and field.is_missing_word(cell)
-            value = None if is_missing else read(cell)
+            is_code = field and field.missing_words and field.is_missing_word(cell)
+            value = None if is_code else read(cell)
         except BadCell as error:
             causes[len(values)], value = readers.spreadsheet_error(cell) or str(error), None
         else:

@@ -1,4 +1,4 @@
-"""Which currency a sign or a code means, from Babel's copy of the Unicode locale data."""
+"""Finds the currency that a sign or a code means, in Babel's copy of the Unicode locale data."""
 
 import re
 import unicodedata
@@ -29,8 +29,8 @@ _CUSTOMARY = dict.fromkeys(("INR", "LKR", "NPR", "PKR"), "Rs") | {
 
 
 @lru_cache(256)
-def _bare(sign: str) -> str:
-    """`kr.` as kr, and the wide yen sign as the narrow one."""
+def _folded(sign: str) -> str:
+    """Turns `kr.` into kr, and the wide yen sign into the narrow one."""
     shown = (c for c in unicodedata.normalize("NFKC", sign) if unicodedata.category(c) != "Cf")
     return "".join(shown).replace(" ", "").rstrip(".").casefold()
 
@@ -38,16 +38,16 @@ def _bare(sign: str) -> str:
 class Currency(NamedTuple):
     signs: frozenset[str]
     places: int
-    # `point` or `comma`, as written where the currency is at home.
+    # The decimal mark in the currency's home country: `point` or `comma`.
     home_mark: str
 
-    def is_written(self, unit: str) -> bool:
-        return _bare(unit) in self.signs
+    def has_sign(self, unit: str) -> bool:
+        return _folded(unit) in self.signs
 
 
 @cache
 def _territories() -> dict[str, list[str]]:
-    """Of each currency that is in use."""
+    """Returns the territories of each currency that is in use."""
     found: dict[str, list[str]] = {}
     for territory in get_global("territory_currencies"):
         for code in get_territory_currencies(territory):
@@ -66,33 +66,33 @@ def currency(code: str) -> Currency:
     signs += _CUSTOMARY.get(code, "").split()
     is_comma = bool(homes) and get_decimal_symbol(homes[0]) == ","
     places, mark = get_currency_precision(code), "comma" if is_comma else "point"
-    return Currency(frozenset(map(_bare, [code, *signs])), places, mark)
+    return Currency(frozenset(map(_folded, [code, *signs])), places, mark)
 
 
 @cache
 def _best_known() -> dict[str, str]:
-    """Each code, and the signs that English gives to one currency alone."""
+    """Maps each code, and each sign that English gives to only one currency, to that currency."""
     codes = _territories()
-    signs = {_bare(get_currency_symbol(x, locale)): x for locale in ("root", "en") for x in codes}
+    signs = {_folded(get_currency_symbol(x, locale)): x for locale in ("root", "en") for x in codes}
     return signs | {code.casefold(): code for code in codes}
 
 
 def is_money(unit: str) -> bool:
-    return _bare(unit) in _best_known() or any(unicodedata.category(c) == "Sc" for c in unit)
+    return _folded(unit) in _best_known() or any(unicodedata.category(c) == "Sc" for c in unit)
 
 
 @lru_cache(256)
-def currencies_written(unit: str) -> tuple[str, ...]:
-    """What a file that shows this sign could be in. 5K or 5 M is taken for no currency."""
-    bare = _bare(unit)
-    if bare in _best_known():
-        return (_best_known()[bare],)
-    if not bare or len(bare) > _LONGEST_SIGN or (len(bare) == 1 and bare.isalpha()):
+def currencies_with_sign(unit: str) -> tuple[str, ...]:
+    """Returns the currencies that a sign can mean. The K of 5K and the M of 5 M mean none."""
+    sign = _folded(unit)
+    if sign in _best_known():
+        return (_best_known()[sign],)
+    if not sign or len(sign) > _LONGEST_SIGN or (len(sign) == 1 and sign.isalpha()):
         return ()
-    return tuple(code for code in sorted(_territories()) if bare in currency(code).signs)
+    return tuple(code for code in sorted(_territories()) if sign in currency(code).signs)
 
 
 def signs_in(header: str) -> list[str]:
-    """As in `Income (€)`, `Rent R$` and `Debt [EUR]`."""
+    """Returns the currency signs in a header such as `Income (€)`, `Rent R$` or `Debt [EUR]`."""
     found = re.findall(r"(?:\b[A-Z]{1,2})?[^\w\s]|(?<=[(\[])[A-Z]{3}(?=[)\]])", header)
     return list(filter(is_money, found))

@@ -1,4 +1,4 @@
-"""Dates as people write them. Whether the day or the month comes first is a column's choice."""
+"""Parses dates as people write them. The order of day and month holds for a whole column."""
 
 import re
 from contextlib import suppress
@@ -29,13 +29,13 @@ def _zone(name: str | None, offset: int | None) -> int | None:
     return offset
 
 
-def _in_its_century(year: int) -> int:
-    """For a year that was written with two digits. A book's dates do not lie far ahead."""
+def _full_year(year: int) -> int:
+    """Gives a two-digit year its century. A book's dates do not lie far ahead."""
     latest = int(clock.now()[:4]) + 10
     return latest - (latest - year) % 100
 
 
-def _spelled_out(text: str) -> datetime:
+def _parse_with_dateutil(text: str) -> datetime:
     """A month with its year stands for its first day."""
     text = _BEFORE_AN_OFFSET.sub("", text)
     # The parser fills gaps from a default, so two defaults expose a date that lacks a part.
@@ -45,11 +45,11 @@ def _spelled_out(text: str) -> datetime:
     )
     if first != second and not _MONTH.fullmatch(text):
         raise ValueError("the date is incomplete")
-    return first if f"{first.year:04}" in text else first.replace(year=_in_its_century(first.year))
+    return first if f"{first.year:04}" in text else first.replace(year=_full_year(first.year))
 
 
 def date_readings(cell: str) -> dict[str, str]:
-    """The moment under each order of day and month that makes sense of the text."""
+    """Returns the timestamp under each order of day and month that fits the text."""
     text, readings = cell.strip(), {}
     numeric = _YEAR_LAST.fullmatch(text)
     for order in _ORDERS:
@@ -57,13 +57,13 @@ def date_readings(cell: str) -> dict[str, str]:
             if numeric:
                 day, month = (numeric[1], numeric[2])[:: 1 if order == "dmy" else -1]
                 year = int(numeric[3])
-                full = year if len(numeric[3]) == 4 else _in_its_century(year)
-                moment = _spelled_out(
+                full = year if len(numeric[3]) == 4 else _full_year(year)
+                timestamp = _parse_with_dateutil(
                     f"{date(full, int(month), int(day))} {numeric[4].lstrip('T, ')}"
                 )
             else:
-                moment = _unambiguous(text)
-            readings[order] = clock.timestamp(moment)
+                timestamp = _unambiguous(text)
+            readings[order] = clock.timestamp(timestamp)
     return readings
 
 
@@ -76,7 +76,7 @@ def _unambiguous(text: str) -> datetime:
             return _SPREADSHEET_EPOCH + timedelta(seconds=round(days * 86_400))
     if len(text) > 60 or not (re.search(r"^\d{4}\D|[A-Za-z]{3}", text) or _MONTH.fullmatch(text)):
         raise ValueError("no date")
-    return _spelled_out(text)
+    return _parse_with_dateutil(text)
 
 
 def read_date(cell: Any, order: str | None, has_day_numbers: bool) -> str | None:
@@ -87,6 +87,6 @@ def read_date(cell: Any, order: str | None, has_day_numbers: bool) -> str | None
     readings = date_readings(str(cell).removesuffix(".0"))
     if not readings:
         raise BadCell("Must be a date, such as 2026-03-31.")
-    if (moment := readings.get(order or next(iter(readings)))) is None:
+    if (timestamp := readings.get(order or next(iter(readings)))) is None:
         raise BadCell(f"Does not fit the rest of the column, whose order is {order}.")
-    return moment
+    return timestamp

@@ -1,4 +1,4 @@
-"""CSV and its relatives, streamed."""
+"""Streams the rows of a CSV file, or of a text file with another separator."""
 
 import csv
 import re
@@ -17,22 +17,22 @@ csv.field_size_limit(limits.CELL_CHARACTERS)
 
 
 def _rows(file: TextFile, separator: str) -> Iterator[Row]:
-    number, size, is_spent = 0, 0, False
+    number, size, is_at_end = 0, 0, False
 
     def lines() -> Iterator[str]:
-        nonlocal size, is_spent
+        nonlocal size, is_at_end
         for line in file.lines():
             size += len(line)
             if size > limits.ROW_CHARACTERS:
                 check_row_length(number + 1, size, line)
             # DOS programs end a file with this character.
             yield "" if line == "\x1a" else line
-        is_spent = True
+        is_at_end = True
 
     try:
         for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
             number += 1
-            if is_spent:
+            if is_at_end:
                 raise Invalid("unclosed_quote", f"Row {number} opens a quote that is never closed.")
             if len(cells) > limits.FILE_COLUMNS:
                 raise too_large(f"Row {number}", limits.FILE_COLUMNS, "columns")
@@ -43,7 +43,7 @@ def _rows(file: TextFile, separator: str) -> Iterator[Row]:
         raise too_large(what, limits.CELL_CHARACTERS, "characters") from None
 
 
-def _opening_rows(lines: list[str], separator: str) -> list[list[str]]:
+def _sample_rows(lines: list[str], separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
     # This only samples the file, so the rows before an error are enough.
     with suppress(csv.Error):
@@ -55,8 +55,8 @@ def _opening_rows(lines: list[str], separator: str) -> list[list[str]]:
 def _spaced_header(
     lines: list[str], expected: Collection[str], to_beat: tuple[int, int]
 ) -> tuple[int, tuple[int, int]] | None:
-    """Titles and labels have spaces too, so most rows must have a cell for each header."""
-    rows = _opening_rows([line.strip() for line in lines], " ")
+    """Tries spaces as the separator. Titles have spaces too, so most rows must fill the header."""
+    rows = _sample_rows([line.strip() for line in lines], " ")
     start, score = header_row(rows, expected)
     if score <= to_beat or re.search(r"[,;\t|]", "".join(rows[start])):
         return None
@@ -69,7 +69,7 @@ def read_delimited(file: TextFile, expected: Collection[str]) -> FileTable:
     stated = re.match(r'"?sep=([^\r\n"])', lines[0], re.IGNORECASE) if lines else None
     if stated:
         lines[0] = "\n"
-    samples = {mark: _opening_rows(lines, mark) for mark in (stated[1] if stated else ",;\t|")}
+    samples = {mark: _sample_rows(lines, mark) for mark in (stated[1] if stated else ",;\t|")}
     found = {mark: header_row(rows, expected) for mark, rows in samples.items()}
     separator = max(found, key=lambda mark: found[mark][1])
     start, score = found[separator]
@@ -83,5 +83,5 @@ def read_delimited(file: TextFile, expected: Collection[str]) -> FileTable:
     if not score[1] or not header:
         raise no_header()
     headers, last_row = [cell.strip() for cell in header[1]], file.count_lines()
-    require_header(headers, _opening_rows(lines, separator)[start + 1 :], expected)
+    require_header(headers, _sample_rows(lines, separator)[start + 1 :], expected)
     return FileTable("csv", headers, rows, last_row, has_empty_cells=separator != " ")

@@ -1,4 +1,4 @@
-"""Open a file as a table, going by its content and never by its name."""
+"""Opens a file as a table. The file's content decides its format, and its name never does."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -19,7 +19,7 @@ def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> F
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"PK\x03\x04":
-        # Loaded here, so that only whoever reads a workbook pays for it.
+        # The import is here because openpyxl is slow to load.
         from service.files.workbook import read_workbook
 
         return read_workbook(path, expected, options.sheet)
@@ -39,6 +39,6 @@ def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> F
 
 
 def read_document(path: Path, encoding: str | None) -> Any:
-    """A JSON file that a person may have edited: a schema, a policy or a version."""
+    """Reads a JSON file that a person may have edited: a schema, a policy or a version."""
     check_size(path.stat().st_size, limits.JSON_FILE_BYTES)
     return parse_json(TextFile(path, encoding).read())

@@ -1,4 +1,4 @@
-"""Finding a table's header row, and the field that each header means."""
+"""Finds a table's header row, and the field that each header means."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -13,7 +13,7 @@ from service.domain.text import listed, quoted, suggestion
 
 # An export's column for the identity of a record that has no external_id.
 IDENTITY_COLUMN = "_identity"
-# These open each row of a file of rejects, which can be corrected and imported as it is.
+# The first columns of a file of rejects, which can be corrected and imported as it is.
 REJECT_COLUMNS = ("_row", "_cause")
 ROWS_SEARCHED = 50
 # A row of data can hold these names too, so alone they mark no header.
@@ -24,12 +24,12 @@ class Layout(NamedTuple):
     """The columns that a kind of file may have, beside the schema's fields."""
 
     names: tuple[str, ...]
-    # The first of each is required, unless the file has a column for one of the others.
+    # The first name of each group is required, unless the file has another name of that group.
     required: tuple[tuple[str, ...], ...] = ()
-    # These are known, so that a book can be scored as it is, but are not read.
+    # These columns are allowed, so that a book can be scored as it is, but are not read.
     unread: tuple[str, ...] = ()
-    # For the message about a file with other columns.
-    strangers: str = "The schema does not know these columns"
+    # The start of the message that lists unknown columns.
+    on_unknown: str = "The schema does not know these columns"
     advice: tuple[Advice, ...] = (
         Advice("To add them to the schema, or for a new book", "propose_schema"),
     )
@@ -43,9 +43,9 @@ APPLICANTS = Layout(COLUMN_NAMES, unread=(*COLUMN_NAMES[len(IDS) :], IDENTITY_CO
 OUTCOMES = Layout(
     ("external_id", "defaulted", "as_of", "prediction_id"),
     required=(("external_id", IDENTITY_COLUMN, "prediction_id"), ("defaulted", "days_past_due")),
-    strangers=(
+    on_unknown=(
         "An outcome has external_id, as_of, and defaulted or days_past_due. "
-        "These columns are no part of an outcome"
+        "These columns are not part of an outcome"
     ),
     advice=(),
 )
@@ -63,7 +63,7 @@ def expected_headers(schema: Schema, layout: Layout, mapping: Mapping[str, str])
 def header_row(
     rows: Sequence[Sequence[Any]], expected: Collection[str]
 ) -> tuple[int, tuple[int, int]]:
-    """The first row with the most expected names, then the most words, and that score.
+    """Returns the index and score of the first row with the most expected names, then most words.
 
     A title has fewer words than the header under it, and a row of data has no more.
     """
@@ -82,11 +82,11 @@ def header_row(
 def match_headers(
     headers: Sequence[str], schema: Schema, layout: Layout, mapping: Mapping[str, str]
 ) -> tuple[dict[str, int], list[int]]:
-    """The column of each field that the file has, and the columns that mean nothing."""
+    """Returns the index of each field's column, and the indexes of the unknown columns."""
     names = [*schema.fields, *layout.names]
     for header, name in mapping.items():
         if name not in names:
-            error = f"Cannot map to {quoted(name)}: it is no field.{suggestion(name, names)}"
+            error = f"Cannot map to {quoted(name)}: it is not a field.{suggestion(name, names)}"
             raise Invalid("bad_mapping", error)
         if header not in headers and squashed(header) not in map(squashed, headers):
             error = f"Cannot map {quoted(header)}: the columns are {listed(map(quoted, headers))}."
@@ -120,7 +120,7 @@ def match_headers(
 
 
 def value_map_of(header: str, name: str, schema: Schema) -> ValueMap | None:
-    """The map that translates this column on its way to that field."""
+    """Returns the value map that translates this column into the field `name`, if there is one."""
     if header in schema.headers:
         found = schema.value_maps.get(header)
     else:

@@ -1,4 +1,4 @@
-"""JSON (an object, a list, or a list under `applicants`, `outcomes` or `items`) and JSON Lines."""
+"""Reads rows from JSON Lines, or from JSON: an object, a list, or a list inside an object."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Telling records from what else a report holds: a header, units, totals and remarks."""
+"""Recognises the rows of a report that are not records: a header, units, totals and remarks."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -13,13 +13,13 @@ from service.files.cells import is_blank, is_no_value
 from service.files.currencies import is_money
 from service.files.headers import squashed
 
-_FIGURE = re.compile(r"[^\w]{0,4}\d[\d.,'/: \xa0-]*[^\w]{0,3}")
+_NUMBER = re.compile(r"[^\w]{0,4}\d[\d.,'/: \xa0-]*[^\w]{0,3}")
 _LINE_MARKS = "-–—=_+*`"
 _YEAR = re.compile(r"(19|20)\d\d(\.0)?")
 
 
-def _is_figure(cell: Any) -> bool:
-    return bool(_FIGURE.fullmatch(str(cell).strip()[:100]))
+def _is_number(cell: Any) -> bool:
+    return bool(_NUMBER.fullmatch(str(cell).strip()[:100]))
 
 
 def _filled(cells: Sequence[Any]) -> list[str]:
@@ -29,7 +29,7 @@ def _filled(cells: Sequence[Any]) -> list[str]:
 def require_header(
     header: Sequence[str], below: Sequence[Sequence[Any]], expected: Collection[str]
 ) -> None:
-    """A header has known names, and words above figures. A record is like the rows below it."""
+    """Refuses a header that looks like a record. Headers are known names, or stand over numbers."""
     below = [row for row in below if list(row) != list(header)]
     like_a_header = like_a_record = 0
     for at, cell in enumerate(header):
@@ -38,11 +38,11 @@ def require_header(
         values = [str(x[at]).strip() for x in below if at < len(x) and not is_no_value(x[at])]
         if squashed(cell) in expected and cell not in values:
             like_a_header += 1
-        elif _is_figure(cell):
+        elif _is_number(cell):
             like_a_record += not _YEAR.fullmatch(cell)
         elif cell in values:
             like_a_record += 1
-        elif values and all(map(_is_figure, values)):
+        elif values and all(map(_is_number, values)):
             like_a_header += 1
     if like_a_record > 2 * like_a_header:
         raise no_header()
@@ -53,9 +53,9 @@ def no_header() -> Invalid:
 
 
 def holds_units(cells: Sequence[Any], next_row: Sequence[Any]) -> bool:
-    """Such as `,USD,years`, with figures under them."""
+    """Recognises a row such as `,USD,years` that has numbers under it."""
     filled = [text for text in _filled(cells) if not is_no_value(text)]
-    if any(map(_is_figure, filled)):
+    if any(map(_is_number, filled)):
         return False
     units = [
         at
@@ -76,7 +76,7 @@ def _total_label(*meanings: str) -> re.Pattern[str]:
 
 
 def holds_totals(cells: Sequence[Any], width: int, is_last: bool) -> bool:
-    """A label such as Total, and then only figures. A firm may be called Total Motors."""
+    """Recognises a label such as Total, followed only by numbers. Total Motors is a firm's name."""
     label, *rest = _filled(cells)
     found = (_total_label("total", "summary") if is_last else _total_label("total")).match(label)
     if not found or not all(re.search(r"\d", cell) for cell in rest):
@@ -86,7 +86,7 @@ def holds_totals(cells: Sequence[Any], width: int, is_last: bool) -> bool:
 
 
 def _is_remark(cell: Any) -> bool:
-    """For a row's only cell: a sentence, or the count that a database prints."""
+    """Recognises a sentence, or the row count that a database prints."""
     text = str(cell).strip()
     is_prose = len(re.findall(r"[^\W\d_]{2,}", text)) >= 3 and text.count(" ") >= 2
     is_labelled = re.match(r"[^\W\d_][^:]*: |\(\d+ \w+\)$", text)
@@ -95,8 +95,8 @@ def _is_remark(cell: Any) -> bool:
 
 
 @cache
-def plain_opening() -> re.Pattern[str]:
-    """A first cell that no stray row has: one word or figure, and no label of totals."""
+def plain_first_cell() -> re.Pattern[str]:
+    """Matches a first cell that only a record has: one word or number, but not Total."""
     return re.compile(rf"(?!{_total_label('total').pattern})[^\W_]\S*", re.IGNORECASE)
 
 

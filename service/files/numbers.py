@@ -1,4 +1,4 @@
-"""Numbers as people write them. The decimal mark is a column's, never a single cell's."""
+"""Parses numbers as people write them. A decimal mark holds for a whole column, not one cell."""
 
 import re
 from collections.abc import Sequence
@@ -10,21 +10,21 @@ import orjson
 
 from service.domain.schema.document import Percent
 from service.files.cells import BadCell, Formatted, is_no_value
-from service.files.currencies import currencies_written, currency, is_money
+from service.files.currencies import currencies_with_sign, currency, is_money
 from service.learning.arrays import Floats, floats
 
-# Whatever stands beside the digits. Whether it is a currency is settled afterwards.
+# Matches the text beside the digits. Whether that text is a currency is decided later.
 _UNIT = r"[^-+0-9.,'() ][^-+0-9,'()]{0,7}?"
-_DECORATED = re.compile(
+_NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_UNIT}(?<! ))? ?(?P<inner>[-+(])? ?"
     r"(?P<digits>(?:[0-9]|(?<![^\W\d])(?<!/)[.,])[0-9.,' ]*?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
     rf" ?(?P<after>{_UNIT})? ?(?P<close>[-)])?"
 )
 # Excel's Accounting format shows zero as a dash beside the currency sign.
 _ACCOUNTING_ZERO = re.compile(rf"({_UNIT}) *-|- *({_UNIT})")
-_PLAINER = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-", "–": "-"})
+_TO_ASCII = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "−": "-", "–": "-"})
 # The wide forms that an East Asian keyboard types.
-_PLAINER |= {0xFEE0 + code: chr(code) for code in range(ord("!"), ord("~"))}
+_TO_ASCII |= {0xFEE0 + code: chr(code) for code in range(ord("!"), ord("~"))}
 _GRAMMARS = {
     mark: re.compile(
         rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}"
@@ -39,71 +39,71 @@ _LONGEST_NUMBER = 100
 GREATEST_LIKELY_FRACTION = 2
 
 
-class Written(NamedTuple):
-    """The value under each decimal mark that makes sense of the text, and its % or currency."""
+class ParsedNumber(NamedTuple):
+    """A number's value under each decimal mark that fits its text, and its % or currency."""
 
     readings: dict[str, str]
     unit: str = ""
-    # The mark to go by if nothing in the file settles it.
+    # The decimal mark to use if nothing in the file settles it.
     likely: str | None = None
 
 
-_NO_NUMBER = Written({})
+_UNPARSED = ParsedNumber({})
 
 
-def _parts(cell: str) -> Written:
-    text = (cell if cell.isascii() else cell.translate(_PLAINER)).strip().removeprefix("'")
+def _parse_any_unit(cell: str) -> ParsedNumber:
+    text = (cell if cell.isascii() else cell.translate(_TO_ASCII)).strip().removeprefix("'")
     if "  " in text:
         text = re.sub("  +", " ", text)
     if "-" in text and (zero := _ACCOUNTING_ZERO.fullmatch(text)):
-        return Written(dict.fromkeys(_GRAMMARS, "0"), zero[1] or zero[2])
-    if len(text) > _LONGEST_NUMBER or not (match := _DECORATED.fullmatch(text)):
-        return _NO_NUMBER
+        return ParsedNumber(dict.fromkeys(_GRAMMARS, "0"), zero[1] or zero[2])
+    if len(text) > _LONGEST_NUMBER or not (match := _NUMBER.fullmatch(text)):
+        return _UNPARSED
     opening, sign, before, inner, digits, exponent, after, closing = match.groups("")
     signs = opening + sign + inner + closing
-    # R5 can be rand, but 5K is no kwacha. Of $5 USD, the code says more.
+    # R5 can be rand, but 5K is not kwacha. In $5 USD, the code is more exact than the sign.
     is_shorthand = len(after) == 1 and after.isalpha()
     is_mixed = (
-        before and after and not (is_money(after) and currency(after.upper()).is_written(before))
+        before and after and not (is_money(after) and currency(after.upper()).has_sign(before))
     )
     if signs not in ("", "+", "-", "()") or is_shorthand or is_mixed or before == "%":
-        return _NO_NUMBER
+        return _UNPARSED
     minus = "-" * (signs in ("-", "()"))
     readings = {
         mark: f"{minus}{parts[1].translate(_WITHOUT_GROUPING)}.{parts[2] or 0}{exponent}"
         for mark, grammar in _GRAMMARS.items()
         if (parts := grammar.fullmatch(digits)) and (parts[1] or parts[2])
     }
-    return Written(readings, after or before)
+    return ParsedNumber(readings, after or before)
 
 
-def written(cell: str, code: str | None) -> Written:
-    """`code` is the book's currency. With None, any will do.
+def written(cell: str, code: str | None) -> ParsedNumber:
+    """`code` is the book's currency. If it is None, any currency is accepted.
 
     A number in another unit has no readings, but keeps that unit.
     """
-    readings, unit, _ = found = _parts(cell)
+    readings, unit, _ = found = _parse_any_unit(cell)
     if not unit or not readings:
         return found
     pick = min
     if unit != "%":
-        # With no currency to expect, RM0012 is a code and no amount of ringgit.
+        # With no currency to expect, RM0012 is a code and not an amount of ringgit.
         if not code and not re.fullmatch(r"[A-Za-z]{1,2}\d+|[A-Za-z]+0\d+", cell):
-            code = next(iter(currencies_written(unit)), None)
-        if not code or not (money := currency(code)).is_written(unit):
-            return Written({}, unit)
+            code = next(iter(currencies_with_sign(unit)), None)
+        if not code or not (money := currency(code)).has_sign(unit):
+            return ParsedNumber({}, unit)
         if money.places >= 3:
-            return Written(readings, unit, money.home_mark)
+            return ParsedNumber(readings, unit, money.home_mark)
         pick = max
     if len(set(readings.values())) == 2:
         # Dollars do not have three decimals, so $1,200 is 1200. A rate such as 4.125% can.
         mark = pick(readings, key=lambda mark: abs(float(readings[mark])))
         readings = {mark: readings[mark]}
-    return Written(readings, unit)
+    return ParsedNumber(readings, unit)
 
 
 def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
-    """The quick way, for a column of bare numbers and blanks. None for any other column."""
+    """The fast path for a column of bare numbers and blanks. Returns None for any other column."""
     try:
         allowed = b"0123456789-" + {"point": b".", "comma": b",", None: b""}[mark]
         if "".join(cells).encode().translate(None, allowed):
@@ -116,7 +116,7 @@ def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
 
 
 def typed_column(cells: Sequence[Any]) -> Floats | None:
-    """The quick way where the format has typed every filled cell as a number."""
+    """The fast path for JSON or workbook cells that are numbers already."""
     if str in (types := set(map(type, cells))):
         cells = [None if cell == "" else cell for cell in cells]
         types = set(map(type, cells))
@@ -140,7 +140,7 @@ class NumberColumn:
     def __init__(self, percent_as: Percent, currency_code: str) -> None:
         self.mark: str | None = None
         self.percent_as, self._currency = percent_as, currency_code
-        # Whether it has shown a percentage, and a bare number. Zero is the same either way.
+        # Whether the column has had a percentage, and a bare number. Zero counts as neither.
         self.has_percent = self.has_bare = False
         self.is_mixed = False
 
@@ -153,9 +153,9 @@ class NumberColumn:
             return self._scaled(repr(cell), "")
         if is_no_value(cell):
             return None
-        readings, unit, _ = written(cell, self._currency) if isinstance(cell, str) else _NO_NUMBER
+        readings, unit, _ = written(cell, self._currency) if isinstance(cell, str) else _UNPARSED
         if not readings:
-            if is_money(unit) and not currency(self._currency).is_written(unit):
+            if is_money(unit) and not currency(self._currency).has_sign(unit):
                 raise BadCell(
                     f"Is in {unit}, another currency than the schema's {self._currency}. "
                     "Nothing is converted."

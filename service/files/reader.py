@@ -1,4 +1,4 @@
-"""The one reader behind import and predict: a file's rows, as a schema's values."""
+"""Reads a file's rows as a schema's values, for both imports and scoring."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -29,8 +29,8 @@ _SHIFTED = "The row has too few cells. Between spaces, write NA for no value."
 _MAP = Advice("To read the unknown columns", "map", "COLUMN=FIELD")
 _IGNORE_UNKNOWN = Advice("To skip them", "ignore_unknown")
 
-# A row's index in its chunk, a column's place, and the cause.
-_Fault = tuple[int, int, str]
+# A row's index in its chunk, a column's index, and the cause.
+_Error = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,16 @@ class Rows:
     numbers: list[int]
     cells: list[list[Any]]
     values: dict[str, list[Any]]
-    # The places of the named columns that gave no values.
+    # The indexes of the columns that have a header but were not read.
     unread: list[int]
     required: Collection[str]
 
     def column(self, name: str) -> list[Any]:
-        """All None if the file lacks it."""
+        """Returns a column's values, which are all None if the file lacks the column."""
         return self.values.get(name) or [None] * len(self.numbers)
 
     def as_objects(self, names: Sequence[str]) -> list[Json]:
-        """One object for each row, without its missing values."""
+        """Returns one object for each row, without its missing values."""
         names = [name for name in names if name in self.values]
         rows = zip(*(self.values[name] for name in names), strict=True)
         # This is four times as fast as a comprehension that tests each value.
@@ -61,8 +61,8 @@ class Rows:
 
 
 def _mapping(pairs: Sequence[str]) -> dict[str, str]:
-    if stray := next((pair for pair in pairs if "=" not in pair), None):
-        raise Invalid("bad_mapping", f"Write a mapping as COLUMN=FIELD, not {quoted(stray)}.")
+    if malformed := next((pair for pair in pairs if "=" not in pair), None):
+        raise Invalid("bad_mapping", f"Write a mapping as COLUMN=FIELD, not {quoted(malformed)}.")
     return {header.strip(): name.strip() for header, _, name in (p.rpartition("=") for p in pairs)}
 
 
@@ -76,7 +76,7 @@ class Reader:
         self.table = table = open_table(path, expected_headers(schema, layout, mapping), options)
         self.errors, self._layout = CellErrors(), layout
         matched, unknown = match_headers(table.headers, schema, layout, mapping)
-        # The place of each name that the file has a column for.
+        # The column index of each name that is read.
         unread = set(layout.unread).difference(schema.fields)
         self.places = {name: at for name, at in matched.items() if name not in unread}
         self._required = {name for name, field in schema.fields.items() if field.required}
@@ -88,21 +88,21 @@ class Reader:
         named = [table.headers[index] for index in unknown if table.headers[index]]
         self._ignored = named if options.ignore_unknown else []
         self._must_be_blank = [] if options.ignore_unknown else unknown
-        self._refuse_misfit([*schema.fields, *layout.names], [] if self._ignored else named)
+        self._check_columns([*schema.fields, *layout.names], [] if self._ignored else named)
         self._refuse_other_currency(schema.currency)
         self._values = ColumnValues(table, schema, self.places, options)
         self._short_rows = self._waiting_rows = 0
 
     def _refuse_other_currency(self, code: str) -> None:
         for header in map(self.table.headers.__getitem__, self.places.values()):
-            if (signs := signs_in(header)) and not any(map(currency(code).is_written, signs)):
+            if (signs := signs_in(header)) and not any(map(currency(code).has_sign, signs)):
                 detail = (
                     f"Column {quoted(header)} is in {signs[0]}, another currency than the "
                     f"schema's {code}. Nothing is converted."
                 )
                 raise Invalid("other_currency", detail, {header: [detail]})
 
-    def _refuse_misfit(self, names: list[str], unknown: list[str]) -> None:
+    def _check_columns(self, names: list[str], unknown: list[str]) -> None:
         absent = [name for name in names if name not in self.places]
         needed = [name for name in absent if name in self._required]
         errors = {
@@ -116,7 +116,7 @@ class Reader:
                 for header in unknown[:20]
                 if (hint := suggestion(header, absent))
             )
-            parts.append(f"{self._layout.strangers}: {listed(map(quoted, unknown))}.{hints}")
+            parts.append(f"{self._layout.on_unknown}: {listed(map(quoted, unknown))}.{hints}")
             advice = [_MAP, _IGNORE_UNKNOWN, *self._layout.advice]
         if needed:
             parts.append(f"The file has no column for these required fields: {listed(needed)}.")
@@ -127,7 +127,7 @@ class Reader:
 
     @property
     def notes(self) -> list[Remark]:
-        """What the reader took the file to mean, where a user would want to know."""
+        """Notes for the user on how the file was interpreted."""
         notes: list[Remark] = (
             [f"Ignored the columns {listed(map(quoted, self._ignored))}."] if self._ignored else []
         )
@@ -139,7 +139,7 @@ class Reader:
         return [*self.table.notes, *notes, *self.table.skipped, *self.errors.advice]
 
     def new_scales(self, greatest: Callable[[str], float]) -> dict[str, Percent]:
-        """How it read percentages in the fields that have no scale. Call it after the last row."""
+        """Checks the percent scales, and returns the new ones. Call it after the last row."""
         self._values.check_scales(greatest)
         return self._values.new_scales
 
@@ -153,19 +153,19 @@ class Reader:
         for numbers, rows in self.table.chunks():
             columns: list[Sequence[Any]] = list(zip_longest(*rows, fillvalue=""))
             columns += [("",) * len(rows)] * (len(headers) - len(columns))
-            found, waiting, values = self._misshapen(rows, columns), set[int](), {}
+            found, waiting, values = self._layout_errors(rows, columns), set[int](), {}
             for name, at in self.places.items():
                 values[name], causes = self._values.read(name, columns[at])
-                # `all` is the quicker scan, and settles a column with no zero.
+                # `all` is the faster scan, and is enough for a column with no zero.
                 if name in self._required and not all(values[name]) and None in values[name]:
                     gaps = [i for i, x in enumerate(values[name]) if x is None and i not in causes]
                     if name == "defaulted" and self._values.is_translated(name):
-                        # The schema says that this value, such as Current, is no outcome.
+                        # The value map says that this value, such as Current, is not an outcome.
                         waiting = {i for i in gaps if not is_blank(columns[at][i])}
                     causes |= {i: REQUIRED for i in gaps if i not in waiting}
                 found += [(index, at, cause) for index, cause in causes.items()]
             if found or waiting:
-                bad = self._note_errors(found, numbers, columns)
+                bad = self._record_errors(found, numbers, columns)
                 self._waiting_rows += len(waiting - bad)
                 keep = [i not in bad and i not in waiting for i in range(len(rows))]
                 numbers, rows = list(compress(numbers, keep)), list(compress(rows, keep))
@@ -173,7 +173,7 @@ class Reader:
             if numbers:
                 yield Rows(numbers, rows, values, unread, self._required)
 
-    def _misshapen(self, rows: list[list[Any]], columns: list[Sequence[Any]]) -> list[_Fault]:
+    def _layout_errors(self, rows: list[list[Any]], columns: list[Sequence[Any]]) -> list[_Error]:
         found = [
             (index, at, _NO_HEADER)
             for at in (*self._must_be_blank, *range(len(self.table.headers), len(columns)))
@@ -189,8 +189,8 @@ class Reader:
         last = max(at for at, header in enumerate(self.table.headers) if header)
         return found + [(i, last, _SHIFTED) for i, x in enumerate(columns[last]) if is_blank(x)]
 
-    def _note_errors(
-        self, found: list[_Fault], numbers: list[int], columns: list[Sequence[Any]]
+    def _record_errors(
+        self, found: list[_Error], numbers: list[int], columns: list[Sequence[Any]]
     ) -> set[int]:
         """Returns the indexes of the bad rows."""
         headers = self.table.headers
@@ -203,7 +203,7 @@ class Reader:
 
 
 def outcome_reader(path: Path, schema: Schema, options: ReadOptions) -> Reader:
-    """What the book's schema says of the id and the outcome holds here too."""
+    """Reads a loan tape, with the book's column mappings for the id and the outcome."""
     stated = schema.document.columns or {}
     columns = {
         x: stated[x] for x, name in schema.headers.items() if name in ("external_id", "defaulted")

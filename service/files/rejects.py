@@ -1,4 +1,4 @@
-"""A file's invalid rows as CSV, to be corrected and imported in their turn."""
+"""Writes a file's invalid rows as CSV, so that they can be corrected and imported."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +8,7 @@ from service.files.writer import as_written, cells_of, csv_lines
 
 
 def rejects_text(reader: Reader) -> Iterator[str]:
-    """The reader must have been through its file."""
+    """The reader must have read its whole file."""
     headers = reader.table.headers
     # A file of rejects can have rejects of its own.
     own = len(REJECT_COLUMNS) * (tuple(headers[: len(REJECT_COLUMNS)]) == REJECT_COLUMNS)

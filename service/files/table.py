@@ -1,4 +1,4 @@
-"""What every format is read into: headers, and rows under the file's own numbers."""
+"""The table that every file format is read into: headers, and rows with their row numbers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,13 +11,13 @@ from service.domain.errors import TooLarge
 from service.domain.text import listed
 from service.files.cells import is_blank
 from service.files.headers import IDENTITY_COLUMN
-from service.files.non_data_rows import holds_totals, holds_units, non_data_row, plain_opening
+from service.files.non_data_rows import holds_totals, holds_units, non_data_row, plain_first_cell
 
 # A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
 Row = tuple[int, list[Any], int]
 Chunk = tuple[list[int], list[list[Any]]]
 
-# Small enough to stay in the processor's cache while it is turned into columns and back.
+# A chunk must stay in the processor's cache while it is turned into columns and back.
 _CHUNK_ROWS = 1_000
 _CHUNK_CELLS = 12_000
 _CHUNK_CHARACTERS = 4_000_000
@@ -54,15 +54,15 @@ class FileTable:
     headers: list[str]
     # Starts again from the first row under the header each time it is called.
     rows: Callable[[], Iterator[Row]]
-    # For progress. In a text file this counts lines.
+    # This is used to show progress. In a text file it counts lines.
     last_row: int
-    # How the file was opened, where a user would want to know.
+    # Notes for the user on how the file was opened.
     notes: list[Remark] = field(default_factory=list)
-    # Between spaces an empty cell leaves no trace, so the cells of a short row may have shifted.
+    # False where spaces separate the cells, so that a short row's cells may have shifted.
     has_empty_cells: bool = True
     # False for a workbook that counts days from 1904, where a bare number can mean two dates.
     has_day_numbers: bool = True
-    # What each row holds that `chunks` left out, by its number.
+    # Describes each non-data row that `chunks` left out, by row number.
     _skipped: dict[int, str] = field(default_factory=dict)
 
     @property
@@ -70,11 +70,11 @@ class FileTable:
         rows = sorted(self._skipped.items())
         notes = [f"Left out row {n:,}, which holds {what}." for n, what in rows[:_MOST_NAMED]]
         if more := [f"{n:,}" for n, _ in rows[_MOST_NAMED:]]:
-            notes.append(f"Left out more such rows: {listed(more)}.")
+            notes.append(f"Left out more non-data rows: {listed(more)}.")
         return notes
 
     def chunks(self) -> Iterator[Chunk]:
-        """The records, in batches of bounded size."""
+        """Yields the records in batches of bounded size."""
         numbers: list[int] = []
         rows: list[list[Any]] = []
         most, size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.headers), 1)), 0
@@ -94,18 +94,18 @@ class FileTable:
             yield numbers, rows
 
     def _records(self, is_report: bool, width: int) -> Iterator[Row]:
-        """Without blank rows and repeated headers, nor a report's units, totals and remarks."""
+        """Skips blank rows, repeated headers, and a report's non-data rows."""
         rows = self.rows()
         opening = list(islice((row for row in rows if not all(map(is_blank, row[1]))), 2))
         if is_report and len(opening) == 2 and holds_units(opening[0][1], opening[1][1]):
             self._skipped[opening.pop(0)[0]] = "units"
         start = next((at for at, header in enumerate(self.headers) if header), 0)
-        is_plain = plain_opening().fullmatch
+        is_plain = plain_first_cell().fullmatch
         for row in chain(opening, rows):
             number, cells, _ = row
             if cells == self.headers:
                 continue
-            # Nearly every row is known for a record by its first cell alone.
+            # The first cell alone shows that nearly every row is a record.
             if cells and type(cells[0]) is str and is_plain(cells[0]):
                 yield row
             elif all(map(is_blank, cells)):

@@ -1,4 +1,4 @@
-"""A temporary copy of a file that cannot outlive its process, and so cannot escape an erasure."""
+"""Makes a temporary file that cannot outlive its process, and so cannot escape an erasure."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile, TemporaryFile
 
 @contextmanager
 def scratch_file() -> Iterator[Path]:
-    """It has no name in any folder. The path leads to it through this process's open files."""
+    """On Linux the file has no name. The path reaches it through this process's open files."""
     if sys.platform == "linux":
         with TemporaryFile() as file:
             yield Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import dropwhile, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -24,8 +23,8 @@ _BLOCK = 1 << 16
 def _sample(path: Path) -> bytes:
     """Skips the ASCII start of a file, because chardet examines only the first bytes it gets."""
     with path.open("rb") as file:
-        blocks: Iterator[bytes] = iter(partial(file.read, _BLOCK), b"")
-        return b"".join(islice(dropwhile(bytes.isascii, blocks), 2))
+        blocks = iter(partial(file.read, _BLOCK), b"")
+        return next((block + file.read(_BLOCK) for block in blocks if not block.isascii()), b"")
 
 
 class TextFile:

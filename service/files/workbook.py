@@ -1,4 +1,4 @@
-"""Excel workbooks. A cell gives what it would give if its sheet were saved as CSV."""
+"""Reads Excel workbooks. Each cell gives the value that it would give in a CSV of its sheet."""
 
 import warnings
 import zipfile
@@ -20,28 +20,28 @@ from service.domain.advice import Advice, Remark
 from service.domain.errors import Invalid
 from service.domain.text import listed, quoted
 from service.files.cells import UNCALCULATED, is_blank, text_of
+from service.files.excel_formats import as_shown
 from service.files.headers import ROWS_SEARCHED, header_row
 from service.files.non_data_rows import require_header
-from service.files.number_formats import as_shown
-from service.files.sheet_checks import flaws_of
+from service.files.sheet_xml import sheet_details
 from service.files.table import FileTable, Row, check_cells, check_size, too_large
 
-# It warns of what it would lose on saving, and of dates out of range, which become error cells.
+# openpyxl warns of what a save would lose, and of dates out of range, which become error cells.
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    of_archive = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
-    of_content = (ParseError, LookupError, ValueError, TypeError, AttributeError, OverflowError)
+    zip_errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+    xml_errors = (ParseError, LookupError, ValueError, TypeError, AttributeError, OverflowError)
     with path.open("rb") as file:
         try:
             _check_size(zipfile.ZipFile(file))
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             with closing(book):
                 yield book
-        except (*of_archive, *of_content):
-            detail = "This is no whole xlsx workbook. Save it again."
+        except (*zip_errors, *xml_errors):
+            detail = "This is not a complete xlsx workbook. Save it again."
             raise Invalid("unreadable_file", detail) from None
 
 
@@ -60,7 +60,7 @@ def _check_size(archive: zipfile.ZipFile) -> None:
 
 
 def _rows(sheet: Any, rounded: dict[int, int]) -> Iterator[list[Any]]:
-    """Notes in `rounded` each column in which a format hides digits, with its last such row."""
+    """For each column whose format hides digits, `rounded` gets the last row where it does so."""
     # The size that a sheet states can be wrong, and would cut its rows off.
     sheet.reset_dimensions()
     width = visited = 0
@@ -86,9 +86,9 @@ def _rows(sheet: Any, rounded: dict[int, int]) -> Iterator[list[Any]]:
         yield row
 
 
-def _chosen(openings: dict[str, list[list[Any]]], expected: Collection[str]) -> tuple[str, int]:
-    """The sheet that holds the records, and the index of its header row."""
-    found = {name: header_row(rows, expected) for name, rows in openings.items()}
+def _pick_sheet(samples: dict[str, list[list[Any]]], expected: Collection[str]) -> tuple[str, int]:
+    """Returns the name of the sheet that holds the records, and the index of its header row."""
+    found = {name: header_row(rows, expected) for name, rows in samples.items()}
     best = max((score for _, score in found.values()), default=(0, 0))
     if not best[1]:
         raise Invalid("no_header", "No sheet has a header row that names its columns.")
@@ -107,23 +107,23 @@ def _chosen(openings: dict[str, list[list[Any]]], expected: Collection[str]) -> 
 def _whole_sheet(path: Path, name: str, start: int, notes: list[Remark]) -> list[list[Any]]:
     rounded: dict[int, int] = {}
     with _opened(path) as book, zipfile.ZipFile(path) as archive:
-        rows, flaws = list(_rows(book[name], rounded)), flaws_of(archive, name)
+        rows, details = list(_rows(book[name], rounded)), sheet_details(archive, name)
         width = max(map(len, rows))
         for row in filter(None, rows):
             row += [""] * (width - len(row))
-        for number, column in (place for place in flaws.uncalculated if place[1] <= width):
+        for number, column in (place for place in details.uncalculated if place[1] <= width):
             rows[number - 1] = rows[number - 1] or [""] * width
             rows[number - 1][column - 1] = UNCALCULATED
-    for column, top, _, bottom in flaws.merged:
+    for column, top, _, bottom in details.merged:
         if start + 1 < top <= len(rows) and column <= len(rows[top - 1]):
             _fill_down(rows, column - 1, range(top, min(bottom, len(rows))))
-    hidden = (n for n in flaws.hidden_rows if start + 1 < n <= len(rows) and rows[n - 1])
+    hidden = (n for n in details.hidden_rows if start + 1 < n <= len(rows) and rows[n - 1])
     if found := listed((f"{number:,}" for number in hidden), 5):
         notes.append(f"These rows are hidden, and were read like the others: {found}.")
     if found := listed(
         quoted(rows[start][at]) for at, n in sorted(rounded.items()) if n > start + 1
     ):
-        notes.append(f"Their format rounds the numbers under {found}. They were read as shown.")
+        notes.append(f"A format rounds the numbers under {found}. They were read as shown.")
     return rows
 
 
@@ -137,17 +137,17 @@ def _fill_down(rows: list[list[Any]], at: int, below: range) -> None:
 
 
 def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> FileTable:
-    """Reads only the opening rows, until more are asked for."""
+    """Reads only the first rows. The whole sheet is read when the table's rows are needed."""
     with _opened(path) as book:
         visible = [x.title for x in book.worksheets if x.sheet_state == "visible"]
         if sheet and sheet not in book.sheetnames:
             raise Invalid("unknown_sheet", f"The sheets are {listed(map(quoted, visible))}.")
         sizes = {name: book[name].max_row for name in ([sheet] if sheet else visible)}
-        openings = {name: list(islice(_rows(book[name], {}), ROWS_SEARCHED)) for name in sizes}
+        samples = {name: list(islice(_rows(book[name], {}), ROWS_SEARCHED)) for name in sizes}
         is_1904 = book.epoch == CALENDAR_MAC_1904
-    name, start = _chosen(openings, expected)
-    headers, notes = list(map(text_of, openings[name][start])), list[Remark]()
-    require_header(headers, openings[name][start + 1 :], expected)
+    name, start = _pick_sheet(samples, expected)
+    headers, notes = list(map(text_of, samples[name][start])), list[Remark]()
+    require_header(headers, samples[name][start + 1 :], expected)
     whole = cache(partial(_whole_sheet, path, name, start, notes))
 
     def rows() -> Iterator[Row]:

@@ -13,7 +13,7 @@ from service.domain.decisioning.decision import DECISION_KEYS, Contributions, Re
 from service.domain.decisioning.prediction import Prediction, RecordedPrediction
 from service.domain.decisioning.review import FinalDecision
 from service.domain.decisioning.scorecard import MODELS, ModelDescription
-from service.files.cells import guarded, unambiguous
+from service.files.cells import escaped, unambiguous
 
 DECISION_COLUMNS = (
     "decision",
@@ -41,7 +41,7 @@ def _cell(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         return unambiguous(str(canonical(value)))
-    return guarded(str(value))
+    return escaped(str(value))
 
 
 def cells_of(values: Iterable[Any]) -> list[str]:

@@ -1,1 +1,1 @@
-"""From a table as its lender saved it to a schema, with a reason for each column's role."""
+"""Infers a schema proposal from a file, with a reason for the use of each column."""

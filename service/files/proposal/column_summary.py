@@ -1,4 +1,4 @@
-"""What the columns of a file hold, seen in one pass and with no schema."""
+"""Summarises what each column of a file holds, in one pass and with no schema."""
 
 import re
 from collections import Counter
@@ -25,9 +25,9 @@ _SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 1_000_000
 _MISSING_CODES = [-1, *(1 - 10**n for n in range(1, 13)), *(10**n - 1 for n in range(3, 13))]
 FEW_VALUES = 20
 MOST_CATEGORIES = 200
-# A word that comes this often is meant, and no slip of the hand.
-_HABIT = 3
-_BAND = re.compile(r"[<>≤≥]=? ?\d.*|\d+ ?\+.*|\d+ ?[-–] ?\d+|\d+ \w+ \w+")
+# A word that occurs this often is deliberate, and not a typing error.
+_FREQUENT = 3
+_RANGE_LIKE = re.compile(r"[<>≤≥]=? ?\d.*|\d+ ?\+.*|\d+ ?[-–] ?\d+|\d+ \w+ \w+")
 _END = r"(\d+(?:\.\d\d?)?) ?%?"
 _RANGE = re.compile(rf"[<>≤≥]=? ?{_END}|{_END} ?\+|{_END} ?[-–] ?<? ?{_END}")
 
@@ -35,7 +35,7 @@ _RANGE = re.compile(rf"[<>≤≥]=? ?{_END}|{_END} ?\+|{_END} ?[-–] ?<? ?{_END
 @dataclass(eq=False)
 class Column:
     header: str
-    # From 1.
+    # The first column is 1.
     position: int
     filled: int = 0
     numeric: int = 0
@@ -44,18 +44,18 @@ class Column:
     # Each of these stops growing at `_MOST_DISTINCT` entries.
     texts: Counter[str] = field(default_factory=Counter)
     not_numbers: Counter[str] = field(default_factory=Counter)
-    # By spelling, with "" for an empty cell.
+    # Counts the missing values by spelling, with "" for an empty cell.
     gaps: Counter[str] = field(default_factory=Counter)
     units: Counter[str] = field(default_factory=Counter)
     codes: set[float] = field(default_factory=set)
-    # Of the numbers that cannot be codes.
+    # The range of the numbers that cannot be missing codes.
     low: float = np.inf
     high: float = -np.inf
     # The same rows in every column, in the file's order, as text and as a number or NaN.
     sampled_texts: list[str] = field(default_factory=list)
     sampled_numbers: Floats = field(default_factory=lambda: np.empty(0))
 
-    def see(self, cells: Sequence[Any], mark: str | None, code: str | None, sampled: Mask) -> None:
+    def add(self, cells: Sequence[Any], mark: str | None, code: str | None, sampled: Mask) -> None:
         if any(isinstance(cell, list | dict) for cell in cells):
             self.is_nested, cells = True, [None] * len(cells)
         texts = list(map(text_of, cells))
@@ -76,7 +76,7 @@ class Column:
             numbers = np.array([found.get(text) for text in texts], float)
         self.sampled_texts += [text * (text in given) for text in compress(texts, sampled)]
         self.sampled_numbers = np.concatenate([self.sampled_numbers, numbers[sampled]])
-        self._see_numbers(numbers[np.isfinite(numbers)])
+        self._add_numbers(numbers[np.isfinite(numbers)])
 
     def _number(self, text: str, count: int, mark: str | None, code: str | None) -> float | None:
         readings, unit, _ = written(text, code)
@@ -89,7 +89,7 @@ class Column:
             self.not_numbers[text] += count
         return None
 
-    def _see_numbers(self, numbers: Floats) -> None:
+    def _add_numbers(self, numbers: Floats) -> None:
         self.numeric += len(numbers)
         self.whole &= bool((numbers == np.floor(numbers)).all())
         coded = np.isin(numbers, _MISSING_CODES)
@@ -99,7 +99,7 @@ class Column:
 
     @cached_property
     def spellings(self) -> Counter[str]:
-        """Each value under its commonest spelling."""
+        """Counts each value under its most common spelling."""
         first: dict[str, str] = {}
         found: Counter[str] = Counter()
         for text, count in self.texts.most_common():
@@ -115,13 +115,13 @@ class Column:
             text
             for text, count in self.not_numbers.most_common(FEW_VALUES)
             if re.fullmatch(r"[^\d\x00-\x1f]{1,40}", text)
-            and (words("withheld").are(text) or (is_measure and count >= _HABIT))
+            and (words("withheld").are(text) or (is_measure and count >= _FREQUENT))
         ]
         return list({folded(text): text for text in reversed(found)}.values())
 
     @cached_property
-    def bands(self) -> dict[str, float]:
-        """In a column of numbers, the middle of each range, such as `30%-<36%`, or its one end."""
+    def ranges(self) -> dict[str, float]:
+        """Maps each range among numbers, such as `30%-<36%`, to its midpoint or its only bound."""
         ends = {x: _RANGE.fullmatch(x) for x in self.not_numbers}
         numbers = {x: [float(end) for end in m.groups() if end] for x, m in ends.items() if m}
         distinct = len(self.texts) - len(self.not_numbers)
@@ -135,15 +135,15 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        """A few slips make bad rows. A value such as `3+` makes a category."""
-        meant = {*self.missing_words, *self.bands}
+        """A few typing errors only make bad rows, but a value such as `3+` makes a category."""
+        meant = {*self.missing_words, *self.ranges}
         others = {x: n for x, n in self.not_numbers.items() if x not in meant}
-        has_bands = any(n >= _HABIT or _BAND.fullmatch(text) for text, n in others.items())
+        has_ranges = any(n >= _FREQUENT or _RANGE_LIKE.fullmatch(x) for x, n in others.items())
         is_padded = any(re.fullmatch(r"0\d+", text) for text in self.texts)
-        if is_padded or (has_bands and len(self.spellings) <= FEW_VALUES):
+        if is_padded or (has_ranges and len(self.spellings) <= FEW_VALUES):
             return False
-        slips = self.filled - sum(self.not_numbers[text] for text in meant) - self.numeric
-        return slips < self.numeric and slips <= max(self.numeric / 4, _HABIT - 1)
+        typos = self.filled - sum(self.not_numbers[text] for text in meant) - self.numeric
+        return typos < self.numeric and typos <= max(self.numeric / 4, _FREQUENT - 1)
 
     @property
     def seldom_repeats(self) -> bool:
@@ -163,7 +163,7 @@ class Column:
 
     @cached_property
     def missing_codes(self) -> list[int]:
-        """Codes that lie far apart from every other value."""
+        """The codes, such as -999, that lie far from every other value."""
         return sorted(
             int(code)
             for code in self.codes
@@ -181,8 +181,8 @@ class Column:
         """The sampled rows as a model would see them: a number or a category's code, or NaN."""
         if self.is_numeric:
             numbers = self.sampled_numbers
-            if self.bands:
-                middles = [self.bands.get(text, np.nan) for text in self.sampled_texts]
+            if self.ranges:
+                middles = [self.ranges.get(text, np.nan) for text in self.sampled_texts]
                 numbers = np.where(np.isnan(numbers), middles, numbers)
             return np.where(np.isin(numbers, self.missing_codes), np.nan, numbers)
         codes: dict[str, int] = {}
@@ -190,7 +190,7 @@ class Column:
         return np.array(found, float)
 
 
-def survey(table: FileTable, decimal: str | None, currency: str | None) -> list[Column]:
+def summarise_columns(table: FileTable, decimal: str | None, currency: str | None) -> list[Column]:
     columns = [Column(header, at) for at, header in enumerate(table.headers, 1)]
     marks = ColumnFormats(table, "decimal", range(len(columns)), decimal, currency)
     most = min(_SAMPLED_ROWS, _SAMPLED_CELLS // max(len(columns), 1))
@@ -200,7 +200,7 @@ def survey(table: FileTable, decimal: str | None, currency: str | None) -> list[
         sampled, by_column = random.random(len(rows)) < share, zip_longest(*rows, fillvalue="")
         for index, column in enumerate(columns):
             cells = next(by_column, ("",) * len(rows))
-            column.see(cells, marks.settle(index, cells), currency, sampled)
+            column.add(cells, marks.settle(index, cells), currency, sampled)
         if columns and (size := len(columns[0].sampled_texts)) > most:
             kept, share = random.random(size) < 0.5, share / 2
             for column in columns:

@@ -1,4 +1,4 @@
-"""Why a column is no ground for a decision."""
+"""Finds the reason, if there is one, to leave a column out of the models."""
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from service.files.proposal.column_summary import FEW_VALUES, MOST_CATEGORIES, C
 from service.files.proposal.field_specs import is_boolean, is_count
 from service.files.proposal.roles import Roles, has_target_values, is_target_like
 
-_LEAST_OF_A_DECISION = 5
+_MIN_ROWS_PER_DECISION = 5
 _AN_ID = "it looks like an id or a name"
 
 
 def why_unusable(column: Column) -> str | None:
-    """What keeps it from being a field of any use."""
+    """Returns the reason why a column cannot be a field at all, even a monitored field."""
     if column.is_nested:
         return "it holds lists or objects"
     if not column.filled:
@@ -37,36 +37,36 @@ def why_unusable(column: Column) -> str | None:
 
 
 def exclusion_reason(column: Column, roles: Roles) -> str | None:
-    """Officers may well go by a bureau's score or an income alone, so that is no sign of a leak."""
+    """Officers may decide by a bureau score alone, so an understood header is never a leak."""
     return (
-        _comes_later(column, roles)
-        or _is_a_label(column)
+        _later_event_reason(column, roles)
+        or _identifier_reason(column)
         or why_unusable(column)
-        or _follows_the_decision(column, roles)
-        or (None if is_understood(column.header) else gives_away(column, roles))
+        or _filled_by_decision_reason(column, roles)
+        or (None if is_understood(column.header) else leak_reason(column, roles))
     )
 
 
-def _comes_later(column: Column, roles: Roles) -> str | None:
+def _later_event_reason(column: Column, roles: Roles) -> str | None:
     header, has_label = column.header, bool(roles.keys() & {"approved", "defaulted"})
     # A bare Status may be that of a bank account, so it is left for a person to confirm.
     is_other_status = (
         has_label and normalised_words(header) == "status" and len(column.spellings) > 2
     )
     if is_target_like(column) and (has_target_values(column) or not is_other_status):
-        return "it may tell the decision or the repayment, which a new applicant does not have"
+        return "it may reveal the decision or the repayment, which a new applicant does not have"
     if is_later_event(header):
         return "it is known only after the decision"
     if says(header, "loan_terms") or (column.is_numeric and says(header, "line")):
         return "the lender sets it with the decision, so a new applicant does not have it"
     if words("sample_weight").are(header):
-        return "it holds sampling weights, which are no fact about the applicant"
+        return "it holds sampling weights, which are not facts about the applicant"
     if says(header, "own_entry"):
-        return "it is the lender's own entry, and no fact about the applicant"
+        return "it is the lender's own entry, and not a fact about the applicant"
     return None
 
 
-def _is_a_label(column: Column) -> str | None:
+def _identifier_reason(column: Column) -> str | None:
     """Ids, counters and codes name something, and measure nothing."""
     header = column.header
     if words("personal_id").occur_in(header) or says(header, "name", "person"):
@@ -84,19 +84,19 @@ def _is_a_label(column: Column) -> str | None:
     return "it holds codes, whose size means nothing" if is_code and not is_a_kind else None
 
 
-def _follows_the_decision(column: Column, roles: Roles) -> str | None:
+def _filled_by_decision_reason(column: Column, roles: Roles) -> str | None:
     if "approved" not in roles:
         return None
     approved, is_filled = roles["approved"].sample, ~np.isnan(column.sample)
     for label, word in ((1, "approved"), (0, "declined")):
         own, others = is_filled[approved == label], is_filled[approved == 1 - label]
-        is_enough = min(len(own), len(others)) >= _LEAST_OF_A_DECISION
+        is_enough = min(len(own), len(others)) >= _MIN_ROWS_PER_DECISION
         if is_enough and others.mean() <= 0.02 and own.mean() >= 0.5:
             return f"only {word} rows have it, so it is known only after the decision"
     return None
 
 
-def gives_away(column: Column, roles: Roles) -> str | None:
+def leak_reason(column: Column, roles: Roles) -> str | None:
     is_category = not column.is_numeric
     for name, test in (
         ("approved", leaks.of_decisions),

@@ -1,4 +1,4 @@
-"""What the values of a column say of the decision, or of the repayment."""
+"""Works out which values of a column mean approved or declined, and defaulted or good."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import include_running_loans, words
 from service.domain.text import folded, listed, quoted
-from service.files.cells import DOUBTFUL_WORDS, truth_of, verdict_of, without_decimals
+from service.files.cells import AMBIGUOUS_WORDS, parse_approval, truth_of, without_decimals
 from service.files.proposal.column_summary import FEW_VALUES, MOST_CATEGORIES, Column
 
 # What each value means. None is neither, and a value that is absent is not understood.
@@ -24,7 +24,7 @@ def _few_values(column: Column) -> list[str]:
     return list(column.spellings) if len(column.spellings) <= FEW_VALUES else []
 
 
-def truths(column: Column, inverted: bool = False) -> Labels:
+def boolean_labels(column: Column, inverted: bool = False) -> Labels:
     values = _few_values(column)
     found = {value: truth_of(value) for value in values}
     letters = {folded(value): value for value in values if len(value) == 1 and value.isalpha()}
@@ -36,44 +36,44 @@ def truths(column: Column, inverted: bool = False) -> Labels:
     return {value: truth != inverted for value, truth in found.items() if truth is not None}
 
 
-def worded(column: Column, name: str) -> Labels:
-    """The values, such as Rejected or Charged Off, that need no header to be understood."""
+def word_labels(column: Column, name: str) -> Labels:
+    """Labels the values, such as Rejected or Charged Off, that are clear without a header."""
     found: Labels = {}
     for value in _few_values(column):
         # As in `Late (31-120 days)` or `Sold: Charged Off`.
         text, _, detail = value.partition("(")
-        said = {x for key, x in _WORDS[name].items() if any(map(words(key).are, text.split(":")))}
-        if len(said) == 1:
+        meant = {x for key, x in _WORDS[name].items() if any(map(words(key).are, text.split(":")))}
+        if len(meant) == 1:
             days = (
                 re.match(r"\D*(\d{1,4})", detail)
                 if name == "defaulted" and include_running_loans([text])
                 else None
             )
-            found[value] = True if days and int(days[1]) >= DAYS_PAST_DUE else said.pop()
+            found[value] = True if days and int(days[1]) >= DAYS_PAST_DUE else meant.pop()
     return found
 
 
 def covers(labels: Labels, column: Column) -> bool:
-    """A few other words make bad rows. Another number makes it a column of another kind."""
+    """Whether the labels fit the column. A few other words may be errors, but no other number."""
     known = sum(column.spellings[value] for value in labels)
     is_enough = known >= (1 if column.is_numeric else 0.9) * column.spellings.total()
     return is_enough and set(labels.values()) - {None} != set()
 
 
 def with_gaps(labels: Labels, column: Column) -> Labels:
-    """A value map must list the words that elsewhere pass for no value."""
-    gaps = {folded(word): word for word in column.gaps if folded(word) in DOUBTFUL_WORDS}
+    """Adds words such as `unknown`, which a value map must list before they count as missing."""
+    gaps = {folded(word): word for word in column.gaps if folded(word) in AMBIGUOUS_WORDS}
     listed_already = set(map(folded, labels))
     return labels | {word: None for key, word in gaps.items() if key not in listed_already}
 
 
 def needs_map(labels: Labels, name: str) -> bool:
-    as_read = verdict_of if name == "approved" else truth_of
+    as_read = parse_approval if name == "approved" else truth_of
     return any(label is None or as_read(value) != label for value, label in labels.items())
 
 
 def stated(column: Column, name: ColumnOption, yes_values: str) -> Labels:
-    """From the values that a user says mean yes, with commas between. The others mean no."""
+    """Labels the comma-separated values that the user gave as yes, and the others as no."""
     values = [*column.spellings, *filter(None, column.gaps)]
     if len(values) > MOST_CATEGORIES:
         detail = f"{quoted(column.header)} has too many values to mean yes or no."
@@ -89,7 +89,7 @@ def stated(column: Column, name: ColumnOption, yes_values: str) -> Labels:
             "bad_option",
             f"{quoted(column.header)} never holds {quoted(unknown[0])}. "
             f"Its values are {listed(map(quoted, column.spellings))}.",
-            advice=[naming("To name another value", name, column, ["VALUE"])],
+            advice=[advice_for("To name another value", name, column, ["VALUE"])],
         )
     labels: Labels = {
         value: key(value) in yes
@@ -101,7 +101,7 @@ def stated(column: Column, name: ColumnOption, yes_values: str) -> Labels:
     return labels | {value: None for value in undecided if not labels[value]}
 
 
-def naming(
+def advice_for(
     purpose: str, option: ColumnOption, column: Column, yes_values: Iterable[str] = ()
 ) -> Advice:
     return Advice(purpose, option, "=".join(filter(None, [column.header, ",".join(yes_values)])))

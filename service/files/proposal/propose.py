@@ -1,4 +1,4 @@
-"""A schema for a file, with one line on each column: its role, and why."""
+"""Proposes a schema for a file, with a note on how each column is used and why."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ from service.domain.schema.vocabulary import as_name, is_understood
 from service.domain.text import listed, quoted
 from service.domain.validation import text_error
 from service.domain.warnings import TO_CONFIRM
-from service.files.currencies import currencies_written, signs_in
+from service.files.currencies import currencies_with_sign, signs_in
 from service.files.formats import open_table
 from service.files.headers import (
     BOOK,
@@ -33,14 +33,14 @@ from service.files.headers import (
 from service.files.proposal import schema_extension
 from service.files.proposal.advice import (
     is_loan_amount,
-    on_likely_targets,
-    on_missing_roles,
-    on_rivals,
+    offer_candidates,
+    suggest_roles,
+    suggest_targets,
 )
-from service.files.proposal.column_summary import Column, survey
-from service.files.proposal.exclusion_reasons import exclusion_reason, gives_away, why_unusable
+from service.files.proposal.column_summary import Column, summarise_columns
+from service.files.proposal.exclusion_reasons import exclusion_reason, leak_reason, why_unusable
 from service.files.proposal.field_specs import field_for
-from service.files.proposal.labels import naming
+from service.files.proposal.labels import advice_for
 from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import (
     BY_OPTION,
@@ -48,7 +48,7 @@ from service.files.proposal.roles import (
     ROLE_TITLES,
     Role,
     Roles,
-    named,
+    find_column,
     recognised_roles,
     share_of_declined_with,
     stated_roles,
@@ -78,22 +78,22 @@ def infer_schema(path: Path, options: ProposalOptions, stored: StoredBook | None
         raise Invalid("bad_option", "The currency must be a code such as USD.")
     currency = options.currency or (stored.schema.currency if stored else None)
     table = open_table(path, expected_headers(stored.schema, BOOK, {}) if stored else (), options)
-    draft = _Draft(survey(table, options.decimal, currency), stored, options)
-    currency, on_currency = (currency, []) if currency else _currency_shown(draft.amounts)
-    document = draft.document(currency)
-    notes = [*table.notes, *table.skipped, *draft.lines, *draft.advice, *on_currency]
-    notes += on_rivals(draft.rivals)
+    builder = _SchemaBuilder(summarise_columns(table, options.decimal, currency), stored, options)
+    currency, on_currency = (currency, []) if currency else _currency_shown(builder.amounts)
+    document = builder.document(currency)
+    notes = [*table.notes, *table.skipped, *builder.lines, *builder.advice, *on_currency]
+    notes += offer_candidates(builder.candidates)
     if unconfirmed := listed(Schema(document).unconfirmed, limits.FIELDS):
         notes.append(f"These fields are unconfirmed: {unconfirmed}. {TO_CONFIRM}")
         notes.append(Advice("To leave an unconfirmed field out", "skip", ANY_COLUMN))
     if stored:
         notes.insert(0, "A book is stored, so this builds on its schema.")
-        notes += on_likely_targets(draft.new, draft.roles, must_find=False)
+        notes += suggest_targets(builder.new, builder.roles, must_find=False)
         changes = schema_extension.changes(stored.schema.document, document)
         notes += [f"Change: {text}." for text in changes] or ["The file adds nothing to it."]
         notes.append(Advice("To start a new schema", "fresh"))
     else:
-        notes += on_missing_roles(draft.free, draft.roles, draft.rivals)
+        notes += suggest_roles(builder.free, builder.roles, builder.candidates)
     return Proposal(document, facts_in(notes), advice_in(notes))
 
 
@@ -105,7 +105,7 @@ def _currency_shown(columns: list[Column]) -> tuple[str, list[Remark]]:
     units += {sign: x.filled for x in columns for sign in signs_in(x.header)}
     advice = Advice("For another currency", "currency", "CODE")
     for unit, _ in units.most_common():
-        if codes := currencies_written(unit):
+        if codes := currencies_with_sign(unit):
             others = f", which can also mean {listed(codes[1:])}" * (len(codes) > 1)
             return codes[0], [f"Amounts are taken as {codes[0]}, from {unit}{others}.", advice]
     return "USD", ["The file shows no currency, so amounts are taken as USD.", advice]
@@ -121,32 +121,32 @@ def _meanings_of(role: Role, name: str) -> Iterator[Remark]:
     is_guessed = role.why not in (_AS_STORED, BY_OPTION) and role.meaning(name) != name
     if is_guessed and sides[0] and not sides[2]:
         purpose = f"To state or change how {quoted(role.column.header)} is read"
-        yield naming(purpose, OPTIONS[name], role.column, sides[0])
+        yield advice_for(purpose, OPTIONS[name], role.column, sides[0])
 
 
-class _Draft:
+class _SchemaBuilder:
     """Starts from the stored schema, if any, and settles one column after another."""
 
     def __init__(
-        self, surveyed: list[Column], stored: StoredBook | None, options: ProposalOptions
+        self, summaries: list[Column], stored: StoredBook | None, options: ProposalOptions
     ) -> None:
         self._stored, self._percent = stored, options.percent
         self._base = base = stored.schema if stored else Schema(SchemaDocument(fields={}))
         self._fields, self._meanings = dict(base.document.fields), dict(base.document.columns or {})
-        self._headers = [column.header for column in surveyed]
+        self._headers = [column.header for column in summaries]
         self._alike = Counter(map(squashed, self._headers))
         own = (IDENTITY_COLUMN, *REJECT_COLUMNS)
-        columns = [x for x in surveyed if x.header not in own]
+        columns = [x for x in summaries if x.header not in own]
         columns = [x for x in columns if x.header or x.filled or any(x.gaps)]
         usable = [x for x in columns if x.header and self._headers.count(x.header) == 1]
         self._known = self._known_meanings(usable)
-        skipped = [named(usable, header, "skip")[0] for header in options.skip]
-        self.roles, self.rivals = self._roles([x for x in usable if x not in skipped], options)
-        undecided = {role.column: name for name, found in self.rivals.items() for role in found}
+        skipped = [find_column(usable, header, "skip")[0] for header in options.skip]
+        self.roles, self.candidates = self._roles([x for x in usable if x not in skipped], options)
+        undecided = {role.column: name for name, found in self.candidates.items() for role in found}
         names = {role.column: name for name, role in self.roles.items()}
         self.free = [column for column in columns if column not in names and column not in skipped]
         self.new = [column for column in self.free if column not in self._known]
-        # The columns whose signs tell the book's currency.
+        # The currency signs in these columns show the book's currency.
         self.amounts = [x for x in columns if names.get(x) == "credit_line"]
         self.lines = []
         self.advice: list[Advice] = []
@@ -246,10 +246,10 @@ class _Draft:
         )
         use = {"score": "scored", "rules": "for rules only", "monitor": "set to monitor"}[field.use]
         codes = self._fields[name].missing_codes or ()
-        odd = [str(x) for x in column.missing_codes if field.is_numeric and x not in codes]
-        if odd:
+        unlisted = [str(x) for x in column.missing_codes if field.is_numeric and x not in codes]
+        if unlisted:
             self.advice.append(
-                Advice(f"If {listed(odd)} means no value in {name}", "missing_codes")
+                Advice(f"If {listed(unlisted)} means no value in {name}", "missing_codes")
             )
         return f"stays {name}, {use}: {_AS_STORED}."
 
@@ -300,5 +300,5 @@ class _Draft:
             self.advice.append(Advice(f"To cap the line by {quoted(column.header)}", "cap", name))
         else:
             line = "is scored: it is a fact about the applicant."
-        leak = gives_away(column, self.roles)
+        leak = leak_reason(column, self.roles)
         return f"{line} But {leak}. Check that it is not." if leak else line

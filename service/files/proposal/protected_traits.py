@@ -1,4 +1,4 @@
-"""Whether a column holds a trait that lending law protects."""
+"""Recognises a column that holds a trait that lending law protects."""
 
 from service.domain.schema.vocabulary import says, words
 from service.domain.text import folded
@@ -29,7 +29,7 @@ def _by_values(column: Column, trait: str) -> bool:
 
 
 def protected_trait(column: Column) -> tuple[str, str] | None:
-    """The trait, and the reason, such as "its header looks like sex"."""
+    """Returns the trait and the reason, such as "its header looks like sex"."""
     found = [(x, "its header looks") for x in _TRAITS if _by_header(column.header, x)]
     found += [(x, "its values look") for x in _KNOWN_BY_VALUES if _by_values(column, x)]
     return next(((trait, f"{sign} like {trait.replace('_', ' ')}") for trait, sign in found), None)

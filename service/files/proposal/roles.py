@@ -1,4 +1,4 @@
-"""Which columns hold a record's own values: its ids, its date, and what there is to learn."""
+"""Finds the columns that hold a record's ids, its dates and its targets."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from service.domain.text import folded, listed, quoted
 from service.files.headers import squashed
 from service.files.proposal import labels as labelling
 from service.files.proposal.column_summary import FEW_VALUES, Column
-from service.files.proposal.labels import Labels, bad_option, covers, truths, worded
+from service.files.proposal.labels import Labels, bad_option, boolean_labels, covers, word_labels
 from service.learning.arrays import Floats
 
 OPTIONS: dict[str, ColumnOption] = {
@@ -42,7 +42,7 @@ BY_OPTION = "you said so"
 class Role(NamedTuple):
     column: Column
     why: str
-    # For `approved` and `defaulted`.
+    # Only `approved` and `defaulted` have labels.
     labels: Labels | None = None
 
     def meaning(self, name: str) -> str | ValueMap:
@@ -62,12 +62,12 @@ Roles = dict[str, Role]
 
 
 def own_labels(column: Column, name: str) -> Labels:
-    """For a column in which yes means yes."""
-    return truths(column) | worded(column, name)
+    """Labels the values of a column in which yes means approved, or defaulted."""
+    return boolean_labels(column) | word_labels(column, name)
 
 
-def named(columns: list[Column], text: str, option: Option) -> tuple[Column, str]:
-    """The column, and the values after it. A header may have an `=` of its own."""
+def find_column(columns: list[Column], text: str, option: Option) -> tuple[Column, str]:
+    """Parses COLUMN or COLUMN=VALUES from an option. A header may have an `=` of its own."""
     splits = [(text, ""), *((text[:at], text[at + 1 :]) for at, c in enumerate(text) if c == "=")]
     for spelling in (str.strip, squashed):
         for header, values in splits if option in ("approved", "defaulted") else splits[:1]:
@@ -76,7 +76,7 @@ def named(columns: list[Column], text: str, option: Option) -> tuple[Column, str
             if len(found) == 1 and (spelling is str.strip or "=" not in header):
                 return found[0], values
     headers = listed((quoted(column.header) for column in columns), 50)
-    raise bad_option(option, f"{quoted(text)} is no single column of {headers}.")
+    raise bad_option(option, f"{quoted(text)} does not name exactly one of {headers}.")
 
 
 def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
@@ -84,7 +84,7 @@ def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
     for name, option in OPTIONS.items():
         if not (text := getattr(options, option)):
             continue
-        column, yes_values = named(columns, text, option)
+        column, yes_values = find_column(columns, text, option)
         if any(role.column is column for role in roles.values()):
             raise bad_option(option, f"{quoted(column.header)} is named twice, but has one role.")
         labels = None
@@ -103,10 +103,10 @@ def stated_roles(columns: list[Column], options: ProposalOptions) -> Roles:
 def _plain_labels(column: Column, name: ColumnOption) -> Labels:
     opposites = ("declined", "denial") if name == "approved" else ("repaid",)
     is_opposite = any(says(column.header, meaning) for meaning in opposites)
-    labels = worded(column, name) if is_opposite else own_labels(column, name)
+    labels = word_labels(column, name) if is_opposite else own_labels(column, name)
     if not covers(labels, column):
         values = listed(map(quoted, column.spellings))
-        advice = labelling.naming("To say which", name, column, ["VALUE"])
+        advice = labelling.advice_for("To say which", name, column, ["VALUE"])
         raise Invalid(
             "bad_option", f"It is not clear which of {values} mean {name}.", advice=[advice]
         )
@@ -150,12 +150,12 @@ def _decisions(columns: list[Column], found: Roles) -> Iterator[Role]:
             yield Role(column, "its header names the decision", own_labels(column, "approved"))
     for column in columns:
         if says(column.header, "declined", "approval") or says(column.header, "denial"):
-            labels = truths(column, inverted=True) | worded(column, "approved")
+            labels = boolean_labels(column, inverted=True) | word_labels(column, "approved")
             yield Role(column, "its header names a refusal", labels)
     for column in columns:
         labels = own_labels(column, "approved")
         if says(column.header, "target"):
-            yield Role(column, "its values are decisions", worded(column, "approved"))
+            yield Role(column, "its values are decisions", word_labels(column, "approved"))
         # Under such a header, 1 is an approval in one lender's file and a default in the next.
         elif says(column.header, "result") and not column.is_numeric:
             yield Role(column, "its header and its values fit a decision", labels)
@@ -166,11 +166,11 @@ def _outcomes(columns: list[Column], found: Roles) -> Iterator[Role]:
         if says(column.header, "default", "horizon"):
             yield Role(column, "its header names a default", own_labels(column, "defaulted"))
         elif says(column.header, "repaid"):
-            labels = truths(column, inverted=True) | worded(column, "defaulted")
+            labels = boolean_labels(column, inverted=True) | word_labels(column, "defaulted")
             yield Role(column, "its header names repayment", labels)
     for column in columns:
         if says(column.header, "result") or says(column.header, "target"):
-            role = Role(column, "its values say who repaid", worded(column, "defaulted"))
+            role = Role(column, "its values say who repaid", word_labels(column, "defaulted"))
             # Nobody defaults on a loan that was declined.
             if (
                 "approved" not in found
@@ -180,14 +180,14 @@ def _outcomes(columns: list[Column], found: Roles) -> Iterator[Role]:
 
 
 def share_of_declined_with(column: Column, found: Roles) -> float | None:
-    """Of the declined rows, those that have an amount here. None if no row is declined."""
+    """Returns the share of declined rows that have an amount here. None if no row is declined."""
     if "approved" not in found or not (declined := found["approved"].sample == 0).any():
         return None
     return float(np.mean(column.sample[declined] > 0))
 
 
-def _lines(columns: list[Column], found: Roles) -> Iterator[Role]:
-    amounts = [x for x in columns if x.is_numeric and not covers(truths(x), x)]
+def _credit_lines(columns: list[Column], found: Roles) -> Iterator[Role]:
+    amounts = [x for x in columns if x.is_numeric and not covers(boolean_labels(x), x)]
     if granted := [x for x in amounts if says(x.header, "line")]:
         yield from (Role(column, "its header names what was granted") for column in granted)
         return
@@ -201,7 +201,7 @@ def _lines(columns: list[Column], found: Roles) -> Iterator[Role]:
 
 
 def is_target_like(column: Column) -> bool:
-    """Whether its header or its values speak of this loan's decision or repayment."""
+    """Whether the column's header or values refer to this loan's decision or repayment."""
     header = column.header
     if words("earlier").occur_in(header):
         return False
@@ -213,7 +213,7 @@ def is_target_like(column: Column) -> bool:
 def has_target_values(column: Column) -> bool:
     # A credit history can be good or bad too.
     names = ("approved",) if words("fact").occur_in(column.header) else ("approved", "defaulted")
-    counts = (sum(map(column.spellings.__getitem__, worded(column, name))) for name in names)
+    counts = (sum(map(column.spellings.__getitem__, word_labels(column, name))) for name in names)
     return any(2 * count > column.filled for count in counts)
 
 
@@ -224,13 +224,13 @@ _SEARCHES: Mapping[str, Callable[[list[Column], Roles], Iterator[Role]]] = {
     "approved": _decisions,
     "defaulted": _outcomes,
     "default_date": _default_dates,
-    "credit_line": _lines,
+    "credit_line": _credit_lines,
 }
 
 
 def recognised_roles(columns: list[Column], given: Roles) -> tuple[Roles, dict[str, list[Role]]]:
-    """`given` with the roles that are evident, and the targets that several columns could be."""
-    found, rivals = dict(given), {}
+    """Returns all the clear roles, and the candidates for each target that several columns fit."""
+    found, candidates = dict(given), {}
 
     def free(name: str) -> list[Column]:
         taken = [role.column for other, role in found.items() if other != name]
@@ -250,7 +250,7 @@ def recognised_roles(columns: list[Column], given: Roles) -> tuple[Roles, dict[s
                 fitting.setdefault(role.column, role)
         found.pop(name, None)
         if len(fitting) > 1 and name in _TARGETS:
-            rivals[name] = list(fitting.values())
+            candidates[name] = list(fitting.values())
         elif fitting:
             found[name] = next(iter(fitting.values()))
-    return found, rivals
+    return found, candidates

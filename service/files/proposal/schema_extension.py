@@ -1,4 +1,4 @@
-"""What a later file adds to the stored book's schema. Nothing that the lender set is undone."""
+"""Extends the stored schema to fit a later file. Nothing that the lender set is undone."""
 
 from collections.abc import Iterator
 
@@ -12,8 +12,8 @@ from service.domain.validation import text_error
 from service.files.cells import BadCell, category_reader
 from service.files.proposal.column_summary import Column
 from service.files.proposal.exclusion_reasons import why_unusable
-from service.files.proposal.field_specs import answers_among_gaps, gaps_beside
-from service.files.proposal.labels import Labels, with_gaps, worded
+from service.files.proposal.field_specs import gaps_beside, values_among_gaps
+from service.files.proposal.labels import Labels, with_gaps, word_labels
 from service.files.proposal.roles import own_labels
 
 
@@ -27,12 +27,12 @@ def _new_values(field: Field, column: Column) -> list[str]:
     # An optional field has always read `none` as no value, and the lender may want it so.
     known = set(map(folded, field.values))
     return found + [
-        x for x in answers_among_gaps(column) if field.required and folded(x) not in known
+        x for x in values_among_gaps(column) if field.required and folded(x) not in known
     ]
 
 
 def widened(spec: FieldSpec, field: Field, column: Column, is_translated: bool) -> FieldSpec:
-    """Just enough to take this column's values."""
+    """Widens a field just enough to accept this column's values."""
     if field.type == "category" and not is_translated and not why_unusable(column):
         values = (*field.values, *_new_values(field, column))
         spec = replace(spec, values=values) if len(values) <= limits.CATEGORY_VALUES else spec
@@ -49,11 +49,11 @@ def widened(spec: FieldSpec, field: Field, column: Column, is_translated: bool) 
 
 
 def labels_for(column: Column, name: str, stored: ValueMap | None) -> Labels:
-    """The lender's own translation, and the new values that speak for themselves."""
+    """Returns the stored value map, plus the new values whose meaning is clear."""
     if not stored:
         return own_labels(column, name)
     known = set(map(folded, stored.values))
-    new = with_gaps(worded(column, name), column)
+    new = with_gaps(word_labels(column, name), column)
     return {value: None if x is None else bool(x) for value, x in stored.values.items()} | {
         value: label for value, label in new.items() if folded(value) not in known
     }

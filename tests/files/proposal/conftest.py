@@ -23,7 +23,7 @@ class Proposed(NamedTuple):
 
 @pytest.fixture
 def propose(tmp_path):
-    """For a file's text, or for some columns beside an income."""
+    """Proposes a schema for a file's text, or for the given columns and a column of incomes."""
 
     def run(given, **options):
         text = given if isinstance(given, str) else as_csv({"income": INCOMES} | given)

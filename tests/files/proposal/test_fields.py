@@ -30,18 +30,18 @@ def test_protected_traits_are_monitored_in_each_language(propose):
     "values",
     [("M", "F"), ("Mujer", "Hombre"), ("White", "Black", "Other"), ("ledig", "verheiratet")],
 )
-def test_values_betray_a_trait_whatever_the_header(propose, values):
+def test_values_reveal_a_trait_whatever_the_header(propose, values):
     assert propose({"v1": drawn(*values)}).fields["v1"]["use"] == "monitor"
 
 
 @pytest.mark.parametrize("headers", [LATER, LABELS], ids=["later events", "ids and codes"])
-def test_what_is_no_ground_is_left_out_with_a_reason(propose, headers):
+def test_later_events_and_ids_are_left_out_with_a_reason(propose, headers):
     found = proposed(propose, headers)
     assert list(found.fields) == ["income"]
     assert all(" is left out: " in found.line_on(header) for header in headers.split())
 
 
-def test_facts_that_sound_like_those_are_scored(propose):
+def test_facts_with_headers_like_excluded_ones_are_scored(propose):
     fields = proposed(propose, FACTS).fields
     assert [spec.get("use") for spec in fields.values()] == [None] * (len(FACTS.split()) + 1)
 
@@ -58,7 +58,7 @@ def test_facts_that_sound_like_those_are_scored(propose):
         (drawn("31/12/2020", "5 Jan 2021"), "holds dates"),
     ],
 )
-def test_values_show_what_a_header_does_not(propose, values, why):
+def test_a_column_is_left_out_for_its_values_whatever_its_header(propose, values, why):
     targets = {"approved": APPROVED, "default": DEFAULTED, "limit": AMOUNTS}
     found = propose({"xx": values} | targets)
     assert (list(found.fields), why in found.line_on("xx")) == (["income"], True)
@@ -83,7 +83,7 @@ def test_codes_of_a_trait_are_a_category_and_an_age_is_a_number(propose):
     assert (fields["race"]["values"], fields["age"]["type"]) == (["1", "21", "3", "5"], "number")
 
 
-def test_words_with_a_few_stray_numbers_are_a_category(propose):
+def test_words_with_a_few_numbers_are_a_category(propose):
     trend = [*range(31), *["rising", "steady", "falling"] * 1000]
     found = propose(as_csv({"income": range(len(trend)), "trend": trend})).fields["trend"]
     assert (found["type"], "rising" in found["values"]) == ("category", True)
@@ -122,11 +122,11 @@ def test_a_column_gets_a_type_that_takes_all_its_values(propose, header, values,
     assert not any("will not import" in note for note in found.notes)
 
 
-def test_slips_among_numbers_are_named_with_the_remedy_and_never_taken_for_codes(propose):
+def test_typos_among_numbers_are_named_with_the_remedy_and_never_taken_for_codes(propose):
     found = propose({"debt": ["12O00", "lots", "#REF!", *AMOUNTS[3:]]})
     assert found.fields["debt"] == {"type": "number", "min": 0}
-    said = " ".join(found.notes[-4:])
-    assert all(x in said for x in ('row 2 has "12O00", row 3 has "lots"', "#REF!"))
+    messages = " ".join(found.notes[-4:])
+    assert all(x in messages for x in ('row 2 has "12O00", row 3 has "lots"', "#REF!"))
     assert "skip_invalid" in [x.option for x in found.advice]
 
 
@@ -143,6 +143,6 @@ def test_slips_among_numbers_are_named_with_the_remedy_and_never_taken_for_codes
         ("C${}", "CAD"),
     ],
 )
-def test_the_currency_comes_from_the_cells_and_a_unit_is_none(propose, pattern, currency):
+def test_the_currency_comes_from_the_cells_and_not_from_a_unit(propose, pattern, currency):
     found = propose({"debt": [pattern.format(x) for x in AMOUNTS]})
     assert (found.currency, "debt" in found.fields) == (currency, "MIL" not in pattern)

@@ -50,7 +50,7 @@ def test_an_undecided_application_has_no_decision_and_a_running_loan_is_good(pro
         ("My card", "a", "b"),
     ],
 )
-def test_a_doubtful_target_is_offered_with_an_option_that_works(propose, header, yes, no):
+def test_an_ambiguous_target_is_offered_with_an_option_that_works(propose, header, yes, no):
     columns = {"owner": drawn("yes", "no"), header: either(APPROVED, yes, no)}
     found = propose(columns)
     assert all(x is None or x in found.fields for x in found.columns.values())
@@ -82,13 +82,13 @@ def test_options_name_columns_and_the_values_that_mean_yes(propose):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"approved": "denied=no"}, 'no single column of "income", "deny"'),
+        ({"approved": "denied=no"}, 'exactly one of "income", "deny"'),
         ({"approved": "deny=nope"}, 'never holds "nope"'),
         ({"approved": "deny"}, 'which of "Y", "N" mean approved'),
         ({"line": "deny"}, "holds no amounts"),
         ({"id": "deny", "approved": "deny=N"}, "has one role"),
         ({"decided_at": "deny"}, "holds no dates"),
-        ({"skip": ("nope",)}, "no single column"),
+        ({"skip": ("nope",)}, "exactly one of"),
         ({"currency": "dollars"}, "a code such as USD"),
     ],
 )
@@ -134,7 +134,7 @@ def test_of_two_candidates_for_a_target_the_user_chooses(propose, name, columns)
         assert list(chosen.fields) == ["income"]
 
 
-def test_a_bureaus_count_of_charge_offs_is_no_outcome(propose):
+def test_a_bureaus_count_of_charge_offs_is_not_an_outcome(propose):
     found = propose({"chargeoff_within_12_mths": drawn(0, 1)})
     assert found.columns == {"chargeoff_within_12_mths": None}
 

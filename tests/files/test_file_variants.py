@@ -1,4 +1,4 @@
-"""Files as people save them give the same stored records as a clean one."""
+"""Each layout, encoding and spelling of a file stores the same records as a clean file."""
 
 import csv
 import io
@@ -65,7 +65,7 @@ def workbook(*sheets):
 
 
 CELLS = [[int(r[0]) if r[0] == "7" else r[0], datetime.fromisoformat(r[1]), *r[2:]] for r in TYPED]
-FORMS = {
+VARIANTS = {
     "clean": text(),
     "semicolons": text(separator=";"),
     "tabs": text(separator="\t"),
@@ -133,9 +133,9 @@ def importer(new_api):
     return api
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_each_form_stores_the_clean_files_records(importer, form):
-    importer.upload(FORMS[form])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_each_variant_stores_the_clean_files_records(importer, variant):
+    importer.upload(VARIANTS[variant])
     assert importer.stored() == EXPECTED
 
 
@@ -185,7 +185,7 @@ def test_a_column_is_settled_by_the_rest_of_the_file(importer):
     [
         ("", "is empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "not text"),
-        (workbook([HEADER])[:900], "no whole xlsx"),
+        (workbook([HEADER])[:900], "not a complete xlsx"),
         ("Title\n\n" + text(home=["own", "boat", "own"]), 'row 5 has "boat"'),
         (text().replace("1000", "1,000"), "separator inside a value"),
         (text(annual_income=["1,5", "2,5", "3.5"]), "Does not fit the rest of the column"),
@@ -241,7 +241,7 @@ row_values = st.tuples(
     case=st.sampled_from([str.lower, str.upper, str.title]),
     truths=st.sampled_from([("no", "yes"), ("0", "1"), ("N", "Y"), ("false", "true")]),
 )
-def test_random_tables_in_random_forms_read_back(
+def test_random_tables_in_random_variants_read_back(
     tmp_path_factory, rows, separator, encoding, ending, title, style, dates, case, truths
 ):
     written = [
@@ -275,16 +275,16 @@ def test_an_accounting_dash_is_zero(importer):
     assert [record["annual_income"] for record in importer.stored()] == [0, 1000, -2500.25]
 
 
-def test_totals_are_left_out_aloud_and_an_application_named_total_stays(importer):
-    assert "row 5, which holds totals" in importer.upload(FORMS["a row of totals"])["notes"][-1]
+def test_totals_are_left_out_with_a_note_and_an_application_named_total_stays(importer):
+    assert "row 5, which holds totals" in importer.upload(VARIANTS["a row of totals"])["notes"][-1]
     assert importer.upload(text(external_id=["a", "b", "Total"]))["created"] == 3
 
 
-def test_units_and_footers_are_left_out_aloud(importer):
-    assert importer.upload(FORMS["a row of units"])["notes"] == [
+def test_units_and_footers_are_left_out_with_a_note(importer):
+    assert importer.upload(VARIANTS["a row of units"])["notes"] == [
         "Left out row 2, which holds units."
     ]
-    assert len(importer.upload(FORMS["footers"])["notes"]) == 2
+    assert len(importer.upload(VARIANTS["footers"])["notes"]) == 2
 
 
 def test_a_firm_named_total_and_a_row_with_another_separator_are_not_taken_for_footers(new_api):

@@ -1,4 +1,4 @@
-"""A workbook's number as its format shows it, and so as the sheet's CSV would have it."""
+"""Applies an Excel number format, to give a number as the sheet shows it."""
 
 import re
 from decimal import ROUND_HALF_UP, Decimal, localcontext
@@ -18,7 +18,7 @@ _TESTS = {"<": lt, "<=": le, ">": gt, ">=": ge, "=": eq, "<>": ne}
 
 
 class _Format(NamedTuple):
-    # What stands before, between and after the runs of placeholders.
+    # The literal text before, between and after the runs of placeholders.
     texts: list[str]
     runs: list[str]
     is_percent: bool
@@ -50,7 +50,7 @@ def _parsed(tokens: list[str]) -> _Format:
             texts[-1] += _literal(token)
     condition = next(filter(None, map(_CONDITION.fullmatch, tokens)), None)
     if "/" in texts or (runs and runs[-1].endswith(",")):
-        # Of a fraction, or of a scale in thousands, only the unit is kept.
+        # For a fraction or a scale in thousands, only the unit is kept.
         units = [
             x if is_money(x.strip()) or x.strip() == "%" else "" for x in (texts[0], texts[-1])
         ]
@@ -61,7 +61,7 @@ def _parsed(tokens: list[str]) -> _Format:
 
 
 def _section_for(number: float, code: str) -> _Format | None:
-    """Sections by sign are passed over, since they may show a minus by colour or hide a zero."""
+    """Ignores the sections for negatives and zero, which may hide a minus sign or a zero."""
     first, *_ = sections = _sections(code)
     if not first.condition:
         return first if first.runs else None
@@ -72,7 +72,7 @@ def _section_for(number: float, code: str) -> _Format | None:
 
 
 def as_shown(number: float, code: str) -> tuple[float | str, bool]:
-    """The cell, and whether the format has rounded it. Thousands separators are left out."""
+    """Returns the cell as shown, less thousands separators, and whether the format rounded it."""
     # Excel keeps 15 digits, so 1290.43/3001 is 0.43.
     digits = f"{number:.15g}"
     section = None if code == "General" else _section_for(number, code)

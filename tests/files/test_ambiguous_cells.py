@@ -1,4 +1,4 @@
-"""Cells that could pass for another value are read rightly, or named."""
+"""A cell that could pass for another value is read correctly, or is reported."""
 
 import io
 import json
@@ -62,8 +62,8 @@ def test_amounts_follow_their_currencys_signs_and_places(read, currency, cells, 
 
 
 def test_an_amount_in_another_currency_is_refused_by_name(read):
-    values, said = read("income\n€50000\n")
-    assert (values, "Is in €, another currency than the schema's USD" in said) == ([], True)
+    values, messages = read("income\n€50000\n")
+    assert (values, "Is in €, another currency than the schema's USD" in messages) == ([], True)
 
 
 def test_an_encoding_is_used_if_given_and_else_shown_with_a_word(read):
@@ -90,7 +90,7 @@ def test_bytes_that_decode_but_are_not_text_are_refused(read, content, encoding)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_a_first_accent_far_down_the_file_is_read_rightly(read, encoding):
+def test_a_first_accent_far_down_the_file_is_read_correctly(read, encoding):
     assert read(("city\n" + "Rome\n" * 60_000 + "Café\n").encode(encoding), "city")[0][-1] == "Café"
 
 
@@ -127,10 +127,10 @@ def workbook(*cells, hidden=(), replaced=("", "")):
 
 
 def test_a_workbooks_errors_and_empty_formulas_are_refused_by_cell(read):
-    values, said = read(workbook(5, "#DIV/0!", "#N/A", "=B2*2", "#REF!"))
+    values, messages = read(workbook(5, "#DIV/0!", "#N/A", "=B2*2", "#REF!"))
     assert values == [5, None]
-    assert 'row 3 has "#DIV/0!", row 6 has "#REF!"' in said
-    assert re.search(r"formula with no stored value.*row 5 ", said)
+    assert 'row 3 has "#DIV/0!", row 6 has "#REF!"' in messages
+    assert re.search(r"formula with no stored value.*row 5 ", messages)
 
 
 @pytest.mark.parametrize(("stored", "values"), [("10", [5, 10]), ("0", [5])])
@@ -139,13 +139,16 @@ def test_a_formula_counts_only_if_it_was_calculated(read, stored, values):
 
 
 def test_hidden_rows_are_read_with_a_note(read):
-    values, said = read(workbook(5, 6, 7, hidden=[3, 9]))
-    assert (values, said) == ([5, 6, 7], "These rows are hidden, and were read like the others: 3.")
+    values, messages = read(workbook(5, 6, 7, hidden=[3, 9]))
+    assert (values, messages) == (
+        [5, 6, 7],
+        "These rows are hidden, and were read like the others: 3.",
+    )
 
 
-def test_a_word_that_a_category_lacks_is_dropped_aloud(read):
-    values, said = read("city\nRome\nnone\n", "city")
-    assert (values, '"none" in city' in said) == (["Rome", None], True)
+def test_a_word_that_a_category_lacks_is_dropped_with_a_note(read):
+    values, messages = read("city\nRome\nnone\n", "city")
+    assert (values, '"none" in city' in messages) == (["Rome", None], True)
 
 
 def test_exported_text_comes_back_as_it_was_and_empty_text_is_an_empty_cell(read):
@@ -155,7 +158,7 @@ def test_exported_text_comes_back_as_it_was_and_empty_text_is_an_empty_cell(read
 
 
 @pytest.mark.parametrize(
-    ("cell", "moment"),
+    ("cell", "timestamp"),
     [
         ("2024-03-31 20:00 UTC-05:00", "2024-04-01T01:00"),
         ("Sun Mar 31 2024 20:00:00 GMT+0900", "2024-03-31T11:00"),
@@ -168,9 +171,9 @@ def test_exported_text_comes_back_as_it_was_and_empty_text_is_an_empty_cell(read
         *((x, None) for x in ("Sep-15", "2015", "9.2015", "20:00")),
     ],
 )
-def test_dates_are_read_as_people_mean_them(read, cell, moment):
-    values, said = read(f"income,decided_at\n1,{cell}\n", "decided_at")
-    assert (values, bool(said)) == ([f"{moment}:00Z"] if moment else [], not moment)
+def test_dates_are_read_as_people_mean_them(read, cell, timestamp):
+    values, messages = read(f"income,decided_at\n1,{cell}\n", "decided_at")
+    assert (values, bool(messages)) == ([f"{timestamp}:00Z"] if timestamp else [], not timestamp)
 
 
 def test_a_map_of_ranges_lets_numbers_through_and_a_map_of_codes_does_not(read):

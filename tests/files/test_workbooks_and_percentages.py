@@ -144,16 +144,16 @@ def test_no_format_hides_another_currency(tmp_path, code):
 
 
 @pytest.mark.parametrize(
-    ("scale", "odd", "fine"),
+    ("scale", "suspect", "fine"),
     [("fraction", "45", "1.1"), ("points", "0.1\n0.2\n0.3\n0.4\n0.5", "0.5")],
 )
-def test_bare_numbers_that_look_like_the_other_scale_are_asked_about(new_api, scale, odd, fine):
+def test_bare_numbers_that_look_like_the_other_scale_are_asked_about(new_api, scale, suspect, fine):
     api = new_api()
     api.put("/v1/schema", {"fields": {"dti": NUMBER | {"percent": scale, "missing_codes": [99]}}})
     for cells in ("43%", fine, "99", "450%"):
         api.upload(f"dti\n{cells}\n")
-    assert "Write them with %" in api.upload(f"dti\n{odd}\n", status=422)["detail"]
-    api.upload(f"dti\n{odd}\n", f"percent={scale}")
+    assert "Write them with %" in api.upload(f"dti\n{suspect}\n", status=422)["detail"]
+    api.upload(f"dti\n{suspect}\n", f"percent={scale}")
 
 
 def test_a_formatted_number_settles_no_decimal_mark_for_cells_of_text(tmp_path):
@@ -182,7 +182,7 @@ def test_impossible_dates_and_durations_are_bad_cells_and_rounding_is_noted(new_
     cells = [(3e9, "[h]:mm"), (-1e12, "yyyy-mm-dd"), (0.5, "[h]:mm"), (2.5, "0")]
     result = api.upload(workbook(["x", "y"], *([x, 1] for x in cells)), "skip_invalid=true")
     assert (result["rejected"], api.stored()) == (3, [{"x": 3, "y": 1}])
-    assert result["notes"][0].startswith('Their format rounds the numbers under "x".')
+    assert result["notes"][0].startswith('A format rounds the numbers under "x".')
 
 
 def book_of(write):
@@ -228,5 +228,5 @@ def test_a_percentage_is_scored_on_the_scale_of_the_training_records(
         # A later import settles it for the version that is live, too.
         command("import - --percent points", input="external_id,dti\nlater,12%\n")
     for name in ("next.csv", "next.xlsx"):
-        [answer] = command.json(f"predict {name}")
-        assert (answer["dti"], answer["decision"]) == (read_as or 95, "decline")
+        [prediction] = command.json(f"predict {name}")
+        assert (prediction["dti"], prediction["decision"]) == (read_as or 95, "decline")

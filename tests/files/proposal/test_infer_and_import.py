@@ -29,7 +29,7 @@ def test_a_proposed_schema_works_unedited_on_each_public_book(name, command):
     assert command.json("train")["promoted"]
 
 
-def test_a_guess_keeps_the_first_version_from_going_live_until_it_is_confirmed(command):
+def test_an_unconfirmed_field_keeps_the_first_version_from_going_live(command):
     columns = {"income": INCOMES, "xx": drawn(1, 2, 3), "yy": drawn(4, 5), "zz": drawn(6, 7)}
     Path("book.csv").write_text(as_csv(columns | {"approved": APPROVED}))
     command("schema infer book.csv --apply --skip zz")
@@ -38,7 +38,7 @@ def test_a_guess_keeps_the_first_version_from_going_live_until_it_is_confirmed(c
     for left, confirmed in (("xx, yy", "xx"), ("yy", "")):
         trained = command.json("train")
         [warning] = [x for x in trained["warnings"] if x["code"] == "unconfirmed_fields"]
-        assert (trained["promoted"], f"fields: {left}." in warning["detail"]) == (False, True)
+        assert (trained["promoted"], f"scored: {left}." in warning["detail"]) == (False, True)
         assert command.json(f"schema confirm {confirmed}") == {"confirmed": [confirmed or "yy"]}
     assert command.json("train")["promoted"]
     assert "unconfirmed" not in command("schema infer book.csv").stdout
@@ -98,8 +98,8 @@ def test_hmda_has_a_group_for_each_race_code_and_scores_any_ratio(command):
     header, row = (line.split(",") for line in path.read_text().splitlines()[:2])
     rows = [[*row[:3], ratio, *row[4:]] for ratio in ("35", "33", "30%-<36%", "33%", ">60%")]
     Path("next.csv").write_text("\n".join(map(",".join, [header, *rows])))
-    answers = command.json("predict next.csv --no-record")
-    assert [x["debt_to_income_ratio"] for x in answers] == [35, 33, 33, 33, 60.6]
+    predictions = command.json("predict next.csv --no-record")
+    assert [x["debt_to_income_ratio"] for x in predictions] == [35, 33, 33, 33, 60.6]
 
 
 @pytest.mark.parametrize(
@@ -185,22 +185,22 @@ def test_a_proposal_imports_its_own_file_or_names_the_cells(tmp_path_factory, ro
         assert (problem.code, problem.advice[0].option) == ("ambiguous_format", "decimal")
         return
     reader = Reader(path, parse_schema(as_json(proposal.schema)), ImportOptions())
-    said, options = "\n".join(proposal.notes), {x.option for x in proposal.advice}
+    messages, options = "\n".join(proposal.notes), {x.option for x in proposal.advice}
     try:
         read = sum(len(chunk.numbers) for chunk in reader)
     except Invalid as problem:
         # A proposal looks for the decimal mark in every column, and an import only among numbers.
-        assert problem.detail in said and "decimal" in options
+        assert problem.detail in messages and "decimal" in options
         return
     assert read + reader.errors.bad_rows == len(rows) - 1
     for header, [first, *_] in reader.errors.by_column().items():
-        assert f"row {first.examples[0].row} has" in said and "skip_invalid" in options
+        assert f"row {first.examples[0].row} has" in messages and "skip_invalid" in options
         # Only a messy cell, or one under a name that the service owns, may be refused.
         cells = {row[rows[0].index(header)] for row in rows[1:]}
         is_own = re.search(
             "approved|defaulted|credit_line|status|deny|default|limit|amount|date", header
         )
-        assert is_own or cells & {cell for pool in MESSY for cell in pool}, said
+        assert is_own or cells & {cell for pool in MESSY for cell in pool}, messages
 
 
 FIRST = {

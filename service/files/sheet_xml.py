@@ -1,4 +1,4 @@
-"""What openpyxl passes over when it streams: formulas with no value, hidden rows, merged cells."""
+"""Reads what openpyxl skips when it streams: uncalculated formulas, hidden rows, merged cells."""
 
 import zipfile
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ _TRUE = ("1", "true")
 
 
 @dataclass
-class Flaws:
+class SheetDetails:
     # Each cell's row and column. Here and below, both count from 1.
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
     # Each range's left, top, right and bottom.
@@ -24,7 +24,7 @@ class Flaws:
     hidden_rows: list[int] = field(default_factory=list)
 
 
-def _part_of(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str) -> str:
+def _sheet_path(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str) -> str:
     entry = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == sheet)
     link = next(value for name, value in entry.items() if name.endswith("}id"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
@@ -32,8 +32,8 @@ def _part_of(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str) ->
     return target[1:] if target.startswith("/") else "xl/" + target.removeprefix("xl/")
 
 
-def _has_signs(archive: zipfile.ZipFile, name: str) -> bool:
-    """Most sheets have none, and are spared the slow second reading."""
+def _has_markers(archive: zipfile.ZipFile, name: str) -> bool:
+    """Most sheets have no marker, and are spared the slow second parse."""
     with archive.open(name) as part:
         tail = b""
         for block in iter(partial(part.read, 1 << 20), b""):
@@ -52,26 +52,26 @@ def _is_uncalculated(cell: ElementTree.Element, is_stale: bool) -> bool:
     return is_blank or (is_stale and parts["v"] == "0")
 
 
-def flaws_of(archive: zipfile.ZipFile, sheet: str) -> Flaws:
-    book, flaws = ElementTree.fromstring(archive.read("xl/workbook.xml")), Flaws()
-    if not _has_signs(archive, name := _part_of(archive, book, sheet)):
-        return flaws
+def sheet_details(archive: zipfile.ZipFile, sheet: str) -> SheetDetails:
+    book, found = ElementTree.fromstring(archive.read("xl/workbook.xml")), SheetDetails()
+    if not _has_markers(archive, name := _sheet_path(archive, book, sheet)):
+        return found
     is_stale = any(x.get("fullCalcOnLoad") in _TRUE for x in book.iterfind("{*}calcPr"))
     number = 0
     with archive.open(name) as part:
         for _, element in ElementTree.iterparse(part):
             if (tag := element.tag.rpartition("}")[2]) == "mergeCell":
-                flaws.merged.append(tuple(x or 1 for x in range_boundaries(element.attrib["ref"])))
+                found.merged.append(tuple(x or 1 for x in range_boundaries(element.attrib["ref"])))
             if tag != "row":
                 continue
-            # A row or a cell that states no place follows the one before.
+            # A row or a cell that states no position follows the one before it.
             number, column = int(element.get("r", number + 1)), 0
             if element.get("hidden") in _TRUE:
-                flaws.hidden_rows.append(number)
+                found.hidden_rows.append(number)
             for cell in element:
                 letters = cell.get("r", "").rstrip("0123456789")
                 column = column_index_from_string(letters) if letters else column + 1
                 if _is_uncalculated(cell, is_stale):
-                    flaws.uncalculated.append((number, column))
+                    found.uncalculated.append((number, column))
             element.clear()
-    return flaws
+    return found
