@@ -21,15 +21,12 @@ from service.domain.structs import copy_as
 from service.domain.training.fitting import (
     LEAST_RECORDS,
     Fitted,
+    LabelledRows,
     ModelFitter,
     ModelReport,
-    Split,
     TrainingSet,
     deciles,
-    measure,
     references,
-    scored_inputs,
-    scored_values,
 )
 from service.domain.training.metrics import Auc, ClassifierFigures, Figure, ModelMetrics, in_and_out
 from service.domain.training.warnings import (
@@ -100,39 +97,43 @@ def _why_not_fitted(data: TrainingSet) -> WarningMessage | None:
 
 def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitted:
     schema, options, book, holdout = data.schema, data.options, data.book, data.holdout
-    rows, approved, pocket = Split.having(book.approved, holdout), book.approved > 0, options.pocket
+    rows = LabelledRows(schema, book, holdout, book.approved)
+    approved, pocket = book.approved > 0, options.pocket
     fit = fit_approval(
-        scored_values(schema, book, rows.training),
+        rows.values(rows.training),
         approved[rows.training],
-        scored_inputs(schema),
+        rows.inputs,
         variant=pocket.variant,
         start=pocket.start,
         iterations=pocket.iterations,
         seed=options.seed,
     )
-    weights = fit.weights
-    model, scores, parts, effects = measure(
-        fit.path.terms, weights, schema, book, rows.training, holdout
-    )
+    model, scores, parts, effects = rows.measure(fit.path.terms, fit.weights)
     calibration = Calibration(*calibrate(scores[rows.training], approved[rows.training]))
     probabilities = sigmoid(calibration.slope * scores + calibration.offset)
-    path_scores = fit.path.linear_predictors(
-        scored_values(schema, book, rows.holdout), scored_inputs(schema)
-    )
+    path_scores = fit.path.linear_predictors(rows.values(rows.holdout), rows.inputs)
     trace = _trace(fit, path_scores, approved[rows.holdout])
     approval_rate = float(approved[rows.training].mean())
-    in_sample, held_out = (
-        None
-        if seed_error is None
-        else _figures(scores[side], probabilities[side], approved[side], approval_rate, seed_error)
-        for side, seed_error in zip(rows, (trace[0].error_in, trace[0].error_out), strict=True)
-    )
-    assert in_sample
+
+    def figures(side: Mask) -> ApprovalFigures:
+        auc, ks = ranking(scores[side], labels := approved[side])
+        return ApprovalFigures(
+            rows=len(labels),
+            error=float(np.mean((scores[side] > 0) != labels)),
+            baseline_error=float(np.mean(labels != (approval_rate >= 0.5))),
+            seed_error=trace[0].error_in if side is rows.training else trace[0].error_out or 0.0,
+            auc=auc,
+            gini=None if auc is None else 2 * auc - 1,
+            ks=ks,
+            brier=float(np.mean((probabilities[side] - labels) ** 2)),
+            baseline_brier=float(np.mean((approval_rate - labels) ** 2)),
+        )
+
+    in_sample, held_out = rows.on_both_sides(figures)
     interval = held_out and _error_interval(held_out, data.versions_compared)
     metrics = ApprovalMetrics.of(
         in_sample, held_out, updates=fit.updates[-1], error_out_interval=interval
     )
-    measured_on, shown = rows.to_report_on()
     return Fitted(
         copy_as(
             model,
@@ -144,9 +145,9 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
         ),
         metrics,
         ApprovalReport(
-            measured_on,
-            deciles(probabilities[shown], approved[shown].astype(float)),
-            _confusion(scores[shown], approved[shown]),
+            rows.measured_on,
+            deciles(probabilities[rows.reported], approved[rows.reported].astype(float)),
+            _confusion(scores[rows.reported], approved[rows.reported]),
         ),
         effects,
         (book.approved - probabilities)[~holdout],
@@ -167,23 +168,6 @@ def _trace(fit: Classifier, holdout_scores: Computed, approved: Mask) -> tuple[T
             pocket_error_out=mean(mistakes[:, points + index]),
         )
         for index, update in enumerate(fit.updates)
-    )
-
-
-def _figures(
-    scores: Floats, probabilities: Floats, approved: Mask, approval_rate: float, seed_error: float
-) -> ApprovalFigures:
-    auc, ks = ranking(scores, approved)
-    return ApprovalFigures(
-        rows=len(scores),
-        error=float(np.mean((scores > 0) != approved)),
-        baseline_error=float(np.mean(approved != (approval_rate >= 0.5))),
-        seed_error=seed_error,
-        auc=auc,
-        gini=None if auc is None else 2 * auc - 1,
-        ks=ks,
-        brier=float(np.mean((probabilities - approved) ** 2)),
-        baseline_brier=float(np.mean((approval_rate - approved) ** 2)),
     )
 
 

@@ -14,12 +14,12 @@ from service.domain.decisioning.scorecard import LinearModel, ModelDescription, 
 from service.domain.schema.bins import predictor_profile
 from service.domain.schema.fields import Schema
 from service.domain.training.loan_sample import LoanSample
-from service.domain.training.metrics import ModelMetrics
+from service.domain.training.metrics import Figures, ModelMetrics
 from service.domain.training.options import TrainingOptions
 from service.domain.warnings import WarningMessage
 from service.learning.arrays import Floats, Ints, Mask, by_column
 from service.learning.metrics import by_decile
-from service.learning.terms import Input, Term
+from service.learning.terms import Term
 
 LEAST_RECORDS = 10
 
@@ -110,53 +110,42 @@ class ModelFitter(NamedTuple):
     baseline: str
     method: str
 
-    def training_rows(self, data: TrainingSet) -> Book:
-        return data.training_loans if self.learns_from_loans else data.training_records
-
-
-class Split(NamedTuple):
-    """The rows that have one model's label, on either side of the holdout."""
-
-    training: Mask
-    holdout: Mask
-
-    @classmethod
-    def having(cls, labels: Floats, holdout: Mask) -> "Split":
-        return cls(~np.isnan(labels) & ~holdout, ~np.isnan(labels) & holdout)
-
-    def to_report_on(self) -> tuple[MeasuredOn, Mask]:
-        return ("holdout", self.holdout) if self.holdout.any() else ("training", self.training)
-
 
 class Measured(NamedTuple):
     model: LinearModel
+    # The linear predictor on every row, and each field's part of it.
     sums: Floats
-    # Each field's part of the linear predictor, on every row.
     parts: dict[str, Floats]
     effects: Effects
 
 
-def scored_inputs(schema: Schema) -> list[Input]:
-    return [schema.inputs[schema.position[name]] for name in schema.scored]
+class LabelledRows:
+    """The rows that have one model's label, on either side of the holdout."""
 
+    def __init__(self, schema: Schema, book: Book, holdout: Mask, labels: Floats) -> None:
+        self._schema, self._book, self._outside_holdout = schema, book, ~holdout
+        self._columns = [schema.position[name] for name in schema.scored]
+        self.inputs = [schema.inputs[column] for column in self._columns]
+        self.training, self.holdout = ~np.isnan(labels) & ~holdout, ~np.isnan(labels) & holdout
+        self.measured_on: MeasuredOn = "holdout" if self.holdout.any() else "training"
+        self.reported = self.holdout if self.holdout.any() else self.training
 
-def scored_values(schema: Schema, book: Book, rows: Mask) -> Floats:
-    return by_column(book.values, rows, [schema.position[name] for name in schema.scored])
+    def values(self, rows: Mask) -> Floats:
+        return by_column(self._book.values, rows, self._columns)
 
+    def on_both_sides(self, figures: Callable[[Mask], Figures]) -> tuple[Figures, Figures | None]:
+        return figures(self.training), figures(self.holdout) if self.holdout.any() else None
 
-def measure(
-    terms: list[Term], weights: Floats, schema: Schema, book: Book, fitted: Mask, holdout: Mask
-) -> Measured:
-    predictor = LinearPredictor(stated := weighted_terms(terms, weights), schema)
-    every_part = predictor.by_field(book.values)
-    parts = dict(zip(predictor.fields, every_part.T, strict=True))
-    averages = {name: float(part[fitted].mean()) for name, part in parts.items()}
-    effects = Effects(parts, averages, np.flatnonzero(~holdout))
-    sums = every_part.sum(axis=1) + predictor.intercept
-    model = LinearModel(
-        by_name(terms, weights), stated, averages, predictor_profile(sums[~holdout])
-    )
-    return Measured(model, sums, parts, effects)
+    def measure(self, terms: list[Term], weights: Floats) -> Measured:
+        predictor = LinearPredictor(stated := weighted_terms(terms, weights), self._schema)
+        every_part = predictor.by_field(self._book.values)
+        parts = dict(zip(predictor.fields, every_part.T, strict=True))
+        averages = {name: float(part[self.training].mean()) for name, part in parts.items()}
+        effects = Effects(parts, averages, np.flatnonzero(self._outside_holdout))
+        sums = every_part.sum(axis=1) + predictor.intercept
+        profile = predictor_profile(sums[self._outside_holdout])
+        model = LinearModel(by_name(terms, weights), stated, averages, profile)
+        return Measured(model, sums, parts, effects)
 
 
 def deciles(

@@ -14,14 +14,11 @@ from service.domain.structs import copy_as
 from service.domain.training.fitting import (
     LEAST_RECORDS,
     Fitted,
+    LabelledRows,
     ModelFitter,
     ModelReport,
-    Split,
     TrainingSet,
     deciles,
-    measure,
-    scored_inputs,
-    scored_values,
 )
 from service.domain.training.metrics import Figure, ModelMetrics, in_and_out
 from service.domain.training.warnings import no_better_than_baseline, overfitting, too_few_rows
@@ -64,23 +61,17 @@ def _why_not_fitted(data: TrainingSet) -> WarningMessage | None:
 
 def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitted:
     schema, book, holdout = data.schema, data.book, data.holdout
-    rows = Split.having(book.lines, holdout)
+    rows = LabelledRows(schema, book, holdout, book.lines)
     lines = book.lines[rows.training]
-    fit = fit_line(scored_values(schema, book, rows.training), lines, scored_inputs(schema))
-    model, estimates, _, effects = measure(
-        fit.terms, fit.weights[0], schema, book, rows.training, holdout
+    fit = fit_line(rows.values(rows.training), lines, rows.inputs)
+    model, estimates, _, effects = rows.measure(fit.terms, fit.weights[0])
+    metrics = LineMetrics.of(
+        *rows.on_both_sides(lambda x: _figures(estimates[x], book.lines[x], float(lines.mean())))
     )
-    in_sample, held_out = (
-        _figures(estimates[side], book.lines[side], float(lines.mean())) if side.any() else None
-        for side in rows
-    )
-    assert in_sample
-    metrics = LineMetrics.of(in_sample, held_out)
-    measured_on, shown = rows.to_report_on()
     return Fitted(
         copy_as(model, LineModel, largest=float(lines.max())),
         metrics,
-        ModelReport(measured_on, deciles(estimates[shown], book.lines[shown])),
+        ModelReport(rows.measured_on, deciles(estimates[rows.reported], book.lines[rows.reported])),
         effects,
         (book.lines - estimates)[~holdout],
         list(_warnings(schema, metrics)),

@@ -5,13 +5,8 @@ from typing import Annotated
 import numpy as np
 
 from service.domain.book.arrays import Loans
-from service.domain.training.metrics import (
-    ClassifierFigures,
-    Figure,
-)
-from service.learning.arrays import (
-    Floats,
-)
+from service.domain.training.metrics import ClassifierFigures, Figure
+from service.learning.arrays import Floats
 from service.learning.metrics import ranking, rate
 
 

@@ -20,15 +20,12 @@ from service.domain.training import risk_warnings
 from service.domain.training.borrowers import borrowers_of
 from service.domain.training.fitting import (
     Fitted,
+    LabelledRows,
     ModelFitter,
     ModelReport,
-    Split,
     TrainingSet,
     deciles,
-    measure,
     references,
-    scored_inputs,
-    scored_values,
 )
 from service.domain.training.metrics import Auc, Figure, ModelMetrics, in_and_out
 from service.domain.training.risk_figures import RiskFigures, risk_figures
@@ -56,28 +53,21 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
     schema, sample, applicants = data.schema, data.loan_sample, data.training_records
     scores = LinearPredictor(earlier[APPROVAL].model.terms, schema) if APPROVAL in earlier else None
     loans, trained, censoring = sample.loans, ~sample.holdout, sample.censoring
-    bad, exposure, rows = loans.defaulted, loans.weighted_exposure, Split(trained, sample.holdout)
-    fit = fit_risk(
-        scored_values(schema, loans, trained),
-        bad[trained],
-        scored_inputs(schema),
-        censoring[trained],
-    )
+    bad, exposure = loans.defaulted, loans.weighted_exposure
+    rows = LabelledRows(schema, loans, sample.holdout, bad.astype(float))
+    fit = fit_risk(rows.values(trained), bad[trained], rows.inputs, censoring[trained])
     seed, weights = fit.weights
-    model, _, parts, effects = measure(fit.terms, weights, schema, loans, trained, rows.holdout)
+    model, _, parts, effects = rows.measure(fit.terms, weights)
     predictor = LinearPredictor(model.terms, schema)
     # Summed as a decision sums them, so that the cut-off table agrees with decisions exactly.
     log_odds = predictor(loans.values)
     probabilities, default_rate = probabilities_of(log_odds), rate(bad[trained], exposure[trained])
     labels = replace(loans, values=loans.values[:, :0])
-    in_sample, held_out = (
-        risk_figures(probabilities[side], labels.take(side), default_rate) if side.any() else None
-        for side in rows
+    in_sample, held_out = rows.on_both_sides(
+        lambda side: risk_figures(probabilities[side], labels.take(side), default_rate)
     )
-    assert in_sample
     metrics = RiskMetrics.of(in_sample, held_out)
     residuals = sigmoid(-censoring.observed(-log_odds)[0]) - bad
-    measured_on, shown = rows.to_report_on()
     score_parts = {name: -part for name, part in parts.items()}
     return Fitted(
         copy_as(
@@ -93,10 +83,14 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
         ),
         metrics,
         RiskReport(
-            measured_on,
-            deciles(probabilities[shown], bad[shown].astype(float), exposure[shown]),
-            cutoff_totals(schema, loans.take(shown), probabilities[shown]),
-            int(np.isnan(loans.lines[shown]).sum()),
+            rows.measured_on,
+            deciles(
+                probabilities[rows.reported],
+                bad[rows.reported].astype(float),
+                exposure[rows.reported],
+            ),
+            cutoff_totals(schema, loans.take(rows.reported), probabilities[rows.reported]),
+            int(np.isnan(loans.lines[rows.reported]).sum()),
         ),
         effects,
         residuals[trained],

@@ -168,15 +168,13 @@ def _warnings(data: TrainingSet, fits: dict[ModelFitter, Fitted]) -> Iterator[Wa
     found += about_outcomes(data.loan_sample, data.options.risk.months)
     found += (x for fit in fits.values() for x in fit.warnings)
     yield from found
-    for of_loans, rows in ((False, data.training_records), (True, data.training_loans)):
-        own = {
-            x.target: fit.residuals for x, fit in fits.items() if x.learns_from_loans == of_loans
-        }
-        yield from about_directions(data.schema, rows, own) if own else ()
     leaking = {str(x.field) for x in found if x.code == "leak"}
-    for fitter, fit in fits.items():
-        labels = fitter.labels(fitter.training_rows(data))
-        yield from of_several_fields(data.schema, fitter, fit.effects, labels, leaking)
+    for of_loans, rows in ((False, data.training_records), (True, data.training_loans)):
+        own = {x: fit for x, fit in fits.items() if x.learns_from_loans == of_loans}
+        residuals = {x.target: fit.residuals for x, fit in own.items()}
+        yield from about_directions(data.schema, rows, residuals) if own else ()
+        for x, fit in own.items():
+            yield from of_several_fields(data.schema, x, fit.effects, x.labels(rows), leaking)
 
 
 def _profile(field: Field, column: Floats) -> Profile:
