@@ -4,9 +4,9 @@ from tests.support.visitor import Visitor
 
 
 @pytest.fixture
-def lender(new_api):
+def lender(live_on_sqlite):
     """Uses only SQLite, for tests that do not depend on the database."""
-    return new_api().with_small_book()
+    return live_on_sqlite
 
 
 @pytest.fixture

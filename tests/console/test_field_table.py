@@ -194,7 +194,7 @@ def test_a_guess_is_confirmed_with_one_click_and_its_notes_last(new_api):
     book = {"income": tables.INCOMES, "xx": tables.drawn(1, 2, 3), "approved": tables.APPROVED}
     page = Visitor(api).upload(tables.as_csv(book)).press("Check again", {"row.1.type": "category"})
     assert '"xx" is scored, but unconfirmed' in page.press("Check again").text
-    assert "No column gives the credit line, the outcome." in page.text
+    assert "No column was found for: the credit line, the outcome." in page.text
     assert "--" not in page.text and "`" not in page.text
     imported(api, page)
     wanted = {"type": "category", "values": ["1", "2", "3"]}

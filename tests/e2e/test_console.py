@@ -156,7 +156,7 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
     console.fill({"Id starts with": SCRIPT[:9]})
     console.press("Search")
     console.press(SCRIPT, "link")
-    console.shows("the result matches the record", "decision")
+    console.shows("version 2 reproduces the model's decision", "decision")
     console.shows("Too much debt")
     console.open("Referrals")
     console.press("Start reviewing", "link")

@@ -160,7 +160,7 @@ def test_two_admins_undo_nothing_of_each_other(new_console, serve, new_database,
     (tmp_path / "more.csv").write_text("external_id,Cards\n1,2\n")
     server.post("/v1/applicants", APPLICANT | {"external_id": "1"}, 201)
     ana.upload(tmp_path / "more.csv")
-    ana.shows("Say below what each one is", "unknown-column")
+    ana.shows("say below what each one is", "unknown-column")
     ana.fill(
         {"Role of Cards": "field", "Type of Cards": "integer", "Label of Cards": "Credit cards"}
     )
@@ -203,7 +203,7 @@ def test_signing_in_loses_neither_the_page_nor_the_form(new_console, serve, new_
     first.enter_key()
     second.enter_key()
     second.shows("No entry matches")
-    first.fill({"Largest line": 9000})
+    first.fill({"Smallest line": 900})
     second.press("Sign out")
     first.press("Save")
     first.shows("Your session has ended", "session-ended")
@@ -211,4 +211,4 @@ def test_signing_in_loses_neither_the_page_nor_the_form(new_console, serve, new_
     first.shows("has not been sent yet", "resume")
     first.press("Send it now")
     first.shows("The policy is saved")
-    assert server.get("/v1/policy") == {"line": {"max": 9000}}
+    assert server.get("/v1/policy") == {"line": {"min": 900}}
