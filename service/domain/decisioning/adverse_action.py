@@ -43,7 +43,7 @@ class AdverseActionReasons:
         schema: Schema,
         profile: Mapping[str, Profile],
     ) -> None:
-        """`terms` must give a score in which higher is better."""
+        """`terms` must give a score in which higher is better, so the risk model's are negated."""
         self._kind, self._predictor, self._profile = kind, LinearPredictor(terms, schema), profile
         self.fields = names = self._predictor.fields
         above = next((x for x in references if x.from_score > cutoff), references[-1])
@@ -68,7 +68,8 @@ class AdverseActionReasons:
         self._reason = cache(self._new_reason)
 
     def __call__(self, values: Floats, products: Floats) -> list[tuple[Reason, ...]]:
-        parts = self._predictor.parts(products)
+        """`products` are those of the model's own terms, which are not negated."""
+        parts = self._predictor.parts(-products if self._kind == "risk" else products)
         margins = parts - self._reference
         worst = margins.argsort(axis=1, kind="stable")[:, :MAX_MODEL_REASONS]
         counts = (margins < -_ROUNDING).sum(axis=1).clip(max=(width := worst.shape[1]))

@@ -132,7 +132,8 @@ class CounterfactualSearch:
         declined = np.zeros(len(changed), bool)
         for model, part, fixed in zip(self._models, self._parts, fixed_sums.T, strict=True):
             sums = part(changed) + np.repeat(fixed, points.shape[1])
-            declined |= model.declines(sums) & ~np.isnan(sums)
+            _, by_model, _ = model.apply(sums)
+            declined |= by_model & ~np.isnan(sums)
         for check in self._checks:
             for rows, hit in check.hits(changed):
                 if hit.verdict == "decline":

@@ -11,12 +11,7 @@ from operator import iadd
 
 from service.domain.decisioning.approval import IN_BAND, Approval
 from service.domain.decisioning.credit_lines import Caps, LineLimits
-from service.domain.decisioning.deciding_models import (
-    NO_MODEL,
-    DecidingModel,
-    all_referred,
-    stricter,
-)
+from service.domain.decisioning.deciding_models import NO_MODEL, ModelVerdicts, stricter
 from service.domain.decisioning.decision import (
     DECISION_KEYS,
     FROM_A_MODEL,
@@ -30,7 +25,6 @@ from service.domain.decisioning.out_of_distribution import (
     OutOfDistributionCheck,
     OutOfDistributionFindings,
 )
-from service.domain.decisioning.policy import Grade
 from service.domain.decisioning.risk import IN_RISK_BAND, Risk
 from service.domain.decisioning.rules import RuleHit, RuleTest
 from service.domain.decisioning.scorecard import APPROVAL, LINE, MODELS, RISK, Scorecard
@@ -55,11 +49,8 @@ class Decider:
         self.approval = Approval(approval, scorecard, schema) if approval else None
         self.risk = Risk(scorecard.risk, policy, schema) if scorecard.risk else None
         self.line = self.predictors.get(LINE)
-        self.deciding_models: list[DecidingModel] = []
-        if self.approval and not (policy.risk and policy.risk.replaces_approval):
-            self.deciding_models.append(self.approval)
-        if self.risk and self.risk.has_cutoff:
-            self.deciding_models.append(self.risk)
+        self.classifiers = [model for model in (self.approval, self.risk) if model]
+        self.deciding_models = [model for model in self.classifiers if model.is_deciding]
         self.limits = LineLimits(scorecard, schema)
         self.rules = [RuleTest(rule, schema) for rule in policy.rules or ()]
         self._checks: list[RuleTest | Caps] = [*self.rules, *[self.limits.caps] * bool(line)]
@@ -83,29 +74,22 @@ class Decider:
         return {key: reduce(iadd, (block[key] for block in blocks)) for key in DECISION_KEYS}
 
     def _decide_block(self, values: Floats, with_reasons: bool) -> DecisionColumns:
-        rows, scores, by_models = len(values), None, None
+        rows, by_models = len(values), None
         outputs: dict[str, Floats] = {}
-        grades: list[Grade] = []
-        if self.approval:
-            is_deciding = self.approval in self.deciding_models
-            scores, probability, by_score = self.approval.score(
-                values, with_reasons and is_deciding
-            )
-            outputs |= {APPROVAL.output: scores, "approval_probability": probability}
-            by_models = by_score if is_deciding else None
-        if self.risk:
-            is_deciding = self.risk in self.deciding_models
-            outputs[RISK.output], by_risk = self.risk.score(values, with_reasons and is_deciding)
-            grades = self.risk.grades(outputs[RISK.output])
-            if is_deciding:
-                by_models = stricter(by_models, by_risk) if by_models else by_risk
+        for classifier in self.classifiers:
+            own_outputs, own_verdicts = classifier.decide(values, with_reasons)
+            outputs |= own_outputs
+            if classifier.is_deciding:
+                by_models = stricter(by_models, own_verdicts) if by_models else own_verdicts
+        scores = outputs.get(APPROVAL.output)
+        grades = self.risk.grades(outputs[RISK.output]) if self.risk else []
         for model, predictor in self.predictors.items():
             if model.output not in outputs:
                 outputs[model.output] = model.output_from(predictor(values))
         lines: Sequence[Amount | None] = [None] * rows
         if self.line:
             lines = self.limits.amounts(outputs[LINE.output], values, grades)
-        verdicts, reasons = by_models or all_referred(rows)
+        verdicts, reasons = by_models or ModelVerdicts(["refer"] * rows, [(NO_MODEL,)] * rows)
         warnings = [self._demo_warnings] * rows
         # The models' verdict stands for most rows. Only the other rows are handled one by one.
         findings, hits = self._distribution.findings(values, scores), self._rule_hits(values)

@@ -1,10 +1,11 @@
 """Turns a deciding model's output into verdicts, and picks the stricter of two models' verdicts."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import chain, zip_longest
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from service.domain.decisioning.adverse_action import MAX_MODEL_REASONS
+from service.domain.decisioning.adverse_action import MAX_MODEL_REASONS, AdverseActionReasons
 from service.domain.decisioning.decision import FROM_A_MODEL, Reason, Verdict
 from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.scorecard import WeightedTerm
@@ -14,17 +15,6 @@ NO_MODEL = Reason("no_approval_model", "policy", None, "An officer decides on ev
 _STRICTNESS: dict[Verdict, int] = {"approve": 0, "refer": 1, "decline": 2}
 
 
-class DecidingModel(Protocol):
-    """The approval model, or the risk model where the policy gives it a cut-off."""
-
-    terms: Sequence[WeightedTerm]
-    predictor: LinearPredictor
-    # The value of the linear predictor at which the model starts to decline.
-    decline_cutoff: float
-
-    def declines(self, sums: Floats) -> Mask: ...
-
-
 class ModelVerdicts(NamedTuple):
     """Both lists have an entry for each applicant."""
 
@@ -32,27 +22,41 @@ class ModelVerdicts(NamedTuple):
     reasons: list[tuple[Reason, ...]]
 
 
-def all_referred(rows: int) -> ModelVerdicts:
-    return ModelVerdicts(["refer"] * rows, [(NO_MODEL,)] * rows)
+class DecidingModel(ABC):
+    """The approval model or the risk model, with the policy's cut-offs."""
 
+    terms: Sequence[WeightedTerm]
+    predictor: LinearPredictor
+    reasons: AdverseActionReasons
+    # False if the policy only reports the model's outputs, and ignores its verdicts.
+    is_deciding: bool
+    # The value of the linear predictor at which the model starts to decline.
+    decline_cutoff: float
+    # The reason for a referral, and the reason for a decline in which no field falls short.
+    in_band: Reason
+    past_cutoff: Reason
 
-def model_verdicts(
-    declined: Mask,
-    approved: Mask,
-    reasons_for: Callable[[list[int]], list[tuple[Reason, ...]]] | None,
-    in_band: Reason,
-    past_cutoff: Reason,
-) -> ModelVerdicts:
-    """`reasons_for` ranks some rows' reasons. A decline that has no reason gets `past_cutoff`."""
-    verdicts: list[Verdict] = ["approve"] * len(approved)
-    reasons: list[tuple[Reason, ...]] = [()] * len(approved)
-    if others := (~approved).nonzero()[0].tolist():
-        declines = declined.tolist()
-        ranked = reasons_for(others) if reasons_for else [()] * len(others)
-        for row, found in zip(others, ranked, strict=True):
-            verdicts[row] = "decline" if declines[row] else "refer"
-            reasons[row] = (found or (past_cutoff,)) if declines[row] else (in_band, *found)
-    return ModelVerdicts(verdicts, reasons)
+    @abstractmethod
+    def apply(self, sums: Floats) -> tuple[dict[str, Floats], Mask, Mask]:
+        """Returns the outputs by their key in a decision, who is declined, and who is approved."""
+
+    def decide(self, values: Floats, with_reasons: bool) -> tuple[dict[str, Floats], ModelVerdicts]:
+        """Returns the outputs, and verdicts that mean nothing unless the model `is_deciding`."""
+        products = self.predictor.products(values)
+        outputs, declined, approved = self.apply(self.predictor.total(products))
+        verdicts: list[Verdict] = ["approve"] * len(values)
+        reasons: list[tuple[Reason, ...]] = [()] * len(values)
+        if self.is_deciding and (others := (~approved).nonzero()[0].tolist()):
+            declines = declined.tolist()
+            ranked: Sequence[tuple[Reason, ...]] = [()] * len(others)
+            if with_reasons:
+                ranked = self.reasons(values.take(others, axis=0), products.take(others, axis=0))
+            for row, found in zip(others, ranked, strict=True):
+                if declines[row]:
+                    verdicts[row], reasons[row] = "decline", found or (self.past_cutoff,)
+                else:
+                    verdicts[row], reasons[row] = "refer", (self.in_band, *found)
+        return outputs, ModelVerdicts(verdicts, reasons)
 
 
 def stricter(first: ModelVerdicts, second: ModelVerdicts) -> ModelVerdicts:

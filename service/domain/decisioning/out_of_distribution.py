@@ -13,7 +13,7 @@ import numpy as np
 
 from service.domain.decisioning import reason_text
 from service.domain.decisioning.decision import Reason
-from service.domain.decisioning.scorecard import Borrowers, Scorecard
+from service.domain.decisioning.scorecard import Scorecard
 from service.domain.schema.bins import Profile
 from service.domain.schema.fields import Field, Schema
 from service.domain.text import quoted
@@ -97,9 +97,11 @@ class OutOfDistributionCheck:
                 margin = _FAR * (seen.max - seen.min)
                 ranges[name] = seen.min - margin, seen.max + margin
         self._applicants = _TrainingValues(scorecard.profile, ranges, schema, ("category",))
-        self._borrowers = (
-            _BorrowerCheck(scorecard.risk.borrowers, schema) if scorecard.risk else None
-        )
+        self._loans, self._least_score = None, None
+        if borrowers := scorecard.risk.borrowers if scorecard.risk else None:
+            kinds = "category", "boolean"
+            self._loans = _TrainingValues(borrowers.profile, borrowers.ranges, schema, kinds)
+            self._least_score = borrowers.least_approval_score
         self._risk_decides_alone = risk_decides_alone
 
     def findings(
@@ -118,7 +120,7 @@ class OutOfDistributionCheck:
             text = unusual.unlike("the applications that the score knows")
             warnings.append(warning(code, f"{text}. It is scored as average.", name))
             reasons.append(Reason("unfamiliar", "policy", name, text))
-        for row, field, text in self._borrowers.unlike(values, scores) if self._borrowers else ():
+        for row, field, text in self._unlike_borrowers(values, scores):
             warnings, reasons = found.setdefault(row, OutOfDistributionFindings([], []))
             detail = f"{text}, so the risk of default is uncertain."
             warnings.append(warning("unlike_borrowers", detail, field))
@@ -126,21 +128,11 @@ class OutOfDistributionCheck:
                 reasons.append(Reason("unfamiliar", "policy", field, text))
         return found
 
-
-class _BorrowerCheck:
-    """Compares applicants with the risk model's loans, which say nothing about other people."""
-
-    def __init__(self, borrowers: Borrowers, schema: Schema) -> None:
-        self._seen = _TrainingValues(
-            borrowers.profile, borrowers.ranges, schema, ("category", "boolean")
-        )
-        self._least_score = borrowers.least_approval_score
-
-    def unlike(
+    def _unlike_borrowers(
         self, values: Floats, scores: Floats | None
     ) -> Iterator[tuple[int, str | None, str]]:
-        """Yields the row, the field and the text of each finding."""
-        for row, unusual in self._seen.findings(values):
+        """Yields each finding's row, field and text. The loans say nothing about other people."""
+        for row, unusual in self._loans.findings(values) if self._loans else ():
             yield row, unusual.field.name, unusual.unlike(_BORROWERS)
         if scores is not None and self._least_score is not None:
             for row in (scores < self._least_score).nonzero()[0].tolist():

@@ -48,7 +48,7 @@ def parse_review(body: object) -> GivenReview:
 def selectable_reasons(prediction: RecordedPrediction, decider: Decider) -> dict[str, Reason]:
     """Returns the reasons that an officer may pick, by code. The prediction's own come first."""
     applicant = matrix_of(decider.schema, [prediction.input])
-    models = [model.reasons for model in (decider.approval, decider.risk) if model]
+    models = [model.reasons for model in decider.classifiers]
     others = [reasons.about(name, applicant) for reasons in models for name in reasons.fields]
     for field in decider.schema.columns.values():
         if field.use != "monitor":

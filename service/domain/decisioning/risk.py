@@ -6,12 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from service.domain.decisioning.adverse_action import AdverseActionReasons
-from service.domain.decisioning.deciding_models import ModelVerdicts, model_verdicts
+from service.domain.decisioning.deciding_models import DecidingModel
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.log_odds import log_odds, probabilities_of
 from service.domain.decisioning.policy import Grade, Policy, RiskPolicy
-from service.domain.decisioning.scorecard import Reference, RiskModel, WeightedTerm
+from service.domain.decisioning.scorecard import RISK, Reference, RiskModel
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats, Mask
 
@@ -31,11 +31,13 @@ def negated(references: Sequence[Reference]) -> tuple[Reference, ...]:
     )
 
 
-class Risk:
+class Risk(DecidingModel):
+    in_band, past_cutoff = IN_RISK_BAND, _ABOVE
+
     def __init__(self, model: RiskModel, policy: Policy, schema: Schema) -> None:
-        self.terms: Sequence[WeightedTerm] = model.terms
+        self.terms = model.terms
         self.predictor, limits = LinearPredictor(model.terms, schema), policy.risk or RiskPolicy()
-        self.has_cutoff = limits.strictest is not None
+        self.is_deciding = limits.strictest is not None
         self._approves_up_to, self._declines_above = (
             1 if limit is None else limit for limit in (limits.strictest, limits.decline_above)
         )
@@ -51,22 +53,9 @@ class Risk:
             model.borrowers.profile,
         )
 
-    def declines(self, sums: Floats) -> Mask:
-        return probabilities_of(sums) > self._declines_above
-
-    def score(self, values: Floats, with_reasons: bool) -> tuple[Floats, ModelVerdicts]:
-        """Returns the probabilities of default, and the verdicts."""
-        products = self.predictor.products(values)
-        probabilities = probabilities_of(self.predictor.total(products))
-
-        def reasons_for(rows: list[int]) -> list[tuple[Reason, ...]]:
-            return self.reasons(values.take(rows, axis=0), -products.take(rows, axis=0))
-
-        sides = probabilities > self._declines_above, probabilities <= self._approves_up_to
-        verdicts = model_verdicts(
-            *sides, reasons_for if with_reasons else None, IN_RISK_BAND, _ABOVE
-        )
-        return probabilities, verdicts
+    def apply(self, sums: Floats) -> tuple[dict[str, Floats], Mask, Mask]:
+        risk = probabilities_of(sums)
+        return {RISK.output: risk}, risk > self._declines_above, risk <= self._approves_up_to
 
     def grades(self, probabilities: Floats) -> list[Grade]:
         """Returns each applicant's grade, or an empty list if the policy has no grades."""
