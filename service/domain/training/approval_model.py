@@ -25,7 +25,6 @@ from service.domain.training.fitting import (
     ModelFitter,
     ModelReport,
     TrainingSet,
-    deciles,
     references,
 )
 from service.domain.training.metrics import Auc, ClassifierFigures, Figure, ModelMetrics, in_and_out
@@ -108,7 +107,7 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
         iterations=pocket.iterations,
         seed=options.seed,
     )
-    model, scores, parts, effects = rows.measure(fit.path.terms, fit.weights)
+    model, scores, parts, effect_of = rows.measure(fit.path.terms, fit.weights)
     calibration = Calibration(*calibrate(scores[rows.training], approved[rows.training]))
     probabilities = sigmoid(calibration.slope * scores + calibration.offset)
     path_scores = fit.path.linear_predictors(rows.values(rows.holdout), rows.inputs)
@@ -146,10 +145,10 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
         metrics,
         ApprovalReport(
             rows.measured_on,
-            deciles(probabilities[rows.reported], approved[rows.reported].astype(float)),
+            rows.deciles(probabilities, approved),
             _confusion(scores[rows.reported], approved[rows.reported]),
         ),
-        effects,
+        effect_of,
         (book.approved - probabilities)[~holdout],
         list(_warnings(schema, metrics)),
     )

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from service.domain.book.arrays import Loans
+from service.domain.decisioning.scorecard import MODELS
 from service.domain.schema.bins import Profile, bin_means, bin_of, labels_of
 from service.domain.training.fitting import Fitted, ModelFitter, TrainingSet
 from service.domain.training.metrics import Figure
@@ -28,14 +29,8 @@ class BinFigures(Struct, frozen=True):
     risk_effect: Annotated[float | None, Figure("Effect on log-odds", "decimal")] = None
 
 
-def field_tables(
-    data: TrainingSet, profile: Mapping[str, Profile], fits: Mapping[ModelFitter, Fitted | None]
-) -> dict[str, tuple[BinFigures, ...]]:
-    return {name: _table(data, name, profile[name], fits) for name in data.schema.scored}
-
-
-def _table(
-    data: TrainingSet, name: str, seen: Profile, fits: Mapping[ModelFitter, Fitted | None]
+def field_table(
+    data: TrainingSet, name: str, seen: Profile, fits: Mapping[ModelFitter, Fitted]
 ) -> tuple[BinFigures, ...]:
     records, loans, size = data.training_records, data.training_loans, len(seen.counts)
     record_bins, loan_bins = (
@@ -47,11 +42,12 @@ def _table(
         "approval_rate": bin_means(record_bins, records.approved, size),
         "mean_line": bin_means(record_bins, records.lines, size),
     }
+    columns |= {f"{model.name}_effect": [None] * size for model in MODELS}
     for fitter, fit in fits.items():
         bins = loan_bins if fitter.learns_from_loans else record_bins
-        effects = fit and bin_means(bins, fit.effects.get(name, np.zeros(len(bins))), size)
-        columns[f"{fitter.model.name}_effect"] = effects or [None] * size
-        if fit and fitter.learns_from_loans:
+        effects = fit.effect_of(name) if name in fit.model.averages else np.zeros(len(bins))
+        columns[f"{fitter.model.name}_effect"] = bin_means(bins, effects, size)
+        if fitter.learns_from_loans:
             columns |= _defaults(loans, loan_bins, size)
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     return tuple(BinFigures(**row) for row in rows if row["count"])

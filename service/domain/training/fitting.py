@@ -1,6 +1,6 @@
 """What the fitting of every model shares: its input, its result, and how it is measured."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -17,13 +17,16 @@ from service.domain.training.loan_sample import LoanSample
 from service.domain.training.metrics import Figures, ModelMetrics
 from service.domain.training.options import TrainingOptions
 from service.domain.warnings import WarningMessage
-from service.learning.arrays import Floats, Ints, Mask, by_column
+from service.learning.arrays import Floats, Mask, by_column
 from service.learning.metrics import by_decile
 from service.learning.terms import Term
 
 LEAST_RECORDS = 10
 
 MeasuredOn = Literal["holdout", "training"]
+# Returns a field's part of a linear predictor on each training row, minus the average part. Each
+# array is worked out when it is asked for, so that a large book is not copied again.
+EffectOf = Callable[[str], Floats]
 
 
 @dataclass(frozen=True)
@@ -45,27 +48,6 @@ class TrainingSet:
         return self.loan_sample.loans.where(~self.loan_sample.holdout)
 
 
-@dataclass(frozen=True)
-class Effects(Mapping[str, Floats]):
-    """Each field's part of a linear predictor on each training row, minus the average part.
-
-    A field's array is taken from `parts` when it is read, so that a large book is not copied again.
-    """
-
-    parts: Mapping[str, Floats]
-    averages: Mapping[str, float]
-    training_rows: Ints
-
-    def __getitem__(self, name: str) -> Floats:
-        return self.parts[name][self.training_rows] - self.averages[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.parts)
-
-    def __len__(self) -> int:
-        return len(self.parts)
-
-
 class Decile(Struct, frozen=True):
     rows: int
     predicted: float
@@ -83,7 +65,7 @@ class Fitted(NamedTuple):
     model: LinearModel
     metrics: ModelMetrics[Any]
     report: ModelReport
-    effects: Effects
+    effect_of: EffectOf
     # For each training row: how much better its label is than the model expects, or NaN.
     residuals: Floats
     warnings: list[WarningMessage]
@@ -116,7 +98,7 @@ class Measured(NamedTuple):
     # The linear predictor on every row, and each field's part of it.
     sums: Floats
     parts: dict[str, Floats]
-    effects: Effects
+    effect_of: EffectOf
 
 
 class LabelledRows:
@@ -141,17 +123,20 @@ class LabelledRows:
         every_part = predictor.by_field(self._book.values)
         parts = dict(zip(predictor.fields, every_part.T, strict=True))
         averages = {name: float(part[self.training].mean()) for name, part in parts.items()}
-        effects = Effects(parts, averages, np.flatnonzero(self._outside_holdout))
+        rows = np.flatnonzero(self._outside_holdout)
         sums = every_part.sum(axis=1) + predictor.intercept
-        profile = predictor_profile(sums[self._outside_holdout])
+        profile = predictor_profile(sums[rows])
         model = LinearModel(by_name(terms, weights), stated, averages, profile)
-        return Measured(model, sums, parts, effects)
+        return Measured(model, sums, parts, lambda name: parts[name][rows] - averages[name])
 
-
-def deciles(
-    predicted: Floats, observed: Floats, exposure: Floats | None = None
-) -> tuple[Decile, ...]:
-    return tuple(Decile(*figures) for figures in by_decile(predicted, observed, exposure))
+    def deciles(
+        self, predicted: Floats, observed: Floats | Mask, exposure: Floats | None = None
+    ) -> tuple[Decile, ...]:
+        """Takes arrays that cover all the rows, and measures only the rows that are reported."""
+        rows = self.reported
+        weights = None if exposure is None else exposure[rows]
+        found = by_decile(predicted[rows], observed[rows].astype(float), weights)
+        return tuple(Decile(*figures) for figures in found)
 
 
 def references(scores: Floats, parts: dict[str, Floats], fitted: Mask) -> tuple[Reference, ...]:

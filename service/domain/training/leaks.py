@@ -7,7 +7,7 @@ import numpy as np
 from service.domain.schema.fields import Schema
 from service.domain.schema.vocabulary import is_applicants_fact
 from service.domain.text import listed
-from service.domain.training.fitting import ModelFitter
+from service.domain.training.fitting import Fitted, ModelFitter
 from service.domain.warnings import WarningMessage, warning
 from service.learning.arrays import Floats
 from service.learning.leaks import joint_r2, share_given_away, single_field_error, single_field_r2
@@ -73,17 +73,13 @@ def _fewest(
 
 
 def of_several_fields(
-    schema: Schema,
-    fitter: ModelFitter,
-    effects: Mapping[str, Floats],
-    labels: Floats,
-    named: set[str],
+    schema: Schema, fitter: ModelFitter, fitted: Fitted, labels: Floats, named: set[str]
 ) -> Iterator[WarningMessage]:
     """Finds leaks of several fields together. The fields in `named` already have a warning."""
     rows = np.flatnonzero(~np.isnan(labels))
     rows = rows[:: len(rows) // _MOST_JOINT_ROWS + 1]
     labels = labels[rows]
-    parts = {name: part[rows] for name, part in effects.items() if name not in named}
+    parts = {x: fitted.effect_of(x)[rows] for x in fitted.model.averages if x not in named}
     if fitter.model.unit == "money":
         if len(rows) < _LEAST_JOINT_ROWS:
             return

@@ -18,7 +18,6 @@ from service.domain.training.fitting import (
     ModelFitter,
     ModelReport,
     TrainingSet,
-    deciles,
 )
 from service.domain.training.metrics import Figure, ModelMetrics, in_and_out
 from service.domain.training.warnings import no_better_than_baseline, overfitting, too_few_rows
@@ -64,15 +63,15 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
     rows = LabelledRows(schema, book, holdout, book.lines)
     lines = book.lines[rows.training]
     fit = fit_line(rows.values(rows.training), lines, rows.inputs)
-    model, estimates, _, effects = rows.measure(fit.terms, fit.weights[0])
+    model, estimates, _, effect_of = rows.measure(fit.terms, fit.weights[0])
     metrics = LineMetrics.of(
         *rows.on_both_sides(lambda x: _figures(estimates[x], book.lines[x], float(lines.mean())))
     )
     return Fitted(
         copy_as(model, LineModel, largest=float(lines.max())),
         metrics,
-        ModelReport(rows.measured_on, deciles(estimates[rows.reported], book.lines[rows.reported])),
-        effects,
+        ModelReport(rows.measured_on, rows.deciles(estimates, book.lines)),
+        effect_of,
         (book.lines - estimates)[~holdout],
         list(_warnings(schema, metrics)),
     )

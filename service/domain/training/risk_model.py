@@ -24,7 +24,6 @@ from service.domain.training.fitting import (
     ModelFitter,
     ModelReport,
     TrainingSet,
-    deciles,
     references,
 )
 from service.domain.training.metrics import Auc, Figure, ModelMetrics, in_and_out
@@ -57,7 +56,7 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
     rows = LabelledRows(schema, loans, sample.holdout, bad.astype(float))
     fit = fit_risk(rows.values(trained), bad[trained], rows.inputs, censoring[trained])
     seed, weights = fit.weights
-    model, _, parts, effects = rows.measure(fit.terms, weights)
+    model, _, parts, effect_of = rows.measure(fit.terms, weights)
     predictor = LinearPredictor(model.terms, schema)
     # Summed as a decision sums them, so that the cut-off table agrees with decisions exactly.
     log_odds = predictor(loans.values)
@@ -84,15 +83,11 @@ def _fit(data: TrainingSet, earlier: Mapping[ModelDescription, Fitted]) -> Fitte
         metrics,
         RiskReport(
             rows.measured_on,
-            deciles(
-                probabilities[rows.reported],
-                bad[rows.reported].astype(float),
-                exposure[rows.reported],
-            ),
+            rows.deciles(probabilities, bad, exposure),
             cutoff_totals(schema, loans.take(rows.reported), probabilities[rows.reported]),
             int(np.isnan(loans.lines[rows.reported]).sum()),
         ),
-        effects,
+        effect_of,
         residuals[trained],
         list(risk_warnings.about_risk(data, in_sample, held_out, residuals)),
     )

@@ -15,7 +15,7 @@ from service.domain.decisioning.scorecard import ModelDescription, Scorecard
 from service.domain.errors import Invalid
 from service.domain.schema.bins import Profile, field_cuts, profile_of
 from service.domain.schema.fields import Field, Schema
-from service.domain.training.field_tables import field_tables
+from service.domain.training.field_tables import field_table
 from service.domain.training.fitting import LEAST_RECORDS, Fitted, ModelFitter, TrainingSet
 from service.domain.training.holdout import held_out, holdout_start
 from service.domain.training.leaks import of_several_fields
@@ -137,7 +137,7 @@ def train(
         report=Report(
             **by_model("report"),
             caveat=RISK_CAVEAT if only_loans else CAVEAT,
-            fields=field_tables(data, profile, {x: fits.get(x) for x in FITTERS}),
+            fields={name: field_table(data, name, profile[name], fits) for name in schema.scored},
             groups={},
         ),
     )
@@ -174,7 +174,7 @@ def _warnings(data: TrainingSet, fits: dict[ModelFitter, Fitted]) -> Iterator[Wa
         residuals = {x.target: fit.residuals for x, fit in own.items()}
         yield from about_directions(data.schema, rows, residuals) if own else ()
         for x, fit in own.items():
-            yield from of_several_fields(data.schema, x, fit.effects, x.labels(rows), leaking)
+            yield from of_several_fields(data.schema, x, fit, x.labels(rows), leaking)
 
 
 def _profile(field: Field, column: Floats) -> Profile:

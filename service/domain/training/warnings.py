@@ -72,7 +72,9 @@ def about_fields(schema: Schema, training: Book) -> Iterator[WarningMessage]:
                 yield warning("many_categories", detail, name)
         elif schema.columns[name].is_numeric:
             yield from _spread_warnings(name, sample.values[:, index])
-        yield from _leaks(name, sample, index, is_category)
+        for test, labels in ((leaks.of_decisions, sample.approved), (leaks.of_lines, sample.lines)):
+            if found := test(name, sample.values[:, index], labels, is_category):
+                yield warning("leak", f"{found}. {leaks.ADVICE}", name)
 
 
 def about_outsized_lines(book: Book) -> Iterator[WarningMessage]:
@@ -162,13 +164,6 @@ def _spread_warnings(name: str, column: Floats) -> Iterator[WarningMessage]:
     if high > low and abs(farthest - middle) > _HEAVY_TAIL * (high - low):
         detail = f"{name} reaches {plain(farthest)}, far beyond its other values. Is that an error?"
         yield warning("heavy_tail", detail, name)
-
-
-def _leaks(name: str, sample: Book, index: int, is_category: bool) -> Iterator[WarningMessage]:
-    column = sample.values[:, index]
-    for test, labels in ((leaks.of_decisions, sample.approved), (leaks.of_lines, sample.lines)):
-        if found := test(name, column, labels, is_category):
-            yield warning("leak", f"{found}. {leaks.ADVICE}", name)
 
 
 def against_baseline(
