@@ -12,30 +12,24 @@ from service.reports.wording import Table, count, decimal, percent
 
 def rate_table(report: Monitoring) -> Table:
     rows = [
-        [
-            str(x.model_version),
-            count(x.count),
-            *map(percent, (x.approval_rate, x.decline_rate, x.referral_rate, x.override_rate)),
-            percent(x.final_approval_rate),
-        ]
+        {
+            "Version": str(x.model_version),
+            "Decisions": count(x.count),
+            "Approved": percent(x.approval_rate),
+            "Declined": percent(x.decline_rate),
+            "Referred": percent(x.referral_rate),
+            "Overridden": percent(x.override_rate),
+            "Finally approved": percent(x.final_approval_rate),
+        }
         for x in report.rates
     ]
-    headers = (
-        "Version",
-        "Decisions",
-        "Approved",
-        "Declined",
-        "Referred",
-        "Overridden",
-        "Finally approved",
-    )
     note = (
         "An override is a review that reverses an approval or a decline. The last column counts "
         "each application once, and leaves out any that await review or were erased."
     )
     if erased := sum(x.erased for x in report.rates):
         note += f" Decisions that were erased, along with their reviews: {erased:,}."
-    return Table("Decision rates", headers, rows, note if rows else "No decisions in this window.")
+    return Table.of("Decision rates", rows, note if rows else "No decisions in this window.")
 
 
 def drift_table(drift: Drift, title: str, basis: str) -> Table:

@@ -58,23 +58,19 @@ def _ticks(values: Sequence[float], axis: Axis) -> list[float]:
     ]
 
 
-def _tag(name: str, text: str = "", **attributes: float | str) -> Markup:
+def _tag(name: str, *children: str, **attributes: float | str) -> Markup:
     formatted = Markup("").join(
         Markup(' {}="{}"').format(
             key.strip("_").replace("_", "-"), value if isinstance(value, str) else round(value, 2)
         )
         for key, value in attributes.items()
     )
-    return Markup("<{0}{1}>{2}</{0}>").format(name, formatted, text)
+    return Markup("<{0}{1}>{2}</{0}>").format(name, formatted, Markup("").join(children))
 
 
-def _joined(parts: Sequence[str]) -> Markup:
-    return Markup("").join(parts)
-
-
-def _figure(title: str, body: Markup, note: str) -> Markup:
+def _figure(title: str, body: Sequence[str], note: str) -> Markup:
     remark = _tag("p", note, class_="note") if note else ""
-    return _tag("figure", _tag("figcaption", title) + body + remark, class_="chart")
+    return _tag("figure", _tag("figcaption", title), *body, remark, class_="chart")
 
 
 def _percent(amount: float, start: float, end: float) -> float:
@@ -121,11 +117,11 @@ def line_chart(
     keys = [_tag("li", line.name, class_=line.style) for line in series if line.name]
     body = [
         _tag("p", y_axis.label, class_="axis"),
-        _tag("div", _tag("svg", _joined(marks), role=role, aria_label=title), class_="plot"),
+        _tag("div", _tag("svg", *marks, role=role, aria_label=title), class_="plot"),
         _tag("p", x_axis.label, class_="axis across"),
-        _tag("ul", _joined(keys), class_="legend") if keys else "",
+        _tag("ul", *keys, class_="legend") if keys else "",
     ]
-    return _figure(title, _joined(body), note)
+    return _figure(title, body, note)
 
 
 def bar_chart(
@@ -155,6 +151,6 @@ def bar_chart(
             _tag("td", _tag("svg", rule + bar, aria_hidden="true")),
             _tag("td", text, class_="figure"),
         ]
-        rows.append(_tag("tr", _joined(cells)))
-    table = _tag("table", _tag("caption", axis.label, class_="axis") + _joined(rows), class_="bars")
-    return _figure(title, table, note)
+        rows.append(_tag("tr", *cells))
+    table = _tag("table", _tag("caption", axis.label, class_="axis"), *rows, class_="bars")
+    return _figure(title, [table], note)

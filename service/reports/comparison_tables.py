@@ -126,6 +126,10 @@ def change_table(before: ModelVersion, after: ModelVersion, first_of: Mapping[in
     )
 
 
+def _weight(weight: float | None) -> str:
+    return NOTHING if weight is None else f"{weight:+.4g}"
+
+
 def comparison_tables(
     comparison: Comparison, before: ModelVersion, after: ModelVersion, first_of: Mapping[int, int]
 ) -> Iterator[Table]:
@@ -142,15 +146,6 @@ def comparison_tables(
     yield from _swap_set_table("Recent requests", comparison.requests, names, currency)
     yield from compared_group_tables(comparison)
     for model, weights in comparison.changes.weights.items():
-        rows = [
-            [
-                term,
-                *(
-                    NOTHING if weight is None else f"{weight:+.4g}"
-                    for weight in (x.before, x.after)
-                ),
-            ]
-            for term, x in weights.items()
-        ]
+        rows = [[term, _weight(x.before), _weight(x.after)] for term, x in weights.items()]
         if rows:
             yield Table(f"Changed {model} weights", ("Term", *names), rows)

@@ -25,21 +25,20 @@ def _remark(group: GroupFigures) -> str:
 
 def group_tables(groups: Groups, currency: str, lead: str, basis: str = "") -> Iterator[Table]:
     """`lead` starts each title, and `basis` says which applicants were counted."""
-    headers = ("Group", "", "Applicants", "Approval rate", "Mean line", "Impact ratio")
     for name, found in groups.items():
         rows = [
-            (
-                group.group,
-                _remark(group),
-                count(group.count),
-                percent(group.approval_rate),
-                rough_money(group.mean_line, currency),
-                decimal(group.adverse_impact_ratio),
-            )
+            {
+                "Group": group.group,
+                "": _remark(group),
+                "Applicants": count(group.count),
+                "Approval rate": percent(group.approval_rate),
+                "Mean line": rough_money(group.mean_line, currency),
+                "Impact ratio": decimal(group.adverse_impact_ratio),
+            }
             for group in found
         ]
         note = f"{basis} {_RATIO}".lstrip() if rows else "There are none."
-        yield Table(f"{lead} {name}", headers, rows, note, text_columns=2)
+        yield Table.of(f"{lead} {name}", rows, note, text_columns=2)
 
 
 def version_group_tables(version: ModelVersion) -> Iterator[Table]:

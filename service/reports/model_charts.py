@@ -29,17 +29,14 @@ _ON_BASELINES = (
 def _error_charts(trace: Sequence[TracePoint], start: str) -> Iterator[Markup]:
     """Draws two charts, because the pocket's curve would often hide that of the latest update."""
     axis = Axis(f"Update (0 is the {start} seed)", least_step=1)
-    for title, errors in (
-        ("Error at each update", [(x.error_in, x.error_out) for x in trace]),
-        ("Error of the pocket's weights", [(x.pocket_error_in, x.pocket_error_out) for x in trace]),
+    for title, key in (
+        ("Error at each update", "error"),
+        ("Error of the pocket's weights", "pocket_error"),
     ):
-        series = []
-        for side, (name, style) in enumerate(
-            (("In sample", "first"), ("Holdout", "second dashed"))
-        ):
-            found = zip(trace, (pair[side] for pair in errors), strict=True)
-            if points := [(x.update, error) for x, error in found if error is not None]:
-                series.append(Series(name, points, style))
+        series = [Series("In sample", [(x.update, getattr(x, f"{key}_in")) for x in trace])]
+        if trace[0].error_out is not None:
+            points = [(x.update, getattr(x, f"{key}_out")) for x in trace]
+            series.append(Series("Holdout", points, "second dashed"))
         yield line_chart(title, axis, share_axis("Error"), series)
 
 

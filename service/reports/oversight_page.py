@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from service.domain.decisioning.review import FinalVerdict
-from service.domain.oversight.monitoring import Alarm, drift_alarms
-from service.domain.oversight.period import PeriodCounts, Reviews, Volumes
+from service.domain.oversight.monitoring import Alarm, drift_alarms, group_alarms
+from service.domain.oversight.period import PeriodCounts, Volumes
 from service.domain.versions.oversight_report import OversightReport
 from service.reports.activity_tables import drift_table
 from service.reports.group_tables import group_tables
@@ -14,6 +14,7 @@ from service.reports.standalone import standalone_page
 from service.reports.wording import NOTHING, Table, count, date_and_time, money, percent
 
 _MOST_REASONS = 15
+_ACTIONS = {"promote": "Promoted", "rollback": "Rolled back to"}
 _TITLES: dict[FinalVerdict, str] = {"approve": "Approved", "decline": "Declined"}
 
 
@@ -62,7 +63,7 @@ def _breakdown(title: str, heading: str, parts: dict[str, Volumes]) -> Table:
             name,
             *map(count, (x.verdicts.total(), x.verdicts["refer"], x.final.total())),
             *map(count, (x.ended_in("approve"), x.ended_in("decline"))),
-            percent(x.final_approval_rate),
+            _share(x.ended_in("approve"), x.final.total()),
         )
         for name, x in parts.items()
     ]
@@ -71,27 +72,21 @@ def _breakdown(title: str, heading: str, parts: dict[str, Volumes]) -> Table:
 
 
 def _review_table(counts: PeriodCounts) -> Table:
-    def row(name: str, x: Reviews) -> list[str]:
-        referrals = x.officer_decisions["refer", "approve"], x.officer_decisions["refer", "decline"]
-        overrides = (
-            x.officer_decisions["approve", "decline"],
-            x.officer_decisions["decline", "approve"],
-        )
-        figures = (
-            x.officer_decisions.total(),
-            *referrals,
-            *overrides,
-            x.outside_policy,
-            x.corrected,
-        )
-        return [name, *map(count, figures)]
-
-    headers = ["Officer", "Reviews", "Referrals approved", "Referrals declined"]
-    headers += ["Approvals overridden", "Declines overridden", "Lines outside policy", "Corrected"]
-    rows = [row(name, found) for name, found in sorted(counts.by_officer.items())]
+    rows = [
+        {
+            "Officer": name,
+            "Reviews": count(x.officer_decisions.total()),
+            "Referrals approved": count(x.officer_decisions["refer", "approve"]),
+            "Referrals declined": count(x.officer_decisions["refer", "decline"]),
+            "Approvals overridden": count(x.officer_decisions["approve", "decline"]),
+            "Declines overridden": count(x.officer_decisions["decline", "approve"]),
+            "Lines outside policy": count(x.outside_policy),
+            "Corrected": count(x.corrected),
+        }
+        for name, x in (*sorted(counts.by_officer.items()), ("All officers", counts.reviews))
+    ]
     note = "Each review counts as it stands now, under whoever last corrected it."
-    rows.append(row("All officers", counts.reviews))
-    return Table("Reviews and overrides", headers, rows, note)
+    return Table.of("Reviews and overrides", rows, note)
 
 
 def _reason_table(counts: PeriodCounts) -> Table:
@@ -118,14 +113,8 @@ def _drift_tables(report: OversightReport) -> Iterator[Table]:
         yield drift_table(drift, _named(versions), basis)
 
 
-def _backtest_tables(report: OversightReport) -> Iterator[Table]:
-    yield from backtest_tables(report.backtest)
-    if (earlier := report.earlier_backtest) and earlier.by_version:
-        yield from backtest_tables(earlier, "Earlier decisions")
-
-
 def _alarms(report: OversightReport) -> Iterator[Alarm]:
-    yield from report.group_alarms
+    yield from group_alarms(report.groups, report.final_groups)
     yield from report.backtest.alarms
     for alarm in report.earlier_backtest.alarms if report.earlier_backtest else ():
         yield Alarm(alarm.code, alarm.field, f"Among earlier decisions. {alarm.detail}")
@@ -136,19 +125,18 @@ def _alarms(report: OversightReport) -> Iterator[Alarm]:
 
 def _live_period_table(report: OversightReport) -> Table:
     rows = [
-        (
-            f"Version {step.version}",
-            date_and_time(step.at),
-            date_and_time(ended_at) if ended_at else "still live",
-            f"{'Promoted' if step.action == 'promote' else 'Rolled back to'} by {step.actor}",
-            report.versions[step.version].created_by,
-            report.versions[step.version].note or NOTHING,
-        )
+        {
+            "": f"Version {step.version}",
+            "From": date_and_time(step.at),
+            "Until": date_and_time(ended_at) if ended_at else "still live",
+            "Put live": f"{_ACTIONS[step.action]} by {step.actor}",
+            "Made by": report.versions[step.version].created_by,
+            "Note": report.versions[step.version].note or NOTHING,
+        }
         for step, ended_at in report.live_periods
     ]
-    headers = ("", "From", "Until", "Put live", "Made by", "Note")
     note = "" if rows else "No version was live in this period."
-    return Table("Which version was live", headers, rows, note, text_columns=6)
+    return Table.of("Which version was live", rows, note, text_columns=6)
 
 
 def oversight_page(report: OversightReport) -> str:
@@ -156,6 +144,10 @@ def oversight_page(report: OversightReport) -> str:
     start = f"from {date_and_time(report.since)}" if report.since else "from the first decision"
     end = f"to just before {date_and_time(report.until)}" if report.until else "onwards"
     by_version = {f"Version {n}": found for n, found in sorted(counts.by_version.items())}
+    charts, tables = backtest_charts(report.backtest), list(backtest_tables(report.backtest))
+    if earlier and earlier.by_version:
+        charts += backtest_charts(earlier, "Earlier decisions: ")
+        tables += backtest_tables(earlier, "Earlier decisions")
     return standalone_page(
         "oversight.html",
         period=f"{start} {end}",
@@ -174,9 +166,8 @@ def oversight_page(report: OversightReport) -> str:
             )
             for table in pair
         ],
-        backtest_charts=backtest_charts(report.backtest)
-        + (backtest_charts(earlier, "Earlier decisions: ") if earlier else []),
-        backtest=list(_backtest_tables(report)),
+        backtest_charts=charts,
+        backtest=tables,
         drift=list(_drift_tables(report)),
         live_periods=_live_period_table(report),
         versions=_breakdown("By version", "Version", by_version),

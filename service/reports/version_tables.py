@@ -23,21 +23,19 @@ from service.reports.wording import NOTHING, Table, count, percent
 
 def version_list(versions: Sequence[ListedVersion]) -> Table:
     rows = [
-        (
-            str(item.version),
-            "live" if item.live else "allowed" * item.allowed,
-            wording.date_and_time(item.created_at),
-            item.created_by,
-            item.note,
-            ", ".join(dict.fromkeys(warning.code for warning in item.warnings)),
-            count(item.data.rows),
-            *(_headline_figure(item, fitter) for fitter in FITTERS),
-        )
+        {
+            "Version": str(item.version),
+            "": "live" if item.live else "allowed" * item.allowed,
+            "Made": wording.date_and_time(item.created_at),
+            "By": item.created_by,
+            "Note": item.note,
+            "Warnings": ", ".join(dict.fromkeys(warning.code for warning in item.warnings)),
+            "Records": count(item.data.rows),
+            **{fitter.headline[1]: _headline_figure(item, fitter) for fitter in FITTERS},
+        }
         for item in versions
     ]
-    headers = ["Version", "", "Made", "By", "Note", "Warnings", "Records"]
-    headers += (fitter.headline[1] for fitter in FITTERS)
-    return Table("Versions", headers, rows, "The figures are measured on the holdout.", 6)
+    return Table.of("Versions", rows, "The figures are measured on the holdout.", 6)
 
 
 def _headline_figure(version: ListedVersion, fitter: ModelFitter) -> str:
@@ -156,18 +154,16 @@ def field_tables(version: ModelVersion) -> dict[str, Table]:
         for name, figure in figures_of(BinFigures).items()
         if any(getattr(found, name) is not None for found in every_bin)
     }
-    headers = ["Bin", *(figure.label for figure in columns.values())]
 
-    def row(found: BinFigures) -> list[str]:
-        return [found.bin] + [
-            wording.figure(
-                getattr(found, name), x.unit, schema.currency, "+" * name.endswith("_effect")
-            )
-            for name, x in columns.items()
-        ]
+    def row(found: BinFigures) -> dict[str, str]:
+        cells = {"Bin": found.bin}
+        for name, x in columns.items():
+            sign = "+" * name.endswith("_effect")
+            cells[x.label] = wording.figure(getattr(found, name), x.unit, schema.currency, sign)
+        return cells
 
     return {
-        name: Table(schema.columns[name].label, headers, list(map(row, bins)))
+        name: Table.of(schema.columns[name].label, list(map(row, bins)))
         for name, bins in version.report.fields.items()
     }
 

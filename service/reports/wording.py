@@ -25,6 +25,14 @@ class Table(NamedTuple):
     # The columns after these hold figures, and are set to the right.
     text_columns: int = 1
 
+    @classmethod
+    def of(
+        cls, title: str, rows: Sequence[Mapping[str, str]], note: str = "", text_columns: int = 1
+    ) -> "Table":
+        """Takes each row as its cells by their headers."""
+        headers = list(rows[0]) if rows else []
+        return cls(title, headers, [list(row.values()) for row in rows], note, text_columns)
+
 
 def percent(share: float | None, sign: str = "") -> str:
     return NOTHING if share is None else f"{share:{sign}z.1%}"

@@ -2,8 +2,6 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +13,7 @@ from service.domain.decisioning.scorecard import RiskModel
 from service.domain.oversight.critical_values import bonferroni
 from service.domain.oversight.monitoring import Alarm
 from service.domain.oversight.vintages import Vintage, vintages
-from service.domain.structs import copy_as
+from service.domain.structs import AnyStruct, copy_as
 from service.learning import metrics
 from service.learning.arrays import Floats, Ints, Mask
 
@@ -92,8 +90,7 @@ class Backtest(BacktestFigures, frozen=True):
     vintages: tuple[Vintage, ...]
 
 
-@dataclass(frozen=True)
-class _Loans:
+class _Loans(NamedTuple):
     probabilities: Floats
     is_bad: Mask
     exposure: Floats
@@ -104,7 +101,7 @@ class _Loans:
     is_settled: Mask
 
     def take(self, rows: Mask | Ints) -> "_Loans":
-        return _Loans(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return _Loans(*(getattr(self, name)[rows] for name in self._fields))
 
     @property
     def expected(self) -> Floats:
@@ -216,15 +213,14 @@ def backtest(
     alarms: list[Alarm] = []
     cohorts = days.astype("datetime64[M]").astype(np.intp)
     tests = 1 + sum(len(np.unique(x)) for x in (versions, grades[grades > 0], cohorts))
-    figures = partial(_figures, critical=bonferroni(2 * tests), alarms=alarms)
-    whole = figures(loans, "all loans")
+    critical = bonferroni(2 * tests)
+
+    def figures(kind: type[AnyStruct], rows: Mask, name: str, **keys: object) -> AnyStruct:
+        return copy_as(_figures(loans.take(rows), name, critical, alarms), kind, **keys)
+
+    whole = _figures(loans, "all loans", critical, alarms)
     by_version = [
-        copy_as(
-            figures(loans.take(rows), f"version {n}"),
-            VersionFigures,
-            model_version=n,
-            horizon_months=windows[n],
-        )
+        figures(VersionFigures, rows, f"version {n}", model_version=n, horizon_months=windows[n])
         for n, rows in _groups(versions)
     ]
     safest_first = sorted(
@@ -232,12 +228,9 @@ def backtest(
         for name, number in grade_numbers.items()
         if name and (rows := grades == number).any()
     )
-    by_grade = [
-        copy_as(figures(loans.take(rows), f"grade {name}"), GradeFigures, grade=name)
-        for _, name, rows in safest_first
-    ]
+    by_grade = [figures(GradeFigures, rows, f"grade {x}", grade=x) for _, x, rows in safest_first]
     by_month = [
-        copy_as(figures(loans.take(rows), month), MonthFigures, month=month)
+        figures(MonthFigures, rows, month, month=month)
         for number, rows in _groups(cohorts)
         if (month := str(np.datetime64(number, "M")))
     ]

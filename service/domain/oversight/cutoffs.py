@@ -9,6 +9,7 @@ from msgspec import Struct
 from service.domain.book.arrays import Loans
 from service.domain.oversight.groups import worst_impact_ratios
 from service.domain.schema.fields import Schema
+from service.domain.structs import copy_as
 from service.domain.validation import Number, ValidationSchema
 from service.learning.arrays import Floats, Mask
 from service.learning.metrics import rate
@@ -111,16 +112,13 @@ def cutoff_totals(schema: Schema, loans: Loans, probabilities: Floats) -> tuple[
 
 def priced(table: Sequence[CutoffTotals], margin: float, loss_rate: float) -> tuple[Cutoff, ...]:
     return tuple(
-        Cutoff(
-            decline_above=kept.decline_above,
-            loans=kept.loans,
-            defaults=kept.defaults,
+        copy_as(
+            kept,
+            Cutoff,
             approval_rate=(kept.weight or kept.loans) / (table[-1].weight or table[-1].loans),
             default_rate=min(kept.defaults / (kept.exposure or kept.loans), 1.0),
-            predicted_default_rate=kept.predicted_default_rate,
             total_line=kept.sound_line + kept.defaulted_line,
             profit=margin * kept.sound_line - loss_rate * kept.defaulted_line,
-            worst_impact_ratio=kept.worst_impact_ratio,
         )
         for kept in table
     )

@@ -36,10 +36,6 @@ class Volumes:
     def ended_in(self, verdict: FinalVerdict) -> int:
         return self.final[verdict, "model"] + self.final[verdict, "officer"]
 
-    @property
-    def final_approval_rate(self) -> float | None:
-        return self.ended_in("approve") / self.final.total() if self.final else None
-
 
 @dataclass
 class Reviews:

@@ -1,22 +1,16 @@
 """The contents of the oversight report, including which versions were live in its period."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from service.domain.oversight.backtest import Backtest
 from service.domain.oversight.drift import Drift
 from service.domain.oversight.groups import Groups
-from service.domain.oversight.monitoring import Alarm
 from service.domain.oversight.period import PeriodCounts
 from service.domain.versions.version import Promotion, VersionSummary
 
-
-class LivePeriod(NamedTuple):
-    """A time for which one version was live."""
-
-    promotion: Promotion
-    ended_at: str | None
+# A promotion, and when the next promotion ended it.
+LivePeriod = tuple[Promotion, str | None]
 
 
 class OversightReport(NamedTuple):
@@ -28,7 +22,6 @@ class OversightReport(NamedTuple):
     erased: int
     groups: Groups
     final_groups: Groups
-    group_alarms: tuple[Alarm, ...]
     # Keyed by the numbers of the versions that share the same weights.
     drift: dict[tuple[int, ...], Drift]
     backtest: Backtest
@@ -42,9 +35,9 @@ def live_periods(
     history: Sequence[Promotion], since: str | None, until: str | None
 ) -> list[LivePeriod]:
     """Returns the live periods that overlap the report's. `history` starts with the oldest."""
-    ends = [later.at for _, later in pairwise(history)]
+    ends = [later.at for later in history[1:]]
     return [
-        LivePeriod(promotion, end)
+        (promotion, end)
         for promotion, end in zip(history, [*ends, None], strict=False)
         if not (until and promotion.at >= until) and not (since and end and end < since)
     ]

@@ -1,4 +1,4 @@
-"""The oversight report's figures, from one pass over a period's predictions."""
+"""Works out the oversight report's figures in one pass over a period's predictions."""
 
 from collections import defaultdict
 
@@ -7,7 +7,7 @@ from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.decisioning.review_validation import with_outside_policy
 from service.domain.oversight.drift import DriftMeter
 from service.domain.oversight.groups import monitored_in
-from service.domain.oversight.monitoring import GroupMeter, group_alarms
+from service.domain.oversight.monitoring import GroupMeter
 from service.domain.oversight.period import PeriodCounts
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
@@ -28,7 +28,7 @@ def oversight_report(
     installation: Installation, since: str | None = None, until: str | None = None
 ) -> OversightReport:
     if since and until and since >= until:
-        raise invalid({"until": ["Must be later than since. The moment itself is left out."]})
+        raise invalid({"until": ["Must be later than since. The period ends just before it."]})
     if not (since or until):
         since = default_start()
     with installation.database.snapshot() as connection:
@@ -36,7 +36,7 @@ def oversight_report(
         summaries = versions.every_summary(connection)
         history = versions.history(connection, limits.NUMBER, None).items[::-1]
         live_then, first_of = live_periods(history, since, until), lineages(summaries)
-        used = dict.fromkeys(first_of[live_period.promotion.version] for live_period in live_then)
+        used = dict.fromkeys(first_of[promotion.version] for promotion, _ in live_then)
         sources = [Schema(versions.read(connection, number).schema) for number in used]
         current = schemas.current(connection)
         monitored, currency = monitored_in(*sources, current), [current, *sources][-1].currency
@@ -67,7 +67,6 @@ def oversight_report(
         erased=erased,
         groups=groups,
         final_groups=final_groups,
-        group_alarms=tuple(group_alarms(groups, final_groups)),
         drift={
             tuple(n for n in sorted(counts.by_version) if first_of[n] == first): meter.report()
             for first, meter in drift.items()
