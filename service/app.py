@@ -1,4 +1,4 @@
-"""Where the API, the console and one installation are wired together."""
+"""Builds the Flask app from the API, the console and one installation."""
 
 import flask
 from flask import g, request

@@ -1,4 +1,4 @@
-"""What a client is told about any exception, and what is logged about it."""
+"""Turns any exception into a problem for the client, and logs the unexpected ones."""
 
 import errno
 import re

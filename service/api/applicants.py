@@ -1,4 +1,4 @@
-"""Historical records, and their import."""
+"""The routes for historical records and their import."""
 
 from typing import Annotated, NotRequired, TypedDict, cast
 
@@ -37,7 +37,7 @@ class NewRecord(TypedDict, total=False):
 
 class RecordMeta(TypedDict):
     stored_at: str
-    # In the reply to the request that stored it.
+    # Only in the reply to the request that stored the record.
     warnings: NotRequired[tuple[WarningMessage, ...]]
 
 

@@ -1,4 +1,4 @@
-"""The inference protocol's binary extension: a JSON head, and then each tensor's bytes.
+"""The inference protocol's binary extension: a JSON header, and then each tensor's bytes.
 
 Bytes have no null, so NaN stands for a missing number and empty text for any other missing value.
 """
@@ -12,7 +12,7 @@ import numpy as np
 
 from service.domain.errors import Malformed
 
-HEAD_LENGTH = "Inference-Header-Content-Length"
+HEADER_LENGTH = "Inference-Header-Content-Length"
 NUMBER_TYPES = {
     "BOOL": np.dtype("?"),
     **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
@@ -26,10 +26,10 @@ def bad_tensor(detail: str) -> Malformed:
     return Malformed("bad_tensor", detail)
 
 
-def split(body: bytes, head_length: str) -> tuple[bytes, memoryview]:
-    is_number = head_length.isascii() and head_length.isdigit() and len(head_length) < 19
-    if not is_number or (length := int(head_length)) > len(body):
-        raise bad_tensor(f"{HEAD_LENGTH} must be the size of the JSON that starts the body.")
+def split(body: bytes, header_length: str) -> tuple[bytes, memoryview]:
+    is_number = header_length.isascii() and header_length.isdigit() and len(header_length) < 19
+    if not is_number or (length := int(header_length)) > len(body):
+        raise bad_tensor(f"{HEADER_LENGTH} must be the size of the JSON that starts the body.")
     return body[:length], memoryview(body)[length:]
 
 

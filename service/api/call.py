@@ -1,4 +1,4 @@
-"""A request as the views see it, and a reply as they give it."""
+"""The request that a view receives, and the reply that it returns."""
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,7 +55,7 @@ def csv_reply(text: Iterable[str], name: str) -> Reply:
 class Call:
     installation: Installation
     log: RequestLog
-    # By their names in lower case.
+    # The headers' names are in lower case.
     headers: Mapping[str, str]
     query_string: str
     body: IO[bytes]
@@ -87,7 +87,7 @@ class Call:
         return ChangeRequest(self.installation, self.caller, key, precondition)
 
     def blocks(self, limit: int) -> Iterator[bytes]:
-        """The body. One that is over the limit or cut short is refused, never taken in part."""
+        """Yields the body in blocks. Refuses a body that is over the limit or cut short."""
         encoding = self.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "deflate"):
             raise WrongMediaType("wrong_media_type", "Send the body plain, or as gzip or deflate.")
@@ -120,7 +120,7 @@ class Call:
 
 
 def _unpacked(blocks: Iterable[bytes], limit: int) -> Iterator[bytes]:
-    """A megabyte at a time, since a small body can unpack to a thousand times its size."""
+    """Unpacks a megabyte at a time, since a small body can grow a thousand times larger."""
     # Adding 32 takes gzip's header as well as zlib's.
     stream, size = zlib.decompressobj(zlib.MAX_WBITS + 32), 0
     broken = Malformed("bad_encoding", "The body is not one whole gzip or deflate stream.")

@@ -1,4 +1,4 @@
-"""Health and metrics."""
+"""The routes for health checks and metrics."""
 
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST

@@ -7,9 +7,9 @@ from msgspec import Struct, json
 
 from service import __version__
 from service.api import binary_tensors, tensors
-from service.api.binary_tensors import HEAD_LENGTH
+from service.api.binary_tensors import HEADER_LENGTH
 from service.api.call import BYTES, IDEMPOTENCY_HEADER, Call, Reply
-from service.api.prediction_calls import PredictionCall, PredictionQuery, answer, request_of
+from service.api.prediction_calls import PredictionCall, PredictionQuery, decide, request_of
 from service.api.routes import ANY_KEY, NO_KEY, Routes
 from service.domain import limits
 from service.domain.decisioning.prediction import Prediction
@@ -72,7 +72,7 @@ _INFER = {
     "query": PredictionQuery,
     "body": (InferenceRequest, BYTES),
     "headers": IDEMPOTENCY_HEADER
-    | {HEAD_LENGTH: "With binary tensors, the size of the JSON before them."},
+    | {HEADER_LENGTH: "With binary tensors, the size of the JSON before them."},
     "replies": {200: (Inference, BYTES)},
 }
 
@@ -123,32 +123,32 @@ def model_metadata(call: Call, version: str = "live") -> ModelMetadata:
 @routes.on("POST", f"{_PINNED}/infer", "score", **_INFER)
 def infer(call: Call, version: str = "live") -> Reply:
     """Decide on the applicants in these tensors, exactly as a batch does."""
-    return answer(call, read_tensors(call, version))
+    return decide(call, read_tensors(call, version))
 
 
 def read_tensors(call: Call, version: str = "live") -> PredictionCall[Reply]:
     # The protocol's clients state no media type.
     body = b"".join(call.blocks(limits.JSON_BYTES))
-    request = tensors.read_request(body, call.headers.get(HEAD_LENGTH.lower()))
+    request = tensors.read_request(body, call.headers.get(HEADER_LENGTH.lower()))
     stated = request.parameters
-    asked = load(PredictionQuery(), {"record": stated["record"]} if "record" in stated else {})
+    options = load(PredictionQuery(), {"record": stated["record"]} if "record" in stated else {})
     if number := version_named(version):
-        asked["version"] = number
-    asked["wants_reasons"] = not request.wanted or "reasons" in request.wanted
-    return PredictionCall(request_of(call, request.applicants, **asked), partial(_reply, request))
+        options["version"] = number
+    options["wants_reasons"] = not request.wanted or "reasons" in request.wanted
+    return PredictionCall(request_of(call, request.applicants, **options), partial(_reply, request))
 
 
-def _reply(request: tensors.TensorRequest, answers: list[Prediction]) -> Reply:
-    outputs: list[Any] = tensors.outputs(answers, request.wanted)
+def _reply(request: tensors.TensorRequest, predictions: list[Prediction]) -> Reply:
+    outputs: list[Any] = tensors.outputs(predictions, request.wanted)
     tails = []
     for place, tensor in enumerate(outputs):
         if request.wants_bytes(tensor.name):
             tails.append(binary_tensors.encode(tensor.datatype, tensor.data))
             size = {"binary_data_size": len(tails[-1])}
             outputs[place] = copy_as(tensor, tensors.BinaryTensor, parameters=size)
-    reply_id = request.id or answers[0].id or new_id()
-    version, parameters = str(answers[0].model_version), qualifiers_of(answers[0]) or None
-    head = json.encode(Inference(NAME, version, reply_id, outputs, parameters))
+    reply_id = request.id or predictions[0].id or new_id()
+    version, parameters = str(predictions[0].model_version), qualifiers_of(predictions[0]) or None
+    header = json.encode(Inference(NAME, version, reply_id, outputs, parameters))
     if not tails:
-        return Reply(head)
-    return Reply(b"".join([head, *tails]), 200, BYTES, ((HEAD_LENGTH, str(len(head))),))
+        return Reply(header)
+    return Reply(b"".join([header, *tails]), 200, BYTES, ((HEADER_LENGTH, str(len(header))),))

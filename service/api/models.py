@@ -1,4 +1,4 @@
-"""Versions, the jobs that make them, and which one is live."""
+"""The routes for versions, jobs, promotion and rollback."""
 
 from service.api.call import HTML, IDEMPOTENCY_HEADER, TEXT, Call, Reply, json_reply
 from service.api.queries import ExpectedLive, PagedById, PagedByNumber
@@ -87,7 +87,7 @@ def read_version(call: Call, version: str) -> VersionDetail:
     replies={200: (VersionFile, TEXT)},
 )
 def export_version(call: Call, version: str) -> Reply | Json:
-    """A version as a file for another installation, or its signals as SQL."""
+    """A version as a file for another installation, or its linear predictors as SQL."""
     number = version_named(version)
     if call.query.get("format") == "sql":
         sql = import_export.export_sql(call.installation, number)
@@ -104,7 +104,7 @@ def card(call: Call, version: str) -> Reply:
 
 @routes.on("GET", "/v1/models/<version>/cutoffs", "read", query=EconomicsValidationSchema)
 def cutoff_table(call: Call, version: str) -> Cutoffs:
-    """What each threshold on the risk of default would have kept and earned."""
+    """What each cut-off on the probability of default would have kept and earned."""
     return cutoffs(call.installation, version_named(version), **call.query)
 
 
@@ -141,8 +141,8 @@ def import_version(call: Call) -> Reply:
 def promote(call: Call, version: str) -> LiveVersionChange:
     """Make a version live."""
     number = call.installation.cache.number(version_named(version))
-    asked = load(PromoteValidationSchema(), call.json(optional=True))
-    return promotions.promote(call.change_request("versions", version, asked), number, **asked)
+    options = load(PromoteValidationSchema(), call.json(optional=True))
+    return promotions.promote(call.change_request("versions", version, options), number, **options)
 
 
 @routes.on("POST", "/v1/admin/models/<version>/allow", "admin")

@@ -64,7 +64,7 @@ def _operation(route: Route, tag: str, schema_of: Callable[[object], object]) ->
     else:
         refusal = {problems.MEDIA_TYPE: {"schema": schema_of(problems.ProblemDocument)}}
     responses["4XX"] = {"description": "Refused, with the cause", "content": refusal}
-    responses["503"] = {"description": "The database is away, or too busy", "content": refusal}
+    responses["503"] = {"description": "The database is unavailable or busy", "content": refusal}
     operation: Json = {
         "operationId": route.view.__name__ + "_of_version" * ("/versions/" in route.path),
         "summary": route.view.__doc__,
@@ -95,7 +95,7 @@ def document(groups: Sequence[Routes]) -> Json:
     components: Json = {}
 
     def schema_of(kind: object) -> object:
-        """apispec reads marshmallow's shapes itself, and msgspec describes the types."""
+        """apispec reads validation schemas itself, and msgspec describes the other types."""
         if isinstance(kind, type) and issubclass(kind, ValidationSchema):
             return kind
         [schema], found = msgspec.json.schema_components([kind], ref_template=_COMPONENT)
@@ -115,7 +115,7 @@ def document(groups: Sequence[Routes]) -> Json:
 
 
 def _for_generators(part: Any) -> Any:
-    """msgspec closes a tuple with `items: false`, which they refuse. `maxItems` says the same."""
+    """msgspec closes a tuple with `items: false`, which client generators refuse."""
     if isinstance(part, dict):
         kept = (name for name in part if name != "items" or part[name] is not False)
         return {name: _for_generators(part[name]) for name in kept}

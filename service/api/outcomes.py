@@ -1,4 +1,4 @@
-"""How loans turned out."""
+"""The routes for loans' outcomes and performance reports."""
 
 from msgspec import Struct
 

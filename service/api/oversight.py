@@ -1,4 +1,4 @@
-"""Monitoring, the back-test, the oversight report, the audit log, erasure and keys."""
+"""The routes for monitoring, the back-test, the report, the audit log, erasure and keys."""
 
 from service.api.call import HTML, IDEMPOTENCY_HEADER, Call, Reply, json_reply
 from service.api.queries import PagedByNumber
@@ -67,10 +67,10 @@ def list_keys(call: Call) -> Page[ApiKey]:
 )
 def create_key(call: Call) -> Reply:
     """Make a key. Its secret is in this reply, as `key`, and nowhere else."""
-    return json_reply(keys.create_key(call.installation, call.caller, call.json()), 201)
+    return json_reply(keys.create_key(call.change_request(), call.json()), 201)
 
 
 @routes.on("DELETE", "/v1/admin/keys/<id>", "admin")
 def revoke_key(call: Call, id: str) -> None:
     """Revoke a key, on every replica."""
-    keys.revoke_key(call.installation, call.caller, id)
+    keys.revoke_key(call.change_request(), id)

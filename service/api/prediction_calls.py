@@ -1,4 +1,4 @@
-"""What the routes that decide have in common: each reads a question, and words its answer."""
+"""What the prediction routes share: each reads a request, and builds its own form of reply."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -8,7 +8,7 @@ from service.api.call import Call
 from service.domain.decisioning.prediction import Prediction
 from service.domain.validation import Flag, ValidationSchema, version_number
 from service.workflows.scoring.predict import predict
-from service.workflows.scoring.repeated_requests import FirstAnswer
+from service.workflows.scoring.repeated_requests import StoredPredictions
 from service.workflows.scoring.request import PredictionRequest
 
 Body = TypeVar("Body")
@@ -25,7 +25,7 @@ class PredictionCall(NamedTuple, Generic[Body]):
     build_response: Callable[[list[Prediction]], Body]
 
     def reply(self, predictions: list[Prediction]) -> Body:
-        if not isinstance(predictions, FirstAnswer):
+        if not isinstance(predictions, StoredPredictions):
             metrics.count_decisions(predictions)
         return self.build_response(predictions)
 
@@ -38,5 +38,5 @@ def request_of(call: Call, applicants: Sequence[Any], **options: Any) -> Predict
     )
 
 
-def answer(call: Call, prediction_call: PredictionCall[Body]) -> Body:
+def decide(call: Call, prediction_call: PredictionCall[Body]) -> Body:
     return prediction_call.reply(predict(call.installation, prediction_call.request))

@@ -1,4 +1,4 @@
-"""Make predictions, and read the record of them."""
+"""The routes that make, search, replay and review predictions."""
 
 from typing import Annotated, TypedDict
 
@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply
-from service.api.prediction_calls import PredictionCall, PredictionQuery, answer, request_of
+from service.api.prediction_calls import PredictionCall, PredictionQuery, decide, request_of
 from service.api.queries import LIST_FORMAT, PagedById
 from service.api.routes import ANY_KEY, Routes
 from service.domain import limits
@@ -73,7 +73,7 @@ def read_batch(call: Call) -> PredictionCall[Predictions]:
 )
 def predict_one(call: Call) -> Prediction:
     """Decide on one applicant."""
-    return answer(call, read_one(call))
+    return decide(call, read_one(call))
 
 
 @routes.on(
@@ -86,7 +86,7 @@ def predict_one(call: Call) -> Prediction:
 )
 def predict_batch(call: Call) -> Predictions:
     """Decide on many applicants, or on none if one is invalid."""
-    return answer(call, read_batch(call))
+    return decide(call, read_batch(call))
 
 
 @routes.on(

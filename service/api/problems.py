@@ -1,4 +1,4 @@
-"""Every failure as an RFC 9457 problem document."""
+"""Writes every failure as an RFC 9457 problem document."""
 
 import re
 from http import HTTPStatus
@@ -36,7 +36,7 @@ class InferenceError(ProblemDocument, frozen=True):
     """Under /v2, with the keys that the inference protocol's clients look for."""
 
     error: str
-    # In answer to whether the server or a model is ready.
+    # These two are only in the reply to a readiness check.
     name: str | UnsetType = UNSET
     ready: bool | UnsetType = UNSET
 

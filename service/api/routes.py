@@ -36,7 +36,7 @@ class Route:
     permission: str
     view: View
     query: type[ValidationSchema] = ValidationSchema
-    # The marshmallow shape that checks a JSON body, its type, the media type of any other body,
+    # The validation schema that checks a JSON body, its type, the media type of any other body,
     # or a tuple of alternatives.
     body: object = None
     body_is_optional: bool = False
@@ -52,7 +52,7 @@ class Route:
         return self.permission in ("score", NO_KEY)
 
     def admit(self, call: Call) -> None:
-        """Checks the key and the query, and notes both on the call."""
+        """Checks the key and the query, and stores both on the call."""
         if self.permission == NO_KEY:
             return
         scheme, _, secret = call.headers.get("authorization", "").partition(" ")
@@ -112,9 +112,9 @@ def _current_call() -> Call:
     )
 
 
-def parameters(shape: type[ValidationSchema], pairs: list[tuple[str, str]]) -> Json:
-    """Named texts, as the values that `shape` declares. A misspelt name is refused."""
-    schema, given = shape(), Json()
+def parameters(validation_schema: type[ValidationSchema], pairs: list[tuple[str, str]]) -> Json:
+    """Converts texts to the types that the validation schema declares, and validates them."""
+    schema, given = validation_schema(), Json()
     for name, text in pairs:
         kind = schema.fields.get(name)
         if isinstance(kind, marshmallow.fields.List):
@@ -141,8 +141,8 @@ def query_pairs(text: str) -> list[tuple[str, str]]:
         raise Malformed("bad_query", "The query has too many parameters.") from None
 
 
-def _query(shape: type[ValidationSchema], text: str) -> Json:
-    return parameters(shape, query_pairs(text))
+def _query(validation_schema: type[ValidationSchema], text: str) -> Json:
+    return parameters(validation_schema, query_pairs(text))
 
 
 _cached_query = lru_cache(256)(_query)

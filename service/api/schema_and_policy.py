@@ -1,4 +1,4 @@
-"""The schema and the lending policy."""
+"""The routes for the schema and the lending policy."""
 
 from typing import Annotated
 

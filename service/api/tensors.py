@@ -88,12 +88,12 @@ class TensorRequest(NamedTuple):
         return self.is_binary and self.wanted.get(output, {}).get("binary_data", by_default) is True
 
 
-def read_request(body: bytes, head_length: str | None) -> TensorRequest:
-    head, rest = binary_tensors.split(body, head_length or str(len(body)))
-    if b"NaN" in head:
+def read_request(body: bytes, header_length: str | None) -> TensorRequest:
+    header, rest = binary_tensors.split(body, header_length or str(len(body)))
+    if b"NaN" in header:
         # JSON has no NaN, but the protocol's clients write it all the same.
-        head = _TEXT_OR_NAN.sub(lambda found: found[1] or b"null", head)
-    request = parse_json(head)
+        header = _TEXT_OR_NAN.sub(lambda found: found[1] or b"null", header)
+    request = parse_json(header)
     if not isinstance(request, dict) or not isinstance(request.get("inputs"), list):
         raise bad_tensor("The request must be an object with a list of inputs.")
     for key, kind in (("id", str), ("parameters", dict), ("outputs", list)):
@@ -114,7 +114,7 @@ def read_request(body: bytes, head_length: str | None) -> TensorRequest:
         request.get("id"),
         request.get("parameters") or {},
         dict(map(_wanted, request.get("outputs") or ())),
-        is_binary=bool(head_length),
+        is_binary=bool(header_length),
     )
 
 

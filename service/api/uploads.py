@@ -1,4 +1,4 @@
-"""A file sent as the raw body, or as the part `file` of a form."""
+"""Receives a file that is sent as the raw body, or as the part `file` of a form."""
 
 import hashlib
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ _OTHER_NAMES = (
     "application/vnd.ms-excel",
     "application/x-www-form-urlencoded",
 )
-# Each takes room on the disk and open files, which decisions need too.
+# Each upload takes disk space and file handles, which decisions need too.
 _UPLOADS = TimedSemaphore(32, "busy", "Too many files are being sent. Try again shortly.")
 _WAIT_SECONDS = 30
 _REJECTS = Flag(metadata={"description": "Import nothing, and give the invalid rows as CSV."})
@@ -62,8 +62,8 @@ ImportQuery = validation_schema_for(_ImportQuery, "merge", "yes")
 
 
 @contextmanager
-def upload(call: Call, shape: type[ValidationSchema]) -> Iterator[tuple[Path, Json]]:
-    """The file in a raw or multipart body, and the options in the query and the form."""
+def upload(call: Call, validation_schema: type[ValidationSchema]) -> Iterator[tuple[Path, Json]]:
+    """Yields the file in a raw or multipart body, and the options in the query and the form."""
     if call.media_type not in (*FILE_TYPES, FORM, *_OTHER_NAMES):
         detail = f"Send one of {listed([*FILE_TYPES, FORM])}, not {quoted(call.media_type)}."
         raise WrongMediaType("wrong_media_type", detail)
@@ -81,7 +81,7 @@ def upload(call: Call, shape: type[ValidationSchema]) -> Iterator[tuple[Path, Js
             files["file"].save(path)
             files["file"].close()
             pairs += form.items(multi=True)
-        yield path, parameters(shape, pairs)
+        yield path, parameters(validation_schema, pairs)
 
 
 def _change_request(call: Call, path: Path, options: ImportOptions, as_job: bool) -> ChangeRequest:
@@ -94,11 +94,11 @@ def _change_request(call: Call, path: Path, options: ImportOptions, as_job: bool
 
 
 def import_upload(
-    call: Call, shape: type[ValidationSchema], kind: type[ImportJob]
+    call: Call, validation_schema: type[ValidationSchema], kind: type[ImportJob]
 ) -> Reply | ImportResult:
     installation, caller = call.installation, call.caller
     as_job = "respond-async" in call.headers.get("prefer", "").lower()
-    with upload(call, shape) as (path, given):
+    with upload(call, validation_schema) as (path, given):
         options = msgspec.convert(given, ImportOptions)
         if given.get("rejects"):
             return csv_reply([rejects(installation, path, None, options, kind)], "rejects")

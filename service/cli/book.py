@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from service.cli import parameters
 from service.cli.advice import advised
-from service.cli.parameters import file_argument, given, installation, operator
+from service.cli.parameters import change_request, file_argument, given, installation, operator
 from service.cli.terminal import progress_bar, remark, show, warning_lines
 from service.domain.book.imports import ImportOptions
 from service.domain.decisioning.prediction import PredictionFilters
@@ -43,7 +43,7 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
                 ImportOptions(**asked),
                 callback,
                 kind=kind,
-                review=lambda checked: parameters.write_rejects(rejects, checked.reader),
+                on_checked=lambda checked: parameters.write_rejects(rejects, checked.reader),
             )
     except Conflict as problem:
         # It asks after the refusal, so that the book is not locked while a person thinks.
@@ -132,15 +132,15 @@ def train(**asked: Any) -> None:
     nested = {"pocket": given(pocket), "risk": risk}
     options = training_options(given(asked) | nested)
     with progress_bar("Training") as callback:
-        result = retrain(installation(), operator(), options, callback)
+        result = retrain(change_request(), options, callback)
     version = catalog.read(installation(), result.model_version)
     remark(*warning_lines(result.warnings))
     trained = f"Trained version {version.version} on {version.data.rows:,} records."
     summary = {"version": version.version, "live": version.live, "metrics": version.metrics}
-    show(asdict(result) | summary, trained, *wording.headline(version), whether_live(result))
+    show(asdict(result) | summary, trained, *wording.headline(version), live_status(result))
 
 
-def whether_live(result: NewVersion) -> str:
+def live_status(result: NewVersion) -> str:
     if result.promoted:
         return "It is live."
     why = advised(result.not_promoted_because or "", result.advice)

@@ -1,4 +1,4 @@
-"""Every command under one name, and what becomes of a failure."""
+"""Gathers every command under `creditline`, and turns a failure into a message."""
 
 from typing import Any
 
@@ -32,8 +32,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Unavailable as problem:
-            is_away = problem.code == "database_unavailable"
-            advice = "Check CREDITLINE_DATABASE_URL." if is_away else problem.detail
+            is_unreachable = problem.code == "database_unavailable"
+            advice = "Check CREDITLINE_DATABASE_URL." if is_unreachable else problem.detail
             message = f"The database is unavailable ({problem.cause}). {advice}"
         except Problem as problem:
             message = advised(problem.detail, problem.advice)

@@ -2,7 +2,7 @@
 
 import click
 
-from service.cli.parameters import installation, operator
+from service.cli.parameters import change_request, installation
 from service.cli.terminal import remark, show
 from service.domain.access import PERMISSIONS
 from service.reports.wording import Table, date_and_time
@@ -20,7 +20,7 @@ def keys_group() -> None:
 @click.option("--name", required=True, help="Who holds it, as the audit log will say.")
 def create(role: str, name: str) -> None:
     """Make a key, and print it once."""
-    key = keys.create_key(installation(), operator(), {"name": name, "role": role})
+    key = keys.create_key(change_request(), {"name": name, "role": role})
     remark(f"Made key {key.id}. Keep it now: only its hash is stored.")
     show(key, key.key)
 
@@ -41,7 +41,7 @@ def list_keys() -> None:
 @click.argument("key_id", metavar="ID")
 def revoke(key_id: str) -> None:
     """Revoke a key. It stops working everywhere before this returns."""
-    keys.revoke_key(installation(), operator(), key_id)
+    keys.revoke_key(change_request(), key_id)
     show({"id": key_id, "revoked": True}, f"Revoked key {key_id}.")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from service.cli.book import whether_live
+from service.cli.book import live_status
 from service.cli.parameters import (
     change_request,
     destination,
@@ -64,11 +64,11 @@ def show_version(version: int | None) -> None:
 
 def _show_switch(result: LiveVersionChange) -> None:
     opened = installation()
-    said, changes = f"Version {result.live_version} is live.", []
+    message, changes = f"Version {result.live_version} is live.", []
     if result.previous_version:
         before, after = map(opened.cache.version, (result.previous_version, result.live_version))
         changes.append(change_table(before, after, catalog.first_with_weights(opened)))
-    show(result, said, *warning_lines(result.warnings), *changes)
+    show(result, message, *warning_lines(result.warnings), *changes)
 
 
 @models_group.command()
@@ -96,8 +96,8 @@ def allow(version: int | None, undo: bool) -> None:
     """Let clients pin a retired version for real decisions."""
     number = installation().cache.number(version)
     promotions.allow(change_request(), number, not undo)
-    said = f"Clients may {'no longer ' * undo}pin version {number} while it is retired."
-    show(copy_as(catalog.read(installation(), number), ListedVersion), said)
+    message = f"Clients may {'no longer ' * undo}pin version {number} while it is retired."
+    show(copy_as(catalog.read(installation(), number), ListedVersion), message)
 
 
 @models_group.command()
@@ -124,7 +124,7 @@ def compare_versions(a: int | None, b: int | None) -> None:
 @click.option("--margin", type=float, help="What a good loan earns, of its line. Default: 0.1.")
 @click.option("--loss-rate", type=float, help="What a default loses, of its line. Default: 0.7.")
 def show_cutoffs(version: int | None, **economics: Any) -> None:
-    """Show what each threshold on the risk of default would have kept and earned."""
+    """Show what each cut-off on the probability of default would have kept and earned."""
     found = cutoffs(installation(), version, **load(EconomicsValidationSchema(), given(economics)))
     show(found, cutoff_table(found), best_cutoff(found))
 
@@ -134,7 +134,7 @@ def show_cutoffs(version: int | None, **economics: Any) -> None:
 @click.option("--format", "form", type=click.Choice(["json", "sql"]), default="json")
 @output_option
 def export(version: int | None, form: str, output: Path | None) -> None:
-    """Write a version as a file for `models import`, or its signals as SQL."""
+    """Write a version as a file for `models import`, or its linear predictors as SQL."""
     if form == "sql":
         content = import_export.export_sql(installation(), version).encode()
     else:
@@ -149,7 +149,7 @@ def export(version: int | None, form: str, output: Path | None) -> None:
 def import_version(file: Path, encoding: str | None) -> None:
     """Add a version that another installation exported."""
     result = import_export.import_version(change_request(), read_document(file, encoding))
-    show(result, f"Imported as version {result.model_version}.", whether_live(result))
+    show(result, f"Imported as version {result.model_version}.", live_status(result))
 
 
 @models_group.command()

@@ -30,14 +30,14 @@ from service.workflows.scoring import decisions
 def replay(prediction_id: str) -> None:
     """Recompute a recorded decision from its stored input and version."""
     result = decisions.replayed(installation(), prediction_id)
-    answer = f"Version {result.model_version} gives: {result.replayed.decision}."
-    show(result, answer + " That matches the record." * result.matches)
+    message = f"Version {result.model_version} gives: {result.replayed.decision}."
+    show(result, message + " That matches the record." * result.matches)
     if not result.matches:
         raise Conflict("replay_differs", f"The record differs in {', '.join(result.differences)}.")
 
 
-_since = click.option("--since", help="A date or moment. With neither bound, the last 30 days.")
-_until = click.option("--until", help="A date or moment, itself left out.")
+_since = click.option("--since", help="A date or time. With neither bound, the last 30 days.")
+_until = click.option("--until", help="A date or time. The period ends just before it.")
 
 
 @click.command("report")
@@ -68,7 +68,7 @@ def monitor(**window: Any) -> None:
 
 
 @click.command()
-@click.option("--since", help="A date or moment of decision. With neither bound, all decisions.")
+@click.option("--since", help="A date or time of decision. With neither bound, all decisions.")
 @_until
 @click.option("--version", type=int, help="Default: every version.")
 @click.option(

@@ -1,4 +1,4 @@
-"""What commands start from: the installation, who is typing, files, and shared options."""
+"""What commands start from: the installation, the operator, files, and shared options."""
 
 import getpass
 import os
@@ -71,7 +71,7 @@ file_argument = click.argument(
 
 
 def _no_database(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    """Before the database is opened, since closing any handle on it would drop SQLite's locks."""
+    """Runs before the database is opened, since closing any handle drops SQLite's locks."""
     if path and (main := Path(_BESIDE_A_DATABASE.sub("", str(path.resolve())))).is_file():
         with main.open("rb") as file:
             if file.read(len(_SQLITE_SIGNATURE)) == _SQLITE_SIGNATURE:

@@ -40,7 +40,7 @@ _ADDED = (*DECISION_COLUMNS, "id")
 @click.option("--version", type=click.IntRange(1), help="Default: the live version.")
 @parameters.output_option
 @click.option("--no-record", is_flag=True, help="A what-if: keep no record of the decisions.")
-@click.option("--explain", is_flag=True, help="Add contributions, and what would turn a decline.")
+@click.option("--explain", is_flag=True, help="Add contributions and counterfactuals.")
 @parameters.rejects_option
 @parameters.reading_options
 def predict(
@@ -91,37 +91,35 @@ def predict(
         remark(f"Wrote {scored.rows:,} decision{'s' * (scored.rows != 1)} to {output}.")
 
 
-def _beside(taken: Container[str], name: str) -> str:
+def _output_name(taken: Container[str], name: str) -> str:
     """Many lenders have a column of their own called grade, which must come back as it was."""
-    return (
-        f"output_{name}"
-        if name in (*RISK_COLUMNS, *QUALIFIERS, *LATER_COLUMNS) and name in taken
-        else name
-    )
+    is_added = name in (*RISK_COLUMNS, *QUALIFIERS, *LATER_COLUMNS)
+    return f"output_{name}" if is_added and name in taken else name
 
 
 def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[str]]]:
     first = list(islice(decided, 1))
     closing = closing_cells(first[0][1][0]) if first else RISK_COLUMNS
-    yield [as_written(headers) + cells_of([*_ADDED, *(_beside(headers, x) for x in closing)])]
+    yield [as_written(headers) + cells_of([*_ADDED, *(_output_name(headers, x) for x in closing)])]
     blanks = [None] * len(headers)
-    for rows, answers in chain(first, decided):
+    for rows, predictions in chain(first, decided):
         yield [
             as_written((cells + blanks)[: len(headers)])
-            + cells_of([*decision_cells(answer), answer.id, *closing_cells(answer).values()])
-            for cells, answer in zip(rows.cells, answers, strict=True)
+            + cells_of([*decision_cells(x), x.id, *closing_cells(x).values()])
+            for cells, x in zip(rows.cells, predictions, strict=True)
         ]
 
 
 def _objects(headers: list[str], decided: _Decided) -> Iterator[bytes]:
-    """Each row under the schema's names, with the columns that were not read as they stood."""
-    for rows, answers in decided:
-        for index, answer in enumerate(answers):
+    """Yields each row as JSON under the schema's names. Unread columns are left as they were."""
+    for rows, predictions in decided:
+        for index, prediction in enumerate(predictions):
             cells = rows.cells[index]
             unread = {headers[at]: cells[at] for at in rows.unread if at < len(cells)}
             read = {f"input_{n}" if n in _ADDED else n: x[index] for n, x in rows.values.items()}
             own = unread | read
-            added = {_beside(own, name): x for name, x in msgspec.to_builtins(answer).items()}
+            decision = msgspec.to_builtins(prediction)
+            added = {_output_name(own, name): x for name, x in decision.items()}
             yield orjson.dumps(own | added, default=str)
 
 

@@ -46,8 +46,8 @@ def set_schema(file: Path, encoding: str | None) -> None:
 def confirm(fields: tuple[str, ...]) -> None:
     """Say that these unconfirmed fields, or all of them, may be scored."""
     names = schema.confirm(change_request(), fields)
-    said = f"Confirmed {', '.join(names)}." if names else "There was nothing to confirm."
-    show({"confirmed": names}, said)
+    message = f"Confirmed {', '.join(names)}." if names else "There was nothing to confirm."
+    show({"confirmed": names}, message)
 
 
 _YES_VALUES = "COLUMN[=VALUE,...]"
@@ -76,7 +76,7 @@ def infer(file: Path, apply: bool, **options: Any) -> None:
             cautions = schema.cautions(installation(), new)
             schema.change(change_request(), new)
         except Problem:
-            # They explain a schema that has no field left.
+            # The notes explain why a schema has no field left.
             remark(*proposal.notes, *proposal.advice)
             raise
     show(proposal.schema)
@@ -90,7 +90,7 @@ def infer(file: Path, apply: bool, **options: Any) -> None:
 
 
 def _installation_if_any() -> Installation | None:
-    """A mere proposal creates no database, and needs none."""
+    """A proposal that is not applied needs no database, and must not create one."""
     try:
         return installation() if has_database(read_settings()) else None
     except Unavailable:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import orjson
 
-from service.cli.parameters import installation, operator
+from service.cli.parameters import change_request, installation
 from service.cli.terminal import remark, show
 from service.domain.book.synthetic import SAMPLE_APPLICANT
 from service.domain.errors import Conflict
@@ -33,7 +33,7 @@ def serve(host: str, port: int, workers: int | None, with_demo: bool, no_trainer
         raise Conflict("cannot_listen", f"Cannot listen: {error.strerror}. {advice}") from None
     name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = f"http://{name}:{listener.getsockname()[1]}"
-    if key := keys.first_admin_key(opened, operator()):
+    if key := keys.first_admin_key(change_request()):
         click.echo(f"Admin key (shown only once): {key}")
     if with_demo:
         try:
@@ -61,8 +61,8 @@ def trainer() -> None:
 
 def _install_demo() -> str:
     """Returns a new key, since the last one cannot be shown again."""
-    demo.install(installation(), operator())
-    return keys.create_key(installation(), operator(), demo.KEY).key
+    demo.install(change_request())
+    return keys.create_key(change_request(), demo.KEY).key
 
 
 def _demo_invitation(key: str, url: str) -> str:
@@ -80,7 +80,7 @@ def _demo_invitation(key: str, url: str) -> str:
 def demo_command(remove: bool) -> None:
     """Fill an empty database with a synthetic book, and train on it."""
     if remove:
-        removed = demo.remove(installation(), operator())
+        removed = demo.remove(change_request())
         show({"removed": removed}, f"Removed {removed:,} synthetic records.")
     else:
         key = _install_demo()

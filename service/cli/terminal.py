@@ -1,4 +1,4 @@
-"""Results on stdout; progress and remarks on stderr."""
+"""Prints results on stdout, and progress and remarks on stderr."""
 
 import re
 import sys
@@ -42,7 +42,7 @@ def warning_lines(warnings: Iterable[WarningMessage]) -> list[str]:
 
 
 def show(result: object, *for_people: str | Table) -> None:
-    """The result as JSON if that was asked for, or if there is no other form of it."""
+    """Prints the result as JSON if that was asked for, or if `for_people` is empty."""
     if wants_json() or not for_people:
         click.echo(json_text(result), nl=False)
         return

@@ -23,7 +23,7 @@ class Problem(Exception):
         self.advice = tuple(advice)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """How it travels from a helper process, with the words of its cause."""
+        """Lets a worker pool's process pickle the problem, with the text of its cause."""
         cause = self.__cause__ and Exception(str(self.__cause__))
         return type(self), (self.code, self.detail, self.errors, self.advice), {"__cause__": cause}
 
@@ -77,5 +77,5 @@ class Unavailable(Problem):
 
     @property
     def cause(self) -> str:
-        """Only the first line, because PostgreSQL goes on to quote the row that it was writing."""
+        """The cause's first line only, because PostgreSQL goes on to quote the row it wrote."""
         return str(self.__cause__ or self).partition("\n")[0]

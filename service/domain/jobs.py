@@ -1,4 +1,4 @@
-"""Long work that a trainer does: a training or an import."""
+"""Jobs: the trainings and imports that a trainer runs in the background."""
 
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -46,7 +46,7 @@ class ImportJob(_Job, frozen=True, tag="import"):
     result: ImportResult | None
 
     def without_quotations(self, why: str) -> Self:
-        """Without the cells of its file. `why` takes the place of a failure's detail."""
+        """Returns the job without its file's cells. `why` replaces a failure's detail."""
         if self.problem and self.problem.code != "cancelled":
             return replace(self, problem=Failure(self.problem.code, why, {}), error=why)
         return replace(self, result=self.result and self.result.without_quotations())

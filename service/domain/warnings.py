@@ -1,4 +1,4 @@
-"""Things that a person should know, but that refuse nothing."""
+"""Warnings: things that a person should know, but that refuse nothing."""
 
 from msgspec import UNSET, Struct, UnsetType
 

@@ -1,1 +1,1 @@
-"""What the command line, the API and the console can do. Each owns its transactions."""
+"""What the command line, the API and the console can do. Each opens its transactions."""

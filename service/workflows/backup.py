@@ -1,4 +1,4 @@
-"""A consistent copy of a SQLite database that may be in use."""
+"""Makes a consistent copy of a SQLite database that may be in use."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

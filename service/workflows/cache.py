@@ -1,6 +1,6 @@
-"""The live version, the schema and the keys, cached for a moment so that scoring seldom reads.
+"""Caches the live version, the schema and the keys briefly, so that scoring seldom reads.
 
-A change to any of them calls `wait_for_caches` before it answers. By then every cache has lapsed,
+A change to any of them calls `wait_for_caches` before it answers. By then every cache has expired,
 in every worker of every replica.
 """
 
@@ -25,11 +25,11 @@ def wait_for_caches() -> None:
 
 
 class _Snapshot(NamedTuple):
-    lapses: float
+    expires: float
     state: state.State
-    # By the hash of the key. Emptied whenever the token changes.
+    # Keyed by the hash of the API key, and emptied whenever the state's token changes.
     callers: dict[str, Caller]
-    # By the number of a version that was pinned.
+    # Keyed by the number of a version that a request has pinned.
     is_retired: dict[int, bool]
 
 
@@ -37,14 +37,14 @@ class Cache:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._last: _Snapshot | None = None
-        # Each goes by the state's token too, since a failover can give a number to another version.
+        # The state's token is part of each key, since a failover can reuse a version's number.
         self._version = lru_cache(16)(self._read_version)
         self._decider = lru_cache(16)(self._new_decider)
         self._reader = lru_cache(16)(self._new_reader)
 
     def _snapshot(self) -> _Snapshot:
         last, now = self._last, time.monotonic()
-        if last and now < last.lapses:
+        if last and now < last.expires:
             return last
         with self._database.read() as connection:
             current = state.read(connection)
@@ -67,7 +67,7 @@ class Cache:
         return self._snapshot().state.alarms
 
     def number(self, version: int | None) -> int:
-        """The given version, or else the live one."""
+        """Returns the given version's number, or else the live version's."""
         if number := version or self.live_version:
             return number
         raise Conflict(
@@ -88,7 +88,7 @@ class Cache:
             return versions.was_live(connection, number)
 
     def is_retired(self, number: int) -> bool:
-        """Whether deciding by this version would get round the live one. Allowing it ends that."""
+        """Whether pinning this version would bypass the live one, and no admin has allowed it."""
         _, current, _, known = self._snapshot()
         if number not in known:
             policy, live = self.version(number).policy, current.live_version

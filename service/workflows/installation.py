@@ -1,4 +1,4 @@
-"""One process's handle on a database."""
+"""One process's access to an installation: its settings, its database and its cache."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -24,7 +24,7 @@ class Installation:
         self.settings = settings
         self.database = Database(settings.database_url, REVISIONS[-1])
         self.cache = Cache(self.database)
-        # Only a server's worker has any.
+        # Only a server's worker has worker pools.
         self.pools: PoolRunner | None = None
 
 
@@ -41,7 +41,7 @@ def reading(
 
 
 def has_database(settings: Settings) -> bool:
-    """False for an SQLite file that opening it would create."""
+    """Returns False for a SQLite file that does not exist yet."""
     database = Database(settings.database_url)
     return not database.is_sqlite or Path(str(database.url.database)).exists()
 
@@ -49,7 +49,7 @@ def has_database(settings: Settings) -> bool:
 def open_installation(settings: Settings) -> Installation:
     with closing(Database(settings.database_url)) as database:
         if database.is_sqlite:
-            # It exists already, or opening it will say what is wrong.
+            # On failure the file exists already, or else opening it will say what is wrong.
             with suppress(OSError):
                 Path(str(database.url.database)).touch(PRIVATE, exist_ok=False)
         migrate(database)
@@ -65,5 +65,5 @@ def _keep_events(database: Database) -> None:
             return
     with database.write() as connection:
         if not state.lock(connection).sends_events:
-            # No one was told of the alarms that stand, so the next check announces them.
+            # No webhook has announced the current alarms, so the next check must.
             state.update(connection, sends_events=True, alarms=[])

@@ -8,14 +8,14 @@ from service.domain.errors import Conflict
 from service.store import audit, jobs, state
 from service.store.database import Connection
 
-# It raises to stop the change. A repeat of a change that was made is answered without it.
+# A precondition raises to stop the change. A repeated request gets its stored result unchecked.
 Precondition = Callable[[Connection], None]
 
-_MOST_TOLD = 5
+_MOST_ENTRIES = 5
 
 
 class Subject(NamedTuple):
-    """Something that several admins may change, and the audit log's actions that do."""
+    """Something that several admins may change, and the audited actions that change it."""
 
     name: str
     actions: Collection[str]
@@ -29,7 +29,7 @@ WATCHED = (*KEPT_POLICY.actions, *SCHEMA.actions)
 
 
 def live_is(expect_live: int | None) -> Precondition | None:
-    """0 expects that nothing is live."""
+    """An `expect_live` of 0 expects that no version is live."""
 
     def precondition(connection: Connection) -> None:
         if (live := state.read(connection).live_version or 0) != expect_live:
@@ -47,11 +47,11 @@ def live_is(expect_live: int | None) -> Precondition | None:
 def unchanged_since(audit_id: int, subject: Subject) -> Precondition:
     def precondition(connection: Connection) -> None:
         wanted = AuditFilters(actions=tuple(subject.actions), after=audit_id)
-        if since := audit.page(connection, _MOST_TOLD, None, wanted).items:
-            told = " ".join(map(_told, reversed(since)))
+        if since := audit.page(connection, _MOST_ENTRIES, None, wanted).items:
+            changes = " ".join(map(_describe, reversed(since)))
             raise Conflict(
                 "changed_meanwhile",
-                f"{subject.name} has changed since you opened this page. {told} "
+                f"{subject.name} has changed since you opened this page. {changes} "
                 "Nothing of yours was saved.",
             )
 
@@ -63,7 +63,7 @@ def no_import_is_open(connection: Connection) -> None:
         raise Conflict("import_running", "An import has yet to end. Try again after it.")
 
 
-def _told(entry: AuditEntry) -> str:
+def _describe(entry: AuditEntry) -> str:
     detail = entry.detail
     if entry.action == "schema_set":
         kinds = (kind for kind in ("added", "removed", "changed") if detail.get(kind))

@@ -1,4 +1,4 @@
-"""The sender's side of the outbox: take an event, and account for how its delivery went."""
+"""The webhook dispatcher's use of the outbox: claim an event, and record its delivery."""
 
 from service.domain.events import OutboxMessage
 from service.store import events
@@ -22,7 +22,7 @@ def delivered(installation: Installation, message: OutboxMessage) -> None:
 
 
 def failed(installation: Installation, message: OutboxMessage, asked_seconds: float = 0) -> None:
-    """No event is ever given up on. It waits at least as long as the receiver asked."""
+    """Postpones the event for at least as long as the receiver asked. No event is ever dropped."""
     wait = max(min(2 ** min(message.attempts - 1, 20), _LONGEST_WAIT_SECONDS), asked_seconds)
     with installation.database.write() as connection:
         events.postpone(connection, message.id, wait)

@@ -39,7 +39,7 @@ def test_both_shapes_decide_and_record_as_a_batch_does(live):
             [name for name in expected[0] if name not in (*OF_RISK, "trial", "horizon_months")],
         )
         for name in ("decision", "credit_line", "approval_score"):
-            assert found[name] == [answer[name] for answer in expected]
+            assert found[name] == [prediction[name] for prediction in expected]
         assert json.loads(found["reasons"][1]) == expected[1]["reasons"]
     live.post(INFER, {"inputs": tensors([2]), "parameters": {"record": False}})
     assert len(live.everything("/v1/predictions")) == 6
@@ -95,7 +95,7 @@ def test_nvidias_client_works_unchanged(serve, new_database):
         result = client.infer("creditline", inputs, version, **packed)
         expected = server.batch(applicants, f"version={version or 1}")
         for name in ("decision", "approval_score"):
-            assert result.as_numpy(name).tolist() == [answer[name] for answer in expected]
+            assert result.as_numpy(name).tolist() == [prediction[name] for prediction in expected]
     with pytest.raises(InferenceServerException, match="API key"):
         client.infer("creditline", inputs)
     for tensor in inputs:
@@ -105,7 +105,7 @@ def test_nvidias_client_works_unchanged(serve, new_database):
     assert all("data" not in output for output in result.get_response()["outputs"])
     assert [x.decode() for x in result.as_numpy("decision")] == [x["decision"] for x in expected]
     assert json.loads(result.as_numpy("reasons")[0]) == expected[0]["reasons"]
-    lines = np.array([answer["credit_line"] for answer in expected], float)
+    lines = np.array([prediction["credit_line"] for prediction in expected], float)
     assert np.array_equal(result.as_numpy("credit_line"), lines, equal_nan=True)
     client.close()
 
@@ -115,10 +115,10 @@ def tensor_of(name, datatype, values, **details):
     return triton.InferInput(name, [len(values)], datatype).set_data_from_numpy(array, **details)
 
 
-def sent_by_nvidias_client(api, inputs, outputs=None, spoil=lambda body: body):
+def sent_by_nvidias_client(api, inputs, outputs=None, corrupt=lambda body: body):
     body, length = triton.InferenceServerClient.generate_request_body(inputs, outputs)
     headers = {"Inference-Header-Content-Length": str(length)} if length else {}
-    return api.http.post(INFER, content=spoil(body), headers=headers)
+    return api.http.post(INFER, content=corrupt(body), headers=headers)
 
 
 @pytest.mark.parametrize("is_binary", [True, False])
@@ -147,7 +147,7 @@ def test_nan_is_a_missing_number_and_other_values_arrive_as_they_were_meant(new_
 def test_bytes_that_do_not_fit_their_tensors_are_refused(new_api):
     api, numbers = new_api().with_small_book(), [tensor_of(n, "FP64", [1]) for n in APPLICANT]
     named = [*numbers, tensor_of("external_id", "BYTES", ["abc"])]
-    for inputs, spoil, words in (
+    for inputs, corrupt, words in (
         (numbers, lambda body: body[:-1], "too few bytes"),
         (numbers, lambda body: body + b"x", "belong to no input"),
         (numbers, lambda body: body[:10], "must be the size of the JSON"),
@@ -157,7 +157,7 @@ def test_bytes_that_do_not_fit_their_tensors_are_refused(new_api):
         ([*numbers[1:], tensor_of("annual_income", "FP64", [np.inf])], bytes, "infinite"),
         ([*numbers[1:], tensor_of("annual_income", "FP64", [np.nan])], bytes, "annual_income: "),
     ):
-        reply = sent_by_nvidias_client(api, inputs, spoil=spoil)
+        reply = sent_by_nvidias_client(api, inputs, corrupt=corrupt)
         assert (reply.is_client_error, words in reply.json()["error"]) == (True, True), reply.text
     assert api.everything("/v1/predictions") == []
 

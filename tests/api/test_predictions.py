@@ -12,8 +12,8 @@ from tests.support.books import DEFAULT_SCHEMA, as_applicant, small_book
 JSON = {"Content-Type": "application/json"}
 
 
-def substance(answer):
-    return {k: v for k, v in answer.items() if k not in ("id", "created_at", "recorded")}
+def decision_of(prediction):
+    return {k: v for k, v in prediction.items() if k not in ("id", "created_at", "recorded")}
 
 
 def test_with_nothing_live_the_reply_says_what_to_do(api):
@@ -22,24 +22,28 @@ def test_with_nothing_live_the_reply_says_what_to_do(api):
 
 
 def test_a_decision_is_recorded_as_answered_and_a_what_if_is_not(live):
-    answer = live.predict(APPLICANT | {"external_id": "A-1"})
-    assert (answer["decision"], answer["model_version"], answer["recorded"]) == ("approve", 1, True)
-    stored = live.get(f"/v1/predictions/{answer['id']}")
-    assert stored == answer | {
+    prediction = live.predict(APPLICANT | {"external_id": "A-1"})
+    assert (prediction["decision"], prediction["model_version"], prediction["recorded"]) == (
+        "approve",
+        1,
+        True,
+    )
+    stored = live.get(f"/v1/predictions/{prediction['id']}")
+    assert stored == prediction | {
         "input": APPLICANT | {"external_id": "A-1"},
         "subject_id": None,
         "review": None,
-        "final": {name: answer[name] for name in ("decision", "credit_line", "reasons")}
-        | {"by": "model", "at": answer["created_at"]},
+        "final": {name: prediction[name] for name in ("decision", "credit_line", "reasons")}
+        | {"by": "model", "at": prediction["created_at"]},
         "superseded_by": None,
         "outcome": None,
         "supersedes": None,
     }
     what_if = live.predict(dict(reversed(stored["input"].items())), "record=false")
-    assert (what_if["id"], what_if["recorded"], substance(what_if)) == (
+    assert (what_if["id"], what_if["recorded"], decision_of(what_if)) == (
         None,
         False,
-        substance(answer),
+        decision_of(prediction),
     )
     assert live.everything("/v1/predictions") == [stored]
     assert live.get("/v1/applicants")["total"] == 400
@@ -51,7 +55,7 @@ def test_single_and_batch_agree_to_the_last_bit(live):
         live.predict(applicant, "record=false&explain=true") for applicant in applicants[:100]
     ]
     together = live.batch(applicants, "explain=true")
-    assert list(map(substance, together[:100])) == list(map(substance, singly))
+    assert list(map(decision_of, together[:100])) == list(map(decision_of, singly))
     assert live.batch([]) == []
 
 
@@ -88,7 +92,7 @@ def test_bad_requests_get_a_problem_that_names_the_cause(live):
     assert live.everything("/v1/predictions") == []
 
 
-def test_a_retry_returns_the_first_answer_even_after_a_promotion(live):
+def test_a_retry_returns_the_first_prediction_even_after_a_promotion(live):
     once = {"Idempotency-Key": "retry-1"}
     first = live.predict(headers=once)
     live.put("/v1/schema", {"fields": {"years_in_job": {"type": "number"}}})
@@ -129,9 +133,9 @@ def test_a_field_that_only_the_current_schema_knows_is_accepted_and_recorded(liv
     live.put(
         "/v1/schema", {"fields": DEFAULT_SCHEMA["fields"] | {"inquiries": {"type": "integer"}}}
     )
-    answer = live.predict(APPLICANT | {"inquiries": 2})
-    assert substance(answer) == substance(live.predict())
-    assert live.get(f"/v1/predictions/{answer['id']}")["input"]["inquiries"] == 2
+    prediction = live.predict(APPLICANT | {"inquiries": 2})
+    assert decision_of(prediction) == decision_of(live.predict())
+    assert live.get(f"/v1/predictions/{prediction['id']}")["input"]["inquiries"] == 2
 
 
 @pytest.mark.parametrize(

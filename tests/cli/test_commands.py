@@ -26,6 +26,7 @@ def trained(command):
     return command
 
 
+@pytest.mark.slow
 def test_versions_are_listed_shown_compared_promoted_and_rolled_back(trained):
     assert not trained.json("train --split latest --variant textbook --note '[bold]x'")["live"]
     assert "[bold]x" in trained("models list").stdout
@@ -68,8 +69,8 @@ def test_predict_writes_the_rows_with_their_decisions(trained):
     Path("next.csv").write_text(NEXT)
     assert "--ignore-unknown" in trained.fails("predict next.csv")
     one = "\n".join(Path("next.csv").read_text().splitlines()[:2])
-    said = trained("predict - --ignore-unknown --no-record --output out.csv", input=one).stderr
-    assert "Wrote 1 decision to" in said
+    message = trained("predict - --ignore-unknown --no-record --output out.csv", input=one).stderr
+    assert "Wrote 1 decision to" in message
     trained("predict next.csv --ignore-unknown --output out.csv")
     first, second = csv.DictReader(io.StringIO(Path("out.csv").read_text()))
     assert (first["External ID"], first["Branch"], first["decision"]) == (
@@ -145,6 +146,7 @@ def test_keys_are_made_listed_and_revoked(command):
     assert "no key" in command.fails("keys revoke nobody")
 
 
+@pytest.mark.slow
 def test_the_demo_is_marked_repeatable_and_gives_way_to_a_real_book(command):
     command("demo")
     command("demo")
@@ -180,6 +182,7 @@ def test_a_failure_is_a_sentence(command, line, settings, words):
     assert words in command.fails(line, env=settings)
 
 
+@pytest.mark.slow
 def test_the_url_can_come_from_a_file_and_be_spelled_postgres(command, new_database):
     Path("url").write_text(new_database("postgresql").replace("postgresql:", "postgres:") + "\n")
     assert "pg_dump" in command.fails("backup copy.db", env={"CREDITLINE_DATABASE_URL_FILE": "url"})
@@ -189,6 +192,7 @@ def test_the_url_can_come_from_a_file_and_be_spelled_postgres(command, new_datab
     ("line", "title"),
     [("import book.json", b"Importing"), ("train", b"Training"), ("predict book.json", b"Scoring")],
 )
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal_and_not_in_a_pipe(trained, line, title):
     assert title.decode() not in trained(line).stderr
     screen, terminal = pty.openpty()
@@ -213,12 +217,14 @@ def test_progress_shows_on_a_terminal_and_not_in_a_pipe(trained, line, title):
         ("--variant pla --start zero", "starts from zero, and keeps its last weights"),
     ],
 )
+@pytest.mark.slow
 def test_the_report_and_the_card_say_what_the_variant_is(trained, option, words):
     trained(f"train {option}")
     assert words in trained("models show 2").stdout
     assert words in html.unescape(trained("models card 2").stdout).partition("<h2>Method")[2]
 
 
+@pytest.mark.slow
 def test_the_demo_shows_repayment_and_comes_back_after_it_was_removed(command):
     for _ in range(2):
         command("demo")

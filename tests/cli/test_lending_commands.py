@@ -43,8 +43,8 @@ def test_predict_records_nothing_of_a_file_that_gives_an_id_to_another_person(li
     live.predict(A | {"subject_id": "P1"})
     for ids in ([("B", "P2"), ("A", "P2")], [("B", "P2"), ("B", "P3")]):
         rows = [APPLICANT | {"external_id": name, "subject_id": who} for name, who in ids]
-        said = run.fails("predict -", input=json.dumps(rows))
-        assert ("another subject_id" in said, "row 2" in said) == (True, True)
+        message = run.fails("predict -", input=json.dumps(rows))
+        assert ("another subject_id" in message, "row 2" in message) == (True, True)
     assert len(live.everything("/v1/predictions")) == 1
 
 
@@ -60,13 +60,14 @@ def test_a_tape_is_imported_and_corrected(api, run):
 
 
 def test_a_decision_is_erased_by_its_own_id(live, run):
-    answer = live.predict()
-    assert "--force" in run.fails(f"erase --prediction-id {answer['id']}")
-    assert run.json(f"erase --prediction-id {answer['id']} --force")["predictions"] == 1
-    live.recorded(answer, 410)
+    prediction = live.predict()
+    assert "--force" in run.fails(f"erase --prediction-id {prediction['id']}")
+    assert run.json(f"erase --prediction-id {prediction['id']} --force")["predictions"] == 1
+    live.recorded(prediction, 410)
 
 
-def test_train_inherits_the_risk_options_until_it_is_told_otherwise(api, run):
+@pytest.mark.slow
+def test_train_inherits_the_risk_options_unless_they_are_given(api, run):
     def trained(options):
         version = run.json(f"train --promote {options}")["version"]
         return tuple(api.get(f"/v1/models/{version}")["options"]["risk"].values())

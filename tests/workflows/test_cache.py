@@ -39,7 +39,7 @@ def test_a_new_version_under_a_lost_ones_number_decides(live, new_api, database_
     assert live.get("/v1/models/2")["policy"]["line"]["max"] == 700
 
 
-def test_a_new_schema_under_a_lost_ones_number_is_read_by(live, new_api, database_url):
+def test_a_new_schema_under_a_lost_ones_number_is_used(live, new_api, database_url):
     def add(api, name):
         field = {"type": "number", "required": False, "use": "monitor"}
         api.put("/v1/schema", {"fields": DEFAULT_SCHEMA["fields"] | {name: field}})
@@ -48,7 +48,8 @@ def test_a_new_schema_under_a_lost_ones_number_is_read_by(live, new_api, databas
         add(live, "lost")
         live.predict(APPLICANT | {"lost": 1})
     add(new_api(database_url), "kept")
-    live.predict(APPLICANT | {"kept": 1})
+    assert live.recorded(live.predict(APPLICANT | {"kept": 1}))["input"]["kept"] == 1
+    live.post("/v1/predictions", APPLICANT | {"lost": 1}, 422)
 
 
 def test_a_key_that_was_lost_stops_working(api, database_url):

@@ -1,4 +1,4 @@
-"""How a file is to be read and imported, and what came of that."""
+"""The options for reading and importing a file, and an import's result."""
 
 from typing import Annotated, Any, Literal
 
@@ -16,7 +16,7 @@ from service.domain.warnings import WarningMessage
 
 class _Day(Timestamp):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
-        """As it is written, in the lender's own time zone."""
+        """Keeps the day as it is written, in the lender's own time zone."""
         return super()._deserialize(str(value)[:10])[:10]
 
 
@@ -87,7 +87,7 @@ class ImportResult(RecordCounts, frozen=True):
     notes: tuple[str, ...]
     dry_run: bool
     warnings: tuple[WarningMessage, ...] = ()
-    # On the notes and on the bad cells.
+    # The advice on the notes and on the bad cells.
     advice: tuple[Advice, ...] = ()
 
     def without_quotations(self) -> "ImportResult":

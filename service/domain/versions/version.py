@@ -21,7 +21,7 @@ class ModelVersion(TrainedScorecard, frozen=True):
     created_by: str
     note: str
     origin: Origin
-    # For a version that a new policy made: the one whose weights it has.
+    # If a new policy made this version, the number of the version whose weights it has.
     based_on: int | None
 
     def is_an_edit_of(self, number: int | None) -> bool:
@@ -50,7 +50,7 @@ class VersionSummary(Struct, frozen=True):
 
 
 def lineages(summaries: Iterable[VersionSummary]) -> dict[int, int]:
-    """For each version, the first that had its weights. Those between differ only in policy."""
+    """Maps each version to the first version that had its weights."""
     first: dict[int, int] = {}
     for summary in sorted(summaries, key=lambda summary: summary.version):
         first[summary.version] = first[summary.based_on] if summary.based_on else summary.version

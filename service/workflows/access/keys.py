@@ -1,4 +1,4 @@
-"""API keys: who holds one, and making and revoking them."""
+"""Authenticates, creates and revokes API keys."""
 
 import hashlib
 import hmac
@@ -9,9 +9,10 @@ from service.domain.access import PERMISSIONS, ApiKey, Caller, IssuedKey
 from service.domain.errors import NotFound, Unauthorized
 from service.domain.structs import copy_as
 from service.domain.validation import Text, ValidationSchema, choice, load, text_error
-from service.store import audit, keys, state
+from service.store import audit, keys
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation, reading
 
 _FROM_SETTINGS = Caller("settings", "admin", "admin")
@@ -48,28 +49,27 @@ def _add_key(connection: Connection, caller: Caller, name: str, role: str) -> Is
     return copy_as(key, IssuedKey, key=secret)
 
 
-def create_key(installation: Installation, caller: Caller, body: object) -> IssuedKey:
-    asked = load(KeyValidationSchema(), body)
-    with installation.database.write() as connection:
-        return _add_key(connection, caller, **asked)
+def create_key(request: ChangeRequest, body: object) -> IssuedKey:
+    given = load(KeyValidationSchema(), body)
+    with request.transaction() as connection:
+        return _add_key(connection, request.caller, **given)
 
 
-def first_admin_key(installation: Installation, caller: Caller) -> str | None:
-    """A new key, if there is no way in otherwise."""
-    if installation.settings.admin_key:
+def first_admin_key(request: ChangeRequest) -> str | None:
+    """Creates an admin key and returns its secret, unless an admin key exists already."""
+    if request.installation.settings.admin_key:
         return None
-    with installation.database.write() as connection:
-        state.lock(connection)
+    with request.transaction() as connection:
         if any(key.role == "admin" and not key.revoked_at for key in keys.every(connection)):
             return None
-        return _add_key(connection, caller, "admin", "admin").key
+        return _add_key(connection, request.caller, "admin", "admin").key
 
 
-def revoke_key(installation: Installation, caller: Caller, key_id: str) -> None:
-    with installation.database.write() as connection:
+def revoke_key(request: ChangeRequest, key_id: str) -> None:
+    with request.transaction() as connection:
         if text_error(key_id) or not keys.revoke(connection, key_id):
             raise NotFound("unknown_key", "There is no key with this id.")
-        audit.add(connection, caller, "key_revoked", key=key_id)
+        audit.add(connection, request.caller, "key_revoked", key=key_id)
     wait_for_caches()
 
 

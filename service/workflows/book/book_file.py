@@ -1,4 +1,4 @@
-"""What the rows of a book's file mean, and how they are stored."""
+"""Turns the rows of a book's file into historical records, and stages them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -66,7 +66,7 @@ class BookFile(ImportedFile[_Record]):
         self._occurrences: Counter[str] = Counter()
         self._is_prepared = False
         self._known_as: dict[str, str] = {}
-        # Of the stored ids that start with a zero. None if no book is stored.
+        # The lengths of the stored ids that start with a zero. None if no book is stored.
         self._padded_lengths: list[int] | None = None
         self._lookalikes: list[tuple[str, str]] = []
         self._losses, self._found = DestructiveChanges(), list[WarningMessage]()
@@ -101,10 +101,10 @@ class BookFile(ImportedFile[_Record]):
         yield items
 
     def items(self, rows: Rows) -> Iterator[_Record]:
-        ids, *heads, lines = map(rows.column, RECORD_NAMES)
+        ids, *other_columns, lines = map(rows.column, RECORD_NAMES)
         amounts = [None if line is None else float(line) for line in lines]
         fields = {name: x for name, x in rows.values.items() if name in self._schema.fields}
-        contents = contents_of(ids, *heads, amounts, texts_of(fields, len(ids)))
+        contents = contents_of(ids, *other_columns, amounts, texts_of(fields, len(ids)))
         identities = [
             (exported or self._by_content(content)) if name is None else named_identity(name)
             for name, exported, content in zip(
@@ -132,7 +132,7 @@ class BookFile(ImportedFile[_Record]):
         self._seen.add(identity)
         return not is_repeat
 
-    def take(self, connection: Connection, items: list[_Record], stage: bool) -> None:
+    def process(self, connection: Connection, items: list[_Record], stage: bool) -> None:
         if self._known_as and "external_id" not in self._columns:
             items = [x._replace(identity=self._known_as.get(x.identity, x.identity)) for x in items]
         stored = applicants.by_identity(connection, [x.identity for x in items])
@@ -175,19 +175,19 @@ class BookFile(ImportedFile[_Record]):
 
     def _reports(self, items: list[_Record]) -> Iterator[IncomingReport]:
         as_of = self.options.as_of
-        # With no other word on it, a granted loan with an empty default date is good.
-        is_told_by_date = self._has_default_dates and "defaulted" not in self.reader.places
+        # Without a column `defaulted`, a granted loan with an empty default date is good.
+        has_only_dates = self._has_default_dates and "defaulted" not in self.reader.places
         granted = (True,) if "approved" in self._columns else (True, None)
         for number, identity, content, defaulted, day in items:
             if day:
                 yield IncomingReport(identity, number, None, True, None, day[:10])
-            elif defaulted is not None or (is_told_by_date and content.approved in granted):
+            elif defaulted is not None or (has_only_dates and content.approved in granted):
                 yield IncomingReport(identity, number, None, bool(defaulted), None, as_of)
 
     def _admitted(
         self, connection: Connection, items: list[_Record], stored: Mapping[str, StoredRecord]
     ) -> list[_Record]:
-        """Leaves out the erased, and rejects a row whose id is someone else's application."""
+        """Leaves out erased applicants, and rejects a row whose id belongs to another person."""
         new = {x.identity: x.content.subject_id for x in items if x.identity not in stored}
         gone = erased_ids.erased_among(
             connection, [*new, *map(subject_identity, filter(None, new.values()))]
@@ -215,7 +215,7 @@ class BookFile(ImportedFile[_Record]):
                 yield item
             else:
                 self._has_incomplete_rows, name = True, item.content.external_id or ""
-                cause = f"Is no stored record, and a new one needs {listed(self._lacking)}."
+                cause = f"Is not a stored record, and a new one needs {listed(self._lacking)}."
                 self.reader.errors.reject(item.row, "external_id", name, cause)
 
     def finish(self, connection: Connection) -> None:
@@ -286,7 +286,7 @@ def _greatest_stored(connection: Connection, name: str) -> float:
 def _lookalikes(
     connection: Connection, new_ids: list[str | None], lengths: list[int]
 ) -> list[tuple[str, str]]:
-    """Each new id with the stored one that differs from it only by leading zeros."""
+    """Pairs each new id with a stored id that differs from it only by leading zeros."""
     given_for = {
         named_identity(other): given
         for given in new_ids

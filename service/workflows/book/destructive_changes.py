@@ -1,4 +1,4 @@
-"""What a book's file would do to the stored records, if the person may not expect it."""
+"""Counts the harm that importing a book's file would do to the stored records."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -46,9 +46,9 @@ class DestructiveChanges:
             yield warning("records_doubled", detail)
 
     def refuse(self) -> None:
-        if said := " ".join(notice.detail for notice in self.warnings()):
+        if detail := " ".join(found.detail for found in self.warnings()):
             errors = {
                 n: {"count": x, "examples": self._examples[n]} for n, x in self._erased.items()
             }
             code = "would_erase" if self._erased else "would_duplicate"
-            raise Conflict(code, f"{said} Nothing was imported.", errors, [_YES])
+            raise Conflict(code, f"{detail} Nothing was imported.", errors, [_YES])

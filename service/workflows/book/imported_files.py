@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 
 
 class Unprepared(Exception):
-    """`take` did nothing, and wants `prepare` first."""
+    """Raised by `process` when `prepare` must run first. Nothing was done."""
 
 
 class ImportedFile(ABC, Generic[Item]):
@@ -29,29 +29,29 @@ class ImportedFile(ABC, Generic[Item]):
         self.options = options
         self.counts = Counter(created=0, updated=0, unchanged=0)
         self.has_replaced = False
-        # By the warning's code.
+        # The count of each warning, by its code.
         self.warnings: Counter[str] = Counter()
-        # By field, the scale of percentages that this file is the first to settle.
+        # By field, the scale of percentages that this file is the first to show.
         self.scales: dict[str, Percent] = {}
 
     def prepare(self, connection: Connection) -> None:
-        """Slow reading, which must not hold up other writers. `take` asks for it."""
+        """Does the slow reading that `process` needs, without holding up other writers."""
 
     @abstractmethod
     def batches(
         self, database: Database, progress: Callable[[float], None]
     ) -> Iterator[list[Item]]:
-        """Each is for one short transaction. Rows that are bad whatever is stored are rejected."""
+        """Yields a batch for each short transaction. Rejects rows that are invalid alone."""
 
     def share_read(self, rows: Rows) -> float:
         return min(rows.numbers[-1] / max(self.reader.table.last_row, 1), 1)
 
     @abstractmethod
-    def take(self, connection: Connection, items: list[Item], stage: bool) -> None:
-        """Checks them against what is stored, counts them and, if asked to, stages them."""
+    def process(self, connection: Connection, items: list[Item], stage: bool) -> None:
+        """Checks a batch against what is stored, counts it and, with `stage`, stages it."""
 
     def finish(self, connection: Connection) -> None:
-        """The checks that need all the rows."""
+        """Runs the checks that need all the rows."""
 
     def refuse_losses(self) -> None:
         """Raises if storing the file would do harm that a person must agree to."""

@@ -1,4 +1,4 @@
-"""A file of historical records or of outcomes: all of it, or none."""
+"""Imports a file of historical records or of outcomes: all of it, or none."""
 
 import io
 import sys
@@ -35,48 +35,48 @@ _FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
     OutcomesJob: OutcomesFile,
 }
 
-# Sees a file once every row is checked, and before any is published. It may raise to stop that.
+# Called once every row is checked, and before any is published. It may raise to stop the import.
 ImportCheck = Callable[[ImportedFile[Any]], None]
 
 
-def _go_through(
+def _check_and_stage(
     database: Database,
     file: ImportedFile[Any],
     callback: ProgressCallback,
-    review: ImportCheck | None,
+    on_checked: ImportCheck | None,
     confirm_lock: Callable[[], None] | None = None,
 ) -> None:
-    """Stages the rows if it has the book's lock.
+    """Checks every row, and also stages the rows if it is given the book's lock.
 
-    Past the first bad row it only checks, so that one message can name every fault.
+    After the first bad row it only checks, so that one message can name every error.
     """
     errors, options = file.reader.errors, file.options
     # A correction that skipped a row would replace a loan's history with only a part of it.
     skips = options.skip_invalid and (options.dry_run or not options.correct)
 
-    def take(items: list[Any]) -> None:
+    def process(items: list[Any]) -> None:
         if confirm_lock and (skips or not errors.bad_rows):
             # Short transactions leave room for predictions, which share SQLite's one writer.
             with database.write() as connection:
                 state.lock(connection)
                 confirm_lock()
-                file.take(connection, items, stage=True)
+                file.process(connection, items, stage=True)
                 state.update(connection, needs_sweep=True)
         else:
             with database.read() as connection:
-                file.take(connection, items, stage=False)
+                file.process(connection, items, stage=False)
 
     for items in file.batches(database, callback.progress):
         try:
-            take(items)
+            process(items)
         except Unprepared:
             with database.read() as connection:
                 file.prepare(connection)
-            take(items)
+            process(items)
     with database.read() as connection:
         file.finish(connection)
-    if review:
-        review(file)
+    if on_checked:
+        on_checked(file)
     if errors.bad_rows and options.correct and not skips:
         raise file.reader.refusal("Nothing was imported. A correction cannot leave rows out.")
     if errors.bad_rows and not skips:
@@ -96,13 +96,13 @@ def preview(
     options: ImportOptions,
     callback: ProgressCallback = NO_CALLBACK,
     kind: type[ImportJob] = ImportJob,
-    review: ImportCheck | None = None,
+    on_checked: ImportCheck | None = None,
 ) -> ImportResult:
-    """What an import would do, under the given schema or else the current one."""
+    """Returns what an import would do, under the given schema or else the current one."""
     with installation.database.read() as connection:
         schema = schema or schemas.current(connection)
     file = _FILES[kind](path, schema, replace(options, dry_run=True))
-    _go_through(installation.database, file, callback, review)
+    _check_and_stage(installation.database, file, callback, on_checked)
     return file.result
 
 
@@ -114,14 +114,14 @@ def rejects(
     options: ImportOptions,
     kind: type[ImportJob],
 ) -> str:
-    """The rows that an import would find invalid, as CSV."""
+    """Returns the rows that an import would find invalid, as CSV."""
     text = io.StringIO()
 
     def write(file: ImportedFile[Any]) -> None:
         text.writelines(rejects_text(file.reader))
 
     preview(
-        installation, path, schema, replace(options, skip_invalid=True), kind=kind, review=write
+        installation, path, schema, replace(options, skip_invalid=True), kind=kind, on_checked=write
     )
     return text.getvalue()
 
@@ -135,12 +135,12 @@ def import_file(
     callback: ProgressCallback = NO_CALLBACK,
     idempotency_key: IdempotencyKey | None = None,
     kind: type[ImportJob] = ImportJob,
-    review: ImportCheck | None = None,
+    on_checked: ImportCheck | None = None,
 ) -> ImportResult:
     # The request is built here, because its installation could not be sent to a pool's process.
     request, database = ChangeRequest(installation, caller, idempotency_key), installation.database
     if options.dry_run:
-        result = preview(installation, path, None, options, callback, kind, review)
+        result = preview(installation, path, None, options, callback, kind, on_checked)
         with database.write() as connection:
             callback.finish(connection, result)
         return result
@@ -152,7 +152,7 @@ def import_file(
             schema = schemas.current(connection)
         file = _FILES[kind](path, schema, options)
         try:
-            _go_through(database, file, callback, review, confirm_lock)
+            _check_and_stage(database, file, callback, on_checked, confirm_lock)
             with database.write() as connection:
                 number, result = state.lock(connection).published_import + 1, file.result
                 confirm_lock()
@@ -167,7 +167,7 @@ def import_file(
                 stored = request.run_in(connection, ImportResult, lambda _: result)
                 callback.finish(connection, stored)
         finally:
-            # If the database is away, the trainer or the next import sweeps instead.
+            # If the database is unavailable, the trainer or the next import sweeps instead.
             if not isinstance(sys.exception(), Unavailable):
                 with suppress(Unavailable):
                     confirm_lock()

@@ -1,4 +1,4 @@
-"""Adding performance reports to their loans, whether they come by route, file or record."""
+"""Adds performance reports to their loans, whether they come by route, file or record."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +25,7 @@ from service.store.database import Connection
 UNKNOWN_ID = "external_id", "No historical record and no recorded prediction has this id."
 UNKNOWN_PREDICTION = (
     "prediction_id",
-    "Is no recorded prediction of this application, or is a trial.",
+    "Is not a recorded prediction of this application, or is a trial.",
 )
 _TOO_EARLY = "as_of", "Is before the day on which the application was decided."
 _PINNED = "prediction_id", "Earlier reports named another prediction."
@@ -63,9 +63,9 @@ class LoanChanges:
         records: Mapping[str, RecordFacts] | None = None,
         are_outcomes: bool = False,
     ) -> None:
-        """Each group is of one loan. `records` are those that are being stored with the reports.
+        """Each group has one loan's reports. `records` are being stored along with the reports.
 
-        A record or an export gives a loan's outcome. With `are_outcomes`, a repeat is no report.
+        `are_outcomes` is for a record or an export: if it repeats the outcome, it adds no report.
         """
         identities = [group[0].identity for group in groups]
         self._connection, self._correct, self._are_outcomes = connection, correct, are_outcomes
@@ -94,7 +94,7 @@ class LoanChanges:
 
     @property
     def advice(self) -> list[Advice]:
-        """On the errors."""
+        """The advice on how to avoid the errors."""
         is_pinned = any(error == _PINNED for _, error in self.errors)
         return [Advice("To replace the earlier reports", "correct")] * is_pinned
 
@@ -114,8 +114,8 @@ class LoanChanges:
             before = stored._replace(is_pinned=False, reports=())
         decision = self._predictions.get(named) if named else self._decision(group, before)
         record = self._records.get(identity)
-        moments = [x.decided_at for x in (decision, record) if x and x.decided_at]
-        first_day = clock.earliest_day(min(moments)) if moments else ""
+        timestamps = [x.decided_at for x in (decision, record) if x and x.decided_at]
+        first_day = clock.earliest_day(min(timestamps)) if timestamps else ""
         error = error or (None if decision or record or stored else UNKNOWN_ID)
         # A tape may repeat the months from before its loan moved to a later approval.
         early = {x.statement for x in group if x.as_of and x.as_of < first_day}
@@ -132,10 +132,10 @@ class LoanChanges:
                 outcome_of(x, self._days).defaulted for x in (stored.reports, reports)
             )
             self.warnings["defaults_cleared"] += was_bad and not is_bad
-        news = max(len(reports) - len(kept), 1) if identity in self.changed else 0
+        new_reports = max(len(reports) - len(kept), 1) if identity in self.changed else 0
         self.counts["created"] += not stored
-        self.counts["updated"] += news - (not stored)
-        self.counts["unchanged"] += len(group) - news
+        self.counts["updated"] += new_reports - (not stored)
+        self.counts["unchanged"] += len(group) - new_reports
         is_granted = decision.is_granted if decision else not record or record.approved is not False
         self.warnings["not_granted"] += not (is_granted or self._are_outcomes)
 
@@ -159,7 +159,7 @@ class LoanChanges:
     def _decision(
         self, group: Sequence[IncomingReport], stored: Loan | None
     ) -> PredictionFacts | None:
-        """The prediction that the loan belongs to: its application's earliest final approval."""
+        """Returns the loan's prediction, normally its application's earliest final approval."""
         identity = group[0].identity
         application = self._applications.get(external_id_in(identity) or "")
         approval = self._predictions.get(application.approval_id or "") if application else None
@@ -186,7 +186,7 @@ class LoanChanges:
         group: Sequence[IncomingReport],
         stored: Loan | None,
     ) -> tuple[PerformanceReport, ...]:
-        """A report that came before is stored once, with the moment at which it first came."""
+        """A report that came before is stored once, with the time at which it first came."""
         if self._are_outcomes and stored:
             outcome = outcome_of(stored.reports, self._days)
             same = {(outcome.defaulted, None, day) for day in (None, outcome.as_of)}

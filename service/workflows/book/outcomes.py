@@ -1,4 +1,4 @@
-"""Outcomes: reporting them one or a few at a time, and reading them."""
+"""Adds performance reports, and reads, deletes and exports loans' outcomes."""
 
 import hashlib
 from collections import defaultdict
@@ -33,14 +33,14 @@ class AddedOutcomes(RecordCounts, frozen=True):
     # The warnings' sentences.
     notes: tuple[str, ...]
     warnings: tuple[WarningMessage, ...]
-    # As each loan's outcome now stands.
+    # The current outcome of each loan.
     items: list[ListedOutcome]
 
 
 def identities_of(
     connection: Connection, names: Sequence[str | None], prediction_ids: Sequence[str | None]
 ) -> list[str | None]:
-    """Of the loans that reports are about. A report may name only its prediction."""
+    """Returns the identity of each report's loan. A report may name only its prediction."""
     pairs = list(zip(names, prediction_ids, strict=True))
     found = predictions.facts(connection, "id", [x for name, x in pairs if x and not name])
     return [
@@ -64,8 +64,8 @@ def add(
         identities = list(map(str, identities_of(connection, names, named)))
         by_loan = defaultdict(list)
         for row, (identity, x) in enumerate(zip(identities, given, strict=True)):
-            said = x["defaulted"], x["days_past_due"], x["as_of"] and x["as_of"][:10]
-            by_loan[identity].append(IncomingReport(identity, row, x["prediction_id"], *said))
+            statement = x["defaulted"], x["days_past_due"], x["as_of"] and x["as_of"][:10]
+            by_loan[identity].append(IncomingReport(identity, row, x["prediction_id"], *statement))
         changes = LoanChanges(connection, list(by_loan.values()), correct)
         if errors := dict(sorted((x.row, {name: [cause]}) for x, (name, cause) in changes.errors)):
             problem = invalid(errors[0] if single else errors)
@@ -98,7 +98,7 @@ def _as_stored(connection: Connection, added: AddedRows) -> AddedOutcomes:
 def page(
     installation: Installation, limit: int, cursor: int | None, external_id: str | None
 ) -> tuple[Page[ListedOutcome], int]:
-    """A page, and how many outcomes match in all."""
+    """Returns a page, and how many outcomes match in all."""
     with installation.database.read() as connection:
         found = list(loans.after(connection, cursor or 0, limit + 1, external_id).values())
         return page_of(found, limit, lambda item: item.id), loans.count(connection, external_id)
@@ -120,7 +120,7 @@ def _reports(connection: Connection, loan: int | str) -> list[ListedReport]:
 
 
 def history(installation: Installation, loan: int | str) -> list[ListedReport]:
-    """Of the loan with this outcome's id, or this identity. By day, with the undated ones last."""
+    """Returns the reports by day, undated ones last. `loan` is an outcome id or an identity."""
     with installation.database.snapshot() as connection:
         return _reports(connection, loan)
 
@@ -141,9 +141,9 @@ def fingerprint_of(reports: Sequence[ListedReport]) -> str:
     return hashlib.sha256(msgspec.json.encode(reports)).hexdigest()
 
 
-def reports_are(loan: int | str, stamp: str) -> Precondition:
+def reports_are(loan: int | str, fingerprint: str) -> Precondition:
     def precondition(connection: Connection) -> None:
-        if fingerprint_of(_reports(connection, loan)) != stamp:
+        if fingerprint_of(_reports(connection, loan)) != fingerprint:
             detail = "This loan's history has changed since you opened it. Nothing was done."
             raise Conflict("changed_meanwhile", detail)
 
@@ -162,7 +162,7 @@ def delete(request: ChangeRequest, outcome_id: int) -> None:
 
 @in_pool(WorkerPool.EXPORTS)
 def export(installation: Installation, external_id: str | None = None) -> Iterator[str]:
-    """As of one moment."""
+    """Yields the outcomes as CSV, from one snapshot."""
     with installation.database.snapshot() as connection:
         yield csv_text([["external_id", "defaulted", "as_of", IDENTITY_COLUMN]])
         cursor = 0

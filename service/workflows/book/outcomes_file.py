@@ -1,4 +1,4 @@
-"""What the rows of a file of outcomes mean, and how they are stored."""
+"""Turns the rows of a loan tape into performance reports, and stages them."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -41,12 +41,12 @@ class OutcomesFile(ImportedFile[_Loan]):
         self, database: Database, progress: Callable[[float], None]
     ) -> Iterator[tuple[object, ...]]:
         for rows in self.reader:
-            named = rows.column("prediction_id")
+            prediction_ids = rows.column("prediction_id")
             with database.read() as connection:
-                identities = identities_of(connection, rows.column("external_id"), named)
+                identities = identities_of(connection, rows.column("external_id"), prediction_ids)
             columns = map(rows.column, (IDENTITY_COLUMN, "defaulted", "days_past_due", "as_of"))
             for row, identity, prediction_id, exported, defaulted, days, as_of in zip(
-                rows.numbers, identities, named, *columns, strict=True
+                rows.numbers, identities, prediction_ids, *columns, strict=True
             ):
                 if loan := identity or exported:
                     day = as_of[:10] if as_of else self.options.as_of
@@ -70,7 +70,7 @@ class OutcomesFile(ImportedFile[_Loan]):
                 progress(0.5 + done / self._rows / 2)
         yield batch
 
-    def take(self, connection: Connection, items: list[_Loan], stage: bool) -> None:
+    def process(self, connection: Connection, items: list[_Loan], stage: bool) -> None:
         is_export = IDENTITY_COLUMN in self.reader.places
         changes = LoanChanges(connection, items, bool(self.options.correct), are_outcomes=is_export)
         unknown = {x for x, error in changes.errors if error in (UNKNOWN_ID, UNKNOWN_PREDICTION)}

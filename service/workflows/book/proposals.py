@@ -1,4 +1,4 @@
-"""A schema for a file, tried on that file before it is offered."""
+"""Proposes a schema for a file, and tries it on that file before offering it."""
 
 from collections import Counter
 from pathlib import Path
@@ -103,7 +103,7 @@ def values_under(
 def statuses_in(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions
 ) -> dict[str, bool | None]:
-    """The words that a file of outcomes needs mapped, each with its likely meaning, if any."""
+    """Returns the statuses in a loan tape that need mapping, each with any likely meaning."""
     reader = outcome_reader(path, schema, options)
     if (at := reader.places.get("defaulted")) is None:
         return {}

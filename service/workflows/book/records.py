@@ -1,4 +1,4 @@
-"""Historical records, one or a few at a time."""
+"""Adds, reads, corrects, deletes and exports historical records."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -37,7 +37,7 @@ from service.store.database import Connection
 from service.store.paging import Page, page_of
 from service.store.staging import LOANS, RECORDS
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
-from service.workflows.book.staged_rows import require_settled, write_settled
+from service.workflows.book.staged_rows import require_unstaged, write_unstaged
 from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation, reading
 from service.workflows.worker_pools import WorkerPool, in_pool
@@ -54,7 +54,7 @@ class RecordChanges:
         reports: Sequence[IncomingReport],
         correct: bool = False,
     ) -> None:
-        """`stored` has those of the records that exist. `correct` replaces the loans' histories."""
+        """`stored` has the records that exist already. `correct` replaces the loans' histories."""
         self._connection, self._rows, self._ids = connection, dict(records), {}
         for identity, record in stored.items():
             if record.content == records[identity]:
@@ -89,7 +89,10 @@ def put(
 ) -> RecordChanges:
     """A record that `defaults` does not name keeps the outcome that it has."""
     stored = applicants.by_identity(connection, list(records))
-    reports = [IncomingReport(x, 0, None, said, None, None) for x, said in (defaults or {}).items()]
+    reports = [
+        IncomingReport(x, 0, None, defaulted, None, None)
+        for x, defaulted in (defaults or {}).items()
+    ]
     changes = RecordChanges(connection, records, stored, reports, correct)
     changes.store(staged=False)
     return changes
@@ -98,7 +101,7 @@ def put(
 def of_other_people(
     connection: Connection, contents: Sequence[Content], replaced: Iterable[StoredRecord]
 ) -> set[str]:
-    """The ids of those records whose application, or whose stored loan, is another person's."""
+    """Returns the external ids whose application or stored loan belongs to another person."""
     people = {x.external_id: x.subject_id for x in contents if x.subject_id and x.external_id}
     borrowers = (x.content for x in replaced if x.defaulted is not None)
     owners = [(x.external_id, x.subject_id) for x in borrowers if x.external_id in people]
@@ -148,7 +151,7 @@ def add(
         )
         carried = zip(records, (row.get("defaulted") for row in loaded), strict=True)
         defaults = {identity: x for identity, x in carried if x is not None}
-        require_settled(connection, loans=list(defaults))
+        require_unstaged(connection, loans=list(defaults))
         replaced = applicants.by_identity(connection, list(records)).values()
         _check_people(connection, list(records.values()), replaced, single)
         changes = put(connection, records, defaults)
@@ -168,7 +171,7 @@ def add(
             return _as_stored(connection, added)
         schema = schemas.current(connection)
     contents = list(map(content_of, loaded := checked(schema)))
-    return write_settled(database, add_once)
+    return write_unstaged(database, add_once)
 
 
 def _as_stored(connection: Connection, added: AddedRows) -> tuple[list[StoredRecord], AddedRows]:
@@ -199,7 +202,7 @@ def _identified(connection: Connection, contents: list[Content]) -> dict[str, Co
 def values_of(
     installation: Installation, caller: Caller, found: Sequence[StoredRecord]
 ) -> list[Json]:
-    """Each record's values, as far as the caller may read them."""
+    """Returns each record's values, without those that the caller may not read."""
     values = [flat(record.content) for record in found]
     if caller.may("monitored"):
         return values
@@ -211,7 +214,7 @@ def values_of(
 def page(
     installation: Installation, limit: int, cursor: int | None, **ids: str
 ) -> tuple[Page[StoredRecord], int]:
-    """A page, and how many records match in all."""
+    """Returns a page, and how many records match in all."""
     with installation.database.read() as connection:
         found = applicants.after(connection, cursor or 0, limit + 1, **ids)
         return page_of(found, limit, lambda record: record.id), applicants.count(connection, **ids)
@@ -221,10 +224,12 @@ def correct(request: ChangeRequest, record_id: int, body: object) -> StoredRecor
     def change(connection: Connection) -> StoredRecord:
         request.begin(connection)
         record = _existing(connection, record_id)
-        shape = applicant_validation_schema(RecordValidationSchema, schemas.current(connection))
+        validation_schema = applicant_validation_schema(
+            RecordValidationSchema, schemas.current(connection)
+        )
         # An older record may lack a field that is required today.
-        shape.partial = True
-        [changes] = load_rows(shape, [body], single=True)
+        validation_schema.partial = True
+        [changes] = load_rows(validation_schema, [body], single=True)
         content = content_of(flat(record.content) | changes)
         identity = record.identity
         if content.external_id != record.content.external_id:
@@ -232,7 +237,7 @@ def correct(request: ChangeRequest, record_id: int, body: object) -> StoredRecor
                 raise invalid({"external_id": ["Can be changed, but not removed."]})
             identity = named_identity(content.external_id)
         touched, is_renamed = [record.identity, identity], identity != record.identity
-        require_settled(
+        require_unstaged(
             connection, touched, touched if is_renamed or "defaulted" in changes else ()
         )
         if changes.keys() & {*IDS}:
@@ -253,7 +258,7 @@ def correct(request: ChangeRequest, record_id: int, body: object) -> StoredRecor
         )
         return _existing(connection, record_id)
 
-    return write_settled(request.installation.database, change)
+    return write_unstaged(request.installation.database, change)
 
 
 def _rename(connection: Connection, identity: str, renamed: str) -> None:
@@ -276,7 +281,7 @@ def delete(request: ChangeRequest, record_id: int) -> None:
 
 @in_pool(WorkerPool.EXPORTS)
 def export(installation: Installation, caller: Caller, **ids: str) -> Iterator[str]:
-    """The book as of one moment, however long it takes to read."""
+    """Yields the book as CSV, from one snapshot."""
     with installation.database.snapshot() as connection:
         visible = unmonitored(schema := schemas.current(connection))
         names = [

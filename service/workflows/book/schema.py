@@ -1,4 +1,4 @@
-"""Read and change the schema."""
+"""Reads and changes the schema."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from service.workflows.preconditions import no_import_is_open
 
 
 def of_stored_book(installation: Installation) -> Schema | None:
-    """The current schema, unless the book is empty or only the demo's."""
+    """Returns the current schema, or None if the book is empty or has only the demo's records."""
     with installation.database.read() as connection:
         is_there = applicants.any_without_prefix(connection, SYNTHETIC_PREFIX)
         return schemas.current(connection) if is_there else None
@@ -51,10 +51,10 @@ def unit_warnings(before: Schema | None, schema: Schema) -> tuple[WarningMessage
 
 
 def cautions(installation: Installation, schema: Schema) -> list[str]:
-    """Signs that this schema is for another book than the one that is stored."""
+    """Returns the signs that this schema is for another book than the one that is stored."""
     if not (before := of_stored_book(installation)):
         return []
-    signs = [notice.detail for notice in unit_warnings(before, schema)]
+    signs = [found.detail for found in unit_warnings(before, schema)]
     if dropped := [name for name in before.fields if name not in schema.fields]:
         signs.append(f"Stored records have {listed(dropped)}, which this schema leaves out.")
     advice = "Training still uses the stored records. Give another book a database of its own."
@@ -93,11 +93,11 @@ def change(request: ChangeRequest, schema: Schema) -> None:
 
 
 def confirm(request: ChangeRequest, names: Sequence[str] = ()) -> list[str]:
-    """Clears the mark of these fields, or of all. Returns those that had one."""
+    """Confirms the named fields, or all fields. Returns those that were unconfirmed."""
     with request.transaction() as connection:
         before = schemas.current(connection)
         if unknown := next((name for name in names if name not in before.fields), None):
-            detail = f"{quoted(unknown)} is no field.{suggestion(unknown, before.fields)}"
+            detail = f"{quoted(unknown)} is not a field.{suggestion(unknown, before.fields)}"
             raise NotFound("unknown_field", detail)
         if marked := [name for name in before.unconfirmed if name in names or not names]:
             confirmed = before.document.with_key("unconfirmed", dict.fromkeys(marked))

@@ -1,4 +1,4 @@
-"""Rows that an import has staged: changes that would cross them, and clearing them away."""
+"""Keeps other changes off the rows that an import has staged, and sweeps those rows away."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,19 +18,19 @@ class _Staged(Exception):
     pass
 
 
-def require_settled(
+def require_unstaged(
     connection: Connection, records: Sequence[str] = (), loans: Sequence[str] = ()
 ) -> None:
-    """Call it before a change that builds on what is stored under these identities.
+    """Call this before a change that builds on what is stored under these identities.
 
-    Built on what an import is about to replace, the change would undo the import's.
+    A change that built on a row which an import is about to replace would undo the import's work.
     """
     if RECORDS.any_staged(connection, records) or LOANS.any_staged(connection, loans):
         raise _Staged
 
 
-def write_settled(database: Database, change: Callable[[Connection], Result]) -> Result:
-    """For a change that calls `require_settled`. It waits a moment for an import in its way."""
+def write_unstaged(database: Database, change: Callable[[Connection], Result]) -> Result:
+    """Runs a change that calls `require_unstaged`, and waits briefly if an import is in its way."""
     with suppress(_Staged), database.write() as connection:
         return change(connection)
     with database.book_lock():
@@ -40,7 +40,7 @@ def write_settled(database: Database, change: Callable[[Connection], Result]) ->
 
 
 def sweep_if_idle(database: Database) -> None:
-    """Clear up after an import that was killed."""
+    """Cleans up after an import that was killed."""
     with database.read() as connection:
         needed = state.read(connection).needs_sweep
     if needed:

@@ -1,4 +1,4 @@
-"""The trainer's side of the queue: claim a job, run it, and account for how it ended."""
+"""The trainer's side of the queue: claim a job, run it, and record how it ended."""
 
 import time
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from service.store import events, idempotency_keys, jobs, keys
 from service.store.database import Connection
 from service.workflows.book.imports import import_file
 from service.workflows.book.staged_rows import sweep_if_idle
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
 from service.workflows.jobs.uploads import uploaded_file
 from service.workflows.progress import ProgressCallback
@@ -59,7 +60,7 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
     callback = ProgressCallback(progress, finish)
     try:
         if isinstance(job, TrainingJob):
-            retrain(installation, caller, job.options, callback, last_promotion)
+            retrain(ChangeRequest(installation, caller), job.options, callback, last_promotion)
         else:
             with installation.database.read() as connection:
                 check_key(connection)
@@ -72,7 +73,7 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
 
 
 def renew(installation: Installation, job: Job, progress: float) -> bool:
-    """False if this attempt's work can no longer count. One that has succeeded still tidies up."""
+    """Returns False if the attempt has lost its job. After a success it may go on to tidy up."""
     lease_ends = time.time() + installation.settings.job_lease_seconds
     if _update(installation, job, lease_ends=lease_ends, progress=progress):
         return True
@@ -82,7 +83,7 @@ def renew(installation: Installation, job: Job, progress: float) -> bool:
 
 
 def release(installation: Installation, job: Job) -> None:
-    """Hand a job back at a shutdown, which is not the job's fault."""
+    """Puts a job back in the queue at a shutdown, without counting the attempt."""
     _update(installation, job, status="queued", lease_ends=0, attempts=job.attempts - 1)
 
 
@@ -102,9 +103,9 @@ def _give_up(installation: Installation, job: Job, cause: str) -> None:
 
 
 def _fail(installation: Installation, job: Job, problem: Problem) -> None:
-    stated = Failure(problem.code, problem.detail, problem.errors, problem.advice)
+    failure = Failure(problem.code, problem.detail, problem.errors, problem.advice)
     with installation.database.write() as connection:
-        if jobs.update(connection, job, status="failed", problem=stated, finished_at=clock.now()):
+        if jobs.update(connection, job, status="failed", problem=failure, finished_at=clock.now()):
             events.add(connection, JobFinished(job.id, job.kind, "failed"))
 
 
@@ -117,8 +118,8 @@ def tidy(installation: Installation) -> None:
     database = installation.database
     sweep_if_idle(database)
     with database.read() as connection:
-        spent = jobs.unneeded_file_parts(connection)
-    for job_id, part in spent:
+        unneeded = jobs.unneeded_file_parts(connection)
+    for job_id, part in unneeded:
         with database.write() as connection:
             jobs.drop_file_part(connection, job_id, part)
     with database.write() as connection:

@@ -1,4 +1,4 @@
-"""Queue long work, and see how it is going."""
+"""Queues, reads and cancels jobs."""
 
 import re
 from pathlib import Path
@@ -75,7 +75,7 @@ def read(installation: Installation, job_id: str) -> Job:
 
 
 def as_seen_by(caller: Caller, job: Job) -> Job:
-    """An import quotes its bad cells, and those may hold monitored traits."""
+    """Hides the cells that an import quotes from a caller who may not read monitored fields."""
     if isinstance(job, TrainingJob) or caller.may("monitored"):
         return job
     return job.without_quotations("The import failed. An admin or a read key can see why.")

@@ -1,4 +1,4 @@
-"""An uploaded file, kept in the database so that a process on any machine can read it."""
+"""Keeps uploaded files in the database, so that a process on any machine can read them."""
 
 import re
 from collections.abc import Iterator

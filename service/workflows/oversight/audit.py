@@ -1,9 +1,9 @@
-"""Who changed what."""
+"""Reads the audit log, which says who changed what."""
 
 from service.domain.access import ALL_ENTRIES, AuditEntry, AuditFilters
 from service.store import audit
 from service.store.paging import Page
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 from service.workflows.preconditions import WATCHED
 
 
@@ -17,12 +17,10 @@ def audit_log(
         return audit.page(connection, limit, cursor, filters)
 
 
-def actors_and_actions(installation: Installation) -> tuple[list[str], list[str]]:
-    with installation.database.read() as connection:
-        return audit.actors_and_actions(connection)
+actors_and_actions = reading(audit.actors_and_actions)
 
 
 def last_watched_id(installation: Installation) -> int:
-    """For `guards.unchanged_since`. Read it before whatever a person is shown."""
+    """Returns the id for `unchanged_since`. Read it before reading what a page shows."""
     with installation.database.read() as connection:
-        return audit.last_id_of(connection, WATCHED)
+        return audit.last_id(connection, WATCHED)

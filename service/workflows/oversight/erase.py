@@ -1,4 +1,4 @@
-"""Erase an application, a person or one decision, everywhere."""
+"""Erases an application, a person or one decision from everything that is stored."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -45,13 +45,13 @@ class Erasure(Struct, frozen=True):
     outcomes: int = 0
 
 
-class _Traces(NamedTuple):
+class _PersonalData(NamedTuple):
     records: list[StoredRecord]
     predictions: list[Ownership]
 
     @property
     def names(self) -> set[str]:
-        """Their applications' ids."""
+        """The external ids of these records and predictions."""
         return {x.external_id for x in self._owners if x.external_id}
 
     def shared_with_others(self, subject_id: str) -> set[str | None]:
@@ -63,20 +63,20 @@ class _Traces(NamedTuple):
 
 
 def erase(request: ChangeRequest, body: object) -> Erasure:
-    asked = load(EraseValidationSchema(), body)
-    force = asked.pop("force")
-    if len(asked) != 1:
+    given = load(EraseValidationSchema(), body)
+    force = given.pop("force")
+    if len(given) != 1:
         raise Invalid(
             "invalid_values", "Give exactly one id: an application's, a person's or a prediction's."
         )
-    [(by, wanted)] = asked.items()
+    [(by, wanted)] = given.items()
     months, database = request.installation.settings.retention_months, request.installation.database
 
     def change(connection: Connection) -> Erasure:
         no_import_is_open(connection)
         # An application that is sent again meanwhile waits, and so cannot be left half erased.
-        applications.read(connection, [*_traces(connection, by, wanted).names], lock=True)
-        records, answered = found = _traces(connection, by, wanted)
+        applications.read(connection, [*_find(connection, by, wanted).names], lock=True)
+        records, recorded = found = _find(connection, by, wanted)
         retained = _count_retained(found, months)
         if retained and not force:
             raise Conflict(
@@ -85,8 +85,8 @@ def erase(request: ChangeRequest, body: object) -> Erasure:
                 "and must be kept.",
                 advice=[Advice("To erase them anyway", "force_erasure")],
             )
-        identities, ids = [x.identity for x in records], [x.id for x in answered]
-        redact(connection, records, answered, {wanted, *found.names})
+        identities, ids = [x.identity for x in records], [x.id for x in recorded]
+        redact(connection, records, recorded, {wanted, *found.names})
         RECORDS.delete(connection, identities)
         reviews = predictions.erase(connection, ids)
         applications.forget(connection, [*found.names])
@@ -116,18 +116,18 @@ def erase(request: ChangeRequest, body: object) -> Erasure:
     return result
 
 
-def _count_retained(found: _Traces, months: int) -> int:
-    """Retention runs from the last time that the applicant was told anything."""
+def _count_retained(found: _PersonalData, months: int) -> int:
+    """The retention period runs from the latest decision, be it a version's or an officer's."""
     retained_from = clock.timestamp(datetime.now(UTC) - relativedelta(months=months))
-    moments = [record.content.decided_at or record.stored_at for record in found.records]
-    moments += [prediction.last_decided_at for prediction in found.predictions]
-    return sum(moment > retained_from for moment in moments)
+    timestamps = [record.content.decided_at or record.stored_at for record in found.records]
+    timestamps += [prediction.last_decided_at for prediction in found.predictions]
+    return sum(moment > retained_from for moment in timestamps)
 
 
-def _traces(connection: Connection, by: str, wanted: str) -> _Traces:
-    """What has this id, and all that is linked to it by an application's id or by a review."""
+def _find(connection: Connection, by: str, wanted: str) -> _PersonalData:
+    """Finds what has this id, and all that an external id or a review links to it."""
     subject_id = wanted if by == "subject_id" else None
-    found = _Traces(
+    found = _PersonalData(
         [] if by == "prediction_id" else applicants.matching(connection, **{by: wanted}),
         predictions.belonging_to(connection, "id" if by == "prediction_id" else by, [wanted]),
     )
@@ -138,8 +138,8 @@ def _traces(connection: Connection, by: str, wanted: str) -> _Traces:
         found = wider
 
 
-def _linked(connection: Connection, found: _Traces, subject_id: str | None) -> _Traces:
-    by_name = _Traces(
+def _linked(connection: Connection, found: _PersonalData, subject_id: str | None) -> _PersonalData:
+    by_name = _PersonalData(
         [record for name in found.names for record in applicants.matching(connection, name)],
         predictions.belonging_to(connection, "external_id", [*found.names]),
     )
@@ -154,5 +154,5 @@ def _linked(connection: Connection, found: _Traces, subject_id: str | None) -> _
         for x in (*by_name.records, *made_by_reviews.values())
         if x.content.external_id not in shared
     ]
-    answered = [x for x in (*by_name.predictions, *reviewed) if x.external_id not in shared]
-    return _Traces([*{*found.records, *records}], [*{*found.predictions, *answered}])
+    recorded = [x for x in (*by_name.predictions, *reviewed) if x.external_id not in shared]
+    return _PersonalData([*{*found.records, *records}], [*{*found.predictions, *recorded}])

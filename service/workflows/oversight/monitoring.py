@@ -1,4 +1,4 @@
-"""Drift, decision rates and rates by group, over a window of time."""
+"""Measures drift, decision rates and rates by group over a window of time."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -65,21 +65,19 @@ def monitor(
     found = Monitoring(since, until, number, current.currency, waiting, rates, None, {}, {}, ())
     if not number:
         return found
-    decider, window = (
-        installation.cache.decider(number),
-        PredictionFilters(since=since, until=until),
-    )
+    decider = installation.cache.decider(number)
+    window = PredictionFilters(since=since, until=until)
     # A field that only today's schema monitors is recorded too, so it is reported.
     monitored, currency = monitored_in(decider.schema, current), decider.schema.currency
     inputs = DriftMeter(decider)
     by_model, final = (GroupMeter(monitored, currency, final=x) for x in (False, True))
     with installation.database.read() as connection:
         # A new policy leaves the training records as they were, so it must not clear their drift.
-        answering, seen = [x.model_version for x in rates], decider.scorecard.profile
-        kin = [x for x in answering if versions.read(connection, x).profile == seen]
-        for_drift = _newest(connection, window, kin)
+        used, profile = [x.model_version for x in rates], decider.scorecard.profile
+        same_training = [x for x in used if versions.read(connection, x).profile == profile]
+        for_drift = _newest(connection, window, same_training)
         for_groups = _newest(connection, window, [number])
-        # Officers go on settling a version's referrals after another has taken its place.
+        # Officers go on reviewing a version's referrals after another has taken its place.
         for_final = _newest(connection, window, [version]) if monitored.fields else set()
         for page in predictions.read_in_pages(
             connection, sorted(for_drift | for_groups | for_final)
@@ -112,16 +110,12 @@ def _newest(
 
 
 def check_alarms(installation: Installation) -> list[AlarmRaised]:
-    """Announces and returns the alarms that did not stand at the last check."""
+    """Announces and returns the alarms that are new since the last check."""
     found = monitor(installation)
     if outcomes.count(installation):
-        since = (
-            clock.timestamp(datetime.now(UTC) - relativedelta(months=BACKTEST_MONTHS))[:8]
-            + "01T00:00:00Z"
-        )
-        found = replace(
-            found, alarms=found.alarms + read_backtest(installation, since=since).alarms
-        )
+        start = datetime.now(UTC) - relativedelta(months=BACKTEST_MONTHS)
+        backtest = read_backtest(installation, since=f"{start:%Y-%m}-01T00:00:00Z")
+        found = replace(found, alarms=found.alarms + backtest.alarms)
     with installation.database.write() as connection:
         for alarm in (new := newly_raised(found, state.lock(connection).alarms)):
             events.add(connection, alarm)

@@ -1,4 +1,4 @@
-"""Messages that quote an applicant: versions' warnings, jobs, and the receipts of imports."""
+"""Removes an erased applicant's values from warnings, jobs and the stored results of imports."""
 
 from collections.abc import Collection, Sequence
 
@@ -24,19 +24,19 @@ _REMOVED = "What this job quoted of its file was removed by an erasure."
 def redact(
     connection: Connection,
     records: Sequence[StoredRecord],
-    answered: Sequence[Ownership],
+    recorded: Sequence[Ownership],
     ids: Collection[str],
 ) -> None:
-    """Call it before these are erased. `ids` are the lender's own."""
+    """Call this before the records and predictions are erased. `ids` are the lender's own ids."""
 
-    def may_quote(told: object) -> bool:
+    def may_quote(message: object) -> bool:
         # A bad cell may be from any record's row, so erasing a record redacts every import.
-        text = json.encode(told).decode()
+        text = json.encode(message).decode()
         return bool(records) or any(
             json.encode(x).decode()[1:-1][:_SHORTEST_QUOTE] in text for x in ids
         )
 
-    reworded = _redact_versions(connection, records, answered)
+    reworded = _redact_versions(connection, records, recorded)
     idempotency_keys.reword_imports(
         connection, lambda x: x.without_quotations() if may_quote(x) else x
     )
@@ -53,12 +53,12 @@ def redact(
 
 
 def _redact_versions(
-    connection: Connection, records: Sequence[StoredRecord], answered: Sequence[Ownership]
+    connection: Connection, records: Sequence[StoredRecord], recorded: Sequence[Ownership]
 ) -> dict[int, tuple[WarningMessage, ...]]:
     """Returns the warnings of each version that had to change."""
     rows, ids = [flat(record.content) for record in records], [record.id for record in records]
     lines = np.array([row["credit_line"] for row in rows], float)
-    rows += [x.input for x in predictions.read_many(connection, [x.id for x in answered]) if x]
+    rows += [x.input for x in predictions.read_many(connection, [x.id for x in recorded]) if x]
     reworded = {}
     for summary in versions.every_summary(connection):
         if any(x.code == "heavy_tail" for x in summary.warnings):

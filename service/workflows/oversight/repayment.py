@@ -1,4 +1,4 @@
-"""What outcomes say of a version: its cut-off table, and the back-test of its decisions."""
+"""Reads a version's cut-off table, and the back-test of recorded decisions."""
 
 from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.errors import Conflict
@@ -55,7 +55,7 @@ def read_backtest(
     months: int | None = None,
 ) -> Backtest:
     if since and until and since >= until:
-        raise invalid({"until": ["Must be later than since. The moment itself is left out."]})
+        raise invalid({"until": ["Must be later than since. The period ends just before it."]})
     if version:
         installation.cache.version(version)
     filters = PredictionFilters(version=version, since=since, until=until)

@@ -1,4 +1,4 @@
-"""The record of decisions: search, read, export and replay."""
+"""Searches, reads, exports and replays recorded predictions."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -43,8 +43,8 @@ class SearchValidationSchema(ValidationSchema):
     decision = choice("approve", "decline", "refer")
     final_decision = choice("approve", "decline")
     reviewed_since = Timestamp(metadata={"description": "Reviewed or corrected from then on."})
-    since = Timestamp(metadata={"description": "From this date or moment on."})
-    until = Timestamp(metadata={"description": "Before this date or moment."})
+    since = Timestamp(metadata={"description": "From this date or time on."})
+    until = Timestamp(metadata={"description": "Before this date or time."})
     awaiting_review = Flag(metadata={"description": "Only the referrals still in the queue."})
     cursor = Text()
 
@@ -54,7 +54,7 @@ def erased() -> Erased:
 
 
 def own_only(caller: Caller) -> str | None:
-    """The key whose predictions alone this caller may read. None if they may read all."""
+    """Returns the caller's key id if they may read only their own predictions, or else None."""
     return None if caller.may("read") else caller.key_id
 
 
@@ -86,14 +86,14 @@ def with_horizon(found: AnyPrediction, decider_of: Callable[[int], Decider]) -> 
 def completed(
     found: RecordedPrediction, decider_of: Callable[[int], Decider]
 ) -> RecordedPrediction:
-    """With what is not stored, because the prediction's version tells it."""
+    """Adds the keys that are not stored, because they follow from the prediction's version."""
     return with_outside_policy(with_horizon(found, decider_of), decider_of)
 
 
 def as_seen_by(
     installation: Installation, caller: Caller, found: Sequence[RecordedPrediction]
 ) -> list[RecordedPrediction]:
-    """Without what the caller's role has no need of."""
+    """Removes the notes or the monitored values that the caller's role may not read."""
     if not caller.may("read"):
         return [x.without_notes() for x in found]
     if caller.may("monitored"):
@@ -123,7 +123,7 @@ def last_reviewed(
 
 
 def loan_of(installation: Installation, external_id: str) -> RecordedPrediction | None:
-    """The application's earliest final approval."""
+    """Returns the application's earliest final approval."""
     with installation.database.read() as connection:
         found = applications.read(connection, [external_id]).get(external_id)
     return read(installation, found.approval_id) if found and found.approval_id else None
@@ -148,7 +148,7 @@ def replayed(installation: Installation, prediction_id: str) -> Replay:
 def search(
     installation: Installation, filters: PredictionFilters, limit: int, cursor: str | None = None
 ) -> Page[RecordedPrediction]:
-    """The newest first."""
+    """Returns the matching predictions, newest first."""
     return _page(
         installation, limit, lambda x: predictions.newest_ids(x, filters, limit + 1, cursor)
     )
@@ -157,7 +157,7 @@ def search(
 def waiting(
     installation: Installation, limit: int, cursor: str | None = None
 ) -> Page[RecordedPrediction]:
-    """The referrals that await an officer, the oldest first."""
+    """Returns the referrals that await an officer, oldest first."""
     return _page(installation, limit, lambda x: predictions.oldest_waiting(x, limit + 1, cursor))
 
 
@@ -172,7 +172,7 @@ def _page(
 
 @in_pool(WorkerPool.EXPORTS)
 def export(installation: Installation, caller: Caller, filters: PredictionFilters) -> Iterator[str]:
-    """As of one moment."""
+    """Yields the matching predictions as CSV, from one snapshot."""
     with installation.database.snapshot() as connection:
         decider_of = deciders(connection)
         sources = [schemas.current(connection).document]
@@ -191,7 +191,7 @@ def export(installation: Installation, caller: Caller, filters: PredictionFilter
 
 
 def deciders(connection: Connection) -> Callable[[int], Decider]:
-    """By version. Read through this connection, because the cache would take a second one."""
+    """Looks up deciders through this connection, because the cache would take a second one."""
     return lru_cache(16)(lambda number: Decider(versions.read(connection, number)))
 
 

@@ -91,7 +91,7 @@ def predict_many(
             for task in (x for x in recorded if x.rows_to_store is not None):
                 task.result = error
     for task in tasks:
-        if isinstance(task.result, repeated_requests.FirstAnswer):
+        if isinstance(task.result, repeated_requests.StoredPredictions):
             task.result[:] = [with_horizon(x, installation.cache.decider) for x in task.result]
     return [task.result for task in tasks]
 

@@ -1,4 +1,4 @@
-"""Recognising a request for predictions that comes again under its Idempotency-Key."""
+"""Recognises a request for predictions that comes again under its Idempotency-Key."""
 
 from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Conflict, Problem
@@ -11,8 +11,8 @@ from service.workflows.scoring.decisions import erased
 from service.workflows.scoring.request import PredictionRequest
 
 
-class FirstAnswer(list[Prediction]):
-    """Predictions that a retry is given again."""
+class StoredPredictions(list[Prediction]):
+    """The predictions of an earlier request, which a repeat of that request gets again."""
 
 
 def idempotency_key_of(request: PredictionRequest) -> IdempotencyKey | None:
@@ -25,8 +25,8 @@ def idempotency_key_of(request: PredictionRequest) -> IdempotencyKey | None:
 
 def first_use(
     connection: Connection, idempotency_key: IdempotencyKey, now: float
-) -> FirstAnswer | Problem | None:
-    """The first answer under this key, or why it cannot be given again. None if there was none."""
+) -> StoredPredictions | Problem | None:
+    """Returns the predictions under this key, or why they cannot be given. None if it is new."""
     try:
         ids = idempotency.stored_result(connection, idempotency_key, list[str], now)
     except Conflict as conflict:
@@ -36,4 +36,4 @@ def first_use(
     found = predictions.read_many(connection, ids)
     if None in found:
         return erased()
-    return FirstAnswer(copy_as(prediction, Prediction) for prediction in found if prediction)
+    return StoredPredictions(copy_as(prediction, Prediction) for prediction in found if prediction)

@@ -1,4 +1,4 @@
-"""What a caller asks to have decided."""
+"""A caller's request for predictions."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from service.domain.access import Caller
 
 class PredictionRequest(NamedTuple):
     caller: Caller
-    # As they were sent. Nothing has checked them yet.
+    # The applicants as they were sent, not yet validated.
     applicants: Sequence[Any]
     # None stands for the live version.
     version: int | None = None
@@ -17,9 +17,9 @@ class PredictionRequest(NamedTuple):
     idempotency_header: str | None = None
     # Whether errors are keyed by field alone, and not by row first.
     single: bool = False
-    # False where the reply leaves them out. A decision that is recorded has them all the same.
+    # False if the reply leaves the reasons out. A recorded decision still gets its reasons.
     wants_reasons: bool = True
-    # None leaves it to the version's standing now. A file settles it once, for all its parts.
+    # With None, it is a trial if the version is retired now. A file sets this once for all rows.
     is_trial: bool | None = None
 
     @property

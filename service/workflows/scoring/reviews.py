@@ -1,4 +1,4 @@
-"""An officer's review of a prediction, which also becomes a historical record."""
+"""Records an officer's review of a prediction, which also becomes a historical record."""
 
 from service.domain.access import Caller
 from service.domain.book.loans import RecordFacts, led_to
@@ -29,7 +29,7 @@ from service.store import (
 from service.store.database import Connection
 from service.store.reviews import ReviewOrigin
 from service.workflows.book.records import put
-from service.workflows.book.staged_rows import require_settled, write_settled
+from service.workflows.book.staged_rows import require_unstaged, write_unstaged
 from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
 from service.workflows.preconditions import Precondition
@@ -75,7 +75,7 @@ def record_review(
         reviewed = request.run_in(connection, str, change)
         return decisions.existing(connection, reviewed)
 
-    reviewed = write_settled(installation.database, review_once)
+    reviewed = write_unstaged(installation.database, review_once)
     return decisions.completed(reviewed, installation.cache.decider)
 
 
@@ -83,7 +83,7 @@ def _check_reviewable(
     prediction: RecordedPrediction, application: Application | None, verdict: FinalVerdict
 ) -> None:
     if prediction.trial:
-        raise Conflict("trial", "This is a trial of a retired version, which no one was told.")
+        raise Conflict("trial", "This is a trial of a retired version, and is not a real decision.")
     if prediction.superseded_by:
         newest = application.latest_id if application else prediction.superseded_by
         raise Conflict("superseded", f"This application was sent again. Review {newest} instead.")
@@ -95,7 +95,7 @@ def _check_reviewable(
 
 
 def officer_decisions_are(prediction_id: str, expected: int) -> Precondition:
-    """That nobody has reviewed or corrected it since it had that many rulings."""
+    """Expects that the prediction still has this many officers' decisions."""
 
     def precondition(connection: Connection) -> None:
         found = decisions.existing(connection, prediction_id)
@@ -110,7 +110,7 @@ def officer_decisions_are(prediction_id: str, expected: int) -> Precondition:
 
 
 def may_correct(installation: Installation, caller: Caller, prediction_id: str) -> bool:
-    """For a prediction that has a review."""
+    """The prediction must have a review."""
     with installation.database.read() as connection:
         return _may_correct(caller, reviews.origin(connection, prediction_id))
 
@@ -131,10 +131,10 @@ def _correction(
     origin = reviews.origin(connection, prediction.id)
     if not _may_correct(caller, origin):
         raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
-    # The record may since have been edited or deleted, and that stands.
+    # The record may since have been edited or deleted, and is not restored.
     record = origin.record_id and applicants.read(connection, origin.record_id)
     if record:
-        require_settled(connection, [record.identity])
+        require_unstaged(connection, [record.identity])
         content = content_of(flat(record.content) | _labels(decision))
         put(connection, {record.identity: content})
     history = (*earlier.history, copy_as(earlier, OfficerDecision))
@@ -168,7 +168,7 @@ def _store_as_record(
 ) -> int:
     schema, name = schemas.current(connection), prediction.external_id
     identity = named_identity(name) if name else prediction_identity(prediction.id)
-    require_settled(connection, [identity], [identity])
+    require_unstaged(connection, [identity], [identity])
     record, ids = {}, {"external_id": name, "subject_id": prediction.subject_id}
     if earlier := applicants.by_identity(connection, [identity]).get(identity):
         known = flat(earlier.content)
@@ -177,7 +177,7 @@ def _store_as_record(
             # Requests often leave out who the person is, and erasure and monitoring need to know.
             record = {name: known.get(name) for name in ("subject_id", *schema.monitored)}
         if not is_same_person or _is_an_older_loan(connection, earlier, prediction):
-            # That record is someone else's, or tells what an older loan was granted on. It stays.
+            # That record is someone else's, or holds the values of an older loan. It stays.
             identity, ids["external_id"] = prediction_identity(prediction.id), None
     for name, value in (prediction.input | ids).items():
         # Records never contradict the current schema, which may be stricter than the version's.

@@ -1,4 +1,4 @@
-"""Decide on every applicant in a file."""
+"""Decides on every applicant in a file."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -36,9 +36,9 @@ class ScoredFile:
         options: ReadOptions,
         version: int | None,
         record: bool,
-        review: Callable[[Reader], None],
+        on_checked: Callable[[Reader], None],
     ) -> None:
-        """`review` sees the reader once every row is checked."""
+        """`on_checked` is called with the reader once every row is checked."""
         # One version answers the whole file, even if another is promoted meanwhile.
         self._version = installation.cache.number(version)
         self._installation, self._record = installation, record
@@ -67,7 +67,7 @@ class ScoredFile:
             self.rows += len(rows.numbers)
             if record and rows.values.keys() >= {*IDS}:
                 self._check_people(rows, checking)
-        review(checking)
+        on_checked(checking)
         if checking.errors.bad_rows:
             raise checking.refusal("Nothing was scored. Correct the file.")
         checking.new_scales(lambda name: _greatest(trained.profile.get(name)))
@@ -79,9 +79,8 @@ class ScoredFile:
         with self._installation.database.read() as connection:
             known = known_subjects(connection, [name for _, name, _ in named])
         for number, name, subject in named:
-            if self._subject_of.setdefault(hash(name), hash(known.get(name, subject))) != hash(
-                subject
-            ):
+            owner = self._subject_of.setdefault(hash(name), hash(known.get(name, subject)))
+            if owner != hash(subject):
                 reader.errors.reject(number, "external_id", name, ANOTHER_PERSON)
 
     def decide(

@@ -1,4 +1,4 @@
-"""Predictions joining their applications: who may send an id again, and what that supersedes."""
+"""Adds predictions to applications: who may send an id again, and what that supersedes."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +17,7 @@ _ANOTHER_KEY = "Another key has sent this id first."
 
 
 def known_subjects(connection: Connection, names: Sequence[str]) -> dict[str, str]:
-    """Whose these ids are, by their applications and their historical records."""
+    """Maps each external id to its subject id, from applications and historical records."""
     found = {x.external_id: x.subject_id for x in applications.read(connection, names).values()}
     both = (*found.items(), *applicants.subjects(connection, names).items())
     return {name: subject for name, subject in both if subject}
@@ -28,7 +28,7 @@ def _score_key(caller: Caller) -> str | None:
 
 
 class Submissions:
-    """The predictions of one transaction. It holds the locks on their applications."""
+    """The predictions of one transaction. Their applications stay locked until it ends."""
 
     def __init__(
         self, connection: Connection, sent: Iterable[tuple[Caller, Prediction, str | None]]
@@ -37,10 +37,10 @@ class Submissions:
         self._connection, with_subject = connection, []
         # Each application as it will be if it is new and comes once, which most do.
         self._expected: dict[str, Application] = {}
-        for caller, answer, subject in sent:
-            if name := answer.external_id:
-                own_id = None if answer.trial else answer.id
-                approval_id = own_id if answer.decision == "approve" else None
+        for caller, prediction, subject in sent:
+            if name := prediction.external_id:
+                own_id = None if prediction.trial else prediction.id
+                approval_id = own_id if prediction.decision == "approve" else None
                 key_id = own_id and _score_key(caller)
                 self._expected[name] = Application(name, subject, key_id, own_id, approval_id)
                 with_subject += [name] if subject else []
@@ -52,29 +52,29 @@ class Submissions:
         self._is_active: dict[str, bool] = {}
 
     def add(
-        self, caller: Caller, answer: Prediction, subject: str | None, row: int | None
+        self, caller: Caller, prediction: Prediction, subject: str | None, row: int | None
     ) -> Prediction:
         """Returns the prediction as it is to be stored. `row` is its place in a batch."""
-        name, own_id = str(answer.external_id), str(answer.id)
+        name, own_id = str(prediction.external_id), str(prediction.id)
         found = self._stored.get(name) or self._new.setdefault(name, Application(name))
         if subject and {found.subject_id, self._of_records.get(name)} - {None, subject}:
             raise id_in_use(name, ANOTHER_PERSON, row)
         # Even a trial says whose the id is. Erasure could not tell two people's predictions apart.
         found.subject_id = subject or found.subject_id
-        if answer.trial:
-            return answer
+        if prediction.trial:
+            return prediction
         key_id = _score_key(caller)
         if key_id and found.key_id not in (None, key_id) and self._owns(str(found.key_id)):
             raise id_in_use(name, _ANOTHER_KEY, row)
-        answer = after_officers_decline(answer) if found.declined_by_officer else answer
+        prediction = after_officers_decline(prediction) if found.declined_by_officer else prediction
         if found.latest_id:
             self._supersedes[own_id] = found.latest_id
         found.latest_id, found.key_id = own_id, key_id or found.key_id
-        if answer.decision == "approve":
+        if prediction.decision == "approve":
             found.approval_id = found.approval_id or own_id
-        if answer.decision != "refer" and found.reviewed_id:
+        if prediction.decision != "refer" and found.reviewed_id:
             self._superseded_reviews[found.reviewed_id], found.reviewed_id = own_id, None
-        return answer
+        return prediction
 
     def _owns(self, key_id: str) -> bool:
         """A revoked key's applications pass to the next key that sends them."""
@@ -83,7 +83,7 @@ class Submissions:
         return self._is_active[key_id]
 
     def store(self, rows: Sequence[predictions.PredictionRow]) -> None:
-        otherwise = [x for name, x in self._new.items() if x != self._expected[name]]
-        applications.update(self._connection, [*self._stored.values(), *otherwise])
+        unexpected = [x for name, x in self._new.items() if x != self._expected[name]]
+        applications.update(self._connection, [*self._stored.values(), *unexpected])
         predictions.add(self._connection, rows, self._supersedes)
         reviews.supersede(self._connection, self._superseded_reviews)

@@ -1,4 +1,4 @@
-"""The numbered versions: add one, list them, read one."""
+"""Adds, lists and reads versions."""
 
 import re
 
@@ -23,7 +23,7 @@ from service.workflows.installation import Installation, reading
 
 
 def version_named(name: str) -> int | None:
-    """A version's number, or None for `live`."""
+    """Returns a version's number, or None for `live`."""
     if name != "live" and not re.fullmatch(r"[1-9][0-9]{0,9}", name):
         raise NotFound("unknown_version", f"A version is a number or live, not {quoted(name)}.")
     return None if name == "live" else int(name)
@@ -75,7 +75,7 @@ def read(installation: Installation, number: int | None) -> VersionDetail:
 
 
 def first_with_weights(installation: Installation) -> dict[int, int]:
-    """For each version, the first that had its weights."""
+    """Maps each version to the first version that had its weights."""
     with installation.database.read() as connection:
         return lineages(versions.every_summary(connection))
 

@@ -1,4 +1,4 @@
-"""Taking a version elsewhere, and bringing one in."""
+"""Exports a version as JSON or SQL, and imports one from another installation."""
 
 from service.domain.structs import Json
 from service.domain.versions import formats
@@ -24,15 +24,15 @@ def export_sql(installation: Installation, version: int | None) -> str:
 
 
 def import_version(request: ChangeRequest, document: object) -> NewVersion:
-    foreign = formats.from_file(document)
-    note = f"Version {foreign.version} of another installation"
+    imported = formats.from_file(document)
+    note = f"Version {imported.version} of another installation"
 
     def change(connection: Connection) -> NewVersion:
         if state.read(connection).schema_id is None and not applicants.count(connection):
             # A review is stored as a record, so the schema must have this version's fields.
-            schemas.make_current(connection, foreign.schema)
+            schemas.make_current(connection, imported.schema)
             audit.add(connection, request.caller, "schema_from_import")
-        version = catalog.add(connection, request.caller, foreign, "import", note)
+        version = catalog.add(connection, request.caller, imported, "import", note)
         return promote_if_due(connection, request.caller, version, wanted=False)
 
     result = request.run(NewVersion, change)

@@ -1,4 +1,4 @@
-"""Read and set the lending policy."""
+"""Reads and sets the lending policy."""
 
 from contextlib import suppress
 from itertools import chain
@@ -34,7 +34,7 @@ class SavedPolicy(Struct, frozen=True):
 
 
 def in_force(connection: Connection) -> Policy:
-    """The live version's policy or, with nothing live, the one kept for the next training."""
+    """Returns the live policy or, with nothing live, the policy kept for the next training."""
     live = versions.live(connection)
     return live.policy if live else state.read(connection).first_policy or Policy()
 
@@ -42,8 +42,8 @@ def in_force(connection: Connection) -> Policy:
 class Drafts:
     """Puts a version's weights under another policy, and measures its groups on the book.
 
-    That takes too long to do under the lock. So a workflow asks once before it takes the lock,
-    and the same question under the lock costs nothing.
+    That takes too long to do under the lock. So a workflow makes the draft before it takes the
+    lock, and the same call under the lock returns the remembered draft.
     """
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ def change(request: ChangeRequest, document: object, reuses_draft: bool = False)
     drafts = Drafts()
 
     def draft(connection: Connection, live: ModelVersion) -> TrainedScorecard | SavedPolicy:
-        """Or the version that it would be over again."""
+        """Returns a new draft, or else the existing version that has the same policy."""
         wanted = parse_policy(document, Schema(live.schema))
         check_has_approval_model(wanted, live.policy, bool(live.approval))
         others = versions.every_summary(connection) if reuses_draft else []
@@ -94,7 +94,7 @@ def change(request: ChangeRequest, document: object, reuses_draft: bool = False)
 
 
 def carried_to(connection: Connection, schema: Schema, whose: str, advice: str) -> Policy:
-    """The policy in force, if it fits another schema."""
+    """Returns the policy in force, or raises if it does not fit this schema."""
     try:
         check_policy(carried := in_force(connection), schema)
     except Invalid as problem:

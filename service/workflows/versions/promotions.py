@@ -71,30 +71,28 @@ def _promote(
 
 
 def effect_of_promoting(installation: Installation, number: int) -> LiveVersionChange:
-    """Changes nothing."""
     with installation.database.read() as connection:
         version = versions.read(connection, number)
-        return _warned_of_weights(connection, _effect(connection, version, "promote"), version)
+        return _with_weight_warnings(connection, _effect(connection, version, "promote"), version)
 
 
-def _warned_of_weights(
+def _with_weight_warnings(
     connection: Connection, switch: LiveVersionChange, named: ModelVersion
 ) -> LiveVersionChange:
-    """Not for a rollback, whose purpose is to go back."""
+    """Warns if older weights would return. A rollback is meant to do that, so it has no warning."""
     found = weight_warnings(switch.previous_version, named, versions.every_summary(connection))
     return replace(switch, warnings=switch.warnings + found)
 
 
 def effect_of_rollback(installation: Installation) -> LiveVersionChange | None:
-    """Changes nothing. None if there is nothing to go back to."""
+    """Returns None if there is no version to go back to."""
     with installation.database.read() as connection:
-        to = _step_before(connection)
-        return (
-            _effect(connection, versions.read(connection, to.version), "rollback") if to else None
-        )
+        if not (to := _rollback_target(connection)):
+            return None
+        return _effect(connection, versions.read(connection, to.version), "rollback")
 
 
-def _step_before(connection: Connection) -> versions.HistoryEntry | None:
+def _rollback_target(connection: Connection) -> versions.HistoryEntry | None:
     last = versions.step(connection)
     return versions.step(connection, last.rolls_back_to) if last and last.rolls_back_to else None
 
@@ -102,7 +100,7 @@ def _step_before(connection: Connection) -> versions.HistoryEntry | None:
 def promote_if_due(
     connection: Connection, caller: Caller, version: ModelVersion, wanted: bool
 ) -> NewVersion:
-    """Make a new version live if that was asked for, or if it is the first and is sound."""
+    """Makes a new version live on request, or if none is live and no warning blocks it."""
     if not wanted:
         if state.read(connection).live_version:
             return NewVersion(version.version, False, None)
@@ -122,7 +120,7 @@ def promote(
     caller, drafts = request.caller, policy.Drafts()
 
     def with_live_policy(connection: Connection, version: ModelVersion) -> TrainedScorecard | None:
-        """None if the version has that policy already."""
+        """Returns None if the version has the live policy already."""
         advice = "Promote it with its own policy, or train again."
         kept = policy.carried_to(connection, Schema(version.schema), "this version's", advice)
         return None if kept == version.policy else drafts.of(connection, version, kept)
@@ -132,7 +130,9 @@ def promote(
         if keep_policy and (draft := with_live_policy(connection, version)):
             note = f"The weights of version {number} with the policy in force"
             version = catalog.add(connection, caller, draft, "policy", note, number)
-        return _warned_of_weights(connection, _promote(connection, caller, version, force), named)
+        return _with_weight_warnings(
+            connection, _promote(connection, caller, version, force), named
+        )
 
     if keep_policy:
         with request.installation.database.read() as connection, suppress(Invalid):
@@ -143,10 +143,10 @@ def promote(
 
 
 def rollback(request: ChangeRequest) -> LiveVersionChange:
-    """Undo the last promotion that still stands, so that rolling back again goes further back."""
+    """Undoes the last promotion that is not undone yet, so a second rollback goes further back."""
 
     def change(connection: Connection) -> LiveVersionChange:
-        if not (to := _step_before(connection)):
+        if not (to := _rollback_target(connection)):
             raise Conflict("nothing_to_roll_back", "No version was live before this one.")
         # Whatever was wrong with the version, clients must not go on pinning it.
         _set_allowed(connection, state.read(connection).live_version or 0, False)

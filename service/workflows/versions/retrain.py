@@ -1,4 +1,4 @@
-"""From the stored records to a new version."""
+"""Trains a new version on the stored records."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -17,7 +17,7 @@ from service.domain.versions.version import NewVersion, TrainingResult, lineages
 from service.store import applicants, keys, repayments, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
-from service.workflows.installation import Installation
+from service.workflows.change_request import ChangeRequest
 from service.workflows.progress import NO_CALLBACK, ProgressCallback
 from service.workflows.versions import catalog, policy
 from service.workflows.versions.promotions import promote_if_due
@@ -26,14 +26,14 @@ _SHARE_FOR_READING = 0.3
 
 
 def retrain(
-    installation: Installation,
-    caller: Caller,
+    request: ChangeRequest,
     options: TrainingOptions,
     callback: ProgressCallback = NO_CALLBACK,
     last_promotion: int | None = None,
 ) -> TrainingResult:
-    """A job gives the `last_promotion` that was known when it was asked for."""
-    with installation.database.snapshot() as connection:
+    """A job passes the id of the `last_promotion` at the time when it was queued."""
+    caller = request.caller
+    with request.installation.database.snapshot() as connection:
         current = state.read(connection)
         if last_promotion is None:
             last_promotion = versions.last_promotion(connection)
@@ -41,10 +41,10 @@ def retrain(
         schema = schemas.read(connection, current.schema_id)
         # A policy that does not fit should fail the job before the long work, not after it.
         carried = _carried_policy(connection, schema)
-        compared = 1 + _measured_alike(connection, options)
+        compared = 1 + _earlier_trainings(connection, options)
         book = read_book(schema, _pages(connection, current.last_record_id, callback))
-        known = read_loans(schema, repayments.pages(connection, options.risk.days_past_due))
-        unreported = len(known) and repayments.granted_without_outcome(
+        loans = read_loans(schema, repayments.pages(connection, options.risk.days_past_due))
+        unreported = len(loans) and repayments.granted_without_outcome(
             connection, PredictionFilters()
         )
 
@@ -55,7 +55,7 @@ def retrain(
         schema,
         book,
         options,
-        known,
+        loans,
         needs_risk_for=carried.keys_that_need_risk,
         unreported=unreported,
         installation=current.installation,
@@ -63,18 +63,17 @@ def retrain(
         progress=progress,
     )
     scorecard = under_policy(trained, carried, book)
-    with installation.database.write() as connection:
-        state.lock(connection)
+    with request.transaction() as connection:
         # The policy may have changed while the training ran.
         if (latest := _carried_policy(connection, schema)) != carried:
             scorecard = under_policy(trained, latest, book)
         version = catalog.add(connection, caller, scorecard, "training", options.note)
         is_due = options.promote or not last_promotion
         if is_due and (why := _no_longer_wanted(connection, caller, last_promotion)):
-            outcome = NewVersion(version.version, False, why)
+            added = NewVersion(version.version, False, why)
         else:
-            outcome = promote_if_due(connection, caller, version, options.promote)
-        result = copy_as(outcome, TrainingResult, warnings=version.warnings)
+            added = promote_if_due(connection, caller, version, options.promote)
+        result = copy_as(added, TrainingResult, warnings=version.warnings)
         callback.finish(connection, result)
     if result.promoted:
         wait_for_caches()
@@ -109,8 +108,8 @@ def _carried_policy(connection: Connection, schema: Schema) -> Policy:
     return policy.carried_to(connection, schema, "the current", advice)
 
 
-def _measured_alike(connection: Connection, options: TrainingOptions) -> int:
-    """Earlier trainings whose holdout shares rows with this one's."""
+def _earlier_trainings(connection: Connection, options: TrainingOptions) -> int:
+    """Counts the earlier trainings whose holdout shares rows with this training's."""
     return sum(
         summary.origin == "training"
         and summary.options.split == options.split

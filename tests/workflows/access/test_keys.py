@@ -1,6 +1,7 @@
 from service.domain.access import Caller
 from service.settings import Settings
 from service.workflows.access import keys
+from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import open_installation
 from tests.support.api import ADMIN_KEY
 
@@ -9,11 +10,12 @@ OPERATOR = Caller("cli", "operator", "admin")
 
 def test_a_first_admin_key_is_made_only_when_no_admin_could_get_in(database_url):
     opened = open_installation(Settings(database_url))
-    keys.create_key(opened, OPERATOR, {"name": "shop", "role": "score"})
-    admin = keys.authenticate(opened, keys.first_admin_key(opened, OPERATOR))
-    assert (admin.role, keys.first_admin_key(opened, OPERATOR)) == ("admin", None)
-    keys.revoke_key(opened, OPERATOR, admin.key_id)
-    assert keys.first_admin_key(opened, OPERATOR)
+    request = ChangeRequest(opened, OPERATOR)
+    keys.create_key(request, {"name": "shop", "role": "score"})
+    admin = keys.authenticate(opened, keys.first_admin_key(request))
+    assert (admin.role, keys.first_admin_key(request)) == ("admin", None)
+    keys.revoke_key(request, admin.key_id)
+    assert keys.first_admin_key(request)
     opened.database.close()
 
 

@@ -7,29 +7,29 @@ AGED = APPLICANT | {"external_id": "A", "age": 77.25}
 
 def test_a_score_key_reads_a_review_without_its_officer_and_notes(live):
     sender, officer = live.key("score"), live.key("officer", "SECRET-NAME")
-    answer = live.predict(AGED, key=sender)
-    live.review(answer, "approve", key=officer, note="SECRET-FIRST")
-    live.review(answer, "decline", method="PUT", key=officer, note="SECRET-SECOND")
-    review = live.recorded(answer, key=sender)["review"]
+    prediction = live.predict(AGED, key=sender)
+    live.review(prediction, "approve", key=officer, note="SECRET-FIRST")
+    live.review(prediction, "decline", method="PUT", key=officer, note="SECRET-SECOND")
+    review = live.recorded(prediction, key=sender)["review"]
     officer_decisions = [
         (x["decision"], x["note"], x["officer"]) for x in (*review["history"], review)
     ]
     assert officer_decisions == [("approve", "", ""), ("decline", "", "")]
-    for path in ("", "?format=csv", f"/{answer['id']}", f"/{answer['id']}?explain=true"):
+    for path in ("", "?format=csv", f"/{prediction['id']}", f"/{prediction['id']}?explain=true"):
         by_sender, by_officer = (
             str(live.get(f"/v1/predictions{path}", key=key)) for key in (sender, officer)
         )
-        assert (answer["id"] in by_sender, "SECRET" in by_sender) == (True, False)
+        assert (prediction["id"] in by_sender, "SECRET" in by_sender) == (True, False)
         assert ("SECRET-NAME" in by_officer, "SECRET-SECOND" in by_officer) == (True, True)
 
 
 def test_an_officer_reads_no_monitored_value_but_the_figures_by_group(live):
-    officer, auditor, answer = live.key("officer"), live.key("read"), live.predict(AGED)
+    officer, auditor, prediction = live.key("officer"), live.key("read"), live.predict(AGED)
     for method in ("POST", "PUT"):
-        reviewed = live.review(answer, "approve", method=method, key=officer)
+        reviewed = live.review(prediction, "approve", method=method, key=officer)
         assert reviewed["input"] == APPLICANT | {"external_id": "A"}
     for path in (
-        *(f"predictions{x}" for x in ("", "?format=csv", f"/{answer['id']}?explain=true")),
+        *(f"predictions{x}" for x in ("", "?format=csv", f"/{prediction['id']}?explain=true")),
         *(f"applicants{x}" for x in ("?external_id=A", "?external_id=A&format=csv", "/401")),
     ):
         hidden, shown = (str(live.get(f"/v1/{path}", key=key)) for key in (officer, auditor))
@@ -39,8 +39,8 @@ def test_an_officer_reads_no_monitored_value_but_the_figures_by_group(live):
 
 
 def test_a_monitored_value_stays_hidden_after_its_field_left_the_schema(live):
-    officer, answer = live.key("officer"), live.predict(AGED)
-    live.review(answer, "approve")
+    officer, prediction = live.key("officer"), live.predict(AGED)
+    live.review(prediction, "approve")
     schema = live.get("/v1/schema")
     del schema["fields"]["age"]
     live.put("/v1/schema", schema)

@@ -55,14 +55,15 @@ def test_replacing_counts_what_it_erases(book):
     assert book.stored()[1] == {"external_id": "2", "income": 30, "defaulted": True}
 
 
+@pytest.mark.slow
 def test_a_terminal_is_asked_before_anything_is_erased(new_api, new_database, tmp_path):
     api = new_api(url := new_database("sqlite"))
     api.put("/v1/schema", SCHEMA)
     api.upload(BOOK)
     (path := tmp_path / "part.csv").write_text("external_id,income\n2,30\n")
-    for answer, status, income in ((b"n\n", 1, 20), (b"y\n", 0, 30)):
+    for prediction, status, income in ((b"n\n", 1, 20), (b"y\n", 0, 30)):
         keyboard, terminal = pty.openpty()
-        os.write(keyboard, answer)
+        os.write(keyboard, prediction)
         run = subprocess.run(
             [CREDITLINE, "import", "--replace", path],
             env=environment(url),
@@ -168,8 +169,8 @@ def test_a_default_date_is_a_default_on_that_day(api):
     api.put("/v1/schema", SCHEMA | {"columns": {"Charged off": "default_date"}})
     header = "external_id,income,decided_at,approved,Charged off\n"
     rows = "1,5,2024-01-10,y,2024-09-30\n2,5,2024-01-10,y,\n3,5,2024-01-10,n,\n"
-    odd = "4,5,2024-01-10,y,2023-12-01\n5,5,2024-01-10,y,2999-01-01\n"
-    result = api.upload(header + rows + odd, "as_of=2025-06-30&skip_invalid=true")
+    misdated = "4,5,2024-01-10,y,2023-12-01\n5,5,2024-01-10,y,2999-01-01\n"
+    result = api.upload(header + rows + misdated, "as_of=2025-06-30&skip_invalid=true")
     assert (result["created"], len(result["errors"]["default_date"])) == (3, 2)
     assert api.outcomes() == {"1": (True, "2024-09-30"), "2": (False, "2025-06-30")}
     assert api.upload(header + rows, "as_of=2025-06-30")["unchanged"] == 3

@@ -1,4 +1,4 @@
-"""An import is staged for long before it shows. What happens meanwhile must not undo or mix it."""
+"""An import stages its rows long before they show. Other changes meanwhile must not undo it."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +31,7 @@ def importing(api, tmp_path):
     def run(text, meanwhile):
         (path := tmp_path / "book.csv").write_text(text)
         caller = Caller("cli", "cli", "admin")
-        imports.import_file(api.installation, caller, path, ImportOptions(), review=meanwhile)
+        imports.import_file(api.installation, caller, path, ImportOptions(), on_checked=meanwhile)
 
     return run
 
@@ -63,7 +63,7 @@ def test_a_change_that_would_undo_a_staged_row_is_refused(live, importing):
     ]
 
 
-def test_a_correction_that_an_import_soon_makes_way_for_keeps_both_changes(
+def test_a_correction_waits_for_a_short_import_and_both_changes_are_kept(
     api, importing, monkeypatch
 ):
     api.upload(book("A", 30))

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from service.domain.access import Caller
 from service.workflows import demo
+from service.workflows.change_request import ChangeRequest
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK, clock_at
 from tests.support.books import codes
@@ -54,8 +55,8 @@ def test_rescoring_a_portfolio_does_not_move_the_back_test(api):
 def test_a_report_may_name_its_prediction(live):
     first, second, unnamed = live.batch([APPLICANT | A, APPLICANT | A, APPLICANT])
 
-    def report(answer, status=201, query="", **more):
-        body = {"prediction_id": answer["id"], "defaulted": False} | more
+    def report(prediction, status=201, query="", **more):
+        body = {"prediction_id": prediction["id"], "defaulted": False} | more
         return live.post(f"/v1/outcomes?{query}", body, status)
 
     assert list(report(unnamed, 422, **A)["errors"]) == ["prediction_id"]
@@ -70,9 +71,9 @@ def test_a_report_may_name_its_prediction(live):
 
 def test_confirming_an_approval_does_not_date_the_loan_anew(live):
     with clock_at("2026-03-01T12:00:00Z"):
-        answer = live.predict(APPLICANT | A)
+        prediction = live.predict(APPLICANT | A)
     with clock_at("2026-06-01T12:00:00Z"):
-        live.review(answer, "approve")
+        live.review(prediction, "approve")
         live.report("A", True, "2026-05-01")
     assert live.outcomes() == {"A": (True, "2026-05-01")}
     assert [x["month"] for x in live.get("/v1/backtest")["by_month"]] == ["2026-03"]
@@ -161,7 +162,7 @@ def test_a_bad_row_of_a_tape_is_named_and_nothing_is_stored(stored):
         assert list(stored.post("/v1/outcomes", rows, 422)["errors"]["1"]) == [column]
         tape = f"{TAPE}A,2024-01-31,0\n{name},{as_of or ''},{late or ''}"
         refusal = stored.upload_outcomes(tape, status=422)
-        # This file has no column `defaulted` to blame.
+        # This file has no column `defaulted` to name in the error.
         column = column.replace("defaulted", "days_past_due")
         assert (list(refusal["errors"]), "row 3" in refusal["detail"]) == ([column], True)
     assert stored.outcomes() == {}
@@ -188,11 +189,11 @@ def test_a_correction_replaces_the_history_of_each_loan_that_it_names(stored):
 
 def test_outcomes_of_declined_applications_do_not_move_the_back_test(api):
     rows = books.repaid_book(400, seed=1)
-    answers = api.with_repaid_book().batch(list(map(books.as_applicant, rows)))
+    predictions = api.with_repaid_book().batch(list(map(books.as_applicant, rows)))
     lines = {"approve": [], "decline": [], "refer": []}
-    for row, answer in zip(rows, answers, strict=True):
-        is_bad = answer["decision"] == "approve" and bool(row["defaulted"])
-        lines[answer["decision"]].append(f"{row['external_id']},{is_bad},")
+    for row, prediction in zip(rows, predictions, strict=True):
+        is_bad = prediction["decision"] == "approve" and bool(row["defaulted"])
+        lines[prediction["decision"]].append(f"{row['external_id']},{is_bad},")
     api.upload_outcomes(FLAGS + "\n".join(lines["approve"]))
     before, declined = api.get("/v1/backtest"), FLAGS + "\n".join(lines["decline"])
     count = len(lines["decline"])
@@ -203,6 +204,7 @@ def test_outcomes_of_declined_applications_do_not_move_the_back_test(api):
     assert api.get("/v1/backtest") == before | {"not_granted": count, "not_granted_defaults": 1}
 
 
+@pytest.mark.slow
 def test_undated_outcomes_do_not_age_when_their_file_comes_again(api):
     rows = books.repaid_book()
     api.post("/v1/applicants", [row | {"defaulted": None} for row in rows], 201)
@@ -244,9 +246,9 @@ def test_importing_the_export_of_outcomes_changes_no_history(api):
 
 
 def test_a_tape_skips_an_erased_application_that_it_names_by_its_prediction(live):
-    answer = live.predict(APPLICANT | {"external_id": "A"})
+    prediction = live.predict(APPLICANT | {"external_id": "A"})
     live.post("/v1/admin/erase", {"external_id": "A", "force": True})
-    result = live.upload_outcomes(f"prediction_id,defaulted\n{answer['id']},no")
+    result = live.upload_outcomes(f"prediction_id,defaulted\n{prediction['id']},no")
     assert ([x["code"] for x in result["warnings"]], live.outcomes()) == (["erased_rows"], {})
 
 
@@ -297,8 +299,9 @@ def test_a_correction_says_how_many_defaults_it_clears(stored):
     }
 
 
+@pytest.mark.slow
 def test_a_period_does_not_change_what_is_expected_of_its_loans(api):
-    demo.install(api.installation, Caller("test", "test", "admin"))
+    demo.install(ChangeRequest(api.installation, Caller("test", "test", "admin")))
     *_, month = api.get("/v1/backtest")["by_month"]
     assert month["predicted_rate"] < 0.02
     assert api.get(f"/v1/backtest?since={month['month']}-01")["by_month"] == [month]

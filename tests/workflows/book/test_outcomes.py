@@ -135,10 +135,10 @@ def test_an_outcome_goes_to_a_recorded_prediction_and_stays_there(live):
 
 
 def test_a_reviewed_loan_counts_once_in_training_and_in_the_back_test(live):
-    answer = live.predict(APPLICANT | {"external_id": "N"})
-    live.post(f"/v1/predictions/{answer['id']}/review", {"decision": "approve"})
+    prediction = live.predict(APPLICANT | {"external_id": "N"})
+    live.post(f"/v1/predictions/{prediction['id']}/review", {"decision": "approve"})
     outcome = live.report("N", True)
-    assert (outcome["record_id"], outcome["prediction_id"]) == (401, answer["id"])
+    assert (outcome["record_id"], outcome["prediction_id"]) == (401, prediction["id"])
     live.retrain()
     assert live.get("/v1/models/2")["data"]["outcomes"]["loans"] == 1
     assert live.get("/v1/backtest")["defaults"] == 1

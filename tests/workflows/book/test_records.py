@@ -29,7 +29,7 @@ def test_a_record_is_created_replaced_corrected_and_deleted(api):
     assert api.get("/v1/applicants")["total"] == 1
 
 
-def test_a_list_is_all_or_nothing_and_twins_without_ids_both_count(api):
+def test_a_list_is_all_or_nothing_and_identical_records_without_ids_both_count(api):
     assert "1" in api.post("/v1/applicants", [RECORD, RECORD], 422)["errors"]
     assert "1" in api.post("/v1/applicants", [RECORD, {"approved": "yes"}], 422)["errors"]
     assert api.post("/v1/applicants", [APPLICANT, APPLICANT], 201)["created"] == 2
@@ -81,9 +81,14 @@ def test_ten_thousand_bad_cells_make_a_short_message(api):
 
 
 def test_columns_can_be_mapped_or_ignored(api):
-    odd = GOOD.replace("annual_income", "Salary").replace("approved", "Remarks")
-    assert '"Salary"' in api.upload(odd, status=422)["detail"]
-    assert counts(api.upload(odd, "map=Salary=annual_income&ignore_unknown=true")) == [2, 0, 0, 0]
+    renamed = GOOD.replace("annual_income", "Salary").replace("approved", "Remarks")
+    assert '"Salary"' in api.upload(renamed, status=422)["detail"]
+    assert counts(api.upload(renamed, "map=Salary=annual_income&ignore_unknown=true")) == [
+        2,
+        0,
+        0,
+        0,
+    ]
     api.upload(GOOD, status=415, headers={"Content-Type": "image/png"})
     api.upload(None, status=400, files={"other": ("book.csv", GOOD)})
 

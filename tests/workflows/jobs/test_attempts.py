@@ -24,7 +24,7 @@ def run(api, attempt):
     attempts.run(api.installation, attempt, lambda share: None)
 
 
-def standing(api, job_id):
+def status_of(api, job_id):
     job = api.get(f"/v1/jobs/{job_id}")
     return job["status"], job["attempts"]
 
@@ -38,10 +38,10 @@ def test_an_attempt_that_lost_its_job_changes_nothing(live, later, kind, done):
     later(LEASE + 1)
     current = attempts.claim(live.installation)
     run(live, stale)
-    assert (standing(live, job_id), versions_and_records()) == (("running", 2), (1, 400))
+    assert (status_of(live, job_id), versions_and_records()) == (("running", 2), (1, 400))
     for _ in range(2):
         run(live, current)
-        assert (standing(live, job_id), versions_and_records()) == (("succeeded", 2), done)
+        assert (status_of(live, job_id), versions_and_records()) == (("succeeded", 2), done)
 
 
 def test_jobs_run_oldest_first_and_one_at_a_time(api, later):
@@ -68,7 +68,7 @@ def test_a_job_whose_trainers_keep_vanishing_fails_after_three(api, later):
 def test_a_shutdown_costs_the_job_no_attempt(api):
     job_id = queued(api)
     attempts.release(api.installation, attempts.claim(api.installation).job)
-    assert standing(api, job_id) == ("queued", 0)
+    assert status_of(api, job_id) == ("queued", 0)
 
 
 def test_an_outage_does_not_fail_the_job(live):
@@ -78,7 +78,7 @@ def test_an_outage_does_not_fail_the_job(live):
     job_id = queued(live)
     with pytest.raises(Unavailable):
         attempts.run(live.installation, attempts.claim(live.installation), outage)
-    assert standing(live, job_id) == ("running", 1)
+    assert status_of(live, job_id) == ("running", 1)
 
 
 def test_an_upload_is_queued_once_and_kept_until_its_job_ends_or_an_hour_passes(

@@ -10,9 +10,9 @@ def test_the_audit_log_has_every_change_and_no_applicant(live):
     live.get("/v1/audit", 401, key=key["key"])
     live.upload(live.get("/v1/applicants?format=csv"))
     live.call("PATCH", "/v1/applicants/1", {"annual_income": 76543})
-    answer = live.predict(APPLICANT | {"external_id": "APP-X"})
+    prediction = live.predict(APPLICANT | {"external_id": "APP-X"})
     live.post(
-        f"/v1/predictions/{answer['id']}/review", {"decision": "approve", "credit_line": 76543}
+        f"/v1/predictions/{prediction['id']}/review", {"decision": "approve", "credit_line": 76543}
     )
     live.post("/v1/admin/erase", {"external_id": "APP-X", "force": True})
     log = live.everything("/v1/audit")

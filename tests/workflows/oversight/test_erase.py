@@ -18,8 +18,8 @@ def test_erasure_reaches_every_table_and_respects_retention(live):
         "annual_income": 98765.4321,
     }
     once = {"Idempotency-Key": "APP-X"}
-    answer, other = live.predict(person, headers=once), live.predict()
-    review, written = f"/v1/predictions/{answer['id']}/review", [{"text": "NOTE-X"}]
+    prediction, other = live.predict(person, headers=once), live.predict()
+    review, written = f"/v1/predictions/{prediction['id']}/review", [{"text": "NOTE-X"}]
     live.post(review, {"decision": "decline", "note": "NOTE-X", "reasons": written}, headers=once)
     live.put(review, {"decision": "approve"})
     live.predict(person | {"subject_id": None})
@@ -35,7 +35,7 @@ def test_erasure_reaches_every_table_and_respects_retention(live):
     assert not [
         trace for trace in (b"PERSON-X", b"APP-X", b"98765.4321", b"NOTE-X") if trace in left
     ]
-    live.get(f"/v1/predictions/{answer['id']}/replay", 410)
+    live.get(f"/v1/predictions/{prediction['id']}/replay", 410)
     live.predict(person, status=410, headers=once)
     live.post("/v1/applicants", record, 410, headers=once)
     assert live.get("/v1/monitoring")["rates"][0]["final_count"] == 1
@@ -94,21 +94,21 @@ def test_an_id_is_erased_however_it_was_spelled(live, sent, asked):
 
 
 def test_erasure_follows_a_reviewed_record_that_was_renamed(live):
-    answer = live.predict(APPLICANT | {"external_id": "SECRET-1"})
-    live.review(answer, "approve", note="SECRET-2")
+    prediction = live.predict(APPLICANT | {"external_id": "SECRET-1"})
+    live.review(prediction, "approve", note="SECRET-2")
     live.report("SECRET-1", True)
     live.call("PATCH", "/v1/applicants/401", {"external_id": "SECRET-3", "subject_id": "SECRET-4"})
     assert live.erase(subject_id="SECRET-4") == dict.fromkeys(NOTHING, 1)
-    live.recorded(answer, 410)
+    live.recorded(prediction, 410)
     assert "SECRET" not in live.dump()
 
 
 def test_a_decision_with_no_ids_is_erased_by_its_own(live):
-    answer, other = live.batch([APPLICANT | {"annual_income": 98765.4321}, APPLICANT])
-    live.review(answer, "approve")
-    live.post("/v1/outcomes", {"prediction_id": answer["id"], "defaulted": True}, 201)
-    live.post("/v1/admin/erase", {"prediction_id": answer["id"], "subject_id": "P"}, 422)
-    assert live.erase(prediction_id=answer["id"]) == dict.fromkeys(NOTHING, 1)
+    prediction, other = live.batch([APPLICANT | {"annual_income": 98765.4321}, APPLICANT])
+    live.review(prediction, "approve")
+    live.post("/v1/outcomes", {"prediction_id": prediction["id"], "defaulted": True}, 201)
+    live.post("/v1/admin/erase", {"prediction_id": prediction["id"], "subject_id": "P"}, 422)
+    assert live.erase(prediction_id=prediction["id"]) == dict.fromkeys(NOTHING, 1)
     assert "98765.4321" not in live.dump()
     assert [x["id"] for x in live.everything("/v1/predictions")] == [other["id"]]
 
@@ -131,9 +131,9 @@ def test_postgresqls_statistics_keep_no_trace(new_api, new_database, others):
     secret = APPLICANT | {"subject_id": "SECRET-P", "annual_income": 98765.4321}
     sent = [secret | {"external_id": f"SECRET-{n}"} for n in range(2)]
     sent += [APPLICANT | {"external_id": f"A{n}", "subject_id": f"P{n}"} for n in range(others)]
-    for answer in api.batch(sent):
-        api.review(answer, "approve", note=answer["external_id"])
-        api.report(answer["external_id"], True)
+    for prediction in api.batch(sent):
+        api.review(prediction, "approve", note=prediction["external_id"])
+        api.report(prediction["external_id"], True)
     with psycopg.connect(url, autocommit=True) as connection:
         query = "SELECT s::text FROM pg_stats s WHERE schemaname = current_schema()"
         connection.execute("ANALYZE")

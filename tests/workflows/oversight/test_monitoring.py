@@ -21,9 +21,9 @@ def test_monitoring_needs_one_connection_at_a_time(live):
 
 
 def test_rates_count_overrides_by_version(live):
-    answers = live.batch([APPLICANT, APPLICANT, APPLICANT, WEAK])
-    for answer in answers[2:]:
-        live.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline"})
+    predictions = live.batch([APPLICANT, APPLICANT, APPLICANT, WEAK])
+    for prediction in predictions[2:]:
+        live.post(f"/v1/predictions/{prediction['id']}/review", {"decision": "decline"})
     live.set_policy(REFER_ALL)
     live.predict()
     second, first = live.get("/v1/monitoring")["rates"]
@@ -85,13 +85,14 @@ def test_on_hmda_every_group_figure_is_after_policy_and_agrees_with_fairlearn(ne
     assert [(x["code"], x["field"]) for x in monitoring["alarms"]] == [("adverse_impact", "afam")]
 
 
+@pytest.mark.slow
 def test_officers_who_decline_one_groups_referrals_raise_an_alarm(live):
     live.set_policy(REFER_ALL)
-    answers = live.batch([APPLICANT | {"age": age} for age in [30, 70] * 40])
+    predictions = live.batch([APPLICANT | {"age": age} for age in [30, 70] * 40])
     live.retrain(promote=True, holdout=0.5)
-    for index, answer in enumerate(answers[:70]):
+    for index, prediction in enumerate(predictions[:70]):
         verdict = "decline" if index % 2 and index > 10 else "approve"
-        live.post(f"/v1/predictions/{answer['id']}/review", {"decision": verdict})
+        live.post(f"/v1/predictions/{prediction['id']}/review", {"decision": verdict})
     report = live.get("/v1/monitoring")
     assert [
         (x["count"], x["approval_rate"], x["alarm"]) for x in report["final_groups"]["age"]

@@ -30,6 +30,7 @@ def test_a_policy_on_risk_is_refused_where_there_is_no_risk_model(live):
     )
 
 
+@pytest.mark.slow
 def test_a_loan_that_the_service_granted_teaches_only_the_risk_model(api):
     api.with_repaid_book()
     loans = [row for row in books.repaid_book(500, seed=1) if row["approved"]]
@@ -44,9 +45,9 @@ def test_a_loan_that_the_service_granted_teaches_only_the_risk_model(api):
 
 def test_the_risk_is_in_every_form_of_a_decision(api, new_api):
     api.with_repaid_book().set_policy(POLICY)
-    answer = api.predict(APPLICANT | {"external_id": "N"}, "explain=true")
-    assert (answer["grade"], answer["interest_rate"]) == ("=A", 0.1)
-    assert api.get(f"/v1/predictions/{answer['id']}/replay")["matches"]
+    prediction = api.predict(APPLICANT | {"external_id": "N"}, "explain=true")
+    assert (prediction["grade"], prediction["interest_rate"]) == ("=A", 0.1)
+    assert api.get(f"/v1/predictions/{prediction['id']}/replay")["matches"]
     inputs = [
         {"name": name, "datatype": "FP64", "shape": [1], "data": [x]}
         for name, x in APPLICANT.items()
@@ -56,7 +57,7 @@ def test_the_risk_is_in_every_form_of_a_decision(api, new_api):
         x["name"]: x["data"] for x in api.post("/v2/models/creditline/infer", body)["outputs"]
     }
     assert (outputs["default_probability"], outputs["grade"]) == (
-        [answer["default_probability"]],
+        [prediction["default_probability"]],
         ["=A"],
     )
     api.report("N", False)
@@ -64,10 +65,11 @@ def test_the_risk_is_in_every_form_of_a_decision(api, new_api):
     assert (row["grade"], row["outcome.defaulted"]) == ("'=A", "false")
     elsewhere = new_api()
     elsewhere.post("/v1/admin/models/import", api.get("/v1/models/2/export"), 201)
-    assert elsewhere.predict()["default_probability"] == answer["default_probability"]
+    assert elsewhere.predict()["default_probability"] == prediction["default_probability"]
     assert elsewhere.get("/v1/models/1/cutoffs")["best"] == api.get("/v1/models/2/cutoffs")["best"]
 
 
+@pytest.mark.slow
 def test_an_officers_line_is_held_to_the_grade(api):
     api.with_repaid_book().set_policy(POLICY | {"grades": POLICY["grades"][1:]})
     path, body = f"/v1/predictions/{api.predict()['id']}/review", {"decision": "approve"}
@@ -86,6 +88,7 @@ def test_with_no_holdout_the_table_says_so_and_prices_the_recorded_lines(api):
     assert "0.7 for 70%" in api.get("/v1/models/2/cutoffs?loss_rate=70", 422)["detail"]
 
 
+@pytest.mark.slow
 def test_more_defaults_than_predicted_reach_the_report_and_the_alarms(api):
     api.with_repaid_book()
     assert check_alarms(api.installation) == []

@@ -17,7 +17,7 @@ def test_a_period_holds_its_own_decisions_and_the_versions_that_were_live_in_it(
     live.predict()
     live.set_policy({"cutoff": 0.6})
     on(10)
-    answers = live.batch([APPLICANT] * 3 + [WEAK])
+    predictions = live.batch([APPLICANT] * 3 + [WEAK])
     on(40)
     live.post("/v1/admin/rollback", key=live.key("admin", "<b>risk</b>"))
     live.predict(WEAK)
@@ -35,7 +35,7 @@ def test_a_period_holds_its_own_decisions_and_the_versions_that_were_live_in_it(
         "Version 1": "Rolled back to by <b>risk</b>",
     }
     assert "Versions 1, 2" in report
-    assert f"come to {3 * Decimal(str(answers[0]['credit_line'])):,.2f}" in page
+    assert f"come to {3 * Decimal(str(predictions[0]['credit_line'])):,.2f}" in page
     assert not [mark for mark in ("<b>", "<script", "src=", "href=", "url(") if mark in page]
 
 

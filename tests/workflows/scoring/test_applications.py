@@ -1,4 +1,4 @@
-"""Only the right caller, person and version can change what an applicant was told."""
+"""Only the right caller, person and version can change an applicant's final decision."""
 
 import csv
 import unicodedata
@@ -160,7 +160,7 @@ def test_an_admin_allows_a_retired_version_and_takes_that_back(live):
     live.predict(query="version=2", status=409, key=key)
 
 
-def test_a_trial_changes_nothing_that_an_applicant_was_told(live):
+def test_a_trial_changes_no_final_decision(live):
     live.put("/v1/policy", REFER_SOME)
     officer, real = live.key("officer"), live.predict(WEAK | A)
     sent = [APPLICANT | A, BORDERLINE | A, APPLICANT | {"external_id": "B"}]

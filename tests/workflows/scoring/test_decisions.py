@@ -3,15 +3,15 @@ from tests.support.api import APPLICANT, WEAK
 
 
 def test_replay_survives_a_new_schema_and_notices_tampering(live):
-    answer = live.predict(WEAK)
+    prediction = live.predict(WEAK)
     live.put("/v1/schema", {"fields": {"pets": {"type": "integer"}}})
-    assert live.get(f"/v1/predictions/{answer['id']}/replay")["matches"]
+    assert live.get(f"/v1/predictions/{prediction['id']}/replay")["matches"]
     with live.installation.database.write() as connection:
         connection.execute(tables.predictions.update().values(input=APPLICANT))
-    assert "decision" in live.get(f"/v1/predictions/{answer['id']}/replay")["differences"]
+    assert "decision" in live.get(f"/v1/predictions/{prediction['id']}/replay")["differences"]
 
 
-def test_replay_forgives_the_last_bits_of_a_score_and_no_more(live):
+def test_replay_tolerates_the_last_bits_of_a_score_and_no_more(live):
     stored = live.get(f"/v1/predictions/{live.predict()['id']}/replay")
     for error, differences in ((1e-14, []), (1e-9, ["approval_score"])):
         score = stored["recorded"]["approval_score"] + error
@@ -35,7 +35,9 @@ def test_replay_holds_a_line_to_the_last_bit_and_a_reason_only_to_its_code(live)
         return live.get(f"/v1/predictions/{stored['id']}/replay")["differences"]
 
     def with_reasons(**changed):
-        return lambda answer: {"reasons": [reason | changed for reason in answer["reasons"]]}
+        return lambda prediction: {
+            "reasons": [reason | changed for reason in prediction["reasons"]]
+        }
 
     assert differences(APPLICANT, lambda x: {"credit_line": x["credit_line"] - 1e-11}) == [
         "credit_line"
@@ -64,5 +66,5 @@ def test_a_score_key_reads_its_own_predictions_and_no_others(live):
     live.get("/v1/predictions?key_id=settings", 422, key=mine)
     live.get(f"/v1/predictions/{other['id']}", 404, key=mine)
     live.post("/v1/admin/erase", {"subject_id": "P", "force": True})
-    for answer, status in ((own, 410), (other, 404)):
-        live.get(f"/v1/predictions/{answer['id']}", status, key=mine)
+    for prediction, status in ((own, 410), (other, 404)):
+        live.get(f"/v1/predictions/{prediction['id']}", status, key=mine)

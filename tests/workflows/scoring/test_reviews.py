@@ -9,7 +9,7 @@ from tests.support.scorecards import rule
 REFER_ALL = {"refer_between": [0, 1]}
 
 
-def test_a_review_stands_beside_the_answer_and_becomes_a_record(live):
+def test_a_review_stands_beside_the_prediction_and_becomes_a_record(live):
     live.set_policy(REFER_ALL)
     first, second = live.batch([APPLICANT | {"external_id": "A"}, WEAK])
     path, officer = f"/v1/predictions/{first['id']}", live.key("officer", "branch")
@@ -31,13 +31,13 @@ def test_a_review_stands_beside_the_answer_and_becomes_a_record(live):
 def test_a_review_keeps_who_the_earlier_record_said_the_person_is(live):
     known = {"external_id": "A", "subject_id": "PERSON", "age": 44}
     live.post("/v1/applicants", WEAK | known, 201)
-    answer = live.predict(APPLICANT | {"external_id": "A", "subject_id": None})
-    live.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline"})
+    prediction = live.predict(APPLICANT | {"external_id": "A", "subject_id": None})
+    live.post(f"/v1/predictions/{prediction['id']}/review", {"decision": "decline"})
     assert live.stored()[-1].items() >= (APPLICANT | known).items()
 
 
-def review(api, answer, body, status=200, method="POST", **details):
-    return api.call(method, f"/v1/predictions/{answer['id']}/review", body, status, **details)
+def review(api, prediction, body, status=200, method="POST", **details):
+    return api.call(method, f"/v1/predictions/{prediction['id']}/review", body, status, **details)
 
 
 def test_the_final_decision_is_the_officers_where_there_is_one(live):
@@ -104,14 +104,14 @@ def test_an_officers_decline_always_has_reasons(live):
 def test_a_line_outside_the_policy_is_marked_named_by_training_and_corrected(live, later):
     line = {"min": 500, "max": 20_000, "caps": [{"field": "annual_income", "times": 0.7}]}
     live.set_policy(REFER_ALL | {"line": line})
-    answer = live.predict(APPLICANT | {"external_id": "A", "annual_income": 11_000})
+    prediction = live.predict(APPLICANT | {"external_id": "A", "annual_income": 11_000})
     author, colleague = live.key("officer", "branch"), live.key("officer", "branch")
 
     def correct(body, status=200, key=author):
-        return review(live, answer, body, status, "PUT", key=key)
+        return review(live, prediction, body, status, "PUT", key=key)
 
     assert correct({"decision": "decline"}, 409)["code"] == "not_reviewed"
-    typed = review(live, answer, {"decision": "approve", "credit_line": 5_000_000}, key=author)
+    typed = review(live, prediction, {"decision": "approve", "credit_line": 5_000_000}, key=author)
     assert typed["review"]["outside_policy"] == ["max", "caps"]
     [record] = live.everything("/v1/applicants", external_id="A")
     assert f"record {record['id']}," in str(live.retrain()["result"]["warnings"])
@@ -175,11 +175,11 @@ def test_a_refused_review_names_the_newest_prediction(live):
 
 @pytest.mark.parametrize("name", [None, "A"])
 def test_a_correction_reaches_a_record_that_was_renamed(live, name):
-    answer = live.predict(APPLICANT | {"external_id": name})
-    review(live, answer, {"decision": "approve", "credit_line": 5_000_000})
+    prediction = live.predict(APPLICANT | {"external_id": name})
+    review(live, prediction, {"decision": "approve", "credit_line": 5_000_000})
     path = f"/v1/applicants/{live.everything('/v1/applicants')[-1]['id']}"
     live.call("PATCH", path, {"external_id": "LOAN-1"})
-    review(live, answer, {"decision": "approve", "credit_line": 5000}, method="PUT")
+    review(live, prediction, {"decision": "approve", "credit_line": 5000}, method="PUT")
     assert live.get(path).items() >= {"external_id": "LOAN-1", "credit_line": 5000}.items()
     [row] = csv.DictReader(live.get("/v1/predictions?format=csv").splitlines())
     assert row["review.corrections"] == "1"

@@ -12,6 +12,7 @@ from tests.support.visitor import Visitor
 RISK = {"months": 6, "days_past_due": 60, "base_rate": 0.2}
 
 
+@pytest.mark.slow
 def test_a_retrain_inherits_the_live_risk_options_and_a_comparison_lists_a_change(api):
     job = api.with_dated_book(**RISK).retrain(promote=True)
     first, second = (api.get(f"/v1/models/{number}") for number in (1, 2))
@@ -35,20 +36,21 @@ def test_a_queued_retrain_inherits_from_the_version_that_is_live_when_it_runs(li
     assert live.get("/v1/models/3")["options"]["risk"] == RISK | {"base_rate": None}
 
 
+@pytest.mark.slow
 def test_every_place_that_shows_a_probability_says_which_period_it_covers(api):
     once, sent = {"headers": {"Idempotency-Key": "once"}}, APPLICANT | {"external_id": "A"}
-    answer = api.with_dated_book(months=9).predict(sent, **once)
+    prediction = api.with_dated_book(months=9).predict(sent, **once)
     inputs = [
         {"name": k, "datatype": "FP64", "shape": [1], "data": [x]} for k, x in APPLICANT.items()
     ]
     api.report("A", False)
     for found in (
-        answer,
+        prediction,
         api.predict(sent, **once),
         api.predict(query="record=false&explain=true"),
         *api.batch([APPLICANT]),
-        api.review(answer, "approve"),
-        api.recorded(answer),
+        api.review(prediction, "approve"),
+        api.recorded(prediction),
         api.post("/v2/models/creditline/infer", {"inputs": inputs})["parameters"],
         *api.everything("/v1/predictions"),
         api.get("/v1/models/1/cutoffs"),
@@ -64,7 +66,9 @@ def test_every_place_that_shows_a_probability_says_which_period_it_covers(api):
     for page in (
         admin.open("/try").press("Decide", {f"field.{k}": x for k, x in APPLICANT.items()}),
         admin.open("/repayment").follow("Choose a cut-off"),
-        *map(admin.open, (f"/decisions/{answer['id']}", "/versions/1", "/policy", "/repayment")),
+        *map(
+            admin.open, (f"/decisions/{prediction['id']}", "/versions/1", "/policy", "/repayment")
+        ),
     ):
         assert "within 9 months" in page.text, page.url
 
@@ -72,11 +76,13 @@ def test_every_place_that_shows_a_probability_says_which_period_it_covers(api):
 def test_loans_without_dates_give_no_period(api):
     api.post("/v1/applicants", [x | {"decided_at": None} for x in books.repaid_book()], 201)
     api.retrain()
-    answer = api.predict()
-    assert (answer["default_probability"] > 0, answer["horizon_months"]) == (True, None)
+    prediction = api.predict()
+    assert (prediction["default_probability"] > 0, prediction["horizon_months"]) == (True, None)
     assert api.get("/v1/models/1")["risk"]["horizon_months"] is None
-    api.post("/v1/outcomes", {"prediction_id": answer["id"], "defaulted": False}, 201)
-    assert api.get("/v1/backtest")["predicted_rate"] == pytest.approx(answer["default_probability"])
+    api.post("/v1/outcomes", {"prediction_id": prediction["id"], "defaulted": False}, 201)
+    assert api.get("/v1/backtest")["predicted_rate"] == pytest.approx(
+        prediction["default_probability"]
+    )
     assert "the lifetime risk" in Visitor(api).open("/repayment").text
 
 

@@ -6,6 +6,7 @@ from service.domain.access import Caller
 from service.domain.decisioning.policy import Policy
 from service.domain.training.options import training_options
 from service.store import versions
+from service.workflows.change_request import ChangeRequest
 from service.workflows.progress import ProgressCallback
 from service.workflows.versions.policy import Drafts
 from service.workflows.versions.retrain import retrain
@@ -88,7 +89,7 @@ def test_an_unchanged_policy_makes_no_version_and_its_reply_can_be_promoted(live
         assert not live.put("/v1/policy", RULES | edit)["unchanged"]
 
 
-def test_the_commands_tell_of_an_unchanged_policy_and_of_older_weights(new_api, command, tmp_path):
+def test_the_commands_report_an_unchanged_policy_and_of_older_weights(new_api, command, tmp_path):
     live = new_api(f"sqlite:///{tmp_path}/creditline.db").with_small_book()
     assert "Nothing was made" in command("policy set -", input="{}").output
     command("policy set -", input=json.dumps(RULES))
@@ -113,8 +114,8 @@ def test_an_error_names_its_rule(new_api):
     for test in (("salary", "<", 5), ("years_in_job", "~", 5)):
         refusal = api.put("/v1/policy", rule(test, name="short"), 422)
         assert '(rule "short"): ' in refusal["detail"]
-    for odd in ({"rules": [5]}, {"rules": [{}]}, {"rules": {"0": 1}}):
-        api.put("/v1/policy", odd, 422)
+    for malformed in ({"rules": [5]}, {"rules": [{}]}, {"rules": {"0": 1}}):
+        api.put("/v1/policy", malformed, 422)
 
 
 def test_a_policy_that_does_not_fit_the_weights_cannot_be_kept(live):
@@ -132,7 +133,11 @@ def test_a_retrain_that_ends_after_a_policy_change_carries_the_newer_policy(live
             live.set_policy(rule(("years_in_job", ">=", 0)))
 
     options = training_options({"promote": True})
-    retrain(live.installation, Caller("id", "risk", "admin"), options, ProgressCallback(change_it))
+    retrain(
+        ChangeRequest(live.installation, Caller("id", "risk", "admin")),
+        options,
+        ProgressCallback(change_it),
+    )
     version = live.get("/v1/models/3")
     assert (version["origin"], version["policy"]) == (
         "training",
@@ -169,7 +174,7 @@ def test_a_draft_made_before_the_lock_is_not_used_for_other_weights_or_another_p
         ("POST", "/v1/applicants", [APPLICANT, APPLICANT | {"external_id": "A"}], 201),
     ],
 )
-def test_a_retry_of_any_change_gets_the_first_answer_and_changes_nothing(
+def test_a_retry_of_any_change_gets_the_stored_result_and_changes_nothing(
     live, method, path, body, status
 ):
     live.set_policy({"cutoff": 0.6})

@@ -15,7 +15,7 @@ def test_with_no_records_the_job_fails_and_says_why(api):
     )
 
 
-def test_a_first_version_with_a_grave_warning_does_not_go_live_by_itself(api):
+def test_a_first_version_with_a_blocking_warning_does_not_go_live_by_itself(api):
     api.post("/v1/applicants", small_book(20), 201)
     assert "too few rows" in api.retrain()["result"]["not_promoted_because"]
     api.predict(status=409)
@@ -26,8 +26,12 @@ def test_a_first_version_with_a_grave_warning_does_not_go_live_by_itself(api):
 def test_a_book_of_approvals_gives_a_line_model_that_refers_and_leaves_the_live_one(live):
     live.post("/v1/applicants", [row | {"approved": True} for row in small_book()], 201)
     assert "no_approval_model" in codes(live.retrain()["result"]["warnings"])
-    answer = live.predict(query="version=2")
-    assert (answer["decision"], answer["approval_score"], answer["credit_line"] > 0) == (
+    prediction = live.predict(query="version=2")
+    assert (
+        prediction["decision"],
+        prediction["approval_score"],
+        prediction["credit_line"] > 0,
+    ) == (
         "refer",
         None,
         True,
@@ -95,6 +99,7 @@ def test_the_model_card_is_whole_and_self_contained(live):
     live.retrain(note="<script>alert(1)</script>")
     card, version = live.get("/v1/models/2/card"), live.get("/v1/models/2")
     assert not [mark for mark in ("<script", "src=", "href=", "url(") if mark in card]
+    assert version["line"]["terms"]
     assert all(f"{term['weight']:+.7g}" in card for term in version["line"]["terms"])
     assert all(
         part in card

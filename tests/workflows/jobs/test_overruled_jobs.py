@@ -4,6 +4,7 @@ import pytest
 
 from service.domain.access import Caller
 from service.domain.training.options import training_options
+from service.workflows.change_request import ChangeRequest
 from service.workflows.jobs import attempts
 from service.workflows.progress import ProgressCallback
 from service.workflows.versions.retrain import retrain
@@ -18,7 +19,7 @@ def queue(api, promote=True, **details):
 
 
 def once(action):
-    """For a report of progress, so that it happens while the work runs."""
+    """Returns a progress callback that runs the action once, while the work is under way."""
     left = [action]
     return lambda share: left and left.pop()()
 
@@ -55,16 +56,18 @@ def test_a_new_policy_holds_back_no_retrain(live):
     assert (live_version(live), live.get("/v1/policy")) == (4, {"cutoff": 0.6})
 
 
-def test_other_weights_that_are_promoted_while_a_command_trains_stand(live):
+def test_other_weights_that_are_promoted_while_a_command_trains_stay_live(live):
     live.retrain(holdout=0.5)
     callback = ProgressCallback(once(lambda: (live.promote(2), live.set_policy({"cutoff": 0.6}))))
     options = training_options({"promote": True})
-    result = retrain(live.installation, Caller("cli", "cli:me", "admin"), options, callback)
+    result = retrain(
+        ChangeRequest(live.installation, Caller("cli", "cli:me", "admin")), options, callback
+    )
     assert (result.model_version, live_version(live)) == (4, 3)
     assert "admin promoted version 2" in result.not_promoted_because
 
 
-def test_a_revoked_keys_first_version_stays_a_draft(api):
+def test_a_revoked_keys_first_version_is_not_promoted(api):
     api.post("/v1/applicants", books.small_book(), 201)
     key, revoke = new_admin(api)
     jobs = [queue(api, False, key=key), queue(api, False), queue(api, key=key), queue(api, False)]
