@@ -65,7 +65,9 @@ def save_schema(connection: Connection, caller: Caller, before: Schema, schema: 
     schemas.make_current(connection, schema.document)
     added = [name for name in schema.columns if name not in before.columns]
     removed = [name for name in before.columns if name not in schema.columns]
-    changed = [n for n, f in schema.columns.items() if before.columns.get(n, f) != f]
+    # The fields are built anew, so that `vars` holds no cached property.
+    old, new = Schema(before.document).columns, Schema(schema.document).columns
+    changed = [name for name in new if name in old and vars(old[name]) != vars(new[name])]
     audit.add(connection, caller, "schema_set", added=added, removed=removed, changed=changed)
 
 

@@ -31,3 +31,11 @@ def test_the_audit_log_has_every_change_and_no_applicant(live):
     assert "APP-X" not in str(log)
     assert " 76543" not in str(log)
     assert key["key"] not in live.dump()
+
+
+def test_a_schema_change_names_only_the_fields_that_changed(api):
+    schema = api.get("/v1/schema")
+    schema["fields"]["current_debt"]["label"] = "Debt"
+    api.put("/v1/schema", schema)
+    [entry] = api.get("/v1/audit?limit=1")["items"]
+    assert entry["detail"] == {"added": [], "removed": [], "changed": ["current_debt"]}
