@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
 
-.PHONY: demo test test-lowest lint bench
+.PHONY: demo quick test test-lowest lint bench
 
 demo: $(VENV)/has-service
 	CREDITLINE_DATABASE_URL=sqlite:///demo.db $(VENV)/bin/creditline serve --demo --port $(PORT)
+
+quick: $(VENV)/has-test
+	$(VENV)/bin/pytest --quick -rfE -n auto --maxprocesses 4 --dist worksteal
 
 test: $(VENV)/has-test node_modules/axe-core
 	$(VENV)/bin/pytest -n auto --maxprocesses 4 --dist worksteal

@@ -1,13 +1,19 @@
+import gc
 import os
+import socket
+import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
 
+# The command limits BLAS to one thread, which works only before NumPy is imported.
+import service.cli  # noqa: F401
 from service.settings import Settings
+from service.workflows import cache
 from service.workflows.installation import open_installation
-from tests.support import books, release
+from tests.support import books, release, sqlite
 from tests.support.api import ADMIN_KEY, InProcess
 from tests.support.browser import chromium
 from tests.support.command import Command
@@ -17,6 +23,60 @@ from tests.support.server import NO_MOUNTS, Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+SERVER_FOLDERS = {"e2e", "release"}
+SERVER_FIXTURES = {"serve", "receiver", "new_console", "postgres_url"}
+
+
+def is_quick(test):
+    return not (
+        test.path.parent.name in SERVER_FOLDERS
+        or SERVER_FIXTURES.intersection(test.fixturenames)
+        or "postgresql" in test.nodeid
+        or test.get_closest_marker("slow")
+    )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the tests of `make quick`")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.option.quick and collection_path.name in SERVER_FOLDERS) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[test for test in items if not is_quick(test)])
+        items[:] = filter(is_quick, items)
+    # Collect garbage as seldom as the command does, and never scan the imported libraries.
+    gc.set_threshold(50_000)
+    gc.freeze()
+
+
+def refuse_under_quick(*arguments, **details):
+    pytest.fail("A quick test may not start a program or use a server. Mark this test `slow`.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_guard(pytestconfig):
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.option.quick:
+            # The tests that read the public data then skip.
+            patch.delenv("CREDITLINE_TEST_DATA", raising=False)
+            # The tests must then start PostgreSQL themselves, which is refused.
+            patch.delenv("CREDITLINE_TEST_POSTGRES_URL", raising=False)
+            patch.setattr(Postgres, "__enter__", refuse_under_quick)
+            patch.setattr(subprocess.Popen, "__init__", refuse_under_quick)
+            patch.setattr(socket.socket, "bind", refuse_under_quick)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def brief_caches(request, monkeypatch):
+    """In a quick test, caches still expire and changes still wait for that, but sooner."""
+    if is_quick(request.node):
+        monkeypatch.setattr(cache, "_FRESH_SECONDS", 0.01)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,15 +115,43 @@ def database_url(request, new_database):
     return new_database(request.param)
 
 
+@pytest.fixture(scope="session")
+def empty_template(tmp_path_factory):
+    """The URL of a SQLite database that the real migrations built."""
+    url = f"sqlite:///{tmp_path_factory.mktemp('template')}/creditline.db"
+    open_installation(Settings(url, ADMIN_KEY)).database.close()
+    return url
+
+
+@pytest.fixture(scope="session")
+def live_template(tmp_path_factory):
+    url = f"sqlite:///{tmp_path_factory.mktemp('template')}/creditline.db"
+    installation = open_installation(Settings(url, ADMIN_KEY))
+    with closing(installation.database):
+        InProcess(installation).with_small_book()
+    return url
+
+
+@pytest.fixture(scope="session")
+def idle_apps():
+    """Flask apps that finished tests left, with their routes and templates compiled."""
+    return []
+
+
 @pytest.fixture
-def new_api(new_database):
+def new_api(new_database, empty_template, idle_apps):
     """The application in this process, on a given database or a new SQLite one."""
     with ExitStack() as stack:
 
         def make(url=None, **chosen):
-            opened = open_installation(Settings(url or new_database("sqlite"), ADMIN_KEY, **chosen))
+            url = url or new_database("sqlite")
+            if sqlite.is_new(url):
+                sqlite.copy_as_new_installation(empty_template, url)
+            opened = open_installation(Settings(url, ADMIN_KEY, **chosen))
             stack.callback(opened.database.close)
-            return InProcess(opened)
+            api = InProcess(opened, idle_apps.pop() if idle_apps else None)
+            stack.callback(idle_apps.append, api.app)
+            return api
 
         yield make
 
@@ -74,9 +162,19 @@ def api(new_api, database_url):
 
 
 @pytest.fixture
-def live(api):
+def live(api, database_url, live_template):
     """With version 1 live, trained on a small synthetic book."""
-    return api.with_small_book()
+    if not api.installation.database.is_sqlite:
+        return api.with_small_book()
+    sqlite.copy(live_template, database_url)
+    return api
+
+
+@pytest.fixture
+def live_on_sqlite(new_api, new_database, live_template):
+    """As `live`, for tests that do not depend on the database."""
+    sqlite.copy(live_template, url := new_database("sqlite"))
+    return new_api(url)
 
 
 @pytest.fixture

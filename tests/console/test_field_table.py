@@ -121,6 +121,7 @@ def test_a_schema_can_still_be_pasted(new_api):
     assert api.get("/v1/schema") == AWKWARD
 
 
+@pytest.mark.slow
 def test_a_corrected_schema_outlasts_proposals_and_corrections_merge(api):
     admin, asked = Visitor(api), tables.AMOUNTS + 7
     book = {

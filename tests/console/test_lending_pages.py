@@ -1,5 +1,7 @@
 """Applications, loans, jobs and risk options, in the console."""
 
+import pytest
+
 from tests.support.api import APPLICANT
 from tests.support.html_tables import tables_of
 from tests.support.visitor import Visitor
@@ -82,6 +84,7 @@ def test_a_loan_with_no_id_is_reported_on_corrected_and_erased(lender, admin):
     lender.recorded(prediction, 410)
 
 
+@pytest.mark.slow
 def test_the_training_form_inherits_the_risk_options_until_a_box_is_emptied(new_api):
     api = new_api()
 

@@ -42,6 +42,7 @@ def test_an_error_stands_beside_its_control_and_saves_nothing(lender, admin, typ
     assert len(lender.everything("/v1/models")) == 1
 
 
+@pytest.mark.slow
 def test_an_untouched_form_gives_the_same_policy(new_api):
     lender = new_api().with_repaid_book()
     tests = [{"field": "years_in_job", "op": "not in", "value": [1.125, 2, 0]}, *RULE["when"]]
@@ -202,6 +203,7 @@ def test_an_erasure_that_is_sent_again_later_does_not_pass_for_done(lender, admi
     lender.recorded(prediction, 410)
 
 
+@pytest.mark.slow
 def test_what_was_typed_survives_the_trip_to_the_cut_offs(new_api):
     lender, there = new_api().with_repaid_book(), "See what each cut-off would earn"
     lender.put("/v1/policy", {"line": {"max": 9000}})

@@ -241,6 +241,7 @@ row_values = st.tuples(
     case=st.sampled_from([str.lower, str.upper, str.title]),
     truths=st.sampled_from([("no", "yes"), ("0", "1"), ("N", "Y"), ("false", "true")]),
 )
+@pytest.mark.slow
 def test_random_tables_in_random_variants_read_back(
     tmp_path_factory, rows, separator, encoding, ending, title, style, dates, case, truths
 ):

@@ -61,6 +61,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(case, tmp_path, new_database):
     write, words = CASES[case]
     write(path := tmp_path / "file")

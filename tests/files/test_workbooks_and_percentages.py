@@ -79,6 +79,7 @@ def as_saved(value, code, locale):
     currency=st.sampled_from(["USD", "EUR"]),
     percent=st.sampled_from([None, "points", "fraction"]),
 )
+@pytest.mark.slow
 def test_one_table_gives_the_same_values_or_the_same_refusal_in_every_format(
     tmp_path_factory, values, formats, locale, currency, percent
 ):

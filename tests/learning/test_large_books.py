@@ -35,6 +35,7 @@ def book():
     ],
     ids=["line", "approval", "risk"],
 )
+@pytest.mark.slow
 def test_the_shortcuts_barely_change_the_linear_predictors(book, monkeypatch, fit, within):
     x, _, inputs = book
     quick = fit(*book)
@@ -47,6 +48,7 @@ def test_the_shortcuts_barely_change_the_linear_predictors(book, monkeypatch, fi
     assert found == pytest.approx(expected, abs=within)
 
 
+@pytest.mark.slow
 def test_collinear_fields_still_get_the_pseudo_inverses_weights(book):
     x, merit, _ = book
     x = np.column_stack([x[:, :2], x[:, 0] + x[:, 1]])
@@ -56,6 +58,7 @@ def test_collinear_fields_still_get_the_pseudo_inverses_weights(book):
     assert fit.weights[0, 1:] == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_the_line_is_fitted_without_holding_its_features(book):
     tracemalloc.start()
     fit = models.fit_line(*book)

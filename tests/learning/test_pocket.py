@@ -66,6 +66,7 @@ def random_line(rng):
     return sample
 
 
+@pytest.mark.slow
 def test_regression_on_a_random_line():
     rng, found = np.random.default_rng(0), []
     for _ in range(RUNS):
@@ -75,6 +76,7 @@ def test_regression_on_a_random_line():
     assert np.mean(found, axis=0) == pytest.approx([0.038, 0.046], abs=0.005)
 
 
+@pytest.mark.slow
 def test_perceptron_from_the_regression_needs_a_median_of_0_updates():
     rng, updates = np.random.default_rng(0), []
     for _ in range(RUNS):
@@ -83,6 +85,7 @@ def test_perceptron_from_the_regression_needs_a_median_of_0_updates():
     assert np.median(updates) == 0 < max(updates)
 
 
+@pytest.mark.slow
 def test_a_noisy_circle_needs_the_quadratic_features():
     rng, linear, curved, weights = np.random.default_rng(0), [], [], []
 
@@ -101,6 +104,7 @@ def test_a_noisy_circle_needs_the_quadratic_features():
     assert np.mean(curved) == pytest.approx(0.127, abs=0.003)
 
 
+@pytest.mark.slow
 def test_perceptron_from_zero_stays_within_the_margin_bound():
     rng = np.random.default_rng(0)
     for _ in range(RUNS):

@@ -14,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import NamedTuple
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -372,10 +373,7 @@ class LifeCycle(RuleBasedStateMachine):
             sum(bool(x.officer_decisions) for x in sent),
             len(gone & model.loans.keys()),
         )
-        with self.api.installation.database.read() as connection:
-            # A row's own repr cuts long values short, so make each row a tuple.
-            found = [connection.execute(x.select()).all() for x in tables.metadata.sorted_tables]
-        stored = unicodedata.normalize("NFC", str([tuple(row) for table in found for row in table]))
+        stored = unicodedata.normalize("NFC", self.api.dump())
         assert [x for x in (*gone, person) if x and x in stored] == []
 
     @invariant()
@@ -431,6 +429,7 @@ def shown(day):
     return day and day.isoformat()
 
 
+@pytest.mark.slow
 def test_the_service_agrees_with_a_plain_model_of_the_life_cycle(api, monkeypatch):
     lender = Lender(api, monkeypatch)
     chosen = settings(

@@ -173,6 +173,7 @@ def test_a_slow_explanation_holds_up_no_other_request(live, monkeypatch):
     assert (other["decision"], "contributions" in explained) == ("approve", True)
 
 
+@pytest.mark.slow
 def test_a_batch_tries_an_unavailable_database_only_once(new_api):
     with Postgres() as postgres:
         api, attempts = new_api(postgres.url).with_small_book(), []
@@ -188,6 +189,7 @@ def test_a_batch_tries_an_unavailable_database_only_once(new_api):
     assert len(attempts) == 2
 
 
+@pytest.mark.slow
 def test_batches_that_queue_behind_computing_are_all_answered(new_api, monkeypatch):
     api, by_column, calls = new_api().with_small_book(), Decider.by_column, []
 
@@ -205,6 +207,7 @@ def test_batches_that_queue_behind_computing_are_all_answered(new_api, monkeypat
     assert len(calls) == 4
 
 
+@pytest.mark.slow
 def test_a_batch_that_hangs_in_a_call_with_no_timeout_is_refused(new_api, monkeypatch):
     api, may_end = new_api().with_small_book(), threading.Event()
     monkeypatch.setattr(timeouts, "DECISION_SECONDS", 1)

@@ -30,6 +30,7 @@ def test_tables_and_migrations_agree(api):
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
+@pytest.mark.slow
 def test_of_eight_processes_on_an_empty_database_all_start_and_one_migrates(database_url):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     processes = [

@@ -178,8 +178,10 @@ class Api:
 
 
 class InProcess(Api):
-    def __init__(self, installation):
-        self.installation, self.app = installation, create_app(installation)
+    def __init__(self, installation, app=None):
+        """`app` is a Flask app that an earlier installation no longer needs."""
+        self.installation, self.app = installation, app or create_app(installation)
+        self.app.extensions["installation"] = installation
         super().__init__(transport=httpx.WSGITransport(self.app), base_url="http://creditline.test")
 
     def dump(self):

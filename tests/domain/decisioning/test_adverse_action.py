@@ -163,6 +163,7 @@ def synthetic():
         }
     )
 )
+@pytest.mark.slow
 def test_moving_a_field_the_way_its_sentence_says_improves_the_score(synthetic, applicant):
     assume(check_each_reason(synthetic[0], applicant, synthetic[1]))
 

@@ -74,6 +74,7 @@ policies = st.builds(
 
 @settings(max_examples=120)
 @given(policy=policies)
+@pytest.mark.slow
 def test_any_policy_keeps_its_promises(version, policy):
     terms = policy.get("line", {})
     assume(max(terms.get("min", 0), terms.get("round_to", 0)) <= terms.get("max", 1e9))

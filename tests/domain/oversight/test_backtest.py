@@ -60,6 +60,7 @@ def test_a_gap_beyond_chance_names_its_month_version_and_grade():
     assert [month.alarm for month in found.by_month] == [False, True, True, False]
 
 
+@pytest.mark.slow
 def test_a_model_that_is_right_seldom_raises_an_alarm_in_ten_years_of_months():
     rng, months = np.random.default_rng(0), np.arange("2014-01", "2024-01", dtype="datetime64[M]")
     kinds = {x: cohort(x, 2, 1, risk=0.5) for x in months}

@@ -23,6 +23,7 @@ def test_an_alarm_needs_a_psi_over_a_quarter_on_30_requests():
     assert [stability([5000, 5000], [n, 0], 10).alarm for n in (29, 30)] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_hundred_fields_with_no_drift_seldom_raise_an_alarm():
     fields, rng = {f"x{n}": {"type": "number"} for n in range(100)}, np.random.default_rng(0)
     rows = [

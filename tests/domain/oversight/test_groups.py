@@ -84,6 +84,7 @@ def alarm_rate(values, chances, trials=1000):
 
 @pytest.mark.parametrize("rate", [0.2, 0.5, 0.7])
 @pytest.mark.parametrize("name", [*SIZES, "ages"])
+@pytest.mark.slow
 def test_equal_groups_raise_an_alarm_in_about_one_trial_of_twenty(name, rate):
     sizes = SIZES.get(name, [1] * 1000)
     assert 0.02 < alarm_rate(np.repeat(range(len(sizes)), sizes), rate) < 0.075

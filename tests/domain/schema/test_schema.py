@@ -29,6 +29,7 @@ VALUES = [None, True, False, 0, 1, 3.0, 3.5, -1, -999, 101, 1e300, "3", "own", "
     ),
     st.sets(st.sampled_from(list(GOOD)), max_size=1),
 )
+@pytest.mark.slow
 def test_the_check_by_column_agrees_with_marshmallow(changed, dropped):
     row = {name: x for name, x in (GOOD | changed).items() if name not in dropped}
     quick = READER.by_column([GOOD, row])

@@ -126,6 +126,7 @@ def test_a_category_that_training_never_saw_is_average_warned_and_referred():
     st.sampled_from([["auto"], ["linear", "^2", "< 3"], ["auto", "log", "> 5"]]),
     st.sampled_from(["margin", "tuned", "textbook", "pla"]),
 )
+@pytest.mark.slow
 def test_a_direction_holds_whatever_the_officers_did(seed, direction, features, variant):
     rng, schema = np.random.default_rng(seed), numbers(x=features, y=["auto"])
     schema["fields"]["x"] |= {"direction": direction, "min": 0}

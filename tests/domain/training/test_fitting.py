@@ -173,6 +173,7 @@ def hard_books():
 
 
 @pytest.mark.parametrize("case", hard_books())
+@pytest.mark.slow
 def test_a_hard_book_gives_a_usable_model_and_a_warning(case):
     schema, records, options, code = hard_books()[case]
     version = trained(schema, records, **options)

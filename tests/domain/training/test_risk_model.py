@@ -142,6 +142,7 @@ def test_on_a_real_book_the_holdout_figures_are_those_of_the_weights_served(name
 
 
 @pytest.mark.parametrize("named", [False, True], ids=["with no ids", "under new ids"])
+@pytest.mark.slow
 def test_copies_of_a_default_stay_on_one_side_of_the_holdout(named):
     schema, found = {"fields": {f"x{n}": {"type": "number"} for n in range(12)}}, []
     for seed in range(12):
@@ -183,6 +184,7 @@ def test_a_holdout_far_from_its_prediction_is_miscalibrated_and_blocks():
     assert warned(books.trained(SCHEMA, rows)) == set()
 
 
+@pytest.mark.slow
 def test_the_base_rate_undoes_the_oversampling_of_defaults():
     whole = loans(30_000, start=-3.5)
     rate = float(np.mean([row["defaulted"] for row in whole]))

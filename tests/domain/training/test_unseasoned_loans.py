@@ -60,6 +60,7 @@ def test_by_default_the_fit_recovers_the_true_level_and_ranking(book):
     )
 
 
+@pytest.mark.slow
 def test_every_figure_covers_the_whole_performance_window(book):
     version, true = books.trained(SCHEMA, book), pytest.approx(true_rate(book), rel=0.12)
     figures, report = version["metrics"]["risk"], version["report"]
@@ -71,6 +72,7 @@ def test_every_figure_covers_the_whole_performance_window(book):
     assert (everyone.default_rate, -everyone.profit / everyone.total_line) == (true, true)
 
 
+@pytest.mark.slow
 def test_a_window_counts_only_its_own_defaults(book):
     version = books.trained(SCHEMA, book, risk={"months": 10})
     assert risks(version, book).mean() == pytest.approx(true_rate(book) / 3, rel=0.07)
@@ -85,6 +87,7 @@ def test_a_window_that_no_loan_has_run_for_gives_no_model(book):
         books.trained(SCHEMA, book, risk={"months": 48})
 
 
+@pytest.mark.slow
 def test_a_snapshot_that_gives_every_default_one_day_does_not_inflate_the_risk(book):
     snapshot = [row | {"as_of": str(TODAY)} for row in book]
     for months, share in ((None, 1), (10, 1 / 3)):

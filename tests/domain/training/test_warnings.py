@@ -15,6 +15,7 @@ def directed(**directions):
 
 
 @pytest.mark.parametrize("rows", [400, 20_000])
+@pytest.mark.slow
 def test_a_direction_against_the_data_is_named_and_one_with_it_is_not(rows):
     right = {"annual_income": "up", "current_debt": "down", "years_in_job": "up"}
     assert trained(directed(**right), small_book(rows))["warnings"] == []
@@ -39,6 +40,7 @@ def test_a_good_ranking_of_rare_declines_beats_the_baseline():
 
 
 @pytest.mark.parametrize("share_declined", [0.04, 0.5])
+@pytest.mark.slow
 def test_labels_that_are_noise_do_not_beat_the_baseline(share_declined):
     versions = (trained(DEFAULT_SCHEMA, labelled(0, share_declined, seed)) for seed in range(10))
     assert sum("no_better_than_baseline" in codes(x["warnings"]) for x in versions) >= 8
@@ -57,6 +59,7 @@ def test_each_mistyped_line_is_named_by_its_record_held_out_or_not():
 @pytest.mark.parametrize(
     ("rows", "typos", "times"), [(1000, 8, 1000), (3000, 14, 100), (30_000, 25, 40)]
 )
+@pytest.mark.slow
 def test_many_mistyped_lines_do_not_hide_each_other(rows, typos, times):
     book = small_book(rows)
     for row in [row for row in book if row["approved"]][:typos]:
@@ -86,6 +89,7 @@ def with_parts(first, second, target):
 
 
 @pytest.mark.parametrize("target", ["credit_line", "approved", "defaulted"])
+@pytest.mark.slow
 def test_fields_that_give_the_target_together_are_named_and_keep_a_version_back(new_api, target):
     api = new_api()
     schema, book = with_parts("part_a", "part_b", target)

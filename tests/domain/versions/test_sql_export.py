@@ -50,6 +50,7 @@ def scores(url, query, columns, rows):
 
 
 @pytest.mark.parametrize("name", [*books.NAMES, "hmeq", "awkward"])
+@pytest.mark.slow
 def test_the_sql_agrees_with_the_service_on_both_databases(name, new_database):
     schema, records = (
         awkward_book() if name == "awkward" else (books.schema_of(name), books.with_outcomes(name))
@@ -105,6 +106,7 @@ def exported(new_api):
     return api.get("/v1/models/1/export?format=sql"), rows, decisions
 
 
+@pytest.mark.slow
 def test_the_sql_scores_the_csv_export_loaded_as_text(exported, database_url):
     query, rows, decisions = exported
     assert {"'-1 to 0", "'none", "' padded", "'90s", ""} < {row["band"] for row in rows}

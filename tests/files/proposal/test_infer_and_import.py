@@ -44,6 +44,7 @@ def test_an_unconfirmed_field_keeps_the_first_version_from_going_live(command):
     assert "unconfirmed" not in command("schema infer book.csv").stdout
 
 
+@pytest.mark.slow
 def test_an_old_file_of_running_loans_needs_its_date_to_go_live(command):
     random = np.random.default_rng(0)
     income = random.integers(10, 90, 1500)
@@ -175,6 +176,7 @@ def tables(draw, pools):
 @given(rows=tables(TIDY) | tables(TIDY + MESSY))
 @example(rows=[("salary", ""), ("100", "none")])
 @example(rows=[("salary", "income", "x"), ("100", "1.000", "1.0"), ("101", "1.000", "x")])
+@pytest.mark.slow
 def test_a_proposal_imports_its_own_file_or_names_the_cells(tmp_path_factory, rows):
     text = io.StringIO()
     csv.writer(text).writerows(rows)

@@ -36,6 +36,7 @@ def importing(api, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_change_that_would_undo_a_staged_row_is_refused(live, importing):
     live.upload(book("ABC", 30))
     a, _, c = (f"/v1/applicants/{x['id']}" for x in live.everything("/v1/applicants")[-3:])
@@ -101,6 +102,7 @@ def test_what_a_killed_import_left_staged_stops_no_correction(api, importing, mo
         partial(decisions.export, caller=AUDITOR, filters=PredictionFilters()),
     ],
 )
+@pytest.mark.slow
 def test_an_export_holds_one_state(live, export):
     names = [f"N{n}" for n in range(limits.PAGE_ROWS + 50)]
     live.upload(book(names, 30))
