@@ -118,6 +118,7 @@ def test_every_decision_follows_from_the_versions_json_alone(api):
     version, applicants = api.get("/v1/models/live"), applicants_of("german", 1000)
     answers = api.batch(applicants)
     assert {answer["decision"] for answer in answers} == {"approve", "decline", "refer"}
+    with_score_reasons = 0
     for applicant, answer in zip(applicants, answers, strict=True):
         expected = paper.decide(version, applicant)
         assert {name: answer[name] for name in expected} == pytest.approx(expected)
@@ -125,6 +126,8 @@ def test_every_decision_follows_from_the_versions_json_alone(api):
             assert [reason["field"] for reason in answer["reasons"]] == paper.score_reasons(
                 version, applicant
             )
+            with_score_reasons += 1
+    assert with_score_reasons
 
 
 def test_a_chunked_body_over_the_limit_stores_nothing(serve, database_url):

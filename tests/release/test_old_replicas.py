@@ -98,8 +98,7 @@ def test_a_released_replica_stops_deciding_and_is_not_ready(serve, new_api, rele
         assert old.http.request(method, path, **details).status_code >= 500, path
     assert everything_in(database_url) == before
     with engine_of(database_url).connect() as connection:
-        note_the_last(connection)
-    assert len(set(last)) == 1
+        assert set(last) == {connection.scalar(sa.text("SELECT count(*) FROM predictions"))}
     assert new_api(database_url).finished(job)["result"]["promoted"]
 
 

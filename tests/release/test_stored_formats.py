@@ -29,9 +29,13 @@ def ids_granted(url, line):
 
 def check_same_decisions(api, predictions, version):
     # A trial is of another version, and an officer's decline is no part of any.
-    for stored in predictions:
-        if stored.get("trial") or "declined_by_officer" in codes(stored["reasons"]):
-            continue
+    by_this_version = [
+        x
+        for x in predictions
+        if not x.get("trial") and "declined_by_officer" not in codes(x["reasons"])
+    ]
+    assert by_this_version
+    for stored in by_this_version:
         answer = api.predict(stored["input"], f"version={version}&record=false")
         assert (answer["decision"], answer["credit_line"]) == (
             stored["decision"],

@@ -94,15 +94,18 @@ def test_a_reply_that_never_ends_times_out_and_is_retried(serve, new_database, r
 def test_a_receiver_that_asks_for_a_pause_gets_no_event_during_it(serve, new_database, receiver):
     receiver.answer, receiver.retry_after = 429, "900"
     server = serve(url := new_database("sqlite"), workers=1, **receiver.start().settings)
+    before_the_attempt = time.time()
     server.with_small_book().retrain()
     eventually(lambda: "status 429" in str(server.log))
     with engine_of(url).connect() as connection:
         [due] = connection.exec_driver_sql("SELECT due FROM events WHERE attempts > 0").scalars()
-    assert (due > time.time() + 600, len(receiver.attempts), waiting(server)) == (True, 1, 3)
+    assert due >= before_the_attempt + 899
+    assert (len(receiver.attempts), waiting(server)) == (1, 3)
 
 
-def test_a_pause_is_seconds_or_a_date_and_at_most_an_hour():
-    assert 500 < parse_retry_after(formatdate(time.time() + 600, usegmt=True)) <= 600
+def test_a_pause_is_seconds_or_a_date_and_at_most_an_hour(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1_800_000_000)
+    assert parse_retry_after(formatdate(1_800_000_600, usegmt=True)) == 600
     headers = ("120", "9" * 400, "Fri, 31 Dec 9999 23:59:59 GMT")
     assert [parse_retry_after(x) for x in headers] == [120, 3600, 3600]
     for invalid in ("", "-5", "soon", "nan", formatdate(0), "1 Jan 99999999999999999999 00:00 GMT"):
