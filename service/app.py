@@ -47,7 +47,7 @@ def create_app(installation: Installation) -> flask.Flask:
 
     @app.errorhandler(Exception)
     def as_problem_document(error: Exception) -> flask.Response:
-        page = console.page_for_a_lost_browser(error)
+        page = console.error_page_for_browser(error)
         return page or response(problem_reply(error, g.request_log.id, request.path))
 
     @app.after_request

@@ -22,9 +22,9 @@ from service.files.writer import (
     LATER_COLUMNS,
     QUALIFIERS,
     RISK_COLUMNS,
-    as_written,
     cells_of,
     closing_cells,
+    copied_cells,
     csv_lines,
     decision_cells,
 )
@@ -100,11 +100,13 @@ def _output_name(taken: Container[str], name: str) -> str:
 def _table(headers: list[str], decided: _Decided) -> Iterator[Sequence[Sequence[str]]]:
     first = list(islice(decided, 1))
     closing = closing_cells(first[0][1][0]) if first else RISK_COLUMNS
-    yield [as_written(headers) + cells_of([*_ADDED, *(_output_name(headers, x) for x in closing)])]
+    yield [
+        copied_cells(headers) + cells_of([*_ADDED, *(_output_name(headers, x) for x in closing)])
+    ]
     blanks = [None] * len(headers)
     for rows, predictions in chain(first, decided):
         yield [
-            as_written((cells + blanks)[: len(headers)])
+            copied_cells((cells + blanks)[: len(headers)])
             + cells_of([*decision_cells(x), x.id, *closing_cells(x).values()])
             for cells, x in zip(rows.cells, predictions, strict=True)
         ]

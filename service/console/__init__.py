@@ -49,7 +49,7 @@ def install(app: flask.Flask) -> None:
     app.add_template_filter(advised, "advised")
 
 
-def page_for_a_lost_browser(error: Exception) -> flask.Response | None:
+def error_page_for_browser(error: Exception) -> flask.Response | None:
     """Returns an error page if a browser asked for an unknown address outside the API."""
     is_browser = "text/html" in request.accept_mimetypes.values()
     if request.url_rule or not is_browser or request.path.startswith(("/v1/", "/v2/")):

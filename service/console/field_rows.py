@@ -13,7 +13,7 @@ from service.domain.schema.vocabulary import as_name
 from service.domain.structs import Json, as_json
 from service.domain.text import quoted
 from service.files.cells import BadCell
-from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, match_headers, squashed
+from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, header_key, match_headers
 
 DERIVED = ("ratio", "product")
 COMMON_CELLS = ("label", "use", "direction", "reason", "features")
@@ -64,8 +64,8 @@ def _entry_for(header: str, columns: Json, headers: Sequence[str]) -> str | None
     """Returns the key in the schema's `columns` that matches this header, however it is spelt."""
     if header in columns:
         return header
-    alike = (key for key in columns if key not in headers and squashed(key) == squashed(header))
-    return next(alike, None) if squashed(header) else None
+    alike = (key for key in columns if key not in headers and header_key(key) == header_key(header))
+    return next(alike, None) if header_key(header) else None
 
 
 def _implied(header: str, schema: Schema) -> str | None:

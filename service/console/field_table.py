@@ -29,7 +29,7 @@ from service.domain.structs import Json, as_json
 from service.domain.text import quoted
 from service.domain.validation import paths_of
 from service.files.cells import BadCell
-from service.files.headers import squashed
+from service.files.headers import header_key
 from service.files.proposal.propose import Proposal
 from service.reports.book_tables import schema_changes
 from service.reports.wording import Table
@@ -255,7 +255,7 @@ class _TableReader:
             role == "field"
             and meaning == name
             and not row.columns
-            and squashed(header or name) == squashed(name)
+            and header_key(header or name) == header_key(name)
         ):
             return {}
         if row.header is None and not header and role != "field":

@@ -11,9 +11,9 @@ from service.domain.schema.document import Percent
 from service.domain.schema.fields import Field
 from service.domain.text import folded
 from service.domain.validation import number_error
-from service.files.cells import BadCell, is_no_value, truth_of, unambiguous
+from service.files.cells import BadCell, is_missing, parse_bool, unambiguous
 from service.files.currencies import currency as currency_named
-from service.files.numbers import GREATEST_LIKELY_FRACTION, NumberColumn, written
+from service.files.numbers import GREATEST_LIKELY_FRACTION, NumberColumn, parse_number
 from service.learning.terms import plain
 
 # Commas are part of numbers, so they cannot separate values.
@@ -24,8 +24,8 @@ _TINY = 1e-12
 
 def read_number(text: str, currency: str, percent: Percent | None = None) -> int | float:
     """Reads a number as the importer reads a cell, but refuses a number that is ambiguous."""
-    readings, unit, likely = written(text, currency)
-    if is_no_value(text) or not (readings or unit):
+    readings, unit, likely = parse_number(text, currency)
+    if is_missing(text) or not (readings or unit):
         raise BadCell("Must be a number, written out in digits.")
     # The console prints 62,000, which is ambiguous only if the currency has a decimal comma.
     if "," in text and not percent and currency_named(currency).home_mark == "point":
@@ -48,7 +48,7 @@ def read_number(text: str, currency: str, percent: Percent | None = None) -> int
 def read_share(text: str, currency: str, ambiguous_from: float = 1) -> int | float:
     """Reads a probability or a rate. Refuses a large bare number, which may mean a percentage."""
     share = read_number(text, currency, "fraction")
-    if share >= ambiguous_from and written(text, currency).unit != "%":
+    if share >= ambiguous_from and parse_number(text, currency).unit != "%":
         # A phone's keypad for numbers has no %.
         meant, fraction = f"{as_text(share)}%", as_text(float(Decimal(plain(share)).scaleb(-2)))
         raise BadCell(
@@ -72,7 +72,7 @@ def read_value(text: str, field: Field, currency: str) -> Any:
     if field.is_numeric:
         return read_number(text, currency, field.percent)
     if field.type == "boolean":
-        if (truth := truth_of(text)) is None:
+        if (truth := parse_bool(text)) is None:
             raise BadCell("Must be yes or no.")
         return truth
     alike = [value for value in field.values if folded(value) == folded(text)]

@@ -35,7 +35,7 @@ from service.domain.schema.fields import Schema
 from service.domain.structs import Json, copy_as
 from service.domain.text import listed, quoted
 from service.domain.validation import load, load_as, validation_schema_for
-from service.files.cells import BadCell, truth_of
+from service.files.cells import BadCell, parse_bool
 from service.files.headers import BOOK, OUTCOMES, match_headers, value_map_of
 from service.files.proposal.roles import OPTIONS
 from service.files.temp_file import scratch_file
@@ -142,7 +142,7 @@ def _options(form: Form, **more: object) -> ImportOptions:
 def _statuses(text: str) -> tuple[str, ...]:
     """A word that is still marked as unknown stays out, so its rows are invalid."""
     entries = [(word, meaning) for word, meaning in map_entries(text) if meaning != _UNKNOWN]
-    if unclear := next((word for word, x in entries if x and truth_of(x) is None), None):
+    if unclear := next((word for word, x in entries if x and parse_bool(x) is None), None):
         raise BadCell(f"After {quoted(unclear)} =, write yes, no or nothing.")
     return tuple(map("=".join, entries))
 
@@ -211,7 +211,7 @@ def _chosen_schema(
     ):
         checked = load(validation_schema_for(ProposalOptions)(), declared)
         wanted = copy_as(options, ProposalOptions, **checked)
-        proposal = proposals.untried(opened, check.path, wanted)
+        proposal = proposals.infer(opened, check.path, wanted)
         table.take_proposal(proposal, outranks_edits=is_newly_declared)
         chosen = table.read()
     headers = proposals.headers_of(opened, check.path, chosen, options)

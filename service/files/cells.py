@@ -43,7 +43,7 @@ def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def is_no_value(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and cell.strip().lower() in _MISSING)
 
 
@@ -58,7 +58,7 @@ def escaped(text: str) -> str:
     """Puts `'` before text that a spreadsheet or the reader would take for something else."""
     bare = text.lstrip("'")
     risky = bare[:1] in ("=", "+", "-", "@") or text != text.strip()
-    misread = is_no_value(bare) or _ERROR_CELL.fullmatch(bare) or _ROUNDED_ID.fullmatch(bare)
+    misread = is_missing(bare) or _ERROR_CELL.fullmatch(bare) or _ROUNDED_ID.fullmatch(bare)
     return "'" + text if text and (risky or misread) else text
 
 
@@ -95,13 +95,13 @@ def _meaning(text: str, yes: str, no: str) -> bool | None:
 
 
 @lru_cache(16)
-def truth_of(text: str) -> bool | None:
+def parse_bool(text: str) -> bool | None:
     return {"1": True, "0": False}.get(without_decimals(text), _meaning(text, "yes", "no"))
 
 
 @lru_cache(16)
 def parse_approval(text: str) -> bool | None:
-    truth = truth_of(text)
+    truth = parse_bool(text)
     return _meaning(text, "approved", "declined") if truth is None else truth
 
 
@@ -116,7 +116,7 @@ def are_plain_ids(cells: Sequence[Any]) -> bool:
 
 
 def read_id(cell: Any) -> str | None:
-    if is_no_value(cell):
+    if is_missing(cell):
         return None
     is_inexact = type(cell) is float and abs(cell) >= LEAST_INEXACT
     if is_inexact or (isinstance(cell, str) and _ROUNDED_ID.fullmatch(cell.strip())):
@@ -128,7 +128,7 @@ def read_id(cell: Any) -> str | None:
 
 
 def read_boolean(parse: Callable[[str], bool | None], examples: str, cell: Any) -> bool | None:
-    if is_no_value(cell):
+    if is_missing(cell):
         return None
     if (value := parse(text_of(cell))) is None:
         raise BadCell(f"Must be yes or no, {examples}, or 1 or 0.")
@@ -147,7 +147,7 @@ def mapped_reader(values: Mapping[str, object], field: Field | None) -> Callable
                 if field and (value := meanings[spelling]) is not None and field.error(value):
                     raise BadCell(f"Becomes {quoted(value)}, which {field.name} cannot hold.")
                 return meanings[spelling]
-        if is_no_value(text) and text not in AMBIGUOUS_WORDS - {"na"}:
+        if is_missing(text) and text not in AMBIGUOUS_WORDS - {"na"}:
             return None
         raise BadCell(refusal)
 
@@ -163,7 +163,7 @@ def category_reader(field: Field) -> Callable[[Any], str | None]:
     for value in field.values:
         alike.setdefault(folded(value), []).append(value)
     # A spreadsheet turns the category "yes" into TRUE, and "1" into 1.0.
-    truths = {truth_of(value): value for value in field.values}
+    truths = {parse_bool(value): value for value in field.values}
     is_flag = None not in truths and len(truths) == len(field.values)
     refusal = without_value(field.error(None) or "")
 
@@ -176,10 +176,10 @@ def category_reader(field: Field) -> Callable[[Any], str | None]:
             raise BadCell(f"Could be any of {', '.join(map(quoted, matches))}.")
         if matches:
             return matches[0]
-        if is_no_value(text):
+        if is_missing(text):
             return None
-        if is_flag and truth_of(text) in truths:
-            return truths[truth_of(text)]
+        if is_flag and parse_bool(text) in truths:
+            return truths[parse_bool(text)]
         raise BadCell(refusal)
 
     return read

@@ -10,7 +10,7 @@ from service.domain.advice import Advice
 from service.domain.errors import Invalid
 from service.domain.text import quoted
 from service.files.dates import date_readings
-from service.files.numbers import written
+from service.files.numbers import parse_number
 from service.files.table import FileTable
 
 _ENOUGH_VOTES = 100
@@ -40,7 +40,7 @@ class ColumnFormats:
 
     def _readings(self, cell: str) -> dict[str, str]:
         is_number = self.option == "decimal"
-        return written(cell, self.currency).readings if is_number else date_readings(cell)
+        return parse_number(cell, self.currency).readings if is_number else date_readings(cell)
 
     def _votes(self, cells: Iterable[Any]) -> tuple[Counter[str], str | None]:
         votes: Counter[str] = Counter()
@@ -69,7 +69,7 @@ class ColumnFormats:
         votes = sum(self._votes_by_column.values(), Counter[str]())
         if len(votes) == 1:
             return votes
-        if self.option == "decimal" and (likely := written(ambiguous, self.currency).likely):
+        if self.option == "decimal" and (likely := parse_number(ambiguous, self.currency).likely):
             return Counter([likely])
         header = self.table.headers[column]
         values = {

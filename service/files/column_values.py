@@ -22,9 +22,9 @@ from service.files.headers import IDENTITY_COLUMN, value_map_of
 from service.files.numbers import (
     GREATEST_LIKELY_FRACTION,
     NumberColumn,
+    parse_number,
     plain_column,
     typed_column,
-    written,
 )
 from service.files.table import FileTable
 from service.learning.arrays import Floats
@@ -196,7 +196,7 @@ class ColumnValues:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(written(cell, None).readings)
+    return bool(parse_number(cell, None).readings)
 
 
 def _statuses(pairs: Sequence[str]) -> dict[str, bool | None]:

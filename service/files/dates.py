@@ -8,7 +8,7 @@ from typing import Any
 from dateutil import parser
 
 from service.domain import clock
-from service.files.cells import BadCell, is_no_value
+from service.files.cells import BadCell, is_missing
 
 _YEAR_LAST = re.compile(r"(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4}|\d{2})(?!\d)(.*)")
 _DAY_NUMBER = re.compile(r"\d{5}([.,]\d+)?")
@@ -80,7 +80,7 @@ def _unambiguous(text: str) -> datetime:
 
 
 def read_date(cell: Any, order: str | None, has_day_numbers: bool) -> str | None:
-    if is_no_value(cell):
+    if is_missing(cell):
         return None
     if not has_day_numbers and _DAY_NUMBER.fullmatch(str(cell).strip()):
         raise BadCell("Is a bare day number in a workbook that counts from 1904. Make it a date.")

@@ -51,13 +51,13 @@ OUTCOMES = Layout(
 )
 
 
-def squashed(header: str) -> str:
+def header_key(header: str) -> str:
     return as_name(header).replace("_", "")
 
 
 def expected_headers(schema: Schema, layout: Layout, mapping: Mapping[str, str]) -> set[str]:
     labels = [field.label for field in schema.fields.values()]
-    return set(map(squashed, [*schema.fields, *labels, *layout.names, *schema.headers, *mapping]))
+    return set(map(header_key, [*schema.fields, *labels, *layout.names, *schema.headers, *mapping]))
 
 
 def header_row(
@@ -72,7 +72,7 @@ def header_row(
         words = [
             cell[:200] for cell in row if isinstance(cell, str) and re.search(r"[^\W\d_]", cell)
         ]
-        known = {squashed(word) for word in words} & set(expected) if expected else set()
+        known = {header_key(word) for word in words} & set(expected) if expected else set()
         return 0 if known <= _ALSO_VALUES else len(known), len(words)
 
     scores = [score(row) for row in rows] or [(0, 0)]
@@ -88,24 +88,24 @@ def match_headers(
         if name not in names:
             error = f"Cannot map to {quoted(name)}: it is not a field.{suggestion(name, names)}"
             raise Invalid("bad_mapping", error)
-        if header not in headers and squashed(header) not in map(squashed, headers):
+        if header not in headers and header_key(header) not in map(header_key, headers):
             error = f"Cannot map {quoted(header)}: the columns are {listed(map(quoted, headers))}."
             raise Invalid("bad_mapping", error)
     labels = {field.label: name for name, field in schema.fields.items()}
     stated = {**schema.headers, **mapping}
-    if any(squashed(x) == "defaulted" and name not in headers for x, name in labels.items()):
+    if any(header_key(x) == "defaulted" and name not in headers for x, name in labels.items()):
         # A lender's field with this label keeps the column that it has always been read from.
         names.remove("defaulted")
     own: dict[str, str | None] = {name: name for name in (*names, IDENTITY_COLUMN)}
     # An export has the service's own names, whatever they mean in the lender's files.
     exact = stated | own | dict(mapping) if IDENTITY_COLUMN in headers else own | stated
-    loose = {squashed(header): name for header, name in (labels | exact).items()}
+    loose = {header_key(header): name for header, name in (labels | exact).items()}
     loose = {key: name for key, name in loose.items() if key and name != IDENTITY_COLUMN}
     exact = dict.fromkeys(REJECT_COLUMNS) | exact
     found: dict[str, int] = {}
     unknown = []
     for index, header in enumerate(headers):
-        target = exact.get(header, loose.get(squashed(header), ""))
+        target = exact.get(header, loose.get(header_key(header), ""))
         if target in found:
             raise Invalid(
                 "duplicate_column",
@@ -124,6 +124,6 @@ def value_map_of(header: str, name: str, schema: Schema) -> ValueMap | None:
     if header in schema.headers:
         found = schema.value_maps.get(header)
     else:
-        alike = (x for key, x in schema.value_maps.items() if squashed(key) == squashed(header))
-        found = next(alike, None) if squashed(header) else None
+        alike = (x for key, x in schema.value_maps.items() if header_key(key) == header_key(header))
+        found = next(alike, None) if header_key(header) else None
     return found if found and found.field == name else None

@@ -9,9 +9,9 @@ from typing import Any
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import words
 from service.domain.text import quoted
-from service.files.cells import is_blank, is_no_value
+from service.files.cells import is_blank, is_missing
 from service.files.currencies import is_money
-from service.files.headers import squashed
+from service.files.headers import header_key
 
 _NUMBER = re.compile(r"[^\w]{0,4}\d[\d.,'/: \xa0-]*[^\w]{0,3}")
 _LINE_MARKS = "-–—=_+*`"
@@ -33,10 +33,10 @@ def require_header(
     below = [row for row in below if list(row) != list(header)]
     like_a_header = like_a_record = 0
     for at, cell in enumerate(header):
-        if is_no_value(cell):
+        if is_missing(cell):
             continue
-        values = [str(x[at]).strip() for x in below if at < len(x) and not is_no_value(x[at])]
-        if squashed(cell) in expected and cell not in values:
+        values = [str(x[at]).strip() for x in below if at < len(x) and not is_missing(x[at])]
+        if header_key(cell) in expected and cell not in values:
             like_a_header += 1
         elif _is_number(cell):
             like_a_record += not _YEAR.fullmatch(cell)
@@ -54,7 +54,7 @@ def no_header() -> Invalid:
 
 def holds_units(cells: Sequence[Any], next_row: Sequence[Any]) -> bool:
     """Recognises a row such as `,USD,years` that has numbers under it."""
-    filled = [text for text in _filled(cells) if not is_no_value(text)]
+    filled = [text for text in _filled(cells) if not is_missing(text)]
     if any(map(_is_number, filled)):
         return False
     units = [

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from service.domain.schema.document import Percent
-from service.files.cells import BadCell, Formatted, is_no_value
+from service.files.cells import BadCell, Formatted, is_missing
 from service.files.currencies import currencies_with_sign, currency, is_money
 from service.learning.arrays import Floats, floats
 
@@ -77,7 +77,7 @@ def _parse_any_unit(cell: str) -> ParsedNumber:
     return ParsedNumber(readings, after or before)
 
 
-def written(cell: str, code: str | None) -> ParsedNumber:
+def parse_number(cell: str, code: str | None) -> ParsedNumber:
     """`code` is the book's currency. If it is None, any currency is accepted.
 
     A number in another unit has no readings, but keeps that unit.
@@ -151,9 +151,11 @@ class NumberColumn:
     def read(self, cell: Any) -> float | None:
         if type(cell) in (int, float):
             return self._scaled(repr(cell), "")
-        if is_no_value(cell):
+        if is_missing(cell):
             return None
-        readings, unit, _ = written(cell, self._currency) if isinstance(cell, str) else _UNPARSED
+        readings, unit, _ = (
+            parse_number(cell, self._currency) if isinstance(cell, str) else _UNPARSED
+        )
         if not readings:
             if is_money(unit) and not currency(self._currency).has_sign(unit):
                 raise BadCell(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from service.files.headers import REJECT_COLUMNS
 from service.files.reader import Reader
-from service.files.writer import as_written, cells_of, csv_lines
+from service.files.writer import cells_of, copied_cells, csv_lines
 
 
 def rejects_text(reader: Reader) -> Iterator[str]:
@@ -14,10 +14,10 @@ def rejects_text(reader: Reader) -> Iterator[str]:
     own = len(REJECT_COLUMNS) * (tuple(headers[: len(REJECT_COLUMNS)]) == REJECT_COLUMNS)
 
     def pages() -> Iterator[list[Sequence[str]]]:
-        yield [[*REJECT_COLUMNS, *as_written(headers[own:])]]
+        yield [[*REJECT_COLUMNS, *copied_cells(headers[own:])]]
         rows = reader.table.rows()
         for bad, causes in reader.errors.by_row():
             cells = next(cells for number, cells, _ in rows if number == bad)
-            yield [cells_of([bad, causes]) + as_written(cells[own:])]
+            yield [cells_of([bad, causes]) + copied_cells(cells[own:])]
 
     return map(csv_lines, pages())

@@ -48,13 +48,13 @@ def cells_of(values: Iterable[Any]) -> list[str]:
     return ["" if value is None else _cell(value) for value in values]
 
 
-def as_written(cells: Iterable[Any]) -> list[str]:
+def copied_cells(cells: Iterable[Any]) -> list[str]:
     """Copies input cells to the output, and escapes only the cells that could be a formula."""
     return [x if type(x) is str and _HARMLESS(x) else cells_of([x])[0] for x in cells]
 
 
 def csv_lines(rows: Iterable[Sequence[str]]) -> str:
-    """The cells must come from `cells_of` or `as_written`."""
+    """The cells must come from `cells_of` or `copied_cells`."""
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue()

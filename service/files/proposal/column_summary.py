@@ -13,10 +13,10 @@ import numpy as np
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import words
 from service.domain.text import folded
-from service.files.cells import is_no_value, spreadsheet_error, text_of
+from service.files.cells import is_missing, spreadsheet_error, text_of
 from service.files.column_formats import ColumnFormats
 from service.files.dates import date_readings
-from service.files.numbers import plain_column, written
+from service.files.numbers import parse_number, plain_column
 from service.files.table import FileTable
 from service.learning.arrays import Floats, Mask
 
@@ -60,8 +60,8 @@ class Column:
             self.is_nested, cells = True, [None] * len(cells)
         texts = list(map(text_of, cells))
         given = Counter(texts)
-        for text in [text for text in given if is_no_value(text) or spreadsheet_error(text)]:
-            self.gaps[text] += given[text] * is_no_value(text)
+        for text in [text for text in given if is_missing(text) or spreadsheet_error(text)]:
+            self.gaps[text] += given[text] * is_missing(text)
             del given[text]
         self.gaps, self.filled = +self.gaps, self.filled + given.total()
         if len(self.texts) <= _MOST_DISTINCT:
@@ -79,9 +79,9 @@ class Column:
         self._add_numbers(numbers[np.isfinite(numbers)])
 
     def _number(self, text: str, count: int, mark: str | None, code: str | None) -> float | None:
-        readings, unit, _ = written(text, code)
+        readings, unit, _ = parse_number(text, code)
         if code and unit and not readings:
-            readings = written(text, None).readings
+            readings = parse_number(text, None).readings
         if readings:
             self.units[unit] += count
             return float(readings.get(mark or "", next(iter(readings.values()))))

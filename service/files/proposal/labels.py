@@ -8,7 +8,7 @@ from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.errors import Invalid
 from service.domain.schema.vocabulary import include_running_loans, words
 from service.domain.text import folded, listed, quoted
-from service.files.cells import AMBIGUOUS_WORDS, parse_approval, truth_of, without_decimals
+from service.files.cells import AMBIGUOUS_WORDS, parse_approval, parse_bool, without_decimals
 from service.files.proposal.column_summary import FEW_VALUES, MOST_CATEGORIES, Column
 
 # What each value means. None is neither, and a value that is absent is not understood.
@@ -26,7 +26,7 @@ def _few_values(column: Column) -> list[str]:
 
 def boolean_labels(column: Column, inverted: bool = False) -> Labels:
     values = _few_values(column)
-    found = {value: truth_of(value) for value in values}
+    found = {value: parse_bool(value) for value in values}
     letters = {folded(value): value for value in values if len(value) == 1 and value.isalpha()}
     if len(letters) == 2 and "n" in letters:
         found |= {x: True for x in letters.values() if words("initial_of_yes").are(x)}
@@ -68,7 +68,7 @@ def with_gaps(labels: Labels, column: Column) -> Labels:
 
 
 def needs_map(labels: Labels, name: str) -> bool:
-    as_read = parse_approval if name == "approved" else truth_of
+    as_read = parse_approval if name == "approved" else parse_bool
     return any(label is None or as_read(value) != label for value, label in labels.items())
 
 

@@ -26,8 +26,8 @@ from service.files.headers import (
     IDENTITY_COLUMN,
     REJECT_COLUMNS,
     expected_headers,
+    header_key,
     match_headers,
-    squashed,
     value_map_of,
 )
 from service.files.proposal import schema_extension
@@ -134,7 +134,7 @@ class _SchemaBuilder:
         self._base = base = stored.schema if stored else Schema(SchemaDocument(fields={}))
         self._fields, self._meanings = dict(base.document.fields), dict(base.document.columns or {})
         self._headers = [column.header for column in summaries]
-        self._alike = Counter(map(squashed, self._headers))
+        self._alike = Counter(map(header_key, self._headers))
         own = (IDENTITY_COLUMN, *REJECT_COLUMNS)
         columns = [x for x in summaries if x.header not in own]
         columns = [x for x in columns if x.header or x.filled or any(x.gaps)]
@@ -214,8 +214,8 @@ class _SchemaBuilder:
 
     def _set_meaning(self, column: Column, meaning: str | ValueMap | None) -> None:
         header = column.header
-        is_evident = isinstance(meaning, str) and squashed(header) == squashed(meaning)
-        is_sole = self._alike[squashed(header)] == 1 and column not in self._known
+        is_evident = isinstance(meaning, str) and header_key(header) == header_key(meaning)
+        is_sole = self._alike[header_key(header)] == 1 and column not in self._known
         # A header that no schema can hold is named when the proposal is tried on its file.
         if not (is_evident and is_sole) and not text_error(header, 0):
             self._meanings[header] = meaning

@@ -12,7 +12,7 @@ from service.domain.schema.document import ValueMap
 from service.domain.schema.fields import BOOK_NAMES
 from service.domain.schema.vocabulary import says, words
 from service.domain.text import folded, listed, quoted
-from service.files.headers import squashed
+from service.files.headers import header_key
 from service.files.proposal import labels as labelling
 from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.files.proposal.labels import Labels, bad_option, boolean_labels, covers, word_labels
@@ -69,9 +69,9 @@ def own_labels(column: Column, name: str) -> Labels:
 def find_column(columns: list[Column], text: str, option: Option) -> tuple[Column, str]:
     """Parses COLUMN or COLUMN=VALUES from an option. A header may have an `=` of its own."""
     splits = [(text, ""), *((text[:at], text[at + 1 :]) for at, c in enumerate(text) if c == "=")]
-    for spelling in (str.strip, squashed):
+    for spelling in (str.strip, header_key):
         for header, values in splits if option in ("approved", "defaulted") else splits[:1]:
-            # `squashed` drops an `=`, which would make a=b the header ab.
+            # `header_key` drops an `=`, which would make a=b the header ab.
             found = [x for x in columns if spelling(x.header) == spelling(header) != ""]
             if len(found) == 1 and (spelling is str.strip or "=" not in header):
                 return found[0], values
@@ -241,7 +241,7 @@ def recognised_roles(columns: list[Column], given: Roles) -> tuple[Roles, dict[s
             labels = own_labels(column, name) if name in ("approved", "defaulted") else None
             # A lender's own "Defaulted" may count earlier defaults.
             fits = name != "defaulted" or not column.filled or covers(labels or {}, column)
-            if name not in found and squashed(column.header) == squashed(name) and fits:
+            if name not in found and header_key(column.header) == header_key(name) and fits:
                 found[name] = Role(column, "that is its name", labels)
     for name, search in _SEARCHES.items():
         fitting = {found[name].column: found[name]} if name in found else {}

@@ -11,7 +11,7 @@ from service.domain.schema.fields import Schema
 from service.domain.structs import copy_as
 from service.domain.text import folded
 from service.files.cell_errors import describe
-from service.files.cells import is_no_value, text_of, truth_of
+from service.files.cells import is_missing, parse_bool, text_of
 from service.files.formats import open_table
 from service.files.headers import BOOK, expected_headers, value_map_of
 from service.files.proposal.column_summary import FEW_VALUES, Column
@@ -34,14 +34,14 @@ def _stored_book(installation: Installation) -> StoredBook | None:
 
 
 @in_pool(WorkerPool.FILES)
-def untried(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
+def infer(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
     stored = _stored_book(installation) if installation and not options.fresh else None
     return infer_schema(path, options, stored)
 
 
 @in_pool(WorkerPool.FILES)
 def propose(installation: Installation | None, path: Path, options: ProposalOptions) -> Proposal:
-    proposal = untried(installation, path, options)
+    proposal = infer(installation, path, options)
     trial = _obstacles(path, Schema(proposal.schema), copy_as(options, ImportOptions))
     return proposal.with_remarks(*trial)
 
@@ -84,7 +84,7 @@ def headers_of(
 def _column(table: FileTable, at: int) -> Column:
     texts = Counter[str]()
     for _, rows in table.chunks():
-        texts.update(text_of(x[at]) for x in rows if at < len(x) and not is_no_value(x[at]))
+        texts.update(text_of(x[at]) for x in rows if at < len(x) and not is_missing(x[at]))
         if len(texts) > limits.CATEGORY_VALUES:
             break
     return Column(table.headers[at], at + 1, texts=texts)
@@ -116,5 +116,5 @@ def statuses_in(
     new = [
         word for word, _ in column.spellings.most_common(FEW_VALUES) if folded(word) not in known
     ]
-    needs_map = stored or None in map(truth_of, new)
+    needs_map = stored or None in map(parse_bool, new)
     return {word: labels.get(word) for word in new if needs_map}
