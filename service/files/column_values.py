@@ -156,7 +156,7 @@ class ColumnValues:
         if name == "approved":
             return partial(readers.read_boolean, readers.parse_approval, "approved or declined")
         if name == "defaulted" or self._fields[name].type == "boolean":
-            return partial(readers.read_boolean, readers.truth_of, "true or false")
+            return partial(readers.read_boolean, readers.parse_bool, "true or false")
         read = readers.category_reader(self._fields[name])
 
         def read_and_note(cell: Any) -> str | None:
@@ -203,7 +203,7 @@ def _statuses(pairs: Sequence[str]) -> dict[str, bool | None]:
     found = {}
     for pair in pairs:
         word, is_pair, meaning = map(str.strip, pair.rpartition("="))
-        found[word] = readers.truth_of(meaning)
+        found[word] = readers.parse_bool(meaning)
         if not is_pair or (meaning and found[word] is None):
             detail = f"Write a status as WORD=yes, WORD=no or WORD=, not {quoted(pair)}."
             raise Invalid("bad_mapping", detail)
