@@ -110,7 +110,7 @@ def add_records(call: Call) -> Reply:
 )
 def import_records(call: Call) -> Reply | ImportResult:
     """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
-    return import_upload(call, BookImportQuery, ImportJob)
+    return import_upload(call, ImportJob)
 
 
 @routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: (RecordPage, CSV)})

@@ -84,8 +84,8 @@ class _Collector(Collector):
             yield GaugeMetricFamily("creditline_alarms", "Alarms at the last check.", alarms)
             yield GaugeMetricFamily("creditline_webhooks_waiting", "Events to deliver.", waiting)
             jobs = GaugeMetricFamily("creditline_jobs", "Jobs.", labels=["kind", "status"])
-            for row in counts:
-                jobs.add_metric([row.kind, row.status], row.jobs)
+            for kind, status, count in counts:
+                jobs.add_metric([kind, status], count)
             yield jobs
 
 

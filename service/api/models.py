@@ -11,6 +11,7 @@ from service.domain.training.options import RetrainValidationSchema, training_op
 from service.domain.validation import Flag, ValidationSchema, choice, invalid, load
 from service.domain.versions.changes import Comparison, LiveVersionChange
 from service.domain.versions.formats import VersionFile
+from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import ListedVersion, NewVersion, Promotion, VersionDetail
 from service.reports.card import model_card
 from service.store.paging import Page
@@ -90,7 +91,7 @@ def export_version(call: Call, version: str) -> Reply | Json:
     """A version as a file for another installation, or its linear predictors as SQL."""
     number = version_named(version)
     if call.query.get("format") == "sql":
-        sql = import_export.export_sql(call.installation, number)
+        sql = to_sql(call.installation.cache.decider(number))
         return Reply(sql.encode(), media_type="text/plain; charset=utf-8")
     return import_export.export_json(call.installation, number)
 

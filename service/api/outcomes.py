@@ -1,13 +1,11 @@
 """The routes for loans' outcomes and performance reports."""
 
-from msgspec import Struct
-
 from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
 from service.api.queries import LIST_FORMAT, PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
 from service.domain.book.imports import CORRECT, ImportResult
-from service.domain.book.outcomes import ListedOutcome, ListedReport
+from service.domain.book.outcomes import ListedOutcome, ListedReport, NewOutcome
 from service.domain.jobs import OutcomesJob
 from service.domain.structs import copy_as
 from service.domain.validation import Id, ValidationSchema
@@ -18,16 +16,6 @@ from service.workflows.book import outcomes
 routes = Routes("outcomes")
 
 _ONE = "/v1/outcomes/<int(max=9007199254740991):id>"
-
-
-class NewOutcome(Struct, frozen=True):
-    """How a loan stood on the day `as_of`. Give `defaulted`, `days_past_due` or both."""
-
-    external_id: str | None = None
-    defaulted: bool | None = None
-    as_of: str | None = None
-    days_past_due: int | None = None
-    prediction_id: str | None = None
 
 
 class AddedOutcome(ListedOutcome, frozen=True):
@@ -77,7 +65,7 @@ def add_outcomes(call: Call) -> Reply:
 )
 def import_outcomes(call: Call) -> Reply | ImportResult:
     """Import a file of outcomes, in any format that a book may have: all of it, or none."""
-    return import_upload(call, ImportQuery, OutcomesJob)
+    return import_upload(call, OutcomesJob)
 
 
 @routes.on("GET", "/v1/outcomes", "read", query=OutcomeQuery, replies={200: (OutcomePage, CSV)})

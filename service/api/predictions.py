@@ -1,6 +1,6 @@
 """The routes that make, search, replay and review predictions."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,11 +15,7 @@ from service.domain.decisioning.prediction import Prediction, PredictionFilters,
 from service.domain.decisioning.replay import Replay
 from service.domain.decisioning.review_validation import GivenReview
 from service.domain.errors import Invalid
-from service.domain.validation import (
-    Flag,
-    ValidationSchema,
-    validation_schema_for,
-)
+from service.domain.validation import Flag, ValidationSchema, validation_schema_for
 from service.store.paging import Page
 from service.workflows.scoring import decisions
 from service.workflows.scoring.reviews import record_review
@@ -42,7 +38,12 @@ class Predictions(Struct, frozen=True):
     predictions: list[Prediction]
 
 
-class SearchQuery(PagedById, decisions.SearchValidationSchema):
+_Filters: Any = validation_schema_for(
+    PredictionFilters, "id_begins", "min_line", "max_line", "key_id"
+)
+
+
+class SearchQuery(PagedById, _Filters):  # type: ignore[misc]
     format = LIST_FORMAT
 
 

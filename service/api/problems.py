@@ -8,10 +8,7 @@ from werkzeug.exceptions import MethodNotAllowed
 
 from service.api.advice import worded
 from service.api.call import JSON, Reply
-from service.domain.advice import (
-    Advice,
-    with_advice,
-)
+from service.domain.advice import Advice, with_advice
 from service.domain.structs import Json, copy_as
 from service.error_mapping import as_problem
 

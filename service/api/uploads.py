@@ -15,13 +15,13 @@ from service.api.routes import parameters, query_pairs
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.errors import Malformed, WrongMediaType
-from service.domain.jobs import ImportJob
+from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.structs import Json
 from service.domain.text import listed, quoted
 from service.domain.validation import Flag, ValidationSchema, validation_schema_for
 from service.files.temp_file import scratch_file
 from service.store.timeouts import TimedSemaphore
-from service.workflows.book.imports import import_file, rejects
+from service.workflows.book.imports import SourceFile, import_file, rejects
 from service.workflows.change_request import ChangeRequest
 from service.workflows.jobs.queue import queue_file
 
@@ -93,24 +93,15 @@ def _change_request(call: Call, path: Path, options: ImportOptions, as_job: bool
     return call.change_request("imports", digest, msgspec.to_builtins(options), as_job)
 
 
-def import_upload(
-    call: Call, validation_schema: type[ValidationSchema], kind: type[ImportJob]
-) -> Reply | ImportResult:
-    installation, caller = call.installation, call.caller
+def import_upload(call: Call, kind: type[ImportJob]) -> Reply | ImportResult:
     as_job = "respond-async" in call.headers.get("prefer", "").lower()
-    with upload(call, validation_schema) as (path, given):
-        options = msgspec.convert(given, ImportOptions)
+    with upload(call, ImportQuery if kind is OutcomesJob else BookImportQuery) as (path, given):
+        source = SourceFile(path, msgspec.convert(given, ImportOptions), kind)
         if given.get("rejects"):
-            return csv_reply([rejects(installation, path, None, options, kind)], "rejects")
-        request = _change_request(call, path, options, as_job)
+            return csv_reply([rejects(call.installation, source)], "rejects")
+        request = _change_request(call, path, source.options, as_job)
         if not as_job:
-            return import_file(
-                installation,
-                caller,
-                path,
-                options,
-                idempotency_key=request.idempotency_key,
-                kind=kind,
-            )
-        job = queue_file(request, path, options, kind)
+            key = request.idempotency_key
+            return import_file(call.installation, call.caller, source, idempotency_key=key)
+        job = queue_file(request, source)
     return json_reply(job, 202, f"/v1/jobs/{job.id}")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from service.domain.versions.version import NewVersion
 from service.files.cell_errors import describe
 from service.reports import wording
 from service.workflows.book import outcomes, records
-from service.workflows.book.imports import import_file
+from service.workflows.book.imports import SourceFile, import_file
 from service.workflows.scoring import decisions
 from service.workflows.versions import catalog
 from service.workflows.versions.retrain import retrain
@@ -36,15 +37,9 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
         asked["as_of"] = load_as(ImportOptions, {"as_of": asked["as_of"]}).as_of
     try:
         with progress_bar("Importing") as callback:
-            result = import_file(
-                installation(),
-                operator(),
-                file,
-                ImportOptions(**asked),
-                callback,
-                kind=kind,
-                on_checked=lambda checked: parameters.write_rejects(rejects, checked.reader),
-            )
+            callback = callback._replace(checked=partial(parameters.write_rejects, rejects))
+            source = SourceFile(file, ImportOptions(**asked), kind)
+            result = import_file(installation(), operator(), source, callback)
     except Conflict as problem:
         # It asks after the refusal, so that the book is not locked while a person thinks.
         if not (problem.code == "would_erase" and sys.stdin.isatty()):

@@ -22,6 +22,7 @@ from service.domain.oversight.cutoffs import EconomicsValidationSchema
 from service.domain.structs import copy_as
 from service.domain.validation import load
 from service.domain.versions.changes import LiveVersionChange
+from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import ListedVersion
 from service.files.formats import read_document
 from service.reports.activity_tables import history_table
@@ -136,7 +137,7 @@ def show_cutoffs(version: int | None, **economics: Any) -> None:
 def export(version: int | None, form: str, output: Path | None) -> None:
     """Write a version as a file for `models import`, or its linear predictors as SQL."""
     if form == "sql":
-        content = import_export.export_sql(installation(), version).encode()
+        content = to_sql(installation().cache.decider(version)).encode()
     else:
         content = json_text(import_export.export_json(installation(), version))
     with destination(output) as file:

@@ -6,13 +6,7 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from service.cli.parameters import (
-    change_request,
-    destination,
-    given,
-    installation,
-    output_option,
-)
+from service.cli.parameters import change_request, destination, given, installation, output_option
 from service.cli.terminal import show, warning_lines
 from service.domain.errors import Conflict
 from service.domain.validation import load

@@ -17,8 +17,7 @@ from service.console.pages import (
 )
 from service.console.reviews import just_reviewed
 from service.domain.decisioning.prediction import PredictionFilters
-from service.domain.structs import Json
-from service.domain.validation import Id, Number, load
+from service.domain.validation import load_as, validation_schema_for
 from service.workflows.book import schema
 from service.workflows.scoring import decisions
 
@@ -26,39 +25,36 @@ _TEXTS = ("id_begins", "external_id", "subject_id", "decision", "final_decision"
 _NUMBERS = ("version", "min_line", "max_line")
 
 
-class _SearchValidationSchema(decisions.SearchValidationSchema):
-    id_begins = Id()
-    min_line = Number()
-    max_line = Number()
+class _Search(PredictionFilters, frozen=True):
+    cursor: str | None = None
 
 
-def _query(form: Form) -> Json:
+def _search(form: Form) -> _Search:
     form.currency = schema.current(installation()).currency
     given = form.texts(*_TEXTS, "cursor") | form.numbers(*_NUMBERS) | form.ticks("awaiting_review")
-    return form.validated(_SearchValidationSchema(), given | form.period())
+    checked = form.validated(validation_schema_for(_Search)(), given | form.period())
+    return msgspec.convert(checked, _Search)
 
 
 @route("GET", "/decisions", "read")
 def search_decisions() -> PageResponse:
     with refusals() as form:
-        query = _query(form)
-        wanted = msgspec.convert(query, PredictionFilters)
-        page = decisions.search(installation(), wanted, PAGE_SIZE, query.get("cursor"))
+        wanted = _search(form)
+        page = decisions.search(installation(), wanted, PAGE_SIZE, wanted.cursor)
         return render("decisions.html", page=page, filters=form.texts(*_TEXTS, *_NUMBERS))
     return render("decisions.html")
 
 
 @route("GET", "/decisions.csv", "read")
 def export_decisions() -> PageResponse:
-    wanted = msgspec.convert(_query(current_form()), PredictionFilters)
-    text = decisions.export(installation(), g.caller, wanted)
+    text = decisions.export(installation(), g.caller, _search(current_form()))
     return flask.Response(text, headers=download("decisions.csv"), mimetype="text/csv")
 
 
 @route("GET", "/referrals", "read")
 def referrals() -> PageResponse:
     opened = installation()
-    cursor = load(decisions.SearchValidationSchema(), current_form().texts("cursor")).get("cursor")
+    cursor = load_as(_Search, current_form().texts("cursor")).cursor
     return render(
         "referrals.html",
         page=decisions.waiting(opened, PAGE_SIZE, cursor),

@@ -43,7 +43,7 @@ from service.reports import wording
 from service.reports.book_tables import error_table, schema_changes
 from service.workflows.book import proposals, schema
 from service.workflows.book.destructive_changes import LOSSES
-from service.workflows.book.imports import preview, rejects
+from service.workflows.book.imports import SourceFile, preview, rejects
 from service.workflows.jobs import queue, uploads
 
 _UNKNOWN = "?"
@@ -92,11 +92,12 @@ class _Check:
     ) -> PageResponse | None:
         """Returns a page if the button that was pressed leads away from the preview."""
         opened, form, page = installation(), current_form(), self.page
+        source = SourceFile(self.path, options, kind, chosen)
         if form.text("step") == "rejects":
-            text = rejects(opened, self.path, chosen, options, kind)
+            text = rejects(opened, source)
             return flask.Response(text, headers=download("rejects.csv"), mimetype="text/csv")
         lenient = replace(options, skip_invalid=True, yes=None)
-        result = preview(opened, self.path, chosen, lenient, kind=kind)
+        result = preview(opened, source._replace(options=lenient))
         page |= {"result": result, "counts": wording.import_counts(result)}
         page["errors"] = error_table(result.errors)
         page["has_losses"] = any(warning.code in LOSSES for warning in result.warnings)
@@ -118,7 +119,7 @@ class _Check:
             form.error("yes", "Nothing was imported. Tick this if the changes are intended.")
         form.check()
         save_schema(self.current, chosen)
-        queue.queue_import(change_request(), self.upload_id, options, kind, chosen.document)
+        queue.queue_import(change_request(), self.upload_id, source)
         return redirect("show_job", job_id=self.upload_id)
 
 

@@ -67,9 +67,3 @@ class Attempt(NamedTuple):
 
     job: Job
     caller: Caller
-
-
-class JobCount(NamedTuple):
-    kind: str
-    status: str
-    jobs: int

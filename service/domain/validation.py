@@ -113,6 +113,10 @@ def choice(*values: str, **kwargs: Any) -> fields.String:
     return fields.String(validate=validate.OneOf(values), error_messages=messages, **kwargs)
 
 
+def timestamp(description: str) -> Timestamp:
+    return Timestamp(metadata={"description": description})
+
+
 def version_number() -> Whole:
     return Whole(validate=validate.Range(1, 2**31 - 1))
 

@@ -15,8 +15,8 @@ AS_OF_MISSING = (
 )
 GIVE_AS_OF = Advice("To date the file", "as_of", "2026-03-31")
 TO_CONFIRM = (
-    "Check that each field is known before the decision, and is no protected trait and no stand-in "
-    "for one."
+    "Check that each field is known before the decision, and is neither a protected trait nor a "
+    "proxy for one."
 )
 CONFIRM_FIELDS = Advice("To confirm them before you train again", "confirm_fields")
 

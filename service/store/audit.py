@@ -5,7 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from service.domain import clock
-from service.domain.access import AuditEntry, AuditFilters, Caller
+from service.domain.access import ALL_ENTRIES, AuditEntry, AuditFilters, Caller
 from service.store.database import Connection
 from service.store.paging import Page, fetch, newest_first, page_of
 from service.store.tables import audit
@@ -26,7 +26,10 @@ def last_id(connection: Connection, actions: Collection[str] = ()) -> int:
 
 
 def page(
-    connection: Connection, limit: int, cursor: int | None, filters: AuditFilters
+    connection: Connection,
+    limit: int,
+    cursor: int | None = None,
+    filters: AuditFilters = ALL_ENTRIES,
 ) -> Page[AuditEntry]:
     column = audit.c
     conditions = [column.id > filters.after]

@@ -1,7 +1,7 @@
 """The job queue. A trainer claims a job with a lease, and renews the lease as it works."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from service.domain import clock
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
-from service.domain.jobs import Attempt, Failure, Job, JobCount, JobResult, TrainingJob
+from service.domain.jobs import Attempt, Failure, Job, JobResult, TrainingJob
 from service.domain.training.options import TrainingOptions
 from service.store import versions
 from service.store.database import Connection
@@ -58,14 +58,15 @@ def read(connection: Connection, job_id: str) -> Job | None:
     return next(iter(_jobs(connection, sa.select(jobs).where(_c.id == job_id))), None)
 
 
-def page(connection: Connection, limit: int, cursor: str | None) -> Page[Job]:
+def page(connection: Connection, limit: int, cursor: str | None = None) -> Page[Job]:
     found = _jobs(connection, newest_first(sa.select(jobs), _c.id, limit, cursor))
     return page_of(found, limit, lambda job: job.id)
 
 
-def counts(connection: Connection) -> list[JobCount]:
+def counts(connection: Connection) -> Sequence[tuple[str, str, int]]:
+    """Returns the number of jobs of each kind and status."""
     query = sa.select(_c.kind, _c.status, sa.func.count()).group_by(_c.kind, _c.status)
-    return list(map(JobCount._make, connection.execute(query)))
+    return connection.execute(query).tuples().all()
 
 
 def is_import_open(connection: Connection) -> bool:

@@ -17,11 +17,7 @@ from service.domain.book.loans import PredictionFacts
 from service.domain.book.outcomes import outcome_of
 from service.domain.book.records import canonical, named_identity, prediction_identity
 from service.domain.decisioning.decision import Verdict
-from service.domain.decisioning.prediction import (
-    Prediction,
-    PredictionFilters,
-    RecordedPrediction,
-)
+from service.domain.decisioning.prediction import Prediction, PredictionFilters, RecordedPrediction
 from service.domain.decisioning.review import final_of
 from service.domain.ids import first_id_at
 from service.domain.oversight.monitoring import DecisionCount

@@ -118,6 +118,6 @@ def make_live(
     state.update(connection, live_version=number)
 
 
-def history(connection: Connection, limit: int, cursor: int | None) -> Page[Promotion]:
+def history(connection: Connection, limit: int, cursor: int | None = None) -> Page[Promotion]:
     query = newest_first(sa.select(promotions), promotions.c.id, limit, cursor)
     return page_of(fetch(connection, query, Promotion), limit, lambda entry: entry.id)

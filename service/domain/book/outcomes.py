@@ -1,17 +1,18 @@
 """A loan's performance reports, and the outcome that follows from them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from marshmallow import ValidationError, validate, validates_schema
 from msgspec import Struct
 
 from service.domain import limits
 from service.domain.structs import Json
-from service.domain.validation import Flag, Id, Timestamp, ValidationSchema, Whole
+from service.domain.validation import Flag, Id, Timestamp, Whole, validation_schema_for
 
 # The usual definition of default, as in the Basel accords.
 DAYS_PAST_DUE = 90
+_DAYS = validate.Range(0, limits.DAYS_PAST_DUE)
 # What a report says: `defaulted`, `days_past_due` and `as_of`.
 Statement = tuple[bool | None, int | None, str | None]
 
@@ -65,18 +66,20 @@ def is_overruled(report: PerformanceReport, outcome: Outcome, days_past_due: int
     return not report.is_default(days_past_due)
 
 
-class OutcomeValidationSchema(ValidationSchema):
-    external_id = Id(allow_none=True, load_default=None)
-    prediction_id = Id(allow_none=True, load_default=None)
-    defaulted = Flag(allow_none=True, load_default=None)
-    days_past_due = Whole(
-        allow_none=True, load_default=None, validate=validate.Range(0, limits.DAYS_PAST_DUE)
-    )
-    as_of = Timestamp(allow_none=True, load_default=None)
+class NewOutcome(Struct, frozen=True):
+    """How a loan stood on the day `as_of`. Give `defaulted`, `days_past_due` or both."""
 
+    external_id: Annotated[str | None, Id(allow_none=True)] = None
+    defaulted: Annotated[bool | None, Flag(allow_none=True)] = None
+    as_of: Annotated[str | None, Timestamp(allow_none=True)] = None
+    days_past_due: Annotated[int | None, Whole(allow_none=True, validate=_DAYS)] = None
+    prediction_id: Annotated[str | None, Id(allow_none=True)] = None
+
+
+class OutcomeValidationSchema(validation_schema_for(NewOutcome)):  # type: ignore[misc]
     @validates_schema
     def _names_a_loan(self, data: Json, **kwargs: object) -> None:
-        if not (data["external_id"] or data["prediction_id"]):
+        if not (data.get("external_id") or data.get("prediction_id")):
             raise ValidationError("Is required, unless prediction_id is given.", "external_id")
 
 

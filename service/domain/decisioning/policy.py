@@ -4,8 +4,12 @@ Each key is declared only here. Its type and its marshmallow field say which val
 its `Key` says how people see it. A new key needs a default, because stored policies lack it.
 """
 
-from typing import Annotated, Any, Literal
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from marshmallow import fields, validate
 from msgspec import Struct
 
@@ -17,22 +21,30 @@ from service.domain.validation import POSITIVE, Items, LongText, Number, choice,
 _FROM_0_TO_1 = Number(validate=validate.Range(0, 1))
 _Probability = Annotated[Amount | None, _FROM_0_TO_1]
 _Positive = Annotated[Amount | None, Number(validate=POSITIVE)]
-_OPERATORS = {
-    "<": "is under",
-    "<=": "is at most",
-    ">": "is over",
-    ">=": "is at least",
-    "==": "is",
-    "!=": "is not",
-    "in": "is one of",
-    "not in": "is none of",
+
+
+class Operator(NamedTuple):
+    compare: Callable[[Any, Any], Any]
+    label: str
+    in_a_reason: str
+
+
+OPERATORS = {
+    "<": Operator(operator.lt, "is under", "under {}"),
+    "<=": Operator(operator.le, "is at most", "{} or less"),
+    ">": Operator(operator.gt, "is over", "over {}"),
+    ">=": Operator(operator.ge, "is at least", "{} or more"),
+    **dict.fromkeys(("==", "="), Operator(operator.eq, "is", "{}")),
+    "!=": Operator(operator.ne, "is not", "not {}"),
+    "in": Operator(np.isin, "is one of", "{}"),
+    "not in": Operator(partial(np.isin, invert=True), "is none of", "not {}"),
 }
+_TESTS = {symbol: x.label for symbol, x in OPERATORS.items() if symbol != "="}
 
 
 class Condition(Struct, frozen=True):
     field: Annotated[str, Key("Field", "field")]
-    # `=` is another spelling of `==`.
-    op: Annotated[str, Key("Test", "choice", choices=_OPERATORS), choice(*_OPERATORS, "=")]
+    op: Annotated[str, Key("Test", "choice", choices=_TESTS), choice(*OPERATORS)]
     # One of the field's values, or a list of them for `in` and `not in`.
     value: Annotated[Any, Key("Value", "field_value"), fields.Raw()]
 

@@ -1,5 +1,7 @@
 """A prediction: a decision with its id, its time and the number of its version."""
 
+from typing import Annotated
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -7,6 +9,7 @@ from service.domain.book.outcomes import LoanOutcome
 from service.domain.decisioning.decision import Decision, Verdict
 from service.domain.decisioning.review import FinalDecision, FinalVerdict, OfficerDecision, Review
 from service.domain.structs import Json
+from service.domain.validation import Flag, Id, timestamp, version_number
 
 
 class Prediction(Decision, frozen=True, kw_only=True):
@@ -67,18 +70,21 @@ class RecordedPrediction(Prediction, frozen=True, kw_only=True):
         return replace(self, review=replace(review, note="", officer="", history=history))
 
 
+_AWAITING = Flag(metadata={"description": "Only the referrals still in the queue."})
+
+
 class PredictionFilters(Struct, frozen=True):
-    external_id: str | None = None
-    subject_id: str | None = None
-    version: int | None = None
+    external_id: Annotated[str | None, Id()] = None
+    subject_id: Annotated[str | None, Id()] = None
+    version: Annotated[int | None, version_number()] = None
     decision: Verdict | None = None
     final_decision: FinalVerdict | None = None
-    since: str | None = None
-    until: str | None = None
-    reviewed_since: str | None = None
-    awaiting_review: bool = False
+    since: Annotated[str | None, timestamp("From this date or time on.")] = None
+    until: Annotated[str | None, timestamp("Before this date or time.")] = None
+    reviewed_since: Annotated[str | None, timestamp("Reviewed or corrected from then on.")] = None
+    awaiting_review: Annotated[bool, _AWAITING] = False
     # The start of the prediction's id, or of its `external_id`.
-    id_begins: str | None = None
+    id_begins: Annotated[str | None, Id()] = None
     # Bounds on the line that was finally granted.
     min_line: float | None = None
     max_line: float | None = None

@@ -2,7 +2,7 @@
 
 import re
 
-from service.domain.decisioning.policy import Condition, Rule
+from service.domain.decisioning.policy import OPERATORS, Condition, Rule
 from service.domain.schema.fields import Field, Schema
 from service.domain.text import listed, quoted
 from service.learning.terms import plain
@@ -16,17 +16,6 @@ _LESS_WOULD_HELP = re.compile(r"\btoo (?:big|high|large|long|many|much|old)\b|\b
 # Weaker hints, since "Low capacity to repay" can be said of a high debt.
 _HINTS_AT_MORE = re.compile(r"\b(?:few|lack|limited|little|low|no|short|small)\b")
 _HINTS_AT_LESS = re.compile(r"\b(?:big|heavy|high|large|long|many|numerous)\b")
-_TESTS = {
-    "<": "under {}",
-    "<=": "{} or less",
-    ">": "over {}",
-    ">=": "{} or more",
-    "==": "{}",
-    "=": "{}",
-    "!=": "not {}",
-    "in": "{}",
-    "not in": "not {}",
-}
 
 
 def subject(field: Field, past: bool = False) -> str:
@@ -82,7 +71,7 @@ def _of_condition(condition: Condition, field: Field) -> str:
     values = condition.value if condition.takes_list else [condition.value]
     *others, last = map(value_text, values)
     either = f"{listed(others)} or {last}" if others else last
-    return f"{subject(field)} {_TESTS[condition.op].format(either)}"
+    return f"{subject(field)} {OPERATORS[condition.op].in_a_reason.format(either)}"
 
 
 def within_a_sentence(text: str) -> str:

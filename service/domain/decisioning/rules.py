@@ -1,30 +1,16 @@
 """Tests applicants against a policy's knock-out rules."""
 
-import operator
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from service.domain.decisioning import reason_text
 from service.domain.decisioning.decision import Reason, Verdict
 from service.domain.decisioning.exact_arithmetic import Quantity
-from service.domain.decisioning.policy import Condition, Rule
+from service.domain.decisioning.policy import OPERATORS, Condition, Rule
 from service.domain.schema.fields import Field, Schema
 from service.learning.arrays import Floats, Mask
-
-OPERATORS: dict[str, Callable[[Floats, Any], Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "=": operator.eq,
-    "!=": operator.ne,
-    "in": np.isin,
-    "not in": partial(np.isin, invert=True),
-}
 
 
 class RuleHit(NamedTuple):
@@ -46,7 +32,7 @@ class ConditionTest:
         values = condition.value if condition.takes_list else [condition.value]
         codes = values if self.field.is_numeric else [self.field.codes[x] for x in values]
         self.limits: Floats = np.unique(np.array(codes, float))
-        self._compare = OPERATORS[condition.op]
+        self._compare = OPERATORS[condition.op].compare
         self._wanted = self.limits if condition.takes_list else self.limits[0]
 
     def column(self, values: Floats) -> Floats:

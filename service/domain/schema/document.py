@@ -86,6 +86,15 @@ class SchemaDocument(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return replace(self, fields=self.fields | changed)
 
 
+def changed_fields(
+    before: SchemaDocument, after: SchemaDocument
+) -> tuple[list[str], list[str], list[str]]:
+    """Returns the names of the fields that were added, removed and changed, derived ones too."""
+    old, new = ({**x.fields, **(x.derived or {})} for x in (before, after))
+    changed = [name for name in new if name in old and new[name] != old[name]]
+    return [x for x in new if x not in old], [x for x in old if x not in new], changed
+
+
 DEFAULT_SCHEMA = SchemaDocument(
     currency="USD",
     fields={

@@ -12,13 +12,7 @@ from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocumen
 from service.domain.schema.fields import COLUMN_NAMES, CREDIT_LINE, RESERVED, Field, Schema
 from service.domain.structs import Json
 from service.domain.text import folded, quoted, suggestion
-from service.domain.validation import (
-    Text,
-    ValidationSchema,
-    invalid,
-    load,
-    validation_schema_for,
-)
+from service.domain.validation import Text, ValidationSchema, invalid, load, validation_schema_for
 
 _PLAIN_NAMES = {"min": "least value", "max": "greatest value"}
 

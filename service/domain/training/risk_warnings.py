@@ -1,4 +1,4 @@
-"""Builds the training warnings about the risk model and its loans."""
+"""Warnings about the loans and the outcomes that a risk model learns from."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,16 +10,10 @@ from service.domain.book.seasoning import LEAST_LOANS_PER_OUTCOME, USUAL_MONTHS
 from service.domain.schema.fields import Schema
 from service.domain.schema.vocabulary import include_running_loans, words
 from service.domain.text import quoted
-from service.domain.training import leaks
-from service.domain.training.fitting import TrainingSet
 from service.domain.training.loan_sample import LoanSample
-from service.domain.training.risk_figures import RiskFigures
-from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
+from service.domain.training.warnings import OF_RISK
 from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
-from service.learning.arrays import Floats
-from service.learning.metrics import significant_gap
 
-_DEFAULTS_TO_A_FIELD, _LEAST_DEFAULTS = 10, 50
 _RECENT_MONTHS = 3
 
 
@@ -85,7 +79,7 @@ def about_outcomes(sample: LoanSample, months: int | None) -> Iterator[WarningMe
         yield warning("declined_with_outcome", detail, OF_RISK)
 
 
-def _about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessage]:
+def about_stale_statuses(schema: Schema, loans: Loans) -> Iterator[WarningMessage]:
     """An undated status counts as today's, but a file with no recent loan is probably old."""
     maps = (x.values for x in schema.value_maps.values() if x.field == "defaulted")
     good = (status for values in maps for status, x in values.items() if x is False)
@@ -105,58 +99,3 @@ def about_weights(headers: Iterable[str]) -> Iterator[WarningMessage]:
         )
         advice = Advice("To set the true default rate", "base_rate", "0.04")
         yield warning("weights_ignored", detail, OF_RISK, advice)
-
-
-def about_risk(
-    data: TrainingSet, in_sample: RiskFigures, held_out: RiskFigures | None, residuals: Floats
-) -> Iterator[WarningMessage]:
-    """`residuals` holds each loan's expected defaults minus its observed defaults."""
-    schema, sample = data.schema, data.loan_sample
-    if in_sample.defaults < (
-        wanted := max(_LEAST_DEFAULTS, _DEFAULTS_TO_A_FIELD * len(schema.scored))
-    ):
-        detail = (
-            f"The risk model learned from {in_sample.defaults} defaults. "
-            f"{len(schema.scored)} fields call for at least {wanted}."
-        )
-        yield warning("too_few_defaults", detail, OF_RISK)
-    measured = held_out if held_out and held_out.auc is not None else in_sample
-    if held_out and measured is in_sample:
-        detail = "The risk model's holdout has only defaults, or only good loans."
-        yield warning("one_class_holdout", detail, OF_RISK)
-    rows = sample.holdout if measured is held_out else ~sample.holdout
-    # Copies of a default are one piece of evidence.
-    copies = float(sample.loans.copies[rows & sample.loans.defaulted].mean())
-    share = measured.defaults / measured.rows / copies
-    yield from against_baseline(
-        "risk", measured, measured.rows, share, measured is held_out, OF_RISK
-    )
-    if held_out and (found := _miscalibration(held_out, residuals[sample.holdout].sum(), copies)):
-        detail = f"On the holdout {found}. Do not lend on this model's probabilities."
-        yield warning("miscalibrated", detail, OF_RISK)
-    training = sample_of(data.training_loans)
-    for name in schema.scored:
-        column, field = training.values[:, schema.position[name]], schema.columns[name]
-        defaulted = training.defaulted.astype(float)
-        if found := leaks.of_defaults(name, column, defaulted, field.type == "category"):
-            yield warning("leak", f"{found}. {leaks.ADVICE}", name)
-    yield from _about_stale_statuses(schema, sample.loans)
-    if not data.options.risk.base_rate:
-        yield from about_weights([*schema.headers, *schema.fields])
-
-
-def _miscalibration(holdout: RiskFigures, excess: float, copies: float) -> str | None:
-    """`excess` is how many more defaults were expected than came."""
-    if significant_gap(holdout.defaults, holdout.rows, holdout.defaults + excess, copies):
-        return (
-            f"{holdout.predicted_rate:.1%} defaults are predicted, and "
-            f"{holdout.default_rate:.1%} are observed"
-        )
-    # Overconfident probabilities can be right on average. Copied loans usually cause them.
-    allowed = holdout.baseline_brier * (1.1 if copies < 2 else 1)
-    if holdout.defaults >= LEAST_LOANS_PER_OUTCOME and holdout.brier > allowed:
-        return (
-            f"the Brier score is {holdout.brier:.4g}, against {holdout.baseline_brier:.4g} for "
-            "giving everyone the same probability"
-        )
-    return None

@@ -11,7 +11,7 @@ from service.domain.decisioning.policy_keys import settings_of
 from service.domain.decisioning.scorecard import MODELS, LinearModel, Scorecard
 from service.domain.oversight.comparison import Repayment, SwapSet
 from service.domain.oversight.groups import Groups
-from service.domain.schema.document import DerivedSpec, FieldSpec
+from service.domain.schema.document import SchemaDocument, changed_fields
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json, copy_as
 from service.domain.text import listed
@@ -90,10 +90,6 @@ def _differences(
     }
 
 
-def _specs(version: Scorecard | None) -> dict[str, FieldSpec | DerivedSpec]:
-    return {**version.schema.fields, **(version.schema.derived or {})} if version else {}
-
-
 def _weights(model: LinearModel | None) -> dict[str, float]:
     return model.weights if model else {}
 
@@ -108,13 +104,9 @@ def changes(
     before: TrainedScorecard | None, after: TrainedScorecard, kept_policy: Policy | None = None
 ) -> Changes:
     """`kept_policy` is the policy that was set before any version existed."""
-    old, new = _specs(before), _specs(after)
-    fields = FieldChanges(
-        added=[name for name in new if name not in old],
-        removed=[name for name in old if name not in new],
-        changed=[name for name in new if name in old and new[name] != old[name]],
-        newly_required=newly_required(before, after) if before else [],
-    )
+    old = before.schema if before else SchemaDocument(fields={})
+    required = newly_required(before, after) if before else []
+    fields = FieldChanges(*changed_fields(old, after.schema), required)
     old_policy = before.policy if before else kept_policy or Policy()
     policy = _differences(as_json(old_policy), as_json(after.policy))
     return Changes(fields, policy, _differences(_risk(before or after), _risk(after)))

@@ -1,11 +1,10 @@
 """Imports a file of historical records or of outcomes: all of it, or none."""
 
-import io
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -35,15 +34,27 @@ _FILES: dict[type[ImportJob], type[ImportedFile[Any]]] = {
     OutcomesJob: OutcomesFile,
 }
 
-# Called once every row is checked, and before any is published. It may raise to stop the import.
-ImportCheck = Callable[[ImportedFile[Any]], None]
+
+class SourceFile(NamedTuple):
+    """A file, and how to read it."""
+
+    path: Path
+    options: ImportOptions
+    kind: type[ImportJob] = ImportJob
+    # None stands for the current schema.
+    schema: Schema | None = None
+
+
+def _opened(database: Database, source: SourceFile, **changed: bool) -> ImportedFile[Any]:
+    with database.read() as connection:
+        schema = source.schema or schemas.current(connection)
+    return _FILES[source.kind](source.path, schema, replace(source.options, **changed))
 
 
 def _check_and_stage(
     database: Database,
     file: ImportedFile[Any],
     callback: ProgressCallback,
-    on_checked: ImportCheck | None,
     confirm_lock: Callable[[], None] | None = None,
 ) -> None:
     """Checks every row, and also stages the rows if it is given the book's lock.
@@ -75,8 +86,7 @@ def _check_and_stage(
             process(items)
     with database.read() as connection:
         file.finish(connection)
-    if on_checked:
-        on_checked(file)
+    callback.checked(file.reader)
     if errors.bad_rows and options.correct and not skips:
         raise file.reader.refusal("Nothing was imported. A correction cannot leave rows out.")
     if errors.bad_rows and not skips:
@@ -90,57 +100,34 @@ def _check_and_stage(
 
 @in_pool(WorkerPool.FILES)
 def preview(
-    installation: Installation,
-    path: Path,
-    schema: Schema | None,
-    options: ImportOptions,
-    callback: ProgressCallback = NO_CALLBACK,
-    kind: type[ImportJob] = ImportJob,
-    on_checked: ImportCheck | None = None,
+    installation: Installation, source: SourceFile, callback: ProgressCallback = NO_CALLBACK
 ) -> ImportResult:
-    """Returns what an import would do, under the given schema or else the current one."""
-    with installation.database.read() as connection:
-        schema = schema or schemas.current(connection)
-    file = _FILES[kind](path, schema, replace(options, dry_run=True))
-    _check_and_stage(installation.database, file, callback, on_checked)
+    """Returns what an import would do."""
+    file = _opened(installation.database, source, dry_run=True)
+    _check_and_stage(installation.database, file, callback)
     return file.result
 
 
 @in_pool(WorkerPool.FILES)
-def rejects(
-    installation: Installation,
-    path: Path,
-    schema: Schema | None,
-    options: ImportOptions,
-    kind: type[ImportJob],
-) -> str:
+def rejects(installation: Installation, source: SourceFile) -> str:
     """Returns the rows that an import would find invalid, as CSV."""
-    text = io.StringIO()
-
-    def write(file: ImportedFile[Any]) -> None:
-        text.writelines(rejects_text(file.reader))
-
-    preview(
-        installation, path, schema, replace(options, skip_invalid=True), kind=kind, on_checked=write
-    )
-    return text.getvalue()
+    file = _opened(installation.database, source, dry_run=True, skip_invalid=True)
+    _check_and_stage(installation.database, file, NO_CALLBACK)
+    return "".join(rejects_text(file.reader))
 
 
 @in_pool(WorkerPool.FILES)
 def import_file(
     installation: Installation,
     caller: Caller,
-    path: Path,
-    options: ImportOptions,
+    source: SourceFile,
     callback: ProgressCallback = NO_CALLBACK,
     idempotency_key: IdempotencyKey | None = None,
-    kind: type[ImportJob] = ImportJob,
-    on_checked: ImportCheck | None = None,
 ) -> ImportResult:
     # The request is built here, because its installation could not be sent to a pool's process.
     request, database = ChangeRequest(installation, caller, idempotency_key), installation.database
-    if options.dry_run:
-        result = preview(installation, path, None, options, callback, kind, on_checked)
+    if source.options.dry_run:
+        result = preview(installation, source, callback)
         with database.write() as connection:
             callback.finish(connection, result)
         return result
@@ -148,11 +135,9 @@ def import_file(
         sweep(database)
         if first := request.stored_result(ImportResult):
             return first
-        with database.read() as connection:
-            schema = schemas.current(connection)
-        file = _FILES[kind](path, schema, options)
+        file = _opened(database, source)
         try:
-            _check_and_stage(database, file, callback, on_checked, confirm_lock)
+            _check_and_stage(database, file, callback, confirm_lock)
             with database.write() as connection:
                 number, result = state.lock(connection).published_import + 1, file.result
                 confirm_lock()

@@ -8,7 +8,12 @@ import msgspec
 
 from service.domain import limits
 from service.domain.book.loans import IncomingReport
-from service.domain.book.outcomes import ListedOutcome, ListedReport, OutcomeValidationSchema
+from service.domain.book.outcomes import (
+    ListedOutcome,
+    ListedReport,
+    NewOutcome,
+    OutcomeValidationSchema,
+)
 from service.domain.book.records import RecordCounts, named_identity, prediction_identity
 from service.domain.errors import Conflict, Erased, NotFound, TooLarge
 from service.domain.schema.applicants import load_rows
@@ -57,15 +62,15 @@ def add(
     """With `single`, errors are keyed by name alone, and not by row first."""
     if len(rows) > limits.BATCH_ROWS:
         raise TooLarge("too_large", f"A list holds at most {limits.BATCH_ROWS:,} outcomes.")
-    given = load_rows(OutcomeValidationSchema(), rows, single)
+    given = [NewOutcome(**x) for x in load_rows(OutcomeValidationSchema(), rows, single)]
 
     def change(connection: Connection) -> AddedRows:
-        names, named = ([x[key] for x in given] for key in ("external_id", "prediction_id"))
+        names, named = [x.external_id for x in given], [x.prediction_id for x in given]
         identities = list(map(str, identities_of(connection, names, named)))
         by_loan = defaultdict(list)
         for row, (identity, x) in enumerate(zip(identities, given, strict=True)):
-            statement = x["defaulted"], x["days_past_due"], x["as_of"] and x["as_of"][:10]
-            by_loan[identity].append(IncomingReport(identity, row, x["prediction_id"], *statement))
+            statement = x.defaulted, x.days_past_due, x.as_of and x.as_of[:10]
+            by_loan[identity].append(IncomingReport(identity, row, x.prediction_id, *statement))
         changes = LoanChanges(connection, list(by_loan.values()), correct)
         if errors := dict(sorted((x.row, {name: [cause]}) for x, (name, cause) in changes.errors)):
             problem = invalid(errors[0] if single else errors)

@@ -8,7 +8,7 @@ import orjson
 from service.domain.access import Caller
 from service.domain.book.records import SYNTHETIC_PREFIX
 from service.domain.errors import Conflict, NotFound
-from service.domain.schema.document import DEFAULT_SCHEMA
+from service.domain.schema.document import DEFAULT_SCHEMA, changed_fields
 from service.domain.schema.fields import Field, Schema
 from service.domain.structs import Json
 from service.domain.text import listed, quoted, suggestion
@@ -63,11 +63,7 @@ def cautions(installation: Installation, schema: Schema) -> list[str]:
 
 def save_schema(connection: Connection, caller: Caller, before: Schema, schema: Schema) -> None:
     schemas.make_current(connection, schema.document)
-    added = [name for name in schema.columns if name not in before.columns]
-    removed = [name for name in before.columns if name not in schema.columns]
-    # The fields are built anew, so that `vars` holds no cached property.
-    old, new = Schema(before.document).columns, Schema(schema.document).columns
-    changed = [name for name in new if name in old and vars(old[name]) != vars(new[name])]
+    added, removed, changed = changed_fields(before.document, schema.document)
     audit.add(connection, caller, "schema_set", added=added, removed=removed, changed=changed)
 
 

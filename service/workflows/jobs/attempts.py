@@ -10,7 +10,7 @@ from service.domain.jobs import Attempt, Failure, Job, JobResult, TrainingJob
 from service.domain.versions.version import TrainingResult
 from service.store import events, idempotency_keys, jobs, keys
 from service.store.database import Connection
-from service.workflows.book.imports import import_file
+from service.workflows.book.imports import SourceFile, import_file
 from service.workflows.book.staged_rows import sweep_if_idle
 from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation
@@ -57,7 +57,7 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
             )
         events.add(connection, JobFinished(job.id, job.kind, "succeeded"))
 
-    callback = ProgressCallback(progress, finish)
+    callback = ProgressCallback(progress, finish=finish)
     try:
         if isinstance(job, TrainingJob):
             retrain(ChangeRequest(installation, caller), job.options, callback, last_promotion)
@@ -65,7 +65,9 @@ def run(installation: Installation, attempt: Attempt, progress: Callable[[float]
             with installation.database.read() as connection:
                 check_key(connection)
             with uploaded_file(installation, job.id) as path:
-                import_file(installation, caller, path, job.options, callback, kind=type(job))
+                import_file(
+                    installation, caller, SourceFile(path, job.options, type(job)), callback
+                )
     except Unavailable:
         raise
     except Problem as problem:

@@ -1,20 +1,17 @@
 """Queues, reads and cancels jobs."""
 
 import re
-from pathlib import Path
 
 from service.domain import ids
 from service.domain.access import Caller
-from service.domain.book.imports import ImportOptions
 from service.domain.errors import Conflict, NotFound
 from service.domain.events import JobFinished
 from service.domain.jobs import Failure, ImportJob, Job, TrainingJob
-from service.domain.schema.document import SchemaDocument
 from service.domain.structs import copy_as
 from service.domain.training.options import TrainingOptions
 from service.store import audit, events, jobs, schemas, versions
 from service.store.database import Connection
-from service.store.paging import Page
+from service.workflows.book.imports import SourceFile
 from service.workflows.cache import wait_for_caches
 from service.workflows.change_request import ChangeRequest
 from service.workflows.installation import Installation, reading
@@ -30,34 +27,27 @@ def queue_retrain(request: ChangeRequest, options: TrainingOptions) -> TrainingJ
     return request.run(TrainingJob, change)
 
 
-def queue_import(
-    request: ChangeRequest,
-    upload_id: str,
-    options: ImportOptions,
-    kind: type[ImportJob],
-    checked_by: SchemaDocument,
-) -> Job:
+def queue_import(request: ChangeRequest, upload_id: str, checked: SourceFile) -> Job:
     """The job takes the upload's id, so queueing it twice makes one job."""
     with request.transaction() as connection:
         if job := jobs.read(connection, upload_id):
             return job
-        if schemas.current(connection).document != checked_by:
+        if checked.schema and schemas.current(connection).document != checked.schema.document:
             raise Conflict(
                 "changed_meanwhile", "The schema has just changed. Nothing was imported."
             )
-        return jobs.add(connection, upload_id, request.caller, kind, options)
+        return jobs.add(connection, upload_id, request.caller, checked.kind, checked.options)
 
 
-def queue_file(
-    request: ChangeRequest, path: Path, options: ImportOptions, kind: type[ImportJob]
-) -> ImportJob:
+def queue_file(request: ChangeRequest, source: SourceFile) -> ImportJob:
     def change(connection: Connection) -> ImportJob:
-        return copy_as(jobs.add(connection, upload_id, request.caller, kind, options), kind)
+        job = jobs.add(connection, upload_id, request.caller, source.kind, source.options)
+        return copy_as(job, source.kind)
 
-    if job := request.stored_result(kind):
+    if job := request.stored_result(source.kind):
         return job
-    upload_id = keep_upload(request.installation, path)
-    return request.run(kind, change)
+    upload_id = keep_upload(request.installation, source.path)
+    return request.run(source.kind, change)
 
 
 def find(installation: Installation, job_id: str) -> Job | None:
@@ -92,9 +82,5 @@ def cancel(request: ChangeRequest, job_id: str) -> None:
         audit.add(connection, request.caller, "job_cancelled", job_id=job_id)
 
 
-def page(installation: Installation, limit: int, cursor: str | None = None) -> Page[Job]:
-    with installation.database.read() as connection:
-        return jobs.page(connection, limit, cursor)
-
-
+page = reading(jobs.page)
 counts = reading(jobs.counts)

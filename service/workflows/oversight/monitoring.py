@@ -20,7 +20,7 @@ from service.domain.oversight.monitoring import (
     rates_of,
 )
 from service.domain.schema.matrix import matrix_of
-from service.domain.validation import Timestamp, ValidationSchema, version_number
+from service.domain.validation import Timestamp, ValidationSchema, timestamp, version_number
 from service.store import events, predictions, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.book import outcomes
@@ -35,7 +35,7 @@ BACKTEST_MONTHS = 36
 
 
 class PeriodValidationSchema(ValidationSchema):
-    since = Timestamp(metadata={"description": "With neither bound, the last 30 days."})
+    since = timestamp("With neither bound, the last 30 days.")
     until = Timestamp()
 
 

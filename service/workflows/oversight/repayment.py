@@ -6,7 +6,13 @@ from service.domain.oversight.backtest import Backtest, backtest
 from service.domain.oversight.cutoffs import Cutoffs, priced
 from service.domain.schema.fields import Schema
 from service.domain.training.options import PERFORMANCE_WINDOW
-from service.domain.validation import Timestamp, ValidationSchema, invalid, version_number
+from service.domain.validation import (
+    Timestamp,
+    ValidationSchema,
+    invalid,
+    timestamp,
+    version_number,
+)
 from service.store import repayments, state, versions
 from service.store.database import Connection
 from service.workflows.installation import Installation
@@ -16,9 +22,7 @@ from service.workflows.worker_pools import WorkerPool, in_pool
 class BacktestValidationSchema(ValidationSchema):
     months = PERFORMANCE_WINDOW
     version = version_number()
-    since = Timestamp(
-        metadata={"description": "Of the decisions. With neither bound, all of them."}
-    )
+    since = timestamp("Of the decisions. With neither bound, all of them.")
     until = Timestamp()
 
 

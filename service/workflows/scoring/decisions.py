@@ -17,15 +17,6 @@ from service.domain.decisioning.review_validation import with_outside_policy
 from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.domain.schema.matrix import matrix_of
-from service.domain.validation import (
-    Flag,
-    Id,
-    Text,
-    Timestamp,
-    ValidationSchema,
-    choice,
-    version_number,
-)
 from service.files.writer import csv_text, recorded_cells, recorded_columns
 from service.store import applications, predictions, schemas, versions
 from service.store.database import Connection
@@ -34,19 +25,6 @@ from service.workflows.installation import Installation, reading
 from service.workflows.worker_pools import WorkerPool, in_pool
 
 AnyPrediction = TypeVar("AnyPrediction", bound=Prediction)
-
-
-class SearchValidationSchema(ValidationSchema):
-    external_id = Id()
-    subject_id = Id()
-    version = version_number()
-    decision = choice("approve", "decline", "refer")
-    final_decision = choice("approve", "decline")
-    reviewed_since = Timestamp(metadata={"description": "Reviewed or corrected from then on."})
-    since = Timestamp(metadata={"description": "From this date or time on."})
-    until = Timestamp(metadata={"description": "Before this date or time."})
-    awaiting_review = Flag(metadata={"description": "Only the referrals still in the queue."})
-    cursor = Text()
 
 
 def erased() -> Erased:

@@ -1,8 +1,7 @@
-"""Exports a version as JSON or SQL, and imports one from another installation."""
+"""Exports a version as JSON, and imports one from another installation."""
 
 from service.domain.structs import Json
 from service.domain.versions import formats
-from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import NewVersion
 from service.store import applicants, audit, schemas, state, versions
 from service.store.database import Connection
@@ -17,10 +16,6 @@ def export_json(installation: Installation, version: int | None) -> Json:
     number = installation.cache.number(version)
     with installation.database.read() as connection:
         return formats.to_file(versions.as_stored(connection, number))
-
-
-def export_sql(installation: Installation, version: int | None) -> str:
-    return to_sql(installation.cache.decider(version))
 
 
 def import_version(request: ChangeRequest, document: object) -> NewVersion:

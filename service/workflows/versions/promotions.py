@@ -19,19 +19,15 @@ from service.domain.versions.changes import (
     policy_warnings,
     weight_warnings,
 )
-from service.domain.versions.version import ModelVersion, NewVersion, Promotion
+from service.domain.versions.version import ModelVersion, NewVersion
 from service.store import audit, events, state, versions
 from service.store.database import Connection
-from service.store.paging import Page
 from service.workflows.cache import wait_for_caches
 from service.workflows.change_request import ChangeRequest
-from service.workflows.installation import Installation
+from service.workflows.installation import Installation, reading
 from service.workflows.versions import catalog, policy
 
-
-def history(installation: Installation, limit: int, cursor: int | None = None) -> Page[Promotion]:
-    with installation.database.read() as connection:
-        return versions.history(connection, limit, cursor)
+history = reading(versions.history)
 
 
 def _effect(connection: Connection, after: ModelVersion, action: str) -> LiveVersionChange:
@@ -105,8 +101,9 @@ def promote_if_due(
         if state.read(connection).live_version:
             return NewVersion(version.version, False, None)
         if codes := blocking_codes(version):
-            names = listed(code.replace("_", " ") for code in codes)
-            return NewVersion(version.version, False, f"Read these warnings first: {names}.")
+            return NewVersion(
+                version.version, False, f"Read these warnings first: {listed(codes)}."
+            )
     try:
         _promote(connection, caller, version, force=False)
     except Conflict as conflict:

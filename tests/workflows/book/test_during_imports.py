@@ -12,6 +12,7 @@ from service.domain.book.imports import ImportOptions
 from service.domain.decisioning.prediction import PredictionFilters
 from service.store.database import Database
 from service.workflows.book import imports, outcomes, records
+from service.workflows.progress import ProgressCallback
 from service.workflows.scoring import decisions
 from tests.support.api import APPLICANT
 from tests.support.load import all_at_once
@@ -31,7 +32,8 @@ def importing(api, tmp_path):
     def run(text, meanwhile):
         (path := tmp_path / "book.csv").write_text(text)
         caller = Caller("cli", "cli", "admin")
-        imports.import_file(api.installation, caller, path, ImportOptions(), on_checked=meanwhile)
+        source = imports.SourceFile(path, ImportOptions())
+        imports.import_file(api.installation, caller, source, ProgressCallback(checked=meanwhile))
 
     return run
 
