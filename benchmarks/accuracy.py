@@ -21,10 +21,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import print_table, public_book
 from service.domain.decisioning.linear_predictor import LinearPredictor
-from service.domain.decisioning.log_odds import probabilities_of
 from service.domain.schema.validation import parse_schema
 from service.domain.training.options import training_options
 from service.domain.training.train import train
+from service.learning.arrays import probabilities_of
 from tests.support.books import arrays, decide, known_on, trained, with_outcomes
 
 BOOKS = {

@@ -18,7 +18,6 @@ def as_problem(error: Exception, request_id: str | None) -> Problem:
         return error
     if isinstance(error, HTTPException):
         problem = Problem(re.sub(r"\W+", "_", error.name.lower()), error.description or error.name)
-        problem.status = error.code or 500
-        return problem
+        return problem.with_status(error.code or 500)
     log_crash(error, request_id=request_id)
     return Problem("internal_error", f"The service failed. Its log has request {request_id}.")

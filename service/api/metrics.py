@@ -74,7 +74,7 @@ class _Collector(Collector):
         yield from _from_counters()
         try:
             counts, live = queue.counts(self._installation), self._installation.cache.live_version
-            alarms = len(self._installation.cache.standing_alarms)
+            alarms = len(self._installation.cache.state.alarms)
             waiting = webhooks.waiting(self._installation)
         except Unavailable:
             counts = None

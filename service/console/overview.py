@@ -53,7 +53,7 @@ def overview() -> PageResponse:
         version=catalog.read(opened, None),
         report=report,
         # The back-test reads every outcome, so this page shows the trainer's last check of it.
-        backtest_alarms=tuple(x for x in opened.cache.standing_alarms if x.code in ALARM_CODES),
+        backtest_alarms=tuple(x for x in opened.cache.state.alarms if x.code in ALARM_CODES),
         decided=sum(rates.count for rates in report.rates),
         final=sum(rates.final_count for rates in report.rates),
         approved=sum(x.final_count * (x.final_approval_rate or 0) for x in report.rates),

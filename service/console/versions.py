@@ -61,7 +61,7 @@ def show_version(name: str) -> PageResponse:
         "one_version.html",
         **view,
         live=cache.live_version,
-        is_allowed=number in cache.allowed_versions,
+        is_allowed=number in cache.state.allowed_versions,
         is_retired=cache.is_retired(number),
     )
 

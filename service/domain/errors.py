@@ -1,7 +1,7 @@
 """Every refusal that a user can meet, each with a stable code and a sentence."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from service.domain.advice import Advice
 
@@ -21,6 +21,10 @@ class Problem(Exception):
         self.detail = detail
         self.errors = errors or {}
         self.advice = tuple(advice)
+
+    def with_status(self, status: int) -> Self:
+        self.status = status
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets a worker pool's process pickle the problem, with the text of its cause."""
@@ -56,20 +60,12 @@ class TooLarge(Problem):
     status = 413
 
 
-class AddressTooLong(Problem):
-    status = 414
-
-
 class WrongMediaType(Problem):
     status = 415
 
 
 class Invalid(Problem):
     status = 422
-
-
-class HeadersTooLarge(Problem):
-    status = 431
 
 
 class Unavailable(Problem):

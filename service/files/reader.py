@@ -212,14 +212,3 @@ def outcome_reader(path: Path, schema: Schema, options: ReadOptions) -> Reader:
         "days_past_due": FieldSpec("integer", min=0, max=limits.DAYS_PAST_DUE, required=False)
     }
     return Reader(path, Schema(SchemaDocument(fields=fields, columns=columns)), options, OUTCOMES)
-
-
-def fits(path: Path, schema: Schema, options: ReadOptions) -> bool:
-    """Whether the file's columns are the schema's."""
-    try:
-        Reader(path, schema, options)
-    except Invalid as problem:
-        if problem.code != "columns_do_not_match":
-            raise
-        return False
-    return True

@@ -1,5 +1,6 @@
 """Array types, and the column arithmetic that every fit starts from."""
 
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -152,3 +153,12 @@ def by_column(values: Floats, rows: Mask, columns: Sequence[int] | slice = slice
 
 def sigmoid(log_odds: Floats) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * log_odds))
+
+
+def log_odds(probability: float) -> float:
+    return math.log(max(probability, 1e-300) / max(1 - probability, 1e-300))
+
+
+def probabilities_of(log_odds: Floats) -> Floats:
+    """Like `sigmoid`, but exact for tiny probabilities. Decisions use this one."""
+    return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, 700))))

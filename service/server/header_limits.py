@@ -6,7 +6,7 @@ The API promises these errors as JSON with a code. gunicorn's own limits answer 
 from service.api.problems import problem_reply
 from service.api.request_log import RequestLog
 from service.domain import limits
-from service.domain.errors import AddressTooLong, HeadersTooLarge, Problem
+from service.domain.errors import Problem
 from service.server.asgi import AsgiApp, AsgiMessage, Receive, Send, send_reply
 
 # These are set well above the API's limits, so that the checks below come first.
@@ -20,11 +20,11 @@ GUNICORN_LIMITS = {
 def _error(scope: AsgiMessage) -> Problem | None:
     if len(scope["raw_path"]) + len(scope["query_string"]) > limits.ADDRESS_BYTES:
         detail = f"A path and its query hold at most {limits.ADDRESS_BYTES:,} bytes."
-        return AddressTooLong("address_too_long", detail)
+        return Problem("address_too_long", detail).with_status(414)
     sizes = [len(name) + len(value) for name, value in scope["headers"]]
     if len(sizes) > limits.HEADERS or max(sizes, default=0) > limits.HEADER_BYTES:
         detail = f"Send at most {limits.HEADERS} headers, of {limits.HEADER_BYTES:,} bytes each."
-        return HeadersTooLarge("headers_too_large", detail)
+        return Problem("headers_too_large", detail).with_status(431)
     return None
 
 

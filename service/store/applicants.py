@@ -46,10 +46,6 @@ def _matching(external_id: str | None, subject_id: str | None) -> list[sa.Column
     return conditions + ([_c.subject_id == subject_id] if subject_id else [])
 
 
-def read(connection: Connection, record_id: int) -> StoredRecord | None:
-    return next(iter(_stored(connection, _SELECT.where(_c.id == record_id))), None)
-
-
 def after(
     connection: Connection,
     cursor: int,

@@ -53,12 +53,6 @@ def drop_session(connection: Connection, token_hash: str) -> None:
     connection.execute(sessions.delete().filter_by(token_hash=token_hash))
 
 
-def is_active(connection: Connection, key_id: str) -> bool:
-    return bool(
-        connection.scalar(sa.select(sa.exists().where(_c.id == key_id, _c.revoked_at.is_(None))))
-    )
-
-
 def is_revoked(connection: Connection, key_id: str) -> bool:
     """Returns False for the key in the settings and for commands, which have no row."""
     return connection.scalar(sa.select(_c.revoked_at).where(_c.id == key_id)) is not None

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from service.domain.access import Caller
 from service.domain.decisioning.decider import Decider
 from service.domain.errors import Conflict
-from service.domain.oversight.monitoring import Alarm
 from service.domain.schema.applicants import ApplicantReader
 from service.domain.versions.version import ModelVersion
 from service.store import keys, schemas, state, versions
 from service.store.database import Database
+from service.store.state import State
 
 _FRESH_SECONDS = 0.1
 
@@ -26,7 +26,7 @@ def wait_for_caches() -> None:
 
 class _Snapshot(NamedTuple):
     expires: float
-    state: state.State
+    state: State
     # Keyed by the hash of the API key, and emptied whenever the state's token changes.
     callers: dict[str, Caller]
     # Keyed by the number of a version that a request has pinned.
@@ -55,16 +55,12 @@ class Cache:
         return fresh
 
     @property
+    def state(self) -> State:
+        return self._snapshot().state
+
+    @property
     def live_version(self) -> int | None:
-        return self._snapshot().state.live_version
-
-    @property
-    def allowed_versions(self) -> tuple[int, ...]:
-        return self._snapshot().state.allowed_versions
-
-    @property
-    def standing_alarms(self) -> tuple[Alarm, ...]:
-        return self._snapshot().state.alarms
+        return self.state.live_version
 
     def number(self, version: int | None) -> int:
         """Returns the given version's number, or else the live version's."""
@@ -102,14 +98,14 @@ class Cache:
         return known[number]
 
     def reader(self, number: int) -> ApplicantReader:
-        current = self._snapshot().state
+        current = self.state
         return self._reader(number, current.schema_id, current.cache_token)
 
     def version(self, version: int | None) -> ModelVersion:
-        return self._version(self.number(version), self._snapshot().state.cache_token)
+        return self._version(self.number(version), self.state.cache_token)
 
     def decider(self, version: int | None) -> Decider:
-        return self._decider(self.number(version), self._snapshot().state.cache_token)
+        return self._decider(self.number(version), self.state.cache_token)
 
     def _read_version(self, number: int, token: str) -> ModelVersion:
         with self._database.read() as connection:

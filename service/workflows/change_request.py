@@ -39,7 +39,7 @@ class ChangeRequest:
         state.lock(connection)
         key, now = self.idempotency_key, time.time()
         if (result := idempotency.stored_result(connection, key, kind, now)) is None:
-            self._check(connection)
+            self.begin(connection)
             result = change(connection)
             idempotency.store_result(connection, key, result, now)
         return result
@@ -52,16 +52,12 @@ class ChangeRequest:
             yield connection
 
     def begin(self, connection: Connection) -> None:
-        """Like `transaction`, but in a write transaction that is already open."""
+        """Locks the state and checks the precondition. Every change passes through here."""
         state.lock(connection)
-        self._check(connection)
+        if self.precondition:
+            self.precondition(connection)
 
     def stored_result(self, kind: type[Result]) -> Result | None:
         """Lets a repeated request be answered before any slow work or any wait for a lock."""
         with self.installation.database.read() as connection:
             return idempotency.stored_result(connection, self.idempotency_key, kind, time.time())
-
-    def _check(self, connection: Connection) -> None:
-        """Runs under the lock on the state, just before the change."""
-        if self.precondition:
-            self.precondition(connection)

@@ -4,10 +4,9 @@ from service.domain.decisioning.adverse_action import AdverseActionReasons
 from service.domain.decisioning.deciding_models import DecidingModel
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.linear_predictor import LinearPredictor
-from service.domain.decisioning.log_odds import log_odds, probabilities_of
 from service.domain.decisioning.scorecard import APPROVAL, ApprovalModel, Scorecard
 from service.domain.schema.fields import Schema
-from service.learning.arrays import Floats, Mask
+from service.learning.arrays import Floats, Mask, log_odds, probabilities_of
 
 IN_BAND = Reason("refer_band", "policy", None, "The score is in the band that an officer reviews")
 _BELOW = Reason("below_cutoff", "policy", None, "The score is below the cut-off for approval")

@@ -9,11 +9,10 @@ from service.domain.decisioning.adverse_action import AdverseActionReasons
 from service.domain.decisioning.deciding_models import DecidingModel
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.linear_predictor import LinearPredictor
-from service.domain.decisioning.log_odds import log_odds, probabilities_of
 from service.domain.decisioning.policy import Grade, Policy, RiskPolicy
 from service.domain.decisioning.scorecard import RISK, Reference, RiskModel
 from service.domain.schema.fields import Schema
-from service.learning.arrays import Floats, Mask
+from service.learning.arrays import Floats, Mask, log_odds, probabilities_of
 
 IN_RISK_BAND = Reason(
     "refer_risk", "policy", None, "The risk of default is at a level that an officer reviews"

@@ -5,12 +5,11 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from service.domain.decisioning.log_odds import probabilities_of
 from service.domain.decisioning.policy import Policy
 from service.domain.schema.bins import Profile
 from service.domain.schema.document import SchemaDocument
 from service.domain.warnings import WarningMessage
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, probabilities_of
 from service.learning.terms import TermKind
 
 

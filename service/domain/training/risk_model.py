@@ -10,7 +10,6 @@ from msgspec import Struct
 from service.domain.book.arrays import Loans
 from service.domain.book.seasoning import LEAST_LOANS_PER_OUTCOME
 from service.domain.decisioning.linear_predictor import LinearPredictor, by_name
-from service.domain.decisioning.log_odds import probabilities_of
 from service.domain.decisioning.risk import negated
 from service.domain.decisioning.scorecard import APPROVAL, RISK, ModelDescription, RiskModel
 from service.domain.oversight.comparison import Estimate, estimate_of
@@ -30,7 +29,7 @@ from service.domain.training.fitting import (
 from service.domain.training.metrics import Auc, ClassifierFigures, Figure, ModelMetrics, in_and_out
 from service.domain.training.warnings import OF_RISK, against_baseline, sample_of
 from service.domain.warnings import WarningMessage, warning
-from service.learning.arrays import Floats, sigmoid
+from service.learning.arrays import Floats, probabilities_of, sigmoid
 from service.learning.metrics import ranking, rate, significant_gap
 from service.learning.models import fit_risk
 

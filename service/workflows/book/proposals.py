@@ -17,7 +17,7 @@ from service.files.headers import BOOK, expected_headers, value_map_of
 from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.files.proposal.propose import Proposal, StoredBook, infer_schema
 from service.files.proposal.roles import own_labels
-from service.files.reader import fits, outcome_reader
+from service.files.reader import Reader, outcome_reader
 from service.files.table import FileTable
 from service.store import schemas
 from service.workflows.book.book_file import BookFile
@@ -71,7 +71,14 @@ def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[Remar
 def fits_schema(
     installation: Installation, path: Path, schema: Schema, options: ImportOptions
 ) -> bool:
-    return fits(path, schema, options)
+    """Whether the file's columns are the schema's."""
+    try:
+        Reader(path, schema, options)
+    except Invalid as problem:
+        if problem.code != "columns_do_not_match":
+            raise
+        return False
+    return True
 
 
 @in_pool(WorkerPool.FILES)

@@ -122,7 +122,7 @@ def _check_people(
 
 
 def _existing(connection: Connection, record_id: int) -> StoredRecord:
-    if not (record := applicants.read(connection, record_id)):
+    if not (record := applicants.by_id(connection, [record_id]).get(record_id)):
         raise NotFound("unknown_applicant", f"There is no record {record_id}.")
     return record
 

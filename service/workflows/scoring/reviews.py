@@ -132,8 +132,7 @@ def _correction(
     if not _may_correct(caller, origin):
         raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
     # The record may since have been edited or deleted, and is not restored.
-    record = origin.record_id and applicants.read(connection, origin.record_id)
-    if record:
+    for record in applicants.by_id(connection, [origin.record_id or 0]).values():
         require_unstaged(connection, [record.identity])
         content = content_of(flat(record.content) | _labels(decision))
         put(connection, {record.identity: content})

@@ -1,6 +1,7 @@
 """Adds predictions to applications: who may send an id again, and what that supersedes."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 
 from service.domain.access import Caller
 from service.domain.decisioning.application import (
@@ -49,7 +50,7 @@ class Submissions:
         self._new: dict[str, Application] = {}
         self._supersedes: dict[str, str] = {}
         self._superseded_reviews: dict[str, str] = {}
-        self._is_active: dict[str, bool] = {}
+        self._is_revoked = cache(partial(keys.is_revoked, connection))
 
     def add(
         self, caller: Caller, prediction: Prediction, subject: str | None, row: int | None
@@ -64,7 +65,8 @@ class Submissions:
         if prediction.trial:
             return prediction
         key_id = _score_key(caller)
-        if key_id and found.key_id not in (None, key_id) and self._owns(str(found.key_id)):
+        # A revoked key's applications pass to the next key that sends them.
+        if key_id and found.key_id not in (None, key_id) and not self._is_revoked(found.key_id):
             raise id_in_use(name, _ANOTHER_KEY, row)
         prediction = after_officers_decline(prediction) if found.declined_by_officer else prediction
         if found.latest_id:
@@ -75,12 +77,6 @@ class Submissions:
         if prediction.decision != "refer" and found.reviewed_id:
             self._superseded_reviews[found.reviewed_id], found.reviewed_id = own_id, None
         return prediction
-
-    def _owns(self, key_id: str) -> bool:
-        """A revoked key's applications pass to the next key that sends them."""
-        if key_id not in self._is_active:
-            self._is_active[key_id] = keys.is_active(self._connection, key_id)
-        return self._is_active[key_id]
 
     def store(self, rows: Sequence[predictions.PredictionRow]) -> None:
         unexpected = [x for name, x in self._new.items() if x != self._expected[name]]

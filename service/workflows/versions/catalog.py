@@ -68,7 +68,7 @@ def page(installation: Installation, limit: int, cursor: int | None = None) -> P
 
 def read(installation: Installation, number: int | None) -> VersionDetail:
     version = installation.cache.version(number)
-    live, allowed = installation.cache.live_version, installation.cache.allowed_versions
+    live, allowed = installation.cache.live_version, installation.cache.state.allowed_versions
     return copy_as(
         version, VersionDetail, live=version.version == live, allowed=version.version in allowed
     )
