@@ -5,13 +5,13 @@ from flask import g, request
 
 from service import console
 from service.api import (
-    applicants,
     health,
     inference_protocol,
     models,
     outcomes,
     oversight,
     predictions,
+    records,
     schema_and_policy,
 )
 from service.api.openapi import documentation
@@ -22,7 +22,7 @@ from service.workflows.installation import Installation
 
 API = [
     predictions.routes,
-    applicants.routes,
+    records.routes,
     outcomes.routes,
     schema_and_policy.routes,
     models.routes,

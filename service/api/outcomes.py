@@ -74,7 +74,7 @@ def list_outcomes(call: Call) -> Reply | OutcomePage:
     query, name = call.query, call.query.get("external_id")
     if query.get("format") == "csv":
         return csv_reply(outcomes.export(call.installation, name), "outcomes")
-    page, total = outcomes.page(call.installation, query["limit"], query["cursor"], name)
+    page, total = outcomes.page(call.installation, query["limit"], query.get("cursor"), name)
     return OutcomePage(page.items, page.next, total)
 
 

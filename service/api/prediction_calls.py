@@ -8,8 +8,7 @@ from service.api.call import Call
 from service.domain.decisioning.prediction import Prediction
 from service.domain.validation import Flag, ValidationSchema, version_number
 from service.workflows.scoring.predict import predict
-from service.workflows.scoring.repeated_requests import StoredPredictions
-from service.workflows.scoring.request import PredictionRequest
+from service.workflows.scoring.request import PredictionRequest, StoredPredictions
 
 Body = TypeVar("Body")
 

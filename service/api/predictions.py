@@ -104,7 +104,9 @@ def list_predictions(call: Call) -> Reply | Page[RecordedPrediction]:
     )
     if call.query.get("format") == "csv":
         return csv_reply(decisions.export(call.installation, call.caller, filters), "predictions")
-    page = decisions.search(call.installation, filters, call.query["limit"], call.query["cursor"])
+    page = decisions.search(
+        call.installation, filters, call.query["limit"], call.query.get("cursor")
+    )
     return Page(decisions.as_seen_by(call.installation, call.caller, page.items), page.next)
 
 

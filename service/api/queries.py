@@ -1,9 +1,8 @@
 """Query parameters that several routes share."""
 
-from marshmallow import post_load, validate
+from marshmallow import validate
 
 from service.domain import ids, limits
-from service.domain.structs import Json
 from service.domain.validation import Text, ValidationSchema, Whole, choice
 
 LIST_FORMAT = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
@@ -18,10 +17,6 @@ class ExpectedLive(ValidationSchema):
 
 class _Paged(ValidationSchema):
     limit = Whole(load_default=100, validate=validate.Range(1, limits.PAGE_ROWS))
-
-    @post_load
-    def _from_the_start_by_default(self, query: Json, **details: object) -> Json:
-        return {"cursor": None} | query
 
 
 class PagedByNumber(_Paged):

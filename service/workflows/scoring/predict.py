@@ -25,9 +25,13 @@ from service.store.database import Connection, Database
 from service.store.idempotency_keys import IdempotencyKey
 from service.workflows.cache import Cache
 from service.workflows.installation import Installation
-from service.workflows.scoring import repeated_requests
 from service.workflows.scoring.decisions import with_horizon
-from service.workflows.scoring.request import PredictionRequest
+from service.workflows.scoring.request import (
+    PredictionRequest,
+    StoredPredictions,
+    first_use,
+    idempotency_key_of,
+)
 from service.workflows.scoring.submissions import Submissions
 
 PredictionResult = list[Prediction] | Exception
@@ -69,7 +73,7 @@ def predict_many(
     for task in tasks:
         try:
             _check_allowed(task.request)
-            task.idempotency_key = repeated_requests.idempotency_key_of(task.request)
+            task.idempotency_key = idempotency_key_of(task.request)
             task.is_trial = _is_trial(installation.cache, task.request)
             by_version[installation.cache.number(task.request.version)].append(task)
         except Unavailable:
@@ -82,7 +86,7 @@ def predict_many(
         # The version that decided the first time may have accepted what the live version refuses.
         if task.idempotency_key and isinstance(task.result, Problem):
             with installation.database.read() as connection:
-                earlier = repeated_requests.first_use(connection, task.idempotency_key, time.time())
+                earlier = first_use(connection, task.idempotency_key, time.time())
             task.result = task.result if earlier is None else earlier
     if recorded := [task for task in tasks if task.rows_to_store is not None]:
         try:
@@ -91,7 +95,7 @@ def predict_many(
             for task in (x for x in recorded if x.rows_to_store is not None):
                 task.result = error
     for task in tasks:
-        if isinstance(task.result, repeated_requests.StoredPredictions):
+        if isinstance(task.result, StoredPredictions):
             task.result[:] = [with_horizon(x, installation.cache.decider) for x in task.result]
     return [task.result for task in tasks]
 
@@ -246,7 +250,7 @@ def _store(connection: Connection, tasks: list[_Task]) -> list[PredictionResult]
 def _first_result(
     connection: Connection, idempotency_key: IdempotencyKey, now: float
 ) -> PredictionResult:
-    earlier = repeated_requests.first_use(connection, idempotency_key, now)
+    earlier = first_use(connection, idempotency_key, now)
     assert earlier is not None
     return earlier
 

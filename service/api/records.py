@@ -119,7 +119,9 @@ def list_records(call: Call) -> Reply | RecordPage:
     ids = {name: call.query[name] for name in IDS if name in call.query}
     if call.query.get("format") == "csv":
         return csv_reply(records.export(call.installation, call.caller, **ids), "applicants")
-    page, total = records.page(call.installation, call.query["limit"], call.query["cursor"], **ids)
+    page, total = records.page(
+        call.installation, call.query["limit"], call.query.get("cursor"), **ids
+    )
     return RecordPage(_shown(call, *page.items), page.next, total)
 
 
