@@ -17,8 +17,8 @@ from prometheus_client.registry import Collector
 from service.api.shared_counters import SharedCounters
 from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Unavailable
-from service.workflows import webhooks
-from service.workflows.installation import Installation
+from service.store import events
+from service.workflows.installation import Installation, reading
 from service.workflows.jobs import queue
 
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0)
@@ -75,7 +75,7 @@ class _Collector(Collector):
         try:
             counts, live = queue.counts(self._installation), self._installation.cache.live_version
             alarms = len(self._installation.cache.state.alarms)
-            waiting = webhooks.waiting(self._installation)
+            waiting = reading(events.count)(self._installation)
         except Unavailable:
             counts = None
         yield GaugeMetricFamily("creditline_database_up", "1 if reachable.", counts is not None)

@@ -141,6 +141,3 @@ def live_status(result: NewVersion) -> str:
     why = advised(result.not_promoted_because or "", result.advice)
     how = f"To make it live: creditline models promote {result.model_version}"
     return " ".join(filter(None, ["It is not live.", why, how]))
-
-
-COMMANDS = (import_records, outcomes_group, export, train)

@@ -56,8 +56,10 @@ def creditline() -> None:
 
 
 for module in (serving, schema, book, models, predict, oversight, keys):
-    for command in module.COMMANDS:
-        creditline.add_command(command)
-        for leaf in command.commands.values() if isinstance(command, click.Group) else [command]:
-            if leaf not in _WITHOUT_JSON:
-                _json_option(leaf)
+    declared = [x for x in vars(module).values() if isinstance(x, click.Command)]
+    groups = [x for x in declared if isinstance(x, click.Group)]
+    for command in declared:
+        if not any(command in group.commands.values() for group in groups):
+            creditline.add_command(command)
+        if command not in (*groups, *_WITHOUT_JSON):
+            _json_option(command)

@@ -43,6 +43,3 @@ def revoke(key_id: str) -> None:
     """Revoke a key. It stops working everywhere before this returns."""
     keys.revoke_key(change_request(), key_id)
     show({"id": key_id, "revoked": True}, f"Revoked key {key_id}.")
-
-
-COMMANDS = (keys_group,)

@@ -191,6 +191,3 @@ def set_policy(file: Path, expect_live: int | None, encoding: str | None) -> Non
         show(result, f"Made version {number}. It is not live. {advice}")
     else:
         show(result, "Nothing is live, so the policy is kept for the next training.")
-
-
-COMMANDS = (models_group, policy_group)

@@ -92,6 +92,3 @@ def erase_applicant(**asked: Any) -> None:
     erased = asdict(erase.erase(change_request(), given(asked)))
     counts = ", ".join(f"{name}: {count}" for name, count in erased.items())
     show(erased, f"Erased {counts}." if any(erased.values()) else "Nothing stored has this id.")
-
-
-COMMANDS = (replay, monitor, backtest, write_report, audit, erase_applicant)

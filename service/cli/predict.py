@@ -123,6 +123,3 @@ def _objects(headers: list[str], decided: _Decided) -> Iterator[bytes]:
             decision = msgspec.to_builtins(prediction)
             added = {_output_name(own, name): x for name, x in decision.items()}
             yield orjson.dumps(own | added, default=str)
-
-
-COMMANDS = (predict,)

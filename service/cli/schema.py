@@ -96,6 +96,3 @@ def _installation_if_any() -> Installation | None:
     except Unavailable:
         remark("The database is unavailable, so this proposal builds on no stored schema.")
         return None
-
-
-COMMANDS = (schema_group,)

@@ -93,6 +93,3 @@ def backup(file: Path) -> None:
     """Copy a SQLite database, even while it serves."""
     back_up(installation(), file)
     show({"file": str(file)}, f"Copied the database to {file}.")
-
-
-COMMANDS = (serve, trainer, demo_command, backup)

@@ -1,5 +1,9 @@
-"""Decodes a text file, in the encoding that the user states or that chardet detects."""
+"""Decodes a text file, in the encoding that the user states or that chardet detects.
 
+Each step around the one call of chardet stops a silent misread, and says which.
+"""
+
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +21,8 @@ from service.files.table import LONGEST_LINE, too_large
 
 # One code page only: a few names are too little to tell Windows-1252 from its neighbours.
 _CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+# Python has these codecs too. They are not character sets, and would change ids such as HQ\101.
+_ESCAPE_CODECS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 _BLOCK = 1 << 16
 
 
@@ -52,12 +58,14 @@ class TextFile:
         examples = sorted(accented, key=lambda word: -sum(not c.isascii() for c in word))[:3]
         return [
             f"Read the text as Windows-1252, which gives {listed(map(quoted, examples))}.",
-            Advice("If the text is misspelt in Windows-1252", "encoding", "windows-1250"),
+            Advice("If those letters look wrong", "encoding", "windows-1250"),
         ]
 
     @contextmanager
     def _opened(self, newline: str | None) -> Iterator[TextIO]:
         try:
+            if codecs.lookup(str(self._encoding)).name in _ESCAPE_CODECS:
+                raise LookupError
             with self.path.open(encoding=self._encoding, newline=newline) as text:
                 # Python keeps a byte order mark when it is told utf-8 or utf-16-le.
                 if text.read(1) != "\ufeff":

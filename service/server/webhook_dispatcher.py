@@ -1,4 +1,4 @@
-"""Posts the outbox's events to the lender's receiver, signed as Standard Webhooks specifies."""
+"""Posts the outbox's events, signed as Standard Webhooks specifies, and retries failures."""
 
 import base64
 import hmac
@@ -13,31 +13,49 @@ from urllib.parse import urlsplit
 from service import __version__
 from service.domain.events import OutboxMessage
 from service.logs import log
-from service.workflows import webhooks
+from service.store import events
+from service.store.database import Database
 from service.workflows.installation import Installation
 
+DEADLINE_SECONDS = 15
 _POLL_SECONDS = 0.2
+_LONGEST_WAIT_SECONDS = 300
 _MAX_PAUSE_SECONDS = 3600
 
 
 def deliver_until_orphaned(installation: Installation, url: str, parent: int) -> None:
     """Delivers events until the parent dies. It uses SIGALRM, so it needs its own process."""
     signal.signal(signal.SIGALRM, _raise_timeout)
-    not_before = 0.0
+    database, not_before = installation.database, 0.0
     while os.getppid() == parent:
-        if time.monotonic() >= not_before and (message := webhooks.claim(installation)):
+        if time.monotonic() >= not_before and (message := claim(database)):
             error, pause = _post(url, installation.settings.webhook_secret, message)
+            context = {"webhook_id": message.id, "attempt": message.attempts}
             if not error:
-                webhooks.delivered(installation, message)
-                log.info("webhook delivered", webhook_id=message.id, attempt=message.attempts)
+                with database.write() as connection:
+                    events.drop(connection, message.id)
+                log.info("webhook delivered", **context)
                 continue
-            webhooks.failed(installation, message, pause)
+            back_off(database, message, pause)
             # A receiver that asks for a pause wants no other event either.
             not_before = time.monotonic() + pause
-            log.warning(
-                "webhook failed", webhook_id=message.id, attempt=message.attempts, cause=error
-            )
+            log.warning("webhook failed", **context, cause=error)
         time.sleep(_POLL_SECONDS)
+
+
+def claim(database: Database) -> OutboxMessage | None:
+    with database.read() as connection:
+        if not (event_id := events.next_due(connection)):
+            return None
+    with database.write() as connection:
+        return events.claim(connection, event_id, lease_seconds=DEADLINE_SECONDS + 2)
+
+
+def back_off(database: Database, message: OutboxMessage, asked_seconds: float = 0) -> None:
+    """Postpones the event for at least as long as the receiver asked. No event is ever dropped."""
+    wait = max(min(2 ** min(message.attempts - 1, 20), _LONGEST_WAIT_SECONDS), asked_seconds)
+    with database.write() as connection:
+        events.postpone(connection, message.id, wait)
 
 
 def parse_retry_after(retry_after: str) -> float:
@@ -50,7 +68,7 @@ def parse_retry_after(retry_after: str) -> float:
 
 
 def _raise_timeout(*signal_args: object) -> None:
-    raise TimeoutError(f"no answer in {webhooks.DEADLINE_SECONDS} seconds")
+    raise TimeoutError(f"no answer in {DEADLINE_SECONDS} seconds")
 
 
 def _post(url: str, secret: bytes, message: OutboxMessage) -> tuple[str | None, float]:
@@ -69,7 +87,7 @@ def _post(url: str, secret: bytes, message: OutboxMessage) -> tuple[str | None, 
     }
     kind = http.client.HTTPSConnection if to.scheme == "https" else http.client.HTTPConnection
     # A socket's own timeout restarts at each byte, so a very slow reply would never end.
-    signal.alarm(webhooks.DEADLINE_SECONDS)
+    signal.alarm(DEADLINE_SECONDS)
     try:
         with closing(kind(to.netloc)) as connection:
             connection.request(

@@ -41,26 +41,18 @@ def _stored(connection: Connection, query: sa.Executable) -> list[StoredRecord]:
     return found
 
 
-def _matching(external_id: str | None, subject_id: str | None) -> list[sa.ColumnElement[bool]]:
+def _matching(external_id: str = "", subject_id: str = "") -> list[sa.ColumnElement[bool]]:
     conditions = [RECORDS.named(external_id)] if external_id else []
     return conditions + ([_c.subject_id == subject_id] if subject_id else [])
 
 
-def after(
-    connection: Connection,
-    cursor: int,
-    limit: int,
-    external_id: str | None = None,
-    subject_id: str | None = None,
-) -> list[StoredRecord]:
-    query = _SELECT.where(_c.id > cursor, *_matching(external_id, subject_id))
+def after(connection: Connection, cursor: int, limit: int, **ids: str) -> list[StoredRecord]:
+    query = _SELECT.where(_c.id > cursor, *_matching(**ids))
     return _stored(connection, query.order_by(_c.id).limit(limit))
 
 
-def count(
-    connection: Connection, external_id: str | None = None, subject_id: str | None = None
-) -> int:
-    return RECORDS.count(connection, *_matching(external_id, subject_id))
+def count(connection: Connection, /, **ids: str) -> int:
+    return RECORDS.count(connection, *_matching(**ids))
 
 
 def pages(
@@ -85,10 +77,8 @@ def by_id(connection: Connection, ids: Sequence[int]) -> dict[int, StoredRecord]
     return {record.id: record for record in _stored(connection, query)}
 
 
-def matching(
-    connection: Connection, external_id: str | None = None, subject_id: str | None = None
-) -> list[StoredRecord]:
-    return _stored(connection, _SELECT.where(*_matching(external_id, subject_id)))
+def matching(connection: Connection, **ids: str) -> list[StoredRecord]:
+    return _stored(connection, _SELECT.where(*_matching(**ids)))
 
 
 def facts(connection: Connection, identities: Sequence[str]) -> dict[str, RecordFacts]:

@@ -29,7 +29,7 @@ _ALWAYS = (
     "warnings",
 )
 _BY_POSITION = (*_ALWAYS, "default_probability", "grade", "interest_rate")
-# Format 3 also stored the explanation by position.
+# Earlier rows hold the explanation by position too.
 _READ_BY_POSITION = (*_BY_POSITION, "contributions", "would_change", "would_change_text")
 _OF_A_REASON = ("code", "kind", "field", "text")
 

@@ -66,7 +66,7 @@ def page(connection: Connection, limit: int, cursor: str | None = None) -> Page[
 def counts(connection: Connection) -> Sequence[tuple[str, str, int]]:
     """Returns the number of jobs of each kind and status."""
     query = sa.select(_c.kind, _c.status, sa.func.count()).group_by(_c.kind, _c.status)
-    return connection.execute(query).tuples().all()
+    return [(kind, status, count) for kind, status, count in connection.execute(query)]
 
 
 def is_import_open(connection: Connection) -> bool:

@@ -39,7 +39,7 @@ class Cache:
         self._last: _Snapshot | None = None
         # The state's token is part of each key, since a failover can reuse a version's number.
         self._version = lru_cache(16)(self._read_version)
-        self._decider = lru_cache(16)(self._new_decider)
+        self._decider = lru_cache(16)(lambda number, token: Decider(self.version(number)))
         self._reader = lru_cache(16)(self._new_reader)
 
     def _snapshot(self) -> _Snapshot:
@@ -110,9 +110,6 @@ class Cache:
     def _read_version(self, number: int, token: str) -> ModelVersion:
         with self._database.read() as connection:
             return versions.read(connection, number)
-
-    def _new_decider(self, number: int, token: str) -> Decider:
-        return Decider(self.version(number))
 
     def _new_reader(self, number: int, schema_id: int | None, token: str) -> ApplicantReader:
         with self._database.read() as connection:

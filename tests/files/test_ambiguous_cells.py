@@ -73,20 +73,15 @@ def test_an_encoding_is_used_if_given_and_else_shown_with_a_word(read):
     assert read("city\nCafé\n".encode("utf-8-sig"), "city", encoding="utf-8") == (["Café"], "")
     for name, words in (
         ("utf-8", "not text in utf-8"),
-        *((x, "not an encoding") for x in ("klingon", "hex", "utf\0")),
+        *((x, "not an encoding") for x in ("klingon", "hex", "utf\0", "utf-7", "unicode_escape")),
     ):
         with pytest.raises(Problem, match=words):
             read(content, encoding=name)
 
 
-@pytest.mark.parametrize(
-    ("content", "encoding"),
-    [("city\nRome\n".encode("utf-16-le"), None), (b"city,+2AA-\nRome,1\n", "utf-7")],
-    ids=["unmarked UTF-16", "a lone surrogate"],
-)
-def test_bytes_that_decode_but_are_not_text_are_refused(read, content, encoding):
+def test_unmarked_utf_16_is_refused(read):
     with pytest.raises(Problem, match="not text in"):
-        read(content, encoding=encoding)
+        read("city\nRome\n".encode("utf-16-le"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

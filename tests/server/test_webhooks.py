@@ -6,9 +6,8 @@ from email.utils import formatdate
 import pytest
 
 from service.domain.errors import Invalid
-from service.server.webhook_dispatcher import parse_retry_after
+from service.server.webhook_dispatcher import back_off, claim, parse_retry_after
 from service.settings import read_settings
-from service.workflows import webhooks
 from service.workflows.oversight.monitoring import check_alarms
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK, eventually
@@ -74,7 +73,7 @@ def test_no_event_is_lost_to_an_outage_a_redirect_or_a_killed_trainer(
 
 
 def test_a_reply_that_never_ends_delays_no_job(serve, new_database, receiver):
-    receiver.answer, patches = "drip", {"workflows.webhooks.DEADLINE_SECONDS": 600}
+    receiver.answer, patches = "drip", {"server.webhook_dispatcher.DEADLINE_SECONDS": 600}
     server = serve(new_database("sqlite"), patches=patches, **receiver.start().settings)
     server.with_small_book()
     eventually(lambda: receiver.attempts)
@@ -83,7 +82,7 @@ def test_a_reply_that_never_ends_delays_no_job(serve, new_database, receiver):
 
 
 def test_a_reply_that_never_ends_times_out_and_is_retried(serve, new_database, receiver):
-    receiver.answer, patches = "drip", {"workflows.webhooks.DEADLINE_SECONDS": 1}
+    receiver.answer, patches = "drip", {"server.webhook_dispatcher.DEADLINE_SECONDS": 1}
     server = serve(new_database("sqlite"), patches=patches, **receiver.start().settings)
     server.retrain("failed")
     eventually(lambda: "TimeoutError: no answer" in str(server.log))
@@ -119,12 +118,12 @@ def test_an_event_whose_sender_died_falls_due_again_and_waits_longer_at_each_fai
     api.retrain("failed")
     for attempt, pause in enumerate([17, 2, 4, 8], 1):
         later(1)
-        message = webhooks.claim(api.installation)
+        message = claim(api.installation.database)
         assert message.attempts == attempt
         if attempt > 1:
-            webhooks.failed(api.installation, message)
+            back_off(api.installation.database, message)
         later(pause - 1)
-        assert webhooks.claim(api.installation) is None
+        assert claim(api.installation.database) is None
 
 
 def test_an_alarm_is_announced_once_while_it_stands(live):

@@ -14,8 +14,8 @@ from marshmallow import fields, validate
 from msgspec import Struct
 
 from service.domain import limits
-from service.domain.decisioning.policy_keys import Key
-from service.domain.structs import Amount, as_json
+from service.domain.decisioning.policy_keys import Key, settings_of
+from service.domain.structs import Amount
 from service.domain.validation import POSITIVE, Items, LongText, Number, choice, list_of
 
 _FROM_0_TO_1 = Number(validate=validate.Range(0, 1))
@@ -149,14 +149,12 @@ class Policy(Struct, frozen=True, omit_defaults=True):
         return ["risk"] * has_cutoff + ["grades"] * bool(self.grades)
 
     def says_the_same_as(self, other: "Policy") -> bool:
-        own, theirs = ({"unfamiliar": "refer"} | _without_blanks(as_json(x)) for x in (self, other))
+        """A flag that is off, and the default for unfamiliar applicants, count as left out."""
+        own, theirs = (
+            [x for x in settings_of(policy) if x.value is not False and x.value != "refer"]
+            for policy in (self, other)
+        )
         return own == theirs
 
     def grade_named(self, name: str | None) -> Grade | None:
         return next((grade for grade in self.grades or () if grade.name == name), None)
-
-
-def _without_blanks(section: dict[str, Any]) -> dict[str, Any]:
-    """An empty list, an empty section and a flag that is off all stand for a key left out."""
-    parts = {key: _without_blanks(x) if isinstance(x, dict) else x for key, x in section.items()}
-    return {key: x for key, x in parts.items() if x is not False and x not in ({}, [], ())}

@@ -140,7 +140,7 @@ def _find(connection: Connection, by: str, wanted: str) -> _PersonalData:
 
 def _linked(connection: Connection, found: _PersonalData, subject_id: str | None) -> _PersonalData:
     by_name = _PersonalData(
-        [record for name in found.names for record in applicants.matching(connection, name)],
+        [x for name in found.names for x in applicants.matching(connection, external_id=name)],
         predictions.belonging_to(connection, "external_id", [*found.names]),
     )
     # Earlier releases let two people share an id. Erasing one must spare the other.

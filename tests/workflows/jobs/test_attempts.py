@@ -3,9 +3,10 @@ import pytest
 from service.domain.access import Caller
 from service.domain.book.imports import ImportOptions
 from service.domain.errors import Conflict, NotFound, Unavailable
-from service.domain.jobs import ImportJob
 from service.domain.schema.document import DEFAULT_SCHEMA, SchemaDocument
+from service.domain.schema.fields import Schema
 from service.store import jobs, tables
+from service.workflows.book.imports import SourceFile
 from service.workflows.change_request import ChangeRequest
 from service.workflows.jobs import attempts, queue, uploads
 from tests.support.api import APPLICANT
@@ -95,11 +96,11 @@ def test_an_upload_is_queued_once_and_kept_until_its_job_ends_or_an_hour_passes(
     (path := tmp_path / "book.csv").write_text(BOOK)
     used, abandoned = (uploads.keep_upload(api.installation, path) for _ in range(2))
     request = ChangeRequest(api.installation, Caller("id", "me", "admin"))
-    asked = request, used, ImportOptions(), ImportJob
+    source = SourceFile(path, ImportOptions())
     with pytest.raises(Conflict, match="schema has just changed"):
-        queue.queue_import(*asked, checked_by=SchemaDocument(fields={}))
+        queue.queue_import(request, used, source._replace(schema=Schema(SchemaDocument(fields={}))))
     for _ in range(2):
-        queue.queue_import(*asked, checked_by=DEFAULT_SCHEMA)
+        queue.queue_import(request, used, source._replace(schema=Schema(DEFAULT_SCHEMA)))
     assert (is_kept(used), is_kept(abandoned), len(api.everything("/v1/jobs"))) == (True, True, 1)
     later(3601)
     assert (is_kept(used), is_kept(abandoned)) == (True, False)

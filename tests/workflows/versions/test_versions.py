@@ -17,7 +17,7 @@ def test_with_no_records_the_job_fails_and_says_why(api):
 
 def test_a_first_version_with_a_blocking_warning_does_not_go_live_by_itself(api):
     api.post("/v1/applicants", small_book(20), 201)
-    assert "too few rows" in api.retrain()["result"]["not_promoted_because"]
+    assert "too_few_rows" in api.retrain()["result"]["not_promoted_because"]
     api.predict(status=409)
     api.promote(1)
     assert api.predict()["model_version"] == 1
