@@ -30,7 +30,7 @@ class PredictionCall(NamedTuple, Generic[Body]):
 
 
 def request_of(call: Call, applicants: Sequence[Any], **options: Any) -> PredictionRequest:
-    """`options` overrule those in the query."""
+    """`options` override those in the query."""
     key = call.idempotency_header
     return PredictionRequest(
         call.caller, applicants, idempotency_header=key, **call.query | options

@@ -67,7 +67,7 @@ def _install_demo() -> str:
 
 def _demo_invitation(key: str, url: str) -> str:
     return (
-        "The demo's book is synthetic. Ask for a decision:\n\n"
+        "The demo's book is synthetic. While `creditline serve` runs, ask for a decision:\n\n"
         f"curl {url}/v1/predictions -H 'Authorization: Bearer {key}' "
         f"-H 'Content-Type: application/json' -d '{orjson.dumps(SAMPLE_APPLICANT).decode()}'\n\n"
         f"The same key signs in to the console at {url}/ as an officer.\n"

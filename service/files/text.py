@@ -89,8 +89,8 @@ class TextFile:
         lines = 0
         with self._opened(newline=None) as text:
             for block in iter(partial(text.read, _BLOCK), ""):
-                # Unmarked UTF-16 gives NULs. `encode` refuses the lone surrogates that UTF-7 gives.
-                if b"\0" in block.encode()[:100] and not lines:
+                # UTF-16 with no byte order mark gives NULs.
+                if "\0" in block[:100] and not lines:
                     raise self._unreadable()
                 lines += block.count("\n")
                 if lines > limits.FILE_ROWS + 1:

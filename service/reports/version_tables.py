@@ -48,10 +48,11 @@ def _headline_figure(version: ListedVersion, fitter: ModelFitter) -> str:
 def data_table(version: ModelVersion) -> Table:
     data, method = version.data, wording.approval_method(version.options)
     split = f"from {data.holdout_from}" if data.holdout_from else "by a hash of the id"
+    synthetic = f", of which {data.synthetic_rows:,} synthetic" if data.synthetic_rows else ""
     rows = [
         ("Made", f"{wording.date_and_time(version.created_at)} by {version.created_by}"),
         ("Note", version.note or NOTHING),
-        ("Records", f"{data.rows:,}, of which {data.synthetic_rows:,} synthetic"),
+        ("Records", f"{data.rows:,}{synthetic}"),
         ("Holdout", f"{data.holdout_rows:,} records, {split}" if data.holdout_rows else "none"),
         *([("Pocket variant", version.options.pocket.variant)] if version.approval else []),
         ("Fingerprint", data.fingerprint),

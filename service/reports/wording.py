@@ -46,7 +46,7 @@ def rate(share: float | None) -> str:
 def period(horizon_months: int | None) -> str:
     """Describes the performance window that a probability of default covers."""
     if not horizon_months:
-        return "at any time, as far as reported"
+        return "at any time in the loan's reported life"
     return f"within {horizon_months} month{'s' * (horizon_months > 1)}"
 
 

@@ -57,7 +57,7 @@ def outcome_of(reports: Sequence[PerformanceReport], days_past_due: int) -> Outc
     return Outcome(bool(defaults), day, bool(deciding), min(days, default=day))
 
 
-def is_overruled(report: PerformanceReport, outcome: Outcome, days_past_due: int) -> bool:
+def would_undo_default(report: PerformanceReport, outcome: Outcome, days_past_due: int) -> bool:
     """Returns whether the report would clear the loan's default, or move it to a later day."""
     if not outcome.defaulted:
         return False

@@ -46,7 +46,7 @@ class ApprovalFigures(ClassifierFigures, frozen=True):
     error: Annotated[float, Figure("Error", "percent")]
     baseline_error: float
     # The seed is the weights that the perceptron starts from.
-    seed_error: Annotated[float, Figure("Error of the seed", "percent")]
+    seed_error: Annotated[float, Figure("Error of the starting weights", "percent")]
 
 
 class ErrorInterval(Struct, frozen=True):

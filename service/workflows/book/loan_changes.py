@@ -16,7 +16,7 @@ from service.domain.book.loans import (
     led_to,
     report_error,
 )
-from service.domain.book.outcomes import PerformanceReport, is_overruled, outcome_of
+from service.domain.book.outcomes import PerformanceReport, outcome_of, would_undo_default
 from service.domain.book.records import external_id_in
 from service.domain.warnings import WarningMessage, warning
 from service.store import applicants, applications, loans, predictions, versions
@@ -199,7 +199,7 @@ class LoanChanges:
         reports = tuple(dict.fromkeys((*kept, *given)))
         if len(reports) > 1 and (outcome := outcome_of(reports, self._days)).defaulted:
             self.warnings["default_kept"] += sum(
-                is_overruled(x, outcome, self._days) for x in given
+                would_undo_default(x, outcome, self._days) for x in given
             )
         return reports
 
