@@ -30,9 +30,22 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
 
 
+# Another processor rounds differently in training, which moves a weight in its sixth digit.
+TOLERANCE = 1e-5
+DECIMAL = r"\d+\.\d+"
+
+
+def is_printed(text, output):
+    pattern = f"({DECIMAL})".join(map(re.escape, re.split(DECIMAL, text)))
+    figures = pytest.approx([*map(float, re.findall(DECIMAL, text))], rel=TOLERANCE)
+    return any([*map(float, x.groups())] == figures for x in re.finditer(pattern, output))
+
+
 def rounded_like(shown, value):
     """The value, with as many decimals as the page shows."""
-    return round(value, len(str(shown).partition(".")[2])) if type(shown) is float else value
+    if type(shown) is not float:
+        return value
+    return pytest.approx(round(value, len(str(shown).partition(".")[2])), rel=TOLERANCE)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
@@ -45,9 +58,8 @@ def test_the_examples_run_and_print_what_the_page_says(page, serve, new_database
     command = ["bash", "-e", "-c", script.replace("http://127.0.0.1:8000", "$URL")]
     run = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert [
-        text for text in blocks(page, "text") if text.strip() not in run.stdout + run.stderr
-    ] == []
+    output = run.stdout + run.stderr
+    assert [text for text in blocks(page, "text") if not is_printed(text.strip(), output)] == []
     for shown in map(json.loads, blocks(page, "json")):
         reply = json.loads(run.stdout) | {name: shown[name] for name in ("id", "created_at")}
         assert {name: rounded_like(shown.get(name), x) for name, x in reply.items()} == shown

@@ -44,7 +44,7 @@ ADVISED = (
     r"/(import|erase)[^/]*/content/detail$|/jobs.*/(problem/detail|error)$|/infer/content/notes$"
 )
 # The warning `policy_dropped` now names each setting by its label.
-LABELLED = r"/(promote|rollback)/content/warnings/\d+/detail$"
+LABELLED = r"/(promote|rollback)[^/]*/content/warnings/\d+/detail$"
 # By release, the places in its replies that have changed on purpose since.
 CHANGED = {
     FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL, SQL, GROUPS, ADVISED, LABELLED],

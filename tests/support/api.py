@@ -49,6 +49,8 @@ class Api:
             headers={"Authorization": f"Bearer {ADMIN_KEY}"},
             timeout=60,
             trust_env=False,
+            # Past its limit of idle connections, the pool can close one that a thread is reading.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
             **transport,
         )
 
