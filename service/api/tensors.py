@@ -11,7 +11,6 @@ from msgspec.structs import fields
 from service.api import binary_tensors
 from service.api.binary_tensors import bad_tensor
 from service.domain import limits
-from service.domain.decisioning.decision import DECISION_KEYS
 from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import TooLarge
 from service.domain.schema.columns import Columns
@@ -19,6 +18,7 @@ from service.domain.schema.fields import Schema
 from service.domain.strict_json import parse_json
 from service.domain.structs import Amount, Json, as_json, inner_type
 from service.domain.text import listed, quoted
+from service.files.writer import LATER_COLUMNS, RISK_COLUMNS
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
 _DATATYPES = ["BYTES", *binary_tensors.NUMBER_TYPES]
@@ -38,9 +38,7 @@ _OUTPUTS = (
     "warnings",
     "recorded",
 )
-_OF_RISK = ("default_probability", "grade", "interest_rate")
-_LATER = tuple(key for key in DECISION_KEYS if key not in (*_OUTPUTS, *_OF_RISK))
-_EVERY_OUTPUT = (*_OUTPUTS, *_OF_RISK, *_LATER)
+_EVERY_OUTPUT = (*_OUTPUTS, *RISK_COLUMNS, *LATER_COLUMNS)
 _BY_PYTHON_TYPE = {float: "FP64", Amount: "FP64", int: "INT64", bool: "BOOL"}
 _OUTPUT_DATATYPES = {
     key.name: _BY_PYTHON_TYPE.get(inner_type(key.type), "BYTES") for key in fields(Prediction)
@@ -66,7 +64,7 @@ class BinaryTensor(TensorMetadata, frozen=True):
 
 
 def output_metadata(has_risk_model: bool) -> list[TensorMetadata]:
-    outputs = _EVERY_OUTPUT if has_risk_model else (*_OUTPUTS, *_LATER)
+    outputs = _EVERY_OUTPUT if has_risk_model else (*_OUTPUTS, *LATER_COLUMNS)
     return [TensorMetadata(name, _OUTPUT_DATATYPES[name], [-1]) for name in outputs]
 
 
@@ -161,8 +159,8 @@ def outputs(predictions: list[Prediction], wanted: Iterable[str]) -> list[Tensor
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
     every = [name for name in as_json(predictions[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
-    every += _OF_RISK if predictions[0].default_probability is not None else ()
-    for name in wanted or (*every, *_LATER):
+    every += RISK_COLUMNS if predictions[0].default_probability is not None else ()
+    for name in wanted or (*every, *LATER_COLUMNS):
         data = list(map(attrgetter(name), predictions))
         if isinstance(data[0], tuple | Struct):
             data = [json.encode(value).decode() for value in data]

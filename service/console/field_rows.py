@@ -13,7 +13,7 @@ from service.domain.schema.vocabulary import as_name
 from service.domain.structs import Json, as_json
 from service.domain.text import quoted
 from service.files.cells import BadCell
-from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, header_key, match_headers
+from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, match_headers, spelt_alike
 
 DERIVED = ("ratio", "product")
 COMMON_CELLS = ("label", "use", "direction", "reason", "features")
@@ -49,7 +49,8 @@ def rows_of(schema: Schema, headers: Sequence[str]) -> list[FieldRow]:
     rows = []
     for header in dict.fromkeys(headers):
         if header and header not in (IDENTITY_COLUMN, *REJECT_COLUMNS):
-            key = _entry_for(header, unused, headers)
+            absent = (x for x in unused if x not in headers)
+            key = header if header in unused else spelt_alike(header, absent)
             columns = {} if key is None else {key: unused.pop(key)}
             meaning = _implied(header, schema) if key is None else columns[key]
             rows.append(row(header, meaning, columns, is_in_file=True))
@@ -58,14 +59,6 @@ def rows_of(schema: Schema, headers: Sequence[str]) -> list[FieldRow]:
         role = next((key for key in DERIVED if key in spec), "field")
         rows.append(FieldRow(None, False, _cells(role, spec) | {"name": name}, spec, {}))
     return [*rows, FieldRow(None, False, _cells("", {}), {}, {})]
-
-
-def _entry_for(header: str, columns: Json, headers: Sequence[str]) -> str | None:
-    """Returns the key in the schema's `columns` that matches this header, however it is spelt."""
-    if header in columns:
-        return header
-    alike = (key for key in columns if key not in headers and header_key(key) == header_key(header))
-    return next(alike, None) if header_key(header) else None
 
 
 def _implied(header: str, schema: Schema) -> str | None:

@@ -1,7 +1,7 @@
 """Finds a table's header row, and the field that each header means."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from service.domain.advice import Advice
@@ -119,11 +119,14 @@ def match_headers(
     return found, unknown
 
 
+def spelt_alike(header: str, others: Iterable[str]) -> str | None:
+    """Returns the first of `others` that is this header, however it is spelt."""
+    key = header_key(header)
+    return next((x for x in others if header_key(x) == key), None) if key else None
+
+
 def value_map_of(header: str, name: str, schema: Schema) -> ValueMap | None:
     """Returns the value map that translates this column into the field `name`, if there is one."""
-    if header in schema.headers:
-        found = schema.value_maps.get(header)
-    else:
-        alike = (x for key, x in schema.value_maps.items() if header_key(key) == header_key(header))
-        found = next(alike, None) if header_key(header) else None
+    key = header if header in schema.headers else spelt_alike(header, schema.value_maps)
+    found = None if key is None else schema.value_maps.get(key)
     return found if found and found.field == name else None

@@ -149,11 +149,7 @@ class Policy(Struct, frozen=True, omit_defaults=True):
         return ["risk"] * has_cutoff + ["grades"] * bool(self.grades)
 
     def says_the_same_as(self, other: "Policy") -> bool:
-        """A flag that is off, and the default for unfamiliar applicants, count as left out."""
-        own, theirs = (
-            [x for x in settings_of(policy) if x.value is not False and x.value != "refer"]
-            for policy in (self, other)
-        )
+        own, theirs = ([x for x in settings_of(y) if not x.is_default] for y in (self, other))
         return own == theirs
 
     def grade_named(self, name: str | None) -> Grade | None:

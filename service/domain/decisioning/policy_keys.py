@@ -78,6 +78,11 @@ class Setting(NamedTuple):
         name = self.key.named_by and getattr(self.value, self.key.named_by)
         return f"{self.key.label} {name}" if name else self.key.label
 
+    @property
+    def is_default(self) -> bool:
+        """A flag that is off, or a choice's first value, says the same as a key left out."""
+        return self.value is False or self.value == next(iter(self.key.choices), None)
+
 
 def settings_of(section: Struct, keys: Iterable[Key] = (), prefix: str = "") -> Iterator[Setting]:
     for key in keys or keys_of(type(section)):

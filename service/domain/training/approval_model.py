@@ -192,10 +192,9 @@ def _warnings(schema: Schema, metrics: ApprovalMetrics) -> Iterator[WarningMessa
         yield warning("too_few_rows", f"Only {rarer} training records have the rarer decision.")
     if held_out and held_out.auc is None:
         yield warning("one_class_holdout", "The holdout has only approvals, or only declines.")
-    on_holdout = held_out is not None and held_out.auc is not None
-    measured = held_out if held_out and on_holdout else in_sample
+    measured = held_out if held_out and held_out.auc is not None else in_sample
     yield from against_baseline(
-        "approval", measured, measured.rows, measured.baseline_error, on_holdout
+        "approval", measured, measured.rows, measured.baseline_error, measured is held_out
     )
     if held_out:
         chance = 2 * np.sqrt(held_out.error * (1 - held_out.error) / held_out.rows)
