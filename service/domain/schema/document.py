@@ -56,6 +56,8 @@ class FieldSpec(_Spec, frozen=True):
     percent: Percent | None = None
     # True if a schema proposal did not recognise the header, and no one has confirmed the field.
     unconfirmed: bool | None = None
+    # True if a person cannot change the value, so that no counterfactual suggests it.
+    immutable: bool | None = None
 
 
 class DerivedSpec(_Spec, frozen=True):
@@ -79,6 +81,8 @@ class SchemaDocument(Struct, frozen=True, omit_defaults=True, kw_only=True):
     derived: dict[str, DerivedSpec] | None = None
     # The field that each header of a file means. None skips the column.
     columns: dict[str, str | ValueMap | None] | None = None
+    # The field that holds the amount asked for.
+    requested: str | None = None
 
     def with_key(self, key: str, values: Mapping[str, object]) -> Self:
         """Returns a copy with this key changed in each field that `values` names."""

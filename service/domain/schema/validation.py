@@ -45,6 +45,7 @@ class _OutlineValidationSchema(ValidationSchema):
     currency = Text(validate=validate.Regexp(r"[A-Z]{3}\Z", error="Must be a code such as USD."))
     declared = fields.Dict(data_key="fields", required=True)
     derived = fields.Dict(load_default=dict)
+    requested = Text()
     columns = fields.Dict(
         Text(0), _ColumnMeaning(allow_none=True), validate=validate.Length(max=limits.FILE_COLUMNS)
     )
@@ -87,6 +88,10 @@ def schema_errors(schema: Schema) -> Iterator[tuple[tuple[str, ...], str]]:
             yield (name, key), error
     if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
         yield ("features",), f"A schema has at most {limits.DECLARED_FEATURES} features."
+    amounts = [x.name for x in schema.fields.values() if x.is_numeric and x.use != "monitor"]
+    if (requested := schema.document.requested) and requested not in amounts:
+        error = f"{quoted(requested)} is not a numeric field that decisions may read."
+        yield ("requested",), error + suggestion(requested, amounts)
     known = {None, *schema.fields, *COLUMN_NAMES}
     for header, target in schema.headers.items():
         if target not in known:
