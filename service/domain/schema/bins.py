@@ -1,6 +1,7 @@
 """The bins in which a field is reported, monitored for drift and compared by group."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ from service.domain.schema.fields import Field
 from service.learning.arrays import Floats, Ints
 from service.learning.candidates import present
 from service.learning.cut_points import quantile_cuts
-from service.learning.terms import plain
+from service.learning.terms import Input, Term, plain, step_edge
 
 # With this many cuts or fewer, counting the cuts below a value is faster than a binary search.
 _MOST_CUTS_TO_COUNT = 32
@@ -55,19 +56,50 @@ def field_cuts(field: Field, column: Floats, bins: int = 10) -> list[float]:
     return [float(code) for code in range(len(field.codes) - 1)]
 
 
+def cuts_at_steps(source: Input, usual: Sequence[float]) -> tuple[list[float], dict[float, Term]]:
+    """Returns the cuts of a field's bin table, and the declared step at each cut that has one."""
+    steps = {_cut_at(x, source): x for x in source.declared if x.kind == "step"}
+    if steps and not source.auto and all(x.kind == "step" for x in source.declared):
+        return sorted(steps), steps
+    # A step counts a computed value that is within rounding error as equal to its threshold.
+    taken = [x.threshold for x in steps.values() if source.is_computed]
+    others = (x for x in usual if not any(math.isclose(x, t, rel_tol=1e-15) for t in taken))
+    return sorted({*steps, *others}), steps
+
+
+def _cut_at(step: Term, source: Input) -> float:
+    """Returns the highest value on the lower side of a step, because a bin includes its cut."""
+    edge = step_edge(step, source)
+    return math.nextafter(edge, -math.inf) if step.op in ("<", ">=") else edge
+
+
 def histogram(column: Floats, cuts: Sequence[float]) -> tuple[int, ...]:
     return tuple(np.bincount(bin_of(column, cuts), minlength=len(cuts) + 2).tolist())
 
 
-def labels_of(field: Field, cuts: Sequence[float]) -> list[str]:
+def labels_of(
+    field: Field, cuts: Sequence[float], steps: Mapping[float, Term] | None = None
+) -> list[str]:
     if field.type == "category":
         return [*field.values, "missing"]
     if field.type == "boolean":
         return ["no", "yes", "missing"]
     if not cuts:
         return ["any value", "missing"]
-    inner = [f"over {plain(low)}, up to {plain(high)}" for low, high in pairwise(cuts)]
-    return [f"up to {plain(cuts[0])}", *inner, f"over {plain(cuts[-1])}", "missing"]
+    sides = [_sides(cut, (steps or {}).get(cut)) for cut in cuts]
+    inner = [
+        f"exactly {low}" if low == high else f"{above} {low}, {below} {high}"
+        for (low, _, above), (high, below, _) in pairwise(sides)
+    ]
+    (lowest, below, _), (highest, _, above) = sides[0], sides[-1]
+    return [f"{below} {lowest}", *inner, f"{above} {highest}", "missing"]
+
+
+def _sides(cut: float, step: Term | None) -> tuple[str, str, str]:
+    """Returns the number to show for a cut, and the words for the values below it and above it."""
+    if step and step.op in ("<", ">="):
+        return plain(step.threshold), "under", "at least"
+    return plain(step.threshold if step else cut), "up to", "over"
 
 
 def profile_of(column: Floats, cuts: Sequence[float]) -> Profile:

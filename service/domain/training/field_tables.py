@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from service.domain.book.arrays import Loans
 from service.domain.decisioning.scorecard import MODELS
-from service.domain.schema.bins import Profile, bin_means, bin_of, labels_of
+from service.domain.schema.bins import Profile, bin_means, bin_of, cuts_at_steps, labels_of
 from service.domain.training.fitting import Fitted, ModelFitter, TrainingSet
 from service.domain.training.metrics import Figure
 from service.learning.arrays import Ints
@@ -32,13 +32,13 @@ class BinFigures(Struct, frozen=True):
 def field_table(
     data: TrainingSet, name: str, seen: Profile, fits: Mapping[ModelFitter, Fitted]
 ) -> tuple[BinFigures, ...]:
-    records, loans, size = data.training_records, data.training_loans, len(seen.counts)
-    record_bins, loan_bins = (
-        bin_of(rows.values[:, data.schema.position[name]], seen.cuts) for rows in (records, loans)
-    )
+    records, loans, at = data.training_records, data.training_loans, data.schema.position[name]
+    cuts, steps = cuts_at_steps(data.schema.inputs[at], seen.cuts)
+    record_bins, loan_bins = (bin_of(rows.values[:, at], cuts) for rows in (records, loans))
+    size = len(cuts) + 2
     columns: dict[str, Sequence[Any]] = {
-        "bin": labels_of(data.schema.columns[name], seen.cuts),
-        "count": seen.counts,
+        "bin": labels_of(data.schema.columns[name], cuts, steps),
+        "count": np.bincount(record_bins, minlength=size).tolist(),
         "approval_rate": bin_means(record_bins, records.approved, size),
         "mean_line": bin_means(record_bins, records.lines, size),
     }
