@@ -19,8 +19,8 @@ from service.console.pages import (
     route,
 )
 from service.domain.book.records import named_identity, prediction_identity
-from service.domain.decisioning.decision import FROM_A_MODEL
 from service.domain.decisioning.prediction import RecordedPrediction
+from service.domain.decisioning.review import reasons_to_decline
 from service.domain.decisioning.review_validation import bounds_broken, parse_review
 from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
@@ -101,7 +101,7 @@ def show_decision(
             | {"reasons": _officers_text(found)}
             | {f"reason.{x.code}": True for x in given}
         )
-    offered = {x.code: x for x in (*given, *found.reasons) if x.kind in (*FROM_A_MODEL, "rule")}
+    offered = {x.code: x for x in reasons_to_decline((*given, *found.reasons), found.decision)}
     waits = not (found.final or found.superseded_by or found.trial)
     return render(
         "decision.html",
@@ -140,7 +140,7 @@ def _entered_review(form: Form, found: RecordedPrediction) -> Json:
         entered["reasons"] = [{"code": code} for code in ticked]
         entered["reasons"] += [{"text": text} for text in form.texts("reasons").values()]
         if not entered["reasons"]:
-            form.error("reasons", "A decline needs a reason. Tick one, or write one here.")
+            form.error("reasons", "A decline needs a reason. Write one here, or tick any above.")
     else:
         form.error("decision", "Choose one.")
     form.check()

@@ -4,6 +4,7 @@ import pytest
 
 from service.workflows.oversight import monitoring
 from tests.support.api import APPLICANT, WEAK
+from tests.support.scorecards import rule
 from tests.support.visitor import Visitor
 
 RECORD = "Record the decision"
@@ -61,6 +62,13 @@ def test_an_unclear_review_is_not_recorded(lender, admin, typed, error):
         "Rang",
         None,
     )
+
+
+@pytest.mark.parametrize("then", ["refer", "decline"])
+def test_only_a_rule_that_declined_is_offered_as_a_reason(lender, admin, then):
+    lender.set_policy(rule(("current_debt", ">", 0), then=then))
+    page = admin.open(f"/decisions/{lender.predict()['id']}").press(RECORD, {"decision": "decline"})
+    assert (list(page.errors), 'name="reason.r"' in page.html) == (["reasons"], then == "decline")
 
 
 def test_a_confirmation_holds_for_its_amount_alone(lender, admin):

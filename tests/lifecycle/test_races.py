@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.api import ADMIN_KEY, APPLICANT, eventually
+from tests.support.api import ADMIN_KEY, APPLICANT, DECLINE, eventually
 from tests.support.postgres import run
 from tests.support.tour import MODEL
 
@@ -98,7 +98,7 @@ def test_batches_that_overlap_in_opposite_orders_are_both_stored_whole(replicas)
 def test_a_decline_that_races_a_resend_is_refused_or_holds(replicas):
     def requests_about(name):
         first = replicas.api.predict(sending(name)[1])
-        return [(f"/v1/predictions/{first['id']}/review", {"decision": "decline"}), sending(name)]
+        return [(f"/v1/predictions/{first['id']}/review", DECLINE), sending(name)]
 
     for name, (review, resent) in in_both_orders(replicas, requests_about):
         first, second = replicas.chain(name)
@@ -114,7 +114,7 @@ def test_an_erasure_that_races_a_resend_takes_all_of_it_or_leaves_a_new_applicat
 
     def requests_about(name):
         first = api.predict(sending(name, subject_id=name)[1])
-        api.post(f"/v1/predictions/{first['id']}/review", {"decision": "decline"})
+        api.post(f"/v1/predictions/{first['id']}/review", DECLINE)
         return [("/v1/admin/erase", {"subject_id": name, "force": True}), sending(name)]
 
     for name, (erased, resent) in in_both_orders(replicas, requests_about):

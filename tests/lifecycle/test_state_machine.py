@@ -28,7 +28,7 @@ from hypothesis.stateful import (
 from service.store import tables
 from service.workflows import cache
 from tests.lifecycle.model import Model, Record, Refused, Report
-from tests.support.api import ADMIN_KEY, APPLICANT, WEAK
+from tests.support.api import ADMIN_KEY, APPLICANT, DECLINE, WEAK
 from tests.support.scorecards import rule as policy_rule
 
 
@@ -271,7 +271,7 @@ class LifeCycle(RuleBasedStateMachine):
             lambda model: model.review(prediction_id, verdict, corrects),
             "PUT" if corrects else "POST",
             f"/v1/predictions/{prediction_id}/review",
-            {"decision": verdict, "credit_line": 1000 if verdict == "approve" else None},
+            DECLINE if verdict == "decline" else {"decision": verdict, "credit_line": 1000},
             self.keys["officer"]["key"],
         )
 

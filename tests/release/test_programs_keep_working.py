@@ -32,6 +32,8 @@ OF_TRAINING = 1e-9
 AFTER_A_REVIEW = (
     r"models/(7|live)/.*fingerprint$|/v1/models(\?limit=2)?/content/items/[01]/data/fing"
 )
+# A new version's bin table now cuts at a field's declared steps. A stored version's is held.
+AT_STEPS = r"/report/fields/years_in_residence$"
 # The amounts lent and lost now follow each version's own lines.
 LENT = r"/repayment/.*/(total|defaulted)_line$"
 FORMAT = r"/format$"
@@ -62,7 +64,7 @@ def test_every_route_answers_the_same_calls_as_the_release_does(
         if commit == LATEST:
             each.lend().read_loans()
         each.read()
-    changed = [*CHANGED[commit], AFTER_A_REVIEW]
+    changed = [*CHANGED[commit], AFTER_A_REVIEW, AT_STEPS]
     assert list(broken(before.replies, today.replies, changed, rounding=OF_TRAINING)) == []
     left_out = [
         (method, path)
@@ -201,6 +203,20 @@ def test_what_the_release_got_wrong_shows_in_replay_and_its_reviews_are_whole(
     server.put(review, correction, 403, key=colleague)
     assert server.put(review, correction, key=author)["final"]["credit_line"] == 5000
     assert server.everything("/v1/applicants", external_id="B")[0]["credit_line"] == 5000
+
+
+def test_a_decline_now_needs_a_reason_and_a_stored_one_reads_as_it_did(
+    released, serve, database_url
+):
+    old = serve(database_url, program=released).with_small_book()
+    when = [{"field": "current_debt", "op": ">", "value": 0}]
+    old.set_policy({"rules": [{"id": "r", "when": when, "then": "refer", "reason": "Verify it"}]})
+    declined, waiting = old.batch([APPLICANT] * 2)
+    old.post(f"/v1/predictions/{declined['id']}/review", {"decision": "decline"})
+    old.kill()
+    server = serve(database_url, "--no-trainer")
+    assert [x["text"] for x in server.recorded(declined)["final"]["reasons"]] == ["Verify it"]
+    assert list(server.review(waiting, "decline", 422, reasons=[])["errors"]) == ["reasons"]
 
 
 @pytest.mark.parametrize("commit", [FIRST])

@@ -10,7 +10,7 @@ from service.server.webhook_dispatcher import back_off, claim, parse_retry_after
 from service.settings import read_settings
 from service.workflows.oversight.monitoring import check_alarms
 from tests.support import books
-from tests.support.api import APPLICANT, WEAK, eventually
+from tests.support.api import APPLICANT, DECLINE, WEAK, eventually
 from tests.support.books import DEFAULT_SCHEMA
 from tests.support.postgres import engine_of
 from tests.support.receiver import SECRET
@@ -32,7 +32,7 @@ def test_each_kind_of_event_arrives_signed_and_names_no_applicant(serve, databas
     server.post("/v1/applicants", books.small_book(), 201)
     trained = server.retrain()
     prediction = server.predict(APPLICANT | {"external_id": "APP-X"})
-    review = {"decision": "decline", "note": "NOTE-X"}
+    review = DECLINE | {"note": "NOTE-X"}
     server.post(f"/v1/predictions/{prediction['id']}/review", review)
     # A command that lacks the settings still leaves its event.
     server.put("/v1/policy", {"cutoff": 0.6})

@@ -17,6 +17,7 @@ from tests.support import books
 ADMIN_KEY = "an-admin-key-for-the-tests"
 APPLICANT = SAMPLE_APPLICANT
 WEAK = {"annual_income": 14000, "years_in_residence": 0.5, "years_in_job": 0, "current_debt": 40000}
+DECLINE = {"decision": "decline", "reasons": [{"text": "No payslip"}]}
 TAPE_DAY = date(2026, 6, 30)
 
 
@@ -87,7 +88,8 @@ class Api:
 
     def review(self, answer, decision, status=200, method="POST", key=None, **body):
         path = f"/v1/predictions/{answer['id']}/review"
-        return self.call(method, path, {"decision": decision} | body, status, key)
+        usual = DECLINE if decision == "decline" else {"decision": decision}
+        return self.call(method, path, usual | body, status, key)
 
     def erase(self, **named):
         return self.post("/v1/admin/erase", named | {"force": True})

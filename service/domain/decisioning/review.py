@@ -1,10 +1,11 @@
 """An officer's review, and the final decision: what the applicant was really told."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
-from service.domain.decisioning.decision import FROM_A_MODEL, Decision, Reason
+from service.domain.decisioning.decision import FROM_A_MODEL, Decision, Reason, Verdict
 from service.domain.structs import Amount
 
 FinalVerdict = Literal["approve", "decline"]
@@ -40,8 +41,17 @@ class FinalDecision(Struct, frozen=True):
     at: str
 
 
-def reasons_by_default(decision: Decision) -> tuple[Reason, ...]:
-    """Returns the reasons for a decline whose officer gave none. A referral band is left out."""
+def reasons_to_decline(reasons: Iterable[Reason], verdict: Verdict) -> list[Reason]:
+    """Returns the reasons that an applicant can be given. `verdict` is the prediction's.
+
+    A decline lists only the rules that declined. Any other rule's text is a note to the officer.
+    """
+    kinds = (*FROM_A_MODEL, "rule") if verdict == "decline" else FROM_A_MODEL
+    return [reason for reason in reasons if reason.kind in kinds]
+
+
+def _reasons_if_none_stored(decision: Decision) -> tuple[Reason, ...]:
+    """The first release stored no reasons. What its applicants were told must not change."""
     return tuple(x for x in decision.reasons if x.kind in (*FROM_A_MODEL, "rule")) or (_UNSTATED,)
 
 
@@ -56,5 +66,5 @@ def final_of(
         )
     line, reasons = review.credit_line or decision.credit_line, review.reasons
     if review.decision == "decline":
-        line, reasons = None, reasons or reasons_by_default(decision)
+        line, reasons = None, reasons or _reasons_if_none_stored(decision)
     return FinalDecision(review.decision, line, reasons, "officer", review.created_at)

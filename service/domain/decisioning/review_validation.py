@@ -12,13 +12,17 @@ from service.domain.decisioning.adverse_action import field_reason
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.prediction import RecordedPrediction
-from service.domain.decisioning.review import FinalVerdict, OfficerDecision, reasons_by_default
+from service.domain.decisioning.review import FinalVerdict, OfficerDecision, reasons_to_decline
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import Amount
 from service.domain.text import quoted, suggestion
 from service.domain.validation import POSITIVE, Note, Number, Text, invalid, list_of, load_as
 
 _MOST_REASONS = 10
+_NO_REASON = (
+    "A decline needs a specific reason, and this prediction has none for the applicant. "
+    "Give a reason's code or your own text."
+)
 
 
 class GivenReason(Struct, frozen=True):
@@ -77,7 +81,9 @@ def officer_decision_on(
             error = f"{quoted(reason.code)} is not a reason code of this prediction or of a field."
             raise invalid({"reasons": {index: [error + suggestion(reason.code, offered)]}})
     if given.decision == "decline" and not reasons:
-        reasons += reasons_by_default(prediction)
+        reasons = reasons_to_decline(prediction.reasons, prediction.decision)
+        if not reasons:
+            raise invalid({"reasons": [_NO_REASON]})
     return OfficerDecision(
         given.decision, line, given.note, officer, clock.now(), (*dict.fromkeys(reasons),)
     )

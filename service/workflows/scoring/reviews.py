@@ -50,12 +50,10 @@ def record_review(
         application = applications.read(connection, [name], lock=True).get(name)
         prediction = decisions.existing(connection, prediction_id)
         _check_reviewable(prediction, application, given.decision)
+        _check_author(connection, caller, prediction, corrects)
         decision = officer_decision_on(prediction, given, decider, caller.name)
-        if corrects:
-            review, record_id = _correction(connection, caller, prediction, decision)
-        elif prediction.review:
-            officer = prediction.review.officer
-            raise Conflict("already_reviewed", f"{officer} has reviewed this prediction already.")
+        if prediction.review:
+            review, record_id = _correction(connection, prediction.id, prediction.review, decision)
         else:
             review = copy_as(decision, Review)
             record_id = _store_as_record(connection, prediction, decision)
@@ -119,18 +117,25 @@ def _may_correct(caller: Caller, origin: ReviewOrigin) -> bool:
     return caller.may("admin") or origin.key_id == caller.key_id
 
 
+def _check_author(
+    connection: Connection, caller: Caller, prediction: RecordedPrediction, corrects: bool
+) -> None:
+    """Comes before the review's own checks, so that no one mends a review that cannot count."""
+    if not (earlier := prediction.review):
+        if corrects:
+            raise Conflict("not_reviewed", "This prediction has no review to correct.")
+    elif not corrects:
+        detail = f"{earlier.officer} has reviewed this prediction already."
+        raise Conflict("already_reviewed", detail)
+    elif not _may_correct(caller, reviews.origin(connection, prediction.id)):
+        raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
+
+
 def _correction(
-    connection: Connection,
-    caller: Caller,
-    prediction: RecordedPrediction,
-    decision: OfficerDecision,
+    connection: Connection, prediction_id: str, earlier: Review, decision: OfficerDecision
 ) -> tuple[Review, int | None]:
     """Corrects the review's historical record. Returns the new review and the record's id."""
-    if not (earlier := prediction.review):
-        raise Conflict("not_reviewed", "This prediction has no review to correct.")
-    origin = reviews.origin(connection, prediction.id)
-    if not _may_correct(caller, origin):
-        raise Forbidden("not_the_author", f"Only {earlier.officer} or an admin may correct this.")
+    origin = reviews.origin(connection, prediction_id)
     # The record may since have been edited or deleted, and is not restored.
     for record in applicants.by_id(connection, [origin.record_id or 0]).values():
         require_unstaged(connection, [record.identity])

@@ -9,7 +9,7 @@ from service.domain.access import Caller
 from service.workflows import demo
 from service.workflows.change_request import ChangeRequest
 from tests.support import books
-from tests.support.api import APPLICANT, WEAK, clock_at
+from tests.support.api import APPLICANT, DECLINE, WEAK, clock_at
 from tests.support.books import codes
 
 A = {"external_id": "A"}
@@ -288,7 +288,7 @@ def test_a_loan_that_has_defaulted_cannot_be_declined_afterwards(live):
     assert live.post(path, {"decision": "decline"}, 409)["code"] == "loan_defaulted"
     assert live.get("/v1/backtest")["defaults"] == 1
     live.call("DELETE", f"/v1/outcomes/{outcome['id']}", status=204)
-    live.post(path, {"decision": "decline"})
+    live.post(path, DECLINE)
 
 
 def test_a_correction_says_how_many_defaults_it_clears(stored):

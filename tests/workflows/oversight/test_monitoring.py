@@ -23,7 +23,7 @@ def test_monitoring_needs_one_connection_at_a_time(live):
 def test_rates_count_overrides_by_version(live):
     predictions = live.batch([APPLICANT, APPLICANT, APPLICANT, WEAK])
     for prediction in predictions[2:]:
-        live.post(f"/v1/predictions/{prediction['id']}/review", {"decision": "decline"})
+        live.review(prediction, "decline")
     live.set_policy(REFER_ALL)
     live.predict()
     second, first = live.get("/v1/monitoring")["rates"]
@@ -92,7 +92,7 @@ def test_officers_who_decline_one_groups_referrals_raise_an_alarm(live):
     live.retrain(promote=True, holdout=0.5)
     for index, prediction in enumerate(predictions[:70]):
         verdict = "decline" if index % 2 and index > 10 else "approve"
-        live.post(f"/v1/predictions/{prediction['id']}/review", {"decision": verdict})
+        live.review(prediction, verdict)
     report = live.get("/v1/monitoring")
     assert [
         (x["count"], x["approval_rate"], x["alarm"]) for x in report["final_groups"]["age"]

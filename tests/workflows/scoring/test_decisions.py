@@ -50,7 +50,7 @@ def test_a_score_key_reads_its_own_predictions_and_no_others(live):
     mine, theirs = live.key("score"), live.key("score")
     other = live.predict(APPLICANT | {"external_id": "B", "subject_id": "P"}, key=theirs)
     own = live.predict(WEAK | {"external_id": "A", "subject_id": "P"}, key=mine)
-    live.post(f"/v1/predictions/{other['id']}/review", {"decision": "decline"})
+    live.review(other, "decline")
     read = live.get(f"/v1/predictions/{own['id']}?explain=true", key=mine)
     assert (read["final"]["decision"], "would be approved" in read["would_change_text"]) == (
         "decline",

@@ -2,7 +2,9 @@ import csv
 
 import pytest
 
-from tests.support.api import APPLICANT, WEAK
+from service.domain.decisioning.decision import Decision, Reason
+from service.domain.decisioning.review import OfficerDecision, final_of
+from tests.support.api import APPLICANT, DECLINE, WEAK
 from tests.support.books import codes
 from tests.support.scorecards import rule
 
@@ -32,7 +34,7 @@ def test_a_review_keeps_who_the_earlier_record_said_the_person_is(live):
     known = {"external_id": "A", "subject_id": "PERSON", "age": 44}
     live.post("/v1/applicants", WEAK | known, 201)
     prediction = live.predict(APPLICANT | {"external_id": "A", "subject_id": None})
-    live.post(f"/v1/predictions/{prediction['id']}/review", {"decision": "decline"})
+    live.post(f"/v1/predictions/{prediction['id']}/review", DECLINE)
     assert live.stored()[-1].items() >= (APPLICANT | known).items()
 
 
@@ -48,7 +50,7 @@ def test_the_final_decision_is_the_officers_where_there_is_one(live):
     proposed = granted["credit_line"]
     assert final == {"decision": "approve", "credit_line": proposed, "reasons": [], "by": "officer"}
     assert "credit_line" not in live.stored()[-1]
-    assert review(live, refused, {"decision": "decline"})["final"]["credit_line"] is None
+    assert review(live, refused, DECLINE)["final"]["credit_line"] is None
     review(live, reversed_, {"decision": "approve", "credit_line": 900.129})
     by_model = live.predict(WEAK)
 
@@ -74,9 +76,8 @@ def test_an_officers_decline_always_has_reasons(live):
     unstated, stated = live.batch([WEAK, WEAK])
     own = review(live, unstated, {"decision": "decline"})["final"]["reasons"]
     assert own == unstated["reasons"][1:] != []
-    assert codes(review(live, approved, {"decision": "decline"})["final"]["reasons"]) == {
-        "officer_declined"
-    }
+    assert list(review(live, approved, {"decision": "decline"}, 422)["errors"]) == ["reasons"]
+    review(live, approved, DECLINE)
     explained = live.get(f"/v1/predictions/{approved['id']}?explain=true")
     assert "officer declined" in explained["would_change_text"]
     for bad, words in (
@@ -99,6 +100,34 @@ def test_an_officers_decline_always_has_reasons(live):
         ("score", "Annual income is too low"),
     ]
     assert ",'=Employment not verified; " in live.get("/v1/predictions?format=csv")
+
+
+def test_a_rule_is_a_default_reason_only_if_it_declined(live):
+    bare = {"decision": "decline"}
+    live.set_policy(rule(("current_debt", ">", 0), then="refer"))
+    referred = live.predict()
+    problem = review(live, referred, bare, 422)
+    assert (problem["code"], list(problem["errors"])) == ("invalid_values", ["reasons"])
+    assert live.recorded(referred)["review"] is None
+    review(live, referred, {"decision": "approve"})
+    review(live, referred, bare, 422, "PUT")
+    assert review(live, referred, bare, 409)["code"] == "already_reviewed"
+
+    live.set_policy(REFER_ALL | rule(("current_debt", ">", 0), then="refer"))
+    own = codes((weak := live.predict(WEAK))["reasons"])
+    assert codes(review(live, weak, bare)["final"]["reasons"]) == own - {"r", "refer_band"} != own
+    live.set_policy(rule(("current_debt", ">", 0)))
+    assert codes(review(live, live.predict(), bare)["final"]["reasons"]) == {"r"}
+
+
+def test_a_review_that_was_stored_with_no_reasons_keeps_its_final_reasons():
+    stored = OfficerDecision("decline", None, "", "branch", "2025-01-02T00:00:00Z")
+    for reasons, expected in (
+        ((Reason("verify", "rule", "income", "Verify income"),), "verify"),
+        ((), "officer_declined"),
+    ):
+        referral = Decision("refer", None, "USD", None, None, None, reasons, ())
+        assert [x.code for x in final_of(referral, "", stored).reasons] == [expected]
 
 
 def test_a_line_outside_the_policy_is_marked_named_by_training_and_corrected(live, later):
@@ -135,7 +164,7 @@ def test_a_line_outside_the_policy_is_marked_named_by_training_and_corrected(liv
     assert (record["credit_line"], record["years_in_job"]) == (7700, 40)
     assert live.retrain()["result"]["warnings"] == []
 
-    assert correct({"decision": "decline"}, key=None)["review"]["officer"] == "admin"
+    assert correct(DECLINE, key=None)["review"]["officer"] == "admin"
     assert (live.stored()[-1]["approved"], live.stored()[-1].get("credit_line")) == (False, None)
     correct({"decision": "approve"}, 403)
 
@@ -156,7 +185,7 @@ def test_an_application_that_is_sent_again_is_queued_and_counted_once(live):
 
     assert state() == ([second["id"]], [second["id"], None], [])
     assert review(live, first, {"decision": "approve"}, 409)["code"] == "superseded"
-    review(live, second, {"decision": "decline"})
+    review(live, second, DECLINE)
     # The officer's decision stands until a later one is final.
     third = live.predict(sent)
     assert state() == ([third["id"]], [second["id"], None, None], [(1, 0)])

@@ -10,7 +10,7 @@ from service.workflows.change_request import ChangeRequest
 from service.workflows.progress import ProgressCallback
 from service.workflows.versions.policy import Drafts
 from service.workflows.versions.retrain import retrain
-from tests.support.api import APPLICANT
+from tests.support.api import APPLICANT, DECLINE
 from tests.support.books import DEFAULT_SCHEMA, codes, repaid_book
 from tests.support.scorecards import rule
 
@@ -168,7 +168,7 @@ def test_a_draft_made_before_the_lock_is_not_used_for_other_weights_or_another_p
         ("POST", "/v1/admin/rollback", None, 200),
         ("PUT", "/v1/policy", {"cutoff": 0.9}, 200),
         ("POST", "/v1/admin/models/import", "the export", 201),
-        ("POST", "/v1/predictions/{waiting}/review", {"decision": "decline"}, 200),
+        ("POST", "/v1/predictions/{waiting}/review", DECLINE, 200),
         ("PUT", "/v1/predictions/{settled}/review", {"decision": "approve", "credit_line": 9}, 200),
         ("POST", "/v1/applicants", APPLICANT, 201),
         ("POST", "/v1/applicants", [APPLICANT, APPLICANT | {"external_id": "A"}], 201),
@@ -181,7 +181,7 @@ def test_a_retry_of_any_change_gets_the_stored_result_and_changes_nothing(
     live.set_policy(RULES)
     # The key has served a prediction already, as an application's id would have.
     waiting, settled = live.batch([APPLICANT, APPLICANT], headers=ONCE)
-    live.post(f"/v1/predictions/{settled['id']}/review", {"decision": "decline"})
+    live.post(f"/v1/predictions/{settled['id']}/review", DECLINE)
     path = path.format(waiting=waiting["id"], settled=settled["id"])
     body = live.get("/v1/models/1/export") if body == "the export" else body
     before = live.dump()
