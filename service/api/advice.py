@@ -8,7 +8,6 @@ from service.domain.advice import Advice, Option
 _ACTIONS: dict[Option, str] = {
     "as_of": "import it again with its date, as in as_of={}",
     "base_rate": 'retrain with that rate, as in {{"risk": {{"base_rate": {}}}}}',
-    "cap": """put "caps": [{{"field": "{}", "times": 1}}] in the policy's line""",
     "confirm_fields": "PUT /v1/schema without the unconfirmed keys",
     "force_erasure": 'send "force": true',
     "force_promotion": 'promote with {{"force": true}}',

@@ -9,7 +9,6 @@ from service.domain.advice import Advice, Option, with_advice
 _ACTIONS: dict[Option, str] = {
     "as_of": "import it again with its date, as in --as-of {}",
     "base_rate": "train with that rate, as in --base-rate {}",
-    "cap": """put "caps": [{{"field": "{}", "times": 1}}] in the policy's line""",
     "confirm_fields": "run `creditline schema confirm`",
     "force_erasure": "give --force",
     "force_promotion": "promote with --force",

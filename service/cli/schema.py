@@ -59,6 +59,7 @@ _YES_VALUES = "COLUMN[=VALUE,...]"
 @click.option("--approved", metavar=_YES_VALUES, help="The decision, and its values that mean yes.")
 @click.option("--defaulted", metavar=_YES_VALUES, help="The outcome, and its values for a default.")
 @click.option("--line", metavar="COLUMN", help="The credit line that was granted.")
+@click.option("--requested", metavar="COLUMN", help="The amount asked for. No line exceeds it.")
 @click.option("--id", metavar="COLUMN", help="The application's id.")
 @click.option("--decided-at", metavar="COLUMN", help="The day of the decision, or of the loan.")
 @click.option("--default-date", metavar="COLUMN", help="A date here means a default on that day.")

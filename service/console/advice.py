@@ -24,7 +24,6 @@ _CHOICES = {
 _ACTIONS: dict[Option, str] = {
     "as_of": "import it with its “Date of the file”",
     "base_rate": "fill in “True default rate” when you train",
-    "cap": "add a cap of 1 times that field to the policy",
     "confirm_fields": "press “Confirm these fields” on the Data page",
     "correct": "tick “Correct the history”",
     "currency": "fill in “Currency code”",
@@ -40,6 +39,7 @@ _ACTIONS: dict[Option, str] = {
     "percent": "set “Percentages” to “{}”",
     "propose_schema": "press “Propose a schema from the file” when you check the file",
     "rejects": "press “Download the bad rows”",
+    "requested": "choose its field under “Amount requested”",
     "sheet": "name it under “Sheet”",
     "skip": "make it a “Skipped column”",
     "skip_invalid": "tick “Leave out the bad rows”",

@@ -15,7 +15,7 @@ from service.domain.text import quoted
 from service.files.cells import BadCell
 from service.files.headers import BOOK, IDENTITY_COLUMN, REJECT_COLUMNS, match_headers, spelt_alike
 
-DERIVED = ("ratio", "product")
+DERIVED = ("ratio", "product", "formula")
 COMMON_CELLS = ("label", "use", "direction", "reason", "features")
 FIELD_CELLS = tuple(key for key in FieldSpec.__struct_fields__ if key not in COMMON_CELLS)
 # Matches text that a line of a value map can hold only in quotes.
@@ -88,7 +88,9 @@ def _cells(role: str, spec: Json) -> dict[str, str]:
         "required": "on" * (spec.get("required") is False),
         "monitor": "on" * bool(spec.get("monitor")),
         "unconfirmed": "on" * bool(spec.get("unconfirmed")),
-        "operands": as_text(spec.get(role) if role in DERIVED else None),
+        "immutable": "on" * bool(spec.get("immutable")),
+        "operands": as_text(spec.get("ratio") or spec.get("product")),
+        "formula": as_text(spec.get("formula")),
     }
 
 

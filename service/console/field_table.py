@@ -75,6 +75,12 @@ class FieldTable:
         is_edited = self._origin.notes and self._origin.schema != self._origin.unedited
         return [_CORRECTED] * bool(is_edited) + self._origin.notes
 
+    @property
+    def amounts(self) -> list[tuple[str, str]]:
+        """The name and the label of each field that could hold the amount requested."""
+        fields = Schema(self._origin.schema).fields.values()
+        return [(x.name, x.label) for x in fields if x.is_numeric and x.use != "monitor"]
+
     def show(self, document: SchemaDocument, headers: Sequence[str] | None = None) -> None:
         self._origin.schema = document
         self._origin.headers = self._origin.headers if headers is None else list(headers)
@@ -83,8 +89,9 @@ class FieldTable:
 
     def _draw(self) -> None:
         cells = {f"row.{i}.{k}": x for i, row in enumerate(self.rows) for k, x in row.cells.items()}
-        whole = {"book_currency": self._origin.schema.currency, "schema": ""}
-        self._form.replace(("row.", "book_currency", "schema"), cells | whole)
+        document = self._origin.schema
+        whole = {"book_currency": document.currency, "requested": document.requested, "schema": ""}
+        self._form.replace(("row.", *whole), cells | whole)
 
     def take_proposal(self, proposal: Proposal, outranks_edits: bool) -> None:
         """Merges a schema proposal with the person's corrections in the table."""
@@ -162,8 +169,10 @@ class _TableReader:
             case ("columns", header, key, *_) if header in self._row_of_column:
                 return self._row_of_column[header] + ("name" if key == "field" else "map")
             case (name, key, *_) if name in self._row_of_field:
-                return self._row_of_field[name] + ("operands" if key in DERIVED else key)
-        return "book_currency" if path == ("currency",) else ""
+                return self._row_of_field[name] + (
+                    "operands" if key in ("ratio", "product") else key
+                )
+        return {"currency": "book_currency", "requested": "requested"}.get(".".join(path), "")
 
     def _is_changed(self, at: str, *keys: str) -> bool:
         def plain(text: str) -> str:
@@ -191,6 +200,11 @@ class _TableReader:
             self._row_of_column |= dict.fromkeys(columns, at)
         currency = form.text("book_currency").upper()
         document: Json = {"currency": currency} if currency else {}
+        for at, row in self._rows.items():
+            # The choice follows its row to a new name, and goes if the row is no longer a field.
+            is_chosen = row.cells["role"] == "field" and row.cells["name"] == form.text("requested")
+            if is_chosen and form.text(f"{at}role") == "field":
+                document["requested"] = form.text(f"{at}name")
         for key, found in sections.items():
             if found or key in self._before:
                 # The rows follow the file's order, and the schema keeps its own.
@@ -200,7 +214,7 @@ class _TableReader:
         return document
 
     def _spec(self, at: str, role: str) -> Json:
-        keys = (*COMMON_CELLS, *(FIELD_CELLS if role == "field" else ()))
+        keys = (*COMMON_CELLS, *{"field": FIELD_CELLS, "formula": ("formula",)}.get(role, ()))
         spec = {key: x for key, x in self._rows[at].spec.items() if key in keys}
         spec |= {key: self._value(at, key) for key in keys if self._is_changed(at, key)}
         if role == "field":
@@ -208,6 +222,9 @@ class _TableReader:
             # A proposal gives most numbers a least value, which no one should have to clear.
             if spec["type"] in ("category", "boolean") and not self._is_changed(at, "min"):
                 spec["min"] = None
+        elif role == "formula":
+            if not spec.get(role):
+                self._form.error(at + role, "Fill this in.")
         else:
             spec[role] = self._form.read(f"{at}operands", read_list) or []
             if len(spec[role]) != 2:
@@ -231,6 +248,7 @@ class _TableReader:
             "required": lambda _: False,
             "monitor": lambda _: True,
             "unconfirmed": lambda _: True,
+            "immutable": lambda _: True,
         }
         return form.read(at + key, readers.get(key, str))
 

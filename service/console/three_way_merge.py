@@ -34,6 +34,7 @@ _TITLES = {
     "fields.": "Field ",
     "derived.": "Field ",
     "columns.": "Column ",
+    "requested": "Amount requested",
 }
 
 

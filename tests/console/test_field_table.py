@@ -12,9 +12,11 @@ AWKWARD = {
         "home": {"type": "category", "values": ["a; b", ' "c" ', "d\ne"], "use": "score"},
         "debt": {"type": "number", "min": 1.125, "required": True, "missing_codes": [-1]},
         "age": {"type": "integer", "use": "rules", "monitor": True, "groups": [25, 62]},
+        "born_here": {"type": "boolean", "immutable": True},
         "pay": {"type": "number", "features": [], "label": " Pay\n", "missing_codes": ["7"]},
     },
     "derived": {"burden": {"ratio": ["debt", "pay"], "reason": "Too much"}},
+    "requested": "debt",
     "columns": {
         "Home\ntype": {"field": "home", "values": {"x = y": "a; b", "": None, '"': "d\ne"}},
         "HOME 2": "home",
@@ -29,7 +31,7 @@ def row_of(page, button, name):
     return row.removesuffix("name")
 
 
-def edited(page, button, name, **cells):
+def edited(page, button, name, /, **cells):
     return page.press(button, {row_of(page, button, name) + k: x for k, x in cells.items()})
 
 
@@ -111,6 +113,38 @@ def test_an_error_stands_in_its_row(admin, cells, control, error):
     row = row_of(page, SAVE, "current_debt")
     [(name, found)] = page.press(SAVE, {row + key: x for key, x in cells.items()}).errors.items()
     assert (name, error in found) == (row + control, True)
+
+
+def test_the_amount_requested_is_chosen_and_follows_its_row(new_api):
+    api = new_api()
+    fields = Visitor(api).open
+
+    fields("/data/fields").press(SAVE, {"requested": "current_debt"})
+    edited(fields("/data/fields"), SAVE, "current_debt", name="asked", immutable="on")
+    stored = api.get("/v1/schema")
+    assert (stored["requested"], stored["fields"]["asked"]["immutable"]) == ("asked", True)
+    page = edited(fields("/data/fields"), SAVE, "asked", use="monitor")
+    assert list(page.errors) == ["requested"]
+    edited(fields("/data/fields"), SAVE, "asked", role="")
+    assert "requested" not in api.get("/v1/schema")
+
+
+def test_a_colleagues_amount_requested_is_merged(lender, admin):
+    mine, rival, theirs = (admin.open("/data/fields") for _ in "abc")
+    theirs.press(SAVE, {"requested": "current_debt"})
+    clash = rival.press(SAVE, {"requested": "annual_income"})
+    assert "Amount requested current_debt annual_income" in clash.text
+    edited(mine, SAVE, "years_in_job", immutable="on").press(SAVE)
+    stored = lender.get("/v1/schema")
+    assert stored["requested"] == "current_debt"
+    assert stored["fields"]["years_in_job"]["immutable"]
+
+
+def test_an_upload_keeps_the_proposed_amount_requested(new_api):
+    api = new_api()
+    book = {"income": tables.INCOMES, "Loan amount": tables.AMOUNTS, "approved": tables.APPROVED}
+    imported(api, Visitor(api).upload(tables.as_csv(book)))
+    assert api.get("/v1/schema")["requested"] == "loan_amount"
 
 
 def test_a_schema_can_still_be_pasted(new_api):

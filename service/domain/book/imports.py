@@ -49,6 +49,7 @@ class ProposalOptions(ReadOptions, frozen=True):
     approved: LongText = None
     defaulted: LongText = None
     line: str | None = None
+    requested: str | None = None
     id: str | None = None
     decided_at: str | None = None
     default_date: str | None = None

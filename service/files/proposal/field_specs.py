@@ -55,8 +55,8 @@ def gaps_beside(column: Column, values: tuple[str, ...]) -> list[str]:
     return [word for word in column.gaps if folded(word) not in kept]
 
 
-def _number(column: Column, percent: Percent | None) -> ProposedField:
-    header = column.header
+def number_field(column: Column, percent: Percent | None) -> ProposedField:
+    header, percent = column.header, percent if column.units["%"] else None
     codes: tuple[int | str, ...] = (*column.missing_codes, *column.missing_words)
     is_residence = words("years").occur_in(header) and words("residence").occur_in(header)
     has_floor = column.is_never_negative and not words("signed").occur_in(header)
@@ -90,7 +90,7 @@ def field_for(column: Column, trait: str | None, percent: Percent | None) -> Pro
         value_map = with_gaps(labels, column) if needs_map(labels, "") else None
         found = ProposedField(FieldSpec("boolean", False if column.gaps else None), [], value_map)
     elif column.is_numeric and not (_is_nominal(column) or is_coded or (trait and column.ranges)):
-        found = _number(column, percent if column.units["%"] else None)
+        found = number_field(column, percent)
     else:
         kept_words = values_among_gaps(column)
         codes = map(without_decimals, column.spellings) if column.is_numeric else column.spellings

@@ -14,7 +14,7 @@ from service.domain.advice import ANY_COLUMN, Advice, Remark, advice_in, facts_i
 from service.domain.book.imports import ProposalOptions
 from service.domain.errors import Invalid
 from service.domain.schema.document import SchemaDocument, ValueMap
-from service.domain.schema.fields import COLUMN_NAMES, RESERVED, Schema
+from service.domain.schema.fields import COLUMN_NAMES, RESERVED, Field, Schema
 from service.domain.schema.vocabulary import as_name, is_understood
 from service.domain.text import listed, quoted
 from service.domain.validation import text_error
@@ -39,8 +39,8 @@ from service.files.proposal.advice import (
 )
 from service.files.proposal.column_summary import Column, summarise_columns
 from service.files.proposal.exclusion_reasons import exclusion_reason, leak_reason, why_unusable
-from service.files.proposal.field_specs import field_for
-from service.files.proposal.labels import advice_for
+from service.files.proposal.field_specs import field_for, is_boolean, number_field
+from service.files.proposal.labels import advice_for, bad_option
 from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import (
     BY_OPTION,
@@ -55,6 +55,7 @@ from service.files.proposal.roles import (
 )
 
 _AS_STORED = "the current schema says so"
+_REQUESTED = "the amount requested"
 
 
 class Proposal(Struct, frozen=True):
@@ -141,15 +142,23 @@ class _SchemaBuilder:
         usable = [x for x in columns if x.header and self._headers.count(x.header) == 1]
         self._known = self._known_meanings(usable)
         skipped = [find_column(usable, header, "skip")[0] for header in options.skip]
+        # The column that the user named as the amount requested. It takes no other role.
+        self._asked = (
+            find_column(usable, options.requested, "requested")[0] if options.requested else None
+        )
         self.roles, self.candidates = self._roles([x for x in usable if x not in skipped], options)
+        if self._asked in (*skipped, *(role.column for role in self.roles.values())):
+            detail = f"{quoted(options.requested)} is named twice, but has one role."
+            raise bad_option("requested", detail)
         undecided = {role.column: name for name, found in self.candidates.items() for role in found}
         names = {role.column: name for name, role in self.roles.items()}
-        self.free = [column for column in columns if column not in names and column not in skipped]
+        self.free = [x for x in columns if x not in (*names, *skipped, self._asked)]
         self.new = [column for column in self.free if column not in self._known]
         # The currency signs in these columns show the book's currency.
         self.amounts = [x for x in columns if names.get(x) == "credit_line"]
         self.lines = []
         self.advice: list[Advice] = []
+        self._field_of: dict[Column, str] = {}
         for column in columns:
             if column in names:
                 line = self._give_role(column, names[column])
@@ -158,6 +167,8 @@ class _SchemaBuilder:
                 line = self._leave_out(column, BY_OPTION)
             elif column in undecided:
                 line = self._leave_out(column, f"it could be {ROLE_TITLES[undecided[column]]}")
+            elif column is self._asked and self._known.get(column) not in base.fields:
+                line = self._add(column)
             elif column in self._known:
                 line = self._keep(column, self._known[column])
             elif column in usable:
@@ -167,6 +178,7 @@ class _SchemaBuilder:
                 line = self._leave_out(column, why)
             subject = quoted(column.header) if column.header else f"Column {column.position}"
             self.lines.append(f"{subject} {line}")
+        self._requested = self._choose_requested()
 
     def document(self, currency: str) -> SchemaDocument:
         base = self._base.document
@@ -188,7 +200,35 @@ class _SchemaBuilder:
             fields=self._fields,
             derived=base.derived and derived,
             columns=meanings or base.columns,
+            requested=self._requested,
         )
+
+    def _choose_requested(self) -> str | None:
+        fields = {x: Field(name, self._fields[name]) for x, name in self._field_of.items()}
+        amounts = [x for x, field in fields.items() if field.is_numeric and field.use != "monitor"]
+        if column := self._asked:
+            if column not in amounts:
+                detail = f"{quoted(column.header)} is not a numeric field that decisions may read."
+                raise bad_option("requested", detail)
+            return self._take_as_requested(column, BY_OPTION)
+        if self._base.document.requested in self._fields:
+            return self._base.document.requested
+        likely = list(filter(is_loan_amount, amounts))
+        if len(likely) > 1:
+            headers = listed(quoted(x.header) for x in likely)
+            self.lines.append(f"Each of {headers} could be {_REQUESTED}, so none is taken.")
+        # The lender may have chosen not to limit the line by a stored field.
+        elif likely and likely[0] not in self._known:
+            return self._take_as_requested(likely[0], "its header names a loan amount")
+        self.advice += [
+            Advice(f"To take {quoted(x.header)} as {_REQUESTED}", "requested", x.header)
+            for x in likely
+        ]
+        return None
+
+    def _take_as_requested(self, column: Column, why: str) -> str:
+        self.lines.append(f"No line will exceed {quoted(column.header)}, {_REQUESTED}: {why}.")
+        return self._field_of[column]
 
     def _known_meanings(self, columns: list[Column]) -> dict[Column, str | None]:
         if not self._stored:
@@ -201,7 +241,7 @@ class _SchemaBuilder:
         self, columns: list[Column], options: ProposalOptions
     ) -> tuple[Roles, dict[str, list[Role]]]:
         roles = stated_roles(columns, options)
-        stated = [role.column for role in roles.values()]
+        stated = [self._asked, *(role.column for role in roles.values())]
         for column, name in self._known.items():
             is_own = name in COLUMN_NAMES and name not in self._base.fields
             if name and is_own and name not in roles and column not in stated:
@@ -210,7 +250,8 @@ class _SchemaBuilder:
                     stored_map = value_map_of(column.header, name, self._base)
                     labels = schema_extension.labels_for(column, name, stored_map)
                 roles[name] = Role(column, _AS_STORED, labels)
-        return recognised_roles([x for x in columns if x not in self._known], roles)
+        unknown = [x for x in columns if x not in self._known and x is not self._asked]
+        return recognised_roles(unknown, roles)
 
     def _set_meaning(self, column: Column, meaning: str | ValueMap | None) -> None:
         header = column.header
@@ -239,7 +280,7 @@ class _SchemaBuilder:
             return f"is left out: {_AS_STORED}."
         if name not in self._base.fields:
             return self._leave_out(column, f"another column is now {ROLE_TITLES[name]}")
-        field = self._base.fields[name]
+        field, self._field_of[column] = self._base.fields[name], name
         is_translated = bool(value_map_of(column.header, name, self._base))
         self._fields[name] = schema_extension.widened(
             self._fields[name], field, column, is_translated
@@ -269,35 +310,53 @@ class _SchemaBuilder:
 
     def _add(self, column: Column) -> str:
         name, (trait, sign) = self._name_for(column), protected_trait(column) or (None, "")
-        if self._stored and name in self._stored.removed:
-            return self._leave_out(column, "it was taken out of an earlier schema")
-        if why := why_unusable(column) if trait else exclusion_reason(column, self.roles):
+        is_asked = column is self._asked
+        if why := self._why_not_added(column, name, bool(trait)):
+            if is_asked:
+                detail = f"{quoted(column.header)} cannot be {_REQUESTED}: {why}."
+                raise bad_option("requested", detail)
             return self._leave_out(column, why)
-        if len(self._fields) + len(self._base.derived) >= limits.FIELDS:
-            return self._leave_out(column, f"a schema has at most {limits.FIELDS} fields")
-        spec, remarks, value_map = field_for(column, trait, self._percent)
+        spec, remarks, value_map = (
+            number_field(column, self._percent)
+            if is_asked
+            else field_for(column, trait, self._percent)
+        )
         has_label = column.header != name and not text_error(column.header)
         self._fields[name] = replace(
             spec,
             label=column.header if has_label else None,
             use="monitor" if trait else None,
             required=False if self._stored else spec.required,
-            unconfirmed=None if trait or is_understood(column.header) else True,
+            unconfirmed=None if trait or is_asked or is_understood(column.header) else True,
         )
+        self._field_of[column] = name
         self._set_meaning(column, ValueMap(name, dict(value_map)) if value_map else name)
         self.amounts += [column] if column.is_numeric else []
         role = f"is set to monitor, and is never scored: {sign}."
-        return " ".join([role if trait else self._why_scored(column, name), *remarks])
+        return " ".join([role if trait else self._why_scored(column), *remarks])
 
-    def _why_scored(self, column: Column, name: str) -> str:
-        if not is_understood(column.header):
+    def _why_not_added(self, column: Column, name: str, is_protected: bool) -> str | None:
+        if column is not self._asked:
+            if self._stored and name in self._stored.removed:
+                return "it was taken out of an earlier schema"
+            why = why_unusable(column) if is_protected else exclusion_reason(column, self.roles)
+        elif column.is_numeric and not is_boolean(column):
+            why = "it looks like a protected trait" if is_protected else why_unusable(column)
+        else:
+            why = "it holds no amounts"
+        is_full = len(self._fields) + len(self._base.derived) >= limits.FIELDS
+        return why or (f"a schema has at most {limits.FIELDS} fields" if is_full else None)
+
+    def _why_scored(self, column: Column) -> str:
+        if column is self._asked:
+            line = f"is scored as an amount asked for: {BY_OPTION}."
+        elif not is_understood(column.header):
             line = "is scored, but unconfirmed: its header is not understood."
         elif is_loan_amount(column):
             why = "nothing shows that it was granted"
             if share_of_declined_with(column, self.roles):
                 why = "declined rows have one too"
-            line = f"is scored as the amount asked for: {why}."
-            self.advice.append(Advice(f"To cap the line by {quoted(column.header)}", "cap", name))
+            line = f"is scored as an amount asked for: {why}."
         else:
             line = "is scored: it is a fact about the applicant."
         leak = leak_reason(column, self.roles)

@@ -66,6 +66,8 @@ def _added(before: tuple[object, ...] | None, after: tuple[object, ...] | None) 
 def changes(before: SchemaDocument, after: SchemaDocument) -> Iterator[str]:
     if (before.currency or "USD") != (after.currency or "USD"):
         yield f"the currency becomes {after.currency}"
+    if before.requested != after.requested:
+        yield f"{after.requested or 'no field'} now holds the amount requested"
     for name, spec in after.fields.items():
         if not (old := before.fields.get(name)):
             yield f"{name} is a new field, and is optional since stored records lack it"

@@ -10,7 +10,6 @@ from service.domain.book.imports import ReadOptions
 from service.domain.decisioning.application import ANOTHER_PERSON
 from service.domain.decisioning.prediction import Prediction
 from service.domain.schema.bins import Profile
-from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import IDS, Schema
 from service.files.headers import APPLICANTS
 from service.files.reader import Reader, Rows
@@ -55,9 +54,7 @@ class ScoredFile:
         )
         extra = {n: replace(spec, required=False) for n, spec in current.document.fields.items()}
         headers = (current.document.columns or {}) | (own.columns or {})
-        schema = Schema(
-            SchemaDocument(currency=own.currency, fields=extra | own.fields, columns=headers)
-        )
+        schema = Schema(replace(own, fields=extra | own.fields, derived=None, columns=headers))
         self._names = [*IDS, *schema.fields]
         checking = Reader(path, schema, options, APPLICANTS)
         self.rows = 0

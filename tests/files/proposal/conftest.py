@@ -15,6 +15,7 @@ class Proposed(NamedTuple):
     currency: str
     notes: tuple
     advice: tuple
+    requested: str | None
 
     def line_on(self, header):
         [line] = [note for note in self.notes if note.startswith(f'"{header}" ')]
@@ -36,6 +37,7 @@ def propose(tmp_path):
             schema["currency"],
             proposal.notes,
             proposal.advice,
+            proposal.schema.requested,
         )
 
     return run

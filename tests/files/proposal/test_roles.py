@@ -103,7 +103,6 @@ def test_an_amount_that_declined_rows_have_is_the_one_asked_for(propose):
         {"loan_status": "approved"},
         ["income", "loan_amount"],
     )
-    assert [x.value for x in found.advice if x.option == "cap"] == ["loan_amount"]
     granted = {"loan_amount": either(APPROVED, AMOUNTS, 0), "approved": YES_NO}
     assert propose(granted).columns == {"loan_amount": "credit_line"}
     assert propose({"loan_amount": AMOUNTS}).columns == {"loan_amount": "credit_line"}
