@@ -27,7 +27,8 @@ def test_applications_are_settled_heard_of_read_back_and_reported(serve, databas
     for index, item in enumerate([*queue, overridden]):
         passes = item is not overridden and item["input"]["afam"] == "no" and index % 4
         told[item["id"]] = verdict = "approve" if passes else "decline"
-        server.review(item, verdict, key=officers[index % 2])
+        reasons = [{"code": "score_chist"}] * (verdict == "decline")
+        server.review(item, verdict, key=officers[index % 2], reasons=reasons)
     eventually(lambda: {x["id"] for x in receiver.data_of("prediction.reviewed")} == set(told))
     for identity, verdict in told.items():
         final = server.get(f"/v1/predictions/{identity}", key=sender)["final"]

@@ -37,6 +37,11 @@ def case(commits=COMMITS, kinds=KINDS):
     return add
 
 
+def decline(old, answer, key=None, **body):
+    """With no reasons, which the first release does not take."""
+    old.post(f"/v1/predictions/{answer['id']}/review", {"decision": "decline"} | body, key=key)
+
+
 def send(api, name, *applicants, key=None, **more):
     return [api.predict(x | {"external_id": name} | more, key=key) for x in applicants]
 
@@ -77,7 +82,7 @@ def resends_keep_what_superseded_them_and_their_place_in_the_queue(old):
         old.review(*(chain := send(old, name, REFERRED)), "approve")
         chains.append(chain := chain + send(old, name, *later))
         expected += [at and chain[at]["id"] for at in superseded_by]
-    old.review(chains[-1][-1], "decline")
+    decline(old, chains[-1][-1])
     sent, waiting = [x for chain in chains for x in chain], {x[-1]["id"] for x in chains[:2]}
 
     def standing(api):
@@ -97,7 +102,7 @@ def resends_keep_what_superseded_them_and_their_place_in_the_queue(old):
 @case()
 def an_officers_decline_holds_against_a_resend(old):
     for name in ("forged", "forged and resent", "cleared"):
-        old.review(*send(old, name, GOOD), "decline")
+        decline(old, *send(old, name, GOOD))
     assert send(old, "forged and resent", GOOD)[0]["decision"] == "approve"
     old.review(*send(old, "cleared", REFERRED), "approve")
     api = yield
@@ -181,7 +186,7 @@ def erasing_one_of_two_people_who_shared_an_id_spares_the_other(old):
         [first] = send(old, name, GOOD, subject_id=f"first of {name}")
         old.review(first, "approve")
         [spared[name]] = send(old, name, GOOD, subject_id=f"second of {name}")
-    old.review(*send(old, "shared decline", GOOD, subject_id="declined"), "decline")
+    decline(old, *send(old, "shared decline", GOOD, subject_id="declined"))
     send(old, "shared decline", GOOD, subject_id="blameless")
     if old.commit == LATEST:
         old.report("shared", True)
@@ -216,7 +221,7 @@ def the_planners_samples_of_applicants_are_gone_and_stay_gone(old):
         AND concat(histogram_bounds, most_common_vals) ~ 'annual_income|Payslip' ORDER BY 1
     """
     for name in ("sampled", "sampled too"):
-        old.review(*send(old, name, GOOD), "decline", note="Payslip forged")
+        decline(old, *send(old, name, GOOD), note="Payslip forged")
     sql(old, "ANALYZE")
     assert {("fields",), ("input",), ("note",)} <= set(sql(old, sampled))
     api = yield
@@ -312,7 +317,7 @@ def a_comparison_lends_each_versions_own_lines(old):
 @case()
 def a_superseded_approval_can_no_longer_be_reviewed(old):
     first, second, _ = send(old, "superseded", GOOD, GOOD, GOOD)
-    old.review(first, "decline")
+    decline(old, first)
     api = yield
     assert api.review(second, "decline", 409)["code"] == "superseded"
     assert api.review(first, "approve", 409, "PUT")["code"] == "superseded"
@@ -322,7 +327,7 @@ def a_superseded_approval_can_no_longer_be_reviewed(old):
 def score_keys_lose_the_officers_notes_and_officers_the_monitored_values(old):
     score, officer = old.key("score"), old.key("officer", "Kim")
     [answer] = send(old, "private", GOOD | {"age": 61}, key=score)
-    old.review(answer, "decline", key=officer, note="Suspected fraud")
+    decline(old, answer, key=officer, note="Suspected fraud")
 
     def read(api, scoring=score, reviewing=officer):
         review = api.recorded(answer, key=scoring)["review"]
