@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from marshmallow import validate
 from msgspec import Meta, convert
 
 from service.api.call import IDEMPOTENCY_HEADER, Call
@@ -13,7 +14,7 @@ from service.domain.decisioning.policy import Policy
 from service.domain.schema.document import DEFAULT_SCHEMA, SchemaDocument
 from service.domain.schema.validation import parse_schema
 from service.domain.structs import as_json, copy_as
-from service.domain.validation import validation_schema_for
+from service.domain.validation import Whole, validation_schema_for
 from service.domain.warnings import WarningMessage
 from service.files.proposal.propose import Proposal
 from service.workflows.book import proposals, schema
@@ -22,6 +23,13 @@ from service.workflows.versions import policy
 routes = Routes("configuration")
 
 ProposalQuery = validation_schema_for(ProposalOptions, "map", "ignore_unknown", "status")
+
+
+class PolicyQuery(ExpectedLive):
+    on = Whole(
+        validate=validate.Range(0, 2**31 - 1),
+        metadata={"description": "The version whose weights to use. 0 stands for no model."},
+    )
 
 
 class SavedSchema(SchemaDocument, frozen=True):
@@ -65,11 +73,11 @@ def read_policy(call: Call) -> Policy:
     "PUT",
     "/v1/policy",
     "admin",
-    query=ExpectedLive,
+    query=PolicyQuery,
     body=validation_schema_for(Policy),
     headers=IDEMPOTENCY_HEADER,
 )
 def set_policy(call: Call) -> policy.SavedPolicy:
     """Make a version of the live weights with this policy, to compare and promote."""
     request = call.change_request("versions", body := call.json())
-    return policy.change(request, body)
+    return policy.change(request, body, call.query.get("on"))

@@ -63,8 +63,8 @@ class BinaryTensor(TensorMetadata, frozen=True):
     parameters: dict[str, int]
 
 
-def output_metadata(has_risk_model: bool) -> list[TensorMetadata]:
-    outputs = _EVERY_OUTPUT if has_risk_model else (*_OUTPUTS, *LATER_COLUMNS)
+def output_metadata(has_risk_columns: bool) -> list[TensorMetadata]:
+    outputs = _EVERY_OUTPUT if has_risk_columns else (*_OUTPUTS, *LATER_COLUMNS)
     return [TensorMetadata(name, _OUTPUT_DATATYPES[name], [-1]) for name in outputs]
 
 
@@ -159,10 +159,13 @@ def outputs(predictions: list[Prediction], wanted: Iterable[str]) -> list[Tensor
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
     every = [name for name in as_json(predictions[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
-    every += RISK_COLUMNS if predictions[0].default_probability is not None else ()
-    for name in wanted or (*every, *LATER_COLUMNS):
+    has_risk_columns = predictions[0].default_probability is not None or any(
+        x.interest_rate is not None for x in predictions
+    )
+    every += [*(RISK_COLUMNS if has_risk_columns else ()), *LATER_COLUMNS]
+    for name in wanted or every + ["values"] * bool(predictions[0].values):
         data = list(map(attrgetter(name), predictions))
-        if isinstance(data[0], tuple | Struct):
+        if isinstance(data[0], tuple | dict | Struct):
             data = [json.encode(value).decode() for value in data]
         tensors.append(Tensor(name, _OUTPUT_DATATYPES[name], [len(data)], data))
     return tensors

@@ -178,16 +178,25 @@ def show_policy() -> None:
 
 @policy_group.command("set")
 @file_argument
+@click.option(
+    "--on", type=click.IntRange(0, 2**31 - 1), help="Use this version's weights, or 0 for no model."
+)
 @_expect_live_option
 @encoding_option
-def set_policy(file: Path, expect_live: int | None, encoding: str | None) -> None:
+def set_policy(file: Path, on: int | None, expect_live: int | None, encoding: str | None) -> None:
     """Make a version of the live weights with the policy in FILE."""
     document = read_document(file, encoding)
-    result = policy.change(change_request(expect_live), document)
+    result = policy.change(change_request(expect_live), document, on)
     if result.unchanged:
         show(result, f"Version {result.model_version} is live with this policy. Nothing was made.")
     elif number := result.model_version:
         advice = f"Compare it first: creditline models compare live {number}"
-        show(result, f"Made version {number}. It is not live. {advice}")
+        if not installation().cache.live_version:
+            advice = f"To make it live: creditline models promote {number}"
+        show(
+            result,
+            f"Made version {number}. It is not live. {advice}",
+            *warning_lines(result.warnings),
+        )
     else:
         show(result, "Nothing is live, so the policy is kept for the next training.")

@@ -35,6 +35,8 @@ _BOUNDS = {
     "max": "over the largest line",
     "caps": "over a cap",
     "grades": "over its grade's largest line",
+    "floors": "under a floor",
+    "requested": "over the amount requested",
 }
 # A line further than this factor from the proposed line may be a typing error.
 _FAR = 2

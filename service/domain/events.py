@@ -8,6 +8,8 @@ from msgspec import Struct
 class PredictionReviewed(Struct, frozen=True):
     type: ClassVar[str] = "prediction.reviewed"
     id: str
+    # Whether the officer approved less than the amount requested.
+    counter_offer: bool
 
 
 class VersionLive(Struct, frozen=True):

@@ -108,6 +108,32 @@ class Items(fields.List[Any]):
         return super()._deserialize(value, *args, **kwargs)
 
 
+class Named(fields.Dict):
+    """An object whose keys the user chooses. Its errors are keyed by those names alone."""
+
+    def __init__(self, value: fields.Field[Any], most: int) -> None:
+        super().__init__(values=value)
+        self._length = validate.Length(max=most, error="Must hold at most {max} items.")
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Json:
+        self._length(value if isinstance(value, dict) else ())
+        try:
+            return dict(super()._deserialize(value, *args, **kwargs))  # type: ignore[no-untyped-call]
+        except ValidationError as error:
+            if not isinstance(error.messages, dict):
+                raise
+            raise ValidationError({n: x["value"] for n, x in error.messages.items()}) from None
+
+
+class TextOr(fields.Raw):
+    def __init__(self, text: Text, other: fields.Field[Any]) -> None:
+        super().__init__()
+        self._text, self._other = text, other
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        return (self._other if isinstance(value, list) else self._text).deserialize(value)
+
+
 def choice(*values: str, **kwargs: Any) -> fields.String:
     messages: Json = {"required": f"Is required. Give one of: {', '.join(values)}."}
     return fields.String(validate=validate.OneOf(values), error_messages=messages, **kwargs)
@@ -123,6 +149,7 @@ def version_number() -> Whole:
 
 Note = Annotated[str, Text(0, limits.NOTE_CHARACTERS)]
 LongText = Annotated[str | None, Text(most=limits.NOTE_CHARACTERS)]
+FORMULA = Text(most=limits.FORMULA_CHARACTERS)
 
 
 class ValidationSchema(marshmallow.Schema):

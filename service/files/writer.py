@@ -92,6 +92,7 @@ def recorded_columns(fields: Sequence[str]) -> list[str]:
         "supersedes",
         *QUALIFIERS,
         *LATER_COLUMNS,
+        "final.counter_offer",
     ]
 
 
@@ -110,6 +111,7 @@ def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[obje
         *(astuple(item.outcome) if item.outcome else (None, None)),
         item.supersedes,
         *(getattr(item, name) for name in (*QUALIFIERS, *LATER_COLUMNS)),
+        item.final and item.final.counter_offer,
     ]
 
 
@@ -148,4 +150,5 @@ def closing_cells(prediction: Prediction) -> dict[str, object]:
         **of_risk,
         **_contribution_cells(contributions, *MODELS[2:]),
         **last,
+        **{f"value of {name}": x for name, x in (prediction.values or {}).items()},
     }

@@ -16,17 +16,15 @@ def _details(field: Field, most_values: int) -> str:
     parts = [listed(field.values, most_values)] if field.values else []
     bounds = (("at least", field.min), ("at most", field.max))
     parts += [f"{words} {value(bound)}" for words, bound in bounds if math.isfinite(bound)]
-    if field.operation:
-        first, second = field.operands
-        is_ratio = field.operation == "ratio"
-        parts.append(f"{first} {'÷' if is_ratio else '×'} {second}")
-        parts.append("no value if either has none" + f", or if {second} is 0" * is_ratio)
+    parts += [field.formula] if field.formula else []
     if field.features != ("auto",):
         parts.append("features " + ", ".join(field.features))
     if codes := [*map(str, field.missing_codes), *field.missing_words]:
         parts.append(f"{', '.join(codes)} means missing")
     if field.is_monitored and field.use != "monitor":
         parts.append("monitored")
+    if field.immutable is not None:
+        parts.append(f"a person {'cannot' if field.immutable else 'can'} change it")
     if field.group_starts:
         parts.append(f"groups start at {', '.join(map(str, field.group_starts))}")
     if field.percent:
@@ -41,7 +39,7 @@ def schema_table(schema: Schema, title: str, most_values: int = 8) -> Table:
         (
             name,
             field.label,
-            "derived" if field.operation else field.type,
+            "derived" if field.formula else field.type,
             "yes" if field.required else "no",
             _USES[field.use] + ", unconfirmed" * field.is_unconfirmed,
             _details(field, most_values),
@@ -49,7 +47,10 @@ def schema_table(schema: Schema, title: str, most_values: int = 8) -> Table:
         for name, field in schema.columns.items()
     ]
     headers = ("Field", "Label", "Type", "Required", "Use", "Details")
-    return Table(title, headers, rows, f"Amounts are in {schema.currency}.", text_columns=6)
+    note = f"Amounts are in {schema.currency}."
+    if requested := schema.document.requested:
+        note += f" The amount requested is {requested}."
+    return Table(title, headers, rows, note, text_columns=6)
 
 
 def schema_changes(before: SchemaDocument, after: SchemaDocument) -> Table:
@@ -61,7 +62,7 @@ def schema_changes(before: SchemaDocument, after: SchemaDocument) -> Table:
 def _described(document: SchemaDocument) -> dict[str, str]:
     """Describes the currency, each field and each column of a schema, by title."""
     schema = Schema(document)
-    found = {"Currency": schema.currency}
+    found = {"Currency": schema.currency, "Amount requested": document.requested or "none"}
     for name, label, kind, required, *rest in schema_table(schema, "", CATEGORY_VALUES).rows:
         parts = [label, kind, "optional" * (required == "no"), *rest]
         if reason := schema.columns[name].reason:

@@ -66,6 +66,8 @@ def _swap_set_table(title: str, found: SwapSet, names: list[str], currency: str)
     rows = [
         [name.capitalize(), count(a[name]), count(b[name]), f"{b[name] - a[name]:+,}"] for name in a
     ]
+    if any(offers := [*found.counter_offers.values()]):
+        rows.append(["Counter-offers", *map(count, offers), f"{offers[1] - offers[0]:+,}"])
     for name, total in (
         ("Total line granted", found.total_line),
         ("Total line proposed for referrals", found.referred_line),
@@ -102,6 +104,29 @@ def _repayment(
         yield Table("Risk of default", ("", *names, "Change"), rows, "In brackets, 95% intervals.")
 
 
+def _rule_table(comparison: Comparison) -> Iterator[Table]:
+    def defaults(x: RepaymentFigures) -> str:
+        return f"{x.defaults:,} of {x.loans:,}, {percent(x.default_rate)}" if x.loans else NOTHING
+
+    rows = [
+        [
+            f"{rule.kind.capitalize()} {rule.id}",
+            str(number),
+            *(f"{x.hit:,} ({x.alone:,})" for x in (effect.records, effect.requests)),
+            *map(defaults, (effect.loans.hit, effect.loans.alone)),
+        ]
+        for rule in comparison.rules
+        for number, effect in ((comparison.a, rule.a), (comparison.b, rule.b))
+        if effect
+    ]
+    headers = ("", "Version", "Records hit (alone)", "Requests hit (alone)")
+    note = "Those who are hit alone would get a better verdict or line without that rule or cap."
+    if rows:
+        yield Table(
+            "What each rule does", (*headers, "Defaults if hit", "If hit alone"), rows, note
+        )
+
+
 def change_table(before: ModelVersion, after: ModelVersion, first_of: Mapping[int, int]) -> Table:
     """`first_of` gives, for each version, the first version that had its weights."""
     found = changes(before, after)
@@ -111,7 +136,10 @@ def change_table(before: ModelVersion, after: ModelVersion, first_of: Mapping[in
         if names
     ]
     if before.models != after.models:
-        first, second = (f"Those of version {first_of[x.version]}" for x in (before, after))
+        first, second = (
+            f"Those of version {first_of[x.version]}" if x.models else "None"
+            for x in (before, after)
+        )
         rows.append(("Weights", first, second))
     old, new = ({row[0]: row[1] for row in policy_table(v).rows} for v in (before, after))
     rows += differing_rows(old, new)
@@ -136,6 +164,7 @@ def comparison_tables(
     names = [f"Version {number}" for number in (comparison.a, comparison.b)]
     currency = comparison.currency
     yield change_table(before, after, first_of)
+    yield from _rule_table(comparison)
     if rows := list(_agreement_rows(comparison, of_loans=False)):
         note = f"In brackets, 95% intervals. {comparison.caveat}"
         yield Table("Agreement with officers", ("", *names, "Change"), rows, note)

@@ -32,6 +32,7 @@ def _volume_table(report: OversightReport) -> Table:
         "Superseded by a later decision": found.superseded,
         "Awaiting an officer": found.waiting,
         "Final decisions": found.final.total(),
+        "Final counter-offers": found.counter_offers,
     }
     figures |= {"Trials of retired versions": found.trials} if found.trials else {}
     rows = [(name, count(n), _share(n, total)) for name, n in figures.items()]

@@ -58,7 +58,13 @@ def data_table(version: ModelVersion) -> Table:
         ("Fingerprint", data.fingerprint),
         *([("Fingerprint of the loans", data.outcomes.fingerprint)] if data.outcomes else []),
     ]
-    return Table("Data", (), rows, method if version.approval else "", text_columns=2)
+    return Table(
+        "Data",
+        (),
+        rows if version.models else rows[:2],
+        method if version.approval else "",
+        text_columns=2,
+    )
 
 
 def model_tables(version: ModelVersion, of_loans: bool) -> Iterator[Table]:

@@ -6,6 +6,7 @@ in every worker of every replica.
 
 import time
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from service.domain.access import Caller
@@ -18,6 +19,8 @@ from service.store.database import Database
 from service.store.state import State
 
 _FRESH_SECONDS = 0.1
+# The amount requested limits a line as the policy does.
+_POLICY = attrgetter("policy", "schema.requested")
 
 
 def wait_for_caches() -> None:
@@ -87,10 +90,10 @@ class Cache:
         """Whether pinning this version would bypass the live one, and no admin has allowed it."""
         _, current, _, known = self._snapshot()
         if number not in known:
-            policy, live = self.version(number).policy, current.live_version
+            policy, live = _POLICY(self.version(number)), current.live_version
             if number == live or number in current.allowed_versions:
                 known[number] = False
-            elif not live or policy != self.version(live).policy or not self.was_live(number):
+            elif not live or policy != _POLICY(self.version(live)) or not self.was_live(number):
                 known[number] = True
             else:
                 with self._database.read() as connection:

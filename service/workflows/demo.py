@@ -1,4 +1,4 @@
-"""Installs the demo: a synthetic book, a version trained on it and two years of its loans."""
+"""Installs the demo: a synthetic book, a version with a worked policy, and two years of its loans."""
 
 import math
 from datetime import UTC, datetime, timedelta
@@ -19,6 +19,7 @@ from service.domain.schema.document import DEFAULT_SCHEMA
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import copy_as
 from service.domain.training.options import training_options
+from service.domain.versions.demo_policy import DEMO_SCHEMA, demo_policy
 from service.store import applicants, applications, audit, keys, loans, predictions, schemas, state
 from service.store.staging import LOANS, RECORDS
 from service.workflows.access.keys import revoke_key
@@ -45,7 +46,7 @@ def install(request: ChangeRequest) -> None:
         live = state.read(connection).live_version
         is_demo = live and request.installation.cache.version(live).data.synthetic_rows
         stored = applicants.count(connection)
-        is_own = schemas.current(connection).document != DEFAULT_SCHEMA
+        is_own = schemas.current(connection).document not in (DEFAULT_SCHEMA, DEMO_SCHEMA)
         if is_demo and (stored or is_own):
             return
         has_other_records = stored > len(applicants.by_identity(connection, [*records]))
@@ -53,6 +54,8 @@ def install(request: ChangeRequest) -> None:
             raise Conflict(
                 "not_empty", "This database has a book of its own, so the demo was not added."
             )
+        schemas.make_current(connection, DEMO_SCHEMA)
+        state.update(connection, first_policy=state.read(connection).first_policy or demo_policy())
         counts = put(connection, records, defaults).counts
         audit.add(connection, request.caller, "demo_added", **asdict(counts))
     options = training_options({"promote": True, "note": "Synthetic demo"})
@@ -101,6 +104,8 @@ def remove(request: ChangeRequest) -> int:
         removed = RECORDS.delete_named(connection, SYNTHETIC_PREFIX)
         LOANS.delete_named(connection, SYNTHETIC_PREFIX)
         applications.forget(connection, predictions.delete_made_by(connection, _MADE_UP))
+        if schemas.current(connection).document == DEMO_SCHEMA:
+            state.update(connection, schema_id=None)
         audit.add(connection, request.caller, "demo_removed", records=removed)
         open_keys = [key for key in keys.every(connection) if not key.revoked_at]
     for key in open_keys:

@@ -298,3 +298,14 @@ def test_a_second_click_finds_a_training_that_has_ended_already(lender, admin):
     first = page.press("Train a version", {"promote": "on"})
     lender.finished({"id": first.url.path.removeprefix("/jobs/")})
     assert page.press("Train a version", {"promote": "on"}).url == first.url
+
+
+def test_a_formula_is_kept_and_edited(new_api):
+    api, schema = new_api(), AWKWARD | {"derived": {"left": {"formula": "pay\n- debt"}}}
+    api.put("/v1/schema", schema)
+    edited(Visitor(api).open("/data/fields"), SAVE, "left", label="Left")
+    assert api.get("/v1/schema")["derived"] == {"left": {"formula": "pay\n- debt", "label": "Left"}}
+    page = edited(Visitor(api).open("/data/fields"), SAVE, "left", formula="")
+    assert list(page.errors) == [row_of(page, SAVE, "left") + "formula"]
+    edited(page, SAVE, "left", formula="pay - 2 * debt")
+    assert api.get("/v1/schema")["derived"]["left"]["formula"] == "pay - 2 * debt"

@@ -26,8 +26,10 @@ _ROUNDING = 1e-9
 # A wording is a number's direction (1, -1 or 0), a category's code, or this for a missing value.
 _MISSING = -2
 
+_Kind = Literal["score", "risk", "line"]
 
-def field_reason(kind: Literal["score", "risk"], field: Field, text: str) -> Reason:
+
+def field_reason(kind: _Kind, field: Field, text: str) -> Reason:
     return Reason(f"{kind}_{field.name}", kind, field.name, text)
 
 
@@ -36,7 +38,7 @@ class AdverseActionReasons:
 
     def __init__(
         self,
-        kind: Literal["score", "risk"],
+        kind: _Kind,
         terms: Sequence[WeightedTerm],
         references: Sequence[Reference],
         cutoff: float,
@@ -107,6 +109,7 @@ class AdverseActionReasons:
             text = field.reason
         else:
             text = reason_text.of_number(field, wording)
+            text += " for the amount requested" * bool(wording and self._kind == "line")
         return field_reason(self._kind, field, text)
 
     def _intended_direction(self, change: OneFieldChange, sentence: str) -> int:

@@ -55,4 +55,5 @@ def after_officers_decline(decision: AnyDecision) -> AnyDecision:
     """Only an officer may approve what an officer has declined."""
     if decision.decision == "decline":
         return decision
-    return replace(decision, decision="refer", reasons=(DECLINED_BY_OFFICER, *decision.reasons))
+    reasons = DECLINED_BY_OFFICER, *decision.reasons
+    return replace(decision, decision="refer", reasons=reasons, counter_offer=False)

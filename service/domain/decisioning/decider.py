@@ -1,16 +1,18 @@
 """Decides on applicants, with a scorecard that is compiled once.
 
-The deciding models give a verdict, and the stricter verdict wins. Rules, caps and the
+The deciding models give a verdict, and the stricter verdict wins. The policy and the
 out-of-distribution check may then override that verdict. `values` is always a matrix with a row for
 each applicant and a column for each field.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import reduce
 from operator import iadd
 
+import numpy as np
+
 from service.domain.decisioning.approval import IN_BAND, Approval
-from service.domain.decisioning.credit_lines import Caps, LineLimits
+from service.domain.decisioning.counter_offers import CounterOfferReasons
 from service.domain.decisioning.deciding_models import NO_MODEL, ModelVerdicts, stricter
 from service.domain.decisioning.decision import (
     DECISION_KEYS,
@@ -26,34 +28,37 @@ from service.domain.decisioning.out_of_distribution import (
     OutOfDistributionFindings,
 )
 from service.domain.decisioning.risk import IN_RISK_BAND, Risk
-from service.domain.decisioning.rules import RuleHit, RuleTest
-from service.domain.decisioning.scorecard import APPROVAL, LINE, MODELS, RISK, Scorecard
-from service.domain.schema.fields import Schema
+from service.domain.decisioning.rules import RuleHit
+from service.domain.decisioning.scorecard import APPROVAL, MODELS, ModelDescription, Scorecard
+from service.domain.decisioning.underwriting import Underwriter, Underwriting
 from service.domain.structs import Amount
 from service.learning.arrays import BLOCK_ROWS, Floats, Mask, row_blocks
 
 _ZERO_LINE = Reason("zero_line", "policy", None, "The credit line comes to zero")
-_OUTPUTS = (*(model.output for model in MODELS), "approval_probability")
+OUTPUTS = (*(model.output for model in MODELS), "approval_probability")
+_OF_AN_OFFER = ("grade", "interest_rate", "requested_amount", "limited_by")
+_NO_FINDINGS = OutOfDistributionFindings([], [])
 _REFERRALS = (IN_BAND, IN_RISK_BAND, NO_MODEL)
 
 
 class Decider:
     def __init__(self, scorecard: Scorecard) -> None:
         self.scorecard = scorecard
-        self.schema = schema = Schema(scorecard.schema)
-        policy, approval, line = scorecard.policy, scorecard.approval, scorecard.line
+        self.schema = schema = scorecard.own_schema
+        policy, approval = scorecard.policy, scorecard.approval
         self.predictors = {
             description: LinearPredictor(model.terms, schema, model.averages)
             for description, model in scorecard.models.items()
         }
         self.approval = Approval(approval, scorecard, schema) if approval else None
         self.risk = Risk(scorecard.risk, policy, schema) if scorecard.risk else None
-        self.line = self.predictors.get(LINE)
         self.classifiers = [model for model in (self.approval, self.risk) if model]
         self.deciding_models = [model for model in self.classifiers if model.is_deciding]
-        self.limits = LineLimits(scorecard, schema)
-        self.rules = [RuleTest(rule, schema) for rule in policy.rules or ()]
-        self._checks: list[RuleTest | Caps] = [*self.rules, *[self.limits.caps] * bool(line)]
+        self.underwriter = Underwriter(scorecard, schema)
+        self.limits = self.underwriter.limits
+        self._limit_names = np.array([*self.limits.names, None], object)
+        self._counter_offer_reasons = CounterOfferReasons(scorecard, schema, self.limits)
+        self.can_approve = bool(self.deciding_models) or policy.otherwise == "approve"
         self._refers_unfamiliar = policy.unfamiliar != "score"
         self._distribution = OutOfDistributionCheck(
             scorecard, schema, self.deciding_models == [self.risk]
@@ -81,39 +86,79 @@ class Decider:
             outputs |= own_outputs
             if classifier.is_deciding:
                 by_models = stricter(by_models, own_verdicts) if by_models else own_verdicts
-        scores = outputs.get(APPROVAL.output)
-        grades = self.risk.grades(outputs[RISK.output]) if self.risk else []
         for model, predictor in self.predictors.items():
             if model.output not in outputs:
                 outputs[model.output] = model.output_from(predictor(values))
-        lines: Sequence[Amount | None] = [None] * rows
-        if self.line:
-            lines = self.limits.amounts(outputs[LINE.output], values, grades)
-        verdicts, reasons = by_models or ModelVerdicts(["refer"] * rows, [(NO_MODEL,)] * rows)
+        offer = self.underwrite(values, outputs)
+        if not by_models:
+            by_models = ModelVerdicts(["refer"] * rows, [(NO_MODEL,)] * rows)
+            by_models = (
+                ModelVerdicts(["approve"] * rows, [()] * rows) if self.can_approve else by_models
+            )
+        verdicts, reasons = by_models
+        has_lines = self.scorecard.line or self.scorecard.makes_offers
+        lines = offer.lines.amounts if has_lines else np.full(rows, np.nan)
         warnings = [self._demo_warnings] * rows
         # The models' verdict stands for most rows. Only the other rows are handled one by one.
-        findings, hits = self._distribution.findings(values, scores), self._rule_hits(values)
-        zeros = () if all(lines) else [row for row, line in enumerate(lines) if line == 0]
+        findings = self._distribution.findings(values, outputs.get(APPROVAL.output))
+        hits, zeros = _by_row(offer.hits), set((lines == 0).nonzero()[0].tolist())
         for row in {*findings, *hits, *zeros}:
-            finding = findings.get(row) or OutOfDistributionFindings([], [])
+            finding = findings.get(row) or _NO_FINDINGS
             warnings[row] = (*finding.warnings, *warnings[row])
             unfamiliar = finding.reasons if self._refers_unfamiliar else []
             verdicts[row], reasons[row] = _apply_policy(
-                verdicts[row], reasons[row], lines[row], hits.get(row, []), unfamiliar
+                verdicts[row], reasons[row], row in zeros, hits.get(row, []), unfamiliar
             )
-        return {
-            **{key: outputs[key].tolist() if key in outputs else [None] * rows for key in _OUTPUTS},
+        if "decline" in verdicts:
+            lines = np.where([verdict == "decline" for verdict in verdicts], np.nan, lines)
+        block: DecisionColumns = {
+            **{key: outputs[key].tolist() if key in outputs else [None] * rows for key in OUTPUTS},
             "decision": verdicts,
-            "credit_line": [
-                None if verdict == "decline" else line
-                for verdict, line in zip(verdicts, lines, strict=True)
-            ],
             "currency": [self.schema.currency] * rows,
             "reasons": reasons,
             "warnings": warnings,
-            "grade": [grade.name for grade in grades] or [None] * rows,
-            "interest_rate": [grade.interest_rate for grade in grades] or [None] * rows,
+            **self._offer_columns(offer, lines),
         }
+        if requested := self.schema.document.requested:
+            asked = values[:, self.schema.position[requested]]
+            block["requested_amount"], less = _amounts(asked), (lines < asked).nonzero()[0]
+            why = (
+                self._counter_offer_reasons(values[less], offer.lines.lowest[less])
+                if len(less)
+                else []
+            )
+            for row, own in zip(less.tolist(), why, strict=True):
+                block["counter_offer"][row] = verdicts[row] == "approve"
+                reasons[row] += own
+        if with_reasons and self.scorecard.makes_offers:
+            block["reasons"] = [_distinct(x) if len(x) > 1 else x for x in reasons]
+        return block
+
+    def _offer_columns(self, offer: Underwriting, lines: Floats) -> DecisionColumns:
+        rows, grades = len(lines), self.underwriter.grades
+        columns: DecisionColumns = {key: [None] * rows for key in _OF_AN_OFFER}
+        columns |= {"credit_line": _amounts(lines), "counter_offer": [False] * rows}
+        if self.scorecard.makes_offers:
+            indexes = np.where(np.isnan(lines), -1, offer.lines.limited_by)
+            columns["limited_by"] = self._limit_names[indexes].tolist()
+        if offer.grades is not None:
+            columns["grade"] = [grades[index].name for index in offer.grades.astype(int).tolist()]
+        if offer.rates is not None:
+            columns["interest_rate"] = _amounts(offer.rates)
+        return columns
+
+    def outputs_of(self, sums: Mapping[ModelDescription, Floats]) -> dict[str, Floats]:
+        """Converts each model's linear predictor to its outputs, by their key in a decision."""
+        outputs = {model.output: model.output_from(x) for model, x in sums.items()}
+        return outputs | self.approval.apply(sums[APPROVAL])[0] if self.approval else outputs
+
+    def underwrite(
+        self, values: Floats, outputs: Mapping[str, Floats] | None = None
+    ) -> Underwriting:
+        if outputs is None:
+            outputs = self.outputs_of({model: x(values) for model, x in self.predictors.items()})
+        position = self.schema.position
+        return self.underwriter(lambda name: values[:, position[name]], outputs, len(values))
 
     def unfamiliar_fields(self, values: Floats) -> dict[int, set[str | None]]:
         """Returns each row's out-of-distribution fields, which stop the models from declining."""
@@ -121,23 +166,35 @@ class Decider:
         findings = self._distribution.findings(values, scores) if self._refers_unfamiliar else {}
         return {row: {reason.field for reason in x.reasons} for row, x in findings.items()}
 
-    def _rule_hits(self, values: Floats) -> dict[int, list[RuleHit]]:
-        found: dict[int, list[RuleHit]] = {}
-        # Several rules can give the same hit for one missing value. It is listed only once.
-        seen_rows: dict[RuleHit, Mask] = {}
-        for check in self._checks:
-            for rows, hit in check.hits(values):
-                before = seen_rows.get(hit)
-                seen_rows[hit] = rows if before is None else rows | before
-                for row in (rows if before is None else rows & ~before).nonzero()[0].tolist():
-                    found.setdefault(row, []).append(hit)
-        return found
+
+def _amounts(numbers: Floats) -> list[Amount | None]:
+    """A whole number becomes an int, and NaN becomes None."""
+    return [x if x % 1 > 0 else int(x) if x == x else None for x in numbers.tolist()]
+
+
+def _distinct(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
+    first: dict[str, Reason] = {}
+    for reason in reasons:
+        first.setdefault(reason.text, reason)
+    return tuple(first.values())
+
+
+def _by_row(hits: list[RuleHit]) -> dict[int, list[RuleHit]]:
+    found: dict[int, list[RuleHit]] = {}
+    # Several rules can give the same reason for one missing value. It is listed only once.
+    seen_rows: dict[Reason, Mask] = {}
+    for hit in hits:
+        before = seen_rows.get(hit.reason)
+        seen_rows[hit.reason] = hit.rows if before is None else hit.rows | before
+        for row in (hit.rows if before is None else hit.rows & ~before).nonzero()[0].tolist():
+            found.setdefault(row, []).append(hit)
+    return found
 
 
 def _apply_policy(
     verdict: Verdict,
     model_reasons: tuple[Reason, ...],
-    line: Amount | None,
+    is_line_zero: bool,
     hits: list[RuleHit],
     unfamiliar: list[Reason],
 ) -> tuple[Verdict, tuple[Reason, ...]]:
@@ -151,7 +208,7 @@ def _apply_policy(
     elif unfamiliar or verdict != "decline":
         reasons = [*unfamiliar, *(hit.reason for hit in hits)]
         reasons += [reason for reason in model_reasons if reason in _REFERRALS]
-        reasons += [_ZERO_LINE] * (line == 0)
+        reasons += [_ZERO_LINE] * is_line_zero
         verdict = "refer" if reasons else "approve"
     else:
         return verdict, model_reasons

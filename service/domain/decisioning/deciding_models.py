@@ -12,7 +12,7 @@ from service.domain.decisioning.scorecard import WeightedTerm
 from service.learning.arrays import Floats, Mask
 
 NO_MODEL = Reason("no_approval_model", "policy", None, "An officer decides on every application")
-_STRICTNESS: dict[Verdict, int] = {"approve": 0, "refer": 1, "decline": 2}
+STRICTNESS: dict[Verdict, int] = {"approve": 0, "refer": 1, "decline": 2}
 
 
 class ModelVerdicts(NamedTuple):
@@ -63,7 +63,7 @@ def stricter(first: ModelVerdicts, second: ModelVerdicts) -> ModelVerdicts:
     """Keeps the reasons of the stricter model, or of both models where their verdicts agree."""
     verdicts, reasons = list(first.verdicts), list(first.reasons)
     for row, (verdict, own) in enumerate(zip(*second, strict=True)):
-        if _STRICTNESS[verdict] > _STRICTNESS[verdicts[row]]:
+        if STRICTNESS[verdict] > STRICTNESS[verdicts[row]]:
             verdicts[row], reasons[row] = verdict, own
         elif own and verdict == verdicts[row]:
             reasons[row] = _interleaved(reasons[row], own)

@@ -10,11 +10,12 @@ from service.domain.warnings import WarningMessage
 Verdict = Literal["approve", "refer", "decline"]
 # The kinds of reason that name a field which lowered a model's result.
 FROM_A_MODEL = ("score", "risk")
+CAP_BELOW_MINIMUM = "cap_below_minimum"
 
 
 class Reason(Struct, frozen=True):
     code: str
-    kind: Literal["score", "risk", "rule", "policy", "officer"]
+    kind: Literal["score", "risk", "rule", "line", "policy", "officer"]
     field: str | None
     text: str
 
@@ -48,6 +49,8 @@ class Explanation(Struct, frozen=True, kw_only=True, gc=False):
     would_change: tuple[Counterfactual, ...] | UnsetType = UNSET
     # For a decline: `would_change` in words, or that no one field would change it.
     would_change_text: str | UnsetType | None = UNSET
+    # Each of the policy's `values`.
+    values: dict[str, Amount | bool | str | None] | UnsetType = UNSET
 
 
 # Nothing in a decision can refer back to it, so the garbage collector need not track it.
@@ -67,6 +70,11 @@ class Decision(Explanation, frozen=True, gc=False):
     default_probability: float | None = None
     grade: str | None = None
     interest_rate: Amount | None = None
+    requested_amount: Amount | None = None
+    # What set the line: a cap's or a floor's name, or model, requested, min, max or grades.
+    limited_by: str | None = None
+    # Whether this approves less than the amount requested.
+    counter_offer: bool = False
 
 
 # The keys that every decision has, in the order that `Decision` takes them.

@@ -1,6 +1,7 @@
 """What `explain=true` adds: each field's contribution, and what would have changed a decline."""
 
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from typing import TypeVar
 
@@ -12,8 +13,11 @@ from service.domain.decisioning.counterfactuals import CounterfactualSearch, Dec
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.decision import Contributions, Counterfactual, Decision
 from service.domain.decisioning.scorecard import MODELS
+from service.domain.formulas.tree import as_float
 from service.domain.schema.fields import Field, Schema
 from service.domain.schema.matrix import derive
+from service.domain.schema.protected_traits import trait_of
+from service.domain.structs import Json
 from service.learning.arrays import Floats
 
 Explained = TypeVar("Explained", bound=Decision)
@@ -28,6 +32,7 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
     by_model = {
         x.name: predictor.contributions(values) for x, predictor in decider.predictors.items()
     }
+    named = policy_values(decider, values)
     absent = dict.fromkeys(model.name for model in MODELS)
     counterfactuals: list[list[Counterfactual]] = [[] for _ in decisions]
     if declined := [row for row, x in enumerate(decisions) if x.decision == "decline"]:
@@ -41,15 +46,33 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
             would_change_text=_in_words(own, decision, decider.schema)
             if decision.decision == "decline"
             else None,
+            values=named[row],
         )
         for row, (decision, own) in enumerate(zip(decisions, counterfactuals, strict=True))
     ]
 
 
+def policy_values(decider: Decider, values: Floats) -> list[Json]:
+    """Returns each of the policy's `values` for each applicant."""
+    names, scope = decider.scorecard.policy.values or (), decider.underwriter.formulas.scope
+    evaluation = decider.underwrite(values).evaluation if names else None
+
+    def value(name: str, row: int) -> object:
+        found = evaluation and evaluation.exactly(scope.names[name], row)
+        return canonical(as_float(found)) if isinstance(found, Fraction) else found
+
+    return [{name: value(name, row) for name in names} for row in range(len(values))]
+
+
+def _can_change(field: Field) -> bool:
+    is_immutable = trait_of(field) if field.immutable is None else field.immutable
+    return field.use != "monitor" and not is_immutable
+
+
 @lru_cache(16)
 def _searches(decider: Decider) -> list[tuple[Field, CounterfactualSearch]]:
-    deciding = (field for field in decider.schema.fields.values() if field.use != "monitor")
-    return [(field, CounterfactualSearch(decider, field.name)) for field in deciding]
+    fields = filter(_can_change, decider.schema.fields.values())
+    return [(field, CounterfactualSearch(decider, field.name)) for field in fields]
 
 
 def _counterfactuals(decider: Decider, values: Floats) -> Iterator[tuple[int, Counterfactual]]:

@@ -1,6 +1,6 @@
 """Changes one field of an applicant while the other fields stay fixed, and scores the result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,7 +16,9 @@ _POINTS_ON_A_CURVE = 24
 
 def affected_fields(name: str, schema: Schema) -> list[str]:
     """Returns the field's name, and the names of the fields that are derived from it."""
-    return [name, *(other for other, field in schema.derived.items() if name in field.operands)]
+    if name in schema.derived:
+        return [name]
+    return [name, *(x for x in schema.derived if name in schema.sources(x)[1:])]
 
 
 def neighbours(points: Floats) -> Floats:
@@ -28,12 +30,10 @@ def neighbours(points: Floats) -> Floats:
 class OneFieldChange:
     """For speed, works on a `subset` of the matrix: only the columns that the change involves."""
 
-    def __init__(
-        self, name: str, schema: Schema, terms: Sequence[WeightedTerm], also: Iterable[str] = ()
-    ) -> None:
-        """`terms` may come from several models. `also` names more columns to keep in the subset."""
+    def __init__(self, name: str, schema: Schema, terms: Sequence[WeightedTerm]) -> None:
+        """`terms` may come from several models."""
         self.field, self.affected = schema.columns[name], affected_fields(name, schema)
-        self.schema = schema.only([*self.affected, *also])
+        self.schema = schema.only(self.affected)
         self.column = self.schema.position[name]
         self._columns = [schema.position[kept] for kept in self.schema.columns]
         self.predictor = self.part_of(terms)
@@ -51,7 +51,7 @@ class OneFieldChange:
         """Sets the field to each of an applicant's `points`, and returns a row for each point."""
         copies = np.repeat(subset, points.shape[1], axis=0)
         copies[:, self.column] = points.ravel()
-        return copies if self.field.operation else derive(self.schema, copies)
+        return copies if self.field.formula else derive(self.schema, copies)
 
     def sums_at(self, subset: Floats, points: Floats) -> Floats:
         return self.predictor(self.with_values(subset, points)).reshape(points.shape)

@@ -72,7 +72,7 @@ class _TrainingValues:
         self._low, self._high = bounds.T.copy()
         self._never_missing = np.zeros(len(self._fields), bool)
         self._unseen = []
-        for name in schema.scored:
+        for name in (name for name in schema.scored if name in profile):
             index, counts = schema.position[name], profile[name].counts
             self._never_missing[index] = counts[-1] == 0
             if schema.columns[name].type in kinds and 0 in counts[:-1]:
@@ -91,7 +91,7 @@ class _TrainingValues:
 class OutOfDistributionCheck:
     def __init__(self, scorecard: Scorecard, schema: Schema, risk_decides_alone: bool) -> None:
         ranges = {}
-        for name in schema.scored:
+        for name in (name for name in schema.scored if name in scorecard.profile):
             seen = scorecard.profile[name]
             if schema.columns[name].is_numeric and seen.min is not None and seen.max is not None:
                 margin = _FAR * (seen.max - seen.min)

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
-from msgspec.structs import fields
+from msgspec.structs import asdict, fields
 
 from service.domain.structs import declared, inner_type
 
@@ -15,7 +15,11 @@ KeyKind = Literal[
     "rate",
     "money",
     "multiple",
+    # Off unless it is set, and on unless it is set.
     "flag",
+    "permission",
+    # True, false or left out.
+    "yes_or_no",
     "choice",
     "text",
     # Two probabilities, the lower first.
@@ -24,9 +28,17 @@ KeyKind = Literal[
     "field",
     "numeric_field",
     "field_value",
+    # One formula, and formulas by name.
+    "formula",
+    "formulas",
+    # Some of an applicant's values by field, and a list of reason codes.
+    "applicant",
+    "codes",
     # A struct with keys of its own, and a list of such structs.
     "section",
     "list",
+    # Either a formula or a list of conditions.
+    "conditions",
 ]
 
 
@@ -42,12 +54,15 @@ class Key:
     needs_model: str | None = None
     # For a choice, each value's label. If the key is optional, the first value is its default.
     choices: Mapping[str, str] = field(default_factory=dict)
-    # For a list, the key that tells its items apart.
-    named_by: str = ""
+    # For a list, the keys that tell its items apart. An item goes by the first that it has.
+    named_by: tuple[str, ...] = ()
     # `keys_of` fills in the rest, from the type that declares the key.
     name: str = ""
     is_required: bool = False
     inner_keys: tuple["Key", ...] = ()
+
+    def name_of(self, item: Mapping[str, Any]) -> str:
+        return next((str(item[key]) for key in self.named_by if item.get(key)), "")
 
 
 @cache
@@ -56,9 +71,10 @@ def keys_of(struct: type[Struct]) -> tuple[Key, ...]:
     for member in fields(struct):
         key, kind = declared(member.type, Key), inner_type(member.type)
         assert key, f"{struct.__name__}.{member.name} needs a Key in its annotation."
-        if key.kind in ("section", "list"):
-            inner = kind if key.kind == "section" else get_args(kind)[0]
-            inner_keys = (replace(x, needs_model=key.needs_model) for x in keys_of(inner))
+        if key.kind in ("section", "list", "conditions"):
+            while get_args(kind):
+                kind = get_args(kind)[0]
+            inner_keys = (replace(x, needs_model=key.needs_model) for x in keys_of(kind))
             key = replace(key, inner_keys=tuple(inner_keys))
         keys.append(replace(key, name=member.name, is_required=member.required))
     return tuple(keys)
@@ -71,12 +87,13 @@ class Setting(NamedTuple):
     # Such as `line.min`, or `rules` for any rule.
     path: str
     value: Any
+    # For one of several, such as a rule, its own name.
+    name: str = ""
 
     @property
     def title(self) -> str:
         """Such as "Smallest line" or "Grade A"."""
-        name = self.key.named_by and getattr(self.value, self.key.named_by)
-        return f"{self.key.label} {name}" if name else self.key.label
+        return f"{self.key.label} {self.name}".strip()
 
     @property
     def is_default(self) -> bool:
@@ -91,5 +108,9 @@ def settings_of(section: Struct, keys: Iterable[Key] = (), prefix: str = "") -> 
             continue
         if key.kind == "section":
             yield from settings_of(value, key.inner_keys, f"{path}.")
+        elif key.kind == "list":
+            yield from (Setting(key, path, x, key.name_of(asdict(x))) for x in value)
+        elif key.kind == "formulas":
+            yield from (Setting(key, path, value[name], name) for name in sorted(value))
         else:
-            yield from (Setting(key, path, x) for x in (value if key.kind == "list" else [value]))
+            yield Setting(key, path, value)

@@ -3,27 +3,47 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from service.domain import limits
-from service.domain.decisioning.policy import Condition, Grade, LinePolicy, Policy, RiskPolicy, Rule
+from service.domain.decisioning.credit_lines import LIMIT_NAMES
+from service.domain.decisioning.one_field_change import neighbours
+from service.domain.decisioning.policy import (
+    MOST_INTEREST_RATE,
+    Condition,
+    Expectation,
+    Grade,
+    LinePolicy,
+    Policy,
+    PolicyTest,
+    RiskPolicy,
+)
+from service.domain.decisioning.policy_formulas import PolicyFormulas
 from service.domain.decisioning.policy_keys import settings_of
-from service.domain.decisioning.rules import ConditionTest
+from service.domain.decisioning.scorecard import APPROVAL, MODELS, RISK, Scorecard
 from service.domain.errors import Invalid
-from service.domain.schema.fields import Schema
+from service.domain.formulas.evaluation import Evaluation
+from service.domain.formulas.tree import COMPARISONS, Formula, as_written
+from service.domain.schema.fields import Field, Schema
+from service.domain.schema.validation import name_errors
 from service.domain.structs import as_json
 from service.domain.text import quoted, suggestion
 from service.domain.validation import invalid, load_as, number_error
 
 
-def parse_policy(given: object, schema: Schema) -> Policy:
+def load_policy(given: object) -> Policy:
+    """Checks each key by itself."""
     try:
-        policy = load_as(Policy, given, "invalid_policy")
+        return load_as(Policy, given, "invalid_policy")
     except Invalid as problem:
         raise _naming_rules(problem, given) from None
-    check_policy(policy, schema)
+
+
+def parse_policy(given: object, schema: Schema) -> Policy:
+    check_policy(policy := load_policy(given), schema)
     return policy
 
 
@@ -59,21 +79,77 @@ def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
     for key, amount in (("min", line.min), ("round_to", line.round_to)):
         if amount and line.max and amount > line.max:
             yield f"line.{key}", "Is above the largest line."
-    for index, cap in enumerate(line.caps or ()):
-        if error := _field_error(cap.field, schema):
-            yield f"line.caps.{index}", error
-        elif not schema.columns[cap.field].is_numeric:
-            yield f"line.caps.{index}", f"{cap.field} is not a number."
+    if line.start_from == "requested" and not schema.document.requested:
+        yield "line.start_from", "The schema must first name the field of the amount requested."
     yield from _risk_errors(policy.risk or RiskPolicy())
     yield from _grade_errors(policy.grades or (), line)
+    yield from _test_errors(policy.tests or (), schema)
     uses = Counter(rule.id for rule in rules)
     for index, rule in enumerate(rules):
-        errors = [
-            error for condition in rule.when if (error := _condition_error(condition, schema))
-        ]
         if uses[rule.id] > 1:
-            errors.append(f"Another rule has the reason code {quoted(rule.id)}.")
-        yield from ((f"rules.{index}", error) for error in errors or _never_holds(rule, schema))
+            yield f"rules.{index}", f"Another rule has the reason code {quoted(rule.id)}."
+    # Formulas can be read only from parts that have the right shape.
+    errors = [*_limit_errors(line), *_value_errors(policy, schema)]
+    for index, rule in enumerate(rules):
+        conditions = () if isinstance(rule.when, str) else rule.when
+        errors += [(f"rules.{index}", e) for x in conditions if (e := _condition_error(x, schema))]
+    yield from errors or _formula_errors(PolicyFormulas(policy, schema), schema)
+
+
+def _limit_errors(line: LinePolicy) -> Iterator[tuple[str, str]]:
+    for index, cap in enumerate(line.caps or ()):
+        given = bool(cap.field), bool(cap.times), bool(cap.amount)
+        if given != (True, True, False) and (given != (False, False, True) or not cap.id):
+            yield (
+                f"line.caps.{index}",
+                "Give either a field and a multiple, or a name and an amount.",
+            )
+    taken = {*LIMIT_NAMES, "min", *(cap.field for cap in line.caps or () if not cap.id)}
+    for key in ("caps", "floors"):
+        for index, limit in enumerate(getattr(line, key) or ()):
+            if limit.id and limit.id in taken:
+                yield f"line.{key}.{index}", f"Another limit has the name {quoted(limit.id)}."
+            taken.add(limit.id)
+
+
+def _value_errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
+    for name in policy.values or ():
+        yield from ((f"values.{name}", error) for _, error in name_errors(name))
+        if name in schema.columns:
+            yield f"values.{name}", "A field has this name already."
+
+
+def _formula_errors(formulas: PolicyFormulas, schema: Schema) -> Iterator[tuple[str, str]]:
+    yield from formulas.errors
+    for path, formula in formulas.by_path.items():
+        for test in (x for x in formula.nodes() if x.op in ("=", "!=", "IN")):
+            field, constants = _field_and_constants(test, schema)
+            if field and any(as_written(code) in constants for code in field.missing_codes):
+                error = "a missing code counts as missing, so no condition can match it."
+                yield path, f"{field.name}: {error}"
+        if path.startswith("rules."):
+            yield from ((path, error) for error in _never_holds(formula, schema))
+    rate = formulas.rate.value if formulas.rate and formulas.rate.op == "literal" else None
+    if rate and not 0 <= rate <= MOST_INTEREST_RATE:
+        yield (
+            "interest_rate",
+            f"Must be a fraction from 0 to {MOST_INTEREST_RATE}: 0.129 for 12.9%.",
+        )
+
+
+def _test_errors(tests: Sequence[PolicyTest], schema: Schema) -> Iterator[tuple[str, str]]:
+    for index, test in enumerate(tests):
+        place = f"tests.{index}"
+        if any(other.name == test.name for other in tests[:index]):
+            yield place, f"Another test has the name {quoted(test.name)}."
+        if test.expect == Expectation():
+            yield f"{place}.expect", "Expect something, such as a decision."
+        for name, value in test.applicant.items():
+            if not (field := schema.fields.get(name)):
+                error = f"{quoted(name)} is not a field.{suggestion(name, schema.fields)}"
+                yield f"{place}.applicant", error
+            elif value is not None and not field.is_missing_word(value) and field.error(value):
+                yield f"{place}.applicant", f"{name}: {field.error(value)}"
 
 
 def _risk_errors(risk: RiskPolicy) -> Iterator[tuple[str, str]]:
@@ -99,10 +175,16 @@ def _grade_errors(grades: Sequence[Grade], line: LinePolicy) -> Iterator[tuple[s
                 yield place, f"Its largest line is below the policy's {name}."
 
 
-def check_has_risk_model(policy: Policy, has_one: bool) -> None:
-    if not has_one and (keys := policy.keys_that_need_risk):
-        error = "Needs a risk model, and this version has none. Import outcomes, and train again."
-        raise invalid({key: [error] for key in keys}, "invalid_policy")
+def check_has_models(scorecard: Scorecard) -> None:
+    """Refuses a policy that needs a model which its version lacks."""
+    policy, errors = scorecard.policy, dict[str, list[str]]()
+    for model in (x for x in MODELS if x not in scorecard.models):
+        keys = policy.keys_that_need_risk if model is RISK else policy.keys_that_read(model.name)
+        needs = "outcomes" if model is RISK else "past applications"
+        error = f"Needs {'an' if model is APPROVAL else 'a'} {model.name} model, and this version has none."
+        errors |= {key: [f"{error} Import {needs}, and train again."] for key in keys}
+    if errors:
+        raise invalid(errors, "invalid_policy")
 
 
 def check_has_approval_model(policy: Policy, before: Policy, has_one: bool) -> None:
@@ -117,17 +199,9 @@ def check_has_approval_model(policy: Policy, before: Policy, has_one: bool) -> N
         raise invalid({key: [error] for key in keys}, "invalid_policy")
 
 
-def _field_error(name: str, schema: Schema) -> str | None:
-    if name not in schema.columns:
-        return f"{quoted(name)} is not a field of this version.{suggestion(name, schema.columns)}"
-    if schema.columns[name].use == "monitor":
-        return f"{name} is monitored, and may never affect a decision."
-    return None
-
-
 def _condition_error(condition: Condition, schema: Schema) -> str | None:
-    if error := _field_error(condition.field, schema):
-        return error
+    if (name := condition.field) not in schema.columns:
+        return f"{quoted(name)} is not a field of this version.{suggestion(name, schema.columns)}"
     field, op, value = schema.columns[condition.field], condition.op, condition.value
     if condition.takes_list and not (
         isinstance(value, list) and 0 < len(value) <= limits.CATEGORY_VALUES
@@ -137,20 +211,38 @@ def _condition_error(condition: Condition, schema: Schema) -> str | None:
         return f"{field.name} is not a number, so {op} does not apply."
     check = number_error if field.is_numeric else field.error
     values = value if condition.takes_list else [value]
-    if error := next(filter(None, map(check, values)), None):
-        return f"{field.name}: {error}"
-    if any(item in field.missing_codes for item in values) and op[0] not in "<>":
-        return f"{field.name}: a missing code counts as missing, so no condition can match it."
-    return None
+    return next((f"{field.name}: {error}" for x in values if (error := check(x))), None)
 
 
-def _never_holds(rule: Rule, schema: Schema) -> Iterator[str]:
-    tests = [ConditionTest(condition, schema) for condition in rule.when]
-    for field in dict.fromkeys(test.field for test in tests):
-        own = [test for test in tests if test.field == field]
-        # It is enough to try the values that the conditions name, and their nearest neighbours.
-        named = np.hstack([test.limits for test in own])
-        nearby = np.hstack([named, np.nextafter(named, np.inf), np.nextafter(named, -np.inf)])
-        tried = nearby if field.is_numeric else np.array(list(field.codes.values()))
-        if not np.all([test.holds(tried) for test in own], axis=0).any():
+def _field_and_constants(test: Formula, schema: Schema) -> tuple[Field | None, list[Any]]:
+    """For a test of a field against constants, returns that field and those constants."""
+    if test.op == "NOT":
+        return _field_and_constants(test.arguments[0], schema)
+    if test.op not in (*COMPARISONS, "IN"):
+        return None, []
+    first, *others = test.arguments
+    if first.op != "name" or any(x.op != "literal" for x in others):
+        return None, []
+    return schema.columns.get(first.value), [*(test.value or ()), *(x.value for x in others)]
+
+
+def _never_holds(rule: Formula, schema: Schema) -> Iterator[str]:
+    by_field: dict[Field, list[tuple[Formula, list[Any]]]] = {}
+    for test in rule.arguments if rule.op == "AND" else ():
+        field, constants = _field_and_constants(test, schema)
+        if field:
+            by_field.setdefault(field, []).append((test, constants))
+    for field, tests in by_field.items():
+        tried = np.array([*field.codes.values()])
+        if field.is_numeric:
+            # It is enough to try the values that the conditions name, and their nearest neighbours.
+            tried = neighbours(np.array([x for _, constants in tests for x in constants], float))
+        evaluation = Evaluation({field.name: tried}.__getitem__, len(tried))
+        if not np.all([evaluation(_as_given(test)) for test, _ in tests], axis=0).any():
             yield f"No value of {field.name} meets all of this rule's conditions."
+
+
+def _as_given(formula: Formula) -> Formula:
+    """Drops the definitions of names, so that a derived field can be tried at any value."""
+    arguments = () if formula.op == "name" else tuple(map(_as_given, formula.arguments))
+    return replace(formula, arguments=arguments)

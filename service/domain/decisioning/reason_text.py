@@ -1,8 +1,11 @@
 """Writes adverse-action reasons as sentences for a letter."""
 
 import re
+from fractions import Fraction
 
-from service.domain.decisioning.policy import OPERATORS, Condition, Rule
+from service.domain.decisioning.policy import OPERATORS, Cap
+from service.domain.decisioning.policy_formulas import LineLimit
+from service.domain.formulas.tree import COMPARISONS, QUOTIENTS, Formula
 from service.domain.schema.fields import Field, Schema
 from service.domain.text import listed, quoted
 from service.learning.terms import plain
@@ -29,7 +32,7 @@ def subject(field: Field, past: bool = False) -> str:
 def value_text(value: object) -> str:
     if isinstance(value, bool):
         return '"yes"' if value else '"no"'
-    return plain(value) if isinstance(value, int | float) else quoted(value)
+    return plain(float(value)) if isinstance(value, int | float | Fraction) else quoted(value)
 
 
 def implied_direction(sentence: str) -> int:
@@ -62,16 +65,9 @@ def of_answer(field: Field, value: object) -> str:
 
 
 def of_missing(field: Field) -> str:
-    if field.operation:
+    if field.formula:
         return f"{field.label} could not be worked out from the application"
     return f"{subject(field, past=True)} not provided"
-
-
-def _of_condition(condition: Condition, field: Field) -> str:
-    values = condition.value if condition.takes_list else [condition.value]
-    *others, last = map(value_text, values)
-    either = f"{listed(others)} or {last}" if others else last
-    return f"{subject(field)} {OPERATORS[condition.op].in_a_reason.format(either)}"
 
 
 def within_a_sentence(text: str) -> str:
@@ -79,6 +75,75 @@ def within_a_sentence(text: str) -> str:
     return text if text[1:2].isupper() else text[:1].lower() + text[1:]
 
 
-def of_rule(rule: Rule, schema: Schema) -> str:
-    first, *others = (_of_condition(test, schema.columns[test.field]) for test in rule.when)
-    return " and ".join([first, *map(within_a_sentence, others)])
+def fields_in(formula: Formula, schema: Schema) -> list[Field]:
+    """Returns the fields that a formula reads. A derived field stands for its own sources."""
+    if formula.op == "name" and formula.value in schema.columns:
+        return [schema.columns[formula.value]]
+    return [*dict.fromkeys(field for x in formula.arguments for field in fields_in(x, schema))]
+
+
+def depending_on(formula: Formula, schema: Schema) -> str:
+    labels = [within_a_sentence(field.label) for field in fields_in(formula, schema)]
+    return f" that depends on {_joined(labels, 'and')}" if labels else ""
+
+
+def _joined(parts: list[str], word: str) -> str:
+    return f"{listed(parts[:-1])} {word} {parts[-1]}" if parts[1:] else parts[0]
+
+
+def _term(formula: Formula, schema: Schema, is_inner: bool = False) -> str:
+    op = formula.op
+    if op == "literal":
+        return value_text(formula.value)
+    if op == "name":
+        field = schema.columns.get(formula.value)
+        return within_a_sentence(
+            field.label if field else re.sub(r"\w+\.|_", " ", formula.value).strip()
+        )
+    if op not in ("+", "-", "*", *QUOTIENTS):
+        return f"a figure{depending_on(formula, schema)}"
+    sign = {"+": "+", "-": "−", "*": "×"}.get(op, "÷")
+    text = f" {sign} ".join(_term(x, schema, is_inner=True) for x in formula.arguments)
+    return f"({text})" if is_inner else text
+
+
+def _clause(formula: Formula, schema: Schema, is_negated: bool = False, outer: str = "") -> str:
+    op, arguments = formula.op, formula.arguments
+    if op == "NOT":
+        return _clause(arguments[0], schema, not is_negated, outer)
+    if op in ("AND", "OR"):
+        word = "and" if (op == "AND") != is_negated else "or"
+        text = f" {word} ".join(_clause(x, schema, is_negated, word) for x in arguments)
+        return text if outer in ("", word) else f"({text})"
+    if op == "literal":
+        return "the lending policy applies this to every application"
+    tested = arguments[0] if op in (*COMPARISONS, "IN", "IS NULL") else formula
+    field = schema.columns.get(tested.value) if tested.op == "name" else None
+    start = within_a_sentence(subject(field)) if field else f"{_term(tested, schema)} is"
+    if op == "IS NULL":
+        test, values = "!=", ["known"]
+    elif op == "IN":
+        test, values = "in", [*map(value_text, formula.value)]
+    else:
+        test, values = op, [_term(x, schema) for x in arguments[1:]]
+    if tested is formula:
+        return f"{start} {value_text(not is_negated)}"
+    wording = OPERATORS[OPERATORS[test].opposite if is_negated else test].in_a_reason
+    return f"{start} {wording.format(_joined(values, 'or'))}"
+
+
+def of_condition(formula: Formula, schema: Schema) -> str:
+    """Says that a condition holds, such as "Current debt is over 50000"."""
+    text = _clause(formula, schema)
+    return text[:1].upper() + text[1:]
+
+
+def of_cap(cap: Cap, limit: LineLimit, schema: Schema, wanted: str) -> tuple[str | None, str]:
+    """Returns the field and the text of a reason, where a cap is under the `wanted` amount."""
+    fields = {field.name for x in limit.formulas for field in fields_in(x, schema)}
+    text = f"The lending policy has a limit{depending_on(limit.amount, schema)}, and it is under {wanted}"
+    if cap.field:
+        text = f"{subject(schema.columns[cap.field])} too low for {wanted}"
+    if limit.when:
+        text += f". The limit applies because {_clause(limit.when, schema)}"
+    return cap.field or (fields.pop() if len(fields) == 1 else None), cap.reason or text

@@ -5,13 +5,25 @@ from typing import Literal
 
 from msgspec import Struct
 
-from service.domain.decisioning.decision import FROM_A_MODEL, Decision, Reason, Verdict
+from service.domain.decisioning.decision import (
+    CAP_BELOW_MINIMUM,
+    FROM_A_MODEL,
+    Decision,
+    Reason,
+    Verdict,
+)
 from service.domain.structs import Amount
 
 FinalVerdict = Literal["approve", "decline"]
 
 _UNSTATED = Reason(
     "officer_declined", "officer", None, "A credit officer reviewed and declined the application"
+)
+_LESS_BY_OFFICER = Reason(
+    "officer_offered_less",
+    "officer",
+    None,
+    "A credit officer approved less than the amount requested",
 )
 
 
@@ -24,7 +36,7 @@ class OfficerDecision(Struct, frozen=True):
     officer: str
     created_at: str
     reasons: tuple[Reason, ...] = ()
-    # The policy's limits that the line breaks: min, max, caps or grades.
+    # The policy's limits that the line breaks: min, max, caps, grades, floors or requested.
     outside_policy: tuple[str, ...] = ()
 
 
@@ -39,6 +51,19 @@ class FinalDecision(Struct, frozen=True):
     reasons: tuple[Reason, ...]
     by: Literal["model", "officer"]
     at: str
+    # Whether this approves less than the amount requested.
+    counter_offer: bool = False
+
+
+def is_counter_offer(decision: Decision, line: Amount | None) -> bool:
+    return bool(line and decision.requested_amount and line < decision.requested_amount)
+
+
+def reasons_for_less(decision: Decision, line: Amount) -> list[Reason]:
+    """Returns the reasons for an officer's counter-offer, if the officer gives none."""
+    of_policy = [reason for reason in decision.reasons if reason.kind == "line"]
+    is_own = not of_policy or line < (decision.credit_line or 0)
+    return of_policy + [_LESS_BY_OFFICER] * is_own
 
 
 def reasons_to_decline(reasons: Iterable[Reason], verdict: Verdict) -> list[Reason]:
@@ -47,7 +72,9 @@ def reasons_to_decline(reasons: Iterable[Reason], verdict: Verdict) -> list[Reas
     A decline lists only the rules that declined. Any other rule's text is a note to the officer.
     """
     kinds = (*FROM_A_MODEL, "rule") if verdict == "decline" else FROM_A_MODEL
-    return [reason for reason in reasons if reason.kind in kinds]
+    return [
+        reason for reason in reasons if reason.kind in kinds or reason.code == CAP_BELOW_MINIMUM
+    ]
 
 
 def _reasons_if_none_stored(decision: Decision) -> tuple[Reason, ...]:
@@ -62,9 +89,15 @@ def final_of(
         if decision.decision == "refer":
             return None
         return FinalDecision(
-            decision.decision, decision.credit_line, decision.reasons, "model", decided_at
+            decision.decision,
+            decision.credit_line,
+            decision.reasons,
+            "model",
+            decided_at,
+            decision.counter_offer,
         )
     line, reasons = review.credit_line or decision.credit_line, review.reasons
     if review.decision == "decline":
         line, reasons = None, reasons or _reasons_if_none_stored(decision)
-    return FinalDecision(review.decision, line, reasons, "officer", review.created_at)
+    is_less = is_counter_offer(decision, line)
+    return FinalDecision(review.decision, line, reasons, "officer", review.created_at, is_less)

@@ -3,16 +3,23 @@
 from collections.abc import Callable
 from typing import Annotated
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from service.domain import clock, limits
 from service.domain.decisioning import reason_text
 from service.domain.decisioning.adverse_action import field_reason
-from service.domain.decisioning.decider import Decider
+from service.domain.decisioning.decider import OUTPUTS, Decider
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.prediction import RecordedPrediction
-from service.domain.decisioning.review import FinalVerdict, OfficerDecision, reasons_to_decline
+from service.domain.decisioning.review import (
+    FinalVerdict,
+    OfficerDecision,
+    is_counter_offer,
+    reasons_for_less,
+    reasons_to_decline,
+)
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import Amount
 from service.domain.text import quoted, suggestion
@@ -84,6 +91,9 @@ def officer_decision_on(
         reasons = reasons_to_decline(prediction.reasons, prediction.decision)
         if not reasons:
             raise invalid({"reasons": [_NO_REASON]})
+    granted = line or prediction.credit_line
+    if given.decision == "approve" and granted and is_counter_offer(prediction, granted):
+        reasons = reasons or reasons_for_less(prediction, granted)
     return OfficerDecision(
         given.decision, line, given.note, officer, clock.now(), (*dict.fromkeys(reasons),)
     )
@@ -94,8 +104,8 @@ def bounds_broken(
 ) -> tuple[str, ...]:
     """Returns the policy's keys that forbid this line for this applicant."""
     applicant = matrix_of(decider.schema, [prediction.input])
-    grade = decider.scorecard.policy.grade_named(prediction.grade)
-    return decider.limits.broken_by(line, applicant, grade)
+    outputs = {key: np.array([getattr(prediction, key)], float) for key in OUTPUTS}
+    return decider.limits.broken_by(line, decider.underwrite(applicant, outputs).lines)
 
 
 def with_outside_policy(

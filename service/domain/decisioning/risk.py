@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec.structs import replace
 
 from service.domain.decisioning.adverse_action import AdverseActionReasons
 from service.domain.decisioning.deciding_models import DecidingModel
 from service.domain.decisioning.decision import Reason
 from service.domain.decisioning.linear_predictor import LinearPredictor
-from service.domain.decisioning.policy import Grade, Policy, RiskPolicy
+from service.domain.decisioning.policy import Policy, RiskPolicy
 from service.domain.decisioning.scorecard import RISK, Reference, RiskModel
 from service.domain.schema.fields import Schema
 from service.learning.arrays import Floats, Mask, log_odds, probabilities_of
@@ -41,8 +40,6 @@ class Risk(DecidingModel):
             1 if limit is None else limit for limit in (limits.strictest, limits.decline_above)
         )
         self.decline_cutoff = log_odds(self._declines_above)
-        self._grades = policy.grades or ()
-        self._grade_limits = np.array([grade.up_to for grade in self._grades[:-1]], float)
         self.reasons = AdverseActionReasons(
             "risk",
             [replace(term, weight=-term.weight) for term in model.terms],
@@ -55,10 +52,3 @@ class Risk(DecidingModel):
     def apply(self, sums: Floats) -> tuple[dict[str, Floats], Mask, Mask]:
         risk = probabilities_of(sums)
         return {RISK.output: risk}, risk > self._declines_above, risk <= self._approves_up_to
-
-    def grades(self, probabilities: Floats) -> list[Grade]:
-        """Returns each applicant's grade, or an empty list if the policy has no grades."""
-        if not self._grades:
-            return []
-        indexes = np.searchsorted(self._grade_limits, probabilities)
-        return [self._grades[at] for at in indexes.tolist()]

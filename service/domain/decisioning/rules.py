@@ -1,62 +1,54 @@
-"""Tests applicants against a policy's knock-out rules."""
+"""Tests applicants against a policy's rules, and says why a formula has no value."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from service.domain.decisioning import reason_text
 from service.domain.decisioning.decision import Reason, Verdict
-from service.domain.decisioning.exact_arithmetic import Quantity
-from service.domain.decisioning.policy import OPERATORS, Condition, Rule
-from service.domain.schema.fields import Field, Schema
-from service.learning.arrays import Floats, Mask
+from service.domain.decisioning.policy import Rule
+from service.domain.formulas.evaluation import Evaluation
+from service.domain.formulas.tree import Formula
+from service.domain.schema.fields import Schema
+from service.learning.arrays import Mask
+
+MISSING_FOR_POLICY = "missing_for_policy"
 
 
 class RuleHit(NamedTuple):
-    """The verdict and the reason of a rule or a cap that applies to an applicant."""
+    """The applicants to whom a rule, a cap or a floor gives a verdict, and the reason."""
 
+    rows: Mask
     verdict: Verdict
     reason: Reason
+    # For a decline, the names that it depends on.
+    names: Collection[str] = ()
 
 
-def missing_for_policy(field: Field) -> RuleHit:
-    text = f"{reason_text.of_missing(field)}, and the lending policy calls for this"
-    return RuleHit("refer", Reason("missing_for_policy", "policy", field.name, text))
-
-
-class ConditionTest:
-    def __init__(self, condition: Condition, schema: Schema) -> None:
-        self._quantity = Quantity(condition.field, schema)
-        self.field = self._quantity.field
-        values = condition.value if condition.takes_list else [condition.value]
-        codes = values if self.field.is_numeric else [self.field.codes[x] for x in values]
-        self.limits: Floats = np.unique(np.array(codes, float))
-        self._compare = OPERATORS[condition.op].compare
-        self._wanted = self.limits if condition.takes_list else self.limits[0]
-
-    def column(self, values: Floats) -> Floats:
-        return self._quantity.against(values, self.limits)
-
-    def holds(self, column: Floats) -> Mask:
-        return np.asarray(self._compare(column, self._wanted))
+def undecided(
+    formula: Formula, rows: Mask, title: str, evaluation: Evaluation, schema: Schema
+) -> Iterator[RuleHit]:
+    """Refers the `rows`, in which the formula is NULL. `title` is such as "the interest rate"."""
+    causes = evaluation.null_causes(formula, rows, schema.columns) if np.count_nonzero(rows) else ()
+    for own, name in causes:
+        text = f"The lending policy's {title} could not be worked out from the application"
+        if name:
+            text = f"{reason_text.of_missing(schema.columns[name])}, and the lending policy calls for this"
+        yield RuleHit(own, "refer", Reason(MISSING_FOR_POLICY, "policy", name, text))
 
 
 class RuleTest:
-    def __init__(self, rule: Rule, schema: Schema) -> None:
-        self.tests = [ConditionTest(condition, schema) for condition in rule.when]
-        text = rule.reason or reason_text.of_rule(rule, schema)
-        self._hit = RuleHit(rule.then, Reason(rule.id, "rule", rule.when[0].field, text))
-        self._if_missing = [missing_for_policy(test.field) for test in self.tests]
+    def __init__(self, rule: Rule, formula: Formula, schema: Schema) -> None:
+        self.rule, self.formula, self._schema = rule, formula, schema
+        fields = reason_text.fields_in(formula, schema)
+        # A formula that reads several fields need not hold because of the first.
+        is_clear = len(fields) == 1 or not isinstance(rule.when, str)
+        text = rule.reason or reason_text.of_condition(formula, schema)
+        self._reason = Reason(rule.id, "rule", fields[0].name if is_clear else None, text)
 
-    def hits(self, values: Floats) -> Iterator[tuple[Mask, RuleHit]]:
-        """The rule fires if all conditions hold. It refers if only missing values prevent that."""
-        is_missing, possible = [], np.ones(len(values), bool)
-        for test in self.tests:
-            column = test.column(values)
-            is_missing.append(np.isnan(column))
-            possible &= is_missing[-1] | test.holds(column)
-        if np.count_nonzero(possible):
-            yield possible & ~np.logical_or.reduce(is_missing), self._hit
-            for missing, hit in zip(is_missing, self._if_missing, strict=True):
-                yield possible & missing, hit
+    def hits(self, evaluation: Evaluation) -> Iterator[RuleHit]:
+        if np.count_nonzero(holds := evaluation(self.formula)):
+            yield RuleHit(holds == 1, self.rule.then, self._reason, self.formula.names)
+            title = f"rule {self.rule.id}"
+            yield from undecided(self.formula, np.isnan(holds), title, evaluation, self._schema)

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from service.domain.decisioning.policy import Policy
 from service.domain.schema.bins import Profile
 from service.domain.schema.document import SchemaDocument
+from service.domain.schema.fields import Schema
 from service.domain.warnings import WarningMessage
 from service.learning.arrays import Floats, probabilities_of
 from service.learning.terms import TermKind
@@ -163,6 +164,14 @@ class Scorecard(Struct, frozen=True, kw_only=True):
     # The decimal places of the currency's smallest unit. Format 1 has none.
     currency_digits: int | None = None
     risk: RiskModel | None = None
+    # False in formats 1 and 3. Those give no line without a line model and no `limited_by`, work
+    # out a ratio whose divisor is negative, and may give one reason's text twice.
+    makes_offers: bool = False
+
+    @property
+    def own_schema(self) -> Schema:
+        """The schema, which derives fields as this scorecard does."""
+        return Schema(self.schema, signed_ratios=not self.makes_offers)
 
     @property
     def horizon_months(self) -> int | None:

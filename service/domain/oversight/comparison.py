@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Generic, TypeVar, get_args
+from typing import Generic, Literal, TypeVar, get_args
 
 import numpy as np
 from msgspec import Struct
@@ -14,7 +14,7 @@ from service.domain.oversight.cutoffs import lent_and_lost
 from service.learning import metrics
 from service.learning.arrays import Floats, Mask
 
-_MOST_EXAMPLES = 20
+MOST_EXAMPLES = 20
 _VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 _MOVES = {f"{x}_to_{y}": (x, y) for x in _VERDICTS for y in _VERDICTS if x != y}
@@ -66,6 +66,8 @@ class SwapSet(Struct, frozen=True):
     total_line: TotalLine
     # What is proposed for referrals, which an officer has yet to grant.
     referred_line: TotalLine
+    # Each version's approvals of less than was requested.
+    counter_offers: dict[Literal["a", "b"], int]
 
 
 class RepaymentFigures(Struct, frozen=True):
@@ -95,14 +97,15 @@ def estimate_of(amounts: Floats) -> Estimate:
     return Estimate(centre, centre - margin, centre + margin)
 
 
-def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
-    def repaid(rows: Mask, lines: Floats) -> RepaymentFigures:
-        bad = loans.defaulted[rows]
-        default_rate = metrics.rate(bad, loans.weighted_exposure[rows]) if len(bad) else None
-        return RepaymentFigures(
-            len(bad), int(bad.sum()), default_rate, *lent_and_lost(loans, lines, rows)
-        )
+def repaid(loans: Loans, rows: Mask, lines: Floats) -> RepaymentFigures:
+    bad = loans.defaulted[rows]
+    default_rate = metrics.rate(bad, loans.weighted_exposure[rows]) if len(bad) else None
+    return RepaymentFigures(
+        len(bad), int(bad.sum()), default_rate, *lent_and_lost(loans, lines, rows)
+    )
 
+
+def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
     def lines_of(side: list[Decision]) -> Floats:
         own = np.array([x.credit_line for x in side], float)
         return np.nan_to_num(np.where(np.isnan(own), loans.lines, own))
@@ -113,10 +116,14 @@ def repayment(on_loans: Sides, loans: Loans) -> Repayment | None:
     of_a, of_b = map(lines_of, on_loans)
     # A loan in the swap set takes its line from the version with the more lenient verdict.
     moves = {
-        name: repaid((a == x) & (b == y), of_a if _VERDICTS.index(x) < _VERDICTS.index(y) else of_b)
+        name: repaid(
+            loans, (a == x) & (b == y), of_a if _VERDICTS.index(x) < _VERDICTS.index(y) else of_b
+        )
         for name, (x, y) in _MOVES.items()
     }
-    return Repayment(len(loans), repaid(a == "approve", of_a), repaid(b == "approve", of_b), moves)
+    return Repayment(
+        len(loans), repaid(loans, a == "approve", of_a), repaid(loans, b == "approve", of_b), moves
+    )
 
 
 def swap_set(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> SwapSet:
@@ -138,7 +145,8 @@ def swap_set(a: list[Decision], b: list[Decision], ids: Sequence[int | str]) -> 
         len(ids),
         VerdictCounts(*verdicts),
         {name: counts[move] for name, move in _MOVES.items()},
-        tuple(moves[:_MOST_EXAMPLES]),
+        tuple(moves[:MOST_EXAMPLES]),
         lines_of("approve"),
         lines_of("refer"),
+        {"a": sum(x.counter_offer for x in a), "b": sum(x.counter_offer for x in b)},
     )

@@ -61,7 +61,7 @@ def groups_under(decider: Decider, values: Floats) -> Groups:
         return {}
     decisions = decider.by_column(values, with_reasons=False)
     approved = np.array([x == "approve" for x in decisions["decision"]], float)
-    if not decider.deciding_models:
+    if not decider.can_approve:
         # Such a version approves no one, but its proposed lines can still be compared.
         approved[:] = np.nan
     return group_report(decider.schema, values, approved, np.array(decisions["credit_line"], float))

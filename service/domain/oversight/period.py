@@ -19,6 +19,8 @@ class Volumes:
     superseded: int = 0
     waiting: int = 0
     trials: int = 0
+    # The final approvals of less than was requested.
+    counter_offers: int = 0
     # The final decisions that stand, by verdict and by who gave it.
     final: Counter[tuple[FinalVerdict, str]] = field(default_factory=Counter)
 
@@ -30,6 +32,7 @@ class Volumes:
             self.superseded += 1
         elif item.final:
             self.final[item.final.decision, item.final.by] += 1
+            self.counter_offers += item.final.counter_offer
         else:
             self.waiting += 1
 

@@ -11,6 +11,7 @@ from service.domain import limits
 from service.domain.schema.features import check_feature
 from service.domain.structs import Amount
 from service.domain.validation import (
+    FORMULA,
     Items,
     LongText,
     Number,
@@ -64,6 +65,7 @@ class DerivedSpec(_Spec, frozen=True):
     use: Literal["score", "rules"] | None = None
     ratio: Annotated[tuple[str, str] | None, _TWO_FIELDS] = None
     product: Annotated[tuple[str, str] | None, _TWO_FIELDS] = None
+    formula: Annotated[str | None, FORMULA] = None
 
 
 class ValueMap(Struct, frozen=True):

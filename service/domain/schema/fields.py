@@ -5,6 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from service.domain.formulas import tree
+from service.domain.formulas.algebra import lower_bound, trend
+from service.domain.formulas.tree import QUOTIENTS, SIGNED_QUOTIENT, Formula, ValueType
+from service.domain.formulas.type_check import Scope
 from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument, Use, ValueMap
 from service.domain.schema.features import parse_feature
 from service.domain.text import folded, listed, quoted
@@ -19,6 +23,7 @@ RESERVED = (*BOOK_NAMES, "id", "intercept", "meta")
 # The names that a book's column can map to. A field named default_date keeps its own column.
 COLUMN_NAMES = (*BOOK_NAMES, "default_date")
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
+_MONITORED = "{} is monitored, and may never affect a decision."
 
 
 class Field:
@@ -29,12 +34,11 @@ class Field:
         self.reason = spec.reason
         self.direction = DIRECTIONS[spec.direction]
         self.features = ("auto",) if spec.features is None else spec.features
-        # For a derived field: `ratio` or `product`, and the two fields that it combines.
-        self.operation: str | None = None
-        self.operands: tuple[str, ...] = ()
+        # For a derived field, its formula. A ratio or a product is written as one too.
+        self.formula: str | None = None
         if isinstance(spec, DerivedSpec):
-            self.operation = "ratio" if spec.ratio else "product"
-            self.operands = spec.ratio or spec.product or ()
+            operands = " / ".join(spec.ratio or ()) or " * ".join(spec.product or ())
+            self.formula = spec.formula or operands
             # In all other ways, a derived field is an optional number.
             spec = FieldSpec("number", required=False)
         self.type = spec.type
@@ -48,6 +52,7 @@ class Field:
         self.missing_words = tuple(code for code in codes if isinstance(code, str))
         self.required = not (spec.required is False or self.use == "monitor" or self.missing_words)
         self.percent = spec.percent
+        self.immutable = spec.immutable
         self.is_unconfirmed = bool(spec.unconfirmed) and self.use == "score"
         self.is_monitored = self.use == "monitor" or bool(spec.monitor)
         # The values at which a monitored number starts a new group.
@@ -90,8 +95,9 @@ CREDIT_LINE = Field("credit_line", FieldSpec("number", min=0, required=False))
 class Schema:
     """A schema with its defaults filled in. A matrix has a column for each of `columns`."""
 
-    def __init__(self, document: SchemaDocument) -> None:
-        self.document = document
+    def __init__(self, document: SchemaDocument, signed_ratios: bool = False) -> None:
+        """With `signed_ratios`, a ratio has a value even if its divisor is negative."""
+        self.document, self._signed_ratios = document, signed_ratios
         self.currency = document.currency or "USD"
         self.fields = {name: Field(name, spec) for name, spec in document.fields.items()}
         self.derived = {n: Field(n, spec) for n, spec in (document.derived or {}).items()}
@@ -107,18 +113,65 @@ class Schema:
         self.unconfirmed = [name for name, field in self.fields.items() if field.is_unconfirmed]
         self.monitored = [name for name, field in self.fields.items() if field.is_monitored]
 
+    @cached_property
+    def scope(self) -> Scope:
+        """The fields as formulas read them. A derived field with an error is among its `errors`."""
+        types: dict[str, ValueType] = {"category": "text", "boolean": "boolean"}
+        scope = Scope(
+            {
+                n: tree.name(n, types.get(x.type, "number"), x.values)
+                for n, x in self.fields.items()
+            },
+            {n: _MONITORED.format(n) for n, x in self.fields.items() if x.use == "monitor"},
+        )
+        quotient = SIGNED_QUOTIENT if self._signed_ratios else "/"
+        return scope.with_definitions(
+            {
+                name: x.formula
+                or Formula(
+                    quotient if x.ratio else "*", (*map(tree.name, x.ratio or x.product or ()),)
+                )
+                for name, x in (self.document.derived or {}).items()
+            }
+        )
+
+    @cached_property
+    def least(self) -> dict[str, float]:
+        return {name: field.min for name, field in self.fields.items()}
+
+    def sources(self, name: str) -> list[str]:
+        """Returns the column's name, and the names of all that it is derived from."""
+        return [*self.scope.names[name].names] if name in self.derived else [name]
+
     def only(self, names: Iterable[str]) -> "Schema":
-        """Returns a schema of only these columns and the fields that they are derived from."""
-        wanted = {needed for name in names for needed in (name, *self.columns[name].operands)}
+        """Returns a schema of only these columns and those that they are derived from."""
+        wanted = {needed for name in names for needed in self.sources(name)}
         fields = {name: x for name, x in self.document.fields.items() if name in wanted}
         derived = {name: x for name, x in (self.document.derived or {}).items() if name in wanted}
-        return Schema(SchemaDocument(fields=fields, derived=derived))
+        return Schema(SchemaDocument(fields=fields, derived=derived), self._signed_ratios)
+
+    def inherited_directions(self, field: Field) -> dict[str, float]:
+        """For each directed source of a derived field, the direction that it implies, or NaN."""
+        return {
+            name: direction * trend(self.scope.names[field.name], name, self.least)
+            for name in self.sources(field.name)[1:]
+            if (direction := self.columns[name].direction)
+        }
 
     def directions_of(self, field: Field) -> set[int]:
-        """Returns the field's own direction, and those that a derived field's operands imply."""
-        sides = (1, -1 if field.operation == "ratio" else 1)
-        inherited = zip(field.operands, sides, strict=False)
-        return {field.direction, *(self.fields[n].direction * side for n, side in inherited)} - {0}
+        inherited = (int(x) for x in self.inherited_directions(field).values() if x in (1, -1))
+        return {field.direction, *inherited} - {0}
+
+    def _is_infinite_when_missing(self, field: Field) -> bool:
+        """Whether the field is a quotient whose divisor has a direction, and can fall to zero."""
+        formula = self.scope.names[field.name] if field.formula else None
+        while formula and formula.op == "name" and formula.arguments:
+            [formula] = formula.arguments
+        if not (formula and formula.op in QUOTIENTS):
+            return False
+        divisor = formula.arguments[1]
+        is_directed = any(self.columns[name].direction for name in divisor.names)
+        return is_directed and lower_bound(divisor, self.least) <= 0
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -135,10 +188,8 @@ class Schema:
             declared=tuple(dict.fromkeys(term for term in parsed if term)),
             auto="auto" in field.features,
             direction=sum(self.directions_of(field)),
-            missing_is_highest=field.operation == "ratio"
-            and bool((divisor := self.fields[field.operands[1]]).direction)
-            and divisor.min <= 0,
-            is_computed=bool(field.operation),
+            missing_is_highest=self._is_infinite_when_missing(field),
+            is_computed=bool(field.formula),
         )
 
 

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from service.domain import limits
+from service.domain.formulas.evaluation import Evaluation
 from service.domain.schema.columns import Columns
 from service.domain.schema.field_texts import values_in
 from service.domain.schema.fields import Schema
@@ -85,12 +86,9 @@ def _matrix(schema: Schema, rows: int, numbers_of: _Gather, values_of: _Gather) 
 
 def derive(schema: Schema, matrix: Floats) -> Floats:
     """Fills the derived columns in place."""
-    for name, field in schema.derived.items():
-        first, second = (matrix[:, schema.position[operand]] for operand in field.operands)
-        with np.errstate(over="ignore"):
-            if field.operation == "ratio":
-                column = first / np.where(second == 0, nan, second)
-            else:
-                column = first * second
+    evaluation = Evaluation(lambda name: matrix[:, schema.position[name]], len(matrix))
+    for name, spec in (schema.document.derived or {}).items():
+        # A ratio or a product cancels no digits, and stored models were fitted on all of them.
+        column = evaluation(schema.scope.names[name], trimmed=bool(spec.formula))
         matrix[:, schema.position[name]] = column.clip(-limits.NUMBER, limits.NUMBER)
     return matrix

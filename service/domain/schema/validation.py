@@ -1,5 +1,6 @@
 """Validates a schema document: first its structure, and then what its keys say together."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,10 +9,11 @@ import msgspec
 from marshmallow import ValidationError, fields, validate
 
 from service.domain import limits
+from service.domain.formulas.algebra import lower_bound
 from service.domain.schema.document import DerivedSpec, FieldSpec, SchemaDocument, ValueMap
 from service.domain.schema.fields import COLUMN_NAMES, CREDIT_LINE, RESERVED, Field, Schema
 from service.domain.structs import Json
-from service.domain.text import folded, quoted, suggestion
+from service.domain.text import folded, listed, quoted, suggestion
 from service.domain.validation import Text, ValidationSchema, invalid, load, validation_schema_for
 
 _PLAIN_NAMES = {"min": "least value", "max": "greatest value"}
@@ -81,10 +83,10 @@ def parse_structure(given: object) -> Schema:
 def schema_errors(schema: Schema) -> Iterator[tuple[tuple[str, ...], str]]:
     """Yields each error with the path of the key to correct, such as `("income", "min")`."""
     for name, spec in schema.document.fields.items():
-        for key, error in (*_name_errors(name), *_field_errors(schema.fields[name], spec)):
+        for key, error in (*name_errors(name), *_field_errors(schema.fields[name], spec)):
             yield (name, key), error
     for name, derived in (schema.document.derived or {}).items():
-        for key, error in (*_name_errors(name), *_derived_errors(name, derived, schema)):
+        for key, error in (*name_errors(name), *_derived_errors(name, derived, schema)):
             yield (name, key), error
     if sum(len(field.features) for field in schema.columns.values()) > limits.DECLARED_FEATURES:
         yield ("features",), f"A schema has at most {limits.DECLARED_FEATURES} features."
@@ -115,7 +117,7 @@ def _value_map_errors(value_map: ValueMap, schema: Schema) -> Iterator[str]:
             yield f"{quoted(cell)} has two meanings, since case and spaces do not count."
 
 
-def _name_errors(name: str) -> Iterator[tuple[str, str]]:
+def name_errors(name: str) -> Iterator[tuple[str, str]]:
     most = limits.NAME_CHARACTERS
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or len(name) > most:
         rule = f"starts with a letter, holds only a-z, 0-9 and _, and has at most {most} characters"
@@ -155,27 +157,38 @@ def _field_errors(field: Field, spec: FieldSpec) -> Iterator[tuple[str, str]]:
 
 
 def _derived_errors(name: str, spec: DerivedSpec, schema: Schema) -> Iterator[tuple[str, str]]:
-    field, operation = schema.derived[name], "product" if spec.product else "ratio"
+    field = schema.derived[name]
+    key, *others = [x for x in ("formula", "ratio", "product") if getattr(spec, x)] or ["", ""]
     if name in schema.fields:
         yield "name", "A field has this name already."
-    if bool(spec.ratio) == bool(spec.product):
-        yield operation, "Give either ratio or product."
         return
-    for operand in field.operands:
-        if operand not in schema.fields or not schema.fields[operand].is_numeric:
-            hint = suggestion(operand, schema.fields)
-            yield operation, f"{quoted(operand)} is not a numeric field.{hint}"
-            return
-        if (use := schema.fields[operand].use) not in ("score", field.use):
-            yield operation, f"{operand} has the use {use}, which this field would get around."
-    first, second = (schema.fields[operand] for operand in field.operands)
+    if others:
+        yield key or "ratio", "Give one of formula, ratio and product."
+        return
+    if error := schema.scope.errors.get(name):
+        yield key, error
+        return
+    if not (formula := schema.scope.names.get(name)):
+        # Another derived field has the error of the cycle.
+        return
+    if formula.type != "number" or len(formula.names) == 1:
+        yield key, "Must give a number that depends on a field. CASE makes one from a condition."
+        return
+    for source in schema.sources(name):
+        if (use := schema.columns[source].use) not in ("score", field.use):
+            yield key, f"{source} has the use {use}, which this field would get around."
     directions = schema.directions_of(field) if field.use == "score" else set()
     if len(directions) > 1:
-        yield "direction", "Its direction and those of its two fields contradict each other."
-    inherits = first.direction or second.direction
-    if directions and (inherits or _has_even_power(field)) and min(first.min, second.min) < 0:
-        names = f"{first.name} and {second.name}"
-        yield "direction", f"To keep a direction, {names} need a least value of 0 or more."
+        yield "direction", "Its direction and those of its fields contradict each other."
+    inherited = schema.inherited_directions(field) if field.use == "score" else {}
+    if unsure := listed(source for source, x in inherited.items() if math.isnan(x)):
+        yield (
+            "direction",
+            f"To keep the direction of {unsure}, this field must move only one way with it. "
+            "Give factors a least value of 0 or more, and divide last.",
+        )
+    elif directions and _has_even_power(field) and lower_bound(formula, schema.least) < 0:
+        yield "direction", "To keep a direction, its fields need a least value of 0 or more."
 
 
 def _has_even_power(field: Field) -> bool:

@@ -11,6 +11,7 @@ from service.domain.decisioning.policy_keys import settings_of
 from service.domain.decisioning.scorecard import MODELS, LinearModel, Scorecard
 from service.domain.oversight.comparison import Repayment, SwapSet
 from service.domain.oversight.groups import Groups
+from service.domain.oversight.rule_effects import RuleEffect
 from service.domain.schema.document import SchemaDocument, changed_fields
 from service.domain.schema.fields import Schema
 from service.domain.structs import as_json, copy_as
@@ -78,6 +79,7 @@ class Comparison(Struct, frozen=True):
     group_rows: int
     # Null if there is no loan, with an outcome, that neither version learned from.
     repayment: Repayment | None
+    rules: tuple[RuleEffect, ...]
 
 
 def _differences(
@@ -119,10 +121,9 @@ def _risk(version: TrainedScorecard) -> dict[str, object]:
 def _safeguards(policy: Policy) -> dict[str, list[object]]:
     """Returns each rule and limit by its name. Several caps can share a name."""
     found: dict[str, list[object]] = {}
-    for key, _, value in (x for x in settings_of(policy) if x.key.is_safeguard):
-        name = f"“{key.label}”"
+    for key, _, value, own_name in (x for x in settings_of(policy) if x.key.is_safeguard):
+        name = f"{key.label.lower()} {own_name}" if own_name else f"“{key.label}”"
         if key.kind == "list":
-            name = f"{key.label.lower()} {getattr(value, key.named_by)}"
             value = [getattr(value, x.name) for x in key.inner_keys if x.is_safeguard]
         found[name] = sorted([*found.get(name, ()), value], key=repr)
     return found
@@ -145,11 +146,11 @@ def weight_warnings(
     """Warns if a promotion goes back to older weights, or if a draft brings other weights."""
     first = lineages(summaries)
     own, in_force = first[promoted.version], first[live or promoted.version]
-    if own == in_force or (own > in_force and not promoted.based_on):
+    if own == in_force or (own > in_force and promoted.origin != "policy"):
         return ()
     way = "goes back" if own < in_force else "moves"
     detail = f"This {way} to the weights of version {own}, from those of version {in_force}."
-    if promoted.based_on:
+    if promoted.origin == "policy":
         detail += " To keep the live weights, make the policy's edits on the live version."
     return (warning("weights_reverted", detail),)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from service.domain.book.records import canonical
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.explanation import explain
-from service.domain.decisioning.policy_validation import check_has_risk_model, parse_policy
+from service.domain.decisioning.policy_validation import check_has_models, parse_policy
 from service.domain.errors import Invalid
 from service.domain.oversight.drift import DriftMeter
 from service.domain.schema.validation import parse_schema
@@ -73,8 +73,8 @@ def from_file(version: object) -> ModelVersion:
             raise ValueError("its checksum does not match")
         parse_policy(version["policy"], parse_schema(version["schema"]))
         # Deciding once shows that the parts fit together.
-        decider = Decider(found := read_version(version))
-        check_has_risk_model(found.policy, bool(found.risk))
+        check_has_models(found := read_version(version))
+        decider = Decider(found)
         all_missing = np.full((1, len(decider.schema.columns)), np.nan)
         explain(decider, all_missing, decider.decide(all_missing))
         DriftMeter(decider).add(all_missing)

@@ -6,8 +6,9 @@ from service.domain import limits
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.scorecard import APPROVAL, LINE, MODELS, ModelDescription
+from service.domain.formulas.sql import as_sql, sql_literal
 from service.domain.schema.fields import Field, Schema
-from service.learning.terms import Input, Term, step_edge
+from service.learning.terms import Term, step_edge
 
 # SQLite refuses an expression more than 1,000 deep, and a sum is as deep as it is long.
 _TERMS_TO_A_BRACKET = 100
@@ -19,21 +20,19 @@ def _number(value: float) -> str:
     return repr(float(value))
 
 
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
-
-
 def _cell(field: Field) -> str:
     """Returns SQL that reads a typed or text column, undoing the CSV export's formula guards."""
     column = f'applicants."{field.name}"'
     text = f"CAST({column} AS TEXT)"
     word = f"LOWER(TRIM({text}))"
-    blanks = "".join(f", LOWER({_text(q + x)})" for x in field.missing_words for q in ("", "'"))
+    blanks = "".join(
+        f", LOWER({sql_literal(q + x)})" for x in field.missing_words for q in ("", "'")
+    )
     cases = [f"WHEN {column} IS NULL OR {word} IN (''{blanks}) THEN NULL"]
     if field.type == "category":
         # A value that starts with a quote could also be another's guarded form. It is then neither.
         cases += [
-            f"WHEN {text} = {_text(x)} THEN {_text('' if x[1:] in field.codes else x)}"
+            f"WHEN {text} = {sql_literal(x)} THEN {sql_literal('' if x[1:] in field.codes else x)}"
             for x in field.values
             if x.startswith("'")
         ]
@@ -61,7 +60,7 @@ def _is_refused(field: Field) -> str:
     value = _stored(field)
     errors = [f'cells."{field.name}" IS NULL'] * field.required
     if field.type == "category":
-        errors.append(f"{value} NOT IN ({', '.join(map(_text, field.values))})")
+        errors.append(f"{value} NOT IN ({', '.join(map(sql_literal, field.values))})")
     else:
         low, high = max(field.min, -limits.NUMBER), min(field.max, limits.NUMBER)
         errors.append(f"{value} NOT BETWEEN {_number(low)} AND {_number(high)}")
@@ -79,24 +78,30 @@ def _clipped(value: str, low: float, high: float) -> str:
 
 
 def _value(field: Field, schema: Schema) -> str:
-    if not field.operation:
+    if not field.formula:
         return _stored(field)
-    first, second = (_stored(schema.fields[name]) for name in field.operands)
-    combined = (
-        f"{first} / NULLIF({second}, 0)" if field.operation == "ratio" else f"{first} * {second}"
-    )
-    return _clipped(f"({combined})", -limits.NUMBER, limits.NUMBER)
+    formula = as_sql(schema.scope.names[field.name], lambda name: _stored(schema.fields[name]))
+    return _clipped(formula, -limits.NUMBER, limits.NUMBER)
 
 
-def _feature(term: Term, source: Input) -> str:
+def _step_edge(term: Term, schema: Schema) -> float:
+    """A formula can cancel digits, so a wider margin around the threshold counts as equal to it."""
+    spec = (schema.document.derived or {}).get(term.field)
+    if not (spec and spec.formula):
+        return step_edge(term, schema.inputs[schema.position[term.field]])
+    margin = max(1e-9, 1e-14 * abs(term.threshold))
+    return term.threshold + (margin if term.op in (">", "<=") else -margin)
+
+
+def _feature(term: Term, schema: Schema) -> str:
     x = f'inputs."{term.field}"'
     clipped = _clipped(x, term.low, term.high)
     present = {
         "log": f"LN(1 + {clipped})",
         "power": " * ".join([clipped] * term.power),
         "ramp": f"{clipped} - ({_number(term.low)})",
-        "step": f"CASE WHEN {x} {term.op} {_number(step_edge(term, source))} THEN 1 ELSE 0 END",
-        "category": f"CASE WHEN {x} = {_text(term.value)} THEN 1 ELSE 0 END",
+        "step": f"CASE WHEN {x} {term.op} {_number(_step_edge(term, schema))} THEN 1 ELSE 0 END",
+        "category": f"CASE WHEN {x} = {sql_literal(term.value)} THEN 1 ELSE 0 END",
         "missing": "0",
     }.get(term.kind, clipped)
     return f"CASE WHEN {x} IS NULL THEN {_number(term.when_missing)} ELSE {present} END"
@@ -106,7 +111,7 @@ def _sum(predictor: LinearPredictor | None, schema: Schema) -> str:
     if predictor is None:
         return "CAST(NULL AS DOUBLE PRECISION)"
     products = [_number(predictor.intercept)] + [
-        f"({_number(weight)}) * {_feature(term, schema.inputs[schema.position[term.field]])}"
+        f"({_number(weight)}) * {_feature(term, schema)}"
         for term, weight in zip(predictor.terms, predictor.weights, strict=True)
     ]
     brackets = [

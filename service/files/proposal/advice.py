@@ -8,7 +8,6 @@ from service.domain.text import listed, quoted
 from service.files.proposal.column_summary import FEW_VALUES, Column
 from service.files.proposal.exclusion_reasons import leak_reason
 from service.files.proposal.labels import advice_for, word_labels
-from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import OPTIONS, ROLE_TITLES, Role, Roles, is_target_like
 
 _LISTED = 4
@@ -32,7 +31,7 @@ def suggest_targets(free: list[Column], roles: Roles, must_find: bool) -> Iterat
     if must_find and not likely:
         likely = [x for x in few if len(x.spellings) <= 5 and not is_applicants_fact(x.header)]
     found: Roles = {name: role for name, role in roles.items() if name in _LABELS}
-    likely = [x for x in likely if not (protected_trait(x) or leak_reason(x, found))]
+    likely = [x for x in likely if not (x.protected_trait or leak_reason(x, found))]
     for column in sorted(likely, key=_target_rank)[:_LISTED]:
         suggested = [name for name in _LABELS if word_labels(column, name)] or _LABELS
         if not (wanted := [name for name in suggested if name not in roles]):
@@ -68,7 +67,7 @@ def _role_advice(name: str, columns: list[Column]) -> list[Advice]:
 
 
 def suggest_roles(free: list[Column], roles: Roles, tied: Collection[str]) -> Iterator[Remark]:
-    free = [x for x in free if x.header and x.filled and not protected_trait(x)]
+    free = [x for x in free if x.header and x.filled and not x.protected_trait]
     known = {*roles, *tied} | ({"defaulted"} if "default_date" in roles else set())
     if "external_id" not in known:
         ids = [

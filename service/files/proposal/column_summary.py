@@ -133,6 +133,10 @@ class Column:
         middles = {x: round(past[x] * sum(n) / len(n), 6) for x, n in numbers.items()}
         return middles if is_measure and is_one_scale else {}
 
+    @property
+    def protected_trait(self) -> tuple[str, str] | None:
+        return protected_trait(self.header, self.spellings, self.filled)
+
     @cached_property
     def is_numeric(self) -> bool:
         """A few typing errors only make bad rows, but a value such as `3+` makes a category."""

@@ -41,7 +41,6 @@ from service.files.proposal.column_summary import Column, summarise_columns
 from service.files.proposal.exclusion_reasons import exclusion_reason, leak_reason, why_unusable
 from service.files.proposal.field_specs import field_for, is_boolean, number_field
 from service.files.proposal.labels import advice_for, bad_option
-from service.files.proposal.protected_traits import protected_trait
 from service.files.proposal.roles import (
     BY_OPTION,
     OPTIONS,
@@ -185,7 +184,7 @@ class _SchemaBuilder:
         derived = {
             name: spec
             for name, spec in (base.derived or {}).items()
-            if self._fields.keys() >= set(self._base.derived[name].operands)
+            if self._fields.keys() >= self._base.only([name]).fields.keys()
         }
         is_dropped = self._base.fields.keys() - self._fields.keys()
         meanings = self._meanings | {
@@ -309,7 +308,7 @@ class _SchemaBuilder:
         return found if found not in taken else next(x for x in numbered if x not in taken)
 
     def _add(self, column: Column) -> str:
-        name, (trait, sign) = self._name_for(column), protected_trait(column) or (None, "")
+        name, (trait, sign) = self._name_for(column), column.protected_trait or (None, "")
         is_asked = column is self._asked
         if why := self._why_not_added(column, name, bool(trait)):
             if is_asked:

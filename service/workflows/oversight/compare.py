@@ -10,6 +10,7 @@ from service.domain.book.outcomes import DAYS_PAST_DUE
 from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.oversight.comparison import repayment, swap_set
 from service.domain.oversight.groups import groups_under
+from service.domain.oversight.rule_effects import Sample, rule_effects
 from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
 from service.domain.training.agreement import agreement
@@ -65,7 +66,7 @@ def compare(installation: Installation, first: int | None, second: int | None) -
         asked_a, asked_b = _inputs(connection, requests, [a.schema, b.schema])
     on_records = a.decide(book_a.values), b.decide(book_b.values)
     on_loans = a.decide(loans_a.values), b.decide(loans_b.values)
-    loans = loans_b if after.risk else loans_a
+    loans, record_ids = loans_b if after.risk else loans_a, book_a.ids.tolist()
     on_requests = a.decide(asked_a), b.decide(asked_b)
     # An installation that only serves an imported version has requests, but no records.
     grouped_a, grouped_b = (
@@ -77,12 +78,16 @@ def compare(installation: Installation, first: int | None, second: int | None) -
         currency=b.schema.currency,
         caveat=CAVEAT,
         metrics=agreement(on_records, book_a, on_loans, loans),
-        records=swap_set(*on_records, book_a.ids.tolist()),
+        records=swap_set(*on_records, record_ids),
         requests=swap_set(*on_requests, requests),
         changes=changes_with_weights(before, after),
         groups=GroupsCompared(groups_under(a, grouped_a), groups_under(b, grouped_b)),
         group_rows=len(grouped_b),
         repayment=repayment(on_loans, loans),
+        rules=rule_effects(
+            (a, Sample(book_a.values, record_ids, asked_a, requests, loans_a)),
+            (b, Sample(book_b.values, record_ids, asked_b, requests, loans_b)),
+        ),
     )
 
 

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from service.domain.book.records import StoredRecord, flat
 from service.domain.jobs import TrainingJob
-from service.domain.schema.fields import Schema
 from service.domain.schema.matrix import matrix_of
 from service.domain.training.warnings import redacted_warnings
 from service.domain.warnings import WarningMessage
@@ -62,7 +61,7 @@ def _redact_versions(
     reworded = {}
     for summary in versions.every_summary(connection):
         if any(x.code == "heavy_tail" for x in summary.warnings):
-            schema = Schema(versions.read(connection, summary.version).schema)
+            schema = versions.read(connection, summary.version).own_schema
             left = redacted_warnings(summary.warnings, schema, matrix_of(schema, rows), lines, ids)
             if left != summary.warnings:
                 versions.replace_warnings(connection, summary.version, left)

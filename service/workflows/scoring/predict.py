@@ -154,7 +154,7 @@ def _decide_together(cache: Cache, number: int, group: list[_Task]) -> None:
     for task in group:
         request, count = task.request, len(task.request.applicants)
         own = slice(start, start := start + count)
-        if decider.rules and count > _LARGE_BATCH_ROWS:
+        if decider.underwriter.rules and count > _LARGE_BATCH_ROWS:
             _check_reasons_fit(decisions["reasons"][own])
         found = _predictions(
             islice(rows, count), names[own], number, request.record, task.is_trial, horizon

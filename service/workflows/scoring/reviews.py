@@ -11,7 +11,7 @@ from service.domain.book.records import (
 )
 from service.domain.decisioning.application import Application
 from service.domain.decisioning.prediction import RecordedPrediction
-from service.domain.decisioning.review import FinalVerdict, OfficerDecision, Review
+from service.domain.decisioning.review import FinalVerdict, OfficerDecision, Review, final_of
 from service.domain.decisioning.review_validation import officer_decision_on, parse_review
 from service.domain.errors import Conflict, Forbidden
 from service.domain.events import PredictionReviewed
@@ -66,7 +66,10 @@ def record_review(
                 reviews.supersede(connection, {earlier: prediction_id})
             application.note_review(prediction_id, given.decision)
             applications.update(connection, [application])
-        events.add(connection, PredictionReviewed(prediction_id))
+        final = final_of(prediction, prediction.created_at, decision)
+        events.add(
+            connection, PredictionReviewed(prediction_id, bool(final and final.counter_offer))
+        )
         return prediction_id
 
     def review_once(connection: Connection) -> RecordedPrediction:

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.advice import Advice
+from service.domain.decisioning.policy_tests import TEST_FAILED
 from service.domain.errors import Conflict, Invalid
 from service.domain.events import VersionLive
-from service.domain.schema.fields import Schema
 from service.domain.text import listed
+from service.domain.training.policy_effect import with_policy
 from service.domain.training.train import TrainedScorecard
 from service.domain.training.warnings import blocking_codes
 from service.domain.versions.changes import (
@@ -19,8 +20,10 @@ from service.domain.versions.changes import (
     policy_warnings,
     weight_warnings,
 )
+from service.domain.versions.drafts import fitted_to
 from service.domain.versions.version import ModelVersion, NewVersion
-from service.store import audit, events, state, versions
+from service.domain.warnings import WarningMessage
+from service.store import audit, events, schemas, state, versions
 from service.store.database import Connection
 from service.workflows.cache import wait_for_caches
 from service.workflows.change_request import ChangeRequest
@@ -30,12 +33,16 @@ from service.workflows.versions import catalog, policy
 history = reading(versions.history)
 
 
+def _failed_tests(version: ModelVersion) -> tuple[WarningMessage, ...]:
+    return tuple(x for x in version.warnings if x.code == TEST_FAILED)
+
+
 def _effect(connection: Connection, after: ModelVersion, action: str) -> LiveVersionChange:
     before = versions.live(connection)
     previous = before.version if before else None
     in_force = before.policy if before else policy.in_force(connection)
     is_an_edit = action == "promote" and after.is_an_edit_of(previous)
-    warnings = policy_warnings(in_force, after.policy, is_an_edit)
+    warnings = policy_warnings(in_force, after.policy, is_an_edit) + _failed_tests(after)
     return LiveVersionChange(after.version, previous, changes(before, after, in_force), warnings)
 
 
@@ -97,13 +104,12 @@ def promote_if_due(
     connection: Connection, caller: Caller, version: ModelVersion, wanted: bool
 ) -> NewVersion:
     """Makes a new version live on request, or if none is live and no warning blocks it."""
-    if not wanted:
-        if state.read(connection).live_version:
-            return NewVersion(version.version, False, None)
-        if codes := blocking_codes(version):
-            return NewVersion(
-                version.version, False, f"Read these warnings first: {listed(codes)}."
-            )
+    if not wanted and state.read(connection).live_version:
+        return NewVersion(version.version, False, None)
+    if failures := _failed_tests(version):
+        return NewVersion(version.version, False, " ".join(x.detail for x in failures))
+    if not wanted and (codes := blocking_codes(version)):
+        return NewVersion(version.version, False, f"Read these warnings first: {listed(codes)}.")
     try:
         _promote(connection, caller, version, force=False)
     except Conflict as conflict:
@@ -118,9 +124,11 @@ def promote(
 
     def with_live_policy(connection: Connection, version: ModelVersion) -> TrainedScorecard | None:
         """Returns None if the version has the live policy already."""
-        advice = "Promote it with its own policy, or train again."
-        kept = policy.carried_to(connection, Schema(version.schema), "this version's", advice)
-        return None if kept == version.policy else drafts.of(connection, version, kept)
+        if (kept := policy.in_force(connection)) == version.policy:
+            return None
+        with policy.carrying("this version's", "Promote it with its own policy, or train again."):
+            drafted = fitted_to(version, kept, schemas.current(connection))
+        return drafts.of(connection, with_policy(drafted, kept))
 
     def change(connection: Connection) -> LiveVersionChange:
         version = named = versions.read(connection, number)

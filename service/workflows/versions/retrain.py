@@ -7,12 +7,14 @@ from service.domain import limits
 from service.domain.access import Caller
 from service.domain.book.arrays import read_book, read_loans
 from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.policy_validation import check_policy
 from service.domain.decisioning.prediction import PredictionFilters
 from service.domain.schema.fields import Schema
 from service.domain.structs import copy_as
 from service.domain.training.options import TrainingOptions
 from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
+from service.domain.versions.demo_policy import DEMO_SCHEMA, demo_policy
 from service.domain.versions.version import NewVersion, TrainingResult, lineages
 from service.store import applicants, keys, repayments, schemas, state, versions
 from service.store.database import Connection
@@ -40,7 +42,7 @@ def retrain(
         options = options.inheriting(versions.live_risk_options(connection))
         schema = schemas.read(connection, current.schema_id)
         # A policy that does not fit should fail the job before the long work, not after it.
-        carried = _carried_policy(connection, schema)
+        carried = _carried_policy(connection, schema, is_demo=False)
         compared = 1 + _earlier_trainings(connection, options)
         book = read_book(schema, _pages(connection, current.last_record_id, callback))
         loans = read_loans(schema, repayments.pages(connection, options.risk.days_past_due))
@@ -62,10 +64,11 @@ def retrain(
         versions_compared=compared,
         progress=progress,
     )
+    is_demo = bool(trained.data.synthetic_rows and trained.risk) and trained.schema == DEMO_SCHEMA
     scorecard = under_policy(trained, carried, book)
     with request.transaction() as connection:
         # The policy may have changed while the training ran.
-        if (latest := _carried_policy(connection, schema)) != carried:
+        if (latest := _carried_policy(connection, schema, is_demo)) != carried:
             scorecard = under_policy(trained, latest, book)
         version = catalog.add(connection, caller, scorecard, "training", options.note)
         is_due = options.promote or not last_promotion
@@ -103,9 +106,15 @@ def _pages(
         yield page
 
 
-def _carried_policy(connection: Connection, schema: Schema) -> Policy:
+def _carried_policy(connection: Connection, schema: Schema, is_demo: bool) -> Policy:
+    """The demo's policy never passes from the demo's version to a version of a real book."""
+    live = versions.live(connection)
+    if live and live.data.synthetic_rows and live.policy == demo_policy() and not is_demo:
+        return Policy()
     advice = "Set and promote a policy that does, or restore the field."
-    return policy.carried_to(connection, schema, "the current", advice)
+    with policy.carrying("the current", advice):
+        check_policy(carried := policy.in_force(connection), schema)
+    return carried
 
 
 def _earlier_trainings(connection: Connection, options: TrainingOptions) -> int:

@@ -1,0 +1,1 @@
+"""Formulas: SQL expressions that are parsed into one tree, and worked out exactly."""

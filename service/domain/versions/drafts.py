@@ -1,0 +1,77 @@
+"""Prepares a version's weights, or none, to take a new policy."""
+
+from msgspec.structs import replace
+
+from service.domain.decisioning.policy import Policy
+from service.domain.decisioning.policy_validation import check_policy
+from service.domain.errors import Invalid
+from service.domain.schema.document import SchemaDocument
+from service.domain.schema.fields import Schema
+from service.domain.schema.validation import schema_errors
+from service.domain.training.options import TrainingOptions
+from service.domain.training.registry import Metrics, Report
+from service.domain.training.train import TrainedScorecard, TrainingData
+
+
+def without_models(schema: SchemaDocument) -> TrainedScorecard:
+    return TrainedScorecard(
+        schema=schema,
+        policy=Policy(),
+        approval=None,
+        line=None,
+        profile={},
+        warnings=(),
+        options=TrainingOptions(holdout=0),
+        data=TrainingData(0, 0, 0, 0, None, last_record_id=0, fingerprint="", installation=""),
+        metrics=Metrics(None, None),
+        report=Report("This version has no model. Its policy alone decides.", None, None, {}, {}),
+    )
+
+
+def readable_schema(weights: TrainedScorecard, current: Schema) -> Schema:
+    """Returns all that a policy on these weights may read."""
+    return Schema(_extended(weights, current, [*current.columns]))
+
+
+def fitted_to(weights: TrainedScorecard, policy: Policy, current: Schema) -> TrainedScorecard:
+    """Adds the fields of the current schema that the policy reads. Refuses a policy that misfits."""
+    # Checked against every field first, so that a misspelt name gets the right suggestion.
+    check_policy(policy, readable_schema(weights, current))
+    names = [name for _, name in policy.names_read() if name in current.columns]
+    schema = _extended(weights, current, names)
+    check_policy(policy, Schema(schema))
+    before, after = (x.fields | (x.derived or {}) for x in (weights.schema, schema))
+    # A changed field may code its values in another way, so drift can no longer be measured in it.
+    profile = {name: x for name, x in weights.profile.items() if before[name] == after.get(name)}
+    return replace(weights, schema=schema, profile=profile)
+
+
+def _extended(weights: TrainedScorecard, current: Schema, names: list[str]) -> SchemaDocument:
+    """Whatever the models read stays as it was trained. A field that is new is never scored."""
+    own, requested = Schema(weights.schema), current.document.requested
+    frozen = own.only(own.scored).columns if weights.models else {}
+    taken = current.only([*names, requested] if requested else names).document
+    fields, derived = (
+        {
+            name: replace(spec, use="rules")
+            if spec.use in (None, "score") and weights.models
+            else spec
+            for name, spec in specs.items()
+            if name not in frozen
+        }
+        for specs in (taken.fields, taken.derived or {})
+    )
+    kept_derived = {n: x for n, x in (own.document.derived or {}).items() if n not in fields}
+    document = replace(
+        own.document,
+        fields={n: x for n, x in own.document.fields.items() if n not in derived} | fields,
+        derived=(kept_derived | derived) if derived or own.derived else own.document.derived,
+        requested=requested or own.document.requested,
+    )
+    if error := next(schema_errors(Schema(document)), None):
+        (name, *_), message = error
+        raise Invalid(
+            "policy_misfit",
+            f"The current schema and this version's disagree about {name}. {message} Train again.",
+        )
+    return document
