@@ -1,4 +1,4 @@
-"""Installs the demo: a synthetic book, a version with a worked policy, and two years of its loans."""
+"""Installs the demo: a synthetic book, a version with a worked policy, and its loans."""
 
 import math
 from datetime import UTC, datetime, timedelta

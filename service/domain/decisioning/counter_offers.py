@@ -37,7 +37,7 @@ class CounterOfferReasons:
         ]
 
     def __call__(self, values: Floats, lowest: Ints) -> list[tuple[Reason, ...]]:
-        """If a model set the `lowest` limit, the reasons are the fields that cost the most in it."""
+        """If a model set the `lowest` limit, the reasons are the fields that cost most."""
         found = [self._of_limits[index] for index in lowest.tolist()]
         for index in (MODEL, GRADES):
             if (rows := (lowest == index).nonzero()[0]).size:

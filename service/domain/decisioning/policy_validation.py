@@ -181,7 +181,8 @@ def check_has_models(scorecard: Scorecard) -> None:
     for model in (x for x in MODELS if x not in scorecard.models):
         keys = policy.keys_that_need_risk if model is RISK else policy.keys_that_read(model.name)
         needs = "outcomes" if model is RISK else "past applications"
-        error = f"Needs {'an' if model is APPROVAL else 'a'} {model.name} model, and this version has none."
+        article = "an" if model is APPROVAL else "a"
+        error = f"Needs {article} {model.name} model, and this version has none."
         errors |= {key: [f"{error} Import {needs}, and train again."] for key in keys}
     if errors:
         raise invalid(errors, "invalid_policy")

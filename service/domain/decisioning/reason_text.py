@@ -141,7 +141,8 @@ def of_condition(formula: Formula, schema: Schema) -> str:
 def of_cap(cap: Cap, limit: LineLimit, schema: Schema, wanted: str) -> tuple[str | None, str]:
     """Returns the field and the text of a reason, where a cap is under the `wanted` amount."""
     fields = {field.name for x in limit.formulas for field in fields_in(x, schema)}
-    text = f"The lending policy has a limit{depending_on(limit.amount, schema)}, and it is under {wanted}"
+    basis = depending_on(limit.amount, schema)
+    text = f"The lending policy has a limit{basis}, and it is under {wanted}"
     if cap.field:
         text = f"{subject(schema.columns[cap.field])} too low for {wanted}"
     if limit.when:

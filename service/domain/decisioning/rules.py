@@ -34,7 +34,8 @@ def undecided(
     for own, name in causes:
         text = f"The lending policy's {title} could not be worked out from the application"
         if name:
-            text = f"{reason_text.of_missing(schema.columns[name])}, and the lending policy calls for this"
+            missing = reason_text.of_missing(schema.columns[name])
+            text = f"{missing}, and the lending policy calls for this"
         yield RuleHit(own, "refer", Reason(MISSING_FOR_POLICY, "policy", name, text))
 
 

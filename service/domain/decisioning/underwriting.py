@@ -55,7 +55,7 @@ class Underwriter:
     def __call__(
         self, column: Callable[[str], Floats], outputs: Mapping[str, Floats], rows: int
     ) -> Underwriting:
-        """`column` returns a field's values. `outputs` are the models', by their key in a decision."""
+        """`column` returns a field's values. `outputs` has the keys of a decision."""
         known = {f"model.{key}": x for key, x in outputs.items()}
         evaluation = Evaluation(lambda name: known[name] if "." in name else column(name), rows)
         unpriced: list[RuleHit] = []

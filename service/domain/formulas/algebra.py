@@ -32,7 +32,7 @@ def lower_bound(formula: Formula, least: dict[str, float]) -> float:
 
 
 def trend(formula: Formula, field: str, least: dict[str, float], is_top: bool = True) -> float:
-    """Returns 1 if a formula rises with a field, -1 if it falls, 0 if neither, and NaN if unsure."""
+    """Returns 1 if a formula rises with a field, -1 if it falls, 0 if neither, NaN if unsure."""
     op, operands = formula.op, formula.operands
     if field not in formula.names or not operands:
         return float(field in formula.names)

@@ -84,7 +84,7 @@ class Evaluation:
     def null_causes(
         self, formula: Formula, rows: Mask, fields: Container[str]
     ) -> Iterator[tuple[Mask, str | None]]:
-        """Yields which of the `fields` make a formula NULL in these rows. None is its arithmetic."""
+        """Yields which of the `fields` make a formula NULL in these rows. None means none does."""
         if formula.op == "name" and formula.value in fields:
             yield rows, formula.value
             return

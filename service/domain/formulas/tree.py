@@ -87,7 +87,7 @@ class Formula:
 
     @cached_property
     def is_as_written(self) -> bool:
-        """Whether its float is a decimal that was read. Only arithmetic upsets those floats' order."""
+        """Whether its float is a decimal that was read. Such floats keep the decimals' order."""
         if self.op == "literal" and self.type == "number":
             return bool(as_written(self.number) == self.value)
         is_selected = self.op in SELECTIONS and all(x.is_as_written for x in self.operands)

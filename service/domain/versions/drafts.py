@@ -34,7 +34,7 @@ def readable_schema(weights: TrainedScorecard, current: Schema) -> Schema:
 
 
 def fitted_to(weights: TrainedScorecard, policy: Policy, current: Schema) -> TrainedScorecard:
-    """Adds the fields of the current schema that the policy reads. Refuses a policy that misfits."""
+    """Adds the fields of the current schema that the policy reads. Refuses an invalid policy."""
     # Checked against every field first, so that a misspelt name gets the right suggestion.
     check_policy(policy, readable_schema(weights, current))
     names = [name for _, name in policy.names_read() if name in current.columns]

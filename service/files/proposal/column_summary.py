@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from service.domain.errors import Invalid
+from service.domain.schema.protected_traits import protected_trait
 from service.domain.schema.vocabulary import words
 from service.domain.text import folded
 from service.files.cells import is_missing, spreadsheet_error, text_of
