@@ -196,7 +196,7 @@ def set_policy(file: Path, on: int | None, expect_live: int | None, encoding: st
         show(
             result,
             f"Made version {number}. It is not live. {advice}",
-            *warning_lines(result.warnings),
+            *warning_lines(result.warnings or ()),
         )
     else:
         show(result, "Nothing is live, so the policy is kept for the next training.")

@@ -5,11 +5,11 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 
-class PredictionReviewed(Struct, frozen=True):
+class PredictionReviewed(Struct, frozen=True, omit_defaults=True):
     type: ClassVar[str] = "prediction.reviewed"
     id: str
     # Whether the officer approved less than the amount requested.
-    counter_offer: bool
+    counter_offer: bool = False
 
 
 class VersionLive(Struct, frozen=True):

@@ -50,7 +50,8 @@ def test_the_fit_has_the_greatest_likelihood(good_weight):
         return good_weight * chance / (1 - chance + good_weight * chance)
 
     bad = rng.random(5000) < seen([-1.5, 1])
-    best = minimize(lambda w: -np.log(np.where(bad, seen(w), 1 - seen(w))).sum(), [0, 0]).x
+    with np.errstate(divide="ignore"):
+        best = minimize(lambda w: -np.log(np.where(bad, seen(w), 1 - seen(w))).sum(), [0, 0]).x
     inputs = [Input("x", declared=(Term("x", "linear"),))]
     fit = fit_risk(x[:, None], bad, inputs, Censoring(exposure, good_weight))
     assert fit.weights[-1] == pytest.approx(best, abs=0.01)

@@ -4,6 +4,8 @@ import math
 import operator
 from fractions import Fraction
 
+import sqlglot
+
 TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 TESTS |= {"==": operator.eq, "!=": operator.ne, "in": lambda x, values: x in values}
 
@@ -14,6 +16,41 @@ def exact(x):
     return Fraction(str(x)) if type(x) in (int, float) else x
 
 
+def annuity(rate, periods):
+    return (1 - (1 + rate) ** -periods) / rate if rate else periods
+
+
+OPERATIONS = {
+    **{x: getattr(operator, x) for x in ("add", "sub", "mul", "lt", "gt", "eq")},
+    "lte": operator.le,
+    "gte": operator.ge,
+    "not": operator.not_,
+    "paren": lambda x: x,
+    "div": lambda x, divisor: x / divisor if divisor > 0 else None,
+    "round": lambda x, places: math.floor(x * 10**places + Fraction(1, 2)) / 10**places,
+    "PAYMENT": lambda principal, *terms: principal / annuity(*terms),
+    "PRINCIPAL": lambda payment, *terms: payment * annuity(*terms),
+}
+
+
+def worked_out(formula, names):
+    """Knows the operations that the tests' policies use. A name's value may be a formula."""
+    node = sqlglot.parse_one(formula) if isinstance(formula, str) else formula
+    if node.key == "column":
+        known = names.get(name := node.sql(), names["values"].get(name))
+        return known if name in names else worked_out(known, names)
+    if node.key == "literal":
+        return node.this if node.is_string else Fraction(node.this)
+    if node.key == "case":
+        taken = (x.args["true"] for x in node.args["ifs"] if worked_out(x.this, names))
+        return worked_out(next(taken, node.args["default"]), names)
+    arguments = [worked_out(x, names) for x in node.iter_expressions()]
+    if node.key == "coalesce":
+        return next((x for x in arguments if x is not None), None)
+    operation = OPERATIONS[node.name if node.key == "anonymous" else node.key]
+    return None if None in arguments else operation(*arguments)
+
+
 def values_of(schema, applicant):
     values = {}
     for name, field in schema["fields"].items():
@@ -21,7 +58,7 @@ def values_of(schema, applicant):
         values[name] = None if x in field.get("missing_codes", []) else exact(x)
     for name, field in schema.get("derived", {}).items():
         a, b = (values[operand] for operand in field.get("ratio") or field["product"])
-        unknown = a is None or b is None or ("ratio" in field and b == 0)
+        unknown = a is None or b is None or ("ratio" in field and b <= 0)
         values[name] = None if unknown else a / b if "ratio" in field else a * b
     return values
 
@@ -144,33 +181,52 @@ def decide(version, applicant):
         verdict = strictest({verdict, by_risk(limits, risk)})
     unfamiliar = policy.get("unfamiliar", "refer") == "refer" and is_unusual
     verdicts = {"refer" if unfamiliar else verdict}
+    names = values | {"values": policy.get("values", {}), "offer.grade": grade.get("name")}
+    names["model.default_probability"] = exact(risk)
+    rate = exact(grade.get("interest_rate"))
+    rate = worked_out(policy["interest_rate"], names) if "interest_rate" in policy else rate
+    names["offer.interest_rate"] = rate
+    terms, asked = policy.get("line", {}), values.get(version["schema"].get("requested"))
+    unit, least = Fraction(1, 10 ** version["currency_digits"]), exact(terms.get("min", 0))
+    limits = [("requested", asked)]
+    if asked is None or terms.get("start_from") != "requested":
+        limits.append(("model", Fraction(f"{estimate:.9f}")))
+    limits.append(("grades", exact(grade.get("max_line"))))
+    limits.append(("max", exact(terms.get("max", max(version["line"]["largest"], least)))))
+    for cap in terms.get("caps", []):
+        if "when" not in cap or worked_out(cap["when"], names):
+            amount = worked_out(cap.get("amount") or f"{cap['field']} * {cap['times']}", names)
+            limits.append((cap.get("id") or cap["field"], amount))
+            verdicts.add("refer" if amount is None else "approve")
+    limits = [(name, amount) for name, amount in limits if amount is not None]
+    if least and any(amount < least for name, amount in limits if name != "model"):
+        verdicts.add("decline")
+    limited_by, line = min(limits, key=lambda limit: limit[1] // unit)
+    step = exact(terms.get("round_to", unit))
+    line = line // step * step // unit * unit
+    limited_by, line = "min" if least and line < least else limited_by, max(line, least)
+    names["offer.credit_line"] = line
     for rule in policy.get("rules", []):
+        if isinstance(rule["when"], str):
+            holds = worked_out(rule["when"], names)
+            verdicts.add("refer" if holds is None else rule["then"] if holds else "approve")
+            continue
         known = [test for test in rule["when"] if values[test["field"]] is not None]
         if all(TESTS[test["op"]](values[test["field"]], exact(test["value"])) for test in known):
             verdicts.add(rule["then"] if len(known) == len(rule["when"]) else "refer")
-    terms = policy.get("line", {})
-    unit, least = Fraction(1, 10 ** version["currency_digits"]), exact(terms.get("min", 0))
-    most = exact(terms.get("max", max(version["line"]["largest"], least)))
-    line = min(max(Fraction(f"{estimate:.9f}"), least), most, exact(grade.get("max_line", most)))
-    for cap in terms.get("caps", []):
-        if values[cap["field"]] is None:
-            verdicts.add("refer")
-            continue
-        line = min(line, max(values[cap["field"]] * exact(cap["times"]), 0))
-        if line < least:
-            verdicts.add("decline")
-    step = exact(terms.get("round_to", unit))
-    line = float(max(line // step * step // unit * unit, least))
     if line == 0:
         verdicts.add("refer")
     decision = strictest(verdicts)
     return {
         "decision": decision,
-        "credit_line": None if decision == "decline" else line,
+        "credit_line": None if decision == "decline" else float(line),
         "approval_score": score,
         "approval_probability": probability,
         "line_estimate": estimate,
         "default_probability": risk,
         "grade": grade.get("name"),
-        "interest_rate": grade.get("interest_rate"),
+        "interest_rate": rate and float(rate),
+        "requested_amount": asked and float(asked),
+        "limited_by": None if decision == "decline" else limited_by,
+        "counter_offer": decision == "approve" and line < (asked or 0),
     }

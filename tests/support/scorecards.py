@@ -24,7 +24,8 @@ from service.domain.schema.validation import parse_schema
 class ByHand:
     """The score is `start` plus the weighted terms. Reasons compare each field with `reference`.
 
-    `risk` holds the weighted terms of the log-odds of default, which start from 0.
+    `risk` holds the weighted terms of the log-odds of default, which start from 0. `line` holds
+    those of the line estimate. With no `estimate`, there is no line model.
     """
 
     def __init__(
@@ -37,19 +38,22 @@ class ByHand:
         reference=0,
         seen=(-10, 10),
         risk=None,
+        line=None,
     ):
         self.schema, weights = parse_schema(schema), weights or {}
         terms = weighted_terms(list(weights), np.array([start, *weights.values()], float))
         zeros = {term.field: 0.0 for term in weights}
         references = (Reference(0, dict.fromkeys(zeros, reference)),)
         profile = {
-            name: Profile((), (100, 0), *seen)
+            name: Profile(seen[1:], (100, 0, 0), *seen)
             if field.is_numeric
             else Profile((), (*[50] * len(field.codes), 0), 0, len(field.codes) - 1)
             for name, field in self.schema.columns.items()
         }
         spread, calibration = Profile((), (100, 0), *seen), Calibration(1, 0)
-        line_terms = weighted_terms([], np.array([estimate], float))
+        line = line or {}
+        line_terms = weighted_terms(list(line), np.array([estimate or 0, *line.values()], float))
+        line_model = LineModel({}, line_terms, {x.field: 0.0 for x in line}, spread, largest=1e13)
         risk_model = None
         if risk is not None:
             even = {term.field: 0.0 for term in risk}
@@ -64,10 +68,11 @@ class ByHand:
                 schema=self.schema.document,
                 policy=parse_policy(policy or {}, self.schema),
                 approval=ApprovalModel({}, terms, zeros, spread, {}, calibration, references, ()),
-                line=LineModel({}, line_terms, {}, spread, largest=1e13),
+                line=None if estimate is None else line_model,
                 risk=risk_model,
                 profile=profile,
                 warnings=(),
+                makes_offers=True,
                 currency_digits=currency_digits(self.schema.currency),
             )
         )

@@ -45,7 +45,7 @@ class Review(OfficerDecision, frozen=True):
     history: tuple[OfficerDecision, ...] = ()
 
 
-class FinalDecision(Struct, frozen=True):
+class FinalDecision(Struct, frozen=True, omit_defaults=True):
     decision: FinalVerdict
     credit_line: Amount | None
     reasons: tuple[Reason, ...]

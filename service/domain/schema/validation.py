@@ -165,6 +165,11 @@ def _derived_errors(name: str, spec: DerivedSpec, schema: Schema) -> Iterator[tu
     if others:
         yield key or "ratio", "Give one of formula, ratio and product."
         return
+    for operand in spec.ratio or spec.product or ():
+        if operand not in schema.columns or not schema.columns[operand].is_numeric:
+            hint = suggestion(operand, schema.fields)
+            yield key, f"{quoted(operand)} is not a numeric field.{hint}"
+            return
     if error := schema.scope.errors.get(name):
         yield key, error
         return

@@ -37,7 +37,7 @@ def fitted_to(weights: TrainedScorecard, policy: Policy, current: Schema) -> Tra
     """Adds the fields of the current schema that the policy reads. Refuses an invalid policy."""
     # Checked against every field first, so that a misspelt name gets the right suggestion.
     check_policy(policy, readable_schema(weights, current))
-    names = [name for _, name in policy.names_read() if name in current.columns]
+    names = [name for _, name in policy.names_read()]
     schema = _extended(weights, current, names)
     check_policy(policy, Schema(schema))
     before, after = (x.fields | (x.derived or {}) for x in (weights.schema, schema))
@@ -50,6 +50,10 @@ def _extended(weights: TrainedScorecard, current: Schema, names: list[str]) -> S
     """Whatever the models read stays as it was trained. A field that is new is never scored."""
     own, requested = Schema(weights.schema), current.document.requested
     frozen = own.only(own.scored).columns if weights.models else {}
+    uses = {name: field.use for name, field in current.columns.items()}
+    if weights.models:
+        uses = {name: x for name, x in uses.items() if x != "score" or name in own.columns}
+    names = [name for name in names if name in uses]
     taken = current.only([*names, requested] if requested else names).document
     fields, derived = (
         {

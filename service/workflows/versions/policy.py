@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from operator import attrgetter
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from service.domain.book.arrays import read_book
 from service.domain.decisioning.decider import Decider
@@ -42,7 +42,8 @@ class SavedPolicy(Struct, frozen=True):
     policy: Policy
     # The policy was in force already. No version is made, and `model_version` is the live one.
     unchanged: bool = False
-    warnings: tuple[WarningMessage, ...] = ()
+    # Those about the policy. Left out if there are none.
+    warnings: tuple[WarningMessage, ...] | UnsetType = UNSET
 
 
 def in_force(connection: Connection) -> Policy:
@@ -128,7 +129,7 @@ def change(
             note = note if weights.models else "A policy with no model"
             made = catalog.add(connection, request.caller, drafted, "policy", note, number)
             warnings = tuple(x for x in made.warnings if x.code in POLICY_WARNINGS)
-            saved = SavedPolicy(made.version, made.policy, warnings=warnings)
+            saved = SavedPolicy(made.version, made.policy, warnings=warnings or UNSET)
         else:
             saved = SavedPolicy(None, parse_policy(document, schemas.current(connection)))
             state.update(connection, first_policy=saved.policy)

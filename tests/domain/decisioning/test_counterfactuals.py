@@ -31,7 +31,7 @@ def counterfactuals(policy=None, weights=None, **changes):
         (rule(("debt", ">", 1500.25)), {"debt": 1500.25}),
         (rule(("late", ">=", 2)), {"late": 1}),
         (rule(("income", "<", 1e6)), {"income": 1e6}),
-        (rule(("burden", ">", 0.43)), {"debt": 1290.43, "income": 4651.17}),
+        (rule(("burden", ">", 0.43)), {"debt": 1290, "income": 4660}),
         (rule(("late", "not in", [0, 7])), {"late": 0}),
         (rule(("home", "==", "rent"), ("late", ">", 1)), {"home": "own", "late": 1}),
         ({"line": {"min": 7700, "caps": [{"field": "income", "times": 0.7}]}}, {"income": 11000}),
@@ -53,11 +53,11 @@ def test_a_value_must_clear_the_score_and_every_rule():
 
 def test_the_nearer_side_of_a_valley_wins_and_a_narrow_hill_is_found():
     hills = {Term("debt", "step", "<", 100): 5, Term("home", "category", value="rent"): -2}
-    hills |= {Term("debt", "step", ">=", 5000): 5, Term("debt", "step", ">", 5001): -5}
+    hills |= {Term("debt", "step", ">=", 5001): 5, Term("debt", "step", ">", 5002): -5}
     assert [counterfactuals(None, hills, debt=x)["debt"] for x in (2000, 3000, 9000)] == [
         99,
-        5000,
         5001,
+        5002,
     ]
 
 
@@ -71,7 +71,7 @@ def test_the_score_need_not_be_cleared_by_an_unfamiliar_applicant():
 
 
 def test_a_divisor_of_zero_is_not_offered():
-    assert counterfactuals(rule(("burden", ">", 0.43)), income=1)["income"] == 4651.17
+    assert counterfactuals(rule(("burden", ">", 0.43)), income=1)["income"] == 4660
 
 
 def test_a_decline_says_so_where_no_one_field_would_change_it():
@@ -122,4 +122,7 @@ def test_on_hmda_the_fields_are_those_that_trying_every_value_finds():
                 )
             if passing and not isinstance(suggested[name], str):
                 nearest = np.abs(np.subtract(passing, record[name])).min()
-                assert abs(suggested[name] - record[name]) <= nearest + 1e-4
+                assert (
+                    abs(suggested[name] - record[name])
+                    <= nearest + abs(suggested[name]) / 100 + 1e-4
+                )

@@ -123,8 +123,8 @@ def test_a_step_in_the_score_has_the_same_boundary_as_a_rule(op):
 
 def test_a_line_at_a_bound_breaks_none():
     scorecard = ByHand(SCHEMA, {"line": {"min": 500, "max": 9000}})
-    applicant = matrix_of(scorecard.schema, [{"income": 1, "debt": 1}])
-    broken = [
-        scorecard.decider.limits.broken_by(x, applicant, None) for x in (499.99, 500, 9000, 9000.01)
-    ]
+    lines = scorecard.decider.underwrite(
+        matrix_of(scorecard.schema, [{"income": 1, "debt": 1}])
+    ).lines
+    broken = [scorecard.decider.limits.broken_by(x, lines) for x in (499.99, 500, 9000, 9000.01)]
     assert broken == [("min",), (), (), ("max",)]

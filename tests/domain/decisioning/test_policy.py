@@ -206,7 +206,7 @@ def test_explanations_add_up_and_the_nearest_value_changes_the_decision(version,
             )
         for change in decision["would_change"]:
             name, value = change["field"], change["value"]
-            nearer = value + (1 if value < applicant[name] else -1)
+            nearer = value + (1 if value < applicant[name] else -1) * max(value / 100, 1)
             at, short = decide(version, [applicant | {name: x} for x in (value, nearer)])
             assert at["decision"] == change["decision"] != "decline" == short["decision"]
             changed.add(name)

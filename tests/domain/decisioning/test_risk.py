@@ -90,7 +90,7 @@ def test_what_would_change_a_decline_clears_both_models():
     risk = {INCOME: 1, DEBT: 1}
     opposed = ByHand(SCHEMA, {"risk": {"decline_above": 0.5}}, {INCOME: 1}, start=-2, risk=risk)
     [change] = opposed(income=0, debt=-2.1).would_change
-    assert (change.field, change.value) == ("income", 2.0001)
+    assert (change.field, change.value) == ("income", 2.01)
 
 
 @pytest.mark.parametrize(

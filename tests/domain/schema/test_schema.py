@@ -72,7 +72,7 @@ def test_an_unknown_category_gets_the_list_of_values():
                 "fields": {"a": NUMBER | {"use": "monitor"}},
                 "derived": {"d": {"product": ["a", "a"]}},
             },
-            "would get around",
+            "is monitored",
         ),
     ],
 )

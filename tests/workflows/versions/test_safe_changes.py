@@ -5,6 +5,7 @@ import pytest
 from service.domain.access import Caller
 from service.domain.decisioning.policy import Policy
 from service.domain.training.options import training_options
+from service.domain.training.policy_effect import with_policy
 from service.store import versions
 from service.workflows.change_request import ChangeRequest
 from service.workflows.progress import ProgressCallback
@@ -119,7 +120,7 @@ def test_an_error_names_its_rule(new_api):
 
 
 def test_a_policy_that_does_not_fit_the_weights_cannot_be_kept(live):
-    pets = {"type": "integer", "required": False, "use": "rules"}
+    pets = {"type": "integer", "required": False}
     live.put("/v1/schema", {"fields": DEFAULT_SCHEMA["fields"] | {"pets": pets}})
     live.retrain(promote=True)
     live.set_policy(rule(("pets", ">", 9)))
@@ -156,7 +157,7 @@ def test_a_draft_made_before_the_lock_is_not_used_for_other_weights_or_another_p
             (second, Policy()),
             (second, Policy(cutoff=0.7)),
         ):
-            draft = drafts.of(connection, weights, policy)
+            draft = drafts.of(connection, with_policy(weights, policy))
             assert (draft.approval, draft.policy) == (weights.approval, policy)
 
 
