@@ -93,7 +93,7 @@ def predict(
 
 def _output_name(taken: Container[str], name: str) -> str:
     """Many lenders have a column of their own called grade, which must come back as it was."""
-    is_added = name in (*RISK_COLUMNS, *QUALIFIERS, *LATER_COLUMNS)
+    is_added = name in (*RISK_COLUMNS, *QUALIFIERS, *LATER_COLUMNS, "values")
     return f"output_{name}" if is_added and name in taken else name
 
 

@@ -6,7 +6,6 @@ used follows, by name, in one object at the end.
 """
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -33,23 +32,22 @@ _BY_POSITION = (*_ALWAYS, "default_probability", "grade", "interest_rate")
 _READ_BY_POSITION = (*_BY_POSITION, "contributions", "would_change", "would_change_text")
 _OF_A_REASON = ("code", "kind", "field", "text")
 
-_DEFAULTS = {key.name: key.default for key in fields(Decision) if key.name not in _ALWAYS}
+_OPTIONAL = {key.name: key.default for key in fields(Decision) if key.name not in _ALWAYS}
+_NAMED = [(key, Any, default) for key, default in _OPTIONAL.items() if key not in _BY_POSITION]
+_ByName = msgspec.defstruct("_ByName", _NAMED, omit_defaults=True, gc=False)
 
 
 def texts_of(decisions: Sequence[Decision]) -> list[str]:
-    used = [
-        key
-        for key, default in _DEFAULTS.items()
-        if list(map(attrgetter(key), decisions)).count(default) < len(decisions)
-    ]
-    by_name = [key for key in used if key not in _BY_POSITION]
-    rows = list(map(attrgetter(*(_ALWAYS if used == by_name else _BY_POSITION)), decisions))
-    if by_name:
-        rows = [
-            (*row, {key: value for key in by_name if (value := getattr(x, key)) != _DEFAULTS[key]})
-            for row, x in zip(rows, decisions, strict=True)
-        ]
-    return [orjson.dumps(row, _plain).decode() for row in rows]
+    by_key = dict(
+        zip(Decision.__struct_fields__, zip(*map(astuple, decisions), strict=True), strict=False)
+    )
+    used = {key for key, x in _OPTIONAL.items() if by_key.get(key, ()).count(x) < len(decisions)}
+    keys = _ALWAYS if used.isdisjoint(_BY_POSITION) else _BY_POSITION
+    columns = [by_key.get(key, ()) for key in keys]
+    if not used.issubset(keys):
+        named = map(_ByName, *(by_key[key] for key, _, _ in _NAMED))
+        columns.append(msgspec.to_builtins(list(named)))
+    return [orjson.dumps(row, _plain).decode() for row in zip(*columns, strict=True)]
 
 
 def _plain(part: object) -> object:

@@ -122,14 +122,12 @@ class Decider:
         if requested := self.schema.document.requested:
             asked = values[:, self.schema.position[requested]]
             block["requested_amount"], less = _amounts(asked), (lines < asked).nonzero()[0]
-            why = (
-                self._counter_offer_reasons(values[less], offer.lines.lowest[less])
-                if len(less)
-                else []
-            )
-            for row, own in zip(less.tolist(), why, strict=True):
+            for row in less.tolist():
                 block["counter_offer"][row] = verdicts[row] == "approve"
-                reasons[row] += own
+            if with_reasons and len(less):
+                why = self._counter_offer_reasons(values[less], offer.lines.lowest[less])
+                for row, own in zip(less.tolist(), why, strict=True):
+                    reasons[row] += own
         if with_reasons and self.scorecard.makes_offers:
             block["reasons"] = [_distinct(x) if len(x) > 1 else x for x in reasons]
         return block

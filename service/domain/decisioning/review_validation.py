@@ -20,6 +20,8 @@ from service.domain.decisioning.review import (
     reasons_for_less,
     reasons_to_decline,
 )
+from service.domain.decisioning.underwriting import Underwriting
+from service.domain.errors import Conflict
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import Amount
 from service.domain.text import quoted, suggestion
@@ -99,13 +101,25 @@ def officer_decision_on(
     )
 
 
+def check_overridable(prediction: RecordedPrediction, given: GivenReview, decider: Decider) -> None:
+    binding = [x for x in decider.underwriter.rules if x.rule.overridable is False]
+    for test in binding if given.decision == "approve" else ():
+        holds = _underwritten(prediction, decider).evaluation(test.formula)[0] == 1
+        if holds and test.rule.then == "decline":
+            detail = f"The rule {quoted(test.rule.id)} declined this, and no one may override it."
+            raise Conflict("not_overridable", detail)
+
+
+def _underwritten(prediction: RecordedPrediction, decider: Decider) -> Underwriting:
+    outputs = {key: np.array([getattr(prediction, key)], float) for key in OUTPUTS}
+    return decider.underwrite(matrix_of(decider.schema, [prediction.input]), outputs)
+
+
 def bounds_broken(
     line: Amount, prediction: RecordedPrediction, decider: Decider
 ) -> tuple[str, ...]:
     """Returns the policy's keys that forbid this line for this applicant."""
-    applicant = matrix_of(decider.schema, [prediction.input])
-    outputs = {key: np.array([getattr(prediction, key)], float) for key in OUTPUTS}
-    return decider.limits.broken_by(line, decider.underwrite(applicant, outputs).lines)
+    return decider.limits.broken_by(line, _underwritten(prediction, decider).lines)
 
 
 def with_outside_policy(

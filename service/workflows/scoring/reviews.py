@@ -12,7 +12,11 @@ from service.domain.book.records import (
 from service.domain.decisioning.application import Application
 from service.domain.decisioning.prediction import RecordedPrediction
 from service.domain.decisioning.review import FinalVerdict, OfficerDecision, Review, final_of
-from service.domain.decisioning.review_validation import officer_decision_on, parse_review
+from service.domain.decisioning.review_validation import (
+    check_overridable,
+    officer_decision_on,
+    parse_review,
+)
 from service.domain.errors import Conflict, Forbidden
 from service.domain.events import PredictionReviewed
 from service.domain.structs import copy_as
@@ -51,6 +55,7 @@ def record_review(
         prediction = decisions.existing(connection, prediction_id)
         _check_reviewable(prediction, application, given.decision)
         _check_author(connection, caller, prediction, corrects)
+        check_overridable(prediction, given, decider)
         decision = officer_decision_on(prediction, given, decider, caller.name)
         if prediction.review:
             review, record_id = _correction(connection, prediction.id, prediction.review, decision)

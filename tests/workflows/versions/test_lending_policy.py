@@ -285,3 +285,13 @@ def test_a_stored_version_keeps_its_arithmetic_and_a_draft_of_it_does_not():
     for makes_offers, expected in ((False, ["decline", None]), (True, ["refer", 900])):
         loss, profit = books.decide(version | {"makes_offers": makes_offers}, applicants)
         assert [loss["decision"], profit["credit_line"]] == expected
+
+
+@pytest.mark.parametrize(("overridable", "status"), [(True, 200), (False, 409)])
+def test_no_officer_approves_against_a_rule_that_forbids_it(live_on_sqlite, overridable, status):
+    api = live_on_sqlite
+    api.set_policy(
+        {"rules": [KNOCKOUT | {"when": "current_debt > 9000", "overridable": overridable}]}
+    )
+    api.review(api.predict(WEAK | {"current_debt": 9000}), "approve", credit_line=500)
+    api.review(api.predict(WEAK), "approve", status, credit_line=500)
