@@ -115,7 +115,7 @@ def model_metadata(call: Call, version: str = "live") -> ModelMetadata:
         numbers,
         NAME,
         tensors.input_metadata(decider.schema),
-        tensors.output_metadata(bool(decider.risk or decider.scorecard.policy.interest_rate)),
+        tensors.output_metadata(decider.scorecard),
     )
 
 

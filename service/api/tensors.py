@@ -12,6 +12,7 @@ from service.api import binary_tensors
 from service.api.binary_tensors import bad_tensor
 from service.domain import limits
 from service.domain.decisioning.prediction import Prediction
+from service.domain.decisioning.scorecard import Scorecard
 from service.domain.errors import TooLarge
 from service.domain.schema.columns import Columns
 from service.domain.schema.fields import Schema
@@ -63,8 +64,14 @@ class BinaryTensor(TensorMetadata, frozen=True):
     parameters: dict[str, int]
 
 
-def output_metadata(has_risk_columns: bool) -> list[TensorMetadata]:
-    outputs = _EVERY_OUTPUT if has_risk_columns else (*_OUTPUTS, *LATER_COLUMNS)
+def _outputs_for(has_risk_or_rate: bool, has_requests: bool) -> tuple[str, ...]:
+    """The outputs that follow `_OUTPUTS`. A client can ask for any other by its name."""
+    return RISK_COLUMNS * has_risk_or_rate + LATER_COLUMNS * has_requests
+
+
+def output_metadata(scorecard: Scorecard) -> list[TensorMetadata]:
+    has_risk_or_rate = bool(scorecard.risk or scorecard.policy.interest_rate)
+    outputs = _OUTPUTS + _outputs_for(has_risk_or_rate, bool(scorecard.schema.requested))
     return [TensorMetadata(name, _OUTPUT_DATATYPES[name], [-1]) for name in outputs]
 
 
@@ -159,10 +166,11 @@ def outputs(predictions: list[Prediction], wanted: Iterable[str]) -> list[Tensor
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
     every = [name for name in as_json(predictions[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
-    has_risk_columns = predictions[0].default_probability is not None or any(
-        x.interest_rate is not None for x in predictions
+    has_risk, has_rates, has_requests = (
+        any(x is not None for x in map(attrgetter(key), predictions))
+        for key in ("default_probability", "interest_rate", "requested_amount")
     )
-    every += [*(RISK_COLUMNS if has_risk_columns else ()), *LATER_COLUMNS]
+    every += _outputs_for(has_risk or has_rates, has_requests)
     for name in wanted or every + ["values"] * bool(predictions[0].values):
         data = list(map(attrgetter(name), predictions))
         if isinstance(data[0], tuple | dict | Struct):

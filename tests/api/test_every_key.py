@@ -27,7 +27,8 @@ def test_every_key_of_a_decision_is_read_back_exported_and_given_as_a_tensor(len
     inputs = [
         {"name": n, "datatype": "FP64", "shape": [1], "data": [x]} for n, x in APPLICANT.items()
     ]
-    outputs = lender.post("/v2/models/creditline/infer", {"inputs": inputs})["outputs"]
+    body = {"inputs": inputs, "outputs": [{"name": key} for key in DECISION_KEYS]}
+    outputs = lender.post("/v2/models/creditline/infer", body)["outputs"]
     assert set(DECISION_KEYS) - {tensor["name"] for tensor in outputs} == set()
 
 

@@ -9,7 +9,7 @@ from tests.support import books
 from tests.support.api import ADMIN_KEY, APPLICANT, WEAK
 
 INFER = "/v2/models/creditline/infer"
-OF_AN_OFFER = ["requested_amount", "limited_by", "counter_offer"]
+OF_AN_OFFER = ("requested_amount", "limited_by", "counter_offer")
 OF_RISK = ("default_probability", "grade", "interest_rate")
 
 
@@ -37,8 +37,11 @@ def test_both_shapes_decide_and_record_as_a_batch_does(live):
         assert (reply["id"], reply["model_version"], list(found)) == (
             "mine",
             "1",
-            [x for x in expected[0] if x not in (*OF_RISK, *OF_AN_OFFER, "trial", "horizon_months")]
-            + OF_AN_OFFER,
+            [
+                name
+                for name in expected[0]
+                if name not in (*OF_RISK, *OF_AN_OFFER, "trial", "horizon_months")
+            ],
         )
         for name in ("decision", "credit_line", "approval_score"):
             assert found[name] == [prediction[name] for prediction in expected]

@@ -19,8 +19,8 @@ REWORDED = r"(reasons/\d+/text|warnings/\d+/detail|/\d+ reasons|/\d+ warnings)$"
 DRIFT = r"/drift/(requests|.*/psi)$"
 # A new version's group figures now follow its policy.
 OF_NEW_VERSIONS = r"/format$|/report/groups/.*/(approval_rate|mean_line|adverse_impact_ratio)$"
-# It held only the fields with a direction.
-WOULD_CHANGE = r"[/ ]would_change$"
+# Its values are now rounded. The first release gave only the fields with a direction.
+WOULD_CHANGE = r"[/ ]would[_ ]change(/\d+/value|_text|, in words)?$"
 # A proposal's notes are for people too, and it took no account of the stored book's schema.
 PROPOSED = r"infer/content/(notes|schema/currency|schema/fields/home/values)$"
 # The inference protocol has its errors in plain JSON. Their keys are the release's.
@@ -50,7 +50,7 @@ LABELLED = r"/(promote|rollback)[^/]*/content/warnings/\d+/detail$"
 # By release, the places in its replies that have changed on purpose since.
 CHANGED = {
     FIRST: [REWORDED, DRIFT, OF_NEW_VERSIONS, PROPOSED, PROTOCOL, SQL, GROUPS, ADVISED, LABELLED],
-    LATEST: [LENT, FORMAT, SQL, GROUPS, ADVISED, LABELLED],
+    LATEST: [WOULD_CHANGE, LENT, FORMAT, SQL, GROUPS, ADVISED, LABELLED],
 }
 
 
@@ -64,7 +64,7 @@ def test_every_route_answers_the_same_calls_as_the_release_does(
         if commit == LATEST:
             each.lend().read_loans()
         each.read()
-    changed = [*CHANGED[commit], AFTER_A_REVIEW, AT_STEPS]
+    changed = [*CHANGED[commit], AFTER_A_REVIEW, AT_STEPS, WOULD_CHANGE]
     assert list(broken(before.replies, today.replies, changed, rounding=OF_TRAINING)) == []
     left_out = [
         (method, path)
@@ -93,7 +93,7 @@ def test_what_the_release_stored_reads_replays_and_is_recognised(released, serve
             broken(
                 before.replies,
                 today.replies,
-                [f"/replayed/{REWORDED}", DRIFT, PROTOCOL, SQL, GROUPS],
+                [f"/replayed/{REWORDED}", DRIFT, PROTOCOL, SQL, GROUPS, WOULD_CHANGE],
             )
         )
         == []

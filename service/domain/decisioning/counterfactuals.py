@@ -75,13 +75,18 @@ class _Applicants(NamedTuple):
         return _Applicants._make(part[rows] for part in self)
 
 
+def _declining(underwriter: Underwriter) -> list[Formula]:
+    """Returns the formulas that can decline. A cap can, if there is a smallest line."""
+    caps = underwriter.limits.caps if underwriter.limits.least else []
+    rules = [x.formula for x in underwriter.rules if x.rule.then == "decline"]
+    return rules + [formula for cap in caps for formula in cap.formulas]
+
+
 def _policy_limits(underwriter: Underwriter) -> Iterator[tuple[Formula, Sequence[float]]]:
     """Yields each number that a decline can turn on, with the values at which it turns."""
-    declining = [x.formula for x in underwriter.rules if x.rule.then == "decline"]
     if least := underwriter.limits.least:
-        declining += [formula for cap in underwriter.limits.caps for formula in cap.formulas]
         yield from ((cap.amount, [least]) for cap in underwriter.limits.caps)
-    for node in dict.fromkeys(node for formula in declining for node in formula.nodes()):
+    for node in dict.fromkeys(node for x in _declining(underwriter) for node in x.nodes()):
         if node.op == "IN" and node.arguments[0].type == "number":
             yield node.arguments[0], node.members
         elif node.op in COMPARISONS and node.arguments[0].type == "number":
@@ -114,8 +119,7 @@ class CounterfactualSearch:
         in_policy = any(name in x.names for x in underwriter.formulas.by_path.values())
         is_scored = any(term.field in self._change.affected for term in terms)
         self._moves_offer = in_policy or is_scored or name == decider.schema.document.requested
-        declining = [x.formula for x in underwriter.rules if x.rule.then == "decline"]
-        declining += [formula for cap in underwriter.limits.caps for formula in cap.formulas]
+        declining = _declining(underwriter)
         self._moves_policy = bool(self._limits) or any(self._moves(x.names) for x in declining)
         self._scale = 10.0 ** self._digits()
 

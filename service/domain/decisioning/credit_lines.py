@@ -78,8 +78,7 @@ class LineLimits:
         self._estimate = self._rounded(estimate) if scorecard.line else None
         requested = schema.document.requested
         self._requested = self._rounded(name(requested, "number")) if requested else None
-        self.caps = formulas.caps if scorecard.line or scorecard.makes_offers else []
-        self._floors = formulas.floors
+        self.caps, self._floors = formulas.caps, formulas.floors
         self._cap_ticks = [self._rounded(cap.amount) for cap in self.caps]
         self._floor_units = [self._rounded(x.amount, "CEIL", units) for x in self._floors]
         self.names = [

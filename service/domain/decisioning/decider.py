@@ -96,9 +96,7 @@ class Decider:
                 ModelVerdicts(["approve"] * rows, [()] * rows) if self.can_approve else by_models
             )
         verdicts, reasons = by_models
-        has_lines = self.scorecard.line or self.scorecard.makes_offers
-        lines = offer.lines.amounts if has_lines else np.full(rows, np.nan)
-        warnings = [self._demo_warnings] * rows
+        lines, warnings = offer.lines.amounts, [self._demo_warnings] * rows
         # The models' verdict stands for most rows. Only the other rows are handled one by one.
         findings = self._distribution.findings(values, outputs.get(APPROVAL.output))
         hits, zeros = _by_row(offer.hits), set((lines == 0).nonzero()[0].tolist())

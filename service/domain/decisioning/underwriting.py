@@ -43,6 +43,7 @@ class Underwriter:
         if formulas.errors:
             raise ValueError(": ".join(formulas.errors[0]))
         self.limits = LineLimits(scorecard, schema, formulas)
+        self.has_lines = bool(scorecard.line or scorecard.makes_offers)
         rules = zip(policy.rules or (), formulas.rules, strict=True)
         self.rules = [RuleTest(rule, formula, schema) for rule, formula in rules]
         self.grades = policy.grades or ()
@@ -70,6 +71,8 @@ class Underwriter:
             is_null = np.isnan(known[RATE])
             unpriced += undecided(self._rate, is_null, "interest rate", evaluation, self._schema)
         lines = self.limits(evaluation)
+        if not self.has_lines:
+            lines = lines._replace(amounts=np.full(rows, np.nan), hits=[])
         known[CREDIT_LINE] = lines.amounts
         hits = [hit for rule in self.rules for hit in rule.hits(evaluation)] + unpriced + lines.hits
         return Underwriting(evaluation, known.get(GRADE), known.get(RATE), lines, hits)

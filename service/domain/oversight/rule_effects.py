@@ -95,7 +95,7 @@ def _hits(decider: Decider, values: Floats) -> dict[tuple[str, _Kind], tuple[Mas
     is_sole = np.sum(each == strictest, axis=0) == 1
     for rule, holds, own in zip(policy.rules or (), holding, each[1:], strict=True):
         found[rule.id, "rule"] = holds == 1, (holds == 1) & is_sole & (own == strictest)
-    if not (decider.limits.caps and (line := policy.line)):
+    if not (decider.underwriter.has_lines and (line := policy.line) and line.caps):
         return found
     names, ceilings = [cap.name for cap in decider.limits.caps], offer.lines.ceilings
     uncapped = np.maximum(ceilings[:FIRST_CAP].min(axis=0), decider.limits.least_ticks)

@@ -51,28 +51,73 @@ def when(formula, then="decline", **more):
         ({}, 5900, {"amount": 5900}, ("approve", 5900, "requested", [])),
         ({}, 5900, {"amount": 12000}, ("approve", 5900, "model", ["model"])),
         ({}, 5900, {}, ("approve", 5900, "model", [])),
-        ({"start_from": "requested"}, 5900, {"amount": 12000.1}, ("approve", 12000.1, "requested", [])),
+        (
+            {"start_from": "requested"},
+            5900,
+            {"amount": 12000.1},
+            ("approve", 12000.1, "requested", []),
+        ),
         ({"start_from": "requested"}, 5900, {}, ("approve", 5900, "model", [])),
         ({"max": 5000}, 5900, {"amount": 12000}, ("approve", 5000, "max", ["max"])),
         ({"min": 7000}, 5900, {"amount": 12000}, ("approve", 7000, "min", ["model"])),
         ({"min": 500}, 5900, {"amount": 499.99}, ("decline", None, None, ["cap_below_minimum"])),
-        ({"round_to": 100}, 5900, {"amount": 1250}, ("approve", 1200, "requested", ["rounded_down"])),
-        ({"caps": [NEW]}, 5900, {"new": True, "amount": 4000}, ("approve", 3000, "new_customer", ["new_customer"])),
+        (
+            {"round_to": 100},
+            5900,
+            {"amount": 1250},
+            ("approve", 1200, "requested", ["rounded_down"]),
+        ),
+        (
+            {"caps": [NEW]},
+            5900,
+            {"new": True, "amount": 4000},
+            ("approve", 3000, "new_customer", ["new_customer"]),
+        ),
         ({"caps": [NEW]}, 5900, {"new": False}, ("approve", 5900, "model", [])),
         ({"caps": [NEW]}, 5900, {}, ("refer", 5900, "model", ["missing_for_policy"])),
         ({"floors": [BALANCE]}, 5900, {"balance": 7000.001}, ("approve", 7000.01, "balance", [])),
-        ({"floors": [BALANCE]}, 5900, {"balance": 7000, "amount": 6000}, ("approve", 6000, "balance", [])),
-        ({"floors": [BALANCE], "caps": [FIFTH]}, 5900, {"balance": 12000}, ("approve", 12000, "balance", [])),
-        ({"floors": [BALANCE], "caps": [FIFTH]}, 5900, {"balance": 12000.01}, ("refer", 12000, "fifth", ["floor_above_cap"])),
-        ({"floors": [BALANCE | {"amount": "balance"}]}, 5900, {}, ("refer", 5900, "model", ["missing_for_policy"])),
-        ({"floors": [BALANCE | {"when": "NOT new"}]}, 5900, {"balance": 7000, "new": True}, ("approve", 5900, "model", [])),
+        (
+            {"floors": [BALANCE]},
+            5900,
+            {"balance": 7000, "amount": 6000},
+            ("approve", 6000, "balance", []),
+        ),
+        (
+            {"floors": [BALANCE], "caps": [FIFTH]},
+            5900,
+            {"balance": 12000},
+            ("approve", 12000, "balance", []),
+        ),
+        (
+            {"floors": [BALANCE], "caps": [FIFTH]},
+            5900,
+            {"balance": 12000.01},
+            ("refer", 12000, "fifth", ["floor_above_cap"]),
+        ),
+        (
+            {"floors": [BALANCE | {"amount": "balance"}]},
+            5900,
+            {},
+            ("refer", 5900, "model", ["missing_for_policy"]),
+        ),
+        (
+            {"floors": [BALANCE | {"when": "NOT new"}]},
+            5900,
+            {"balance": 7000, "new": True},
+            ("approve", 5900, "model", []),
+        ),
         # With no line model, the line starts from the request, or else from its lowest limit.
-        ({"max": 20000, "caps": [{"field": "income", "times": 0.2}]}, None, {"amount": 35000}, ("approve", 12000, "income", ["income"])),
+        (
+            {"max": 20000, "caps": [{"field": "income", "times": 0.2}]},
+            None,
+            {"amount": 35000},
+            ("approve", 12000, "income", ["income"]),
+        ),
         ({"max": 9000, "caps": [FIFTH]}, None, {}, ("approve", 9000, "max", [])),
         ({}, None, {"amount": 35000}, ("approve", 35000, "requested", [])),
         ({"min": 500}, None, {}, ("approve", None, None, [])),
     ],
-)  # fmt: skip
+)
 def test_the_line_and_what_limited_it(line, estimate, applicant, expected):
     found = decide({"line": line}, estimate, **applicant)
     assert (found.decision, found.credit_line, found.limited_by, codes(found)) == expected
@@ -148,10 +193,13 @@ def test_a_loss_does_not_slip_under_a_limit_on_a_ratio(policy):
     [
         ("debt > 0.4 * income", "Debt is over 0.4 × income"),
         ("NOT (new OR debt <= 5)", 'New is "no" and debt is over 5'),
-        ("debt > 1 AND (home IN ('rent') OR balance IS NULL)", 'Debt is over 1 and (home is "rent" or balance is not known)'),
+        (
+            "debt > 1 AND (home IN ('rent') OR balance IS NULL)",
+            'Debt is over 1 and (home is "rent" or balance is not known)',
+        ),
         ("LEAST(debt, income) > 9", "A figure that depends on debt and income is over 9"),
     ],
-)  # fmt: skip
+)
 def test_a_rule_with_no_reason_states_its_formula(formula, text):
     assert [x.text for x in decide(when(formula), new=False).reasons] == [text]
 
@@ -172,12 +220,25 @@ def test_no_sentence_is_given_twice():
         # The formula reads income twice, so it has no inverse.
         (when("income - 0.1 * income < 2 * debt"), {"income": 66700, "debt": 27000}),
         (when("debt / income NOT BETWEEN 0.2 AND 0.2001"), {"income": 150000, "debt": 12000}),
-        (when("offer.credit_line > 4321") | {"line": {"caps": [FIFTH]}}, {"income": 21600, "amount": 4320}),
-        ({"line": {"min": 500, "caps": [{"id": "c", "amount": "PRINCIPAL(income / 200 - debt / 100, 0.01, 12)"}]}}, {"income": 68900, "debt": 25500}),
+        (
+            when("offer.credit_line > 4321") | {"line": {"caps": [FIFTH]}},
+            {"income": 21600, "amount": 4320},
+        ),
+        (
+            {
+                "line": {
+                    "min": 500,
+                    "caps": [
+                        {"id": "c", "amount": "PRINCIPAL(income / 200 - debt / 100, 0.01, 12)"}
+                    ],
+                }
+            },
+            {"income": 68900, "debt": 25500},
+        ),
         # A person cannot change a protected trait.
         (when("age < 25 AND debt > 100"), {"debt": 100}),
     ],
-)  # fmt: skip
+)
 def test_a_counterfactual_is_round_and_gives_the_decision_shown(policy, expected):
     found = decide(policy, age=20, amount=9000)
     assert {x.field: x.value for x in found.would_change} == expected
@@ -209,15 +270,31 @@ def test_no_counterfactual_changes_an_immutable_field():
         ({"values": {"a": 1}}, "values", "values.a: Must be text"),
         ({"interest_rate": "offer.credit_line / 1e6"}, "interest_rate", "worked out after"),
         ({"interest_rate": "12.9"}, "interest_rate", "0.129 for 12.9%"),
-        ({"values": {"a": "offer.credit_line"}, "line": {"caps": [FIFTH | {"amount": "2 * a"}]}}, "line.caps.0.amount", "character 5: a reads offer.credit_line"),
+        (
+            {"values": {"a": "offer.credit_line"}, "line": {"caps": [FIFTH | {"amount": "2 * a"}]}},
+            "line.caps.0.amount",
+            "character 5: a reads offer.credit_line",
+        ),
         ({"line": {"caps": [{"amount": "1"}]}}, "line.caps.0", "a name and an amount"),
         ({"line": {"caps": [FIFTH], "floors": [FIFTH]}}, "line.floors.0", "Another limit"),
         ({"line": {"caps": [FIFTH | {"id": "max"}]}}, "line.caps.0", "Another limit"),
-        ({"tests": [{"name": "t", "applicant": {}, "expect": {}}]}, "tests.0.expect", "Expect something"),
-        ({"tests": [{"name": "t", "applicant": {"nwe": True}, "expect": {"grade": "A"}}]}, "tests.0.applicant", "Did you mean new"),
-        ({"tests": [{"name": "t", "applicant": {"new": 1}, "expect": {"grade": "A"}}]}, "tests.0.applicant", "true or false"),
+        (
+            {"tests": [{"name": "t", "applicant": {}, "expect": {}}]},
+            "tests.0.expect",
+            "Expect something",
+        ),
+        (
+            {"tests": [{"name": "t", "applicant": {"nwe": True}, "expect": {"grade": "A"}}]},
+            "tests.0.applicant",
+            "Did you mean new",
+        ),
+        (
+            {"tests": [{"name": "t", "applicant": {"new": 1}, "expect": {"grade": "A"}}]},
+            "tests.0.applicant",
+            "true or false",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_bad_policy_is_refused_at_its_place(policy, place, words):
     with pytest.raises(Invalid, match=words) as refusal:
         parse_policy(policy, parse_schema(SCHEMA))
