@@ -104,7 +104,7 @@ def map_text(values: Json) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def map_entries(text: str) -> Iterator[tuple[str, str]]:
+def map_entries(text: str, left_side: str = "cell") -> Iterator[tuple[str, str]]:
     """Yields the two sides of each line of a value map."""
 
     def side(written: str) -> str:
@@ -115,4 +115,4 @@ def map_entries(text: str) -> Iterator[tuple[str, str]]:
             [(cell, value)] = re.findall(r'\A\s*("(?:[^"\\]|\\.)*"\s*|[^="][^=]*)=(.*)', line)
             yield side(cell.strip()), side(value.strip())
         except ValueError:
-            raise BadCell(f"Write each line as cell = value, not {quoted(line)}.") from None
+            raise BadCell(f"Write each line as {left_side} = value, not {quoted(line)}.") from None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from marshmallow import ValidationError
 
 from service.console.input_values import as_text, read_number, read_share, read_value
+from service.domain.decisioning.policy_tests import TEST_FAILED
 from service.domain.errors import Invalid, Problem
 from service.domain.schema.fields import Field
 from service.domain.structs import Json
@@ -44,6 +45,8 @@ class Form:
         self._placed: list[ListedError] = []
         self._groups: dict[str, str] = {}
         self.currency = "USD"
+        # For the few values whose control is not named by their path.
+        self.controls_by_path: dict[str, str] = {}
 
     def suggest(self, values: Mapping[str, object]) -> None:
         """Fills in controls, unless the person has sent them."""
@@ -62,6 +65,11 @@ class Form:
     def texts(self, *names: str, under: str = "") -> Json:
         """Returns the text of each named control that is not blank."""
         return {name: text for name in names if (text := self.text(under + name))}
+
+    def has_text(self, *paths: str) -> bool:
+        """Whether any control at or under these paths is not blank."""
+        prefixes = tuple(f"{path}." for path in paths)
+        return any(f"{n}.".startswith(prefixes) and x.strip() for n, x in self.entered.items())
 
     def ticks(self, *names: str, under: str = "") -> Json:
         return dict.fromkeys(self.texts(*names, under=under), True)
@@ -154,9 +162,10 @@ class Form:
     def refuse(self, problem: Problem) -> None:
         self.problem = problem
         # The errors of a file are keyed by its columns, and not by what was entered.
-        if problem.code.startswith("invalid_") and problem.code != "invalid_rows":
-            for path, message in paths_of(problem.errors):
-                self.error(".".join(path), message)
+        if problem.code.startswith(("invalid_", TEST_FAILED)) and problem.code != "invalid_rows":
+            for keys, message in paths_of(problem.errors):
+                path = ".".join(keys)
+                self.error(self.controls_by_path.get(path, path), message)
 
     @property
     def is_stale(self) -> bool:

@@ -79,6 +79,14 @@ def read_value(text: str, field: Field, currency: str) -> Any:
     return alike[0] if len(alike) == 1 else text
 
 
+def value_text(value: Any, field: Field | None) -> str:
+    """Returns text that reads back as the same value of the field, or the same list of values."""
+    if isinstance(value, list):
+        return as_text([value_text(item, field) for item in value])
+    is_share = field and field.percent == "fraction" and value not in field.missing_codes
+    return share_text(value) if is_share and type(value) in (int, float) else as_text(value)
+
+
 def read_list(text: str, of_numbers: bool = False) -> list[str]:
     if of_numbers and re.search(r",|\d[^\S\r\n]+\d", text):
         raise BadCell("Separate the numbers with semicolons, and put no comma or space in them.")

@@ -45,8 +45,15 @@ class _AuditValidationSchema(PeriodValidationSchema):
 def overview() -> PageResponse:
     opened = installation()
     if not opened.cache.live_version:
-        newest = next(iter(catalog.page(opened, 1).items), None)
-        return render("first_steps.html", records=records.count(opened), newest=newest)
+        versions = catalog.page(opened, PAGE_SIZE).items
+        return render(
+            "first_steps.html",
+            records=records.count(opened),
+            newest=next((x for x in versions if x.origin != "policy" or x.based_on), None),
+            without_model=next(
+                (x for x in versions if x.origin == "policy" and not x.based_on), None
+            ),
+        )
     report = monitor(opened)
     return render(
         "overview.html",

@@ -3,20 +3,26 @@
 Both follow the keys that `Policy` declares. A control is named by its key's path: `grades.0.up_to`.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import chain, count
 from typing import Any, assert_never
 
+from service.console.applicant_text import applicant_text, read_applicant
 from service.console.forms import Form
-from service.console.input_values import read_list, read_value, share_text
+from service.console.input_values import as_text, read_list, read_value, share_text, value_text
 from service.domain import limits
 from service.domain.decisioning.policy import Policy
 from service.domain.decisioning.policy_keys import Key, keys_of
 from service.domain.schema.fields import Schema
+from service.domain.schema.validation import name_errors
 from service.domain.structs import Json
 from service.domain.validation import invalid
 
 _MOST_CONTROLS = 100 * limits.RULES
+# Stands for an empty list of codes, since an empty box leaves the key out.
+_NO_CODES = "none"
 
 
 def keys_at(path: str = "") -> tuple[Key, ...]:
@@ -27,24 +33,37 @@ def keys_at(path: str = "") -> tuple[Key, ...]:
     return keys
 
 
-def show(form: Form, policy: Json) -> None:
-    form.replace(Policy.__struct_fields__, dict(_controls(keys_at(), policy)))
+def show(form: Form, schema: Schema, policy: Json) -> None:
+    form.replace(Policy.__struct_fields__, dict(_controls(schema, keys_at(), policy)))
 
 
-def _controls(keys: Iterable[Key], section: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
+def _controls(
+    schema: Schema, keys: Iterable[Key], section: Json, prefix: str = ""
+) -> Iterator[tuple[str, object]]:
     for key in (key for key in keys if key.name in section):
         path, value = prefix + key.name, section[key.name]
-        if key.kind == "section":
-            yield from _controls(key.inner_keys, value, f"{path}.")
-        elif key.kind == "list":
-            for index, item in enumerate(value):
-                yield from _controls(key.inner_keys, item, f"{path}.{index}.")
-        elif key.kind == "band":
-            yield from ((f"{path}.{index}", share_text(end)) for index, end in enumerate(value))
-        elif key.kind in ("probability", "rate"):
-            yield path, share_text(value)
-        elif value or key.kind != "flag":
-            yield path, "==" if (key.name, value) == ("op", "=") else value
+        match key.kind:
+            case "section":
+                yield from _controls(schema, key.inner_keys, value, f"{path}.")
+            case "list" | "conditions" if not isinstance(value, str):
+                for index, item in enumerate(value):
+                    yield from _controls(schema, key.inner_keys, item, f"{path}.{index}.")
+            case "formulas":
+                for index, (name, formula) in enumerate(value.items()):
+                    yield f"{path}.{index}.name", name
+                    yield f"{path}.{index}.formula", formula
+            case "band":
+                yield from ((f"{path}.{index}", share_text(end)) for index, end in enumerate(value))
+            case "probability" | "rate":
+                yield path, share_text(value)
+            case "field_value":
+                yield path, value_text(value, schema.columns.get(section.get("field", "")))
+            case "applicant":
+                yield path, applicant_text(value, schema)
+            case "codes":
+                yield path, f'"{_NO_CODES}"' if value == [_NO_CODES] else value or _NO_CODES
+            case _ if value or key.kind != "flag":
+                yield path, "==" if (key.name, value) == ("op", "=") else value
 
 
 def entered(form: Form, schema: Schema, taken_ids: Collection[str] = ()) -> Json:
@@ -58,36 +77,74 @@ def entered(form: Form, schema: Schema, taken_ids: Collection[str] = ()) -> Json
 
 def _section(form: Form, schema: Schema, keys: Iterable[Key], prefix: str) -> Json:
     values = {key.name: _value(form, schema, key, prefix) for key in keys}
-    return {name: value for name, value in values.items() if value not in (None, [], {})}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _value(form: Form, schema: Schema, key: Key, prefix: str) -> Any:
     path = prefix + key.name
     match key.kind:
         case "section":
-            return _section(form, schema, key.inner_keys, f"{path}.")
+            section = _section(form, schema, key.inner_keys, f"{path}.")
+            return section if section or key.is_required else None
         case "list":
-            rows = form.rows(path, preset=set(_preselected(key)))
-            return [_section(form, schema, key.inner_keys, f"{row}.") for row in rows]
+            return _items(form, schema, key, path) or None
+        case "conditions":
+            conditions, formula = _items(form, schema, key, path), form.text(path)
+            if conditions and formula:
+                form.error(path, "Give either conditions or a formula, not both.")
+            return conditions or _with_line_feeds(formula) or None
+        case "formulas":
+            return _formulas(form, path) or None
         case "band":
-            return _band(form, f"{path}.")
+            return _band(form, f"{path}.") or None
         case "probability" | "rate":
             return form.numbers(path, shares=True).get(path)
         case "money" | "multiple":
             return form.numbers(path, multiples=key.kind == "multiple").get(path)
         case "flag":
             return form.ticks(path).get(path)
-        case "choice" | "text" | "field" | "numeric_field":
-            return form.text(path) or None
+        case "permission" | "yes_or_no":
+            return form.read(path, lambda text: text == "yes")
+        case "choice" | "text" | "field" | "numeric_field" | "formula":
+            return form.read(path, _with_line_feeds)
         case "field_value":
             return _condition_value(form, schema, prefix)
+        case "applicant":
+            return form.read(path, partial(read_applicant, schema=schema)) or {}
+        case "codes":
+            return form.read(path, lambda text: [] if text == _NO_CODES else read_list(text))
     assert_never(key.kind)
+
+
+def _with_line_feeds(text: str) -> str:
+    """A browser sends each line break as CRLF."""
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _items(form: Form, schema: Schema, key: Key, path: str) -> list[Json]:
+    rows = form.rows(path, preset=set(_preselected(key)))
+    return [_section(form, schema, key.inner_keys, f"{row}.") for row in rows]
 
 
 def _preselected(key: Key) -> Iterator[str]:
     """Yields the choices that a browser sends even from an empty row."""
     for inner in key.inner_keys:
-        yield from [inner.name] if inner.kind == "choice" else _preselected(inner)
+        yield from [inner.name] if inner.choices and inner.is_required else _preselected(inner)
+
+
+def _formulas(form: Form, path: str) -> dict[str, str]:
+    formulas: dict[str, str] = {}
+    for row in form.rows(path):
+        name, formula = form.text(f"{row}.name"), form.text(f"{row}.formula")
+        for _, error in name_errors(name):
+            form.error(f"{row}.name", error)
+        if name in formulas:
+            form.error(f"{row}.name", "Another value has this name.")
+        if not formula:
+            form.error(f"{row}.formula", "Write a formula, or clear the name.")
+        formulas[name] = _with_line_feeds(formula)
+        form.controls_by_path[f"{path}.{name}"] = f"{row}.formula"
+    return formulas
 
 
 def _band(form: Form, prefix: str) -> list[float]:
@@ -111,13 +168,37 @@ def _condition_value(form: Form, schema: Schema, prefix: str) -> Any:
 
 
 def _complete_rules(form: Form, rules: list[Json], taken_ids: Collection[str]) -> None:
-    """A rule that was given no reason code is named after its first field."""
+    """A rule that was given no reason code is named after its first field, or else `rule`."""
     taken = {*taken_ids, *(rule.get("id") for rule in rules)}
     for index, rule in enumerate(rules):
-        if "when" not in rule:
-            form.error(f"rules.{index}.when.0.field", "Choose a field, or tick “Remove this rule”.")
+        if not (when := rule.get("when")):
+            error = "Choose a field, write a formula, or tick “Remove this rule”."
+            form.error(f"rules.{index}.when.0.field", error)
         elif "id" not in rule:
-            stem = rule["when"][0].get("field", "rule")
+            stem = "rule" if isinstance(when, str) else when[0].get("field", "rule")
             names = chain([stem], (f"{stem}_{number}" for number in count(2)))
             rule["id"] = next(name for name in names if name not in taken)
             taken.add(rule["id"])
+
+
+def as_written(edited: Any, original: Any) -> Any:
+    """Gives each unedited part the spelling that a form loses: outer spaces, line breaks and =."""
+    if isinstance(edited, dict) and isinstance(original, dict):
+        return {name: as_written(x, original.get(name)) for name, x in edited.items()}
+    if _as_sent(edited) == _as_sent(original):
+        return original
+    if isinstance(edited, list) and isinstance(original, list):
+        items = {_as_sent(item): item for item in original}
+        return [items.get(_as_sent(item), item) for item in edited]
+    return edited
+
+
+def _as_sent(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _as_sent(x)) for name, x in value.items())
+    if isinstance(value, list):
+        return tuple(map(_as_sent, value))
+    if isinstance(value, str):
+        return "==" if value == "=" else _with_line_feeds(value).strip()
+    # In a tuple, so that a number differs from the same digits as text.
+    return None, as_text(value)

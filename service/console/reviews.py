@@ -1,5 +1,6 @@
 """One decision's page, on which an officer reviews it and an admin records its outcome."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -20,7 +21,7 @@ from service.console.pages import (
 )
 from service.domain.book.records import named_identity, prediction_identity
 from service.domain.decisioning.prediction import RecordedPrediction
-from service.domain.decisioning.review import reasons_to_decline
+from service.domain.decisioning.review import is_counter_offer, reasons_for_less, reasons_to_decline
 from service.domain.decisioning.review_validation import bounds_broken, parse_review
 from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
@@ -97,19 +98,25 @@ def show_decision(
     found = decisions.explained(opened, prediction_id)
     own, review = opened.cache.decider(found.model_version).schema, found.review
     given = review.reasons if review else ()
+    of_counter_offer = given if review and review.decision == "approve" else ()
     if review:
+        # Default reasons stay unticked, so that a corrected line gets its own.
+        are_default = [*given] == reasons_for_less(found, review.credit_line or math.inf)
+        prefix = "less" if of_counter_offer else "reason"
         form.suggest(
             {"decision": review.decision, "credit_line": review.credit_line, "note": review.note}
             | {"reasons": _officers_text(found)}
-            | {f"reason.{x.code}": True for x in given}
+            | {f"{prefix}.{x.code}": True for x in given if not are_default}
         )
     offered = {x.code: x for x in reasons_to_decline((*given, *found.reasons), found.decision)}
+    for_less = (*of_counter_offer, *(x for x in found.reasons if x.kind == "line"))
     waits = not (found.final or found.superseded_by or found.trial)
     return render(
         "decision.html",
         prediction=found,
         schema=own,
         offered=offered.values(),
+        offered_for_less={x.code: x for x in for_less if x.kind != "officer"}.values(),
         applicant=_applicant_table(found, own),
         charts=list(contribution_charts(own, found)),
         replay=decisions.replayed(opened, prediction_id),
@@ -128,19 +135,25 @@ def show_decision(
     )
 
 
+def _entered_reasons(form: Form, prefix: str) -> list[Json]:
+    ticked = [{"code": x.removeprefix(prefix)} for x in form.entered if x.startswith(prefix)]
+    return ticked + [{"text": text} for text in form.texts("reasons").values()]
+
+
 def _entered_review(form: Form, found: RecordedPrediction) -> Json:
     entered = form.texts("decision", "note")
     if entered.get("decision") == "approve":
-        has_line_model = found.line_estimate is not None
-        if has_line_model and not (found.credit_line or form.text("credit_line")):
+        needs_line = found.line_estimate is not None or found.requested_amount
+        if needs_line and not (found.credit_line or form.text("credit_line")):
             form.error("credit_line", "No line was proposed, so give one.")
-        if form.text("reasons") not in ("", _officers_text(found)):
-            form.error("reasons", "An approval has no reason. Clear this, or move it to the note.")
         entered |= form.numbers("credit_line")
+        if is_counter_offer(found, entered.get("credit_line", found.credit_line)):
+            entered["reasons"] = _entered_reasons(form, "less.")
+        elif form.text("reasons") not in ("", _officers_text(found)):
+            error = "An approval in full has no reason. Clear this, or move it to the note."
+            form.error("reasons", error)
     elif entered.get("decision") == "decline":
-        ticked = [x.removeprefix("reason.") for x in form.entered if x.startswith("reason.")]
-        entered["reasons"] = [{"code": code} for code in ticked]
-        entered["reasons"] += [{"text": text} for text in form.texts("reasons").values()]
+        entered["reasons"] = _entered_reasons(form, "reason.")
         if not entered["reasons"]:
             form.error("reasons", "A decline needs a reason. Write one here, or tick any above.")
     else:

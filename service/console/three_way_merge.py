@@ -1,8 +1,9 @@
 """Merges one person's edits to a document with the edits that a colleague has saved since.
 
 A value that only one side changed takes that change. A value that the sides changed differently is
-a conflict. A rule, a cap or a grade is one value, and renaming it counts as a removal and an
-addition. So if both sides removed an item and added different items, that is a conflict too.
+a conflict. A named item, such as a rule or a test, is one value, and renaming it counts as a
+removal and an addition. So if both sides removed an item and added different items, that is a
+conflict too.
 """
 
 from collections.abc import Iterable, Iterator
@@ -25,10 +26,11 @@ def _policy_keys(keys: Iterable[Key], prefix: str = "") -> Iterator[tuple[str, K
             yield prefix + key.name, key
 
 
+_OF_ITEMS = ("list", "formulas")
 _POLICY_KEYS = dict(_policy_keys(keys_of(Policy)))
 # By the path of a list or a mapping, the word that goes before the name of one of its items.
 _TITLES = {
-    **{f"{path}.": f"{key.label} " for path, key in _POLICY_KEYS.items() if key.kind == "list"},
+    **{f"{path}.": f"{x.label} " for path, x in _POLICY_KEYS.items() if x.kind in _OF_ITEMS},
     "refer_between.0": "Refer from probability",
     "refer_between.1": "Refer up to probability",
     "fields.": "Field ",
@@ -84,12 +86,12 @@ def _named(path: str, sides: tuple[Any, ...]) -> list[Json] | None:
     key = _POLICY_KEYS.get(path)
     if not (key and all(isinstance(side, list | tuple) for side in lists)):
         return None
-    if not (name := key.named_by):
+    if not key.named_by:
         # A band needs both ends, so a band that one side removed is merged as a single value.
         return (
             [{str(n): x for n, x in enumerate(ends)} for ends in lists] if all(lists[1:]) else None
         )
-    named = [{str(item.get(name)): item for item in items} for items in lists]
+    named = [{key.name_of(item): item for item in items} for items in lists]
     return named if list(map(len, named)) == list(map(len, lists)) else None
 
 

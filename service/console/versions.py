@@ -18,6 +18,7 @@ from service.console.pages import (
     unchanged,
 )
 from service.domain import limits
+from service.domain.decisioning.policy import Policy
 from service.domain.errors import Conflict
 from service.domain.versions.changes import LiveVersionChange
 from service.reports.activity_tables import history_table
@@ -28,7 +29,7 @@ from service.store.database import Connection
 from service.workflows.change_request import ChangeRequest
 from service.workflows.oversight.compare import compare
 from service.workflows.preconditions import LIVE_VERSION
-from service.workflows.versions import catalog, promotions
+from service.workflows.versions import catalog, policy, promotions
 from service.workflows.versions.catalog import version_named
 
 
@@ -111,7 +112,10 @@ def _change_live_version(
     is_an_edit: bool = False,
 ) -> PageResponse:
     """Asks first if clients would be refused, or if more would change than the person meant."""
-    form, alters_policy = current_form(), effect and effect.changes.policy and not is_an_edit
+    form = current_form()
+    # The first live version replaces no policy, unless one was kept for the next training.
+    has_policy = effect and (effect.previous_version or policy.read(installation()) != Policy())
+    alters_policy = effect and has_policy and effect.changes.policy and not is_an_edit
     reverts = effect and any(x.code == "weights_reverted" for x in effect.warnings)
     must_ask = effect and (alters_policy or reverts or effect.changes.fields.newly_required)
     is_repeat = True
@@ -137,7 +141,7 @@ def _change_live_version(
         effect=effect,
         alters_policy=alters_policy,
         reverts=reverts,
-        is_a_draft=after.based_on,
+        is_a_draft=before and after.origin == "policy",
         needed=[fields[name].label for name in effect.changes.fields.newly_required],
         changes=before and change_table(cache.version(before), after, first_of),
     )

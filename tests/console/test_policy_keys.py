@@ -6,6 +6,7 @@ import pytest
 from service.domain.decisioning.policy import Policy
 from service.domain.decisioning.policy_keys import keys_of
 from service.domain.versions.changes import policy_warnings
+from tests.support.api import APPLICANT
 from tests.support.visitor import Visitor
 
 SAVE = "Save and see the effect"
@@ -20,7 +21,14 @@ SAMPLES = {
     "field": "current_debt",
     "numeric_field": "annual_income",
     "field_value": 40000,
+    "formula": "0.125",
+    "formulas": {"spare": "annual_income - current_debt"},
+    "permission": False,
+    "yes_or_no": False,
+    "codes": ["Sample"],
+    "applicant": APPLICANT,
 }
+ALWAYS = "current_debt >= 0"
 
 
 def sample(keys):
@@ -49,7 +57,15 @@ def left_out(request):
 @pytest.fixture
 def policy(left_out):
     full = sample(key for key in keys_of(Policy) if key.name != left_out)
-    return full | {"grades": [*full["grades"], {"name": "Last"}]}
+    # Some samples must fit the others. The rule refers, so that the test has a line to expect.
+    full["grades"].append({"name": "Last"})
+    full["rules"][0]["then"] = "refer"
+    [cap], [floor], [test] = full["line"]["caps"], full["line"]["floors"], full["tests"]
+    by_field = {name: cap.pop(name) for name in ("field", "times")}
+    full["line"]["caps"] = [by_field, cap | {"amount": "900", "when": ALWAYS}]
+    floor |= {"id": "Least", "when": ALWAYS}
+    test["expect"] |= {"decision": "refer", "limited_by": "grades"}
+    return full
 
 
 def test_the_form_keeps_every_key(new_api, policy):
@@ -67,5 +83,5 @@ def test_every_key_is_in_the_table_and_every_safeguard_is_missed(new_api, policy
     [dropped] = policy_warnings(msgspec.convert(policy, Policy), Policy(), is_an_edit=True)
     for _, key in (x for x in paths(keys_of(Policy)) if x[0] != (left_out,)):
         assert key.label in page
-        name = key.label.lower() if key.kind == "list" else key.label
+        name = key.label.lower() if key.kind in ("list", "formulas") else key.label
         assert (name in dropped.detail) == key.is_safeguard, name

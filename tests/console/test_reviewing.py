@@ -2,6 +2,8 @@ import csv
 
 import pytest
 
+from service.domain.structs import as_json
+from service.domain.versions.demo_policy import DEMO_SCHEMA
 from service.workflows.oversight import monitoring
 from tests.support.api import APPLICANT, WEAK
 from tests.support.scorecards import rule
@@ -48,7 +50,7 @@ def test_monitored_traits_are_hidden_from_those_who_review(lender):
         ({"decision": "approve", "credit_line": "4.500"}, "Write 4.5 or 4500"),
         ({"decision": "approve", "credit_line": "4,5"}, "far from the proposed"),
         ({"decision": "approve", "credit_line": "20001"}, "over the largest line"),
-        ({"decision": "approve", "reasons": "No payslip"}, "An approval has no reason"),
+        ({"decision": "approve", "reasons": "No payslip"}, "in full has no reason"),
         ({"decision": "decline"}, "needs a reason"),
         ({"credit_line": "4000"}, "Choose one"),
     ],
@@ -69,6 +71,28 @@ def test_only_a_rule_that_declined_is_offered_as_a_reason(lender, admin, then):
     lender.set_policy(rule(("current_debt", ">", 0), then=then))
     page = admin.open(f"/decisions/{lender.predict()['id']}").press(RECORD, {"decision": "decline"})
     assert (list(page.errors), 'name="reason.r"' in page.html) == (["reasons"], then == "decline")
+
+
+def test_a_counter_offer_is_shown_and_takes_an_officers_reasons(lender, admin):
+    lender.put("/v1/schema", as_json(DEMO_SCHEMA))
+    line = {"start_from": "requested", "caps": [{"id": "new", "amount": "most", "reason": "New"}]}
+    lender.set_policy({"values": {"most": "3000"}, "interest_rate": "0.12", "line": line})
+    prediction = lender.predict(APPLICANT | {"loan_amount": 5000})
+    assert "Counter-offer 3,000 USD 5,000 USD 12%" in admin.open("/decisions").text
+    page = admin.open(f"/decisions/{prediction['id']}")
+    for words in ("Line set by new", "less than requested New", "values most 3,000"):
+        assert words in page.text
+
+    def reasons():
+        return [reason["code"] for reason in final_of(lender, prediction)["reasons"]]
+
+    page = page.press(RECORD, {"decision": "approve"})
+    assert "by admin Counter-offer 3,000 USD of 5,000 USD requested New" in page.text
+    page = page.press("Record the correction", {"credit_line": 2500})
+    assert reasons() == ["new", "officer_offered_less"]
+    page = page.press("Record the correction", {"less.new": "on", "reasons": "No payslip"})
+    page.press("Record the correction", {"note": "Rang"})
+    assert reasons() == ["new", "officer"]
 
 
 def test_a_confirmation_holds_for_its_amount_alone(lender, admin):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from service.console.three_way_merge import Merge
@@ -18,6 +20,18 @@ def band(*ends):
     return {"refer_between": list(ends)}
 
 
+def values(**formulas):
+    return {"values": formulas}
+
+
+def limits(kind, **amounts):
+    return {"line": {kind: [{"id": name, "amount": x} for name, x in amounts.items()]}}
+
+
+def expecting(**lines):
+    return {"tests": [{"name": name, "expect": {"credit_line": x}} for name, x in lines.items()]}
+
+
 def field(**spec):
     return {"fields": {"debt": spec}}
 
@@ -32,6 +46,11 @@ def field(**spec):
         (rules(a=(1, 1), b=(1, 1)), rules(b=(1, 1)), rules(b=(2, 1)), rules(b=(2, 1))),
         (grades(A=1, C=3), grades(B=1, C=3), grades(B=1, C=4), grades(B=1, C=4)),
         (grades(A=1, C=3), grades(A=1, B=2, C=3), grades(A=1, C=4), grades(A=1, B=2, C=4)),
+        ({}, values(a="1"), values(b="2"), values(a="1", b="2")),
+        *(
+            (of(a=1, b=1), of(a=2, b=1), of(a=1, b=2), of(a=2, b=2))
+            for of in (values, expecting, partial(limits, "caps"), partial(limits, "floors"))
+        ),
         (field(), field(label="Debt"), field(min=0), field(label="Debt", min=0)),
     ],
 )
@@ -51,6 +70,8 @@ def test_independent_edits_both_stay(base, one, other, merged):
         (rules(a=(1, 1)), rules(a=(2, 1)), rules(a=(1, 3)), "Rule a", "x > 1 and y > 3"),
         (rules(a=(1, 1)), rules(b=(1, 1)), rules(a=(1, 3)), "Rule a", "y > 3"),
         ({}, rules(a=(1, 1)), rules(a=(1, 3)), "Rule a", "y > 3"),
+        (values(a="1"), values(a="2"), values(a="3"), "Value a", "3"),
+        (expecting(a=1), expecting(a=2), expecting(a=3), "Test a", "credit line: 3"),
         (grades(A=1), {}, grades(A=2), "Grade A", "interest rate: 2"),
         ({"line": {"max": 5}}, {}, {"line": {"max": 7}}, "Largest line", "7"),
         (field(), {"fields": {"owed": {}}}, field(min=0), "Field debt", "min: 0"),

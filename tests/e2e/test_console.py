@@ -212,7 +212,8 @@ def test_policy_promotion_review_and_rollback(console, serve, new_database, tmp_
 
 def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, tmp_path):
     server = serve(new_database("sqlite"), "--demo")
-    server.predict(APPLICANT | {"external_id": "A-1"})
+    server.predict(APPLICANT | {"external_id": "A-1", "loan_amount": 30000})
+    demo = server.get("/v1/policy")
     console.sign_in(server)
     console.open("Repayment")
     console.shows("too early to tell", "backtest")
@@ -231,7 +232,9 @@ def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, 
     console.press("Import")
     console.shows("1 created", "outcomes-imported")
     console.open("Decisions")
+    console.shows("Counter-offer", "offers")
     console.press("A-1", "link")
+    console.shows("Why the line is less than requested", "counter-offer")
     console.shows("The loan was good")
     console.fill({"Outcome": "yes"})
     console.press("Record the outcome")
@@ -245,7 +248,15 @@ def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, 
     console.press("Show")
     console.shows("earns 0.15 times", "cutoffs")
     console.press("0.2", "link")
-    console.fill({"Grade": "A", "Largest line": 5000, "Interest rate": 0.129})
+    console.unfold("Add grades")
+    console.fill({"Grade": "A", "Interest rate": 0.129, "Interest rate formula": ""})
+    console.fill({"Formula of value 1": "COALESCE(term_months,\n  month)"})
+    console.press("Check")
+    console.shows('At character 25: "month" is not a known name', "formula-error")
+    expect(console.control("Formula of value 1")).to_be_focused()
+    console.fill({"Formula of value 1": "COALESCE(term_months,\n  24)"})
+    console.press("Check")
+    console.shows("Passed Heavy debt is declined", "policy-check")
     console.press("See what each cut-off would earn")
     console.shows("earns 0.15 times", "cutoffs-from-the-policy")
     console.press("0.2")
@@ -254,9 +265,11 @@ def test_from_outcomes_to_a_cut_off_in_the_policy(console, serve, new_database, 
     console.shows("from approve to decline", "risk-comparison")
     console.press("Promote version 2")
     console.shows("History")
-    assert server.get("/v1/policy") == {
+    del demo["interest_rate"]
+    assert server.get("/v1/policy") == demo | {
+        "values": demo["values"] | {"months": "COALESCE(term_months,\n  24)"},
         "risk": {"decline_above": 0.2},
-        "grades": [{"name": "A", "max_line": 5000, "interest_rate": 0.129}],
+        "grades": [{"name": "A", "interest_rate": 0.129}],
     }
     console.page.goto(f"{server.url}/versions/2")
     console.shows("Whose outcomes are known", "risk-version")

@@ -106,8 +106,11 @@ class Console:
         self.page.mouse.click(*(middle(then) if then else spot))
         self.page.wait_for_timeout(200)
 
+    def unfold(self, summary):
+        self.page.locator("summary", has_text=summary).last.click()
+
     def control(self, label):
-        return self.page.get_by_label(label, exact=True).last
+        return self.page.get_by_label(label, exact=True).filter(visible=True).last
 
     def fill(self, values):
         """Key by key, since a browser may drop what is typed but not what is pasted."""

@@ -32,7 +32,8 @@ class _Forms(HTMLParser):
 
     def handle_endtag(self, tag):
         if tag == "textarea":
-            self._form[1][self._open["name"]] = self._text.replace("\n", "\r\n")
+            text = self._text.removeprefix("\n")
+            self._form[1][self._open["name"]] = re.sub(r"\r\n?|\n", "\r\n", text)
         elif tag == "button":
             self.by_button.setdefault(self._text, (*self._form, self._open))
 
