@@ -37,6 +37,5 @@ def formula_names(
 
 def _type_of(field: Field) -> str:
     literals = ("'" + value.replace("'", "''") + "'" for value in field.values)
-    return (_TYPES.get(field.type) or f"one of {listed(literals)}") + ", optional" * (
-        not field.required
-    )
+    kind = _TYPES.get(field.type) or f"one of {listed(literals)}"
+    return kind if field.required else f"{kind}, optional"

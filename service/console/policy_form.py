@@ -71,7 +71,8 @@ def entered(form: Form, schema: Schema, taken_ids: Collection[str] = ()) -> Json
     if len(form.entered) > _MOST_CONTROLS:
         raise invalid({"rules": [f"A policy has at most {limits.RULES} rules."]})
     policy = _section(form, schema, keys_at(), "")
-    _complete_rules(form, policy.get("rules", []), taken_ids)
+    names = {*schema.columns, *policy.get("values", ())}
+    _complete_rules(form, policy.get("rules", []), names, taken_ids)
     return policy
 
 
@@ -167,17 +168,20 @@ def _condition_value(form: Form, schema: Schema, prefix: str) -> Any:
     return form.read(control, values)
 
 
-def _complete_rules(form: Form, rules: list[Json], taken_ids: Collection[str]) -> None:
-    """A rule that was given no reason code is named after its first field, or else `rule`."""
+def _complete_rules(
+    form: Form, rules: list[Json], names: Collection[str], taken_ids: Collection[str]
+) -> None:
+    """A rule that was given no reason code is named after the first of `names` that it reads."""
     taken = {*taken_ids, *(rule.get("id") for rule in rules)}
     for index, rule in enumerate(rules):
         if not (when := rule.get("when")):
             error = "Choose a field, write a formula, or tick “Remove this rule”."
             form.error(f"rules.{index}.when.0.field", error)
         elif "id" not in rule:
-            stem = "rule" if isinstance(when, str) else when[0].get("field", "rule")
-            names = chain([stem], (f"{stem}_{number}" for number in count(2)))
-            rule["id"] = next(name for name in names if name not in taken)
+            words = re.findall(r"\w+", when if isinstance(when, str) else when[0].get("field", ""))
+            stem = next((word for word in words if word in names), "rule")
+            codes = chain([stem], (f"{stem}_{number}" for number in count(2)))
+            rule["id"] = next(code for code in codes if code not in taken)
             taken.add(rule["id"])
 
 

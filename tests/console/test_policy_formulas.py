@@ -142,4 +142,4 @@ def test_a_version_with_no_model_is_compared_both_ways(lender, admin):
     page = admin.open("/policy").press(SAVE, {"on": 0, "rules.0.when": "current_debt > 30000"})
     assert page.follow("Edit this policy").values(SAVE)["on"] == "0"
     for shown in (page, admin.open("/compare?a=2&b=1")):
-        assert "Rule rule" in tables_of(shown.html)["What each rule does"]
+        assert "Rule current_debt" in tables_of(shown.html)["What each rule does"]
