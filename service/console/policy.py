@@ -22,14 +22,12 @@ from service.console.pages import (
 from service.console.three_way_merge import Merge
 from service.domain.decisioning.policy import Policy
 from service.domain.decisioning.scorecard import MODELS
-from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.strict_json import parse_json
 from service.domain.structs import Json, as_json
 from service.domain.validation import load_as
 from service.domain.versions.version import ModelVersion
 from service.reports.comparison_tables import change_table
-from service.workflows.book import schema
 from service.workflows.preconditions import KEPT_POLICY, LIVE_VERSION
 from service.workflows.versions import catalog, policy
 from service.workflows.versions.catalog import version_named
@@ -46,7 +44,7 @@ def edit_policy() -> PageResponse:
     if on in (None, live and live.version):
         on, form.entered["on"] = None, ""
     weights = live if on is None else opened.cache.version(on) if on else None
-    fields = _readable(on, weights)
+    fields = policy.readable(opened, on)
     in_force, page = as_json(live.policy if live else policy.read(opened)), Json()
     form.currency = fields.currency
     form.suggest({"sample": policy_check.sample_text(fields, weights or live)})
@@ -107,14 +105,6 @@ def edit_policy() -> PageResponse:
 
 def _version(name: str) -> ModelVersion:
     return installation().cache.version(version_named(name))
-
-
-def _readable(on: int | None, weights: ModelVersion | None) -> Schema:
-    try:
-        return policy.readable(installation(), on)
-    except Invalid:
-        # The version does not fit the current schema. Saving says so, and the form must survive.
-        return weights.own_schema if weights else schema.current(installation())
 
 
 def _rule_ids(document: Json) -> set[str]:

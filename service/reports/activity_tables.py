@@ -52,7 +52,7 @@ def drift_table(drift: Drift, title: str, basis: str) -> Table:
 
 def monitoring_tables(report: Monitoring) -> list[Table]:
     tables, drift, version = [rate_table(report)], report.drift, report.model_version
-    if drift and drift.requests:
+    if drift and drift.requests and drift.inputs:
         basis = (
             f"The newest {drift.requests:,} requests against version {version}'s training records. "
             "They include requests to other versions that learned from the same records."

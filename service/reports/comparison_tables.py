@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import asdict
 
 from service.domain.oversight.comparison import Estimate, RepaymentFigures, SwapSet
+from service.domain.oversight.rule_effects import Effect, RuleEffect
 from service.domain.training.metrics import figures_of
 from service.domain.training.registry import FITTERS
 from service.domain.versions.changes import Comparison, changes
@@ -106,21 +107,26 @@ def _repayment(
 
 def _rule_table(comparison: Comparison) -> Iterator[Table]:
     def defaults(x: RepaymentFigures) -> str:
-        return f"{x.defaults:,} of {x.loans:,}, {percent(x.default_rate)}" if x.loans else NOTHING
+        return f"{x.defaults:,} of {x.loans:,} loans" if x.loans else NOTHING
+
+    def effects(rule: RuleEffect) -> list[tuple[str, Effect | None]]:
+        if rule.a == rule.b:
+            return [("both", rule.a)]
+        return [(str(comparison.a), rule.a), (str(comparison.b), rule.b)]
 
     rows = [
         [
             f"{rule.kind.capitalize()} {rule.id}",
-            str(number),
+            version,
             *(f"{x.hit:,} ({x.alone:,})" for x in (effect.records, effect.requests)),
             *map(defaults, (effect.loans.hit, effect.loans.alone)),
         ]
         for rule in comparison.rules
-        for number, effect in ((comparison.a, rule.a), (comparison.b, rule.b))
+        for version, effect in effects(rule)
         if effect
     ]
     headers = ("", "Version", "Records hit (alone)", "Requests hit (alone)")
-    note = "Those who are hit alone would get a better verdict or line without that rule or cap."
+    note = "Those who are hit alone would get another verdict or line without that rule or cap."
     if rows:
         yield Table(
             "What each rule does", (*headers, "Defaults if hit", "If hit alone"), rows, note

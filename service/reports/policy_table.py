@@ -47,7 +47,11 @@ def _deciding_models(version: ModelVersion) -> str:
 def _with_defaults(version: ModelVersion) -> Policy:
     policy, line = version.policy, version.policy.line or LinePolicy()
     largest = line.max or (version.line.largest if version.line else None)
-    return replace(policy, unfamiliar=policy.unfamiliar or "refer", line=replace(line, max=largest))
+    return replace(
+        policy,
+        unfamiliar=policy.unfamiliar or ("refer" if version.models else None),
+        line=replace(line, max=largest),
+    )
 
 
 def _is_idle(setting: Setting, version: ModelVersion) -> bool:

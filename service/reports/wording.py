@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from service.domain.book.imports import ImportResult
-from service.domain.decisioning.credit_lines import currency_digits
+from service.domain.decisioning.rounding import currency_digits
 from service.domain.decisioning.scorecard import APPROVAL, RISK
 from service.domain.schema.fields import Schema
 from service.domain.training.metrics import figures_of

@@ -70,7 +70,8 @@ class Cache:
         if number := version or self.live_version:
             return number
         raise Conflict(
-            "no_live_model", "No version is live. Import past applications, train and promote one."
+            "no_live_model",
+            "No version is live. Train one, or set a policy on no model, and promote it.",
         )
 
     def caller(self, secret_hash: str) -> Caller | None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from service.domain.decisioning.credit_lines import currency_digits
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.explanation import explain
 from service.domain.decisioning.linear_predictor import weighted_terms
 from service.domain.decisioning.policy_validation import parse_policy
+from service.domain.decisioning.rounding import currency_digits
 from service.domain.decisioning.scorecard import (
     ApprovalModel,
     Borrowers,

@@ -192,6 +192,8 @@ class CounterfactualSearch:
             declined |= _undecided(hits, len(changed)) > repeated(applicants.undecided)
             for hit in (hit for hit in hits if hit.verdict == "decline"):
                 declined |= hit.rows
+        if change.field.name == decider.schema.document.requested:
+            declined |= points.ravel() <= 0
         return ~declined.reshape(points.shape) & ~np.isin(points, change.field.missing_codes)
 
     def _candidates(self, applicants: _Applicants) -> Floats:

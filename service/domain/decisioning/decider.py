@@ -9,8 +9,6 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import iadd
 
-import numpy as np
-
 from service.domain.decisioning.approval import IN_BAND, Approval
 from service.domain.decisioning.counter_offers import CounterOfferReasons
 from service.domain.decisioning.deciding_models import NO_MODEL, ModelVerdicts, stricter
@@ -56,9 +54,11 @@ class Decider:
         self.deciding_models = [model for model in self.classifiers if model.is_deciding]
         self.underwriter = Underwriter(scorecard, schema)
         self.limits = self.underwriter.limits
-        self._limit_names = np.array([*self.limits.names, None], object)
         self._counter_offer_reasons = CounterOfferReasons(scorecard, schema, self.limits)
         self.can_approve = bool(self.deciding_models) or policy.otherwise == "approve"
+        self._otherwise: tuple[Verdict, tuple[Reason, ...]] = (
+            ("approve", ()) if self.can_approve else ("refer", (NO_MODEL,))
+        )
         self._refers_unfamiliar = policy.unfamiliar != "score"
         self._distribution = OutOfDistributionCheck(
             scorecard, schema, self.deciding_models == [self.risk]
@@ -90,12 +90,8 @@ class Decider:
             if model.output not in outputs:
                 outputs[model.output] = model.output_from(predictor(values))
         offer = self.underwrite(values, outputs)
-        if not by_models:
-            by_models = ModelVerdicts(["refer"] * rows, [(NO_MODEL,)] * rows)
-            by_models = (
-                ModelVerdicts(["approve"] * rows, [()] * rows) if self.can_approve else by_models
-            )
-        verdicts, reasons = by_models
+        verdict, own = self._otherwise
+        verdicts, reasons = by_models or ModelVerdicts([verdict] * rows, [own] * rows)
         lines, warnings = offer.lines.amounts, [self._demo_warnings] * rows
         # The models' verdict stands for most rows. Only the other rows are handled one by one.
         findings = self._distribution.findings(values, outputs.get(APPROVAL.output))
@@ -107,36 +103,41 @@ class Decider:
             verdicts[row], reasons[row] = _apply_policy(
                 verdicts[row], reasons[row], row in zeros, hits.get(row, []), unfamiliar
             )
-        if "decline" in verdicts:
-            lines = np.where([verdict == "decline" for verdict in verdicts], np.nan, lines)
+        amounts = [
+            None if verdict == "decline" else line
+            for verdict, line in zip(verdicts, _amounts(lines), strict=True)
+        ]
         block: DecisionColumns = {
             **{key: outputs[key].tolist() if key in outputs else [None] * rows for key in OUTPUTS},
             "decision": verdicts,
             "currency": [self.schema.currency] * rows,
             "reasons": reasons,
             "warnings": warnings,
-            **self._offer_columns(offer, lines),
+            **self._offer_columns(offer, amounts),
         }
         if requested := self.schema.document.requested:
             asked = values[:, self.schema.position[requested]]
-            block["requested_amount"], less = _amounts(asked), (lines < asked).nonzero()[0]
-            for row in less.tolist():
+            block["requested_amount"] = _amounts(asked)
+            less = [x for x in (lines < asked).nonzero()[0].tolist() if verdicts[x] != "decline"]
+            for row in less:
                 block["counter_offer"][row] = verdicts[row] == "approve"
-            if with_reasons and len(less):
+            if with_reasons and less:
                 why = self._counter_offer_reasons(values[less], offer.lines.lowest[less])
-                for row, own in zip(less.tolist(), why, strict=True):
+                for row, own in zip(less, why, strict=True):
                     reasons[row] += own
         if with_reasons and self.scorecard.makes_offers:
             block["reasons"] = [_distinct(x) if len(x) > 1 else x for x in reasons]
         return block
 
-    def _offer_columns(self, offer: Underwriting, lines: Floats) -> DecisionColumns:
+    def _offer_columns(self, offer: Underwriting, lines: list[Amount | None]) -> DecisionColumns:
         rows, grades = len(lines), self.underwriter.grades
         columns: DecisionColumns = {key: [None] * rows for key in _OF_AN_OFFER}
-        columns |= {"credit_line": _amounts(lines), "counter_offer": [False] * rows}
+        columns |= {"credit_line": lines, "counter_offer": [False] * rows}
         if self.scorecard.makes_offers:
-            indexes = np.where(np.isnan(lines), -1, offer.lines.limited_by)
-            columns["limited_by"] = self._limit_names[indexes].tolist()
+            names, indexes = self.limits.names, offer.lines.limited_by.tolist()
+            columns["limited_by"] = [
+                None if line is None else names[x] for line, x in zip(lines, indexes, strict=True)
+            ]
         if offer.grades is not None:
             columns["grade"] = [grades[index].name for index in offer.grades.astype(int).tolist()]
         if offer.rates is not None:

@@ -76,7 +76,7 @@ def selectable_reasons(prediction: RecordedPrediction, decider: Decider) -> dict
 def officer_decision_on(
     prediction: RecordedPrediction, given: GivenReview, decider: Decider, officer: str
 ) -> OfficerDecision:
-    line = given.credit_line and decider.limits.in_whole_units(given.credit_line)
+    line = given.credit_line and decider.limits.rounding.in_whole_units(given.credit_line)
     if line == 0:
         raise invalid({"credit_line": ["Is less than the currency's smallest unit."]})
     offered = selectable_reasons(prediction, decider) if any(x.code for x in given.reasons) else {}

@@ -21,7 +21,7 @@ _Kind = Literal["rule", "cap"]
 
 class Hits(Struct, frozen=True):
     hit: int
-    # Those whose verdict or line would be better without this one rule or cap.
+    # Those whose verdict or line would be different without this one rule or cap.
     alone: int
     # The ids of some who are hit, starting with those who are hit alone.
     examples: tuple[int | str, ...]

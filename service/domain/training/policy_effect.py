@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from service.domain.book.arrays import Book
-from service.domain.decisioning.credit_lines import currency_digits
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.policy import Policy
 from service.domain.decisioning.policy_tests import TEST_FAILED, run_tests
 from service.domain.decisioning.policy_validation import check_has_models
+from service.domain.decisioning.rounding import currency_digits
 from service.domain.formulas.tree import Formula
 from service.domain.oversight.groups import groups_under
 from service.domain.schema.fields import Schema

@@ -30,16 +30,21 @@ def without_models(schema: SchemaDocument) -> TrainedScorecard:
 
 def readable_schema(weights: TrainedScorecard, current: Schema) -> Schema:
     """Returns all that a policy on these weights may read."""
-    return Schema(_extended(weights, current, [*current.columns]))
+    try:
+        return Schema(_extended(weights, current, [*current.columns]))
+    except Invalid:
+        return weights.own_schema
 
 
 def fitted_to(weights: TrainedScorecard, policy: Policy, current: Schema) -> TrainedScorecard:
     """Adds the fields of the current schema that the policy reads. Refuses an invalid policy."""
-    # Checked against every field first, so that a misspelt name gets the right suggestion.
-    check_policy(policy, readable_schema(weights, current))
-    names = [name for _, name in policy.names_read()]
-    schema = _extended(weights, current, names)
-    check_policy(policy, Schema(schema))
+    schema = _extended(weights, current, [name for _, name in policy.names_read()])
+    try:
+        check_policy(policy, Schema(schema))
+    except Invalid:
+        # Against every field, a misspelt name gets a better suggestion.
+        check_policy(policy, readable_schema(weights, current))
+        raise
     before, after = (x.fields | (x.derived or {}) for x in (weights.schema, schema))
     # A changed field may code its values in another way, so drift can no longer be measured in it.
     profile = {name: x for name, x in weights.profile.items() if before[name] == after.get(name)}
