@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from fractions import Fraction
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 
@@ -25,6 +26,14 @@ FUNCTIONS = {
     "ROUND": (1, 2),
     "POWER": (2, 2),
     **dict.fromkeys(("PAYMENT", "PRINCIPAL"), (3, 3)),
+}
+# Functions that a spreadsheet has under another name.
+_USUAL_NAMES = {
+    "MIN": "LEAST",
+    "MAX": "GREATEST",
+    "PMT": "PAYMENT",
+    "PV": "PRINCIPAL",
+    "IF": "CASE",
 }
 _TYPE_NAMES = {"number": "a number", "boolean": "a condition", "text": "text"}
 _MOST_PLACES = 15
@@ -99,7 +108,7 @@ class Scope:
             node = _function(node)
         arguments = tuple(map(self._typed, node.arguments))
         found = folded(_operation(node, arguments))
-        if not found.type and all(x.type for x in arguments):
+        if not found.type and (found.names or all(x.type for x in arguments)):
             raise FormulaError("This has no value, whoever applies.", node.position)
         return _within_limits(found) if found.op == "literal" else found
 
@@ -116,7 +125,7 @@ class Scope:
 
 def _within_limits(constant: Formula) -> Formula:
     size = abs(constant.value) if constant.type == "number" else 0
-    if size and not limits.NUMBER**-2 <= size <= limits.NUMBER:
+    if size and not Fraction(limits.NUMBER) ** -2 <= size <= limits.NUMBER:
         message = f"A number's size is 0, or from {limits.NUMBER**-2:.0e} to {limits.NUMBER:.0e}."
         raise FormulaError(message, constant.position)
     return constant
@@ -126,11 +135,14 @@ def _function(call: Formula) -> Formula:
     op, count = call.value.upper(), len(call.arguments)
     if op not in FUNCTIONS:
         hint = suggestion(op, map(str.lower, FUNCTIONS)) or f" Use one of {listed(FUNCTIONS)}."
+        hint = f" Use {_USUAL_NAMES[op]}." if op in _USUAL_NAMES else hint
         raise FormulaError(f"{quoted(call.value)} is not a known function.{hint}", call.position)
     least, most = FUNCTIONS[op]
     if not least <= count <= most:
         counts = least if least == most else f"{least} to {most}"
-        raise FormulaError(f"{op} takes {counts} arguments, not {count}.", call.position)
+        raise FormulaError(
+            f"{op} takes {counts} argument{'s' * (most > 1)}, not {count}.", call.position
+        )
     places = (literal(0),) * (op == "ROUND" and count == 1)
     return Formula(op, (*call.arguments, *places), position=call.position)
 
