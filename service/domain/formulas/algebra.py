@@ -18,23 +18,23 @@ def lower_bound(formula: Formula, least: dict[str, float]) -> float:
     """`least` holds each field's least value."""
     op = formula.op
     if not formula.arguments:
-        return least[formula.value] if op == "name" else np.nan_to_num(formula.number, nan=math.inf)
-    bounds = [lower_bound(x, least) for x in formula.operands]
-    if op in ("+", "GREATEST"):
-        return sum(bounds) if op == "+" else max(bounds)
-    if op in ("name", "LEAST", "COALESCE", "CASE"):
-        return min(bounds)
-    if op == "-" or (op != "ABS" and min(bounds) < 0):
-        return -math.inf
-    if op == SIGNED_QUOTIENT and formula.arguments[1].op == "literal":
-        return bounds[0] / bounds[1]
-    return math.prod(bounds) if op == "*" else 0
+        return least[formula.value] if op == "name" else formula.number
+    # NULL sets no bound.
+    bounds = [lower_bound(x, least) for x in formula.operands if x.type]
+    if op in ("name", "LEAST", "GREATEST", "COALESCE", "CASE"):
+        return (max if op == "GREATEST" else min)(bounds, default=0)
+    if op == "-" or -math.inf in bounds or (op != "+" and min(bounds, default=0) < 0):
+        return 0 if op == "ABS" else -math.inf
+    if op in ("+", "*") or (op == SIGNED_QUOTIENT and formula.arguments[1].op == "literal"):
+        exact = folded(arithmetic(op, *map(literal, bounds))) if len(bounds) == 2 else literal(0)
+        return exact.number if exact.is_as_written else math.nextafter(exact.number, -math.inf)
+    return 0
 
 
 def trend(formula: Formula, field: str, least: dict[str, float], is_top: bool = True) -> float:
     """Returns 1 if a formula rises with a field, -1 if it falls, 0 if neither, NaN if unsure."""
     op, operands = formula.op, formula.operands
-    if field not in formula.names or not operands:
+    if field not in formula.names or (op == "name" and formula.value == field):
         return float(field in formula.names)
     bounds = [lower_bound(x, least) for x in operands]
     # The sign of each operand, where that is certain.
@@ -52,6 +52,8 @@ def trend(formula: Formula, field: str, least: dict[str, float], is_top: bool = 
     elif op in ("PAYMENT", "PRINCIPAL"):
         with_rate = signs[0] if op == "PAYMENT" else -signs[0]
         slopes = [1, with_rate, -with_rate]
+    elif op == "COALESCE" and any(_may_lose_value(x, field, least) for x in operands[:-1]):
+        return math.nan
     elif op in _FOLLOWING and not any(field in x.names for x in {*formula.arguments} - {*operands}):
         slopes = [1] * len(operands)
     else:
@@ -62,6 +64,16 @@ def trend(formula: Formula, field: str, least: dict[str, float], is_top: bool = 
         if field in x.names
     }
     return found.pop() if len(found) == 1 else math.nan
+
+
+def _may_lose_value(formula: Formula, field: str, least: dict[str, float]) -> bool:
+    """Whether the field can make a loan's rate negative, or its periods zero."""
+    loans = (x.arguments for x in formula.nodes() if x.op in ("PAYMENT", "PRINCIPAL"))
+    return any(
+        (field in rate.names and lower_bound(rate, least) < 0)
+        or (field in periods.names and lower_bound(periods, least) <= 0)
+        for _, rate, periods in loans
+    )
 
 
 def solutions(formula: Formula, wanted: Floats, field: str, given: Evaluation) -> Iterator[Floats]:

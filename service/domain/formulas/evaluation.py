@@ -30,6 +30,7 @@ from service.learning.arrays import Floats, Ints, Mask
 
 # As a share of a result's magnitude. One operation really adds about 1e-16.
 _ERROR_PER_NODE = 4e-15
+_JUST_UNDER_ONE = 1 - 2**-53
 
 
 class _Estimate(NamedTuple):
@@ -113,6 +114,8 @@ class Evaluation:
             op, arguments = formula.op, formula.arguments
             if not arguments:
                 found = _Estimate(self.column(formula.value) if op == "name" else formula.number)
+                # A subnormal float is far from its decimal. Scaling it raises an underflow.
+                found.value * _JUST_UNDER_ONE
             elif op in ("name", "CASE", "COALESCE"):
                 found = self._selection(formula)
             elif formula.type == "boolean":
@@ -237,6 +240,8 @@ class Evaluation:
         denominator = self._denominator(formula, rows)
         for row in rows[error[rows] >= 0.5 / denominator] if denominator else rows:
             exact = self.exactly(formula, row)
+            if isinstance(exact, Fraction) and abs(exact) > 1e299:
+                raise FloatingPointError("`as_float` would not keep this number's size.")
             value[row] = as_float(exact) if isinstance(exact, Fraction) else np.nan
         return _Estimate(value, np.where(is_close, abs(value), found.size))
 

@@ -40,8 +40,11 @@ def exactly(formula: Formula, read: Callable[[Formula], Value]) -> Value:
     if op in ("AND", "OR", "IN"):
         return known[0] in formula.value if op == "IN" else op == "AND"
     result: Value = _OPERATIONS[op](*known)
-    is_long = isinstance(result, Fraction) and _bits(result) > _MOST_BITS
-    return _fraction(_decimal(result)) if is_long else result
+    return _shortened(result, _MOST_BITS) if isinstance(result, Fraction) else result
+
+
+def _shortened(x: Fraction, most_bits: int) -> Fraction | None:
+    return _fraction(_decimal(x)) if _bits(x) > most_bits else x
 
 
 def _bits(x: Fraction) -> int:
@@ -70,7 +73,10 @@ def _annuity(rate: Fraction, periods: Fraction) -> Fraction | None:
         return None
     if rate < _NEGLIGIBLE_RATE:
         return periods
-    return (1 - (_power(1 + rate, -periods) or 0)) / rate
+    if rate * periods < _NEGLIGIBLE_RATE:
+        return periods * Fraction(_DIGITS.ln(_decimal(1 + rate))) / rate
+    # A short factor leaves room for the amount's digits, so that PRINCIPAL undoes PAYMENT exactly.
+    return _shortened((1 - (_power(1 + rate, -periods) or 0)) / rate, _MOST_BITS // 2)
 
 
 def _round(x: Fraction, places: Fraction) -> Fraction:
