@@ -2,16 +2,20 @@ import csv
 import io
 import sqlite3
 from contextlib import closing, suppress
+from itertools import product
 
 import psycopg
 import pytest
 import sqlalchemy as sa
 
 from service.domain.decisioning.decider import Decider
+from service.domain.schema.matrix import matrix_of
 from service.domain.versions.formats import read_version
 from service.domain.versions.sql_export import to_sql
+from service.learning.terms import Term
 from service.store.database import Database
 from tests.support import books
+from tests.support.scorecards import ByHand
 
 TYPES = {"number": sa.Double, "integer": sa.Integer, "boolean": sa.Boolean, "category": sa.Text}
 
@@ -169,3 +173,50 @@ def test_a_lookup_in_the_view_uses_the_key_and_reads_each_cell_once(exported, da
     # PostgreSQL spells a cell out again in the steps above the scan, which only refer to it.
     reads = steps.split("Scan using")[-1].count("ltrim(")
     assert ("by_key" in plan, reads) == (True, query.count("LTRIM("))
+
+
+FORMULAS = [
+    "x + y - 0.2",
+    "-x * y / -4",
+    "x / y",
+    "1 / (x + y - 0.3)",
+    "ABS(x - y) + LEAST(x, y, 1) + GREATEST(x, 2 * y)",
+    "COALESCE(LEAST(NULL, NULL, x), x, y)",
+    "ROUND(x, 2) + ROUND(x + y) + ROUND(1000 * x, -1)",
+    "FLOOR(100 * x) + FLOOR(y)",
+    "CEIL(100 * x) + CEIL(x + y - 0.3)",
+    "POWER(x, y)",
+    "PAYMENT(1000, y, 360)",
+    "PRINCIPAL(x, y / 12, 100 * x)",
+    *(f"CASE WHEN x + y {op} 0.3 THEN 1 ELSE 0 END" for op in ("<", "<=", ">", ">=", "=", "<>")),
+    "CASE WHEN x * 3 IN (0.3, 0.87) THEN 1 WHEN x IN (0, 2) THEN 2 WHEN x < y THEN 3 END",
+    "CASE WHEN insured AND x BETWEEN 0.1 AND 1 THEN 1 WHEN NOT insured OR y IS NULL THEN 2 END",
+    "CASE home WHEN 'own' THEN 1 WHEN 'it''s free' THEN 2 ELSE 3 END",
+    "CASE WHEN COALESCE(home, 'own') NOT IN ('own') THEN d0 END",
+    "ROUND(LEAST(PAYMENT(x, 0.01, 12) / (y + 1), 5), 2)",
+    " + ".join("x" * 99),
+]
+
+
+@pytest.mark.parametrize("step", ["<", "<=", ">", ">="])
+def test_the_sql_works_out_a_derived_formula_as_the_service_does(step, database_url):
+    fields = {name: {"type": "number"} for name in "xy"} | {"insured": {"type": "boolean"}}
+    fields["home"] = {"type": "category", "values": ["own", "it's free"]}
+    schema = {
+        "fields": {name: spec | {"required": False} for name, spec in fields.items()},
+        "derived": {f"d{n}": {"formula": text} for n, text in enumerate(FORMULAS)},
+    }
+    weights = {Term(name, "linear", when_missing=-7): 1 for name in schema["derived"]}
+    weights |= {Term(name, "step", op=step, threshold=0.1): 3 for name in schema["derived"]}
+    decider = ByHand(schema, weights=weights).decider
+    pairs = product([0.1, 0.29, 0.07, 1.005, 2, 0, -2.675, None], [0.2, 0, -2, 12, 1e-17, None])
+    rows = [
+        {"external_id": str(n), "x": x, "y": y, "insured": [True, False, None][n // 6 % 3]}
+        | {"home": [*fields["home"]["values"], None][n % 3]}
+        for n, (x, y) in enumerate(pairs)
+    ]
+    columns = {"external_id": sa.Text} | {name: TYPES[x["type"]] for name, x in fields.items()}
+    found = scores(database_url, to_sql(decider), columns, rows)
+    for row, decision in zip(rows, decider.decide(matrix_of(decider.schema, rows)), strict=True):
+        score = found[row["external_id"]]["approval_score"]
+        assert score == pytest.approx(decision.approval_score, rel=1e-10), row
