@@ -18,17 +18,23 @@ def lower_bound(formula: Formula, least: dict[str, float]) -> float:
     """`least` holds each field's least value."""
     op = formula.op
     if not formula.arguments:
-        return least[formula.value] if op == "name" else formula.number
+        return least[formula.value] if op == "name" else _at_most(formula)
     # NULL sets no bound.
-    bounds = [lower_bound(x, least) for x in formula.operands if x.type]
+    operands = [x for x in formula.operands if x.type]
+    bounds = [lower_bound(x, least) for x in operands]
     if op in ("name", "LEAST", "GREATEST", "COALESCE", "CASE"):
         return (max if op == "GREATEST" else min)(bounds, default=0)
     if op == "-" or -math.inf in bounds or (op != "+" and min(bounds, default=0) < 0):
         return 0 if op == "ABS" else -math.inf
     if op in ("+", "*") or (op == SIGNED_QUOTIENT and formula.arguments[1].op == "literal"):
-        exact = folded(arithmetic(op, *map(literal, bounds))) if len(bounds) == 2 else literal(0)
-        return exact.number if exact.is_as_written else math.nextafter(exact.number, -math.inf)
+        pairs = zip(operands, bounds, strict=True)
+        lowest = [x if x.op == "literal" else literal(bound) for x, bound in pairs]
+        return _at_most(folded(arithmetic(op, *lowest))) if len(lowest) == 2 else 0
     return 0
+
+
+def _at_most(constant: Formula) -> float:
+    return constant.number if constant.is_as_written else math.nextafter(constant.number, -math.inf)
 
 
 def trend(formula: Formula, field: str, least: dict[str, float], is_top: bool = True) -> float:

@@ -9,9 +9,10 @@ import math
 from collections.abc import Callable, Container, Iterator
 from fractions import Fraction
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from service.domain import limits
 from service.domain.formulas.exact import exactly
@@ -33,7 +34,7 @@ _ERROR_PER_NODE = 4e-15
 _JUST_UNDER_ONE = 1 - 2**-53
 
 
-class _Estimate(NamedTuple):
+class _Estimate(Struct, gc=False):
     # An array, or a float for a constant.
     value: Any
     # The size that the value would have if no digits had cancelled. None if none can have.
@@ -110,13 +111,18 @@ class Evaluation:
         return np.concatenate([half(0, self.rows // 2), half(self.rows // 2, self.rows)])
 
     def _estimate(self, formula: Formula) -> _Estimate:
-        if not (found := self._known.get(formula)):
-            op, arguments = formula.op, formula.arguments
-            if not arguments:
-                found = _Estimate(self.column(formula.value) if op == "name" else formula.number)
+        if (op := formula.op) == "literal":
+            return _Estimate(formula.number)
+        if (found := self._known.get(formula)) is None:
+            if not formula.arguments:
+                found = _Estimate(self.column(formula.value))
                 # A subnormal float is far from its decimal. Scaling it raises an underflow.
                 found.value * _JUST_UNDER_ONE
-            elif op in ("name", "CASE", "COALESCE"):
+            elif op == "name":
+                found = self._estimate(formula.arguments[0])
+            elif op == "CASE" and formula.is_as_written:
+                found = _Estimate(self._lookup(formula))
+            elif op in ("CASE", "COALESCE"):
                 found = self._selection(formula)
             elif formula.type == "boolean":
                 found = _Estimate(self._condition(formula))
@@ -127,13 +133,30 @@ class Evaluation:
 
     def _recoded(self, formula: Formula, choices: tuple[str, ...]) -> _Estimate:
         """Gives text its index in other `choices`, or -1 if it is not among them."""
-        found = self._estimate(formula)
-        if formula.choices in ((), choices):
-            return found
+        if not formula.choices or formula.choices == choices:
+            return self._estimate(formula)
         codes = [choices.index(x) if x in choices else -1 for x in formula.choices]
         if formula.op == "literal":
             return _Estimate(float(codes[0]))
-        return _Estimate(np.array([*codes, np.nan])[np.fmin(found.value, len(codes)).astype(int)])
+        own = np.fmin(self._estimate(formula).value, len(codes))
+        return _Estimate(np.array([*codes, np.nan])[own.astype(int)])
+
+    def _lookup(self, case: Formula) -> Floats:
+        """With no error bound to carry along, a branch that no row takes can be skipped."""
+        arguments, taken, otherwise = case.arguments, [], case.arguments[-1]
+        for when, result in zip(arguments[:-1:2], arguments[1::2], strict=True):
+            holds = self._estimate(when).value == 1
+            count = self.rows if holds is True else np.count_nonzero(holds)
+            if count == self.rows:
+                otherwise = result
+                break
+            if count:
+                taken.append((holds, result))
+        found = np.empty(self.rows)
+        found[:] = self._recoded(otherwise, case.choices).value
+        for holds, result in reversed(taken):
+            np.putmask(found, holds, self._recoded(result, case.choices).value)
+        return found
 
     def _selection(self, formula: Formula) -> _Estimate:
         *options, found = (self._recoded(x, formula.choices) for x in formula.operands)
@@ -152,15 +175,15 @@ class Evaluation:
     def _condition(self, formula: Formula) -> Any:
         op, first = formula.op, formula.arguments[0]
         if op in COMPARISONS:
-            if all(x.is_as_written for x in formula.arguments):
-                choices = max(first.choices, formula.arguments[1].choices, key=len)
-                a, b = (self._recoded(x, choices).value for x in formula.arguments)
-                excess = a - b
+            if first.is_as_written and (second := formula.arguments[1]).is_as_written:
+                choices = max(first.choices, second.choices, key=len) if first.choices else ()
+                a, b = self._recoded(first, choices).value, self._recoded(second, choices).value
             else:
-                excess = self._settled(formula.boundary, 0.0).value
+                a, b = self._settled(formula.boundary, 0.0).value, 0.0
             if op in ("=", "!="):
-                return abs(np.sign(excess)) if op == "!=" else 1 - abs(np.sign(excess))
-            return np.heaviside(excess if op[0] == ">" else -excess, float(op[-1] == "="))
+                differs = abs(np.sign(a - b))
+                return differs if op == "!=" else 1.0 - differs
+            return np.heaviside(a - b if op[0] == ">" else b - a, float(op[-1] == "="))
         values = [self._estimate(x).value for x in formula.arguments]
         if op == "AND":
             return np.where(reduce(np.fmin, values) == 0, 0.0, reduce(np.minimum, values))
@@ -186,14 +209,18 @@ class Evaluation:
         if op in ("LEAST", "GREATEST"):
             every = [self._estimate(x) for x in formula.arguments]
             value = reduce(np.minimum if op == "LEAST" else np.maximum, (x.value for x in every))
-            is_intact = all(x.magnitude is None for x in every)
-            return _Estimate(value, None if is_intact else reduce(np.fmax, (x.size for x in every)))
+            if all(x.magnitude is None for x in every):
+                return _Estimate(value)
+            # An argument that loses by more than its error adds none to the result.
+            error = _ERROR_PER_NODE * formula.size
+            sizes = (x.size * (abs(x.value - value) <= error * x.size) for x in every)
+            return _Estimate(value, reduce(np.fmax, sizes))
         if op in ("PAYMENT", "PRINCIPAL"):
             b = self._annuity(*others)
         elif op in QUOTIENTS and others[0].op != "literal":
-            divisor, magnitude = self._settled(others[0], 0.0)
-            is_usable = divisor > 0 if op == "/" else divisor != 0
-            b = _Estimate(np.where(is_usable, divisor, np.nan), magnitude)
+            divisor = self._settled(others[0], 0.0)
+            is_usable = divisor.value > 0 if op == "/" else divisor.value != 0
+            b = _Estimate(np.where(is_usable, divisor.value, np.nan), divisor.magnitude)
         else:
             b = self._estimate(others[0])
         if op in ("+", "-"):

@@ -4,8 +4,7 @@ import re
 from itertools import pairwise
 from typing import ClassVar
 
-from sqlglot import TokenError, Tokenizer, TokenType
-from sqlglot.tokens import Token
+from sqlglot import Token, TokenError, Tokenizer, TokenType
 
 from service.domain import limits
 from service.domain.formulas.tree import FormulaError

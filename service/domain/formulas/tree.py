@@ -75,7 +75,7 @@ class Formula:
         own = [self.value] if self.op == "name" else []
         return dict.fromkeys([*own, *(name for x in self.arguments for name in x.names)])
 
-    @property
+    @cached_property
     def operands(self) -> tuple["Formula", ...]:
         """The arguments, without the conditions of a `CASE`."""
         return (*self.arguments[1::2], self.arguments[-1]) if self.op == "CASE" else self.arguments

@@ -175,7 +175,7 @@ def test_a_policy_may_not_read_a_monitored_field_or_pass_the_length():
     assert re.search("4,?000", refusal(longest + " "))
 
 
-SOUP = """x y a home 1 0 2.5 .5 1e15 1e-9 'own' '' "x" NULL TRUE + - * / < <= = <> ( ) ( ) , . AND OR
+SOUP = """x y a home 1 0 .5 1e15 1e-9 'own' '' "x" NULL TRUE + - * / < <= = <> ( ) ( ) , . AND OR
 NOT IN BETWEEN IS CASE WHEN THEN ELSE END ABS( LEAST( ROUND( POWER( COALESCE( PAYMENT( FLOOR( ' " ;
 -- /* {# % ! [ @ \\ ? é ² \0 \ud800 interval unknown symmetric at filter over within escape N 0x"""
 

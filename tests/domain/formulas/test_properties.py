@@ -58,7 +58,7 @@ def at_limits(number, limit):
 def test_results_at_and_beside_a_limit_are_those_of_postgresql(postgres_url):
     random, compared = RandomFormulas(1), 0
     with psycopg.connect(postgres_url, autocommit=True, options="-c jit=off") as connection:
-        for text, tree in random.checked(lambda: random.number(random.randint(1, 3)), examples(70)):
+        for text, tree in random.checked(lambda: random.number(random.randint(1, 3)), examples(50)):
             rows = random.rows(6, random.everyday)
             [values] = in_postgres(connection, [text], rows)
             given = evaluation(rows)

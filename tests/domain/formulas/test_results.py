@@ -32,6 +32,7 @@ RESULTS = {
     "1 / (x + y - z)": {(0.1, 0.2, 0.3): NULL, (0.1, 0.7, 0.3): 2},
     "ABS(x)": {-1.5: 1.5, 0: 0, NULL: NULL},
     "LEAST(x, y, 5)": {(1, 2): 1, (7, 6): 5, (1, NULL): NULL},
+    "LEAST(x - y, 1e15)": {(0.5, 0.25): 0.25},
     "greatest(x,y,5)": {(1, 2): 5, (7, 6): 7, (NULL, 9): NULL},
     "ROUND(x)": {0.5: 1, 1.5: 2, 2.5: 3, -0.5: -1, -2.5: -3, 0.49999999999999994: 0, NULL: NULL},
     "ROUND(x, 2)": {1.005: 1.01, 2.675: 2.68, -1.005: -1.01, 1.0049999: 1},
@@ -40,13 +41,21 @@ RESULTS = {
     "FLOOR(x * 100)": {0.29: 29, -0.291: -30, NULL: NULL},
     "CEIL(x * 100)": {0.07: 7, 0.071: 8, -0.019: -1, NULL: NULL},
     "POWER(x, y)": {
-        **{(1.1, 2): 1.21, (2, -2): 0.25, (-2, 3): -8, (6.25, 0.5): 2.5, (0, 0): 1, (1, 12000): 1},
+        (1.1, 2): 1.21,
+        (2, -2): 0.25,
+        (-2, 3): -8,
+        (6.25, 0.5): 2.5,
+        (0, 0): 1,
+        (1, 12000): 1,
         **dict.fromkeys([(0, -1), (-4, 0.5), (1, 12001), (1, NULL), (NULL, 0)], NULL),
     },
     "COALESCE(x, y, 3)": {(0, 2): 0, (NULL, 2): 2, (NULL, NULL): 3},
     "COALESCE(x / y, NULL)": {(1, 0): NULL},
     "PAYMENT(x, y, z)": {
-        **{(2100, 0.1, 2): 1210, (1200, 0, 12): 100, (0, 0.1, 2): 0, (1200, 1e-60, 12): 100},
+        (2100, 0.1, 2): 1210,
+        (1200, 0, 12): 100,
+        (0, 0.1, 2): 0,
+        (1200, 1e-60, 12): 100,
         **dict.fromkeys([(1, -0.1, 2), (1, 0.1, 0), (1, 0, -1), (1, 0, 12001), (1, NULL, 2)], NULL),
     },
     "PRINCIPAL(x, y, z)": {(1210, 0.1, 2): 2100, (100, 0, 12): 1200, (100, 0, NULL): NULL},
@@ -87,6 +96,7 @@ RESULTS = {
     "a = (b IS NULL)": {(T, NULL): T},
     "(a = b) IS NULL": {(NULL, T): T},
     "CASE WHEN x > 2 THEN 1 WHEN x > 1 THEN 2 ELSE 3 END": {3: 1, 2: 2, 1: 3, NULL: 3},
+    "CASE WHEN FALSE THEN 1 WHEN TRUE THEN x ELSE 3 END": {5: 5, 6: 6},
     "CASE WHEN a THEN x END": {(T, 1): 1, (F, 1): NULL, (NULL, 1): NULL},
     "CASE home WHEN 'own' THEN 1 WHEN 'rent' THEN 2 ELSE 3 END": {"own": 1, "rent": 2, NULL: 3},
     "CASE WHEN a THEN 'none' ELSE home END": {(T, "own"): "none", (F, "own"): "own"},
@@ -111,7 +121,9 @@ def test_a_formula_gives_its_results(text):
         exact = given.exactly(formula, row)
         assert (exact, type(exact)) == (expected, type(expected)), rows[row]
         found = given(formula, trimmed=True)[row]
-        assert found == pytest.approx(in_array(expected, formula), 0, 0, nan_ok=True), rows[row]
+        alone = evaluation([rows[row]])(formula, trimmed=True)[0]
+        wanted = pytest.approx(in_array(expected, formula), 0, 0, nan_ok=True)
+        assert (found, alone) == (wanted, wanted), rows[row]
 
 
 def test_a_named_constant_is_a_constant_divisor():
@@ -140,3 +152,4 @@ def test_a_formula_has_its_trend(text, field, expected):
 
 def test_a_lower_bound_has_no_rounding_error():
     assert lower_bound(SCOPE.checked("x + y + z"), {"x": 0.1, "y": 0.2, "z": -0.3}) == 0
+    assert lower_bound(SCOPE.checked("GREATEST(x, 5 / 9)"), {"x": 0}) < Fraction(5, 9)
