@@ -49,6 +49,9 @@ def as_sql(formula: Formula, column: Callable[[str], str]) -> str:
     if op == "name":
         test = " = 1" * (formula.type == "boolean")
         return parts[0] if parts else f"({column(formula.value)}{test})"
+    if op == "/" and not formula.arguments[1].arguments:
+        # A field is cheaper to read twice than through a subquery.
+        return f"CASE WHEN {parts[1]} > 0 THEN {parts[0]} / {parts[1]} END"
     is_exact = op in COMPARISONS and all(x.is_as_written for x in formula.arguments)
     if op in _TEMPLATES and not is_exact:
         named = ", ".join(f"CAST({x} AS DOUBLE PRECISION) AS x{n}" for n, x in enumerate(parts))
