@@ -96,6 +96,18 @@ def test_conditions_and_roundings_of_awkward_floats_are_exact():
                 assert found == pytest.approx(float(exact), error, 0), (text.formula, rows[row])
 
 
+def test_a_number_compares_exactly_with_its_nearest_float():
+    random = RandomFormulas(6)
+    for text, tree in random.checked(lambda: random.number(random.randint(1, 3)), examples(100)):
+        rows = random.rows(8, random.awkward)
+        exact = [evaluation(rows).exactly(tree, row) for row in range(len(rows))]
+        for row, x in zip(rows, exact, strict=True):
+            row["limit"] = float(x) if x and abs(x) < 1e300 else 0
+        test, given = SCOPE.checked(f"{text.formula} {random.choice('<>')} limit"), evaluation(rows)
+        expected = np.array([given.exactly(test, row) for row in range(len(rows))], float)
+        np.testing.assert_array_equal(given(test), expected, f"{text.formula} on {rows}")
+
+
 def test_a_result_never_depends_on_the_other_rows():
     random = RandomFormulas(3)
     for text, tree in random.checked(lambda: random.number(3), examples(100)):
