@@ -25,7 +25,7 @@ def test_a_curve_spans_all_that_was_seen_and_names_years_and_no_value(new_api):
     card = api.get("/v1/models/1/card")
     assert (ticks_under(card, "Reports")[-1], "1980" in ticks_under(card, "Built")) == ("20", True)
     assert "With no value: " in card
-    assert "current_debt ÷ annual_income; no value if either has none" in card
+    assert "current_debt / annual_income" in card
 
 
 def test_a_version_that_only_refers_shows_no_total_line_of_0(new_api):

@@ -104,7 +104,7 @@ def test_fields_are_added_and_removed_without_json(lender, admin):
         ({"percent": "points", "type": "boolean"}, "percent", "takes no percent"),
         ({"role": "approved"}, "header", "Give the header"),
         ({"groups": "25"}, "groups", "Only a monitored field"),
-        ({"role": "ratio", "operands": "years_in_job; pay"}, "operands", "not a known name"),
+        ({"role": "ratio", "operands": "years_in_job; pay"}, "operands", "not a numeric field"),
         ({"role": "alias", "name": "owed", "header": "Owed"}, "name", "is not a field"),
     ],
 )

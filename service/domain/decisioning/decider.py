@@ -9,12 +9,11 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import iadd
 
-from service.domain.decisioning.approval import IN_BAND, Approval
+from service.domain.decisioning.approval import Approval
 from service.domain.decisioning.counter_offers import CounterOfferReasons
 from service.domain.decisioning.deciding_models import NO_MODEL, ModelVerdicts, stricter
 from service.domain.decisioning.decision import (
     DECISION_KEYS,
-    FROM_A_MODEL,
     Decision,
     DecisionColumns,
     Reason,
@@ -23,20 +22,17 @@ from service.domain.decisioning.decision import (
 from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.out_of_distribution import (
     OutOfDistributionCheck,
-    OutOfDistributionFindings,
 )
-from service.domain.decisioning.risk import IN_RISK_BAND, Risk
+from service.domain.decisioning.policy_verdicts import ZERO_LINE, apply_hits
+from service.domain.decisioning.risk import Risk
 from service.domain.decisioning.rules import RuleHit
 from service.domain.decisioning.scorecard import APPROVAL, MODELS, ModelDescription, Scorecard
 from service.domain.decisioning.underwriting import Underwriter, Underwriting
 from service.domain.structs import Amount
-from service.learning.arrays import BLOCK_ROWS, Floats, Mask, row_blocks
+from service.learning.arrays import BLOCK_ROWS, Floats, row_blocks
 
-_ZERO_LINE = Reason("zero_line", "policy", None, "The credit line comes to zero")
 OUTPUTS = (*(model.output for model in MODELS), "approval_probability")
 _OF_AN_OFFER = ("grade", "interest_rate", "requested_amount", "limited_by")
-_NO_FINDINGS = OutOfDistributionFindings([], [])
-_REFERRALS = (IN_BAND, IN_RISK_BAND, NO_MODEL)
 
 
 class Decider:
@@ -95,14 +91,12 @@ class Decider:
         lines, warnings = offer.lines.amounts, [self._demo_warnings] * rows
         # The models' verdict stands for most rows. Only the other rows are handled one by one.
         findings = self._distribution.findings(values, outputs.get(APPROVAL.output))
-        hits, zeros = _by_row(offer.hits), set((lines == 0).nonzero()[0].tolist())
-        for row in {*findings, *hits, *zeros}:
-            finding = findings.get(row) or _NO_FINDINGS
+        unfamiliar = {}
+        for row, finding in findings.items():
             warnings[row] = (*finding.warnings, *warnings[row])
-            unfamiliar = finding.reasons if self._refers_unfamiliar else []
-            verdicts[row], reasons[row] = _apply_policy(
-                verdicts[row], reasons[row], row in zeros, hits.get(row, []), unfamiliar
-            )
+            unfamiliar[row] = tuple(finding.reasons) if self._refers_unfamiliar else ()
+        hits = [*offer.hits, RuleHit(lines == 0, "refer", ZERO_LINE)]
+        apply_hits(hits, unfamiliar, verdicts, reasons)
         amounts = [
             None if verdict == "decline" else line
             for verdict, line in zip(verdicts, _amounts(lines), strict=True)
@@ -166,7 +160,7 @@ class Decider:
 
 def _amounts(numbers: Floats) -> list[Amount | None]:
     """A whole number becomes an int, and NaN becomes None."""
-    return [x if x % 1 > 0 else int(x) if x == x else None for x in numbers.tolist()]
+    return [int(x) if x.is_integer() else x if x == x else None for x in numbers.tolist()]
 
 
 def _distinct(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
@@ -174,41 +168,3 @@ def _distinct(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
     for reason in reasons:
         first.setdefault(reason.text, reason)
     return tuple(first.values())
-
-
-def _by_row(hits: list[RuleHit]) -> dict[int, list[RuleHit]]:
-    found: dict[int, list[RuleHit]] = {}
-    # Several rules can give the same reason for one missing value. It is listed only once.
-    seen_rows: dict[Reason, Mask] = {}
-    for hit in hits:
-        before = seen_rows.get(hit.reason)
-        seen_rows[hit.reason] = hit.rows if before is None else hit.rows | before
-        for row in (hit.rows if before is None else hit.rows & ~before).nonzero()[0].tolist():
-            found.setdefault(row, []).append(hit)
-    return found
-
-
-def _apply_policy(
-    verdict: Verdict,
-    model_reasons: tuple[Reason, ...],
-    is_line_zero: bool,
-    hits: list[RuleHit],
-    unfamiliar: list[Reason],
-) -> tuple[Verdict, tuple[Reason, ...]]:
-    """Returns the verdict and its reasons, once the policy is applied to the models' verdict.
-
-    A rule or a cap that declines always wins. The models' decline stands unless the applicant is
-    `unfamiliar`. Anyone else is referred if there is any reason to refer, and otherwise approved.
-    """
-    if reasons := [hit.reason for hit in hits if hit.verdict == "decline"]:
-        verdict = "decline"
-    elif unfamiliar or verdict != "decline":
-        reasons = [*unfamiliar, *(hit.reason for hit in hits)]
-        reasons += [reason for reason in model_reasons if reason in _REFERRALS]
-        reasons += [_ZERO_LINE] * is_line_zero
-        verdict = "refer" if reasons else "approve"
-    else:
-        return verdict, model_reasons
-    named = {reason.field for reason in reasons}
-    reasons += [x for x in model_reasons if x.kind in FROM_A_MODEL and x.field not in named]
-    return verdict, tuple(reasons)

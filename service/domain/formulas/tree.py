@@ -81,9 +81,13 @@ class Formula:
         return (*self.arguments[1::2], self.arguments[-1]) if self.op == "CASE" else self.arguments
 
     def nodes(self) -> Iterator["Formula"]:
-        yield self
-        for argument in self.arguments:
-            yield from argument.nodes()
+        """Yields each node once, from left to right."""
+        waiting, seen = [self], set()
+        while waiting:
+            if (node := waiting.pop()) not in seen:
+                seen.add(node)
+                waiting += reversed(node.arguments)
+                yield node
 
     @cached_property
     def is_as_written(self) -> bool:

@@ -163,5 +163,5 @@ class ApplicantReader:
             # In Python 1 equals True, so the types must be checked as well as the values.
             if not set(map(type, values)) <= {str, bool, _NONE} or not table.keys() >= set(values):
                 return None
-            matrix[:, index] = [table[value] for value in values]
+            matrix[:, index] = floats([*map(table.__getitem__, values)])
         return derive(self._schema, matrix)
