@@ -5,15 +5,15 @@ stores. The list holds the values of `_BY_POSITION`, as far as they are used. An
 used follows, by name, in one object at the end.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
-import orjson
 import sqlalchemy as sa
 from msgspec.structs import astuple, fields
 
-from service.domain.decisioning.decision import Decision, Reason
+from service.domain.decisioning.decision import Decision
 from service.domain.structs import Json
 
 # Stored rows depend on these orders, so they never change.
@@ -32,26 +32,20 @@ _BY_POSITION = (*_ALWAYS, "default_probability", "grade", "interest_rate")
 _READ_BY_POSITION = (*_BY_POSITION, "contributions", "would_change", "would_change_text")
 _OF_A_REASON = ("code", "kind", "field", "text")
 
-_OPTIONAL = {key.name: key.default for key in fields(Decision) if key.name not in _ALWAYS}
-_NAMED = [(key, Any, default) for key, default in _OPTIONAL.items() if key not in _BY_POSITION]
+_NAMED = [(x.name, Any, x.default) for x in fields(Decision) if x.name not in _BY_POSITION]
 _ByName = msgspec.defstruct("_ByName", _NAMED, omit_defaults=True, gc=False)
+_encode = msgspec.json.Encoder().encode
 
 
 def texts_of(decisions: Sequence[Decision]) -> list[str]:
-    by_key = dict(
-        zip(Decision.__struct_fields__, zip(*map(astuple, decisions), strict=True), strict=False)
-    )
-    used = {key for key, x in _OPTIONAL.items() if by_key.get(key, ()).count(x) < len(decisions)}
-    keys = _ALWAYS if used.isdisjoint(_BY_POSITION) else _BY_POSITION
-    columns = [by_key.get(key, ()) for key in keys]
-    if not used.issubset(keys):
-        named = map(_ByName, *(by_key[key] for key, _, _ in _NAMED))
-        columns.append(msgspec.to_builtins(list(named)))
-    return [orjson.dumps(row, _plain).decode() for row in zip(*columns, strict=True)]
+    def column(key: str) -> Iterator[Any]:
+        return map(attrgetter(key), decisions)
 
-
-def _plain(part: object) -> object:
-    return astuple(part) if type(part) is Reason else msgspec.to_builtins(part)
+    is_short = all({*column(key)} <= {None} for key in _BY_POSITION[len(_ALWAYS) :])
+    columns = {key: column(key) for key in (_ALWAYS if is_short else _BY_POSITION)}
+    columns["reasons"] = (x and [*map(astuple, x)] for x in column("reasons"))
+    by_name = map(_ByName, *(column(key) for key, _, _ in _NAMED))
+    return [_encode(row).decode() for row in zip(*columns.values(), by_name, strict=True)]
 
 
 def members_of(stored: Json | list[Any]) -> Json:

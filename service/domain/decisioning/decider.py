@@ -55,6 +55,14 @@ class Decider:
         self._otherwise: tuple[Verdict, tuple[Reason, ...]] = (
             ("approve", ()) if self.can_approve else ("refer", (NO_MODEL,))
         )
+        # Only the lender's own words can make two reasons read the same.
+        fields = schema.columns.values()
+        has_own_words = any(x.reason for x in fields) or len({x.label for x in fields}) < len(
+            fields
+        )
+        self._drops_repeats = scorecard.makes_offers and bool(
+            has_own_words or policy.rules or self.limits.caps
+        )
         self._refers_unfamiliar = policy.unfamiliar != "score"
         self._distribution = OutOfDistributionCheck(
             scorecard, schema, self.deciding_models == [self.risk]
@@ -119,7 +127,7 @@ class Decider:
                 why = self._counter_offer_reasons(values[less], offer.lines.lowest[less])
                 for row, own in zip(less, why, strict=True):
                     reasons[row] += own
-        if with_reasons and self.scorecard.makes_offers:
+        if with_reasons and self._drops_repeats:
             block["reasons"] = [_distinct(x) if len(x) > 1 else x for x in reasons]
         return block
 

@@ -18,7 +18,6 @@ from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Conflict, Problem, TooLarge, Unavailable
 from service.domain.ids import new_ids
 from service.domain.schema.matrix import gathered
-from service.domain.structs import Json
 from service.domain.validation import normal_id
 from service.store import applications, idempotency_keys, predictions
 from service.store.database import Connection, Database
@@ -193,15 +192,17 @@ def _predictions(
     """Each row holds one decision's values, in the order of `DECISION_KEYS`."""
     count = len(external_ids)
     ids, created_at = new_ids(count) if record else ([None] * count, clock.now())
-    shared: Json = {
-        "model_version": version,
-        "created_at": created_at,
-        "recorded": record,
-        "trial": trial,
-        "horizon_months": horizon,
-    }
     return [
-        Prediction(*row, **shared, id=identity, external_id=name)
+        Prediction(
+            *row,
+            id=identity,
+            external_id=name,
+            model_version=version,
+            created_at=created_at,
+            recorded=record,
+            trial=trial,
+            horizon_months=horizon,
+        )
         for row, identity, name in zip(rows, ids, external_ids, strict=True)
     ]
 
