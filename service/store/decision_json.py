@@ -5,7 +5,7 @@ stores. The list holds the values of `_BY_POSITION`, as far as they are used. An
 used follows, by name, in one object at the end.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -34,18 +34,19 @@ _OF_A_REASON = ("code", "kind", "field", "text")
 
 _NAMED = [(x.name, Any, x.default) for x in fields(Decision) if x.name not in _BY_POSITION]
 _ByName = msgspec.defstruct("_ByName", _NAMED, omit_defaults=True, gc=False)
-_encode = msgspec.json.Encoder().encode
+_REASONS = _ALWAYS.index("reasons")
 
 
 def texts_of(decisions: Sequence[Decision]) -> list[str]:
-    def column(key: str) -> Iterator[Any]:
-        return map(attrgetter(key), decisions)
-
-    is_short = all({*column(key)} <= {None} for key in _BY_POSITION[len(_ALWAYS) :])
-    columns = {key: column(key) for key in (_ALWAYS if is_short else _BY_POSITION)}
-    columns["reasons"] = (x and [*map(astuple, x)] for x in column("reasons"))
-    by_name = map(_ByName, *(column(key) for key, _, _ in _NAMED))
-    return [_encode(row).decode() for row in zip(*columns.values(), by_name, strict=True)]
+    is_short = all(x.default_probability is x.grade is x.interest_rate is None for x in decisions)
+    by_position = attrgetter(*(_ALWAYS if is_short else _BY_POSITION))
+    by_name, encode, texts = attrgetter(*_ByName.__struct_fields__), msgspec.json.encode, []
+    for decision in decisions:
+        row = [*by_position(decision), _ByName(*by_name(decision))]
+        if decision.reasons:
+            row[_REASONS] = [*map(astuple, decision.reasons)]
+        texts.append(encode(row).decode())
+    return texts
 
 
 def members_of(stored: Json | list[Any]) -> Json:

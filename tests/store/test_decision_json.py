@@ -27,4 +27,4 @@ def test_a_decision_with_every_key_comes_back_whole():
 
 
 def test_the_keys_that_a_decision_does_not_use_take_no_room():
-    assert len(orjson.loads(texts_of([BARE])[0])) == 8
+    assert orjson.loads(texts_of([BARE])[0])[8:] == [{}]
