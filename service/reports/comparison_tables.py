@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import asdict
 
 from service.domain.oversight.comparison import Estimate, RepaymentFigures, SwapSet
-from service.domain.oversight.rule_effects import Effect, RuleEffect
+from service.domain.oversight.rule_effects import Effect, Hits, RuleEffect
 from service.domain.training.metrics import figures_of
 from service.domain.training.registry import FITTERS
 from service.domain.versions.changes import Comparison, changes
@@ -107,7 +107,10 @@ def _repayment(
 
 def _rule_table(comparison: Comparison) -> Iterator[Table]:
     def defaults(x: RepaymentFigures) -> str:
-        return f"{x.defaults:,} of {x.loans:,} loans" if x.loans else NOTHING
+        return f"{percent(x.default_rate)} of {x.loans:,}" if x.loans else NOTHING
+
+    def counts(x: Hits) -> str:
+        return f"{x.hit:,} ({x.alone:,})" + f", {x.undecided:,} undecided" * bool(x.undecided)
 
     def effects(rule: RuleEffect) -> list[tuple[str, Effect | None]]:
         if rule.a == rule.b:
@@ -118,7 +121,7 @@ def _rule_table(comparison: Comparison) -> Iterator[Table]:
         [
             f"{rule.kind.capitalize()} {rule.id}",
             version,
-            *(f"{x.hit:,} ({x.alone:,})" for x in (effect.records, effect.requests)),
+            *(counts(x) for x in (effect.records, effect.requests)),
             *map(defaults, (effect.loans.hit, effect.loans.alone)),
         ]
         for rule in comparison.rules
@@ -126,10 +129,17 @@ def _rule_table(comparison: Comparison) -> Iterator[Table]:
         if effect
     ]
     headers = ("", "Version", "Records hit (alone)", "Requests hit (alone)")
-    note = "Those who are hit alone would get another verdict or line without that rule or cap."
+    note = (
+        "Those who are hit alone would get another verdict or line without that rule or cap. "
+        "A missing value leaves it undecided, which refers. The records and the loans are those "
+        "that neither version learned from. Default rates allow for unseasoned loans."
+    )
     if rows:
         yield Table(
-            "What each rule does", (*headers, "Defaults if hit", "If hit alone"), rows, note
+            "What each rule does",
+            (*headers, "Loans in default, if hit", "If hit alone"),
+            rows,
+            note,
         )
 
 

@@ -37,7 +37,7 @@ def _deciding_models(version: ModelVersion) -> str:
         return "The risk model alone"
     if not version.approval:
         if policy.otherwise == "approve":
-            return "No model, so whoever no rule stops is approved"
+            return "No model, so an applicant is approved unless a rule applies"
         return "No model, so whatever no rule declines is referred"
     by_default = policy.cutoff is None and not policy.refer_between
     approval = "The approval model" + ", which approves a score above 0" * by_default

@@ -38,7 +38,8 @@ _REASONS = _ALWAYS.index("reasons")
 
 
 def texts_of(decisions: Sequence[Decision]) -> list[str]:
-    is_short = all(x.default_probability is x.grade is x.interest_rate is None for x in decisions)
+    of_risk = attrgetter(*_BY_POSITION[len(_ALWAYS) :])
+    is_short = {*map(of_risk, decisions)} == {(None, None, None)}
     by_position = attrgetter(*(_ALWAYS if is_short else _BY_POSITION))
     by_name, encode, texts = attrgetter(*_ByName.__struct_fields__), msgspec.json.encode, []
     for decision in decisions:

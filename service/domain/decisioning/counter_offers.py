@@ -20,7 +20,7 @@ from service.learning.arrays import Floats, Ints
 
 # In the order of `LIMIT_NAMES`. The request is the lowest limit only if it was rounded down.
 _OF_LIMITS = (
-    ("rounded_down", "Credit lines are offered only in rounder amounts than the amount requested"),
+    ("rounded_down", "The amount requested is rounded down to the nearest credit line on offer"),
     ("model", "The amount requested is more than is offered on applications like this one"),
     ("grades", "The amount requested is more than is offered at this level of risk"),
     ("max", "The amount requested is more than the largest credit line on offer"),
@@ -41,39 +41,57 @@ class CounterOfferReasons:
         found = [self._of_limits[index] for index in lowest.tolist()]
         for index in (MODEL, GRADES):
             if (rows := (lowest == index).nonzero()[0]).size:
-                predictor, reasons = self._of_line if index == MODEL else self._of_risk
-                ranked = reasons(values[rows], predictor.products(values[rows]))
-                for row, own in zip(rows.tolist(), ranked, strict=True):
+                of_model = self._of_line if index == MODEL else self._of_risk
+                for row, own in zip(rows.tolist(), of_model(values[rows]), strict=True):
                     found[row] = own or found[row]
         return found
 
     @cached_property
-    def _of_line(self) -> tuple[LinearPredictor, AdverseActionReasons]:
-        assert self._scorecard.line
+    def _of_line(self) -> "_FieldReasons":
+        line = self._scorecard.line
+        assert line
         # Asking for more may raise the estimate, but that is no reason why less is offered.
         requested = affected_fields(self._schema.document.requested or "", self._schema)
-        terms = [term for term in self._scorecard.line.terms if term.field not in requested]
-        return self._against_the_best(terms, self._scorecard.profile)
+        terms = [term for term in line.terms if term.field not in requested]
+        return _FieldReasons(terms, line.averages, self._schema, self._scorecard.profile)
 
     @cached_property
-    def _of_risk(self) -> tuple[LinearPredictor, AdverseActionReasons]:
+    def _of_risk(self) -> "_FieldReasons":
         risk = self._scorecard.risk
         assert risk
         terms = [replace(term, weight=-term.weight) for term in risk.terms]
-        return self._against_the_best(terms, risk.borrowers.profile)
+        averages = {name: -x for name, x in risk.averages.items()}
+        return _FieldReasons(terms, averages, self._schema, risk.borrowers.profile)
 
-    def _against_the_best(
-        self, terms: Sequence[WeightedTerm], profile: Mapping[str, Profile]
-    ) -> tuple[LinearPredictor, AdverseActionReasons]:
-        """Compares each field with its best decile or category, which few applicants reach."""
-        predictor, schema = LinearPredictor(terms, self._schema), self._schema
-        best = {}
-        for index, name in enumerate(predictor.fields):
-            seen = profile[name]
-            points = np.flatnonzero(seen.counts[:-1])
-            points = np.array(seen.cuts or [np.nan]) if schema.columns[name].is_numeric else points
+
+class _FieldReasons:
+    """Names the fields that fall short of the average. Failing that, names the field that falls
+    furthest short of its best decile or category. `terms` give a score in which higher is better.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[WeightedTerm],
+        averages: dict[str, float],
+        schema: Schema,
+        profile: Mapping[str, Profile],
+    ) -> None:
+        self._predictor, best = LinearPredictor(terms, schema), {}
+        for index, name in enumerate(self._predictor.fields):
+            seen, is_numeric = profile[name], schema.columns[name].is_numeric
+            points = seen.cuts if is_numeric else np.flatnonzero(seen.counts[:-1])
             tried = np.full((max(len(points), 1), len(schema.columns)), np.nan)
             tried[: len(points), schema.position[name]] = points
-            best[name] = float(predictor.by_field(tried)[:, index].max())
-        reference = [Reference(0, best)]
-        return predictor, AdverseActionReasons("line", terms, reference, 0, schema, profile)
+            best[name] = float(self._predictor.by_field(tried)[:, index].max())
+        self._by_average, self._by_best = (
+            AdverseActionReasons("line", terms, [Reference(0, x)], 0, schema, profile)
+            for x in (averages, best)
+        )
+
+    def __call__(self, values: Floats) -> list[tuple[Reason, ...]]:
+        products = self._predictor.products(values)
+        found = self._by_average(values, products)
+        if rows := [row for row, own in enumerate(found) if not own]:
+            for row, own in zip(rows, self._by_best(values[rows], products[rows]), strict=True):
+                found[row] = own[:1]
+        return found

@@ -16,8 +16,9 @@ from service.domain import limits
 from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.linear_predictor import LinearPredictor
 from service.domain.decisioning.one_field_change import OneFieldChange, neighbours
+from service.domain.decisioning.policy import CREDIT_LINE
 from service.domain.decisioning.rules import MISSING_FOR_POLICY, RuleHit
-from service.domain.decisioning.underwriting import Underwriter
+from service.domain.decisioning.underwriting import Underwriter, Underwriting
 from service.domain.formulas.algebra import solutions
 from service.domain.formulas.tree import COMPARISONS, Formula
 from service.domain.schema.bins import Profile
@@ -51,13 +52,13 @@ class Declined(NamedTuple):
     values: Floats
     # The linear predictor of each model, one model to a column.
     sums: Floats
-    hits: list[RuleHit]
+    offer: Underwriting
     unfamiliar_fields: dict[int, set[str | None]]
 
     @classmethod
     def of(cls, decider: Decider, values: Floats) -> "Declined":
         sums = _weighted_sums([*decider.predictors.values()], values)
-        return cls(values, sums, decider.underwrite(values).hits, decider.unfamiliar_fields(values))
+        return cls(values, sums, decider.underwrite(values), decider.unfamiliar_fields(values))
 
 
 class _Applicants(NamedTuple):
@@ -70,6 +71,8 @@ class _Applicants(NamedTuple):
     is_unfamiliar: Mask
     is_declined_by_policy: Mask
     undecided: Ints
+    # A worse application can get under a rule on the line, by lowering the line. That is no advice.
+    least_line: Floats
 
     def take(self, rows: Ints | Mask) -> "_Applicants":
         return _Applicants._make(part[rows] for part in self)
@@ -112,13 +115,14 @@ class CounterfactualSearch:
         ]
         self._profile = scorecard.profile.get(name, _NEVER_SEEN)
         self._limits = [(x, at) for x, at in _policy_limits(underwriter) if name in x.names]
-        if name == decider.schema.document.requested and underwriter.limits.least:
+        self._is_requested = name == decider.schema.document.requested
+        if self._is_requested and underwriter.limits.least:
             self._limits.append((decider.schema.scope.names[name], [underwriter.limits.least]))
         # The limits that the policy states for this very field.
         self._stated = [x for formula, at in self._limits if formula.value == name for x in at]
         in_policy = any(name in x.names for x in underwriter.formulas.by_path.values())
         is_scored = any(term.field in self._change.affected for term in terms)
-        self._moves_offer = in_policy or is_scored or name == decider.schema.document.requested
+        self._moves_offer = in_policy or is_scored or self._is_requested
         declining = _declining(underwriter)
         self._moves_policy = bool(self._limits) or any(self._moves(x.names) for x in declining)
         self._scale = 10.0 ** self._digits()
@@ -146,14 +150,19 @@ class CounterfactualSearch:
         if not (change.predictor.terms or self._moves_policy):
             return
         is_solvable, by_policy, is_unfamiliar = np.ones(count, bool), *np.zeros((2, count), bool)
-        for hit in (hit for hit in declined.hits if hit.verdict == "decline"):
+        least_line = np.zeros(count)
+        for hit in (hit for hit in declined.offer.hits if hit.verdict == "decline"):
             by_policy |= hit.rows
+            if CREDIT_LINE in hit.names and not self._is_requested:
+                least_line[hit.rows] = declined.offer.lines.amounts[hit.rows]
             is_solvable &= ~hit.rows | self._moves(hit.names)
         unfamiliar = declined.unfamiliar_fields.items()
         is_unfamiliar[[row for row, fields in unfamiliar if fields - {*change.affected}]] = True
         fixed_sums = declined.sums - _weighted_sums(self._parts, change.subset_of(declined.values))
-        undecided = _undecided(declined.hits, count)
-        every = _Applicants(declined.values, fixed_sums, is_unfamiliar, by_policy, undecided)
+        undecided = _undecided(declined.offer.hits, count)
+        every = _Applicants(
+            declined.values, fixed_sums, is_unfamiliar, by_policy, undecided, least_line
+        )
         solvable_rows = is_solvable.nonzero()[0]
         search = self._nearest_number if change.field.is_numeric else self._commonest_category
         width = 1 + len(change.field.values) + sum(len(at) for _, at in self._limits)
@@ -188,11 +197,13 @@ class CounterfactualSearch:
         declined |= (np.isnan(changed[:, at]) & ~np.isnan(repeated(subset[:, at]))).any(axis=1)
         if self._moves_policy:
             outputs = decider.outputs_of({x: sums(n) for n, x in enumerate(decider.predictors)})
-            hits = decider.underwriter(column, outputs, len(changed)).hits
+            offer = decider.underwriter(column, outputs, len(changed))
+            hits = offer.hits
+            declined |= offer.lines.amounts < repeated(applicants.least_line)
             declined |= _undecided(hits, len(changed)) > repeated(applicants.undecided)
             for hit in (hit for hit in hits if hit.verdict == "decline"):
                 declined |= hit.rows
-        if change.field.name == decider.schema.document.requested:
+        if self._is_requested:
             declined |= points.ravel() <= 0
         return ~declined.reshape(points.shape) & ~np.isin(points, change.field.missing_codes)
 

@@ -34,12 +34,13 @@ class Contributions(Struct, frozen=True):
     risk: FieldContributions | None = None
 
 
-class Counterfactual(Struct, frozen=True):
-    """The nearest value of one field that would alone have avoided a decline."""
+class Counterfactual(Struct, frozen=True, omit_defaults=True):
+    """A near, round value of one field that would alone have avoided a decline."""
 
     field: str
     value: Amount | bool | str
     decision: Verdict
+    counter_offer: bool = False
 
 
 class Explanation(Struct, frozen=True, kw_only=True, gc=False):

@@ -14,7 +14,7 @@ from service.domain.decisioning.decider import Decider
 from service.domain.decisioning.decision import Contributions, Counterfactual, Decision
 from service.domain.decisioning.scorecard import MODELS
 from service.domain.formulas.tree import as_float
-from service.domain.schema.fields import Field, Schema
+from service.domain.schema.fields import Field
 from service.domain.schema.matrix import derive
 from service.domain.schema.protected_traits import trait_of
 from service.domain.structs import Json
@@ -26,6 +26,12 @@ BY_AN_OFFICER = (
     "A credit officer declined this application, so no one field is sure to change that."
 )
 _MOST_IN_WORDS = 4
+# By the verdict, and whether it is a counter-offer.
+_OUTCOMES = {
+    ("approve", False): "approved",
+    ("approve", True): "approved for less than was requested",
+    ("refer", False): "referred to an officer",
+}
 
 
 def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) -> list[Explained]:
@@ -43,7 +49,7 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
             decision,
             contributions=Contributions(**absent | {name: x[row] for name, x in by_model.items()}),
             would_change=tuple(own),
-            would_change_text=_in_words(own, decision, decider.schema)
+            would_change_text=_in_words(own, decision, decider)
             if decision.decision == "decline"
             else None,
             values=named[row],
@@ -86,26 +92,36 @@ def _counterfactuals(decider: Decider, values: Floats) -> Iterator[tuple[int, Co
             for row, x, decision in zip(rows.tolist(), found.tolist(), decisions, strict=True):
                 if decision.decision != "decline":
                     value = canonical(x) if field.is_numeric else field.value_of(x)
-                    yield row, Counterfactual(field.name, value, decision.decision)
+                    yield (
+                        row,
+                        Counterfactual(
+                            field.name, value, decision.decision, decision.counter_offer
+                        ),
+                    )
 
 
-def _in_words(counterfactuals: Sequence[Counterfactual], decline: Decision, schema: Schema) -> str:
+def _in_words(
+    counterfactuals: Sequence[Counterfactual], decline: Decision, decider: Decider
+) -> str:
     """A letter has room for only a few changes, so approvals and the reasons' fields come first."""
     if not counterfactuals:
-        return (
-            "No change to any one field, within the range of past applications, "
-            "would change this decision."
-        )
+        extent = ", within the range of past applications," * bool(decider.scorecard.profile)
+        return f"No change to any one field{extent} would change this decision."
     reason_fields, sentences = {reason.field for reason in decline.reasons}, []
     counterfactuals = sorted(
-        counterfactuals, key=lambda change: (change.decision, change.field not in reason_fields)
+        counterfactuals,
+        key=lambda change: (
+            change.decision,
+            change.counter_offer,
+            change.field not in reason_fields,
+        ),
     )
-    for verdict, outcome in (("approve", "approved"), ("refer", "referred to an officer")):
+    for result, outcome in _OUTCOMES.items():
         if changes := [
-            f"{reason_text.within_a_sentence(schema.fields[change.field].label)} "
+            f"{reason_text.within_a_sentence(decider.schema.fields[change.field].label)} "
             f"were {reason_text.value_text(change.value)}"
             for change in counterfactuals[:_MOST_IN_WORDS]
-            if change.decision == verdict
+            if (change.decision, change.counter_offer) == result
         ]:
             sentences.append(f"The application would be {outcome} if {', or if '.join(changes)}.")
     return " ".join(sentences)

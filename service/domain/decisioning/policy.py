@@ -42,7 +42,15 @@ MOST_INTEREST_RATE = 10
 
 _FROM_0_TO_1 = Number(validate=validate.Range(0, 1))
 _Probability = Annotated[Amount | None, _FROM_0_TO_1]
-_Formula = Annotated[str | None, FORMULA]
+
+
+class _NumberOrFormula(Text):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        return super()._deserialize(str(value) if type(value) in (int, float) else value)
+
+
+_AMOUNT = _NumberOrFormula(most=limits.FORMULA_CHARACTERS)
+_Formula = Annotated[str | None, _AMOUNT]
 _Reason = Annotated[LongText, Key("Reason for the applicant", "text", is_safeguard=False)]
 _Positive = Annotated[Amount | None, Number(validate=POSITIVE)]
 
@@ -96,7 +104,7 @@ class Rule(Struct, frozen=True, omit_defaults=True):
 
 class Floor(Struct, frozen=True, omit_defaults=True):
     id: Annotated[str, Key("Name", "text")]
-    amount: Annotated[str, Key("Amount", "formula"), FORMULA]
+    amount: Annotated[str, Key("Amount", "formula"), _AMOUNT]
     when: Annotated[_Formula, Key("Only if", "formula")] = None
 
 
@@ -232,7 +240,7 @@ class Policy(Struct, frozen=True, omit_defaults=True):
         list_of(Grade, limits.GRADES),
     ] = None
     values: Annotated[
-        dict[str, str] | None, Key("Value", "formulas"), Named(FORMULA, limits.POLICY_VALUES)
+        dict[str, str] | None, Key("Value", "formulas"), Named(_AMOUNT, limits.POLICY_VALUES)
     ] = None
     interest_rate: Annotated[_Formula, Key("Interest rate", "formula")] = None
     otherwise: Annotated[
@@ -241,7 +249,7 @@ class Policy(Struct, frozen=True, omit_defaults=True):
             "If no model decides",
             "choice",
             is_safeguard=False,
-            choices={"refer": "Refer to an officer", "approve": "Approve whom no rule stops"},
+            choices={"refer": "Refer to an officer", "approve": "Approve, unless a rule applies"},
         ),
     ] = None
     tests: Annotated[
@@ -255,13 +263,11 @@ class Policy(Struct, frozen=True, omit_defaults=True):
         for key, path, value, _ in settings_of(self):
             yield from ((path, name) for name in _names_in(key, value))
 
-    def keys_that_read(self, model: str) -> list[str]:
-        return [*{key: None for key, x in self.names_read() if MODEL_OUTPUTS.get(x) == model}]
-
     @property
     def keys_that_need_risk(self) -> list[str]:
         has_cutoff = self.risk is not None and self.risk.strictest is not None
-        return ["risk"] * has_cutoff + ["grades"] * bool(self.grades) + self.keys_that_read("risk")
+        reading = {key: None for key, x in self.names_read() if MODEL_OUTPUTS.get(x) == "risk"}
+        return ["risk"] * has_cutoff + ["grades"] * bool(self.grades) + [*reading]
 
     def says_the_same_as(self, other: "Policy") -> bool:
         own, theirs = ([x for x in settings_of(y) if not x.is_default] for y in (self, other))

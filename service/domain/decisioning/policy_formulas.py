@@ -1,6 +1,6 @@
 """Reads all that a policy says about fields into formulas, and notes the errors in them."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from service.domain.decisioning.policy import (
@@ -35,8 +35,9 @@ class LineLimit(NamedTuple):
 class PolicyFormulas:
     """A formula with an error is NULL here, so check `errors` before use."""
 
-    def __init__(self, policy: Policy, schema: Schema) -> None:
-        self.scope = _scope(policy, schema).with_definitions(policy.values or {})
+    def __init__(self, policy: Policy, schema: Schema, barred: Mapping[str, str] = {}) -> None:
+        """`barred` gives more names that may not be read, each with the reason."""
+        self.scope = _scope(policy, schema, dict(barred)).with_definitions(policy.values or {})
         # Each error follows the path of its formula.
         self.errors = [(f"values.{name}", error) for name, error in self.scope.errors.items()]
         # Every formula, by its path.
@@ -77,7 +78,10 @@ class PolicyFormulas:
                 read = self.scope.names[node.value].names if node.op == "name" else ()
                 if early := next((x for x in read if x in later), None):
                     what = early if early == node.value else f"{node.value} reads {early}, which"
-                    raise FormulaError(f"{what} is worked out after this.", node.position)
+                    raise FormulaError(
+                        f"{what} is worked out after this. Only a rule can read all of the offer.",
+                        node.position,
+                    )
         except FormulaError as error:
             self.errors.append((path, str(error)))
             formula = literal(None)
@@ -85,11 +89,11 @@ class PolicyFormulas:
         return formula
 
 
-def _scope(policy: Policy, schema: Schema) -> Scope:
+def _scope(policy: Policy, schema: Schema, barred: dict[str, str]) -> Scope:
     grades = policy.grades or ()
     names = {x: name(x, "number") for x in (*MODEL_OUTPUTS, RATE, CREDIT_LINE)}
     names[GRADE] = name(GRADE, "text", tuple(grade.name for grade in grades))
-    barred = {} if grades else {GRADE: "The policy has no grades."}
+    barred |= {} if grades else {GRADE: "The policy has no grades."}
     if not policy.interest_rate and all(grade.interest_rate is None for grade in grades):
         barred[RATE] = "The policy has no interest rate, neither a formula nor one for each grade."
     return Scope(schema.scope.names | names, schema.scope.barred | barred)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from service.domain import limits
 from service.domain.decisioning.credit_lines import LIMIT_NAMES
 from service.domain.decisioning.one_field_change import neighbours
 from service.domain.decisioning.policy import (
-    MOST_INTEREST_RATE,
+    MODEL_OUTPUTS,
     Condition,
     Expectation,
     Grade,
@@ -23,15 +24,17 @@ from service.domain.decisioning.policy import (
 )
 from service.domain.decisioning.policy_formulas import PolicyFormulas
 from service.domain.decisioning.policy_keys import settings_of
-from service.domain.decisioning.scorecard import APPROVAL, MODELS, RISK, Scorecard
+from service.domain.decisioning.scorecard import MODELS, Scorecard
 from service.domain.errors import Invalid
 from service.domain.formulas.evaluation import Evaluation
-from service.domain.formulas.tree import COMPARISONS, Formula, as_written
+from service.domain.formulas.tree import COMPARISONS, Formula, FormulaError, as_written
+from service.domain.formulas.type_check import parsed
 from service.domain.schema.fields import Field, Schema
 from service.domain.schema.validation import name_errors
 from service.domain.structs import as_json
 from service.domain.text import quoted, suggestion
 from service.domain.validation import invalid, load_as, number_error
+from service.learning.terms import plain
 
 
 def load_policy(given: object) -> Policy:
@@ -93,7 +96,8 @@ def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
     for index, rule in enumerate(rules):
         conditions = () if isinstance(rule.when, str) else rule.when
         errors += [(f"rules.{index}", e) for x in conditions if (e := _condition_error(x, schema))]
-    yield from errors or _formula_errors(PolicyFormulas(policy, schema), schema)
+    errors = errors or [*_formula_errors(PolicyFormulas(policy, schema), schema)]
+    yield from errors or _rate_errors(policy.interest_rate, policy.values or {})
 
 
 def _limit_errors(line: LinePolicy) -> Iterator[tuple[str, str]]:
@@ -129,12 +133,20 @@ def _formula_errors(formulas: PolicyFormulas, schema: Schema) -> Iterator[tuple[
                 yield path, f"{field.name}: {error}"
         if path.startswith("rules."):
             yield from ((path, error) for error in _never_holds(formula, schema))
-    rate = formulas.rate.value if formulas.rate and formulas.rate.op == "literal" else None
-    if rate and not 0 <= rate <= MOST_INTEREST_RATE:
-        yield (
-            "interest_rate",
-            f"Must be a fraction from 0 to {MOST_INTEREST_RATE}: 0.129 for 12.9%.",
-        )
+
+
+def _rate_errors(rate: str | Formula | None, values: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """A result of 8.9 is 890%, which its writer hardly meant."""
+    if not (node := parsed(rate) if isinstance(rate, str) else rate):
+        return
+    if node.op == "literal" and node.type == "number" and node.value > 1:
+        percent = plain(node.number)
+        message = f"A rate is a fraction: 0.129 for 12.9%. For {percent}%, write {percent} / 100."
+        yield "interest_rate", str(FormulaError(message, node.position))
+    elif node.op == "name":
+        yield from _rate_errors(values.get(node.value), values)
+    elif node.op in ("+", "CASE") or str(node.value).upper() in ("COALESCE", "GREATEST", "LEAST"):
+        yield from islice((x for part in node.operands for x in _rate_errors(part, values)), 1)
 
 
 def _test_errors(tests: Sequence[PolicyTest], schema: Schema) -> Iterator[tuple[str, str]]:
@@ -177,15 +189,19 @@ def _grade_errors(grades: Sequence[Grade], line: LinePolicy) -> Iterator[tuple[s
 
 def check_has_models(scorecard: Scorecard) -> None:
     """Refuses a policy that needs a model which its version lacks."""
-    policy, errors = scorecard.policy, dict[str, list[str]]()
-    for model in (x for x in MODELS if x not in scorecard.models):
-        keys = policy.keys_that_need_risk if model is RISK else policy.keys_that_read(model.name)
-        needs = "outcomes" if model is RISK else "past applications"
-        article = "an" if model is APPROVAL else "a"
-        error = f"Needs {article} {model.name} model, and this version has none."
-        errors |= {key: [f"{error} Import {needs}, and train again."] for key in keys}
+    lacking = {model.name for model in MODELS if model not in scorecard.models}
+    why = "Needs {} model, and this version has none. Import {}, and train again."
+    needs = {
+        "approval": why.format("an approval", "past applications"),
+        "line": why.format("a line", "past applications"),
+        "risk": why.format("a risk", "outcomes"),
+    }
+    barred = {name: needs[model] for name, model in MODEL_OUTPUTS.items() if model in lacking}
+    errors = dict(PolicyFormulas(scorecard.policy, scorecard.own_schema, barred).errors)
+    if not errors and "risk" in lacking:
+        errors = dict.fromkeys(scorecard.policy.keys_that_need_risk, needs["risk"])
     if errors:
-        raise invalid(errors, "invalid_policy")
+        raise invalid({place: [error] for place, error in errors.items()}, "invalid_policy")
 
 
 def check_has_approval_model(policy: Policy, before: Policy, has_one: bool) -> None:

@@ -82,11 +82,6 @@ def fields_in(formula: Formula, schema: Schema) -> list[Field]:
     return [*dict.fromkeys(field for x in formula.arguments for field in fields_in(x, schema))]
 
 
-def depending_on(formula: Formula, schema: Schema) -> str:
-    labels = [within_a_sentence(field.label) for field in fields_in(formula, schema)]
-    return f" that depends on {_joined(labels, 'and')}" if labels else ""
-
-
 def _joined(parts: list[str], word: str) -> str:
     return f"{listed(parts[:-1])} {word} {parts[-1]}" if parts[1:] else parts[0]
 
@@ -101,7 +96,8 @@ def _term(formula: Formula, schema: Schema, is_inner: bool = False) -> str:
             field.label if field else re.sub(r"\w+\.|_", " ", formula.value).strip()
         )
     if op not in ("+", "-", "*", *QUOTIENTS):
-        return f"a figure{depending_on(formula, schema)}"
+        labels = [within_a_sentence(field.label) for field in fields_in(formula, schema)]
+        return f"a figure that depends on {_joined(labels, 'and')}" if labels else "a figure"
     sign = {"+": "+", "-": "−", "*": "×"}.get(op, "÷")
     text = f" {sign} ".join(_term(x, schema, is_inner=True) for x in formula.arguments)
     return f"({text})" if is_inner else text
@@ -111,6 +107,8 @@ def _clause(formula: Formula, schema: Schema, is_negated: bool = False, outer: s
     op, arguments = formula.op, formula.arguments
     if op == "NOT":
         return _clause(arguments[0], schema, not is_negated, outer)
+    if op == "COALESCE" and [x.value for x in arguments[1:]] == [is_negated]:
+        return _clause(arguments[0], schema, is_negated, outer)
     if op in ("AND", "OR"):
         word = "and" if (op == "AND") != is_negated else "or"
         text = f" {word} ".join(_clause(x, schema, is_negated, word) for x in arguments)
@@ -141,10 +139,11 @@ def of_condition(formula: Formula, schema: Schema) -> str:
 def of_cap(cap: Cap, limit: LineLimit, schema: Schema, wanted: str) -> tuple[str | None, str]:
     """Returns the field and the text of a reason, where a cap is under the `wanted` amount."""
     fields = {field.name for x in limit.formulas for field in fields_in(x, schema)}
-    basis = depending_on(limit.amount, schema)
-    text = f"The lending policy has a limit{basis}, and it is under {wanted}"
+    labels = [within_a_sentence(field.label) for field in fields_in(limit.amount, schema)]
+    basis = f", given the {_joined(labels, 'and')}," if labels else ""
+    text = f"The most that can be lent{basis} is under {wanted}"
     if cap.field:
         text = f"{subject(schema.columns[cap.field])} too low for {wanted}"
     if limit.when:
-        text += f". The limit applies because {_clause(limit.when, schema)}"
+        text += f", because {_clause(limit.when, schema)}"
     return cap.field or (fields.pop() if len(fields) == 1 else None), cap.reason or text

@@ -42,14 +42,26 @@ def undecided(
 class RuleTest:
     def __init__(self, rule: Rule, formula: Formula, schema: Schema) -> None:
         self.rule, self.formula, self._schema = rule, formula, schema
-        fields = reason_text.fields_in(formula, schema)
+        # Of several alternatives, the reason states the first that holds.
+        branches = formula.arguments if formula.op == "OR" else (formula,)
+        self._reasons = [(branch, self._reason(branch)) for branch in branches]
+
+    def _reason(self, formula: Formula) -> Reason:
+        fields = reason_text.fields_in(formula, self._schema)
         # A formula that reads several fields need not hold because of the first.
-        is_clear = len(fields) == 1 or not isinstance(rule.when, str)
-        text = rule.reason or reason_text.of_condition(formula, schema)
-        self._reason = Reason(rule.id, "rule", fields[0].name if is_clear else None, text)
+        is_clear = len(fields) == 1 or not isinstance(self.rule.when, str)
+        text = self.rule.reason or reason_text.of_condition(formula, self._schema)
+        return Reason(self.rule.id, "rule", fields[0].name if is_clear else None, text)
 
     def hits(self, evaluation: Evaluation) -> Iterator[RuleHit]:
-        if np.count_nonzero(holds := evaluation(self.formula)):
-            yield RuleHit(holds == 1, self.rule.then, self._reason, self.formula.names)
-            title = f"rule {self.rule.id}"
-            yield from undecided(self.formula, np.isnan(holds), title, evaluation, self._schema)
+        if not np.count_nonzero(holds := evaluation(self.formula)):
+            return
+        left = holds == 1
+        for branch, reason in self._reasons[:-1]:
+            yield RuleHit(
+                own := left & (evaluation(branch) == 1), self.rule.then, reason, self.formula.names
+            )
+            left = left & ~own
+        yield RuleHit(left, self.rule.then, self._reasons[-1][1], self.formula.names)
+        title = f"rule {self.rule.id}"
+        yield from undecided(self.formula, np.isnan(holds), title, evaluation, self._schema)

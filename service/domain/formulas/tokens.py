@@ -25,6 +25,8 @@ _HINTS = {
     "==": " Use =.",
     ";": " Write one expression.",
     "SELECT": " It reads only this application's fields.",
+    "WHERE": " Write only the condition.",
+    "LIKE": " Use IN, with the category's values.",
     **dict.fromkeys(("=>", "≥"), " Use >=."),
     **dict.fromkeys(("=<", "≤"), " Use <=."),
     **dict.fromkeys("‘’“”", " Use straight quotes."),
@@ -82,7 +84,7 @@ def _check_spelling(token: Token, text: str) -> None:
             raise FormulaError("Write a number in plain digits, such as 10000 or 0.5.", at)
     elif kind not in _ALLOWED:
         raise _not_allowed(text[at : token.end + 1], at)
-    elif kind == TokenType.VAR and (odd := re.search(r"(?i)^select$|\W", token.text)):
+    elif kind == TokenType.VAR and (odd := re.search(r"(?i)^(select|where|like)$|\W", token.text)):
         raise _not_allowed(odd[0], at + odd.start())
     elif text[at : at + 2] in _HINTS:
         raise _not_allowed(text[at : at + 2], at)

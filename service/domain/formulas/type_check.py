@@ -117,7 +117,8 @@ class Scope:
             raise FormulaError(reason, node.position)
         if not (found := self.names.get(node.value)):
             hint = suggestion(node.value, self.names.keys() - self.barred.keys())
-            hint = hint or " Text goes in single quotes."
+            texts = (text.lower() for x in self.names.values() for text in x.choices)
+            hint = " Text goes in single quotes." if node.value in texts or not hint else hint
             raise FormulaError(f"{quoted(node.value)} is not a known name.{hint}", node.position)
         is_constant = found.arguments and found.arguments[0].op == "literal"
         return found.arguments[0] if is_constant else found
@@ -155,7 +156,8 @@ def _expect(
         wanted = wanted or argument.type
         if argument.type and wanted and argument.type != wanted:
             found, needed = _TYPE_NAMES[argument.type], _TYPE_NAMES[wanted]
-            raise FormulaError(f"This is {found}, where {needed} is needed.", source.position)
+            hint = " Write TRUE or FALSE." * (wanted == "boolean" and argument.op == "literal")
+            raise FormulaError(f"This is {found}, where {needed} is needed.{hint}", source.position)
     return wanted
 
 

@@ -71,10 +71,18 @@ def _extended(weights: TrainedScorecard, current: Schema, names: list[str]) -> S
         for specs in (taken.fields, taken.derived or {})
     )
     kept_derived = {n: x for n, x in (own.document.derived or {}).items() if n not in fields}
+    # A column that was skipped may now hold one of these fields.
+    is_stale = {header for header, x in own.headers.items() if x is None and fields}
+    is_stale -= {header for header, x in current.headers.items() if x is None}
+    columns = {h: x for h, x in (own.document.columns or {}).items() if h not in is_stale}
+    columns |= {
+        h: x for h, x in (current.document.columns or {}).items() if current.headers[h] in fields
+    }
     document = replace(
         own.document,
         fields={n: x for n, x in own.document.fields.items() if n not in derived} | fields,
         derived=(kept_derived | derived) if derived or own.derived else own.document.derived,
+        columns=columns if columns or is_stale else own.document.columns,
         requested=requested or own.document.requested,
     )
     if error := next(schema_errors(Schema(document)), None):

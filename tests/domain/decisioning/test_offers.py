@@ -197,6 +197,8 @@ def test_a_loss_does_not_slip_under_a_limit_on_a_ratio(policy):
             "debt > 1 AND (home IN ('rent') OR balance IS NULL)",
             'Debt is over 1 and (home is "rent" or balance is not known)',
         ),
+        ("new OR debt > 5 OR income > 5", "Debt is over 5"),
+        ("NOT COALESCE(new, TRUE)", 'New is "no"'),
         ("LEAST(debt, income) > 9", "A figure that depends on debt and income is over 9"),
     ],
 )
@@ -222,7 +224,7 @@ def test_no_sentence_is_given_twice():
         (when("debt / income NOT BETWEEN 0.2 AND 0.2001"), {"income": 150000, "debt": 12000}),
         (
             when("offer.credit_line > 4321") | {"line": {"caps": [FIFTH]}},
-            {"income": 21600, "amount": 4320},
+            {"amount": 4320},
         ),
         (
             {
@@ -244,7 +246,7 @@ def test_a_counterfactual_is_round_and_gives_the_decision_shown(policy, expected
     assert {x.field: x.value for x in found.would_change} == expected
     for change in found.would_change:
         again = decide(policy, **{"age": 20, "amount": 9000} | {change.field: change.value})
-        assert again.decision == change.decision
+        assert (again.decision, again.counter_offer) == (change.decision, change.counter_offer)
 
 
 def test_no_counterfactual_changes_an_immutable_field():
@@ -267,9 +269,14 @@ def test_no_counterfactual_changes_an_immutable_field():
         ({"values": {"a": "b + 1", "b": "a"}}, "values.a", "depends on itself"),
         ({"values": {"debt": "1"}}, "values.debt", "A field has this name"),
         ({"values": {"model.x": "1"}}, "values.model.x", "A name starts with"),
-        ({"values": {"a": 1}}, "values", "values.a: Must be text"),
+        ({"values": {"a": True}}, "values", "values.a: Must be text"),
         ({"interest_rate": "offer.credit_line / 1e6"}, "interest_rate", "worked out after"),
-        ({"interest_rate": "12.9"}, "interest_rate", "0.129 for 12.9%"),
+        ({"interest_rate": 8.9}, "interest_rate", "For 8.9%, write 8.9 / 100"),
+        (
+            {"values": {"a": "CASE WHEN new THEN 0.1 ELSE 2 END"}, "interest_rate": "a + 0.01"},
+            "interest_rate",
+            "For 2%",
+        ),
         (
             {"values": {"a": "offer.credit_line"}, "line": {"caps": [FIFTH | {"amount": "2 * a"}]}},
             "line.caps.0.amount",
@@ -327,3 +334,15 @@ def test_a_step_on_a_difference_is_exact(op):
     step = ByHand(schema, weights={Term("half", "step", op, 0.05): 1}, start=0)
     applicants = [{"income": (x + 10) / 100, "debt": x / 100} for x in range(10**7, 10**7 + 500)]
     assert {x.approval_score for x in step.all(applicants)} == {"=" in op}
+
+
+def test_a_counterfactual_says_when_it_would_give_less_than_was_requested():
+    assert decide(when("debt > 0.43 * income"), amount=9000).would_change_text.startswith(
+        "The application would be approved for less than was requested if income were 69800"
+    )
+
+
+def test_a_counter_offer_leaves_out_a_field_that_is_above_average():
+    line = {Term("income", "linear"): 0.05, Term("debt", "linear"): -0.01}
+    found = ByHand(SCHEMA, line=line, seen=(0, 200_000))(**APPLICANT, amount=12000)
+    assert codes(found) == ["line_debt"]

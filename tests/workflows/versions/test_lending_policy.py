@@ -76,6 +76,8 @@ def test_a_policy_reads_a_new_field_on_any_version_with_no_retraining(live_on_sq
         {"field": "bankrupt", "value": False, "decision": "approve"}
     ]
     assert api.get("/v1/monitoring")["drift"]["requests"] == 1
+    compared = api.get(f"/v1/models/{second}/compare/{number}")
+    assert compared["rules"][0]["b"]["records"]["undecided"] == compared["records"]["rows"] > 0
 
 
 def test_naming_the_amount_requested_takes_effect_with_the_same_policy(live_on_sqlite):
@@ -192,7 +194,7 @@ def test_a_counter_offer_shows_in_every_interface(offering):
     ("line", "reasons", "outside"),
     [
         (None, {"tenth"}, []),
-        (5000, {"tenth", "officer_offered_less"}, []),
+        (5000, {"officer_offered_less"}, []),
         (9000, set(), ["caps"]),
         (9001, set(), ["caps", "requested"]),
     ],
@@ -295,3 +297,15 @@ def test_no_officer_approves_against_a_rule_that_forbids_it(live_on_sqlite, over
     )
     api.review(api.predict(WEAK | {"current_debt": 9000}), "approve", credit_line=500)
     api.review(api.predict(WEAK), "approve", status, credit_line=500)
+
+
+def test_a_file_gives_a_new_field_whose_column_was_once_skipped(command):
+    command("schema set -", input=json.dumps(SCHEMA | {"columns": {"bankrupt": None}}))
+    command("import -", input=json.dumps(books.small_book()))
+    command("train")
+    command("schema set -", input=json.dumps(with_fields(bankrupt=BANKRUPT)))
+    command("policy set -", input=json.dumps({"rules": [KNOCKOUT]}))
+    scored = command(
+        "predict - --no-record --version 2", input=json.dumps(APPLICANT | {"bankrupt": True})
+    )
+    assert json.loads(scored.stdout)["decision"] == "decline"
