@@ -104,7 +104,7 @@ def remove(request: ChangeRequest) -> int:
         removed = RECORDS.delete_named(connection, SYNTHETIC_PREFIX)
         LOANS.delete_named(connection, SYNTHETIC_PREFIX)
         applications.forget(connection, predictions.delete_made_by(connection, _MADE_UP))
-        if schemas.current(connection).document == DEMO_SCHEMA:
+        if schemas.current(connection).document == DEMO_SCHEMA and not applicants.count(connection):
             state.update(connection, schema_id=None)
         audit.add(connection, request.caller, "demo_removed", records=removed)
         open_keys = [key for key in keys.every(connection) if not key.revoked_at]

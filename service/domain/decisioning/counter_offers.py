@@ -30,17 +30,25 @@ _OF_LIMITS = (
 class CounterOfferReasons:
     def __init__(self, scorecard: Scorecard, schema: Schema, limits: LineLimits) -> None:
         self._scorecard, self._schema = scorecard, schema
+        # For each grade, whether a safer grade has a larger line.
+        largest = np.array([x.max_line or np.inf for x in scorecard.policy.grades or ()])
+        self._can_improve = np.maximum.accumulate(largest) > largest
         caps = zip((scorecard.policy.line or LinePolicy()).caps or (), limits.caps, strict=False)
         self._of_limits = [(Reason(code, "line", None, text),) for code, text in _OF_LIMITS] + [
             (Reason(x.name, "line", *reason_text.of_cap(cap, x, schema, "the amount requested")),)
             for cap, x in caps
         ]
 
-    def __call__(self, values: Floats, lowest: Ints) -> list[tuple[Reason, ...]]:
+    def __call__(
+        self, values: Floats, lowest: Ints, grades: Floats | None
+    ) -> list[tuple[Reason, ...]]:
         """If a model set the `lowest` limit, the reasons are the fields that cost most."""
         found = [self._of_limits[index] for index in lowest.tolist()]
         for index in (MODEL, GRADES):
-            if (rows := (lowest == index).nonzero()[0]).size:
+            rows = (lowest == index).nonzero()[0]
+            if index == GRADES and grades is not None:
+                rows = rows[self._can_improve[grades[rows].astype(int)]]
+            if rows.size:
                 of_model = self._of_line if index == MODEL else self._of_risk
                 for row, own in zip(rows.tolist(), of_model(values[rows]), strict=True):
                     found[row] = own or found[row]
@@ -50,10 +58,7 @@ class CounterOfferReasons:
     def _of_line(self) -> "_FieldReasons":
         line = self._scorecard.line
         assert line
-        # Asking for more may raise the estimate, but that is no reason why less is offered.
-        requested = affected_fields(self._schema.document.requested or "", self._schema)
-        terms = [term for term in line.terms if term.field not in requested]
-        return _FieldReasons(terms, line.averages, self._schema, self._scorecard.profile)
+        return _FieldReasons(line.terms, line.averages, self._schema, self._scorecard.profile)
 
     @cached_property
     def _of_risk(self) -> "_FieldReasons":
@@ -76,6 +81,9 @@ class _FieldReasons:
         schema: Schema,
         profile: Mapping[str, Profile],
     ) -> None:
+        # The amount requested may move a model, but it is no reason why less is offered.
+        requested = affected_fields(schema.document.requested or "", schema)
+        terms = [term for term in terms if term.field not in requested]
         self._predictor, best = LinearPredictor(terms, schema), {}
         for index, name in enumerate(self._predictor.fields):
             seen, is_numeric = profile[name], schema.columns[name].is_numeric

@@ -222,7 +222,8 @@ class CounterfactualSearch:
             bends = change.breakpoints(name, profiles.get(name, _NEVER_SEEN))
             found += [np.clip(x, low, high) for x in solved(names[name], bends)]
         for formula, wanted in self._limits:
-            found += map(neighbours, solved(formula, np.array(wanted, float)))
+            points = solved(formula, np.array(wanted, float))
+            found += [neighbours(x.clip(-limits.NUMBER, limits.NUMBER)) for x in points]
         if self._moves_policy:
             own = applicants.values[:, [self._decider.schema.position[field.name]]]
             found.append(np.where(applicants.is_declined_by_policy[:, None], _LADDER, own))

@@ -22,6 +22,7 @@ from service.learning.arrays import Floats, Ints
 # The rows of `Lines.ceilings`, and their names. The caps follow. Of equal limits, the first counts.
 REQUESTED, MODEL, GRADES, MAX, FIRST_CAP = range(5)
 LIMIT_NAMES = ("requested", "model", "grades", "max")
+FLOOR_ABOVE_CAP = "floor_above_cap"
 
 _SMALLEST = "the smallest credit line on offer"
 _ESTIMATE = arithmetic(
@@ -82,7 +83,7 @@ class LineLimits:
             allowed = ceilings[GRADES:].min(axis=0)
             is_above = wanted > np.maximum(allowed, 0)
             text = f"The lending policy's floor {floor.name} is above the most that it allows"
-            hits.append(RuleHit(is_above, "refer", Reason("floor_above_cap", "policy", None, text)))
+            hits.append(RuleHit(is_above, "refer", Reason(FLOOR_ABOVE_CAP, "policy", None, text)))
             raised = np.where(is_above, self.rounding.down_to_step(allowed), wanted)
             own = np.where(is_above, GRADES + ceilings[GRADES:].argmin(axis=0), index)
             limited_by, ticks = np.where(raised > ticks, own, limited_by), np.maximum(raised, ticks)

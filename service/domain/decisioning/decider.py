@@ -55,13 +55,13 @@ class Decider:
         self._otherwise: tuple[Verdict, tuple[Reason, ...]] = (
             ("approve", ()) if self.can_approve else ("refer", (NO_MODEL,))
         )
-        # Only the lender's own words can make two reasons read the same.
+        # Two reasons can read the same only in the lender's own words, or in a counter-offer.
         fields = schema.columns.values()
         has_own_words = any(x.reason for x in fields) or len({x.label for x in fields}) < len(
             fields
         )
         self._drops_repeats = scorecard.makes_offers and bool(
-            has_own_words or policy.rules or self.limits.caps
+            has_own_words or policy.rules or self.limits.caps or schema.document.requested
         )
         self._refers_unfamiliar = policy.unfamiliar != "score"
         self._distribution = OutOfDistributionCheck(
@@ -124,7 +124,8 @@ class Decider:
             for row in less:
                 block["counter_offer"][row] = verdicts[row] == "approve"
             if with_reasons and less:
-                why = self._counter_offer_reasons(values[less], offer.lines.lowest[less])
+                grades = None if offer.grades is None else offer.grades[less]
+                why = self._counter_offer_reasons(values[less], offer.lines.lowest[less], grades)
                 for row, own in zip(less, why, strict=True):
                     reasons[row] += own
         if with_reasons and self._drops_repeats:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -50,10 +50,10 @@ def parse_policy(given: object, schema: Schema) -> Policy:
     return policy
 
 
-def check_policy(policy: Policy, schema: Schema) -> None:
-    """Refuses a policy that contradicts itself, or does not fit the schema."""
+def check_policy(policy: Policy, schema: Schema, barred: Mapping[str, str] = {}) -> None:
+    """Refuses a policy that contradicts itself, does not fit the schema or reads a barred name."""
     errors: dict[str, list[str]] = {}
-    for place, error in _errors(policy, schema):
+    for place, error in _errors(policy, schema, barred):
         errors.setdefault(place, []).append(error)
     if errors:
         raise _naming_rules(invalid(errors, "invalid_policy"), as_json(policy))
@@ -72,7 +72,7 @@ def _naming_rules(problem: Invalid, document: Any) -> Invalid:
     return Invalid(problem.code, detail, problem.errors)
 
 
-def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
+def _errors(policy: Policy, schema: Schema, barred: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     if band := policy.refer_between:
         if policy.cutoff is not None:
             yield "cutoff", "Give either a cut-off or a referral band, not both."
@@ -96,7 +96,7 @@ def _errors(policy: Policy, schema: Schema) -> Iterator[tuple[str, str]]:
     for index, rule in enumerate(rules):
         conditions = () if isinstance(rule.when, str) else rule.when
         errors += [(f"rules.{index}", e) for x in conditions if (e := _condition_error(x, schema))]
-    errors = errors or [*_formula_errors(PolicyFormulas(policy, schema), schema)]
+    errors = errors or [*_formula_errors(PolicyFormulas(policy, schema, barred), schema)]
     yield from errors or _rate_errors(policy.interest_rate, policy.values or {})
 
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from service.domain.decisioning.policy import OPERATORS, Cap
 from service.domain.decisioning.policy_formulas import LineLimit
-from service.domain.formulas.tree import COMPARISONS, QUOTIENTS, Formula
+from service.domain.formulas.tree import COMPARISONS, QUOTIENTS, Formula, name
 from service.domain.schema.fields import Field, Schema
 from service.domain.text import listed, quoted
 from service.learning.terms import plain
@@ -97,7 +97,8 @@ def _term(formula: Formula, schema: Schema, is_inner: bool = False) -> str:
         )
     if op not in ("+", "-", "*", *QUOTIENTS):
         labels = [within_a_sentence(field.label) for field in fields_in(formula, schema)]
-        return f"a figure that depends on {_joined(labels, 'and')}" if labels else "a figure"
+        labels += [_term(name(x), schema) for x in formula.names if "." in x]
+        return f"a figure that depends on {_joined(labels, 'and')}"
     sign = {"+": "+", "-": "−", "*": "×"}.get(op, "÷")
     text = f" {sign} ".join(_term(x, schema, is_inner=True) for x in formula.arguments)
     return f"({text})" if is_inner else text
@@ -111,7 +112,7 @@ def _clause(formula: Formula, schema: Schema, is_negated: bool = False, outer: s
         return _clause(arguments[0], schema, is_negated, outer)
     if op in ("AND", "OR"):
         word = "and" if (op == "AND") != is_negated else "or"
-        text = f" {word} ".join(_clause(x, schema, is_negated, word) for x in arguments)
+        text = f" {word} ".join(_clause(x, schema, is_negated, word) for x in arguments if x.names)
         return text if outer in ("", word) else f"({text})"
     if op == "literal":
         return "the lending policy applies this to every application"

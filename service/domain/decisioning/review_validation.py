@@ -12,6 +12,7 @@ from service.domain.decisioning import reason_text
 from service.domain.decisioning.adverse_action import field_reason
 from service.domain.decisioning.decider import OUTPUTS, Decider
 from service.domain.decisioning.decision import Reason
+from service.domain.decisioning.policy import CREDIT_LINE
 from service.domain.decisioning.prediction import RecordedPrediction
 from service.domain.decisioning.review import (
     FinalVerdict,
@@ -22,6 +23,7 @@ from service.domain.decisioning.review import (
 )
 from service.domain.decisioning.underwriting import Underwriting
 from service.domain.errors import Conflict
+from service.domain.formulas.evaluation import Evaluation
 from service.domain.schema.matrix import matrix_of
 from service.domain.structs import Amount
 from service.domain.text import quoted, suggestion
@@ -102,11 +104,16 @@ def officer_decision_on(
 
 
 def check_overridable(prediction: RecordedPrediction, given: GivenReview, decider: Decider) -> None:
-    binding = [x for x in decider.underwriter.rules if x.rule.overridable is False]
-    for test in binding if given.decision == "approve" else ():
-        holds = _underwritten(prediction, decider).evaluation(test.formula)[0] == 1
-        if holds and test.rule.then == "decline":
-            detail = f"The rule {quoted(test.rule.id)} declined this, and no one may override it."
+    """A rule that reads the line is tested at the line that the officer grants."""
+    rules = decider.underwriter.rules if given.decision == "approve" else []
+    if not (binding := [x for x in rules if x.rule.overridable is False]):
+        return
+    proposed = _underwritten(prediction, decider).evaluation.column
+    line = np.array([given.credit_line], float) if given.credit_line else proposed(CREDIT_LINE)
+    granted = Evaluation(lambda name: line if name == CREDIT_LINE else proposed(name), 1)
+    for test in binding:
+        if test.rule.then == "decline" and granted(test.formula)[0] == 1:
+            detail = f"The rule {quoted(test.rule.id)} declines this, and no one may override it."
             raise Conflict("not_overridable", detail)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.domain.decisioning.credit_lines import LineLimits, Lines
+from service.domain.decisioning.credit_lines import FLOOR_ABOVE_CAP, LineLimits, Lines
 from service.domain.decisioning.policy import (
     CREDIT_LINE,
     GRADE,
@@ -74,5 +74,8 @@ class Underwriter:
         if not self.has_lines:
             lines = lines._replace(amounts=np.full(rows, np.nan), hits=[])
         known[CREDIT_LINE] = lines.amounts
+        # Where a limit is NULL or under the smallest line, no rule may go by the line that is left.
+        for hit in (x for x in lines.hits if x.reason.code != FLOOR_ABOVE_CAP):
+            known[CREDIT_LINE] = np.where(hit.rows, np.nan, known[CREDIT_LINE])
         hits = [hit for rule in self.rules for hit in rule.hits(evaluation)] + unpriced + lines.hits
         return Underwriting(evaluation, known.get(GRADE), known.get(RATE), lines, hits)

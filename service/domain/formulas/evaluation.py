@@ -190,8 +190,18 @@ class Evaluation:
         if op == "OR":
             return np.where(reduce(np.fmax, values) == 1, 1.0, reduce(np.maximum, values))
         if op == "IN":
-            return np.where(np.isnan(values[0]), np.nan, np.isin(values[0], formula.members))
+            return np.where(np.isnan(values[0]), np.nan, self._is_listed(formula))
         return 1 - values[0] if op == "NOT" else np.isnan(values[0]) * 1.0
+
+    def _is_listed(self, formula: Formula) -> Mask:
+        [subject] = formula.arguments
+        found, members = self._estimate(subject), np.sort(formula.members)
+        error = 0 if subject.is_as_written else _ERROR_PER_NODE * formula.size * found.size
+        low, high = found.value - error, found.value + error
+        is_near: Mask = members.searchsorted(low) < members.searchsorted(high, "right")
+        for row in () if subject.is_as_written else is_near.nonzero()[0].tolist():
+            is_near[row] = bool(self.exactly(formula, row))
+        return is_near
 
     def _arithmetic(self, formula: Formula) -> _Estimate:
         op, (first, *others) = formula.op, formula.arguments

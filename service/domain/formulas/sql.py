@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from service.domain import limits
-from service.domain.formulas.tree import COMPARISONS, SIGNED_QUOTIENT, Formula, Value
+from service.domain.formulas.tree import COMPARISONS, SIGNED_QUOTIENT, Formula, Value, literal
 
 # A tiny rate would be lost in 1 + rate, and PostgreSQL refuses a power that underflows.
 _ANNUITY = (
@@ -43,6 +43,9 @@ def sql_literal(value: Value) -> str:
 
 def as_sql(formula: Formula, column: Callable[[str], str]) -> str:
     """`column` returns the SQL of a field, which is 0 or 1 for a boolean."""
+    if formula.op == "IN" and not formula.arguments[0].is_as_written:
+        tests = (Formula("=", (*formula.arguments, literal(x))) for x in formula.value)
+        return as_sql(Formula("OR", tuple(tests)), column)
     op, parts = formula.op, [as_sql(x, column) for x in formula.arguments]
     if op == "literal":
         return sql_literal(formula.value)

@@ -207,8 +207,8 @@ def _arithmetic_op(node: Formula, position: int | None) -> str:
 
 
 def _membership(subject: Formula, *items: Formula) -> Formula:
-    """A list of constants is one node, however long, unless arithmetic could blur a match."""
-    if subject.is_as_written and all(x.op == "literal" and x.is_as_written for x in items):
+    """A list of constants is one node, however long."""
+    if all(x.op == "literal" and x.is_as_written for x in items):
         return Formula("IN", (subject,), tuple(x.value for x in items), "boolean")
     tests = (folded(Formula("=", (subject, x), type="boolean")) for x in items)
     return Formula("OR", tuple(tests), type="boolean")

@@ -19,7 +19,7 @@ from service.domain.warnings import WarningMessage, warning
 
 MOST_GROUP_RECORDS = 50_000
 _PROTECTED_TRAIT = "protected_trait"
-POLICY_WARNINGS = (TEST_FAILED, _PROTECTED_TRAIT)
+POLICY_WARNINGS = (TEST_FAILED, _PROTECTED_TRAIT, "policy_dropped")
 _OLDEST_MINIMUM_AGE = 21
 
 
@@ -48,7 +48,8 @@ def under_policy(weights: TrainedScorecard, policy: Policy, book: Book) -> Train
 
 
 def _about_traits(decider: Decider) -> Iterator[WarningMessage]:
-    formulas = decider.underwriter.formulas.by_path.values()
+    by_path = decider.underwriter.formulas.by_path
+    formulas = [x for path, x in by_path.items() if not path.startswith("values.")]
     read = {name: None for formula in formulas for name in formula.names}
     for field in (decider.schema.fields[name] for name in read if name in decider.schema.fields):
         trait, sign = trait_of(field) or (None, "")
@@ -60,14 +61,19 @@ def _about_traits(decider: Decider) -> Iterator[WarningMessage]:
             yield warning(_PROTECTED_TRAIT, detail, field.name)
 
 
-def _reads_age(formula: Formula, name: str) -> bool:
+def _reads_age(formula: Formula, name: str, is_negated: bool = False) -> bool:
     """A minimum age does not count, because a lender may require the capacity to contract."""
-    if formula.op in ("<", "<=", ">", ">=") and {x.op for x in formula.arguments} == {
-        "name",
-        "literal",
-    }:
-        field, limit = sorted(formula.arguments, key=lambda x: x.op == "literal")
-        if field.value == name and limit.value <= _OLDEST_MINIMUM_AGE:
+    if formula.op in ("<", "<=", ">", ">="):
+        picks_first = (formula.op[0] == "<") != is_negated
+        lesser, greater = formula.arguments[:: 1 if picks_first else -1]
+        if (
+            lesser.value == name
+            and greater.op == "literal"
+            and greater.value <= _OLDEST_MINIMUM_AGE
+        ):
             return False
-    is_field = formula.op == "name" and formula.value == name
-    return is_field or any(_reads_age(x, name) for x in formula.arguments)
+    is_field, is_negated = (
+        formula.op == "name" and formula.value == name,
+        is_negated != (formula.op == "NOT"),
+    )
+    return is_field or any(_reads_age(x, name, is_negated) for x in formula.arguments)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from service.domain.decisioning.policy import Policy
 from service.domain.schema.document import DEFAULT_SCHEMA, FieldSpec
+from service.domain.warnings import warning
 
 DEMO_SCHEMA = replace(
     DEFAULT_SCHEMA,
@@ -17,6 +18,9 @@ DEMO_SCHEMA = replace(
         "term_months": FieldSpec("integer", min=6, max=84, required=False, use="rules"),
     },
     requested="loan_amount",
+)
+DEMO_POLICY_DROPPED = warning(
+    "policy_dropped", "The demo's policy was not carried to this version. Set a policy of your own."
 )
 
 

@@ -1,5 +1,8 @@
 """Prepares a version's weights, or none, to take a new policy."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from msgspec.structs import replace
 
 from service.domain.decisioning.policy import Policy
@@ -8,6 +11,7 @@ from service.domain.errors import Invalid
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import Schema
 from service.domain.schema.validation import schema_errors
+from service.domain.structs import Json
 from service.domain.training.options import TrainingOptions
 from service.domain.training.registry import Metrics, Report
 from service.domain.training.train import TrainedScorecard, TrainingData
@@ -40,10 +44,10 @@ def fitted_to(weights: TrainedScorecard, policy: Policy, current: Schema) -> Tra
     """Adds the fields of the current schema that the policy reads. Refuses an invalid policy."""
     schema = _extended(weights, current, [name for _, name in policy.names_read()])
     try:
-        check_policy(policy, Schema(schema))
+        check_policy(policy, Schema(schema), current.scope.barred)
     except Invalid:
         # Against every field, a misspelt name gets a better suggestion.
-        check_policy(policy, readable_schema(weights, current))
+        check_policy(policy, readable_schema(weights, current), current.scope.barred)
         raise
     before, after = (x.fields | (x.derived or {}) for x in (weights.schema, schema))
     # A changed field may code its values in another way, so drift can no longer be measured in it.
@@ -55,35 +59,32 @@ def _extended(weights: TrainedScorecard, current: Schema, names: list[str]) -> S
     """Whatever the models read stays as it was trained. A field that is new is never scored."""
     own, requested = Schema(weights.schema), current.document.requested
     frozen = own.only(own.scored).columns if weights.models else {}
+    # A field that only an earlier draft added leaves with the current schema's.
+    lasting = {*frozen, *weights.profile, *current.columns, *names}
+    kept = own.only(x for x in own.columns if x in lasting or not weights.makes_offers).document
     uses = {name: field.use for name, field in current.columns.items()}
     if weights.models:
         uses = {name: x for name, x in uses.items() if x != "score" or name in own.columns}
     names = [name for name in names if name in uses]
     taken = current.only([*names, requested] if requested else names).document
-    fields, derived = (
-        {
-            name: replace(spec, use="rules")
-            if spec.use in (None, "score") and weights.models
-            else spec
-            for name, spec in specs.items()
+
+    def changed(specs: Mapping[str, Any] | None) -> Json:
+        return {
+            name: replace(x, use="rules") if weights.models and x.use in (None, "score") else x
+            for name, x in (specs or {}).items()
             if name not in frozen
         }
-        for specs in (taken.fields, taken.derived or {})
-    )
-    kept_derived = {n: x for n, x in (own.document.derived or {}).items() if n not in fields}
-    # A column that was skipped may now hold one of these fields.
-    is_stale = {header for header, x in own.headers.items() if x is None and fields}
-    is_stale -= {header for header, x in current.headers.items() if x is None}
-    columns = {h: x for h, x in (own.document.columns or {}).items() if h not in is_stale}
-    columns |= {
-        h: x for h, x in (current.document.columns or {}).items() if current.headers[h] in fields
-    }
+
+    fields, stated = kept.fields | changed(taken.fields), own.document.requested
+    derived = (kept.derived or {}) | changed(taken.derived)
     document = replace(
         own.document,
-        fields={n: x for n, x in own.document.fields.items() if n not in derived} | fields,
-        derived=(kept_derived | derived) if derived or own.derived else own.document.derived,
-        columns=columns if columns or is_stale else own.document.columns,
-        requested=requested or own.document.requested,
+        fields=fields,
+        derived=derived if derived or own.derived else own.document.derived,
+        columns=_columns(own, current, fields),
+        # An imported version may ask for an amount that the current schema has never had.
+        requested=requested
+        or (stated if stated in fields and stated not in current.fields else None),
     )
     if error := next(schema_errors(Schema(document)), None):
         (name, *_), message = error
@@ -92,3 +93,18 @@ def _extended(weights: TrainedScorecard, current: Schema, names: list[str]) -> S
             f"The current schema and this version's disagree about {name}. {message} Train again.",
         )
     return document
+
+
+def _columns(own: Schema, current: Schema, fields: Json) -> Json | None:
+    """A column that was skipped may now hold a new field."""
+    added, gone = fields.keys() - own.fields.keys(), own.fields.keys() - fields.keys()
+    if not (added or gone):
+        return own.document.columns
+    columns = {
+        header: x
+        for header, x in (own.document.columns or {}).items()
+        if own.headers[header] not in gone
+        and (x is not None or current.headers.get(header, "") is None)
+    }
+    stated = (current.document.columns or {}).items()
+    return columns | {header: x for header, x in stated if current.headers[header] in added} or None

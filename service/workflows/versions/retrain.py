@@ -1,7 +1,10 @@
 """Trains a new version on the stored records."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
+
+from msgspec.structs import replace
 
 from service.domain import limits
 from service.domain.access import Caller
@@ -9,12 +12,13 @@ from service.domain.book.arrays import read_book, read_loans
 from service.domain.decisioning.policy import Policy
 from service.domain.decisioning.policy_validation import check_policy
 from service.domain.decisioning.prediction import PredictionFilters
+from service.domain.errors import Invalid
 from service.domain.schema.fields import Schema
 from service.domain.structs import copy_as
 from service.domain.training.options import TrainingOptions
 from service.domain.training.policy_effect import under_policy
-from service.domain.training.train import train
-from service.domain.versions.demo_policy import DEMO_SCHEMA, demo_policy
+from service.domain.training.train import TrainedScorecard, train
+from service.domain.versions.demo_policy import DEMO_POLICY_DROPPED, demo_policy
 from service.domain.versions.version import NewVersion, TrainingResult, lineages
 from service.store import applicants, keys, repayments, schemas, state, versions
 from service.store.database import Connection
@@ -42,7 +46,7 @@ def retrain(
         options = options.inheriting(versions.live_risk_options(connection))
         schema = schemas.read(connection, current.schema_id)
         # A policy that does not fit should fail the job before the long work, not after it.
-        carried = _carried_policy(connection, schema, is_demo=False)
+        carried = _carried_policy(connection, schema, None) or Policy()
         compared = 1 + _earlier_trainings(connection, options)
         book = read_book(schema, _pages(connection, current.last_record_id, callback))
         loans = read_loans(schema, repayments.pages(connection, options.risk.days_past_due))
@@ -64,12 +68,18 @@ def retrain(
         versions_compared=compared,
         progress=progress,
     )
-    is_demo = bool(trained.data.synthetic_rows and trained.risk) and trained.schema == DEMO_SCHEMA
-    scorecard = under_policy(trained, carried, book)
+
+    def under(policy: Policy | None) -> TrainedScorecard:
+        found = under_policy(trained, policy or Policy(), book)
+        return found if policy else replace(found, warnings=(*found.warnings, DEMO_POLICY_DROPPED))
+
+    with request.installation.database.read() as connection:
+        before = _carried_policy(connection, schema, trained)
+    scorecard = under(before)
     with request.transaction() as connection:
-        # The policy may have changed while the training ran.
-        if (latest := _carried_policy(connection, schema, is_demo)) != carried:
-            scorecard = under_policy(trained, latest, book)
+        # The policy may have changed meanwhile.
+        if (latest := _carried_policy(connection, schema, trained)) != before:
+            scorecard = under(latest)
         version = catalog.add(connection, caller, scorecard, "training", options.note)
         is_due = options.promote or not last_promotion
         if is_due and (why := _no_longer_wanted(connection, caller, last_promotion)):
@@ -106,11 +116,16 @@ def _pages(
         yield page
 
 
-def _carried_policy(connection: Connection, schema: Schema, is_demo: bool) -> Policy:
-    """The demo's policy never passes from the demo's version to a version of a real book."""
+def _carried_policy(
+    connection: Connection, schema: Schema, trained: TrainedScorecard | None
+) -> Policy | None:
+    """Returns None for the demo's policy, unless it suits a version of the demo's own book."""
     live = versions.live(connection)
-    if live and live.data.synthetic_rows and live.policy == demo_policy() and not is_demo:
-        return Policy()
+    if live and live.data.synthetic_rows and live.policy == demo_policy():
+        with suppress(Invalid):
+            check_policy(live.policy, schema)
+            return live.policy if trained and trained.data.synthetic_rows and trained.risk else None
+        return None
     advice = "Set and promote a policy that does, or restore the field."
     with policy.carrying("the current", advice):
         check_policy(carried := policy.in_force(connection), schema)

@@ -346,3 +346,42 @@ def test_a_counter_offer_leaves_out_a_field_that_is_above_average():
     line = {Term("income", "linear"): 0.05, Term("debt", "linear"): -0.01}
     found = ByHand(SCHEMA, line=line, seen=(0, 200_000))(**APPLICANT, amount=12000)
     assert codes(found) == ["line_debt"]
+
+
+@pytest.mark.parametrize(
+    ("balance", "expected"),
+    [
+        (900, ("approve", [])),
+        (None, ("refer", ["missing_for_policy"] * 2)),
+        (100, ("decline", ["cap_below_minimum"])),
+    ],
+)
+def test_no_rule_goes_by_a_line_that_a_cap_left_unsettled(balance, expected):
+    line = {"min": 500, "caps": [{"id": "c", "amount": "balance"}]}
+    found = decide(
+        when("offer.credit_line NOT BETWEEN 600 AND 1000") | {"line": line}, balance=balance
+    )
+    assert (found.decision, codes(found)) == expected
+
+
+def test_the_best_grade_is_given_no_field_to_improve():
+    grades = [GRADES[0] | {"max_line": 3000}, GRADES[1]]
+    found = decide(
+        {"grades": grades}, models={"risk": {Term("income", "linear"): -1e-4}}, amount=5000
+    )
+    assert (found.grade, codes(found)) == ("A", ["grades"])
+
+
+def test_a_referral_and_its_smaller_line_do_not_give_one_sentence_twice():
+    schema = SCHEMA | {"fields": SCHEMA["fields"] | {"new": {"type": "boolean"}}}
+    term = {Term("new", "linear"): -1}
+    found = ByHand(schema, {"refer_between": [0.1, 0.9]}, term, line=term)(
+        **APPLICANT, new=True, amount=5000
+    )
+    assert codes(found) == ["refer_band", "score_new"]
+
+
+def test_a_list_on_a_ratio_is_exact_and_reads_as_one_list():
+    policy = rule(("leverage", "in", [0.43, 7]))
+    assert decide(policy, debt=1290.44, profit=3001).decision == "approve"
+    assert decide(policy, debt=1290.43, profit=3001).reasons[0].text == "Leverage is 0.43 or 7"

@@ -133,6 +133,8 @@ def test_a_retrain_that_fails_the_tests_waits_for_a_person(live_on_sqlite):
         ("sex = 'f'", ["sex"]),
         ("over_sixty > 0", ["age"]),
         ("age < 18", []),
+        ("NOT 18 <= age", []),
+        ("age > 20", ["age"]),
         ("age < 18 OR age > 70", ["age"]),
         ("years_in_job < 1", []),
     ],
@@ -297,6 +299,10 @@ def test_no_officer_approves_against_a_rule_that_forbids_it(live_on_sqlite, over
     )
     api.review(api.predict(WEAK | {"current_debt": 9000}), "approve", credit_line=500)
     api.review(api.predict(WEAK), "approve", status, credit_line=500)
+    api.set_policy(
+        {"rules": [KNOCKOUT | {"when": "offer.credit_line > 9000", "overridable": overridable}]}
+    )
+    api.review(api.predict(), "approve", status, credit_line=9001)
 
 
 def test_a_file_gives_a_new_field_whose_column_was_once_skipped(command):
@@ -309,3 +315,30 @@ def test_a_file_gives_a_new_field_whose_column_was_once_skipped(command):
         "predict - --no-record --version 2", input=json.dumps(APPLICANT | {"bankrupt": True})
     )
     assert json.loads(scored.stdout)["decision"] == "decline"
+
+
+def test_a_draft_follows_what_the_schema_has_dropped_or_now_monitors(live_on_sqlite):
+    api, asking = live_on_sqlite, APPLICANT | {"loan_amount": 500}
+    api.put("/v1/schema", with_fields(bankrupt=BANKRUPT | {"required": True}))
+    api.promote(api.put("/v1/policy", {"rules": [KNOCKOUT]})["model_version"], force=True)
+    api.predict(asking, status=422)
+    schema = with_fields(years_in_job={"type": "number", "use": "monitor"})
+    api.put("/v1/schema", {"fields": schema["fields"]})
+    api.set_policy({})
+    assert api.predict(asking)["credit_line"] > 500
+    refusal = api.put("/v1/policy", {"rules": [KNOCKOUT | {"when": "years_in_job < 2"}]}, 422)
+    assert "years_in_job is monitored" in refusal["detail"]
+
+
+@pytest.mark.slow
+def test_the_demos_policy_passes_only_to_versions_of_the_demos_book(command):
+    command("demo")
+    command("schema set -", input=json.dumps(with_fields(bankrupt=BANKRUPT)))
+    command("train --promote")
+    assert command.json("policy show") == WORKED
+    command("schema set -", input=json.dumps(SCHEMA))
+    command("import -", input=json.dumps(books.small_book()))
+    command("demo --remove")
+    assert command.json("schema show") == SCHEMA
+    assert "policy_dropped" in command("train --promote").output
+    assert command.json("policy show") == {}
