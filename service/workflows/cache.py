@@ -71,7 +71,7 @@ class Cache:
             return number
         raise Conflict(
             "no_live_model",
-            "No version is live. Train one, or set a policy on no model, and promote it.",
+            "No version is live. Import past applications, train and promote one.",
         )
 
     def caller(self, secret_hash: str) -> Caller | None:

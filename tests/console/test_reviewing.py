@@ -89,7 +89,7 @@ def test_a_counter_offer_is_shown_and_takes_an_officers_reasons(lender, admin):
     page = page.press(RECORD, {"decision": "approve"})
     assert "by admin Counter-offer 3,000 USD of 5,000 USD requested New" in page.text
     page = page.press("Record the correction", {"credit_line": 2500})
-    assert reasons() == ["new", "officer_offered_less"]
+    assert reasons() == ["officer_offered_less"]
     page = page.press("Record the correction", {"less.new": "on", "reasons": "No payslip"})
     page.press("Record the correction", {"note": "Rang"})
     assert reasons() == ["new", "officer"]

@@ -53,6 +53,7 @@ def test_applications_are_settled_heard_of_read_back_and_reported(serve, databas
         "Referred to an officer": by_model["refer"],
         "Superseded by a later decision": sum(bool(row["superseded_by"]) for row in rows),
         "Awaiting an officer": 1,
+        "Final counter-offers": 0,
         "Final decisions": len(finals),
     }
     ended = Counter((row["final.by"], row["final.decision"]) for row in finals)

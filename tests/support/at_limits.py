@@ -97,7 +97,7 @@ def batch(api, rows):
 def firing_rules(count, reason):
     always = [{"field": "annual_income", "op": ">", "value": 0}]
     rules = [{"id": f"r{n:03}", "when": always, "then": "decline"} for n in range(count)]
-    return {"rules": [rule | {"reason": reason} for rule in rules]}
+    return {"rules": [rule | {"reason": rule["id"] + reason[4:]} for rule in rules]}
 
 
 @case("BATCH_REASONS_BYTES", is_slow=True)
@@ -180,6 +180,68 @@ def grades(api, count):
     reply = api.http.put("/v1/policy", json={"grades": [*bands, {"name": "last"}]})
     assert reply.is_error or api.predict(query=f"version={reply.json()['model_version']}")["grade"]
     return reply
+
+
+def with_policy(api, policy):
+    """Sets a policy. If that is accepted, explains a decision under it."""
+    reply = api.http.put("/v1/policy?on=1", json=policy)
+    if reply.is_success:
+        query = f"version={reply.json()['model_version']}&explain=true&record=false"
+        assert api.predict(query=query)["decision"]
+    return reply
+
+
+def with_formula(api, formula, values=None):
+    rule = {"id": "r", "when": formula, "then": "decline", "reason": "Debt"}
+    return with_policy(api, {"rules": [rule], "values": values or {}})
+
+
+@case("CAPS")
+def caps(api, count):
+    each = [{"id": f"c{n}", "amount": f"annual_income / {n + 1}"} for n in range(count)]
+    return with_policy(api, {"line": {"min": 5000, "caps": each}})
+
+
+@case("POLICY_VALUES")
+def policy_values(api, count):
+    return with_policy(api, {"values": {f"v{n}": f"current_debt + {n}" for n in range(count)}})
+
+
+@case("POLICY_TESTS")
+def policy_tests(api, count):
+    test = {"applicant": APPLICANT, "expect": {"decision": "approve"}}
+    return with_policy(api, {"tests": [test | {"name": f"t{n}"} for n in range(count)]})
+
+
+@case("FORMULA_CHARACTERS")
+def formula_length(api, length):
+    return with_formula(api, "current_debt >" + "1".rjust(length - len("current_debt >")))
+
+
+@case("FORMULA_NESTING")
+def formula_nesting(api, depth):
+    return with_formula(api, "FLOOR(" * depth + "current_debt" + ")" * depth + " > 1")
+
+
+@case("FORMULA_DEPTH")
+def formula_depth(api, depth):
+    return with_formula(api, "current_debt" + " + 1" * (depth - 2) + " > 1")
+
+
+@case("FORMULA_SIZE")
+def formula_size(api, size):
+    """The value has 100 parts, and the comparison adds 3 to its arguments'."""
+    hundreds, rest = divmod(size - 3, 100)
+    arguments = ", ".join(["v"] * hundreds + ["current_debt"] * rest)
+    values = {"v": f"LEAST({', '.join(['current_debt'] * 98)})"}
+    return with_formula(api, f"GREATEST({arguments}) > 1", values)
+
+
+@case("EXPONENT")
+def exponent(api, n):
+    return with_formula(
+        api, f"POWER(1 + current_debt / 1e7, {n}) > PAYMENT(annual_income, 0.01, {n})"
+    )
 
 
 @case("ITERATIONS", is_slow=True)
