@@ -1,7 +1,6 @@
 """Works out the credit line that the request, the line model and the policy's limits allow."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from service.domain.decisioning.rounding import PLACES, Rounding
 from service.domain.decisioning.rules import RuleHit, undecided
 from service.domain.decisioning.scorecard import Scorecard
 from service.domain.formulas.evaluation import Evaluation
-from service.domain.formulas.tree import Formula, arithmetic, literal, name
+from service.domain.formulas.tree import Formula, literal, name
 from service.domain.schema.fields import Schema
 from service.domain.structs import Amount
 from service.learning.arrays import Floats, Ints
@@ -25,9 +24,6 @@ LIMIT_NAMES = ("requested", "model", "grades", "max")
 FLOOR_ABOVE_CAP = "floor_above_cap"
 
 _SMALLEST = "the smallest credit line on offer"
-_ESTIMATE = arithmetic(
-    "+", name("model.line_estimate", "number"), literal(Fraction(1, 2 * 10**PLACES))
-)
 
 
 class Lines(NamedTuple):
@@ -59,8 +55,7 @@ class LineLimits:
         self._unlimited = np.full((self._min_index, 1), np.inf)
         self._unlimited[MAX] = most
         self._starts_from_model = policy.start_from != "requested"
-        self._estimate = rounding.ticks_of(_ESTIMATE) if scorecard.line else None
-        self._requested = rounding.ticks_of(name(requested, "number")) if requested else None
+        self._has_model, self._requested = bool(scorecard.line), requested
         self._caps = [(cap, rounding.ticks_of(cap.amount)) for cap in self.caps]
         self._floors = [(floor, rounding.ticks_above(floor.amount)) for floor in floors]
         # The field and the text of the reason for each ceiling that can be under the smallest line.
@@ -88,19 +83,21 @@ class LineLimits:
             own = np.where(is_above, GRADES + ceilings[GRADES:].argmin(axis=0), index)
             limited_by, ticks = np.where(raised > ticks, own, limited_by), np.maximum(raised, ticks)
         amounts = ticks / self.rounding.one
-        if not self._estimate:
+        if not self._has_model:
             amounts[amounts == np.inf] = np.nan
         return Lines(amounts, limited_by, lowest, ceilings, floors, hits)
 
     def _ceilings(self, evaluation: Evaluation, hits: list[RuleHit]) -> Floats:
         ceilings = self._unlimited.repeat(evaluation.rows, axis=1)
-        if self._estimate:
-            ceilings[MODEL] = evaluation(self._estimate)
+        if self._has_model:
+            estimates = evaluation.column("model.line_estimate")
+            ceilings[MODEL] = self.rounding.ticks_in(estimates, slack=0.5 / 10**PLACES)
         if self._requested:
-            ceilings[REQUESTED] = np.fmin(evaluation(self._requested), np.inf)
+            asked = self.rounding.ticks_in(evaluation.column(self._requested))
+            ceilings[REQUESTED] = np.fmin(asked, np.inf)
             if not self._starts_from_model:
                 ceilings[MODEL, ceilings[REQUESTED] < np.inf] = np.inf
-            hits += self._under_least(REQUESTED, ceilings, [self._requested])
+            hits += self._under_least(REQUESTED, ceilings, [name(self._requested)])
         if len(self._by_grade):
             ceilings[GRADES] = self._by_grade[evaluation.column(GRADE).astype(np.intp)]
         for index, (cap, formula) in enumerate(self._caps, FIRST_CAP):

@@ -40,6 +40,14 @@ class Rounding:
         """Rounds down. No amount is no limit."""
         return math.inf if amount is None else math.floor(as_written(amount) * self.one)
 
+    def ticks_in(self, amounts: Floats, slack: float = 0) -> Floats:
+        """Rounds down amounts that were read as decimals, which floats keep in order.
+
+        An amount that is at most `slack` under a tick counts as that tick.
+        """
+        nearest = np.rint(amounts * self.one)
+        return np.asarray(nearest - (nearest / self.one - amounts > slack))
+
     def ticks_of(self, amount: Formula) -> Formula:
         """Rounds down."""
         return folded(arithmetic("FLOOR", arithmetic("*", amount, literal(self.one))))

@@ -49,9 +49,9 @@ class Underwriter:
         self.grades = policy.grades or ()
         self._grade_limits = np.array([grade.up_to for grade in self.grades[:-1]], float)
         self._grade_rates = np.array([grade.interest_rate for grade in self.grades], float)
-        self._rate = formulas.rate and folded(
-            arithmetic("ROUND", formulas.rate, literal(_RATE_PLACES))
-        )
+        self._rate = formulas.rate
+        if formulas.rate and not formulas.rate.is_as_written:
+            self._rate = folded(arithmetic("ROUND", formulas.rate, literal(_RATE_PLACES)))
 
     def __call__(
         self, column: Callable[[str], Floats], outputs: Mapping[str, Floats], rows: int
