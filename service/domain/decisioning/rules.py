@@ -29,9 +29,12 @@ class RuleHit(NamedTuple):
 def undecided(
     formula: Formula, rows: Mask, title: str, evaluation: Evaluation, schema: Schema
 ) -> Iterator[RuleHit]:
-    """Refers the `rows`, in which the formula is NULL. `title` is such as "the interest rate"."""
-    causes = evaluation.null_causes(formula, rows, schema.columns) if np.count_nonzero(rows) else ()
-    for own, name in causes:
+    """Refers the `rows`, where a formula has no usable value. `title` is such as "rule debt"."""
+    if not np.count_nonzero(rows):
+        return
+    is_null = rows & np.isnan(evaluation(formula))
+    causes = evaluation.null_causes(formula, is_null, schema.columns)
+    for own, name in (*causes, (rows & ~is_null, None)):
         text = f"The lending policy's {title} could not be worked out from the application"
         if name:
             missing = reason_text.of_missing(schema.columns[name])

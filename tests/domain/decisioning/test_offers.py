@@ -157,6 +157,7 @@ def test_a_grade_limits_and_prices_and_gives_the_reasons_of_the_risk():
         ("balance / 1000", {}, "balance"),
         ("COALESCE(balance, 1) / profit", {"profit": 0}, None),
         ("0.1 - debt", {}, None),
+        ("debt", {}, None),
     ],
 )
 def test_a_rate_with_no_usable_value_refers_and_names_the_true_cause(formula, applicant, field):
