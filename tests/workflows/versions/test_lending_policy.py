@@ -342,3 +342,12 @@ def test_the_demos_policy_passes_only_to_versions_of_the_demos_book(command):
     assert command.json("schema show") == SCHEMA
     assert "policy_dropped" in command("train --promote").output
     assert command.json("policy show") == {}
+
+
+def test_no_rule_is_alone_in_hitting_whom_another_declines_too(live_on_sqlite):
+    rules = [KNOCKOUT | {"id": str(x), "when": f"current_debt > {x}"} for x in (100, 200)]
+    number = live_on_sqlite.set_policy({"rules": rules})
+    live_on_sqlite.batch([APPLICANT | {"current_debt": x} for x in (50, 150, 250)])
+    effects = live_on_sqlite.get(f"/v1/models/1/compare/{number}")["rules"]
+    counts = [(x["b"]["requests"]["hit"], x["b"]["requests"]["alone"]) for x in effects]
+    assert counts == [(2, 1), (1, 0)]
