@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from service.domain.decisioning.policy import CREDIT_LINE, GRADE, MODEL_OUTPUTS, RATE
+from service.domain.formulas.sql import sql_literal
 from service.domain.formulas.type_check import FUNCTIONS
 from service.domain.schema.fields import Field, Schema
 from service.domain.text import listed
@@ -36,6 +37,5 @@ def formula_names(
 
 
 def _type_of(field: Field) -> str:
-    literals = ("'" + value.replace("'", "''") + "'" for value in field.values)
-    kind = _TYPES.get(field.type) or f"one of {listed(literals)}"
+    kind = _TYPES.get(field.type) or f"one of {listed(map(sql_literal, field.values))}"
     return kind if field.required else f"{kind}, optional"

@@ -33,7 +33,7 @@ class CounterOfferReasons:
         # For each grade, whether a safer grade has a larger line.
         largest = np.array([x.max_line or np.inf for x in scorecard.policy.grades or ()])
         self._can_improve = np.maximum.accumulate(largest) > largest
-        caps = zip((scorecard.policy.line or LinePolicy()).caps or (), limits.caps, strict=False)
+        caps = zip((scorecard.policy.line or LinePolicy()).caps or (), limits.caps, strict=True)
         self._of_limits = [(Reason(code, "line", None, text),) for code, text in _OF_LIMITS] + [
             (Reason(x.name, "line", *reason_text.of_cap(cap, x, schema, "the amount requested")),)
             for cap, x in caps

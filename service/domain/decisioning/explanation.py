@@ -60,11 +60,12 @@ def explain(decider: Decider, values: Floats, decisions: Sequence[Explained]) ->
 
 def policy_values(decider: Decider, values: Floats) -> list[Json]:
     """Returns each of the policy's `values` for each applicant."""
-    names, scope = decider.scorecard.policy.values or (), decider.underwriter.formulas.scope
-    evaluation = decider.underwrite(values).evaluation if names else None
+    if not (names := decider.scorecard.policy.values):
+        return [{} for _ in values]
+    scope, evaluation = decider.underwriter.formulas.scope, decider.underwrite(values).evaluation
 
     def value(name: str, row: int) -> object:
-        found = evaluation and evaluation.exactly(scope.names[name], row)
+        found = evaluation.exactly(scope.names[name], row)
         return canonical(as_float(found)) if isinstance(found, Fraction) else found
 
     return [{name: value(name, row) for name in names} for row in range(len(values))]

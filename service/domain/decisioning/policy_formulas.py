@@ -57,16 +57,14 @@ class PolicyFormulas:
         ]
 
     def _limit(self, path: str, limit: Cap | Floor) -> LineLimit:
-        if isinstance(limit, Cap) and limit.field:
-            title, multiple = limit.field, Formula("*", (name(limit.field), literal(limit.times)))
+        field = limit.field if isinstance(limit, Cap) else None
+        if isinstance(limit, Cap) and field:
+            multiple = Formula("*", (name(field), literal(limit.times)))
             amount = self._read(path, multiple, "number", [CREDIT_LINE])
         else:
-            title, amount = (
-                "",
-                self._read(f"{path}.amount", limit.amount or "", "number", [CREDIT_LINE]),
-            )
+            amount = self._read(f"{path}.amount", limit.amount or "", "number", [CREDIT_LINE])
         when = limit.when and self._read(f"{path}.when", limit.when, "boolean", [CREDIT_LINE])
-        return LineLimit(limit.id or title, amount, when or None)
+        return LineLimit(limit.id or field or "", amount, when or None)
 
     def _read(
         self, path: str, source: str | Formula, wanted: ValueType, later: Container[str] = ()

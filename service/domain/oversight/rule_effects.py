@@ -73,8 +73,9 @@ def _effects(decider: Decider, sample: Sample) -> Iterator[tuple[tuple[str, _Kin
     records, requests, on_loans = (
         _hits(decider, x) for x in (sample.records, sample.requests, loans.values)
     )
-    for key, masks in on_loans.items():
-        figures = LoanHits(*(repaid(loans, rows, np.nan_to_num(loans.lines)) for rows in masks[:2]))
+    lines = np.nan_to_num(loans.lines)
+    for key, (hit, alone, _) in on_loans.items():
+        figures = LoanHits(repaid(loans, hit, lines), repaid(loans, alone, lines))
         counts = (
             _counted(*records[key], sample.record_ids),
             _counted(*requests[key], sample.request_ids),
