@@ -16,20 +16,22 @@ from service.domain.structs import Json
 from service.domain.text import quoted
 from service.domain.validation import invalid, text_error
 from service.files.table import check_size
+from service.files.writer import MEDIA_TYPES, TableFormat
 from service.workflows.change_request import ChangeRequest
 from service.workflows.idempotency import idempotency_key_of
 from service.workflows.installation import Installation
 from service.workflows.preconditions import live_is
 
 JSON, BYTES = "application/json", "application/octet-stream"
-CSV, HTML, TEXT = "text/csv", "text/html", "text/plain"
+HTML, TEXT = "text/html", "text/plain"
+TABLES = tuple(MEDIA_TYPES.values())
 IDEMPOTENCY_HEADER = {"Idempotency-Key": "A retry with this header returns the first answer."}
 _Subject = Literal["erasures", "imports", "outcomes", "records", "reviews", "versions"]
 _NOBODY = Caller("", "", "")
 
 
 class Reply(NamedTuple):
-    content: bytes | Iterable[str]
+    content: bytes | Iterable[bytes]
     status: int = 200
     media_type: str = JSON
     headers: tuple[tuple[str, str], ...] = ()
@@ -50,9 +52,9 @@ def html_reply(page: str) -> Reply:
     return Reply(page.encode(), media_type="text/html; charset=utf-8")
 
 
-def csv_reply(text: Iterable[str], name: str) -> Reply:
-    download = ("Content-Disposition", f'attachment; filename="{name}.csv"')
-    return Reply(text, 200, "text/csv; charset=utf-8", (download,))
+def table_reply(parts: Iterable[bytes], name: str, form: TableFormat) -> Reply:
+    download = ("Content-Disposition", f'attachment; filename="{name}.{form}"')
+    return Reply(parts, 200, MEDIA_TYPES[form] + "; charset=utf-8" * (form == "csv"), (download,))
 
 
 @dataclass(slots=True)

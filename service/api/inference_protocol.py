@@ -16,7 +16,7 @@ from service.domain.decisioning.prediction import Prediction
 from service.domain.ids import new_id
 from service.domain.structs import copy_as
 from service.domain.validation import load
-from service.files.writer import qualifiers_of
+from service.files.decision_table import qualifiers_of
 from service.workflows.versions import catalog
 from service.workflows.versions.catalog import version_named
 

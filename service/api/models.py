@@ -5,15 +5,15 @@ from typing import Any
 import msgspec
 
 from service.api.call import (
-    CSV,
     HTML,
     IDEMPOTENCY_HEADER,
+    TABLES,
     TEXT,
     Call,
     Reply,
-    csv_reply,
     html_reply,
     json_reply,
+    table_reply,
 )
 from service.api.queries import ExpectedLive, PagedById, PagedByNumber
 from service.api.routes import Routes
@@ -40,7 +40,7 @@ from service.domain.versions.formats import VersionFile
 from service.domain.versions.points import PointsScorecard, Scale, points_scorecard
 from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import ListedVersion, NewVersion, Promotion, VersionDetail
-from service.files.scorecard_csv import scorecard_csv
+from service.files.writer import MEDIA_TYPES
 from service.reports.card import model_card
 from service.store.paging import Page
 from service.workflows.jobs import queue
@@ -69,7 +69,7 @@ _Scale: Any = validation_schema_for(Scale)
 
 
 class ScorecardQuery(_Scale):  # type: ignore[misc]
-    format = choice("json", "csv")
+    format = choice("json", *MEDIA_TYPES)
 
 
 @routes.on(
@@ -146,14 +146,16 @@ def card(call: Call, version: str) -> Reply:
     "/v1/models/<version>/scorecard",
     "read",
     query=ScorecardQuery,
-    replies={200: (PointsScorecard, CSV)},
+    replies={200: (PointsScorecard, *TABLES)},
 )
 def scorecard(call: Call, version: str) -> Reply | PointsScorecard:
     """The risk model, or else the approval model, as points with weights of evidence."""
     found = call.installation.cache.version(version_named(version))
     card = points_scorecard(found, msgspec.convert(call.query, Scale))
-    is_csv = call.query.get("format") == "csv"
-    return csv_reply([scorecard_csv(card)], f"scorecard-{card.version}") if is_csv else card
+    if (form := call.query.get("format", "json")) == "json":
+        return card
+    parts = catalog.export_scorecard(call.installation, card, form)
+    return table_reply(parts, f"scorecard-{card.version}", form)
 
 
 @routes.on(

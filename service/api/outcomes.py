@@ -1,6 +1,6 @@
 """The routes for loans' outcomes and performance reports."""
 
-from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import IDEMPOTENCY_HEADER, TABLES, Call, Reply, json_reply, table_reply
 from service.api.queries import LIST_FORMAT, PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
@@ -61,19 +61,19 @@ def add_outcomes(call: Call) -> Reply:
     query=ImportQuery,
     takes_file=True,
     headers=IMPORT_HEADERS,
-    replies={200: (ImportResult, CSV), 202: OutcomesJob},
+    replies={200: (ImportResult, *TABLES), 202: OutcomesJob},
 )
 def import_outcomes(call: Call) -> Reply | ImportResult:
     """Import a file of outcomes, in any format that a book may have: all of it, or none."""
     return import_upload(call, OutcomesJob)
 
 
-@routes.on("GET", "/v1/outcomes", "read", query=OutcomeQuery, replies={200: (OutcomePage, CSV)})
+@routes.on("GET", "/v1/outcomes", "read", query=OutcomeQuery, replies={200: (OutcomePage, *TABLES)})
 def list_outcomes(call: Call) -> Reply | OutcomePage:
     """Outcomes, in the order in which they were first stored."""
     query, name = call.query, call.query.get("external_id")
-    if query.get("format") == "csv":
-        return csv_reply(outcomes.export(call.installation, name), "outcomes")
+    if (form := query.get("format", "json")) != "json":
+        return table_reply(outcomes.export(call.installation, form, name), "outcomes", form)
     page, total = outcomes.page(call.installation, query["limit"], query.get("cursor"), name)
     return OutcomePage(page.items, page.next, total)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypedDict
 import msgspec
 from msgspec import Meta, Struct
 
-from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply
+from service.api.call import IDEMPOTENCY_HEADER, TABLES, Call, Reply, table_reply
 from service.api.prediction_calls import PredictionCall, PredictionQuery, decide, request_of
 from service.api.queries import LIST_FORMAT, PagedById
 from service.api.routes import ANY_KEY, Routes
@@ -95,15 +95,16 @@ def predict_batch(call: Call) -> Predictions:
     "/v1/predictions",
     ANY_KEY,
     query=SearchQuery,
-    replies={200: (Page[RecordedPrediction], CSV)},
+    replies={200: (Page[RecordedPrediction], *TABLES)},
 )
 def list_predictions(call: Call) -> Reply | Page[RecordedPrediction]:
     """Search the record of decisions, newest first. A score key finds only its own."""
     filters = msgspec.convert(
         call.query | {"key_id": decisions.own_only(call.caller)}, PredictionFilters
     )
-    if call.query.get("format") == "csv":
-        return csv_reply(decisions.export(call.installation, call.caller, filters), "predictions")
+    if (form := call.query.get("format", "json")) != "json":
+        parts = decisions.export(call.installation, call.caller, filters, form)
+        return table_reply(parts, "predictions", form)
     page = decisions.search(
         call.installation, filters, call.query["limit"], call.query.get("cursor")
     )

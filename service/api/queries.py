@@ -4,8 +4,11 @@ from marshmallow import validate
 
 from service.domain import ids, limits
 from service.domain.validation import Text, ValidationSchema, Whole, choice
+from service.files.writer import MEDIA_TYPES
 
-LIST_FORMAT = choice("json", "csv", metadata={"description": "CSV holds every match, unpaged."})
+LIST_FORMAT = choice(
+    "json", *MEDIA_TYPES, metadata={"description": "A file holds every match, unpaged."}
+)
 
 
 class ExpectedLive(ValidationSchema):

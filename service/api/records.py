@@ -4,7 +4,7 @@ from typing import Annotated, NotRequired, TypedDict, cast
 
 from msgspec import Meta
 
-from service.api.call import CSV, IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import IDEMPOTENCY_HEADER, TABLES, Call, Reply, json_reply, table_reply
 from service.api.queries import LIST_FORMAT, PagedByNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, BookImportQuery, import_upload
@@ -106,19 +106,20 @@ def add_records(call: Call) -> Reply:
     query=BookImportQuery,
     takes_file=True,
     headers=IMPORT_HEADERS,
-    replies={200: (ImportResult, CSV), 202: ImportJob},
+    replies={200: (ImportResult, *TABLES), 202: ImportJob},
 )
 def import_records(call: Call) -> Reply | ImportResult:
-    """Import a CSV, TSV, xlsx, JSON or JSON Lines file: all of it, or none."""
+    """Import a CSV, TSV, Parquet, xlsx, JSON or JSON Lines file: all of it, or none."""
     return import_upload(call, ImportJob)
 
 
-@routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: (RecordPage, CSV)})
+@routes.on("GET", "/v1/applicants", "read", query=ListQuery, replies={200: (RecordPage, *TABLES)})
 def list_records(call: Call) -> Reply | RecordPage:
     """Historical records, in the order in which they were first stored."""
     ids = {name: call.query[name] for name in IDS if name in call.query}
-    if call.query.get("format") == "csv":
-        return csv_reply(records.export(call.installation, call.caller, **ids), "applicants")
+    if (form := call.query.get("format", "json")) != "json":
+        parts = records.export(call.installation, call.caller, form, **ids)
+        return table_reply(parts, "applicants", form)
     page, total = records.page(
         call.installation, call.query["limit"], call.query.get("cursor"), **ids
     )

@@ -19,7 +19,7 @@ from service.domain.schema.fields import Schema
 from service.domain.strict_json import parse_json
 from service.domain.structs import Amount, Json, as_json, inner_type
 from service.domain.text import listed, quoted
-from service.files.writer import LATER_COLUMNS, RISK_COLUMNS
+from service.files.decision_table import LATER_COLUMNS, RISK_COLUMNS
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
 _DATATYPES = ["BYTES", *binary_tensors.NUMBER_TYPES]

@@ -10,7 +10,7 @@ import msgspec
 from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
-from service.api.call import IDEMPOTENCY_HEADER, Call, Reply, csv_reply, json_reply
+from service.api.call import IDEMPOTENCY_HEADER, Call, Reply, json_reply, table_reply
 from service.api.routes import parameters, query_pairs
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ImportResult
@@ -20,6 +20,7 @@ from service.domain.structs import Json
 from service.domain.text import listed, quoted
 from service.domain.validation import Flag, ValidationSchema, validation_schema_for
 from service.files.temp_file import scratch_file
+from service.files.writer import MEDIA_TYPES, TableFormat
 from service.store.timeouts import TimedSemaphore
 from service.workflows.book.imports import SourceFile, import_file, rejects
 from service.workflows.change_request import ChangeRequest
@@ -28,7 +29,7 @@ from service.workflows.jobs.queue import queue_file
 IMPORT_HEADERS = IDEMPOTENCY_HEADER | {"Prefer": "respond-async makes the import a job."}
 FORM = "multipart/form-data"
 FILE_TYPES = (
-    "text/csv",
+    *MEDIA_TYPES.values(),
     "text/tab-separated-values",
     "application/json",
     "application/x-ndjson",
@@ -41,6 +42,8 @@ _OTHER_NAMES = (
     "text/plain",
     "text/tsv",
     "application/csv",
+    "application/parquet",
+    "application/x-parquet",
     "application/jsonl",
     "application/jsonlines",
     "application/x-jsonlines",
@@ -50,11 +53,13 @@ _OTHER_NAMES = (
 # Each upload takes disk space and file handles, which decisions need too.
 _UPLOADS = TimedSemaphore(32, "busy", "Too many files are being sent. Try again shortly.")
 _WAIT_SECONDS = 30
-_REJECTS = Flag(metadata={"description": "Import nothing, and give the invalid rows as CSV."})
+_REJECTS = Flag(metadata={"description": "Import nothing, and give the invalid rows."})
 
 
 class _ImportQuery(ImportOptions, frozen=True):
     rejects: Annotated[bool, _REJECTS] = False
+    # The format of those rows.
+    format: TableFormat = "csv"
 
 
 BookImportQuery = validation_schema_for(_ImportQuery)
@@ -98,7 +103,8 @@ def import_upload(call: Call, kind: type[ImportJob]) -> Reply | ImportResult:
     with upload(call, ImportQuery if kind is OutcomesJob else BookImportQuery) as (path, given):
         source = SourceFile(path, msgspec.convert(given, ImportOptions), kind)
         if given.get("rejects"):
-            return csv_reply([rejects(call.installation, source)], "rejects")
+            form = given.get("format", "csv")
+            return table_reply([rejects(call.installation, source, form)], "rejects", form)
         request = _change_request(call, path, source.options, as_job)
         if not as_job:
             key = request.idempotency_key

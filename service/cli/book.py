@@ -27,6 +27,7 @@ from service.domain.validation import load, load_as
 from service.domain.versions.version import NewVersion
 from service.files.cell_errors import describe
 from service.files.formats import read_document
+from service.files.writer import TableFormat
 from service.reports import wording
 from service.workflows.book import outcomes, records
 from service.workflows.book.imports import SourceFile, import_file
@@ -43,7 +44,7 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
         asked["as_of"] = load_as(ImportOptions, {"as_of": asked["as_of"]}).as_of
     try:
         with progress_bar("Importing") as callback:
-            callback = callback._replace(checked=partial(parameters.write_rejects, rejects))
+            callback = callback._replace(checked=partial(parameters.save_rejects, rejects))
             source = SourceFile(file, ImportOptions(**asked), kind)
             result = import_file(installation(), operator(), source, callback)
     except Conflict as problem:
@@ -69,7 +70,7 @@ def _import(kind: type[ImportJob], file: Path, rejects: Path | None, **asked: An
 @click.option("--yes", is_flag=True, help="Go ahead, even if that erases or doubles records.")
 @parameters.import_options
 def import_records(file: Path, **options: Any) -> None:
-    """Import past applications from CSV, TSV, xlsx, JSON or JSON Lines."""
+    """Import past applications from CSV, TSV, Parquet, xlsx, JSON or JSON Lines."""
     _import(ImportJob, file, **options)
 
 
@@ -86,10 +87,12 @@ def import_outcomes(file: Path, **options: Any) -> None:
     _import(OutcomesJob, file, **options)
 
 
-_EXPORTS: dict[str, Callable[[], Iterator[str]]] = {
-    "applicants": lambda: records.export(installation(), operator()),
-    "predictions": lambda: decisions.export(installation(), operator(), PredictionFilters()),
-    "outcomes": lambda: outcomes.export(installation()),
+_EXPORTS: dict[str, Callable[[TableFormat], Iterator[bytes]]] = {
+    "applicants": lambda form: records.export(installation(), operator(), form),
+    "predictions": lambda form: decisions.export(
+        installation(), operator(), PredictionFilters(), form
+    ),
+    "outcomes": lambda form: outcomes.export(installation(), form),
 }
 
 
@@ -97,10 +100,10 @@ _EXPORTS: dict[str, Callable[[], Iterator[str]]] = {
 @click.argument("what", type=click.Choice(list(_EXPORTS)))
 @parameters.output_option
 def export(what: str, output: Path | None) -> None:
-    """Write the historical records, the recorded decisions or the outcomes as CSV."""
-    text = _EXPORTS[what]()
+    """Write the historical records, the recorded decisions or the outcomes as CSV or Parquet."""
+    parts = _EXPORTS[what](parameters.format_of(output))
     with parameters.destination(output) as file:
-        file.writelines(part.encode() for part in text)
+        file.writelines(parts)
 
 
 @click.command()

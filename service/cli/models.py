@@ -13,6 +13,7 @@ from service.cli.parameters import (
     encoding_option,
     expect_live_option,
     file_argument,
+    format_of,
     given,
     installation,
     note_option,
@@ -30,7 +31,7 @@ from service.domain.versions.points import Scale, points_scorecard
 from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import ListedVersion, VersionApproval
 from service.files.formats import read_document
-from service.files.scorecard_csv import scorecard_csv
+from service.files.scorecard_table import write_scorecard
 from service.reports.activity_tables import history_table
 from service.reports.alternative_tables import alternative_table, baseline_table, search_findings
 from service.reports.comparison_tables import change_table, comparison_tables
@@ -162,12 +163,12 @@ def show_cutoffs(version: int | None, **economics: Any) -> None:
 @click.option("--format", "form", type=click.Choice(["table", "csv"]), help="Default: table.")
 @output_option
 def scorecard(version: int | None, form: str | None, output: Path | None, **scale: Any) -> None:
-    """Show the risk model, or else the approval model, as points. A file is written as CSV."""
+    """Show the risk model, or else the approval model, as points. A file is CSV or Parquet."""
     card = points_scorecard(installation().cache.version(version), load_as(Scale, given(scale)))
     remark(*warning_lines(card.warnings))
     if form == "csv" or output:
         with destination(output) as file:
-            file.write(scorecard_csv(card).encode())
+            file.writelines(write_scorecard(card, format_of(output)))
     else:
         show(card, how_to_score(card), "", *points_tables(card))
 

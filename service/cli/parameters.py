@@ -19,8 +19,9 @@ from service.domain.errors import Invalid
 from service.domain.structs import Json
 from service.domain.validation import Noted, load_as
 from service.files.reader import Reader
-from service.files.rejects import rejects_text
+from service.files.rejects import write_rejects
 from service.files.temp_file import scratch_file
+from service.files.writer import TableFormat
 from service.settings import read_settings
 from service.workflows.access.users import read_user
 from service.workflows.change_request import ChangeRequest
@@ -113,10 +114,14 @@ def check_is_another_file(output: Path | None, file: Path) -> None:
         raise Invalid("bad_output", "The output would overwrite the input. Choose another name.")
 
 
-def write_rejects(path: Path | None, reader: Reader) -> None:
+def format_of(output: Path | None) -> TableFormat:
+    return "parquet" if output and output.suffix.lower() == ".parquet" else "csv"
+
+
+def save_rejects(path: Path | None, reader: Reader) -> None:
     if path:
         with destination(path) as file:
-            file.writelines(part.encode() for part in rejects_text(reader))
+            file.writelines(write_rejects(reader, format_of(path)))
         if reader.errors.bad_rows:
             remark(f"Wrote the invalid rows to {path}.")
     elif reader.errors.has_unnamed_rows:
@@ -166,7 +171,7 @@ reading_options = _together(
     format_options,
 )
 rejects_option = _written_file(
-    "--rejects", help="Write every invalid row, with its cause, to this CSV file."
+    "--rejects", help="Write every invalid row, with its cause, to this CSV or Parquet file."
 )
 import_options = _together(
     click.option("--dry-run", is_flag=True, help="Check and count, but store nothing."),

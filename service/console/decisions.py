@@ -1,6 +1,7 @@
 """The pages that search and export decisions, and the queue of referrals."""
 
-import flask
+from functools import partial
+
 import msgspec
 from flask import g
 
@@ -9,11 +10,11 @@ from service.console.pages import (
     PAGE_SIZE,
     PageResponse,
     current_form,
-    download,
     installation,
     refusals,
     render,
     route,
+    table_download,
 )
 from service.console.reviews import just_reviewed
 from service.domain.decisioning.prediction import PredictionFilters
@@ -47,8 +48,8 @@ def search_decisions() -> PageResponse:
 
 @route("GET", "/decisions.csv", "read")
 def export_decisions() -> PageResponse:
-    text = decisions.export(installation(), g.caller, _search(current_form()))
-    return flask.Response(text, headers=download("decisions.csv"), mimetype="text/csv")
+    export = partial(decisions.export, installation(), g.caller, _search(current_form()))
+    return table_download("decisions", export)
 
 
 @route("GET", "/referrals", "read")

@@ -1,7 +1,7 @@
 """What all pages share: routing, permissions, form submission, rendering and security headers."""
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
 from typing import Any
@@ -17,6 +17,7 @@ from service.domain import limits
 from service.domain.access import Caller
 from service.domain.errors import Forbidden, Problem
 from service.error_mapping import as_problem
+from service.files.writer import MEDIA_TYPES, TableFormat
 from service.workflows.access import sessions
 from service.workflows.change_request import ChangeRequest
 from service.workflows.idempotency import FormIdempotencyKey, idempotency_key_of
@@ -142,6 +143,12 @@ def unchanged(*subjects: Subject) -> Precondition:
 
 def redirect(endpoint: str, **values: Any) -> PageResponse:
     return flask.redirect(flask.url_for(f"console.{endpoint}", **values), 303)
+
+
+def table_download(name: str, write: Callable[[TableFormat], Iterable[bytes]]) -> flask.Response:
+    form: TableFormat = "parquet" if request.values.get("format") == "parquet" else "csv"
+    headers = download(f"{name}.{form}")
+    return flask.Response(write(form), headers=headers, mimetype=MEDIA_TYPES[form])
 
 
 def download(name: str) -> dict[str, str]:

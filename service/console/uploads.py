@@ -6,7 +6,6 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-import flask
 from flask import request
 from msgspec import json
 from msgspec.structs import replace
@@ -20,12 +19,12 @@ from service.console.pages import (
     PageResponse,
     change_request,
     current_form,
-    download,
     installation,
     redirect,
     refusals,
     render,
     route,
+    table_download,
 )
 from service.domain import limits
 from service.domain.book.imports import ImportOptions, ProposalOptions
@@ -94,8 +93,7 @@ class _Check:
         opened, form, page = installation(), current_form(), self.page
         source = SourceFile(self.path, options, kind, chosen)
         if form.text("step") == "rejects":
-            text = rejects(opened, source)
-            return flask.Response(text, headers=download("rejects.csv"), mimetype="text/csv")
+            return table_download("rejects", lambda kind: [rejects(opened, source, kind)])
         lenient = replace(options, skip_invalid=True, yes=None)
         result = preview(opened, source._replace(options=lenient))
         page |= {"result": result, "counts": wording.import_counts(result)}

@@ -1,1 +1,1 @@
-"""Reads tables from CSV, JSON and Excel files, and writes CSV."""
+"""Reads tables from CSV, Parquet, JSON and Excel files, and writes them as CSV or Parquet."""

@@ -1,9 +1,11 @@
 """Groups a file's bad cells by column and cause, so that thousands make a short message."""
 
 from array import array
+from bisect import insort
 from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby, repeat
+from operator import attrgetter
 
 from service.domain.advice import Advice, Remark, advice_in, facts_in
 from service.domain.book.imports import BadCells, CellExample
@@ -24,10 +26,12 @@ class CellErrors:
 
     def add(self, row: int, column: str, value: object, cause: str) -> None:
         self._rows.setdefault((column, cause), array("I")).append(row)
-        if len(examples := self._examples.setdefault((column, cause), [])) < _EXAMPLES:
-            examples.append(
-                CellExample(row, value[:60] if isinstance(value, str) else quoted(value))
-            )
+        # The first rows are the examples, in whatever order the rows are checked.
+        examples = self._examples.setdefault((column, cause), [])
+        if len(examples) < _EXAMPLES or row < examples[-1].row:
+            shown = value[:60] if isinstance(value, str) else quoted(value)
+            insort(examples, CellExample(row, shown), key=attrgetter("row"))
+            del examples[_EXAMPLES:]
 
     def reject(self, row: int, column: str, value: object, cause: str) -> None:
         """Rejects a row whose cells were readable, for this one cause."""

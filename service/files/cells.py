@@ -1,7 +1,7 @@
 """Reads cells that hold an id, a category or a yes or no, and recognises missing values."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -22,8 +22,8 @@ _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
 # A spreadsheet, like any float, keeps 15 digits.
 LEAST_INEXACT = 1e15
 _AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
-# No spelling of "no value" has a digit.
-_PLAIN_IDS = re.compile(r"(?:(?=[^\n\d]*+\d)(?!\d\.)\w[\w./-]{0,100}+\n)*+")
+# Ids that `read_id` would return as they stand. No spelling of "no value" has a digit.
+PLAIN_ID = r"^(?:\d(?:[\w/-][\w./-]{0,99})?|[A-Za-z_][\w./-]{0,50}\d[\w./-]{0,50})$"
 
 
 class BadCell(Exception):
@@ -103,16 +103,6 @@ def parse_bool(text: str) -> bool | None:
 def parse_approval(text: str) -> bool | None:
     truth = parse_bool(text)
     return _meaning(text, "approved", "declined") if truth is None else truth
-
-
-def are_plain_ids(cells: Sequence[Any]) -> bool:
-    """Whether `read_id` would return every cell as it stands."""
-    try:
-        joined = "\n".join(cells)
-    except TypeError:
-        return False
-    is_plain = joined.count("\n") == len(cells) - 1 and _PLAIN_IDS.fullmatch(joined + "\n")
-    return bool(is_plain) and normal_id(joined) == joined
 
 
 def read_id(cell: Any) -> str | None:

@@ -1,14 +1,15 @@
 """Settles each column's decimal mark or date order from the file's values, and never guesses."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from service.domain.advice import Advice
 from service.domain.errors import Invalid
 from service.domain.text import quoted
+from service.files.columns import Cells, distinct
 from service.files.dates import date_readings
 from service.files.numbers import parse_number
 from service.files.table import FileTable
@@ -28,7 +29,7 @@ class ColumnFormats:
     currency: str | None = None
     _settled: dict[int, str] = field(default_factory=dict)
 
-    def settle(self, column: int, cells: Sequence[Any]) -> str | None:
+    def settle(self, column: int, cells: Cells) -> str | None:
         """Returns the column's format, or None while the format makes no difference to any cell."""
         if not self.stated and column not in self._settled:
             votes, ambiguous = self._votes(cells)
@@ -42,12 +43,10 @@ class ColumnFormats:
         is_number = self.option == "decimal"
         return parse_number(cell, self.currency).readings if is_number else date_readings(cell)
 
-    def _votes(self, cells: Iterable[Any]) -> tuple[Counter[str], str | None]:
+    def _votes(self, cells: Cells) -> tuple[Counter[str], str | None]:
         votes: Counter[str] = Counter()
         ambiguous = None
-        for cell in dict.fromkeys(
-            cell for cell in cells if type(cell) is str and not cell.isdigit()
-        ):
+        for cell in (x for x in distinct(cells)[0] if type(x) is str and not x.isdigit()):
             readings = self._readings(cell)
             if len(readings) == 1:
                 votes.update(readings.keys())
@@ -60,9 +59,9 @@ class ColumnFormats:
     @cached_property
     def _votes_by_column(self) -> dict[int, Counter[str]]:
         votes: dict[int, Counter[str]] = {column: Counter() for column in self.columns}
-        for _, rows in self.table.chunks():
+        for chunk in self.table.chunks():
             for column in (column for column, found in votes.items() if not found):
-                votes[column] = self._votes(row[column] for row in rows if column < len(row))[0]
+                votes[column] = self._votes(chunk.columns[column])[0]
         return votes
 
     def _votes_of_file(self, column: int, ambiguous: str) -> Counter[str]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from service.domain import limits
 from service.domain.advice import Advice, Remark
@@ -15,24 +16,23 @@ from service.domain.schema.document import Percent
 from service.domain.schema.fields import CREDIT_LINE, IDS, Field, Schema
 from service.domain.text import folded, listed, quoted
 from service.files import cells as readers
-from service.files.cells import AMBIGUOUS_WORDS, BadCell, is_blank, text_of
+from service.files.cells import AMBIGUOUS_WORDS, BadCell, escaped, is_blank, text_of
 from service.files.column_formats import ColumnFormats
-from service.files.dates import read_date
+from service.files.columns import Cells, bare_numbers, distinct, is_text, matches, objects
+from service.files.dates import iso_timestamps, read_date
 from service.files.headers import IDENTITY_COLUMN, value_map_of
 from service.files.numbers import (
     GREATEST_LIKELY_FRACTION,
     NumberColumn,
     parse_number,
-    plain_column,
-    typed_column,
 )
 from service.files.table import FileTable
-from service.learning.arrays import Floats
+from service.learning.arrays import Floats, Mask
 from service.learning.terms import plain
 
 CellReader = Callable[[Any], Any]
-# A column's values, and the cause for each bad cell by its index.
-Read = tuple[list[Any], dict[int, str]]
+# A column's values, as in `Rows.values`, and the cause for each bad cell by its index.
+Read = tuple[NDArray[Any], dict[int, str]]
 _STATUS_ADVICE = (
     Advice("If a word means that the loan defaulted", "status", "WORD=yes"),
     Advice("If a word means that the loan is good", "status", "WORD=no"),
@@ -76,6 +76,8 @@ class ColumnValues:
         self._orders = ColumnFormats(table, "date_order", dated, options.date_order)
         self._dropped_words: dict[str, str] = {}
         self._has_bad_status = False
+        # An export in Parquet has no marks to say that an id such as NA is meant as it stands.
+        self._is_verbatim = table.format == "parquet" and IDENTITY_COLUMN in table.headers
         # For a field with a percent scale: the count, minimum and maximum of its non-zero numbers.
         self._spans: dict[str, tuple[int, float, float]] = {}
 
@@ -135,18 +137,30 @@ class ColumnValues:
     def is_translated(self, name: str) -> bool:
         return name in self._maps
 
-    def read(self, name: str, cells: Sequence[Any]) -> Read:
+    def read(self, name: str, cells: Cells) -> Read:
+        """Casts what it can by column. Each of the other distinct cells is read by itself."""
         if name in self._numbers:
             return self._read_numbers(self._fields[name], cells)
-        if name in IDS and readers.are_plain_ids(cells):
-            return list(cells), {}
-        read = self._maps.get(name) or self._cell_reader(name, cells)
-        values, causes = _read_each(read, cells, self._fields.get(name))
+        values, causes = np.full(len(cells), None), dict[int, str]()
+        if self._is_id(name) and name not in self._maps:
+            if is_text(cells):
+                values = np.where(matches(cells, readers.PLAIN_ID), np.array(cells), values)
+        elif self._is_date(name) and name not in self._maps:
+            values = iso_timestamps(cells)
+        if (rest := is_absent(values)).any():
+            read = self._maps.get(name) or self._cell_reader(name, cells.take(rest.nonzero()[0]))
+            own = (
+                (lambda x: read(escaped(x) if type(x) is str else x)) if self._is_verbatim else read
+            )
+            _read_distinct(own, cells, rest, self._fields.get(name), (values, causes))
         self._has_bad_status |= name == "defaulted" and bool(causes)
         return values, causes
 
-    def _cell_reader(self, name: str, cells: Sequence[Any]) -> CellReader:
-        if name in IDS or (name == "prediction_id" and name not in self._fields):
+    def _is_id(self, name: str) -> bool:
+        return name in IDS or (name == "prediction_id" and name not in self._fields)
+
+    def _cell_reader(self, name: str, cells: Cells) -> CellReader:
+        if self._is_id(name):
             return readers.read_id
         if name == IDENTITY_COLUMN:
             return _read_identity
@@ -166,21 +180,24 @@ class ColumnValues:
 
         return read_and_note
 
-    def _read_numbers(self, field: Field, cells: Sequence[Any]) -> Read:
-        column, numbers = self._numbers[field.name], None
-        causes: dict[int, str] = {}
-        if ranges := self._ranges.get(field.name):
-            cells = [ranges.get(folded(x), x) if type(x) is str else x for x in cells]
-        if column.takes_bare_numbers and (numbers := plain_column(cells, column.mark)) is None:
-            numbers = typed_column(cells)
-        if numbers is None and column.mark is None:
-            column.mark = self._marks.settle(self._places[field.name], cells)
-            numbers = plain_column(cells, column.mark) if column.takes_bare_numbers else None
-        if numbers is None:
-            values, causes = _read_each(column.read, cells, field)
-            numbers = np.array(values, float)
-        elif not column.has_bare:
-            column.has_bare = bool(np.any(np.abs(numbers) > 0))
+    def _read_numbers(self, field: Field, cells: Cells) -> Read:
+        column, ranges = self._numbers[field.name], self._ranges.get(field.name)
+        numbers, causes = bare_numbers(cells, column.mark), dict[int, str]()
+        if column.mark is None and len(others := np.flatnonzero(np.isnan(numbers))):
+            column.mark = self._marks.settle(self._places[field.name], cells.take(others))
+            numbers = bare_numbers(cells, column.mark) if column.mark else numbers
+
+        def read(cell: Any) -> float | None:
+            return column.read(
+                ranges.get(folded(cell), cell) if ranges and type(cell) is str else cell
+            )
+
+        rest, is_bare = np.isnan(numbers), np.abs(numbers) > 0
+        # Whichever comes first, a bare number or a percentage, makes the other kind an error.
+        rest[is_bare.argmax()] |= not column.has_bare
+        _read_distinct(read, cells, rest, field, (numbers, causes))
+        if not column.takes_bare_numbers:
+            _read_distinct(read, cells, is_bare, field, (numbers, causes))
         if column.has_percent and self._percent not in (None, column.percent_as):
             detail = (
                 f"The schema says that 12% is {12 if field.percent == 'points' else 0.12} in "
@@ -214,10 +231,10 @@ def _within_bounds(field: Field, numbers: Floats, causes: dict[int, str]) -> Rea
     suspect = (numbers < max(field.min, -limits.NUMBER)) | (numbers > min(field.max, limits.NUMBER))
     if field.type == "integer":
         suspect |= numbers > np.floor(numbers)
-    for index in np.flatnonzero(suspect).tolist():
+    for index in np.flatnonzero(suspect & ~np.isin(numbers, field.missing_codes)).tolist():
         if error := field.error(float(numbers[index])):
             causes[index], numbers[index] = readers.without_value(error), np.nan
-    return _canonical(numbers), causes
+    return numbers + 0.0, causes
 
 
 def _read_identity(cell: Any) -> str | None:
@@ -226,32 +243,23 @@ def _read_identity(cell: Any) -> str | None:
     return cell or None
 
 
-def _canonical(numbers: Floats) -> list[Any]:
-    whole, gaps = numbers == np.floor(numbers), np.isnan(numbers)
-    if whole.all():
-        return list(numbers.astype(np.int64).tolist())
-    values = numbers.astype(object)
-    values[whole] = numbers[whole].astype(np.int64)
-    values[gaps] = None
-    return list(values.tolist())
+def is_absent(values: NDArray[Any]) -> Mask:
+    return np.asarray(values == np.array(None) if values.dtype == object else np.isnan(values))
 
 
-def _read_each(read: CellReader, cells: Sequence[Any], field: Field | None) -> Read:
-    values: list[Any] = []
+def _read_distinct(
+    read: CellReader, cells: Cells, where: Mask, field: Field | None, into: Read
+) -> None:
+    if not len(places := np.flatnonzero(where)):
+        return
+    values, indexes = distinct(cells.take(places))
     causes: dict[int, str] = {}
-    seen: dict[str, Any] = {}
-    for cell in cells:
-        is_text = type(cell) is str
-        if is_text and cell in seen:
-            values.append(seen[cell])
-            continue
+    for at, cell in enumerate(values):
         try:
             is_code = field and field.missing_words and field.is_missing_word(cell)
-            value = None if is_code else read(cell)
+            values[at] = None if is_code else read(cell)
         except BadCell as error:
-            causes[len(values)], value = readers.spreadsheet_error(cell) or str(error), None
-        else:
-            if is_text:
-                seen[cell] = value
-        values.append(value)
-    return values, causes
+            causes[at], values[at] = readers.spreadsheet_error(cell) or str(error), None
+    into[0][places] = objects(values).astype(into[0].dtype)[indexes]
+    for at in np.flatnonzero(np.isin(indexes, list(causes))).tolist():
+        into[1][int(places[at])] = causes[indexes[at]]

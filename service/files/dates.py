@@ -5,12 +5,16 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+import numpy as np
 from dateutil import parser
 
 from service.domain import clock
+from service.files.arrow import pa, pc
 from service.files.cells import BadCell, is_missing
+from service.files.columns import Cells, Objects, matches, texts_of
 
 _YEAR_LAST = re.compile(r"(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4}|\d{2})(?!\d)(.*)")
+_ISO = r"^[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z?)?$"
 _DAY_NUMBER = re.compile(r"\d{5}([.,]\d+)?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 # Days from 1954 to 2119. A smaller or larger number is unlikely to be a date.
@@ -77,6 +81,18 @@ def _unambiguous(text: str) -> datetime:
     if len(text) > 60 or not (re.search(r"^\d{4}\D|[A-Za-z]{3}", text) or _MONTH.fullmatch(text)):
         raise ValueError("no date")
     return _parse_with_dateutil(text)
+
+
+def iso_timestamps(cells: Cells) -> Objects:
+    """Casts the cells that are ISO dates, or ISO times in UTC. Every other cell gives None."""
+    texts = texts_of(cells)
+    to_seconds = pc.utf8_slice_codeunits(pc.if_else(matches(texts, _ISO), texts, None), 0, 19)
+    try:
+        stamps = to_seconds.cast(pa.timestamp("s")).cast("string")
+    except pa.ArrowInvalid:
+        # There is a day such as 30 February, which `read_date` will name.
+        return np.full(len(cells), None)
+    return np.array(pc.binary_join_element_wise(pc.replace_substring(stamps, " ", "T"), "Z", ""))
 
 
 def read_date(cell: Any, order: str | None, has_day_numbers: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""Streams the rows of a CSV file, or of a text file with another separator."""
+"""Splits a CSV file, or a text file with another separator, into columns."""
 
 import csv
 import re
@@ -6,41 +6,90 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
+import numpy as np
+
 from service.domain import limits
 from service.domain.errors import Invalid
+from service.files.arrow import arrow_csv, pa, pc
 from service.files.headers import ROWS_SEARCHED, header_row
 from service.files.non_data_rows import no_header, require_header
-from service.files.table import FileTable, Row, check_row_length, too_large
+from service.files.table import Chunk, FileTable, batched, check_row_length, too_large
 from service.files.text import TextFile
 
 csv.field_size_limit(limits.CELL_CHARACTERS)
 
+# A row's text, and its count of cells.
+_Row = tuple[str, int]
+# A quoted cell after its opening quote. The line may end before the closing quote.
+_QUOTED = r'[^"]*+(?:""[^"]*+)*+'
 
-def _rows(file: TextFile, separator: str) -> Iterator[Row]:
-    number, size, is_at_end = 0, 0, False
 
-    def lines() -> Iterator[str]:
-        nonlocal size, is_at_end
-        for line in file.lines():
-            size += len(line)
-            if size > limits.ROW_CHARACTERS:
-                check_row_length(number + 1, size, line)
-            # DOS programs end a file with this character.
-            yield "" if line == "\x1a" else line
-        is_at_end = True
-
+def _cells(number: int, text: str, separator: str) -> list[str]:
     try:
-        for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-            number += 1
-            if is_at_end:
-                raise Invalid("unclosed_quote", f"Row {number} opens a quote that is never closed.")
-            if len(cells) > limits.FILE_COLUMNS:
-                raise too_large(f"Row {number}", limits.FILE_COLUMNS, "columns")
-            yield number, cells, size
-            size = 0
+        return next(csv.reader([text], delimiter=separator), [])
     except csv.Error:
-        what = f"A cell in row {number + 1}, perhaps after a quote that is never closed,"
+        what = f"A cell in row {number}, perhaps after a quote that is never closed,"
         raise too_large(what, limits.CELL_CHARACTERS, "characters") from None
+
+
+def _rows(file: TextFile, separator: str) -> Iterator[tuple[_Row, int]]:
+    """Yields each row with its length, and does what Arrow's parser cannot.
+
+    That is to check the limits, to count the cells, and to drop the spaces before a cell.
+    """
+    in_cell, spaced = f"[^{re.escape(separator)}]", separator + " "
+    # A quote opens a cell only at the cell's start.
+    split_at_quoted = re.compile(f'"(?<!{in_cell}"){_QUOTED}("?)').split
+    spaces = re.compile(f'(?<!{in_cell}) *+("{_QUOTED}"?)?')
+    # The row's earlier lines, while a quote is open.
+    held: list[str] = []
+    number, size, length = 1, 1, 0
+    for line in file.lines():
+        length += len(line)
+        if length > limits.ROW_CHARACTERS:
+            _cells(number, "".join(held), separator)
+            check_row_length(number, length, line)
+        text = '"' + line if held else line
+        if spaced in text or text[0] == " ":
+            text = spaces.sub(r"\1", text)
+        if '"' in text:
+            parts = split_at_quoted(text)
+            size += "".join(parts).count(separator)
+            held.append(text[1:] if held else text)
+            if len(parts) > 1 and not parts[-2]:
+                continue
+            text, held = "".join(held), []
+        else:
+            size += text.count(separator)
+        if length > limits.CELL_CHARACTERS:
+            _cells(number, text, separator)
+        if size > limits.FILE_COLUMNS:
+            raise too_large(f"Row {number}", limits.FILE_COLUMNS, "columns")
+        # DOS programs end a file with this character.
+        yield ("" if text == "\x1a" else text.rstrip("\r\n"), size), length
+        number, size, length = number + 1, 1, 0
+    if held:
+        _cells(number, "".join(held), separator)
+        raise Invalid("unclosed_quote", f"Row {number} opens a quote that is never closed.")
+
+
+def _chunk(first: int, rows: list[_Row], separator: str, headers: int) -> Chunk:
+    sizes = np.array([size for _, size in rows])
+    names = [str(at) for at in range(max(headers, sizes.max()))]
+    lines = "\n".join([text + separator * (len(names) - size) for text, size in rows])
+    # Arrow takes only an ASCII separator. It drops a byte order mark, which must not be a cell's.
+    mark = separator if separator.isascii() else "\x1f"
+    data = f"\ufeff{lines.replace(separator, mark)}\n".encode()
+    table = arrow_csv.read_csv(
+        pa.BufferReader(data),
+        arrow_csv.ReadOptions(column_names=names, block_size=len(data), use_threads=False),
+        arrow_csv.ParseOptions(delimiter=mark, newlines_in_values=True, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    columns = table.combine_chunks().to_batches()[0].columns
+    if mark != separator:
+        columns = [pc.replace_substring(cells, mark, separator) for cells in columns]
+    return Chunk(np.arange(first, first + len(rows)), columns, sizes)
 
 
 def _sample_rows(lines: list[str], separator: str) -> list[list[str]]:
@@ -76,12 +125,17 @@ def read_delimited(file: TextFile, expected: Collection[str]) -> FileTable:
     if not stated and (spaced := _spaced_header(lines, expected, score)):
         separator, (start, score) = " ", spaced
 
-    def rows(skip: int = start + 1) -> Iterator[Row]:
-        return islice(_rows(file, separator), skip, None)
-
-    header = next(rows(start), None)
+    header = next(islice(_rows(file, separator), start, None), None)
     if not score[1] or not header:
         raise no_header()
-    headers, last_row = [cell.strip() for cell in header[1]], file.count_lines()
+    headers = [cell.strip() for cell in _cells(start + 1, header[0][0], separator)]
+    last_row = file.count_lines()
     require_header(headers, _sample_rows(lines, separator)[start + 1 :], expected)
-    return FileTable("csv", headers, rows, last_row, has_empty_cells=separator != " ")
+
+    def chunks() -> Iterator[Chunk]:
+        first = start + 2
+        for rows in batched(islice(_rows(file, separator), start + 1, None), len(headers)):
+            yield _chunk(first, rows, separator, len(headers))
+            first += len(rows)
+
+    return FileTable("csv", headers, chunks, last_row, has_empty_cells=separator != " ")

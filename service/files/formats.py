@@ -10,6 +10,7 @@ from service.domain.errors import Invalid
 from service.domain.strict_json import parse_json
 from service.files.delimited import read_delimited
 from service.files.json_rows import read_json
+from service.files.parquet import read_parquet
 from service.files.table import FileTable, check_size
 from service.files.text import TextFile
 
@@ -23,6 +24,8 @@ def open_table(path: Path, expected: Collection[str], options: ReadOptions) -> F
         from service.files.workbook import read_workbook
 
         return read_workbook(path, expected, options.sheet)
+    if signature in (b"PAR1", b"PARE"):
+        return read_parquet(path)
     if signature == b"\xd0\xcf\x11\xe0":
         raise Invalid(
             "unreadable_file",

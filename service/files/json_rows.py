@@ -13,10 +13,10 @@ from service.domain.strict_json import parse_json, refuse_repeated_keys
 from service.files.table import (
     LONGEST_LINE,
     FileTable,
-    Row,
     check_cells,
     check_row_length,
     check_size,
+    chunks_of,
     too_large,
 )
 from service.files.text import TextFile
@@ -75,11 +75,11 @@ def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> 
         if last > limits.FILE_ROWS:
             raise too_large("The file", limits.FILE_ROWS, "rows")
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[tuple[int, list[Any], int]]:
         for number, item, length in objects():
             cells = list(map(item.get, keys))
             if length is None or length > limits.CELL_CHARACTERS:
                 length = check_cells(number, cells)
             yield number, cells, length
 
-    return FileTable(kind, list(keys), rows, last)
+    return FileTable(kind, list(keys), lambda: chunks_of(rows(), len(keys)), last)

@@ -94,10 +94,9 @@ def _is_remark(cell: Any) -> bool:
     return bool(is_prose or is_labelled) and len(re.findall(r"[,;\t|]", text)) < 2
 
 
-@cache
-def plain_first_cell() -> re.Pattern[str]:
-    """Matches a first cell that only a record has: one word or number, but not Total."""
-    return re.compile(rf"(?!{_total_label('total').pattern})[^\W_]\S*", re.IGNORECASE)
+def total_label() -> str:
+    """A pattern for RE2 that matches at least every cell that starts with a word for Total."""
+    return "(?i)^[^\\pL\\pN]*" + _total_label("total").pattern.removesuffix("\\b")
 
 
 def non_data_row(cells: Sequence[Any], width: int, start: int) -> str | None:

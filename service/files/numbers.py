@@ -1,17 +1,11 @@
 """Parses numbers as people write them. A decimal mark holds for a whole column, not one cell."""
 
 import re
-from collections.abc import Sequence
-from types import NoneType
 from typing import Any, NamedTuple
-
-import numpy as np
-import orjson
 
 from service.domain.schema.document import Percent
 from service.files.cells import BadCell, Formatted, is_missing
 from service.files.currencies import currencies_with_sign, currency, is_money
-from service.learning.arrays import Floats, floats
 
 # Matches the text beside the digits. Whether that text is a currency is decided later.
 _UNIT = r"[^-+0-9.,'() ][^-+0-9,'()]{0,7}?"
@@ -100,38 +94,6 @@ def parse_number(cell: str, code: str | None) -> ParsedNumber:
         mark = pick(readings, key=lambda mark: abs(float(readings[mark])))
         readings = {mark: readings[mark]}
     return ParsedNumber(readings, unit)
-
-
-def plain_column(cells: Sequence[Any], mark: str | None) -> Floats | None:
-    """The fast path for a column of bare numbers and blanks. Returns None for any other column."""
-    try:
-        allowed = b"0123456789-" + {"point": b".", "comma": b",", None: b""}[mark]
-        if "".join(cells).encode().translate(None, allowed):
-            return None
-        if mark == "comma":
-            cells = [cell.replace(",", ".") for cell in cells]
-        return floats(_parsed(cells))
-    except (TypeError, ValueError):
-        return None
-
-
-def typed_column(cells: Sequence[Any]) -> Floats | None:
-    """The fast path for JSON or workbook cells that are numbers already."""
-    if str in (types := set(map(type, cells))):
-        cells = [None if cell == "" else cell for cell in cells]
-        types = set(map(type, cells))
-    return np.array(cells, float) if types <= {int, float, NoneType} else None
-
-
-def _parsed(cells: Sequence[str]) -> list[float | None]:
-    """As a JSON list, numbers parse three times as fast as through `float`, to the same values."""
-    filled = cells if all(cells) else [cell or "null" for cell in cells]
-    try:
-        numbers: list[float | None] = orjson.loads(f"[{','.join(filled)}]")
-    except orjson.JSONDecodeError:
-        # JSON cannot spell .5, 5. or 007, so these take the slower way.
-        return [float(cell) if cell else None for cell in cells]
-    return numbers
 
 
 class NumberColumn:

@@ -1,27 +1,32 @@
 """Reads a file's rows as a schema's values, for both imports and scoring."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, repeat, zip_longest
-from operator import is_
+from itertools import repeat
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from service.domain import limits
 from service.domain.advice import Advice, Remark
 from service.domain.book.imports import ReadOptions
 from service.domain.errors import Invalid
+from service.domain.schema.columns import as_list
 from service.domain.schema.document import FieldSpec, Percent, SchemaDocument
 from service.domain.schema.fields import Schema
 from service.domain.structs import Json
 from service.domain.text import listed, quoted, suggestion
 from service.files.cell_errors import CellErrors
 from service.files.cells import is_blank
-from service.files.column_values import ColumnValues
+from service.files.column_values import ColumnValues, is_absent
+from service.files.columns import mapped, values_of
 from service.files.currencies import currency, signs_in
 from service.files.formats import open_table
 from service.files.headers import BOOK, OUTCOMES, Layout, expected_headers, match_headers
+from service.files.table import Chunk
+from service.learning.arrays import Ints, Mask, row_blocks
 
 REQUIRED = "Is required, but has no value."
 _NO_HEADER = "Has a value, but no header. Check for a separator inside a value."
@@ -35,28 +40,40 @@ _Error = tuple[int, int, str]
 
 @dataclass(frozen=True)
 class Rows:
-    """The valid rows of one chunk: their numbers, their cells as written, and values by name."""
+    """The valid rows of one chunk: their cells as written, and their values by name."""
 
-    numbers: list[int]
-    cells: list[list[Any]]
-    values: dict[str, list[Any]]
-    # The indexes of the columns that have a header but were not read.
-    unread: list[int]
-    required: Collection[str]
+    chunk: Chunk
+    # Floats with NaN for a numeric field, and otherwise objects with None.
+    values: dict[str, NDArray[Any]]
+
+    @property
+    def numbers(self) -> list[int]:
+        return list(self.chunk.numbers.tolist())
+
+    def __len__(self) -> int:
+        return len(self.chunk)
+
+    def take(self, indexes: Ints) -> "Rows":
+        if len(indexes) == len(self):
+            return self
+        return Rows(self.chunk.take(indexes), {name: x[indexes] for name, x in self.values.items()})
+
+    def parts(self, size: int) -> Iterator["Rows"]:
+        return (self.take(np.arange(len(self))[x]) for x in row_blocks(len(self), size))
 
     def column(self, name: str) -> list[Any]:
         """Returns a column's values, which are all None if the file lacks the column."""
-        return self.values.get(name) or [None] * len(self.numbers)
+        return as_list(self.values[name]) if name in self.values else [None] * len(self)
 
     def as_objects(self, names: Sequence[str]) -> list[Json]:
         """Returns one object for each row, without its missing values."""
         names = [name for name in names if name in self.values]
-        rows = zip(*(self.values[name] for name in names), strict=True)
+        rows = zip(*map(self.column, names), strict=True)
         # This is four times as fast as a comprehension that tests each value.
         objects = list(map(dict, map(zip, repeat(names), rows))) or [{} for _ in self.numbers]
-        for name in (name for name in names if name not in self.required):
-            for row in compress(objects, map(is_, self.values[name], repeat(None))):
-                del row[name]
+        for name in names:
+            for at in np.flatnonzero(is_absent(self.values[name])).tolist():
+                del objects[at][name]
         return objects
 
 
@@ -92,6 +109,8 @@ class Reader:
         self._refuse_other_currency(schema.currency)
         self._values = ColumnValues(table, schema, self.places, options)
         self._short_rows = self._waiting_rows = 0
+        # The most cells that a row has had.
+        self.width = len(table.headers)
 
     def _refuse_other_currency(self, code: str) -> None:
         for header in map(self.table.headers.__getitem__, self.places.values()):
@@ -148,58 +167,55 @@ class Reader:
         return self.errors.refusal(outcome, [*self.table.notes, *self.errors.advice, *advice])
 
     def __iter__(self) -> Iterator[Rows]:
-        headers = self.table.headers
-        unread = [at for at, name in enumerate(headers) if name and at not in self.places.values()]
-        for numbers, rows in self.table.chunks():
-            columns: list[Sequence[Any]] = list(zip_longest(*rows, fillvalue=""))
-            columns += [("",) * len(rows)] * (len(headers) - len(columns))
-            found, waiting, values = self._layout_errors(rows, columns), set[int](), {}
+        for chunk in self.table.chunks():
+            self.width = max(self.width, len(chunk.columns))
+            found, is_waiting, values = self._layout_errors(chunk), np.zeros(len(chunk), bool), {}
             for name, at in self.places.items():
-                values[name], causes = self._values.read(name, columns[at])
-                # `all` is the faster scan, and is enough for a column with no zero.
-                if name in self._required and not all(values[name]) and None in values[name]:
-                    gaps = [i for i, x in enumerate(values[name]) if x is None and i not in causes]
+                values[name], causes = self._values.read(name, chunk.columns[at])
+                if name in self._required:
+                    is_gap = is_absent(values[name])
+                    is_gap[list(causes)] = False
                     if name == "defaulted" and self._values.is_translated(name):
                         # The value map says that this value, such as Current, is not an outcome.
-                        waiting = {i for i in gaps if not is_blank(columns[at][i])}
-                    causes |= {i: REQUIRED for i in gaps if i not in waiting}
+                        is_waiting = is_gap & ~_blanks(chunk, at)
+                        is_gap &= ~is_waiting
+                    found += _errors(is_gap, at, REQUIRED)
                 found += [(index, at, cause) for index, cause in causes.items()]
-            if found or waiting:
-                bad = self._record_errors(found, numbers, columns)
-                self._waiting_rows += len(waiting - bad)
-                keep = [i not in bad and i not in waiting for i in range(len(rows))]
-                numbers, rows = list(compress(numbers, keep)), list(compress(rows, keep))
-                values = {name: list(compress(column, keep)) for name, column in values.items()}
-            if numbers:
-                yield Rows(numbers, rows, values, unread, self._required)
+            is_bad = self._record_errors(found, chunk)
+            self._waiting_rows += int(np.count_nonzero(is_waiting & ~is_bad))
+            if rows := Rows(chunk, values).take(np.flatnonzero(~(is_bad | is_waiting))):
+                yield rows
 
-    def _layout_errors(self, rows: list[list[Any]], columns: list[Sequence[Any]]) -> list[_Error]:
-        found = [
-            (index, at, _NO_HEADER)
-            for at in (*self._must_be_blank, *range(len(self.table.headers), len(columns)))
-            for index, cell in enumerate(columns[at])
-            if not is_blank(cell)
-        ]
+    def _layout_errors(self, chunk: Chunk) -> list[_Error]:
+        found: list[_Error] = []
+        for at in (*self._must_be_blank, *range(len(self.table.headers), len(chunk.columns))):
+            found += _errors(~_blanks(chunk, at), at, _NO_HEADER)
         if self.table.has_empty_cells:
             last = max(self.places.values(), default=0)
-            self._short_rows += sum(
-                n for size, n in Counter(map(len, rows)).items() if size <= last
-            )
+            self._short_rows += int(np.count_nonzero(chunk.sizes <= last))
             return found
         last = max(at for at, header in enumerate(self.table.headers) if header)
-        return found + [(i, last, _SHIFTED) for i, x in enumerate(columns[last]) if is_blank(x)]
+        return found + _errors(_blanks(chunk, last), last, _SHIFTED)
 
-    def _record_errors(
-        self, found: list[_Error], numbers: list[int], columns: list[Sequence[Any]]
-    ) -> set[int]:
-        """Returns the indexes of the bad rows."""
-        headers = self.table.headers
+    def _record_errors(self, found: list[_Error], chunk: Chunk) -> Mask:
+        """Marks the bad rows."""
+        headers, is_bad = self.table.headers, np.zeros(len(chunk), bool)
+        cells = {at: values_of(chunk.columns[at]) for at in {at for _, at, _ in found}}
         for index, at, cause in sorted(found):
             header = headers[at] if at < len(headers) and headers[at] else f"column {at + 1}"
-            self.errors.add(numbers[index], header, columns[at][index], cause)
+            self.errors.add(int(chunk.numbers[index]), header, cells[at][index], cause)
+            is_bad[index] = True
         self.errors.advise(self._values.advice_on_bad_cells)
-        self.errors.bad_rows += len(bad := {index for index, _, _ in found})
-        return bad
+        self.errors.bad_rows += int(is_bad.sum())
+        return is_bad
+
+
+def _blanks(chunk: Chunk, at: int) -> Mask:
+    return mapped(is_blank, chunk.columns[at]).astype(bool)
+
+
+def _errors(is_bad: Mask, at: int, cause: str) -> list[_Error]:
+    return [(index, at, cause) for index in np.flatnonzero(is_bad).tolist()]
 
 
 def outcome_reader(path: Path, schema: Schema, options: ReadOptions) -> Reader:

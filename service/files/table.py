@@ -1,26 +1,28 @@
-"""The table that every file format is read into: headers, and rows with their row numbers."""
+"""The table that every file format is read into: headers, and chunks of rows held by column."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
-from typing import Any
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+import numpy as np
 
 from service.domain import limits
 from service.domain.advice import Remark
 from service.domain.errors import TooLarge
 from service.domain.text import listed
+from service.files.arrow import pc
 from service.files.cells import is_blank
+from service.files.columns import Cells, cells_of, matches, texts_of, values_of
 from service.files.headers import IDENTITY_COLUMN
-from service.files.non_data_rows import holds_totals, holds_units, non_data_row, plain_first_cell
+from service.files.non_data_rows import holds_totals, holds_units, non_data_row, total_label
+from service.learning.arrays import Ints, Mask
 
-# A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
-Row = tuple[int, list[Any], int]
-Chunk = tuple[list[int], list[list[Any]]]
+Row = TypeVar("Row")
 
-# A chunk must stay in the processor's cache while it is turned into columns and back.
-_CHUNK_ROWS = 1_000
-_CHUNK_CELLS = 12_000
-_CHUNK_CHARACTERS = 4_000_000
+_CHUNK_ROWS = 16_000
+_CHUNK_CELLS = 400_000
+CHUNK_CHARACTERS = 4_000_000
 _MOST_NAMED = 5
 
 LONGEST_LINE = limits.ROW_CHARACTERS + len("\r\n")
@@ -49,11 +51,65 @@ def check_cells(number: int, cells: Iterable[Any]) -> int:
 
 
 @dataclass(frozen=True)
+class Chunk:
+    """Some rows of a table. There is a column for each header, and more if a row is longer."""
+
+    numbers: Ints
+    columns: list[Cells]
+    # How many cells each row has. A short row's other cells are empty.
+    sizes: Ints
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, indexes: Ints) -> "Chunk":
+        columns = [cells.take(indexes) for cells in self.columns]
+        return Chunk(self.numbers[indexes], columns, self.sizes[indexes])
+
+    def where(self, keep: Mask) -> "Chunk":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def rows(self) -> Iterator[list[Any]]:
+        by_row = zip(*map(values_of, self.columns), strict=True)
+        return (list(row[:size]) for row, size in zip(by_row, self.sizes, strict=False))
+
+    def row(self, index: int) -> list[Any]:
+        return next(self.take(np.array([index])).rows())
+
+
+def chunk_rows(width: int) -> int:
+    return min(_CHUNK_ROWS, _CHUNK_CELLS // max(width, 1))
+
+
+def batched(rows: Iterable[tuple[Row, int]], width: int) -> Iterator[list[Row]]:
+    """Splits rows, each with its length in characters, into lists of bounded size."""
+    batch: list[Row] = []
+    most, size = chunk_rows(width), 0
+    for row, length in rows:
+        batch.append(row)
+        size += length
+        if len(batch) == most or size > CHUNK_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def chunks_of(rows: Iterable[tuple[int, list[Any], int]], width: int) -> Iterator[Chunk]:
+    """For a format that is parsed by row. Each row has its number, its cells and its length."""
+    for batch in batched((((number, cells), length) for number, cells, length in rows), width):
+        numbers, cells = zip(*batch, strict=True)
+        columns = list(zip_longest(*cells, fillvalue=""))
+        columns += [("",) * len(cells)] * (width - len(columns))
+        yield Chunk(np.array(numbers), [*map(cells_of, columns)], np.array([*map(len, cells)]))
+
+
+@dataclass(frozen=True)
 class FileTable:
     format: str
     headers: list[str]
-    # Starts again from the first row under the header each time it is called.
-    rows: Callable[[], Iterator[Row]]
+    # Every row under the header, from the first row again each time it is called.
+    all_chunks: Callable[[], Iterator[Chunk]]
     # This is used to show progress. In a text file it counts lines.
     last_row: int
     # Notes for the user on how the file was opened.
@@ -62,6 +118,8 @@ class FileTable:
     has_empty_cells: bool = True
     # False for a workbook that counts days from 1904, where a bare number can mean two dates.
     has_day_numbers: bool = True
+    # The Arrow type of each column, if the format has types.
+    types: list[Any] = field(default_factory=list)
     # Describes each non-data row that `chunks` left out, by row number.
     _skipped: dict[int, str] = field(default_factory=dict)
 
@@ -74,43 +132,50 @@ class FileTable:
         return notes
 
     def chunks(self) -> Iterator[Chunk]:
-        """Yields the records in batches of bounded size."""
-        numbers: list[int] = []
-        rows: list[list[Any]] = []
-        most, size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.headers), 1)), 0
-        is_report = self.format in ("csv", "xlsx") and IDENTITY_COLUMN not in self.headers
-        width = sum(map(bool, self.headers))
-        for number, cells, characters in self._records(is_report, width):
-            if len(rows) == most or size > _CHUNK_CHARACTERS:
-                yield numbers, rows
-                numbers, rows, size = [], [], 0
-            numbers.append(number)
-            rows.append(cells)
-            size += characters
-        while is_report and rows and holds_totals(rows[-1], width, is_last=True):
-            rows.pop()
-            self._skipped[numbers.pop()] = "totals"
-        if rows:
-            yield numbers, rows
-
-    def _records(self, is_report: bool, width: int) -> Iterator[Row]:
         """Skips blank rows, repeated headers, and a report's non-data rows."""
-        rows = self.rows()
-        opening = list(islice((row for row in rows if not all(map(is_blank, row[1]))), 2))
-        if is_report and len(opening) == 2 and holds_units(opening[0][1], opening[1][1]):
-            self._skipped[opening.pop(0)[0]] = "units"
+        is_report = self.format in ("csv", "xlsx") and IDENTITY_COLUMN not in self.headers
+        width, held = sum(map(bool, self.headers)), None
+        for chunk in self.all_chunks():
+            if chunk := self._records(chunk, is_report, width, is_first=held is None):
+                if held:
+                    yield held
+                held = chunk
+        end = len(held or ())
+        while is_report and held and end and holds_totals(held.row(end - 1), width, is_last=True):
+            end -= 1
+            self._skipped[int(held.numbers[end])] = "totals"
+        if held and end:
+            yield held.where(np.arange(len(held)) < end)
+
+    def _records(self, chunk: Chunk, is_report: bool, width: int, is_first: bool) -> Chunk:
         start = next((at for at, header in enumerate(self.headers) if header), 0)
-        is_plain = plain_first_cell().fullmatch
-        for row in chain(opening, rows):
-            number, cells, _ = row
-            if cells == self.headers:
-                continue
-            # The first cell alone shows that nearly every row is a record.
-            if cells and type(cells[0]) is str and is_plain(cells[0]):
-                yield row
-            elif all(map(is_blank, cells)):
-                continue
-            elif is_report and (what := non_data_row(cells, width, start)):
-                self._skipped[number] = what
-            else:
-                yield row
+        doubtful, is_filled = self._doubtful(chunk, width), np.full(len(chunk), bool(chunk.columns))
+        keep = is_filled.copy()
+        for index, cells in zip(doubtful, chunk.take(doubtful).rows(), strict=False):
+            is_filled[index] = not all(map(is_blank, cells))
+            keep[index] = is_filled[index] and cells != self.headers
+            if keep[index] and is_report and (what := non_data_row(cells, width, start)):
+                keep[index], self._skipped[int(chunk.numbers[index])] = False, what
+        if is_report and is_first:
+            opening = np.flatnonzero(is_filled)[:2]
+            if len(opening) == 2 and holds_units(*map(chunk.row, opening)):
+                keep[opening[0]], self._skipped[int(chunk.numbers[opening[0]])] = False, "units"
+        return chunk.where(keep)
+
+    def _doubtful(self, chunk: Chunk, width: int) -> Ints:
+        """Returns the rows that may not be records.
+
+        A row is a record if two cells have a letter or a digit before any looks like Total or like
+        its header. So the first two columns usually settle every row.
+        """
+        unsettled, filled = np.arange(len(chunk)), np.zeros(len(chunk), int)
+        is_doubtful = np.zeros(len(chunk), bool)
+        for header, cells in zip(self.headers, chunk.columns, strict=False):
+            texts = texts_of(cells.take(unsettled))
+            is_header = np.array(pc.equal(texts, header).fill_null(False)) & bool(header)
+            is_doubtful[unsettled] |= is_header | matches(texts, total_label())
+            filled[unsettled] += matches(texts, r"[\pL\pN]")
+            if not len(unsettled := unsettled[filled[unsettled] < min(2, max(width, 1))]):
+                break
+        is_doubtful[unsettled] = True
+        return np.flatnonzero(is_doubtful)

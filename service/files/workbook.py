@@ -24,7 +24,7 @@ from service.files.excel_formats import as_shown
 from service.files.headers import ROWS_SEARCHED, header_row
 from service.files.non_data_rows import require_header
 from service.files.sheet_xml import sheet_details
-from service.files.table import FileTable, Row, check_cells, check_size, too_large
+from service.files.table import Chunk, FileTable, check_cells, check_size, chunks_of, too_large
 
 # openpyxl warns of what a save would lose, and of dates out of range, which become error cells.
 warnings.filterwarnings("ignore", module="openpyxl")
@@ -150,8 +150,8 @@ def read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> F
     require_header(headers, samples[name][start + 1 :], expected)
     whole = cache(partial(_whole_sheet, path, name, start, notes))
 
-    def rows() -> Iterator[Row]:
-        for number, row in enumerate(whole()[start + 1 :], start + 2):
-            yield number, row, check_cells(number, row)
+    def chunks() -> Iterator[Chunk]:
+        rows = enumerate(whole()[start + 1 :], start + 2)
+        return chunks_of(((n, row, check_cells(n, row)) for n, row in rows), len(headers))
 
-    return FileTable("xlsx", headers, rows, sizes[name] or 0, notes, has_day_numbers=not is_1904)
+    return FileTable("xlsx", headers, chunks, sizes[name] or 0, notes, has_day_numbers=not is_1904)

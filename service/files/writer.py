@@ -1,154 +1,178 @@
-"""Writes CSV that is safe to open in a spreadsheet, and that the reader reads back unchanged."""
+"""Writes a table as Parquet, or as CSV that is safe to open in a spreadsheet.
 
-import csv
+The reader reads either back unchanged.
+"""
+
+from __future__ import annotations
+
 import io
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from types import NoneType
+from typing import Any, Literal, NamedTuple
 
-from msgspec.structs import astuple
+import numpy as np
 
-from service.domain.book.records import canonical
-from service.domain.decisioning.decision import DECISION_KEYS, Contributions, Reason
-from service.domain.decisioning.prediction import Prediction, RecordedPrediction
-from service.domain.decisioning.review import FinalDecision
-from service.domain.decisioning.scorecard import MODELS, ModelDescription
-from service.files.cells import escaped, unambiguous
-
-DECISION_COLUMNS = (
-    "decision",
-    "credit_line",
-    "currency",
-    "reasons",
-    "warnings",
-    "approval_score",
-    "approval_probability",
-    "line_estimate",
-    "model_version",
+from service.domain import limits
+from service.domain.errors import Conflict
+from service.domain.schema.fields import Field
+from service.domain.structs import Amount, inner_type
+from service.domain.text import quoted
+from service.files.arrow import pa, pc, pq
+from service.files.cells import escaped
+from service.files.columns import (
+    Cells,
+    cells_of,
+    characters_of,
+    is_text,
+    matches,
+    rewritten,
+    texts_of,
 )
-RISK_COLUMNS = ("default_probability", "grade", "interest_rate")
-# Programs count columns, so any other key of a decision comes after all of these.
-LATER_COLUMNS = tuple(key for key in DECISION_KEYS if key not in (*DECISION_COLUMNS, *RISK_COLUMNS))
-QUALIFIERS = ("trial", "horizon_months", "arm")
-_HEADING = ("id", "created_at", "external_id", "subject_id")
-_REVIEWED = ("decision", "credit_line", "officer", "note")
-_FINAL = ("decision", "credit_line", "reasons", "reason_codes", "by", "at")
-_HARMLESS = re.compile(r" *(?:-[0-9][0-9.,]*|[^-+=@\s].*)?").fullmatch
+from service.files.table import FileTable
+
+TableFormat = Literal["csv", "parquet"]
+MEDIA_TYPES: dict[TableFormat, str] = {
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+}
+ColumnType = Literal["string", "float64", "int64", "bool", "date32", "timestamp"]
+# Some rows, as a list or an array for each column.
+TablePage = Sequence["list[Any] | Cells"]
+
+_OF_A_FIELD: dict[str, ColumnType] = {"number": "float64", "integer": "int64", "boolean": "bool"}
+_OF_A_CLASS: dict[object, ColumnType] = {
+    float: "float64",
+    Amount: "float64",
+    int: "int64",
+    bool: "bool",
+}
+_DATES: dict[str, ColumnType] = {
+    "created_at": "timestamp",
+    "decided_at": "timestamp",
+    "at": "timestamp",
+    "as_of": "date32",
+}
+_ROW_GROUP_BYTES = 32 * limits.MEGABYTE
+# Text that a spreadsheet would not run as a formula.
+_HARMLESS = r"^ *(?:-[0-9][0-9.,]*|[^-+=@\pZ\x09-\x0d\x1c-\x1f\x85].*)?$"
+# Text that `escaped` would leave as it is. No spelling of "no value" has a digit or 8 letters.
+_UNREMARKABLE = r"^(?:\d[\w:-]*|[A-Za-z][\w-]*\d[\w-]*|[A-Za-z].{6,}[!-~])$"
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
-        return unambiguous(str(canonical(value)))
-    return escaped(str(value))
+class OutputColumn(NamedTuple):
+    name: str
+    # Its type in Parquet.
+    type: ColumnType | pa.DataType = "string"
+    # A cell that is copied from the input is escaped only if it could be a formula.
+    is_copied: bool = False
 
 
-def cells_of(values: Iterable[Any]) -> list[str]:
-    return ["" if value is None else _cell(value) for value in values]
+def type_for(annotation: object) -> ColumnType:
+    return _OF_A_CLASS.get(inner_type(annotation), "string")
 
 
-def copied_cells(cells: Iterable[Any]) -> list[str]:
-    """Copies input cells to the output, and escapes only the cells that could be a formula."""
-    return [x if type(x) is str and _HARMLESS(x) else cells_of([x])[0] for x in cells]
+def column_for(name: str, annotation: object) -> OutputColumn:
+    """Dates are text inside the service, so only the name shows that a column holds dates."""
+    return OutputColumn(name, _DATES.get(name) or type_for(annotation))
 
 
-def csv_lines(rows: Iterable[Sequence[str]]) -> str:
-    """The cells must come from `cells_of` or `copied_cells`."""
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue()
+def type_of(*versions: Field) -> ColumnType:
+    """Returns the type that holds a field's stored values, however the field was declared."""
+    kinds = {_OF_A_FIELD.get(x.type, "string") for x in versions}
+    if any(code % 1 for x in versions for code in x.missing_codes):
+        kinds.add("float64")
+    if kinds == {"int64", "float64"}:
+        return "float64"
+    return kinds.pop() if len(kinds) == 1 else "string"
 
 
-def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    return csv_lines(map(cells_of, rows))
+def copied_columns(table: FileTable) -> list[OutputColumn]:
+    """Returns the input's columns, which keep their types if the input has any."""
+    types = table.types or ["string"] * len(table.headers)
+    return [OutputColumn(*pair, is_copied=True) for pair in zip(table.headers, types, strict=True)]
 
 
-def _texts(reasons: Sequence[Reason]) -> str | None:
-    return "; ".join(reason.text for reason in reasons) or None
+def by_column(rows: Iterable[Sequence[Any]]) -> TablePage:
+    return list(map(list, zip(*rows, strict=True)))
 
 
-def decision_cells(prediction: Prediction) -> list[object]:
-    joined = {
-        "reasons": _texts(prediction.reasons),
-        "warnings": " ".join(warning.detail for warning in prediction.warnings) or None,
-    }
-    return [joined.get(name, getattr(prediction, name)) for name in DECISION_COLUMNS]
+def write_table(
+    columns: Sequence[OutputColumn], pages: Iterable[TablePage], form: TableFormat
+) -> Iterator[bytes]:
+    arrays = ([*map(_array, page)] for page in pages if page)
+    if form == "parquet":
+        yield from _parquet(columns, arrays)
+        return
+    yield _csv(columns, [cells_of([x.name]) for x in columns])
+    yield from (_csv(columns, page) for page in arrays)
 
 
-def recorded_columns(fields: Sequence[str]) -> list[str]:
-    return [
-        *_HEADING,
-        *DECISION_COLUMNS,
-        *(f"review.{name}" for name in _REVIEWED),
-        *(f"input.{name}" for name in fields),
-        *(f"final.{name}" for name in _FINAL),
-        "superseded_by",
-        "review.outside_policy",
-        "review.corrections",
-        *RISK_COLUMNS,
-        "outcome.defaulted",
-        "outcome.as_of",
-        "supersedes",
-        *QUALIFIERS,
-        *LATER_COLUMNS,
-        "final.counter_offer",
-    ]
+def _array(values: list[Any] | Cells) -> Cells:
+    if not isinstance(values, list):
+        return values
+    is_numeric = set(map(type, values)) - {NoneType} == {int, float}
+    return pa.array(np.array(values, float), from_pandas=True) if is_numeric else cells_of(values)
 
 
-def recorded_cells(item: RecordedPrediction, fields: Sequence[str]) -> list[object]:
-    review = item.review
-    return [
-        *(getattr(item, name) for name in _HEADING),
-        *decision_cells(item),
-        *(review and getattr(review, name) for name in _REVIEWED),
-        *map(item.input.get, fields),
-        *(_final_cells(item.final) if item.final else [None] * len(_FINAL)),
-        item.superseded_by,
-        (review and "; ".join(review.outside_policy)) or None,
-        review and len(review.history),
-        *(getattr(item, name) for name in RISK_COLUMNS),
-        *(astuple(item.outcome) if item.outcome else (None, None)),
-        item.supersedes,
-        *(getattr(item, name) for name in (*QUALIFIERS, *LATER_COLUMNS)),
-        item.final and item.final.counter_offer,
-    ]
+def _csv_cells(column: OutputColumn, cells: Cells) -> pa.Array:
+    texts, is_mixed = texts_of(cells), isinstance(cells, np.ndarray)
+    if not (is_mixed or is_text(cells)):
+        return texts
+    if column.is_copied and not characters_of(texts).translate(None, b"0123456789."):
+        return texts
+    is_risky = ~matches(texts, _HARMLESS if column.is_copied else _UNREMARKABLE)
+    if is_mixed:
+        is_risky &= [type(cell) not in (int, float) for cell in cells]
+    texts = rewritten(texts, is_risky, lambda text: text and escaped(text))
+    if not re.search(b'[",\r\n]', characters_of(texts)):
+        return texts
+    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(matches(texts, r'[",\r\n]'), in_quotes, texts)
 
 
-def _final_cells(final: FinalDecision) -> list[object]:
-    codes = "; ".join(reason.code for reason in final.reasons) or None
-    return [final.decision, final.credit_line, _texts(final.reasons), codes, final.by, final.at]
+def _csv(columns: Sequence[OutputColumn], page: Sequence[Cells]) -> bytes:
+    *cells, last = (_csv_cells(*pair) for pair in zip(columns, page, strict=True))
+    join = pc.binary_join_element_wise
+    ended = join(last, "\r\n", "", null_handling="replace")
+    return characters_of(join(*cells, ended, ",", null_handling="replace"))
 
 
-def _contribution_cells(
-    contributions: Contributions, *models: ModelDescription
-) -> dict[str, object]:
-    cells: dict[str, object] = {}
-    for model in models:
-        if parts := getattr(contributions, model.name):
-            cells[f"{model.name} base"] = parts.base
-            cells |= {f"{model.name} from {name}": x for name, x in parts.fields.items()}
-    return cells
+def _typed(field: pa.Field, cells: Cells) -> pa.Array:
+    if not isinstance(cells, np.ndarray) and cells.type == field.type:
+        return cells
+    try:
+        by_text = isinstance(cells, np.ndarray) or field.type == pa.string()
+        return pc.cast(texts_of(cells) if by_text else cells, field.type)
+    except pa.ArrowInvalid:
+        detail = f"Column {quoted(field.name)} has values of several types. Ask for CSV."
+        raise Conflict("mixed_types", detail) from None
 
 
-def qualifiers_of(prediction: Prediction) -> dict[str, bool | int | str]:
-    """Returns the `QUALIFIERS` that are set."""
-    return {name: x for name in QUALIFIERS if (x := getattr(prediction, name))}
+def _parquet(columns: Sequence[OutputColumn], pages: Iterable[list[Cells]]) -> Iterator[bytes]:
+    types: dict[str, Any] = {}
+    for place, (name, kind, _) in enumerate(columns, 1):
+        # Unlike a CSV file, a Parquet file needs a name of its own for each column.
+        while not name or name in types:
+            name = f"{name or 'column'} {place}"
+        types[name] = pa.timestamp("ms", "UTC") if str(kind) == "timestamp" else kind
+    schema, sink, size = pa.schema(types), io.BytesIO(), 0
+    held: list[pa.RecordBatch] = []
 
+    def written() -> bytes:
+        if held:
+            writer.write_table(pa.Table.from_batches(held))
+            held.clear()
+        part = sink.getvalue()
+        sink.truncate(sink.seek(0))
+        return part
 
-def closing_cells(prediction: Prediction) -> dict[str, object]:
-    """Returns the cells that `explain` and the risk model add. Each version has fixed columns."""
-    of_risk = {name: getattr(prediction, name) for name in RISK_COLUMNS}
-    last = qualifiers_of(prediction) | {name: getattr(prediction, name) for name in LATER_COLUMNS}
-    if not (contributions := prediction.contributions):
-        return of_risk | last
-    changes = (f"{x.field} {x.value}: {x.decision}" for x in prediction.would_change or ())
-    return {
-        "would_change": "; ".join(changes) or None,
-        **_contribution_cells(contributions, *MODELS[:2]),
-        "would change, in words": prediction.would_change_text,
-        **of_risk,
-        **_contribution_cells(contributions, *MODELS[2:]),
-        **last,
-        **{f"value of {name}": x for name, x in (prediction.values or {}).items()},
-    }
+    with pq.ParquetWriter(sink, schema, write_page_checksum=True) as writer:
+        yield written()
+        for page in pages:
+            held.append(pa.record_batch(list(map(_typed, schema, page)), schema=schema))
+            if (size := size + held[-1].nbytes) > _ROW_GROUP_BYTES:
+                yield written()
+                size = 0
+        yield written()
+    yield written()

@@ -48,11 +48,11 @@ def _call(workflow: Any, args: Any, kwargs: Any, installation: Any) -> Any:
     return workflow(installation, *args, **kwargs)
 
 
-def _prefetch_first(parts: Iterator[str]) -> Iterator[str]:
+def _prefetch_first(parts: Iterator[bytes]) -> Iterator[bytes]:
     """Waits for the first part now, while a failure can still be the reply's status."""
     first = next(parts)
 
-    def whole() -> Iterator[str]:
+    def whole() -> Iterator[bytes]:
         yield first
         yield from parts
 

@@ -14,7 +14,7 @@ from service.domain.errors import Problem
 from service.domain.schema.validation import parse_schema
 from service.files.cell_errors import describe
 from service.files.reader import Reader
-from service.files.writer import csv_text
+from tests.support.books import csv_text
 
 FIELDS = {
     "income": {"type": "number", "required": False},

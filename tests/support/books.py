@@ -29,6 +29,7 @@ from service.domain.training.policy_effect import under_policy
 from service.domain.training.train import train
 from service.domain.versions.formats import FORMAT, read_version
 from service.files.reader import Reader
+from service.files.writer import OutputColumn, by_column, write_table
 
 DEFAULT_SCHEMA = as_json(document.DEFAULT_SCHEMA)
 NO_DATA = "needs the public data: set CREDITLINE_TEST_DATA"
@@ -142,3 +143,9 @@ def decide(version, applicants, explained=False):
 
 def codes(items):
     return {item["code"] for item in items}
+
+
+def csv_text(rows):
+    """The rows as Creditline would write them. The first row is the header."""
+    header, *others = rows
+    return b"".join(write_table([*map(OutputColumn, header)], [by_column(others)], "csv")).decode()

@@ -2,11 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, zip_longest
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
@@ -16,8 +14,9 @@ from service.domain.schema.vocabulary import words
 from service.domain.text import folded
 from service.files.cells import is_missing, spreadsheet_error, text_of
 from service.files.column_formats import ColumnFormats
+from service.files.columns import Cells, bare_numbers, distinct
 from service.files.dates import date_readings
-from service.files.numbers import parse_number, plain_column
+from service.files.numbers import parse_number
 from service.files.table import FileTable
 from service.learning.arrays import Floats, Mask
 
@@ -56,26 +55,28 @@ class Column:
     sampled_texts: list[str] = field(default_factory=list)
     sampled_numbers: Floats = field(default_factory=lambda: np.empty(0))
 
-    def add(self, cells: Sequence[Any], mark: str | None, code: str | None, sampled: Mask) -> None:
-        if any(isinstance(cell, list | dict) for cell in cells):
-            self.is_nested, cells = True, [None] * len(cells)
-        texts = list(map(text_of, cells))
-        given = Counter(texts)
-        for text in [text for text in given if is_missing(text) or spreadsheet_error(text)]:
-            self.gaps[text] += given[text] * is_missing(text)
-            del given[text]
-        self.gaps, self.filled = +self.gaps, self.filled + given.total()
-        if len(self.texts) <= _MOST_DISTINCT:
+    def add(self, cells: Cells, mark: str | None, code: str | None, sampled: Mask) -> None:
+        numbers = bare_numbers(cells, mark)
+        # Once there are enough texts, a number's text matters only if its row is sampled.
+        has_room = len(self.texts) <= _MOST_DISTINCT
+        places = np.flatnonzero(np.isnan(numbers) | sampled | has_room)
+        values, indexes = distinct(cells.take(places))
+        if any(isinstance(cell, list | dict) for cell in values):
+            self.is_nested, values, numbers[:] = True, [None] * len(values), np.nan
+        texts, given = list(map(text_of, values)), Counter[str]()
+        for text, count in zip(texts, np.bincount(indexes).tolist(), strict=True):
+            if is_missing(text):
+                self.gaps[text] += count
+            elif not spreadsheet_error(text):
+                given[text] += count
+        self.filled += given.total() + len(cells) - len(places)
+        if has_room:
             self.texts += given
-        numbers = plain_column(cells, mark)
-        if numbers is None:
-            typed = {x: float(c) for x, c in zip(texts, cells, strict=True) if type(c) is float}
-            found = {
-                text: typed[text] if text in typed else self._number(text, count, mark, code)
-                for text, count in given.items()
-            }
-            numbers = np.array([found.get(text) for text in texts], float)
-        self.sampled_texts += [text * (text in given) for text in compress(texts, sampled)]
+        is_other = np.isnan(numbers[places])
+        others = {texts[at]: None for at in np.unique(indexes[is_other]) if texts[at] in given}
+        found = {text: self._number(text, given[text], mark, code) for text in others}
+        numbers[places[is_other]] = np.array([*map(found.get, texts)], float)[indexes[is_other]]
+        self.sampled_texts += [texts[at] * (texts[at] in given) for at in indexes[sampled[places]]]
         self.sampled_numbers = np.concatenate([self.sampled_numbers, numbers[sampled]])
         self._add_numbers(numbers[np.isfinite(numbers)])
 
@@ -201,12 +202,11 @@ def summarise_columns(table: FileTable, decimal: str | None, currency: str | Non
     most = min(_SAMPLED_ROWS, _SAMPLED_CELLS // max(len(columns), 1))
     # Seeded, so that a file always gets the same proposal.
     random, share = np.random.default_rng(0), 1.0
-    for _, rows in table.chunks():
-        sampled, by_column = random.random(len(rows)) < share, zip_longest(*rows, fillvalue="")
-        for index, column in enumerate(columns):
-            cells = next(by_column, ("",) * len(rows))
+    for chunk in table.chunks():
+        sampled = random.random(len(chunk)) < share
+        for index, (column, cells) in enumerate(zip(columns, chunk.columns, strict=False)):
             column.add(cells, marks.settle(index, cells), currency, sampled)
-        if columns and (size := len(columns[0].sampled_texts)) > most:
+        while columns and (size := len(columns[0].sampled_texts)) > most:
             kept, share = random.random(size) < 0.5, share / 2
             for column in columns:
                 column.sampled_texts = list(compress(column.sampled_texts, kept))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
@@ -13,11 +13,13 @@ from service.domain.book.loans import IncomingReport
 from service.domain.book.record_matching import stored_identities
 from service.domain.book.records import (
     SYNTHETIC_PREFIX,
+    UNNAMED_PREFIX,
     Content,
     StoredRecord,
     content_identity,
     contents_of,
     digest,
+    digest_in,
     merged,
     named_identity,
     subject_identity,
@@ -31,6 +33,7 @@ from service.domain.training.risk_warnings import about_weights
 from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK, value_map_of
 from service.files.reader import Reader, Rows
+from service.files.writer import type_for
 from service.store import applicants, erased_ids
 from service.store.database import Connection, Database
 from service.workflows.book.destructive_changes import DestructiveChanges
@@ -38,6 +41,8 @@ from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.records import RecordChanges, of_other_people
 
 _CELLS_TO_A_TRANSACTION = 60_000
+# The types of a row's identity, `defaulted` and default date, and then those of its `Content`.
+_TYPES = [type_for(x) for x in (str, bool, str, *Content.__annotations__.values())]
 _RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
 
 
@@ -84,44 +89,54 @@ class BookFile(ImportedFile[_Record]):
 
     def _read_ahead(self) -> Iterator[tuple[str, Content]]:
         again = BookFile(self._path, self._schema, self.options)
-        return ((x.identity, x.content) for rows in again.reader for x in again.items(rows))
+        return ((x.identity, x.content) for records in again.records() for x in records)
 
     def batches(
         self, database: Database, progress: Callable[[float], None]
     ) -> Iterator[list[_Record]]:
-        items: list[_Record] = []
-        cells = 0
-        for rows in self.reader:
-            items += self.items(rows)
-            cells += len(rows.numbers) * (len(rows.values) + 5)
-            if cells >= _CELLS_TO_A_TRANSACTION:
-                yield items
-                items, cells = [], 0
-            progress(self.share_read(rows))
-        yield items
+        return self.records(progress)
 
-    def items(self, rows: Rows) -> Iterator[_Record]:
-        ids, *other_columns, lines = map(rows.column, RECORD_NAMES)
+    def records(
+        self, progress: Callable[[float], None] = lambda share: None
+    ) -> Iterator[list[_Record]]:
+        size = _CELLS_TO_A_TRANSACTION // (len(self.reader.places) + 5)
+        for part in self.slices(self._columns_of, _TYPES, progress):
+            yield from (self._identified(*page) for page in part.pages(size))
+            # Only rows with the same key can be alike.
+            if not part.unfinished:
+                self._seen.clear()
+                self._occurrences.clear()
+
+    def _columns_of(self, rows: Rows) -> list[list[Any]]:
+        """A row with no id has its content's digest in its key, as its identity will."""
+        fields = {name: rows.column(name) for name in rows.values if name in self._schema.fields}
+        ids, *others, lines = map(rows.column, RECORD_NAMES)
         amounts = [None if line is None else float(line) for line in lines]
-        fields = {name: x for name, x in rows.values.items() if name in self._schema.fields}
-        contents = contents_of(ids, *other_columns, amounts, texts_of(fields, len(ids)))
-        identities = [
-            (exported or self._by_content(content)) if name is None else named_identity(name)
-            for name, exported, content in zip(
-                ids, rows.column(IDENTITY_COLUMN), contents, strict=True
-            )
+        content = [ids, *others, amounts, texts_of(fields, len(rows))]
+        keys = identities = [
+            exported if name is None else named_identity(name)
+            for name, exported in zip(ids, rows.column(IDENTITY_COLUMN), strict=True)
         ]
-        days = rows.column("default_date") if self._has_default_dates else [None] * len(ids)
-        defaults = rows.column("defaulted")
-        records = map(_Record, rows.numbers, identities, contents, defaults, days)
+        if None in ids:
+            pairs = zip(identities, contents_of(*content), strict=True)
+            keys = [_key(x or content_identity(digest(own), 0)) for x, own in pairs]
+        days = rows.column("default_date") if self._has_default_dates else [None] * len(rows)
+        return [keys, rows.numbers, identities, rows.column("defaulted"), days, *content]
+
+    def _identified(self, keys: list[str], *columns: list[Any]) -> list[_Record]:
+        numbers, given, defaults, days, *content = columns
+        identities = [x or self._by_content(key) for x, key in zip(given, keys, strict=True)]
+        records = list(map(_Record, numbers, identities, contents_of(*content), defaults, days))
+        if not (IDENTITY_COLUMN in self.reader.places or any(given)):
+            return records
         if len(new := set(identities)) == len(identities) and new.isdisjoint(self._seen):
             self._seen |= new
             return records
-        return filter(self._is_first, records)
+        return list(filter(self._is_first, records))
 
-    def _by_content(self, content: Content) -> str:
-        self._occurrences[own := digest(content)] += 1
-        return content_identity(own, self._occurrences[own])
+    def _by_content(self, key: str) -> str:
+        self._occurrences[key] += 1
+        return content_identity(digest_in(key), self._occurrences[key])
 
     def _is_first(self, record: _Record) -> bool:
         number, identity, content, *_ = record
@@ -276,6 +291,11 @@ class BookFile(ImportedFile[_Record]):
         return replace(
             result, notes=(*result.notes, *notes), warnings=(*self._found, *result.warnings)
         )
+
+
+def _key(identity: str) -> str:
+    """Leaves out the count of how often a row's content came before."""
+    return identity.rpartition(":")[0] if identity.startswith(UNNAMED_PREFIX) else identity
 
 
 def _greatest_stored(connection: Connection, name: str) -> float:

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from service.domain.advice import advice_in, facts_in
 from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.schema.document import Percent
 from service.domain.schema.fields import Schema
+from service.files.external_sort import Slice, sorted_slices
 from service.files.reader import Reader, Rows
+from service.files.writer import ColumnType
 from service.store.database import Connection, Database
 from service.workflows.book.loan_changes import warnings_on
 
@@ -43,8 +45,22 @@ class ImportedFile(ABC, Generic[Item]):
     ) -> Iterator[list[Item]]:
         """Yields a batch for each short transaction. Rejects rows that are invalid alone."""
 
-    def share_read(self, rows: Rows) -> float:
-        return min(rows.numbers[-1] / max(self.reader.table.last_row, 1), 1)
+    def slices(
+        self,
+        columns_of: Callable[[Rows], list[list[Any]]],
+        types: Sequence[ColumnType],
+        progress: Callable[[float], None],
+    ) -> Iterator[Slice]:
+        """Reads the whole file, and then yields its valid rows. See `sorted_slices`."""
+
+        def pages() -> Iterator[list[list[Any]]]:
+            for rows in self.reader:
+                yield columns_of(rows)
+                progress(min(rows.numbers[-1] / max(self.reader.table.last_row, 1), 1) / 2)
+
+        for part in sorted_slices(pages(), types):
+            yield part
+            progress(0.5 + part.share / 2)
 
     @abstractmethod
     def process(self, connection: Connection, items: list[Item], stage: bool) -> None:

@@ -14,7 +14,8 @@ from service.domain.book.imports import ImportOptions, ImportResult
 from service.domain.errors import Unavailable
 from service.domain.jobs import ImportJob, OutcomesJob
 from service.domain.schema.fields import Schema
-from service.files.rejects import rejects_text
+from service.files.rejects import write_rejects
+from service.files.writer import TableFormat
 from service.store import audit, schemas, state
 from service.store.database import Database
 from service.store.idempotency_keys import IdempotencyKey
@@ -109,11 +110,11 @@ def preview(
 
 
 @in_pool(WorkerPool.FILES)
-def rejects(installation: Installation, source: SourceFile) -> str:
-    """Returns the rows that an import would find invalid, as CSV."""
+def rejects(installation: Installation, source: SourceFile, form: TableFormat) -> bytes:
+    """Returns the rows that an import would find invalid."""
     file = _opened(installation.database, source, dry_run=True, skip_invalid=True)
     _check_and_stage(installation.database, file, NO_CALLBACK)
-    return "".join(rejects_text(file.reader))
+    return b"".join(write_rejects(file.reader, form))
 
 
 @in_pool(WorkerPool.FILES)

@@ -21,7 +21,7 @@ from service.domain.structs import copy_as
 from service.domain.validation import invalid
 from service.domain.warnings import WarningMessage
 from service.files.headers import IDENTITY_COLUMN
-from service.files.writer import csv_text
+from service.files.writer import TableFormat, TablePage, by_column, column_for, write_table
 from service.store import audit, loans, predictions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
@@ -166,18 +166,23 @@ def delete(request: ChangeRequest, outcome_id: int) -> None:
 
 
 @in_pool(WorkerPool.EXPORTS)
-def export(installation: Installation, external_id: str | None = None) -> Iterator[str]:
-    """Yields the outcomes as CSV, from one snapshot."""
-    with installation.database.snapshot() as connection:
-        yield csv_text([["external_id", "defaulted", "as_of", IDENTITY_COLUMN]])
+def export(
+    installation: Installation, form: TableFormat, external_id: str | None = None
+) -> Iterator[bytes]:
+    """Yields the outcomes as a file, from one snapshot."""
+
+    def pages() -> Iterator[TablePage]:
         cursor = 0
         while found := loans.after(connection, cursor, limits.PAGE_ROWS, external_id):
             cursor = max(item.id for item in found.values())
-            rows = (
+            yield by_column(
                 [x.external_id, x.defaulted, x.as_of, None if x.external_id else identity]
                 for identity, x in found.items()
             )
-            yield csv_text(rows)
+
+    names = ("external_id", "defaulted", "as_of", IDENTITY_COLUMN)
+    with installation.database.snapshot() as connection:
+        yield from write_table([*map(column_for, names, (str, bool, str, str))], pages(), form)
 
 
 count = reading(loans.count)

@@ -1,6 +1,9 @@
 """Turns the rows of a loan tape into performance reports, and stages them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +12,17 @@ from service.domain.book.loans import IncomingReport
 from service.domain.book.records import external_id_in
 from service.domain.schema.fields import Schema
 from service.files.headers import IDENTITY_COLUMN
-from service.files.reader import REQUIRED, outcome_reader
+from service.files.reader import REQUIRED, Rows, outcome_reader
+from service.files.writer import type_for
 from service.store import erased_ids
 from service.store.database import Connection, Database
-from service.store.external_sort import grouped
 from service.workflows.book.imported_files import ImportedFile
 from service.workflows.book.loan_changes import UNKNOWN_ID, UNKNOWN_PREDICTION, LoanChanges
 from service.workflows.book.outcomes import identities_of
 
 _LOANS_TO_A_TRANSACTION, _REPORTS_TO_A_TRANSACTION = 2_000, 12_000
 _Loan = list[IncomingReport]
-
-
-def _report_of(
-    identity: str, row: int, prediction_id: str | None, defaulted: int | None, *rest: Any
-) -> IncomingReport:
-    """The sort goes through SQLite, which returns a flag as a number."""
-    flag = None if defaulted is None else bool(defaulted)
-    return IncomingReport(identity, row, prediction_id, flag, *rest)
+_TYPES = [type_for(x) for x in IncomingReport.__annotations__.values()][2:]
 
 
 class OutcomesFile(ImportedFile[_Loan]):
@@ -34,41 +30,37 @@ class OutcomesFile(ImportedFile[_Loan]):
 
     def __init__(self, path: Path, schema: Schema, options: ImportOptions) -> None:
         super().__init__(path, schema, options)
-        self.reader, self._rows = outcome_reader(path, schema, options), 0
+        self.reader = outcome_reader(path, schema, options)
         self.audited_as = "outcomes_corrected" if options.correct else "outcomes_imported"
 
-    def _reports(
-        self, database: Database, progress: Callable[[float], None]
-    ) -> Iterator[tuple[object, ...]]:
-        for rows in self.reader:
-            prediction_ids = rows.column("prediction_id")
-            with database.read() as connection:
-                identities = identities_of(connection, rows.column("external_id"), prediction_ids)
-            columns = map(rows.column, (IDENTITY_COLUMN, "defaulted", "days_past_due", "as_of"))
-            for row, identity, prediction_id, exported, defaulted, days, as_of in zip(
-                rows.numbers, identities, prediction_ids, *columns, strict=True
-            ):
-                if loan := identity or exported:
-                    day = as_of[:10] if as_of else self.options.as_of
-                    yield loan, row, prediction_id, defaulted, days, day
-                else:
-                    self.reader.errors.reject(row, "external_id", "", REQUIRED)
-            self._rows += len(rows.numbers)
-            progress(self.share_read(rows) / 2)
+    def _columns_of(self, database: Database, rows: Rows) -> list[list[Any]]:
+        with database.read() as connection:
+            named = identities_of(connection, *map(rows.column, ("external_id", "prediction_id")))
+        loans = [x or y for x, y in zip(named, rows.column(IDENTITY_COLUMN), strict=True)]
+        for row in (row for row, loan in zip(rows.numbers, loans, strict=True) if not loan):
+            self.reader.errors.reject(row, "external_id", "", REQUIRED)
+        days = [x[:10] if x else self.options.as_of for x in rows.column("as_of")]
+        others = map(rows.column, ("prediction_id", "defaulted", "days_past_due"))
+        columns: list[list[Any]] = [loans, rows.numbers, *others, days]
+        return [list(compress(x, loans)) for x in columns]
 
     def batches(
         self, database: Database, progress: Callable[[float], None]
     ) -> Iterator[list[_Loan]]:
-        batch: list[_Loan] = []
-        done = size = 0
-        for group in grouped(self._reports(database, progress), len(IncomingReport._fields)):
-            batch.append([_report_of(*row) for row in group])
-            size += len(group)
-            if size >= _REPORTS_TO_A_TRANSACTION or len(batch) >= _LOANS_TO_A_TRANSACTION:
-                yield batch
-                batch, done, size = [], done + size, 0
-                progress(0.5 + done / self._rows / 2)
-        yield batch
+        loans: dict[str, _Loan] = defaultdict(list)
+        for part in self.slices(partial(self._columns_of, database), _TYPES, progress):
+            for keys, *columns in part.pages(_REPORTS_TO_A_TRANSACTION):
+                for report in map(IncomingReport, keys, *columns):
+                    loans[report.identity].append(report)
+            batch: list[_Loan] = []
+            size = 0
+            for identity in [x for x in loans if x != part.unfinished]:
+                batch.append(loans.pop(identity))
+                size += len(batch[-1])
+                if size >= _REPORTS_TO_A_TRANSACTION or len(batch) >= _LOANS_TO_A_TRANSACTION:
+                    yield batch
+                    batch, size = [], 0
+            yield batch
 
     def process(self, connection: Connection, items: list[_Loan], stage: bool) -> None:
         is_export = IDENTITY_COLUMN in self.reader.places

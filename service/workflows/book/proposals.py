@@ -1,6 +1,6 @@
 """Proposes a schema for a file, and tries it on that file before offering it."""
 
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 from service.domain import limits
@@ -12,6 +12,7 @@ from service.domain.structs import copy_as
 from service.domain.text import folded
 from service.files.cell_errors import describe
 from service.files.cells import is_missing, parse_bool, text_of
+from service.files.columns import mapped
 from service.files.formats import open_table
 from service.files.headers import BOOK, expected_headers, value_map_of
 from service.files.proposal.column_summary import FEW_VALUES, Column
@@ -49,8 +50,7 @@ def propose(installation: Installation | None, path: Path, options: ProposalOpti
 def _obstacles(path: Path, schema: Schema, options: ImportOptions) -> list[Remark]:
     try:
         file = BookFile(path, schema, options)
-        for rows in file.reader:
-            list(file.items(rows))
+        deque(file.records(), 0)
     except Invalid as problem:
         return [f"The file will not import as it is. {problem.detail}", *problem.advice]
     if not (bad := file.reader.errors.bad_rows):
@@ -90,8 +90,9 @@ def headers_of(
 
 def _column(table: FileTable, at: int) -> Column:
     texts = Counter[str]()
-    for _, rows in table.chunks():
-        texts.update(text_of(x[at]) for x in rows if at < len(x) and not is_missing(x[at]))
+    for chunk in table.chunks():
+        found = mapped(lambda cell: None if is_missing(cell) else text_of(cell), chunk.columns[at])
+        texts.update(filter(None, found))
         if len(texts) > limits.CATEGORY_VALUES:
             break
     return Column(table.headers[at], at + 1, texts=texts)

@@ -31,7 +31,15 @@ from service.domain.text import quoted
 from service.domain.validation import invalid
 from service.domain.warnings import WarningMessage
 from service.files.headers import IDENTITY_COLUMN
-from service.files.writer import csv_text
+from service.files.writer import (
+    OutputColumn,
+    TableFormat,
+    TablePage,
+    by_column,
+    column_for,
+    type_of,
+    write_table,
+)
 from service.store import applicants, applications, audit, loans, schemas
 from service.store.database import Connection
 from service.store.paging import Page, page_of
@@ -280,23 +288,30 @@ def delete(request: ChangeRequest, record_id: int) -> None:
 
 
 @in_pool(WorkerPool.EXPORTS)
-def export(installation: Installation, caller: Caller, **ids: str) -> Iterator[str]:
-    """Yields the book as CSV, from one snapshot."""
-    with installation.database.snapshot() as connection:
-        visible = unmonitored(schema := schemas.current(connection))
-        names = [
-            *RECORD_NAMES,
-            *(x for x in schema.fields if x in visible or caller.may("monitored")),
-        ]
-        yield csv_text([[*names, IDENTITY_COLUMN, "defaulted"]])
-        cursor = 0
+def export(
+    installation: Installation, caller: Caller, form: TableFormat, **ids: str
+) -> Iterator[bytes]:
+    """Yields the book as a file, from one snapshot."""
+
+    def pages() -> Iterator[TablePage]:
+        cursor, names = 0, [*RECORD_NAMES, *(field.name for field in fields)]
         while found := applicants.after(connection, cursor, limits.PAGE_ROWS, **ids):
             cursor = found[-1].id
-            rows = (
+            yield by_column(
                 [*map(flat(content).get, names), None if content.external_id else identity, outcome]
                 for _, identity, _, content, outcome in found
             )
-            yield csv_text(rows)
+
+    with installation.database.snapshot() as connection:
+        visible = unmonitored(schema := schemas.current(connection))
+        fields = [x for x in schema.fields.values() if x.name in visible or caller.may("monitored")]
+        columns = [
+            *(column_for(name, Content.__annotations__[name]) for name in RECORD_NAMES),
+            *(OutputColumn(field.name, type_of(field)) for field in fields),
+            OutputColumn(IDENTITY_COLUMN),
+            OutputColumn("defaulted", "bool"),
+        ]
+        yield from write_table(columns, pages(), form)
 
 
 read = reading(_existing)

@@ -17,7 +17,8 @@ from service.domain.decisioning.review_validation import with_outside_policy
 from service.domain.errors import Erased, NotFound
 from service.domain.schema.fields import IDS, Schema, unmonitored
 from service.domain.schema.matrix import matrix_of
-from service.files.writer import csv_text, recorded_cells, recorded_columns
+from service.files import decision_table
+from service.files.writer import TableFormat, TablePage, write_table
 from service.store import applications, keys, predictions, schemas, versions
 from service.store.database import Connection
 from service.store.paging import Page, page_of
@@ -155,23 +156,26 @@ def _page(
 
 
 @in_pool(WorkerPool.EXPORTS)
-def export(installation: Installation, caller: Caller, filters: PredictionFilters) -> Iterator[str]:
-    """Yields the matching predictions as CSV, from one snapshot."""
-    with installation.database.snapshot() as connection:
-        decider_of = deciders(connection)
-        sources = [schemas.current(connection).document]
-        sources += [
-            versions.read(connection, n).schema for n in predictions.versions_used(connection)
-        ]
-        names = list(dict.fromkeys(name for source in sources for name in source.fields))
-        if not caller.may("monitored"):
-            names = list(filter(unmonitored(*map(Schema, sources)).__contains__, names))
-        yield csv_text([recorded_columns(names)])
-        cursor = None
+def export(
+    installation: Installation, caller: Caller, filters: PredictionFilters, form: TableFormat
+) -> Iterator[bytes]:
+    """Yields the matching predictions as a file, from one snapshot."""
+
+    def pages() -> Iterator[TablePage]:
+        cursor, decider_of = None, deciders(connection)
         while page := predictions.newest_ids(connection, filters, limits.PAGE_ROWS, cursor):
             cursor, found = page[-1], filter(None, predictions.read_many(connection, page))
             seen = (x if caller.may("read") else x.without_notes() for x in found)
-            yield csv_text(recorded_cells(completed(x, decider_of), names) for x in seen)
+            yield decision_table.page_of(columns, [completed(x, decider_of) for x in seen])
+
+    with installation.database.snapshot() as connection:
+        used = (versions.read(connection, n).schema for n in predictions.versions_used(connection))
+        sources = [schemas.current(connection), *map(Schema, used)]
+        names = list(dict.fromkeys(name for source in sources for name in source.fields))
+        if not caller.may("monitored"):
+            names = list(filter(unmonitored(*sources).__contains__, names))
+        columns = decision_table.recorded_columns(names, sources)
+        yield from write_table(decision_table.heading_of(columns), pages(), form)
 
 
 def deciders(connection: Connection) -> Callable[[int], Decider]:

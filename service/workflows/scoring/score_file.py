@@ -1,20 +1,19 @@
 """Decides on every applicant in a file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from service.domain.access import Caller
 from service.domain.book.imports import ReadOptions
-from service.domain.decisioning import explanation
 from service.domain.decisioning.application import ANOTHER_PERSON
 from service.domain.decisioning.prediction import Prediction
 from service.domain.schema.bins import Profile
+from service.domain.schema.columns import Columns
 from service.domain.schema.document import SchemaDocument
 from service.domain.schema.fields import IDS, Schema
-from service.domain.schema.matrix import matrix_of
-from service.domain.structs import copy_as
+from service.domain.structs import Json
 from service.files.headers import APPLICANTS
 from service.files.reader import Reader, Rows
 from service.workflows.book import schema as schemas
@@ -24,6 +23,8 @@ from service.workflows.scoring.predict import predict
 from service.workflows.scoring.request import PredictionRequest
 from service.workflows.scoring.routing import Routing
 from service.workflows.scoring.submissions import known_subjects
+
+_WHAT_IF_ROWS = 8_000
 
 
 def _greatest(profile: Profile | None) -> float:
@@ -66,21 +67,21 @@ class ScoredFile:
             added = {n: x for n, x in current.fields.items() if n not in taken}
             current = SchemaDocument(fields=added)
         schema = _merged(*(x.schema for x in deciding), current)
-        self._names = [*IDS, *schema.fields]
         checking = Reader(path, schema, options, APPLICANTS)
         self.rows = 0
         # Hashes of the ids, which take less memory than the ids would.
         self._subject_of: dict[int, int] = {}
         for rows in checking:
-            self.rows += len(rows.numbers)
+            self.rows += len(rows)
             if record and rows.values.keys() >= {*IDS}:
                 self._check_people(rows, checking)
         on_checked(checking)
         if checking.errors.bad_rows:
             raise checking.refusal("Nothing was scored. Correct the file.")
         checking.new_scales(lambda name: _greatest(trained.profile.get(name)))
-        self.notes, self.table = checking.notes, checking.table
-        self._reader = Reader(path, schema, options, APPLICANTS)
+        self.notes, self.schema = checking.notes, schema
+        self.reader = Reader(path, schema, options, APPLICANTS)
+        self.deciders = [installation.cache.decider(x) for x in self._routing.versions]
 
     def _check_people(self, rows: Rows, reader: Reader) -> None:
         named = [x for x in zip(rows.numbers, *map(rows.column, IDS), strict=True) if all(x)]
@@ -91,28 +92,21 @@ class ScoredFile:
             if owner != hash(subject):
                 reader.errors.reject(number, "external_id", name, ANOTHER_PERSON)
 
-    def examples(self, explain: bool) -> Iterator[Prediction]:
-        """Yields a prediction by each version, which shows the keys that its predictions have."""
-        for number in self._routing.versions:
-            decider = self._installation.cache.decider(number)
-            found = decider.decide(values := matrix_of(decider.schema, [{}]))
-            yield copy_as(
-                (explanation.explain(decider, values, found) if explain else found)[0],
-                Prediction,
-                **dict.fromkeys(("id", "external_id", "model_version", "created_at", "recorded")),
-                trial=self.is_trial,
-                horizon_months=decider.scorecard.horizon_months,
-                arm=self._routing.test and "champion",
-            )
-
     def decide(
         self, caller: Caller, callback: ProgressCallback, explain: bool
     ) -> Iterator[tuple[Rows, list[Prediction]]]:
         done, (version, test) = 0, self._routing
-        for rows in self._reader:
-            applicants = rows.as_objects(self._names)
+        # Recorded rows share a transaction. Explanations and the reasons of rules take memory.
+        rules = max(len(x.underwriter.rules) for x in self.deciders)
+        size = 1_000 if self._record or explain else _WHAT_IF_ROWS // (1 + rules // 25)
+        for rows in (part for whole in self.reader for part in whole.parts(size)):
+            applicants: Sequence[Json] = (
+                rows.as_objects([*IDS, *self.schema.fields])
+                if self._record
+                else Columns(rows.values)
+            )
             request = PredictionRequest(caller, applicants, version, explain, self._record)
             request = request._replace(is_trial=self.is_trial, challenger_test=test)
             yield rows, predict(self._installation, request)
-            done += len(rows.numbers)
+            done += len(rows)
             callback.progress(done / self.rows)

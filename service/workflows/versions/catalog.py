@@ -1,7 +1,7 @@
 """Adds, lists and reads versions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from service.domain import clock
 from service.domain.access import Caller
@@ -10,6 +10,7 @@ from service.domain.structs import AnyStruct, copy_as
 from service.domain.text import quoted
 from service.domain.training.train import TrainedScorecard
 from service.domain.versions.formats import FORMAT
+from service.domain.versions.points import PointsScorecard
 from service.domain.versions.version import (
     ListedVersion,
     ModelVersion,
@@ -18,10 +19,13 @@ from service.domain.versions.version import (
     VersionSummary,
     lineages,
 )
+from service.files.scorecard_table import write_scorecard
+from service.files.writer import TableFormat
 from service.store import approvals, audit, keys, state, versions
 from service.store.database import Connection
 from service.store.paging import Page
 from service.workflows.installation import Installation, reading
+from service.workflows.worker_pools import WorkerPool, in_pool
 
 
 def version_named(name: str) -> int | None:
@@ -92,3 +96,10 @@ def first_with_weights(installation: Installation) -> dict[int, int]:
 
 # Reads the database, since a worker's cache may be slightly out of date.
 live = reading(versions.live)
+
+
+@in_pool(WorkerPool.EXPORTS)
+def export_scorecard(
+    installation: Installation, card: PointsScorecard, form: TableFormat
+) -> Iterator[bytes]:
+    yield from write_scorecard(card, form)

@@ -15,7 +15,7 @@ from service.domain.training.holdout import held_out
 from service.domain.training.options import training_options
 from service.domain.versions.formats import read_version
 from service.domain.versions.points import Scale, points_scorecard
-from service.files.scorecard_csv import scorecard_csv
+from service.files.scorecard_table import write_scorecard
 from service.learning.terms import Term
 from tests.support import books, paper
 from tests.support.api import APPLICANT
@@ -101,7 +101,11 @@ def check_on_paper(version, text, people):
 
 def check_every_edge(version, usual):
     card = points_scorecard(read_version(version), Scale())
-    check_on_paper(version, scorecard_csv(card), [*usual, *at_every_edge(as_json(card), usual)])
+    check_on_paper(
+        version,
+        b"".join(write_scorecard(card, "csv")).decode(),
+        [*usual, *at_every_edge(as_json(card), usual)],
+    )
 
 
 def by_optbinning(column, bad, starts):
@@ -220,7 +224,9 @@ def test_a_ratio_has_exact_points_where_a_bend_is_within_rounding_error_of_a_ste
             "averages": {"burden": 0.1},
         }
         version["report"]["bin_counts"] = None
-        text = scorecard_csv(points_scorecard(read_version(version), Scale()))
+        text = b"".join(
+            write_scorecard(points_scorecard(read_version(version), Scale()), "csv")
+        ).decode()
         check_on_paper(version, text, [{"income": 10, "debt": x} for x in (1, 3, 4, 30)])
         check_on_paper(version, text, [{"income": x, "debt": -4} for x in (-10, 0)])
 

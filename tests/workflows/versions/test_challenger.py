@@ -8,12 +8,12 @@ import pytest
 
 from service.domain.access import Caller
 from service.domain.structs import as_json
-from service.files.writer import csv_text
 from service.workflows.oversight.monitoring import check_alarms
 from service.workflows.scoring.predict import predict_many
 from service.workflows.scoring.request import PredictionRequest
 from tests.support import books
 from tests.support.api import APPLICANT, WEAK, clock_at
+from tests.support.books import csv_text
 from tests.support.people import challenge, draft, new_key, person, two_admins
 
 RESULTS, INFER = "/v1/challenger", "/v2/models/creditline/infer"

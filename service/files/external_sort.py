@@ -1,0 +1,83 @@
+"""Sorts a file's rows by a key, on disk, so that an import needs little memory.
+
+Rows with the same key then come together. And the database's index is filled from one end to the
+other, where random keys would rewrite a page of it for every row.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple
+
+from service.domain import limits
+from service.files.arrow import pa, pc
+from service.files.writer import ColumnType
+
+# A slice is about this large, by whichever measure it reaches first.
+_SLICE_ROWS, _SLICE_BYTES = 100_000, 64 * limits.MEGABYTE
+_PARTS_TO_A_SLICE = 64
+_ORDER = [("key", "ascending"), ("row", "ascending")]
+# Short keys are padded to this length, so that 9 comes before 10.
+_KEY_CHARACTERS = 16
+
+
+class Slice(NamedTuple):
+    """The rows of one range of keys, in the file's order."""
+
+    rows: pa.Table
+    # The range's last key, if the next slice has more rows with that key.
+    unfinished: str | None
+    # The share of all rows that are in this slice or an earlier one.
+    share: float
+
+    def pages(self, size: int) -> Iterator[list[list[Any]]]:
+        for batch in self.rows.to_batches(size):
+            keys, *others = batch.columns
+            yield [x.to_pylist() for x in (pc.ascii_ltrim(keys, " "), *others)]
+
+
+def _runs(pages: Iterable[list[list[Any]]], schema: pa.Schema) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    for keys, *others in pages:
+        if sum(map(len, held)) > _SLICE_ROWS or sum(x.nbytes for x in held) > _SLICE_BYTES:
+            yield pa.Table.from_batches(held).sort_by(_ORDER)
+            held = []
+        padded = pc.utf8_lpad(pa.array(keys, "string"), _KEY_CHARACTERS)
+        held.append(pa.record_batch([padded, *others], schema=schema))
+    yield pa.Table.from_batches(held, schema).sort_by(_ORDER)
+
+
+def _place(rows: pa.Table, index: int) -> tuple[str, int]:
+    return rows["key"][index].as_py(), rows["row"][index].as_py()
+
+
+def sorted_slices(pages: Iterable[list[list[Any]]], types: Sequence[ColumnType]) -> Iterator[Slice]:
+    """A page's columns are the keys, the row numbers, and then one column of each of `types`."""
+    schema = pa.schema(
+        {"key": "string", "row": "int64", **{str(n): x for n, x in enumerate(types)}}
+    )
+    # Sorted runs go to disk in small parts. This has each part's first row, and the part's index.
+    starts: list[tuple[tuple[str, int], int]] = []
+    with TemporaryFile() as file:
+        with pa.ipc.new_file(file, schema) as writer:
+            for run in filter(len, _runs(pages, schema)):
+                for part in run.combine_chunks().to_batches(len(run) // _PARTS_TO_A_SLICE + 1):
+                    starts.append((_place(part, 0), len(starts)))
+                    writer.write(part)
+        parts, held = pa.ipc.open_file(file), schema.empty_table()
+        starts.sort()
+        for first in range(0, len(starts), _PARTS_TO_A_SLICE):
+            end = min(first + _PARTS_TO_A_SLICE, len(starts))
+            loaded = pa.Table.from_batches([parts.get_batch(at) for _, at in starts[first:end]])
+            held = pa.concat_tables([held, loaded]).sort_by(_ORDER)
+            ready, unfinished = len(held), None
+            if end < len(starts):
+                # No part that is still on disk has a row before the next part's first row.
+                bound = starts[end][0]
+                ready = bisect_left(range(ready), bound, key=partial(_place, held))
+                unfinished = bound[0].lstrip() if _place(held, ready - 1)[0] == bound[0] else None
+            yield Slice(held[:ready].sort_by("row"), unfinished, end / len(starts))
+            held = held[ready:]

@@ -1,0 +1,139 @@
+"""Reads Parquet files. A column keeps its own type, so a number is never parsed from text."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from service.domain import limits
+from service.domain.errors import Invalid
+from service.domain.text import listed, quoted
+from service.files.arrow import pa, pc, pq
+from service.files.table import (
+    CHUNK_CHARACTERS,
+    Chunk,
+    FileTable,
+    check_size,
+    chunk_rows,
+    too_large,
+)
+
+# pandas saves a frame's row labels under such a name, unless they have a name of their own.
+_ROW_LABELS = re.compile(r"__index_level_\d+__")
+_UNPACKED = "The Parquet file, once unpacked,"
+
+
+@contextmanager
+def _opened(path: Path, **options: Any) -> Iterator["pq.ParquetFile"]:
+    try:
+        # With a buffer, Arrow reads a page at a time and not a whole row group.
+        with pq.ParquetFile(
+            path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True, **options
+        ) as file:
+            yield file
+    except (pa.ArrowException, OSError, ValueError, OverflowError):
+        detail = "This Parquet file is damaged, incomplete or encrypted. Write it again."
+        raise Invalid("unreadable_file", detail) from None
+
+
+def _check_size(path: Path, metadata: "pq.FileMetaData") -> int:
+    """Returns a bound on a row's length. A few bytes can stand for a long text in every row."""
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    if (rows := sum(group.num_rows for group in groups)) > limits.FILE_ROWS:
+        raise too_large("The file", limits.FILE_ROWS, "rows")
+    parts = [[group.column(at) for group in groups] for at in range(metadata.num_columns)]
+    stored = sum(part.total_uncompressed_size for column in parts for part in column)
+    check_size(max(stored, size := rows * len(parts)), limits.FILE_BYTES, _UNPACKED)
+    longest_row = 1
+    for at, column in enumerate(parts):
+        longest, before = metadata.schema.column(at).length or 0, 0
+        check_size(size := size + longest * rows, limits.FILE_BYTES, _UNPACKED)
+        for lengths in _lengths(path, metadata, at, column):
+            check_size(size := size + int(lengths.sum()), limits.FILE_BYTES, _UNPACKED)
+            if (longest := max(longest, lengths.max(initial=0))) > limits.CELL_CHARACTERS:
+                row = before + 1 + np.argmax(lengths > limits.CELL_CHARACTERS)
+                raise too_large(f"A cell in row {row}", limits.CELL_CHARACTERS, "characters")
+            before += len(lengths)
+        longest_row += longest
+    return int(longest_row)
+
+
+def _lengths(path: Path, metadata: "pq.FileMetaData", at: int, parts: list[Any]) -> Iterator[Any]:
+    """Yields the lengths of a text column's cells, without writing out the repeated texts."""
+    if not parts or parts[0].physical_type != "BYTE_ARRAY":
+        return
+    rows, by_index = 65_536, any(part.has_dictionary_page for part in parts)
+    if any(x.startswith("DELTA") for part in parts for x in part.encodings):
+        # Here each cell can repeat the last one, and Arrow cannot keep that as a dictionary.
+        largest = max(1, *(part.total_uncompressed_size for part in parts))
+        rows, by_index = min(rows, max(1, limits.FILE_BYTES // 4 // largest)), False
+    with _opened(path, metadata=metadata, read_dictionary=[at] * by_index) as file:
+        name = file.schema_arrow.names[at]
+        for batch in file.iter_batches(rows, columns=[name], use_threads=False):
+            if pa.types.is_dictionary((cells := batch.column(0)).type):
+                lengths = pc.utf8_length(_texts(name, cells.dictionary)).take(cells.indices)
+            else:
+                lengths = pc.utf8_length(_texts(name, cells))
+            yield lengths.fill_null(0).to_numpy()
+
+
+def _texts(name: str, cells: "pa.Array") -> "pa.Array":
+    try:
+        texts = cells.cast("string")
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        detail = f"Column {quoted(name)} holds bytes that are not text in UTF-8. Leave it out."
+        raise Invalid("unreadable_file", detail) from None
+    return texts
+
+
+def _plain(name: str, cells: "pa.Array") -> "pa.Array":
+    """Keeps numbers, flags and dates as they are typed, and turns everything else into text."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    kind, types = cells.type, pa.types
+    if types.is_float16(kind):
+        return cells.cast("float32")
+    is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
+    if is_number or types.is_boolean(kind) or types.is_date(kind) or types.is_timestamp(kind):
+        return cells
+    if types.is_duration(kind) or isinstance(kind, pa.UuidType):
+        # A duration must not pass for a number, because its unit would be lost.
+        return pa.array([None if x is None else str(x) for x in cells.tolist()], "string")
+    return _texts(name, cells)
+
+
+def read_parquet(path: Path) -> FileTable:
+    with _opened(path) as file:
+        schema, metadata = file.schema_arrow, file.metadata
+        if nested := [x.name for x in schema if getattr(x.type, "storage_type", x.type).num_fields]:
+            detail = (
+                f"These columns hold lists, maps or records: {listed(map(quoted, nested))}. "
+                "A cell must be a single value. Flatten those columns, or leave them out."
+            )
+            raise Invalid("nested_column", detail)
+        if len(schema) > limits.FILE_COLUMNS:
+            raise too_large("The file", limits.FILE_COLUMNS, "columns")
+        if twice := [x for x in dict.fromkeys(schema.names) if schema.names.count(x) > 1]:
+            detail = f"Two columns are called {quoted(twice[0])}. Remove one."
+            raise Invalid("duplicate_column", detail)
+        longest_row = _check_size(path, metadata)
+        names = [name for name in schema.names if not _ROW_LABELS.fullmatch(name)]
+        types = [_plain(name, pa.nulls(0, schema.field(name).type)).type for name in names]
+    rows = min(chunk_rows(len(names)), 1 + 4 * CHUNK_CHARACTERS // longest_row)
+
+    def chunks() -> Iterator[Chunk]:
+        first = 1
+        with _opened(path, metadata=metadata) as file:
+            for batch in file.iter_batches(rows, use_threads=False):
+                columns = [_plain(name, batch[name]) for name in names]
+                numbers = np.arange(first, first := first + len(batch))
+                yield Chunk(numbers, columns, np.full(len(batch), len(names)))
+            if first - 1 != metadata.num_rows:
+                raise ValueError("the pages hold other rows than the footer counts")
+
+    headers = [name.strip() for name in names]
+    return FileTable("parquet", headers, chunks, metadata.num_rows, types=types)
