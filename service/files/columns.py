@@ -1,6 +1,6 @@
 """Works on a whole column of cells at once. Python sees only the distinct cells that need it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from types import NoneType
@@ -19,17 +19,19 @@ Objects = NDArray[np.object_]
 # An Arrow array, or Python's objects where a workbook or JSON mixes types in one column.
 Cells: TypeAlias = "pa.Array | Objects"
 
-_ARROW_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64", NoneType: "string"}
+_ARROW_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64"}
 
 
 def objects(values: Sequence[Any]) -> Objects:
     return np.fromiter(values, object, len(values))
 
 
-def cells_of(values: Sequence[Any]) -> Cells:
-    kind, *others = set(map(type, values)) - {NoneType} or {NoneType}
+def cells_of(values: Sequence[Any], ints_as_floats: bool = False) -> Cells:
+    """With `ints_as_floats`, a mix of the two is a column of floats."""
+    kinds = set(map(type, values)) - {NoneType}
+    kind, *others = {float} if ints_as_floats and kinds == {int, float} else kinds or {str}
     if not others and kind in _ARROW_TYPES:
-        with suppress(OverflowError, UnicodeError):
+        with suppress(OverflowError, ValueError):
             return pa.array(values, _ARROW_TYPES[kind])
     return objects(values)
 
@@ -121,19 +123,40 @@ def texts_of(cells: Cells) -> "pa.Array":
     return cells.cast("string")
 
 
+def _json_numbers(numbers: Floats, before: bytes = b"") -> "pa.Array":
+    """Writes each number after a comma and `before`. orjson is thrice as fast as Arrow's cast."""
+    listed = orjson.dumps(numbers + 0.0, option=orjson.OPT_SERIALIZE_NUMPY)
+    data = (b"," + listed[1:-1] + b",").replace(b".0,", b",").replace(b",", b"," + before)
+    starts = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(",")).astype(np.int32)
+    is_valid = np.packbits(~np.isnan(numbers), bitorder="little")
+    return pa.StringArray.from_buffers(len(numbers), *map(pa.py_buffer, (starts, data, is_valid)))
+
+
+def json_objects(columns: Mapping[str, NDArray[Any]], rows: int) -> "pa.Array":
+    """Writes each row's values as the text that `field_texts.text_of` would give."""
+
+    def members(name: str) -> "pa.Array":
+        key, values = orjson.dumps(name) + b":", columns[name]
+        if values.dtype != object:
+            return _json_numbers(values, key)
+        found, indexes = distinct(cells_of(values.tolist()))
+        texts = [None if x is None else b"," + key + orjson.dumps(x) for x in found]
+        return pa.array(texts, "string").take(indexes)
+
+    parts = [*map(members, sorted(columns)), pa.repeat("}", rows)]
+    joined = pc.binary_join_element_wise(*parts, "", null_handling="replace")
+    return pc.binary_replace_slice(pc.ascii_ltrim(joined, ","), 0, 0, "{")
+
+
 def _number_texts(numbers: Floats) -> "pa.Array":
-    """Gives what `_text` would. orjson writes the same digits as Python, five times as fast."""
-    sizes = np.abs(numbers)
-    is_whole = (numbers == np.floor(numbers)) & (sizes < 2**53)
-    texts = pa.array(np.where(is_whole, numbers, 0).astype(np.int64), mask=~is_whole).cast("string")
-    if (rest := ~(is_whole | np.isnan(numbers))).any():
-        listed = orjson.dumps(numbers[rest], option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
-        texts = pc.replace_with_mask(texts, rest, pc.split_pattern([listed.decode()], ",").values)
-        # Exponents are written differently, and three decimals may need a zero after them.
-        has_three = (sizes < 1000) & (np.round(sizes.clip(max=1000), 3) == sizes)
-        if (unusual := rest & ((sizes < 1e-4) | (sizes > 1e15) | has_three)).any():
-            own = pa.array(mapped(_text, pa.array(numbers[unusual])), "string")
-            texts = pc.replace_with_mask(texts, unusual, own)
+    """Gives what `_text` would."""
+    texts = pc.ascii_ltrim(_json_numbers(numbers), ",")
+    # Exponents are written differently, and three decimals may need a zero after them.
+    sizes = np.abs(numbers).clip(max=1e16)
+    has_three = (sizes < 1000) & (sizes.round(3) == sizes) & (sizes.round(2) != sizes)
+    if (unusual := (sizes > 0) & (sizes < 1e-4) | (sizes > 1e15) | has_three).any():
+        own = pa.array(mapped(_text, pa.array(numbers[unusual])), "string")
+        return pc.replace_with_mask(texts, unusual, own)
     return texts
 
 
@@ -155,13 +178,13 @@ def bare_numbers(cells: Cells, mark: str | None) -> Floats:
 
 
 def _cast_texts(texts: "pa.Array", mark: str) -> "pa.Array":
-    def cast(is_bare: Any) -> "pa.Array":
-        bare = pc.if_else(is_bare, texts, None)
+    def cast(is_bare: Mask) -> "pa.Array":
+        bare = texts if is_bare.all() else pc.if_else(is_bare, texts, None)
         return (pc.replace_substring(bare, ",", ".") if mark == "," else bare).cast("float64")
 
     if not characters_of(texts).translate(None, f"0123456789-{mark}".encode()):
         # These characters make a number, except in a cell such as - or 1.2.3.
         with suppress(pa.ArrowInvalid):
-            return cast(pc.binary_length(texts).cast("bool"))
+            return cast(np.array(pc.binary_length(texts)) > 0)
     digits = rf"\d+[{mark}]?\d*|[{mark}]\d+" if mark else r"\d+"
     return cast(matches(texts, f"^-?(?:{digits})$"))

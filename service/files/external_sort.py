@@ -9,17 +9,16 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from service.domain import limits
 from service.files.arrow import pa, pc
+from service.files.temp_file import Spool
 from service.files.writer import ColumnType
 
 # A slice is about this large, by whichever measure it reaches first.
 _SLICE_ROWS, _SLICE_BYTES = 100_000, 64 * limits.MEGABYTE
 _PARTS_TO_A_SLICE = 64
-_ORDER = [("key", "ascending"), ("row", "ascending")]
 # Short keys are padded to this length, so that 9 comes before 10.
 _KEY_CHARACTERS = 16
 
@@ -36,18 +35,25 @@ class Slice(NamedTuple):
     def pages(self, size: int) -> Iterator[list[list[Any]]]:
         for batch in self.rows.to_batches(size):
             keys, *others = batch.columns
-            yield [x.to_pylist() for x in (pc.ascii_ltrim(keys, " "), *others)]
+            columns = (pc.ascii_ltrim(keys, " "), *others)
+            yield [x.to_pylist() if x.null_count < len(x) else [None] * len(x) for x in columns]
+
+
+def _sorted(rows: pa.Table, *by: str) -> pa.Table:
+    """Most files are in order already, which is far quicker to check than to sort."""
+    is_rising = pc.all(pc.less(rows[by[0]][:-1], rows[by[0]][1:])).as_py()
+    return rows if is_rising else rows.sort_by([(name, "ascending") for name in by])
 
 
 def _runs(pages: Iterable[list[list[Any]]], schema: pa.Schema) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
     for keys, *others in pages:
         if sum(map(len, held)) > _SLICE_ROWS or sum(x.nbytes for x in held) > _SLICE_BYTES:
-            yield pa.Table.from_batches(held).sort_by(_ORDER)
+            yield _sorted(pa.Table.from_batches(held), "key", "row")
             held = []
         padded = pc.utf8_lpad(pa.array(keys, "string"), _KEY_CHARACTERS)
         held.append(pa.record_batch([padded, *others], schema=schema))
-    yield pa.Table.from_batches(held, schema).sort_by(_ORDER)
+    yield _sorted(pa.Table.from_batches(held, schema), "key", "row")
 
 
 def _place(rows: pa.Table, index: int) -> tuple[str, int]:
@@ -61,23 +67,22 @@ def sorted_slices(pages: Iterable[list[list[Any]]], types: Sequence[ColumnType])
     )
     # Sorted runs go to disk in small parts. This has each part's first row, and the part's index.
     starts: list[tuple[tuple[str, int], int]] = []
-    with TemporaryFile() as file:
-        with pa.ipc.new_file(file, schema) as writer:
-            for run in filter(len, _runs(pages, schema)):
-                for part in run.combine_chunks().to_batches(len(run) // _PARTS_TO_A_SLICE + 1):
-                    starts.append((_place(part, 0), len(starts)))
-                    writer.write(part)
-        parts, held = pa.ipc.open_file(file), schema.empty_table()
-        starts.sort()
-        for first in range(0, len(starts), _PARTS_TO_A_SLICE):
-            end = min(first + _PARTS_TO_A_SLICE, len(starts))
-            loaded = pa.Table.from_batches([parts.get_batch(at) for _, at in starts[first:end]])
-            held = pa.concat_tables([held, loaded]).sort_by(_ORDER)
-            ready, unfinished = len(held), None
-            if end < len(starts):
-                # No part that is still on disk has a row before the next part's first row.
-                bound = starts[end][0]
-                ready = bisect_left(range(ready), bound, key=partial(_place, held))
-                unfinished = bound[0].lstrip() if _place(held, ready - 1)[0] == bound[0] else None
-            yield Slice(held[:ready].sort_by("row"), unfinished, end / len(starts))
-            held = held[ready:]
+    parts, held = Spool[pa.Buffer](), schema.empty_table()
+    for run in filter(len, _runs(pages, schema)):
+        for part in run.combine_chunks().to_batches(len(run) // _PARTS_TO_A_SLICE + 1):
+            starts.append((_place(part, 0), len(starts)))
+            # A pickle of the part itself would hold the whole run.
+            parts.append(part.serialize())
+    starts.sort()
+    for first in range(0, len(starts), _PARTS_TO_A_SLICE):
+        end = min(first + _PARTS_TO_A_SLICE, len(starts))
+        loaded = [pa.ipc.read_record_batch(parts[at], schema) for _, at in starts[first:end]]
+        held = _sorted(pa.Table.from_batches([*held.to_batches(), *loaded]), "key", "row")
+        ready, unfinished = len(held), None
+        if end < len(starts):
+            # No part that is still on disk has a row before the next part's first row.
+            bound = starts[end][0]
+            ready = bisect_left(range(ready), bound, key=partial(_place, held))
+            unfinished = bound[0].lstrip() if _place(held, ready - 1)[0] == bound[0] else None
+        yield Slice(_sorted(held[:ready], "row").combine_chunks(), unfinished, end / len(starts))
+        held = held[ready:]

@@ -13,6 +13,7 @@ from service.domain.strict_json import parse_json, refuse_repeated_keys
 from service.files.table import (
     LONGEST_LINE,
     FileTable,
+    Row,
     check_cells,
     check_row_length,
     check_size,
@@ -75,7 +76,7 @@ def _table(kind: str, first_pass: _Objects, objects: Callable[[], _Objects]) -> 
         if last > limits.FILE_ROWS:
             raise too_large("The file", limits.FILE_ROWS, "rows")
 
-    def rows() -> Iterator[tuple[int, list[Any], int]]:
+    def rows() -> Iterator[Row]:
         for number, item, length in objects():
             cells = list(map(item.get, keys))
             if length is None or length > limits.CELL_CHARACTERS:

@@ -96,7 +96,7 @@ def _is_remark(cell: Any) -> bool:
 
 def total_label() -> str:
     """A pattern for RE2 that matches at least every cell that starts with a word for Total."""
-    return "(?i)^[^\\pL\\pN]*" + _total_label("total").pattern.removesuffix("\\b")
+    return "(?i)^\\W*" + _total_label("total").pattern.removesuffix("\\b")
 
 
 def non_data_row(cells: Sequence[Any], width: int, start: int) -> str | None:

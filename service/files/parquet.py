@@ -18,6 +18,7 @@ from service.files.table import (
     FileTable,
     check_size,
     chunk_rows,
+    read_ahead,
     too_large,
 )
 
@@ -136,4 +137,6 @@ def read_parquet(path: Path) -> FileTable:
                 raise ValueError("the pages hold other rows than the footer counts")
 
     headers = [name.strip() for name in names]
-    return FileTable("parquet", headers, chunks, metadata.num_rows, types=types)
+    return FileTable(
+        "parquet", headers, lambda: read_ahead(chunks()), metadata.num_rows, types=types
+    )

@@ -1,9 +1,10 @@
 """The table that every file format is read into: headers, and chunks of rows held by column."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from service.files.headers import IDENTITY_COLUMN
 from service.files.non_data_rows import holds_totals, holds_units, non_data_row, total_label
 from service.learning.arrays import Ints, Mask
 
-Row = TypeVar("Row")
+# A row's number, its cells, and its size in characters. A cell is text, or as the format typed it.
+Row = tuple[int, list[Any], int]
 
 _CHUNK_ROWS = 16_000
 _CHUNK_CELLS = 400_000
@@ -81,27 +83,33 @@ def chunk_rows(width: int) -> int:
     return min(_CHUNK_ROWS, _CHUNK_CELLS // max(width, 1))
 
 
-def batched(rows: Iterable[tuple[Row, int]], width: int) -> Iterator[list[Row]]:
-    """Splits rows, each with its length in characters, into lists of bounded size."""
+def chunks_of(rows: Iterable[Row], width: int) -> Iterator[Chunk]:
+    """Turns rows into columns, for a parser that gives rows."""
     batch: list[Row] = []
     most, size = chunk_rows(width), 0
-    for row, length in rows:
+    for row in rows:
         batch.append(row)
-        size += length
-        if len(batch) == most or size > CHUNK_CHARACTERS:
-            yield batch
+        if len(batch) == most or (size := size + row[2]) > CHUNK_CHARACTERS:
+            yield _chunk(batch, width)
             batch, size = [], 0
     if batch:
-        yield batch
+        yield _chunk(batch, width)
 
 
-def chunks_of(rows: Iterable[tuple[int, list[Any], int]], width: int) -> Iterator[Chunk]:
-    """For a format that is parsed by row. Each row has its number, its cells and its length."""
-    for batch in batched((((number, cells), length) for number, cells, length in rows), width):
-        numbers, cells = zip(*batch, strict=True)
-        columns = list(zip_longest(*cells, fillvalue=""))
-        columns += [("",) * len(cells)] * (width - len(columns))
-        yield Chunk(np.array(numbers), [*map(cells_of, columns)], np.array([*map(len, cells)]))
+def _chunk(rows: list[Row], width: int) -> Chunk:
+    numbers, cells, _ = zip(*rows, strict=True)
+    columns = list(zip_longest(*cells, fillvalue=""))
+    columns += [("",) * len(cells)] * (width - len(columns))
+    return Chunk(np.array(numbers), [*map(cells_of, columns)], np.array([*map(len, cells)]))
+
+
+def read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Arrow releases the GIL, so a thread can read the next chunk while this one is checked."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = thread.submit(next, chunks, None)
+            yield chunk
 
 
 @dataclass(frozen=True)
@@ -174,7 +182,7 @@ class FileTable:
             texts = texts_of(cells.take(unsettled))
             is_header = np.array(pc.equal(texts, header).fill_null(False)) & bool(header)
             is_doubtful[unsettled] |= is_header | matches(texts, total_label())
-            filled[unsettled] += matches(texts, r"[\pL\pN]")
+            filled[unsettled] += matches(texts, "[0-9A-Za-z]")
             if not len(unsettled := unsettled[filled[unsettled] < min(2, max(width, 1))]):
                 break
         is_doubtful[unsettled] = True

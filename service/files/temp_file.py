@@ -1,11 +1,16 @@
-"""Makes a temporary file that cannot outlive its process, and so cannot escape an erasure."""
+"""Makes temporary files that cannot outlive their process, and so cannot escape an erasure."""
 
 import os
+import pickle
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import Generic, TypeVar, cast
+
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -17,3 +22,22 @@ def scratch_file() -> Iterator[Path]:
     else:
         with NamedTemporaryFile(prefix="creditline-") as file:
             yield Path(file.name)
+
+
+class Spool(Generic[Item]):
+    """A list that keeps its items on disk."""
+
+    def __init__(self) -> None:
+        self._file, self._starts = TemporaryFile(), list[int]()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, item: Item) -> None:
+        self._starts.append(self._file.seek(0, os.SEEK_END))
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def __getitem__(self, index: int) -> Item:
+        self._file.seek(self._starts[index])
+        return cast("Item", pickle.load(self._file))
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self._starts)))

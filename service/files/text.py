@@ -33,6 +33,10 @@ def _sample(path: Path) -> bytes:
         return next((block + file.read(_BLOCK) for block in blocks if not block.isascii()), b"")
 
 
+def lines_of(text: TextIO) -> Iterator[str]:
+    return iter(partial(text.readline, LONGEST_LINE), "")
+
+
 class TextFile:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self._stated = path, encoding
@@ -62,7 +66,7 @@ class TextFile:
         ]
 
     @contextmanager
-    def _opened(self, newline: str | None) -> Iterator[TextIO]:
+    def opened(self, newline: str | None = "") -> Iterator[TextIO]:
         try:
             if codecs.lookup(str(self._encoding)).name in _ESCAPE_CODECS:
                 raise LookupError
@@ -78,16 +82,16 @@ class TextFile:
             raise Invalid("unknown_encoding", detail) from None
 
     def read(self, characters: int = -1) -> str:
-        with self._opened(newline=None) as text:
+        with self.opened(newline=None) as text:
             return text.read(characters)
 
     def lines(self) -> Iterator[str]:
-        with self._opened(newline="") as text:
-            yield from iter(partial(text.readline, LONGEST_LINE), "")
+        with self.opened() as text:
+            yield from lines_of(text)
 
     def count_lines(self) -> int:
         lines = 0
-        with self._opened(newline=None) as text:
+        with self.opened(newline=None) as text:
             for block in iter(partial(text.read, _BLOCK), ""):
                 # UTF-16 with no byte order mark gives NULs.
                 if "\0" in block[:100] and not lines:

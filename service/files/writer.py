@@ -6,9 +6,7 @@ The reader reads either back unchanged.
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from types import NoneType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -56,8 +54,9 @@ _DATES: dict[str, ColumnType] = {
 _ROW_GROUP_BYTES = 32 * limits.MEGABYTE
 # Text that a spreadsheet would not run as a formula.
 _HARMLESS = r"^ *(?:-[0-9][0-9.,]*|[^-+=@\pZ\x09-\x0d\x1c-\x1f\x85].*)?$"
-# Text that `escaped` would leave as it is. No spelling of "no value" has a digit or 8 letters.
-_UNREMARKABLE = r"^(?:\d[\w:-]*|[A-Za-z][\w-]*\d[\w-]*|[A-Za-z].{6,}[!-~])$"
+# `escaped` leaves text that starts like this, unless it ends in a space. No spelling of "no value"
+# has a digit or 8 letters.
+_UNREMARKABLE = r"^(?:\d[\w:-]*$|[A-Za-z].{7}|[A-Za-z].*\d)"
 
 
 class OutputColumn(NamedTuple):
@@ -100,7 +99,11 @@ def by_column(rows: Iterable[Sequence[Any]]) -> TablePage:
 def write_table(
     columns: Sequence[OutputColumn], pages: Iterable[TablePage], form: TableFormat
 ) -> Iterator[bytes]:
-    arrays = ([*map(_array, page)] for page in pages if page)
+    arrays = (
+        [cells_of(x, ints_as_floats=True) if isinstance(x, list) else x for x in page]
+        for page in pages
+        if page
+    )
     if form == "parquet":
         yield from _parquet(columns, arrays)
         return
@@ -108,24 +111,19 @@ def write_table(
     yield from (_csv(columns, page) for page in arrays)
 
 
-def _array(values: list[Any] | Cells) -> Cells:
-    if not isinstance(values, list):
-        return values
-    is_numeric = set(map(type, values)) - {NoneType} == {int, float}
-    return pa.array(np.array(values, float), from_pandas=True) if is_numeric else cells_of(values)
-
-
 def _csv_cells(column: OutputColumn, cells: Cells) -> pa.Array:
     texts, is_mixed = texts_of(cells), isinstance(cells, np.ndarray)
-    if not (is_mixed or is_text(cells)):
+    if not (is_mixed or is_text(cells)) or texts.null_count == len(texts):
         return texts
     if column.is_copied and not characters_of(texts).translate(None, b"0123456789."):
         return texts
     is_risky = ~matches(texts, _HARMLESS if column.is_copied else _UNREMARKABLE)
+    if not column.is_copied:
+        is_risky |= matches(texts, "[^!-~]$")
     if is_mixed:
         is_risky &= [type(cell) not in (int, float) for cell in cells]
-    texts = rewritten(texts, is_risky, lambda text: text and escaped(text))
-    if not re.search(b'[",\r\n]', characters_of(texts)):
+    texts = rewritten(texts, is_risky & np.array(texts.is_valid()), escaped)
+    if not any(map(characters_of(texts).__contains__, b'",\r\n')):
         return texts
     in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
     return pc.if_else(matches(texts, r'[",\r\n]'), in_quotes, texts)

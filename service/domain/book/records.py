@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from hashlib import blake2b
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from msgspec import Struct
@@ -11,6 +11,8 @@ from msgspec import Struct
 from service.domain.schema.field_texts import text_of
 from service.domain.schema.fields import BOOK_NAMES, RECORD_NAMES
 from service.domain.structs import Json
+
+Row = TypeVar("Row", bound=tuple[Any, ...])
 
 # The demo's records carry ids that start this way.
 SYNTHETIC_PREFIX = "SYNTHETIC-DEMO-"
@@ -47,9 +49,9 @@ def canonical(value: Any) -> Any:
     return int(value) if type(value) is float and value.is_integer() else value
 
 
-def contents_of(*columns: Iterable[Any]) -> list[Content]:
-    """Builds the contents from columns, which is faster than calling `Content` for each row."""
-    return list(map(tuple.__new__, repeat(Content), zip(*columns, strict=True)))
+def tuples_of(kind: type[Row], *columns: Iterable[Any]) -> list[Row]:
+    """Builds named tuples from columns, which is faster than calling `kind` for each row."""
+    return list(map(tuple.__new__, repeat(kind), zip(*columns, strict=True)))
 
 
 def content_of(record: Json) -> Content:

@@ -95,6 +95,17 @@ def _names_in(rows: Sequence[Any]) -> set[str] | None:
     return set().union(*rows) if set(map(type, rows)) <= {dict} else None
 
 
+def _numbers_in(rows: Sequence[Any], names: list[str]) -> Floats | None:
+    """Returns a column for each name, or None if a value is neither a number nor missing."""
+    if names and isinstance(rows, Columns):
+        arrays: list[Any] = [rows.by_name.get(name, np.full(len(rows), nan)) for name in names]
+        if all(isinstance(x, np.ndarray) and x.dtype == float for x in arrays):
+            return np.column_stack(arrays)
+    flat = gathered(rows, names)
+    is_numeric = set(map(type, flat)) <= {int, float, _NONE}
+    return floats(flat).reshape(len(rows), len(names)) if is_numeric else None
+
+
 class ApplicantReader:
     """Validates applicants against a version's schema. It accepts other schemas' fields too.
 
@@ -152,12 +163,8 @@ class ApplicantReader:
         for name, error in self._by_value:
             if name in given and any(error(x) for x in gathered(rows, [name]) if x is not None):
                 return None
-        flat = gathered(rows, names)
-        kinds = set(map(type, flat))
-        if not kinds <= {int, float, _NONE}:
-            return None
-        numbers = floats(flat).reshape(len(rows), len(names))
-        if _NONE in kinds and (np.isnan(numbers) & self._required).any():
+        numbers = _numbers_in(rows, names)
+        if numbers is None or np.count_nonzero(np.isnan(numbers) & self._required):
             return None
         for index, codes in self._with_codes:
             for code in codes:

@@ -1,6 +1,6 @@
-"""Writes and reads the JSON text in which a record's fields are stored, a page at a time.
+"""Writes and reads the JSON text in which a record's fields are stored.
 
-Rows pass through a struct, which is faster than a dict.
+A page of rows is read through a struct, which is faster than a dict.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,20 +19,12 @@ def _struct_type(kind: object, *names: str) -> type[msgspec.Struct]:
     # A field's name may be a Python keyword.
     renamed = {f"at_{place}": name for place, name in enumerate(names)}
     members: list[Any] = [(member, kind, None) for member in renamed]
-    return msgspec.defstruct("Fields", members, rename=renamed, omit_defaults=True, gc=False)
+    return msgspec.defstruct("Fields", members, rename=renamed, gc=False)
 
 
 def text_of(values: Mapping[str, Any]) -> str:
     """Sorts the names and leaves out None, so that equal canonical records get equal text."""
     return _ENCODER.encode({x: values[x] for x in sorted(values) if values[x] is not None}).decode()
-
-
-def texts_of(columns: Mapping[str, Sequence[Any]], rows: int) -> list[str]:
-    """Like `text_of`, for each row of the columns."""
-    if not (names := sorted(columns)):
-        return ["{}"] * rows
-    records = list(map(_struct_type(Any, *names), *(columns[name] for name in names)))
-    return _ENCODER.encode_lines(records).decode().split("\n")[:-1]
 
 
 def values_in(texts: Sequence[str], names: Sequence[str], kind: object = Any) -> list[Any]:

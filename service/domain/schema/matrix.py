@@ -25,7 +25,10 @@ _Gather = Callable[[list[str]], list[Any]]
 def gathered(rows: Sequence[Json], names: Sequence[str]) -> list[Any]:
     """Returns the named values of each row in one flat list, with None for an absent value."""
     if isinstance(rows, Columns):
-        return list(chain.from_iterable(zip(*map(rows.column, names), strict=True)))
+        columns = [*map(rows.column, names)]
+        return list(
+            columns[0] if len(names) == 1 else chain.from_iterable(zip(*columns, strict=True))
+        )
     if len(names) == 1:
         return [row.get(names[0]) for row in rows]
     if names and rows:

@@ -17,20 +17,21 @@ from service.domain.book.records import (
     Content,
     StoredRecord,
     content_identity,
-    contents_of,
     digest,
     digest_in,
     merged,
     named_identity,
     subject_identity,
+    tuples_of,
 )
 from service.domain.decisioning.application import ANOTHER_PERSON
-from service.domain.schema.field_texts import texts_of, values_in
+from service.domain.schema.field_texts import values_in
 from service.domain.schema.fields import RECORD_NAMES, Schema
 from service.domain.schema.vocabulary import include_running_loans
 from service.domain.text import listed, quoted
 from service.domain.training.risk_warnings import about_weights
 from service.domain.warnings import AS_OF_MISSING, GIVE_AS_OF, WarningMessage, warning
+from service.files.columns import json_objects
 from service.files.headers import BOOK, IDENTITY_COLUMN, PART_OF_BOOK, value_map_of
 from service.files.reader import Reader, Rows
 from service.files.writer import type_for
@@ -40,8 +41,8 @@ from service.workflows.book.destructive_changes import DestructiveChanges
 from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.records import RecordChanges, of_other_people
 
-_CELLS_TO_A_TRANSACTION = 60_000
-# The types of a row's identity, `defaulted` and default date, and then those of its `Content`.
+_CELLS_TO_A_TRANSACTION = 120_000
+# The types of a row's exported identity, `defaulted`, default date and `Content`.
 _TYPES = [type_for(x) for x in (str, bool, str, *Content.__annotations__.values())]
 _RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
 
@@ -107,27 +108,31 @@ class BookFile(ImportedFile[_Record]):
                 self._seen.clear()
                 self._occurrences.clear()
 
-    def _columns_of(self, rows: Rows) -> list[list[Any]]:
-        """A row with no id has its content's digest in its key, as its identity will."""
-        fields = {name: rows.column(name) for name in rows.values if name in self._schema.fields}
+    def _columns_of(self, rows: Rows) -> list[Any]:
+        """A row's key is its identity. If it has no id, the key is its content's digest."""
+        fields = {name: x for name, x in rows.values.items() if name in self._schema.fields}
         ids, *others, lines = map(rows.column, RECORD_NAMES)
-        amounts = [None if line is None else float(line) for line in lines]
-        content = [ids, *others, amounts, texts_of(fields, len(rows))]
-        keys = identities = [
-            exported if name is None else named_identity(name)
-            for name, exported in zip(ids, rows.column(IDENTITY_COLUMN), strict=True)
-        ]
+        content = [ids, *others, [None if line is None else float(line) for line in lines]]
+        texts, exported = json_objects(fields, len(rows)), rows.column(IDENTITY_COLUMN)
+        keys = [name and named_identity(name) for name in ids]
         if None in ids:
-            pairs = zip(identities, contents_of(*content), strict=True)
-            keys = [_key(x or content_identity(digest(own), 0)) for x, own in pairs]
+            contents = tuples_of(Content, *content, texts.to_pylist())
+            keys = [
+                key or _key(identity or content_identity(digest(own), 0))
+                for key, identity, own in zip(keys, exported, contents, strict=True)
+            ]
         days = rows.column("default_date") if self._has_default_dates else [None] * len(rows)
-        return [keys, rows.numbers, identities, rows.column("defaulted"), days, *content]
+        return [keys, rows.numbers, exported, rows.column("defaulted"), days, *content, texts]
 
     def _identified(self, keys: list[str], *columns: list[Any]) -> list[_Record]:
-        numbers, given, defaults, days, *content = columns
-        identities = [x or self._by_content(key) for x, key in zip(given, keys, strict=True)]
-        records = list(map(_Record, numbers, identities, contents_of(*content), defaults, days))
-        if not (IDENTITY_COLUMN in self.reader.places or any(given)):
+        numbers, exported, defaults, days, ids, *content = columns
+        identities = [
+            key if name else identity or self._by_content(key)
+            for key, name, identity in zip(keys, ids, exported, strict=True)
+        ]
+        contents = tuples_of(Content, ids, *content)
+        records = tuples_of(_Record, numbers, identities, contents, defaults, days)
+        if not (IDENTITY_COLUMN in self.reader.places or any(ids)):
             return records
         if len(new := set(identities)) == len(identities) and new.isdisjoint(self._seen):
             self._seen |= new
@@ -167,15 +172,19 @@ class BookFile(ImportedFile[_Record]):
             bad = {report.row for report, _ in errors}
             items = [x for x in items if x.row not in bad]
             changes = self._changes(connection, items, stored)
-        for number, identity, content, _, _ in items:
+        for number, identity, content, _, _ in items if stored or self._known_as else ():
             if not (record := stored.get(identity)):
                 self._losses.doubled += identity in self._known_as
             elif record.content != content:
                 self._losses.note(number, record.content, content)
-            self._zero_lines += content.credit_line == 0 and content.approved is None
-        self.warnings["good_but_dated"] += sum(
-            x.defaulted is False and bool(x.default_date) for x in items
-        )
+        if "credit_line" in self._columns:
+            self._zero_lines += sum(
+                x.content.approved is None for x in items if x.content.credit_line == 0
+            )
+        if self._has_default_dates:
+            self.warnings["good_but_dated"] += sum(
+                x.defaulted is False for x in items if x.default_date
+            )
         self.has_replaced |= stage and changes.store(staged=True)
         self.counts.update(asdict(changes.counts))
         self.warnings += changes.loans.warnings
@@ -185,7 +194,8 @@ class BookFile(ImportedFile[_Record]):
     ) -> RecordChanges:
         records = {x.identity: x.content for x in items}
         stored = {identity: x for identity, x in stored.items() if identity in records}
-        reports = list(self._reports(items))
+        has_outcomes = self._has_default_dates or "defaulted" in self.reader.places
+        reports = list(self._reports(items)) if has_outcomes else []
         return RecordChanges(connection, records, stored, reports, bool(self.options.correct))
 
     def _reports(self, items: list[_Record]) -> Iterator[IncomingReport]:

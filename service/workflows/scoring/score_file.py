@@ -16,6 +16,7 @@ from service.domain.schema.fields import IDS, Schema
 from service.domain.structs import Json
 from service.files.headers import APPLICANTS
 from service.files.reader import Reader, Rows
+from service.files.temp_file import Spool
 from service.workflows.book import schema as schemas
 from service.workflows.installation import Installation
 from service.workflows.progress import ProgressCallback
@@ -67,20 +68,22 @@ class ScoredFile:
             added = {n: x for n, x in current.fields.items() if n not in taken}
             current = SchemaDocument(fields=added)
         schema = _merged(*(x.schema for x in deciding), current)
-        checking = Reader(path, schema, options, APPLICANTS)
+        self.schema, self.reader = schema, (checking := Reader(path, schema, options, APPLICANTS))
+        # Keeping the rows is quicker than reading them again, and the file could change meanwhile.
+        self._checked = Spool[Rows]()
         self.rows = 0
         # Hashes of the ids, which take less memory than the ids would.
         self._subject_of: dict[int, int] = {}
         for rows in checking:
             self.rows += len(rows)
+            self._checked.append(rows)
             if record and rows.values.keys() >= {*IDS}:
                 self._check_people(rows, checking)
         on_checked(checking)
         if checking.errors.bad_rows:
             raise checking.refusal("Nothing was scored. Correct the file.")
         checking.new_scales(lambda name: _greatest(trained.profile.get(name)))
-        self.notes, self.schema = checking.notes, schema
-        self.reader = Reader(path, schema, options, APPLICANTS)
+        self.notes = checking.notes
         self.deciders = [installation.cache.decider(x) for x in self._routing.versions]
 
     def _check_people(self, rows: Rows, reader: Reader) -> None:
@@ -99,7 +102,7 @@ class ScoredFile:
         # Recorded rows share a transaction. Explanations and the reasons of rules take memory.
         rules = max(len(x.underwriter.rules) for x in self.deciders)
         size = 1_000 if self._record or explain else _WHAT_IF_ROWS // (1 + rules // 25)
-        for rows in (part for whole in self.reader for part in whole.parts(size)):
+        for rows in (part for whole in self._checked for part in whole.parts(size)):
             applicants: Sequence[Json] = (
                 rows.as_objects([*IDS, *self.schema.fields])
                 if self._record
