@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable
 
 from service.domain.decisioning.policy import CREDIT_LINE, GRADE, MODEL_OUTPUTS, RATE
-from service.domain.formulas.sql import sql_literal
 from service.domain.formulas.type_check import FUNCTIONS
 from service.domain.schema.fields import Field, Schema
 from service.domain.text import listed
@@ -37,5 +36,6 @@ def formula_names(
 
 
 def _type_of(field: Field) -> str:
-    kind = _TYPES.get(field.type) or f"one of {listed(map(sql_literal, field.values))}"
+    literals = ("'" + x.replace("'", "''") + "'" for x in field.values)
+    kind = _TYPES.get(field.type) or f"one of {listed(literals)}"
     return kind if field.required else f"{kind}, optional"

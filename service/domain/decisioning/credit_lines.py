@@ -46,18 +46,18 @@ class LineLimits:
         self.names = [*LIMIT_NAMES, *(x.name for x in self.caps), "min", *(x.name for x in floors)]
         self._min_index = FIRST_CAP + len(self.caps)
         grades = scorecard.policy.grades or ()
-        self._by_grade = np.array([rounding.ticks(grade.max_line) for grade in grades])
-        stated = rounding.down_to_unit(np.append(self._by_grade, rounding.ticks(policy.max))).min()
+        self.by_grade = np.array([rounding.ticks(grade.max_line) for grade in grades])
+        stated = rounding.down_to_unit(np.append(self.by_grade, rounding.ticks(policy.max))).min()
         self.least_ticks = min(rounding.ticks_above(literal(policy.min or 0)).number, float(stated))
         self.least = self.least_ticks / rounding.one
         largest = rounding.ticks(scorecard.line.largest if scorecard.line else None)
         most = rounding.ticks(policy.max) if policy.max else max(largest, self.least_ticks)
         self._unlimited = np.full((self._min_index, 1), np.inf)
-        self._unlimited[MAX] = most
-        self._starts_from_model = policy.start_from != "requested"
+        self._unlimited[MAX] = self.most_ticks = most
+        self.starts_from_model = policy.start_from != "requested"
         self._has_model, self._requested = bool(scorecard.line), requested
-        self._caps = [(cap, rounding.ticks_of(cap.amount)) for cap in self.caps]
-        self._floors = [(floor, rounding.ticks_above(floor.amount)) for floor in floors]
+        self.cap_ticks = [(cap, rounding.ticks_of(cap.amount)) for cap in self.caps]
+        self.floor_ticks = [(floor, rounding.ticks_above(floor.amount)) for floor in floors]
         # The field and the text of the reason for each ceiling that can be under the smallest line.
         self._too_low = {REQUESTED: (requested, f"The amount requested is under {_SMALLEST}")}
         for index, pair in enumerate(zip(policy.caps or (), self.caps, strict=True), FIRST_CAP):
@@ -72,7 +72,7 @@ class LineLimits:
         if self.least_ticks:
             limited_by = np.where(ticks < self.least_ticks, self._min_index, lowest)
         ticks, floors = np.maximum(ticks, self.least_ticks), []
-        for index, (floor, formula) in enumerate(self._floors, self._min_index + 1):
+        for index, (floor, formula) in enumerate(self.floor_ticks, self._min_index + 1):
             floors.append(self._applied(floor, formula, -np.inf, evaluation, hits))
             wanted = self.rounding.down_to_unit(np.minimum(floors[-1], ceilings[REQUESTED]))
             allowed = ceilings[GRADES:].min(axis=0)
@@ -95,12 +95,12 @@ class LineLimits:
         if self._requested:
             asked = self.rounding.ticks_in(evaluation.column(self._requested))
             ceilings[REQUESTED] = np.fmin(asked, np.inf)
-            if not self._starts_from_model:
+            if not self.starts_from_model:
                 ceilings[MODEL, ceilings[REQUESTED] < np.inf] = np.inf
             hits += self._under_least(REQUESTED, ceilings, [name(self._requested)])
-        if len(self._by_grade):
-            ceilings[GRADES] = self._by_grade[evaluation.column(GRADE).astype(np.intp)]
-        for index, (cap, formula) in enumerate(self._caps, FIRST_CAP):
+        if len(self.by_grade):
+            ceilings[GRADES] = self.by_grade[evaluation.column(GRADE).astype(np.intp)]
+        for index, (cap, formula) in enumerate(self.cap_ticks, FIRST_CAP):
             ceilings[index] = self._applied(cap, formula, np.inf, evaluation, hits)
             hits += self._under_least(index, ceilings, cap.formulas)
         return ceilings

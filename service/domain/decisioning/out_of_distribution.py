@@ -69,23 +69,23 @@ class _TrainingValues:
         self._fields = list(schema.columns.values())
         unbounded = -np.inf, np.inf
         bounds = np.array([ranges.get(x, unbounded) for x in schema.columns])
-        self._low, self._high = bounds.T.copy()
-        self._never_missing = np.zeros(len(self._fields), bool)
-        self._unseen = []
+        self.low, self.high = bounds.T.copy()
+        self.never_missing = np.zeros(len(self._fields), bool)
+        self.unseen = []
         for name in (name for name in schema.scored if name in profile):
             index, counts = schema.position[name], profile[name].counts
-            self._never_missing[index] = counts[-1] == 0
+            self.never_missing[index] = counts[-1] == 0
             if schema.columns[name].type in kinds and 0 in counts[:-1]:
-                self._unseen.append((index, np.array([*counts[:-1], 1]) == 0))
+                self.unseen.append((index, np.array([*counts[:-1], 1]) == 0))
 
     def findings(self, values: Floats) -> Iterator[tuple[int, _UnusualValue]]:
-        unusual = (values < self._low) | (values > self._high)
-        unusual |= np.isnan(values) & self._never_missing
-        for index, unseen in self._unseen:
+        unusual = (values < self.low) | (values > self.high)
+        unusual |= np.isnan(values) & self.never_missing
+        for index, unseen in self.unseen:
             unusual[:, index] |= unseen[np.fmin(values[:, index], len(unseen) - 1).astype(int)]
         for row, index in np.argwhere(unusual).tolist() if np.count_nonzero(unusual) else ():
             value = float(values[row, index])
-            yield row, _UnusualValue(self._fields[index], value, value > self._high[index])
+            yield row, _UnusualValue(self._fields[index], value, value > self.high[index])
 
 
 class OutOfDistributionCheck:
@@ -96,12 +96,12 @@ class OutOfDistributionCheck:
             if schema.columns[name].is_numeric and seen.min is not None and seen.max is not None:
                 margin = _FAR * (seen.max - seen.min)
                 ranges[name] = seen.min - margin, seen.max + margin
-        self._applicants = _TrainingValues(scorecard.profile, ranges, schema, ("category",))
-        self._loans, self._least_score = None, None
+        self.applicants = _TrainingValues(scorecard.profile, ranges, schema, ("category",))
+        self.loans, self.least_score = None, None
         if borrowers := scorecard.risk.borrowers if scorecard.risk else None:
             kinds = "category", "boolean"
-            self._loans = _TrainingValues(borrowers.profile, borrowers.ranges, schema, kinds)
-            self._least_score = borrowers.least_approval_score
+            self.loans = _TrainingValues(borrowers.profile, borrowers.ranges, schema, kinds)
+            self.least_score = borrowers.least_approval_score
         self._risk_decides_alone = risk_decides_alone
 
     def findings(
@@ -109,7 +109,7 @@ class OutOfDistributionCheck:
     ) -> dict[int, OutOfDistributionFindings]:
         """Returns the findings of each row that has any. `scores` are the approval scores."""
         found: dict[int, OutOfDistributionFindings] = {}
-        for row, unusual in self._applicants.findings(values):
+        for row, unusual in self.applicants.findings(values):
             warnings, reasons = found.setdefault(row, OutOfDistributionFindings([], []))
             name = unusual.field.name
             if unusual.is_out_of_range:
@@ -132,8 +132,8 @@ class OutOfDistributionCheck:
         self, values: Floats, scores: Floats | None
     ) -> Iterator[tuple[int, str | None, str]]:
         """Yields each finding's row, field and text. The loans say nothing about other people."""
-        for row, unusual in self._loans.findings(values) if self._loans else ():
+        for row, unusual in self.loans.findings(values) if self.loans else ():
             yield row, unusual.field.name, unusual.unlike(_BORROWERS)
-        if scores is not None and self._least_score is not None:
-            for row in (scores < self._least_score).nonzero()[0].tolist():
+        if scores is not None and self.least_score is not None:
+            for row in (scores < self.least_score).nonzero()[0].tolist():
                 yield row, None, f"The approval score is below that of nearly all {_BORROWERS}"

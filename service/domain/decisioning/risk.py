@@ -36,19 +36,19 @@ class Risk(DecidingModel):
         self.terms = model.terms
         self.predictor, limits = LinearPredictor(model.terms, schema), policy.risk or RiskPolicy()
         self.is_deciding = limits.strictest is not None
-        self._approves_up_to, self._declines_above = (
+        self.approves_up_to, self.declines_above = (
             1 if limit is None else limit for limit in (limits.strictest, limits.decline_above)
         )
-        self.decline_cutoff = log_odds(self._declines_above)
+        self.decline_cutoff = log_odds(self.declines_above)
         self.reasons = AdverseActionReasons(
             "risk",
             [replace(term, weight=-term.weight) for term in model.terms],
             negated(model.references),
-            -log_odds(self._approves_up_to),
+            -log_odds(self.approves_up_to),
             schema,
             model.borrowers.profile,
         )
 
     def apply(self, sums: Floats) -> tuple[dict[str, Floats], Mask, Mask]:
         risk = probabilities_of(sums)
-        return {RISK.output: risk}, risk > self._declines_above, risk <= self._approves_up_to
+        return {RISK.output: risk}, risk > self.declines_above, risk <= self.approves_up_to

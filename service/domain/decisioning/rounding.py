@@ -34,7 +34,7 @@ class Rounding:
         step = step or Fraction(1, 100 if digits is None else units)
         # The ticks in 1, in the smallest unit and in the policy's step.
         self.one = math.lcm(units, step.denominator)
-        self.unit, self._step = self.one // units, int(step * self.one)
+        self.unit, self.step = self.one // units, int(step * self.one)
 
     def ticks(self, amount: Amount | None) -> float:
         """Rounds down. No amount is no limit."""
@@ -59,7 +59,7 @@ class Rounding:
 
     def down_to_step(self, ticks: Floats) -> Floats:
         return self.down_to_unit(
-            np.floor(ticks / self._step) * self._step if self._step > 1 else ticks
+            np.floor(ticks / self.step) * self.step if self.step > 1 else ticks
         )
 
     def down_to_unit(self, ticks: Floats) -> Floats:

@@ -49,9 +49,9 @@ class Underwriter:
         self.grades = policy.grades or ()
         self._grade_limits = np.array([grade.up_to for grade in self.grades[:-1]], float)
         self._grade_rates = np.array([grade.interest_rate for grade in self.grades], float)
-        self._rate = formulas.rate
+        self.rate = formulas.rate
         if formulas.rate and not formulas.rate.is_as_written:
-            self._rate = folded(arithmetic("ROUND", formulas.rate, literal(_RATE_PLACES)))
+            self.rate = folded(arithmetic("ROUND", formulas.rate, literal(_RATE_PLACES)))
 
     def __call__(
         self, column: Callable[[str], Floats], outputs: Mapping[str, Floats], rows: int
@@ -63,13 +63,13 @@ class Underwriter:
         if self.grades:
             grades = np.searchsorted(self._grade_limits, outputs[RISK.output])
             known[GRADE], known[RATE] = grades.astype(float), self._grade_rates[grades]
-        if self._rate:
-            rates = evaluation(self._rate)
+        if self.rate:
+            rates = evaluation(self.rate)
             known[RATE] = np.where(
                 (rates >= 0) & (rates <= MOST_INTEREST_RATE), rates + 0.0, np.nan
             )
             is_null = np.isnan(known[RATE])
-            unpriced += undecided(self._rate, is_null, "interest rate", evaluation, self._schema)
+            unpriced += undecided(self.rate, is_null, "interest rate", evaluation, self._schema)
         lines = self.limits(evaluation)
         if not self.has_lines:
             lines = lines._replace(amounts=np.full(rows, np.nan), hits=[])
