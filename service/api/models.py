@@ -38,6 +38,7 @@ from service.domain.validation import (
 from service.domain.versions.changes import Comparison, LiveVersionChange
 from service.domain.versions.formats import VersionFile
 from service.domain.versions.points import PointsScorecard, Scale, points_scorecard
+from service.domain.versions.sql_dialects import DIALECTS
 from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import ListedVersion, NewVersion, Promotion, VersionDetail
 from service.files.scorecard_csv import scorecard_csv
@@ -63,6 +64,8 @@ class PromoteValidationSchema(ValidationSchema):
 
 class ExportQuery(ValidationSchema):
     format = choice("json", "sql")
+    dialect = choice(*DIALECTS)
+    with_policy = Flag()
 
 
 _Scale: Any = validation_schema_for(Scale)
@@ -127,11 +130,13 @@ def read_version(call: Call, version: str) -> VersionDetail:
     replies={200: (VersionFile, TEXT)},
 )
 def export_version(call: Call, version: str) -> Reply | Json:
-    """A version as a file for another installation, or its linear predictors as SQL."""
-    number = version_named(version)
-    if call.query.get("format") == "sql":
-        sql = to_sql(call.installation.cache.decider(number))
+    """A version as a file for another installation, or its models and policy as SQL."""
+    number, options = version_named(version), dict(call.query)
+    if options.pop("format", None) == "sql":
+        sql = to_sql(call.installation.cache.decider(number), **options)
         return Reply(sql.encode(), media_type="text/plain; charset=utf-8")
+    if errors := {name: ["Needs format=sql."] for name, x in options.items() if x}:
+        raise invalid(errors)
     return import_export.export_json(call.installation, number)
 
 

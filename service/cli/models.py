@@ -27,6 +27,7 @@ from service.domain.structs import copy_as
 from service.domain.validation import load, load_as
 from service.domain.versions.changes import LiveVersionChange
 from service.domain.versions.points import Scale, points_scorecard
+from service.domain.versions.sql_dialects import DEFAULT_DIALECT, DIALECTS
 from service.domain.versions.sql_export import to_sql
 from service.domain.versions.version import ListedVersion, VersionApproval
 from service.files.formats import read_document
@@ -193,11 +194,24 @@ def alternatives(version: int | None, **asked: Any) -> None:
 @models_group.command()
 @version_argument()
 @click.option("--format", "form", type=click.Choice(["json", "sql"]), default="json")
+@click.option(
+    "--dialect",
+    type=click.Choice([*DIALECTS]),
+    help=f"The engine that will run the SQL. The default is {DEFAULT_DIALECT}.",
+)
+@click.option(
+    "--with-policy", is_flag=True, help="The SQL also gives the decision, line, grade and rate."
+)
 @output_option
-def export(version: int | None, form: str, output: Path | None) -> None:
-    """Write a version as a file for `models import`, or its linear predictors as SQL."""
+def export(
+    version: int | None, form: str, dialect: str | None, with_policy: bool, output: Path | None
+) -> None:
+    """Write a version as a file for `models import`, or its models and policy as SQL."""
     if form == "sql":
-        content = to_sql(installation().cache.decider(version)).encode()
+        decider = installation().cache.decider(version)
+        content = to_sql(decider, dialect or DEFAULT_DIALECT, with_policy).encode()
+    elif dialect or with_policy:
+        raise click.UsageError("--dialect and --with-policy need --format sql.")
     else:
         content = json_text(import_export.export_json(installation(), version))
     with destination(output) as file:

@@ -13,8 +13,7 @@ class Dialect(NamedTuple):
     # column in that filter with its expression, stage after stage, and grow it exponentially.
     output: str
     # Whether the planner merges stages, and so writes an expression out wherever it is read.
-    merges_stages: bool
-    most_stages: int
+    merges_stages: bool = False
     # The templates that this engine needs in another form.
     templates: Mapping[str, str] = {}
 
@@ -42,17 +41,9 @@ _TRIED_NUMBER = """CASE
 
 DEFAULT_DIALECT = "postgres"
 DIALECTS = {
-    "postgres": Dialect(_CHECKED_NUMBER, "(SELECT x)", merges_stages=True, most_stages=2000),
-    "sqlite": Dialect(_CHECKED_NUMBER, "(SELECT x)", merges_stages=True, most_stages=2000),
-    "duckdb": Dialect(
-        _TRIED_NUMBER, "UNNEST(LIST_VALUE(x))", merges_stages=False, most_stages=2000
-    ),
+    "postgres": Dialect(_CHECKED_NUMBER, "(SELECT x)", merges_stages=True),
+    "sqlite": Dialect(_CHECKED_NUMBER, "(SELECT x)", merges_stages=True),
+    "duckdb": Dialect(_TRIED_NUMBER, "UNNEST(LIST_VALUE(x))"),
     # Spark's ROUND goes through a decimal, which is slow.
-    "spark": Dialect(
-        _TRIED_NUMBER,
-        "EXPLODE(ARRAY(x))",
-        merges_stages=False,
-        most_stages=2000,
-        templates={NEAREST: "RINT(x)"},
-    ),
+    "spark": Dialect(_TRIED_NUMBER, "EXPLODE(ARRAY(x))", templates={NEAREST: "RINT(x)"}),
 }

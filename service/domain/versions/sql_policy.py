@@ -166,8 +166,10 @@ def _line(decider: Decider, models: SqlModels, hits: _Verdicts) -> Operand:
         hits.refers.append(is_above := sql("x > most AND x > 0", x=wanted, most=allowed))
         amounts.append(case([(is_above, down_to_step(allowed))], wanted))
     ticks = in_pairs(lambda a, b: sql("CASE WHEN a > b THEN a ELSE b END", a=a, b=b), amounts)
-    line = sql("CASE WHEN x < most THEN x / one END", x=ticks, most=_NO_LIMIT / 2, one=rounding.one)
-    line = named(line, "credit_line")
+    amount = sql(
+        "CASE WHEN x < most THEN x / one END", x=ticks, most=_NO_LIMIT / 2, one=rounding.one
+    )
+    line = named(amount, "credit_line")
     too_low = [compared(x, "<", least) for x in (*asked, *caps) if least]
     hits.declines.extend(too_low)
     hits.refers.extend(undecided)

@@ -21,6 +21,8 @@ from service.domain.versions.sql_dialects import DIALECTS
 _MOST_NESTING = 8
 # PostgreSQL allows 1,664, and SQLite 2,000.
 _MOST_COLUMNS = 1_600
+# The engines plan a chain by recursion, and PostgreSQL takes many seconds over this one.
+_MOST_STAGES = 350
 _OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.Predicate)
 
 
@@ -56,11 +58,11 @@ class _Stages:
     def query(self, outputs: Mapping[str, Sql]) -> str:
         self._write_all([*outputs.values()])
         last = max(self._stage_of.values(), default=1)
-        self._check("stages", last, self._dialect.most_stages)
+        _check("stages", last, _MOST_STAGES)
         results = {name: self._written[x] for name, x in outputs.items()}
         wanted, stages = {name for x in results.values() for name in x.reads}, []
         for number in range(last, 0, -1):
-            self._check("columns in a stage", len(wanted), _MOST_COLUMNS)
+            _check("columns in a stage", len(wanted), _MOST_COLUMNS)
             new = {x: self._columns[x] for x in sorted(wanted) if self._stage_of[x] == number}
             carried = sorted(wanted - new.keys())
             source = f"stage_{number - 1}" if number > 1 else "applicants"
@@ -73,14 +75,6 @@ class _Stages:
             wanted = {*carried, *(name for x in new.values() for name in x.reads)}
         chain = f"WITH {', '.join(reversed(stages))}\nSELECT * FROM stage_{last}"
         return f"{self._projection([], results)}\nFROM (\n{chain}\n) AS stages\n"
-
-    def _check(self, what: str, count: int, most: int) -> None:
-        if count > most:
-            raise Invalid(
-                "too_complex_for_sql",
-                f"This version needs {count:,} {what} as SQL, and the dialect {self._name} "
-                f"allows {most:,}.",
-            )
 
     def _projection(self, carried: list[str], new: Mapping[str, _Written]) -> str:
         aliases = (exp.alias_(x.tree, name, copy=False).sql(self._name) for name, x in new.items())
@@ -142,6 +136,12 @@ class _Stages:
         number: Any = exp.Literal(this=digits + "e0" * ("e" not in digits), is_string=False)
         number = exp.Neg(this=number) if value < 0 else number
         return exp.cast(number, "DOUBLE") if self._name == "postgres" else number
+
+
+def _check(what: str, count: int, most: int) -> None:
+    if count > most:
+        detail = f"As SQL, this version needs {count:,} {what}. The most is {most:,}."
+        raise Invalid("too_complex_for_sql", detail)
 
 
 def _nesting_of(place: Any) -> int:

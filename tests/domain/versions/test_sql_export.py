@@ -21,7 +21,6 @@ from service.domain.schema.bins import Profile
 from service.domain.structs import as_json
 from service.domain.versions.demo_policy import DEMO_SCHEMA, demo_policy
 from service.domain.versions.formats import read_version
-from service.domain.versions.sql_dialects import DIALECTS
 from service.domain.versions.sql_export import to_sql
 from service.learning.terms import Term
 from tests.domain.formulas.support import CHOICES, NUMBERS, RandomFormulas, examples
