@@ -36,6 +36,10 @@ bench: $(VENV)/has-bench
 node_modules/axe-core:
 	-npm install --silent --no-save --no-package-lock --prefix . axe-core@4
 
+# PySpark is slow to fetch and build. This installs nothing, so it can run beside other targets.
+$(VENV)/wheels: $(VENV)/has-service
+	sed -n 's/^spark = \["\(.*\)"\]/\1/p' pyproject.toml | xargs $(VENV)/bin/pip wheel --quiet --disable-pip-version-check --wheel-dir $@
+
 $(VENV)/has-service: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable .

@@ -129,6 +129,9 @@ def test_a_model_and_its_policy_move_to_another_database(trained, monkeypatch):
     assert "Made version 2" in trained("policy set -", input='{"line": {"max": 700}}').stdout
     trained("models export 2 --output model.json")
     assert trained("models export 2 --format sql").stdout.startswith("SELECT")
+    decides = trained("models export 2 --format sql --dialect spark --with-policy").stdout
+    assert "`annual_income`" in decides and " AS decision," in decides
+    assert "need --format sql" in trained("models export 2 --with-policy", status=2).stderr
     monkeypatch.setenv("CREDITLINE_DATABASE_URL", "sqlite:///production.db")
     assert "Not valid JSON" in trained.fails(
         "models import -", input=Path("model.json").read_text()[:900]

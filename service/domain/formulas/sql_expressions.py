@@ -8,8 +8,8 @@ from typing import TypeAlias, TypeVar
 Operand: TypeAlias = "Sql | float | str | bool | None"
 _T = TypeVar("_T")
 
-# SQLite limits a function's arguments and an expression's depth. A sum is as deep as it is long.
-_MOST_JOINED = 50
+# The engines limit a function's arguments, an expression's depth, and the code for a column.
+_MOST_JOINED = 16
 NEAREST = "ROUND(x)"
 
 

@@ -14,6 +14,8 @@ class Dialect(NamedTuple):
     output: str
     # Whether the planner merges stages, and so writes an expression out wherever it is read.
     merges_stages: bool = False
+    # Whether it compiles the whole query into one Java method, unless an `output` divides it.
+    compiles: bool = False
     # The templates that this engine needs in another form.
     templates: Mapping[str, str] = {}
 
@@ -45,5 +47,7 @@ DIALECTS = {
     "sqlite": Dialect(_CHECKED_NUMBER, "(SELECT x)", merges_stages=True),
     "duckdb": Dialect(_TRIED_NUMBER, "UNNEST(LIST_VALUE(x))"),
     # Spark's ROUND goes through a decimal, which is slow.
-    "spark": Dialect(_TRIED_NUMBER, "EXPLODE(ARRAY(x))", templates={NEAREST: "RINT(x)"}),
+    "spark": Dialect(
+        _TRIED_NUMBER, "EXPLODE(ARRAY(x))", compiles=True, templates={NEAREST: "RINT(x)"}
+    ),
 }

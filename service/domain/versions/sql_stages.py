@@ -23,6 +23,10 @@ _MOST_NESTING = 8
 _MOST_COLUMNS = 1_600
 # The engines plan a chain by recursion, and PostgreSQL takes many seconds over this one.
 _MOST_STAGES = 350
+# Java runs a method of over 8,000 bytes about ten times slower. This many nodes stay under that.
+_NODES_TO_A_METHOD = 250
+# Spark compiles a wider stage in small methods by itself.
+_MOST_COMPILED_COLUMNS = 100
 _OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.Predicate)
 
 
@@ -54,6 +58,7 @@ class _Stages:
         # By each column's name: its expression, and the number of its stage.
         self._columns: dict[str, _Written] = {}
         self._stage_of: dict[str, int] = {}
+        self._nodes_in_method = 0
 
     def query(self, outputs: Mapping[str, Sql]) -> str:
         self._write_all([*outputs.values()])
@@ -65,6 +70,8 @@ class _Stages:
             _check("columns in a stage", len(wanted), _MOST_COLUMNS)
             new = {x: self._columns[x] for x in sorted(wanted) if self._stage_of[x] == number}
             carried = sorted(wanted - new.keys())
+            if self._dialect.compiles and len(wanted) < _MOST_COMPILED_COLUMNS:
+                new = {name: self._divided(x) for name, x in new.items()}
             source = f"stage_{number - 1}" if number > 1 else "applicants"
             stage = f"{self._projection(carried, new)}\nFROM {source}"
             if self._dialect.merges_stages:
@@ -75,6 +82,15 @@ class _Stages:
             wanted = {*carried, *(name for x in new.values() for name in x.reads)}
         chain = f"WITH {', '.join(reversed(stages))}\nSELECT * FROM stage_{last}"
         return f"{self._projection([], results)}\nFROM (\n{chain}\n) AS stages\n"
+
+    def _divided(self, column: _Written) -> _Written:
+        """Starts a new method at this column, if the last one is long enough."""
+        self._nodes_in_method += len([*column.tree.walk()])
+        if self._nodes_in_method < _NODES_TO_A_METHOD:
+            return column
+        self._nodes_in_method, output = 0, self._parsed(self._dialect.output)
+        tree = output.transform(lambda x: column.tree if isinstance(x, exp.Column) else x)
+        return column._replace(tree=tree)
 
     def _projection(self, carried: list[str], new: Mapping[str, _Written]) -> str:
         aliases = (exp.alias_(x.tree, name, copy=False).sql(self._name) for name, x in new.items())

@@ -451,6 +451,20 @@ def widest():
     return ByHand(schema, policy, weights).decider, rows
 
 
+def longest_lists():
+    values = [f"v{n}" for n in range(limits.CATEGORY_VALUES)]
+    fields = {"x": {"type": "number"}, "kind": {"type": "category", "values": values}}
+    caps, floors = (
+        [{"id": f"{kind}{n}", "amount": f"{base} + {n} * x"} for n in range(limits.CAPS)]
+        for kind, base in (("cap", 900), ("floor", 100))
+    )
+    grades = [{"name": f"G{n}", "up_to": n / limits.GRADES} for n in range(1, limits.GRADES)]
+    policy = {"line": {"caps": caps, "floors": floors}, "grades": [*grades, {"name": "last"}]}
+    weights = {Term("kind", "category", value=x): -2 for x in values[:1100]}
+    scorecard = ByHand({"fields": fields}, policy, weights, risk={Term("x", "linear"): 0.3})
+    return scorecard.decider, [{"x": n - 9.5, "kind": values[200 * n]} for n in range(20)]
+
+
 def deepest(step, count):
     values = {"v0": "x + 0.1"} | {f"v{n + 1}": step.format(f"v{n}") for n in range(count)}
     policy = {"values": values, "rules": [{"id": "r", "when": f"v{count} > 5", "then": "decline"}]}
@@ -462,7 +476,25 @@ def deepest(step, count):
 @pytest.mark.slow
 def test_a_version_at_the_limits(engine):
     assert agreed(engine, *widest()) == {"approve", "decline"}
-    assert agreed(engine, *deepest("ROUND({}, 1)", 48)) == {"approve", "decline"}
+    nested = "CASE WHEN x > -50 THEN COALESCE(NULL, 1 * ABS({})) ELSE 0 END"
+    for version in (deepest("ROUND({}, 1)", 20), deepest(nested, 19), longest_lists()):
+        assert agreed(engine, *version) >= {"approve", "decline"}
+
+
+def test_a_version_that_needs_too_many_stages_is_refused():
+    with pytest.raises(Invalid, match="The most is 350"):
+        to_sql(deepest("ROUND(" * 18 + "{}" + ")" * 18, 5)[0], with_policy=True)
+
+
+@pytest.mark.slow
+def test_the_route_takes_a_dialect_and_the_policy(live_on_sqlite):
+    api, path = live_on_sqlite, "/v1/models/1/export?"
+    query = api.get(path + "format=sql&dialect=duckdb&with_policy=true")
+    assert query == to_sql(api.installation.cache.decider(1), "duckdb", with_policy=True)
+    assert "under 1e-14 of their terms' size" in query.partition("SELECT")[0]
+    assert api.get(path + "format=sql") == api.get(path + "format=sql&dialect=postgres")
+    for wrong in ("dialect=spark", "format=json&with_policy=true", "format=sql&dialect=oracle"):
+        assert api.get(path + wrong, 422)["code"] == "invalid_values"
 
 
 @on("sqlite", "postgresql", "duckdb")
