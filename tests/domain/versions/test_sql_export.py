@@ -193,6 +193,19 @@ def values_at_a_limit_and_a_cent_beside_it(engine):
     assert found == {"approve", "refer", "decline"}
 
 
+@on_every_engine
+def probabilities_exactly_at_a_cut_off(engine):
+    """A weighted sum of 0 is a probability of exactly 0.5 on every engine."""
+    schema, weights = {"fields": {"x": {"type": "number"}}}, {Term("x", "linear"): 1}
+    policies = [{"cutoff": 0.5}, {"refer_between": [0.5, 0.6]}, {"refer_between": [0.4, 0.5]}]
+    policies += [
+        {"risk": {key: 0.5, "replaces_approval": True}} for key in ("refer_above", "decline_above")
+    ]
+    for policy in ({}, *policies):
+        decider = ByHand(schema, policy, weights, start=0, risk=weights).decider
+        assert len(agreed(engine, decider, [{"x": x} for x in (-1, -1e-9, 0, 1e-9, 1)])) > 1
+
+
 BANDS = ["-1 to 0", "=1", "none", " padded", "'90s", "plain"]
 FIELDS = {
     "annual_income": {"type": "number", "min": 0, "max": 1e9},
