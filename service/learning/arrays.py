@@ -28,7 +28,7 @@ def floats(numbers: Sequence[float | None]) -> Floats:
     """Converts the numbers to an array, with NaN for None."""
     try:
         # This is four times as fast as NumPy's own conversion, but it fails on None.
-        return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
+        return np.frombuffer(bytearray(struct.Struct(f"{len(numbers)}d").pack(*numbers)))
     except struct.error:
         return np.array(numbers, float)
 

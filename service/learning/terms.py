@@ -83,7 +83,7 @@ class Features:
         for index, term in self._curved:
             column = np.ascontiguousarray(features[:, index])
             features[:, index] = np.log1p(column) if term.kind == "log" else column**term.power
-        if np.isnan(values).any():
+        if np.count_nonzero(np.isnan(values)):
             np.copyto(features, self._when_missing, where=np.isnan(raw))
         return features
 

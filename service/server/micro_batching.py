@@ -28,8 +28,9 @@ from service.store import timeouts
 from service.workflows.installation import Installation
 from service.workflows.scoring.predict import predict_many
 
+_ONE_APPLICANT = "/v1/predictions"
 _READERS: dict[str, Callable[[Call], PredictionCall[Any]]] = {
-    "/v1/predictions": predictions.read_one,
+    _ONE_APPLICANT: predictions.read_one,
     "/v1/predictions/batch": predictions.read_batch,
     "/v2/models/creditline/infer": inference_protocol.read_tensors,
 }
@@ -101,8 +102,8 @@ def _decide(installation: Installation, calls: Sequence[Call]) -> list[_Result]:
 class _Queue:
     """The requests that arrive while one batch runs make up the next batch."""
 
-    def __init__(self, installation: Installation, batch_size: int) -> None:
-        self._installation, self._batch_size = installation, batch_size
+    def __init__(self, installation: Installation, batch_size: int, records: bool) -> None:
+        self._installation, self._batch_size, self._records = installation, batch_size, records
         self._waiting: list[_Waiter] = []
         self._running: asyncio.Task[None] | None = None
         # A batch can wait for the database, so it must not run on the event loop.
@@ -134,6 +135,14 @@ class _Queue:
 
     async def _results(self, batch: list[_Waiter]) -> Sequence[_Result]:
         calls, deadline, started = [x.call for x in batch], batch[0].deadline, time.monotonic()
+        if not self._records and all(call.log.route == _ONE_APPLICANT for call in calls):
+            # These seldom need the database, and a thread costs more than they do. With no time
+            # for waiting, they fail at once if they do need the database.
+            results, _ = _run_batch(self._installation, calls, deadline=0)
+            if not any(isinstance(result, Unavailable) for result in results):
+                return results
+            for call in calls:
+                call.body.seek(0)
         work = self._thread.submit(_run_batch, self._installation, calls, deadline)
         # Two busy threads waste time competing for the GIL, so the event loop blocks here briefly.
         # If the batch takes longer, the loop serves other requests meanwhile.
@@ -156,7 +165,7 @@ class MicroBatcher:
         self._installation, self._flask_app = installation, flask_app
         # What-ifs have their own queues, so that none waits for a commit.
         self._queues = {
-            (record, is_small): _Queue(installation, _MAX_BATCH_SIZE if is_small else 1)
+            (record, is_small): _Queue(installation, _MAX_BATCH_SIZE if is_small else 1, record)
             for record, is_small in product((False, True), repeat=2)
         }
 

@@ -118,6 +118,8 @@ class Database:
 
     @contextmanager
     def _transaction(self, begin: str | None, holds_lock: bool = False) -> Iterator[Connection]:
+        if not timeouts.seconds_left(1):
+            raise Unavailable("database_unavailable", "The database took too long. Try again.")
         with self._errors_as_problems(), ExitStack() as stack:
             # Decisions wait for the holder of SQLite's write lock, so the holder is urgent too.
             is_urgent = timeouts.is_urgent() or holds_lock
@@ -130,10 +132,11 @@ class Database:
                     _begin_on_postgresql(connection, begin)
             if self.is_sqlite:
                 with Wait(timeouts.LOCK_SECONDS) as wait:
-                    driver = connection.connection.driver_connection
+                    driver: Any = connection.connection.driver_connection
                     sqlite.set_busy_timeout(driver, wait.seconds)
                     if begin:
-                        connection.exec_driver_sql(begin)
+                        connection.begin()
+                        driver.execute(begin)
                         if self._revision and sqlite.revision(driver) != self._revision:
                             raise Unavailable(*_OTHER_REVISION)
             try:

@@ -13,7 +13,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import astuple, fields
 
-from service.domain.decisioning.decision import Decision
+from service.domain.decisioning.decision import DECISION_KEYS, Decision
 from service.domain.structs import Json
 
 # Stored rows depend on these orders, so they never change.
@@ -32,21 +32,31 @@ _BY_POSITION = (*_ALWAYS, "default_probability", "grade", "interest_rate")
 _READ_BY_POSITION = (*_BY_POSITION, "contributions", "would_change", "would_change_text")
 _OF_A_REASON = ("code", "kind", "field", "text")
 
-_NAMED = [(x.name, Any, x.default) for x in fields(Decision) if x.name not in _BY_POSITION]
+# What it means if a stored decision lacks a key.
+ABSENT: Json = {
+    x.name: (False if x.type is bool else None) if x.required else x.default
+    for x in fields(Decision)
+    if x.name not in _ALWAYS
+}
+_NAMED = [(name, Any, default) for name, default in ABSENT.items() if name not in _BY_POSITION]
+_IMPLIED = {name: ABSENT[name] for name in DECISION_KEYS if name in ABSENT}
 _ByName = msgspec.defstruct("_ByName", _NAMED, omit_defaults=True, gc=False)
 _REASONS = _ALWAYS.index("reasons")
+_SHORT, _LONG, _OF_RISK, _BY_NAME = (
+    attrgetter(*names)
+    for names in (_ALWAYS, _BY_POSITION, _BY_POSITION[len(_ALWAYS) :], _ByName.__struct_fields__)
+)
+_encode = msgspec.json.Encoder().encode
 
 
 def texts_of(decisions: Sequence[Decision]) -> list[str]:
-    of_risk = attrgetter(*_BY_POSITION[len(_ALWAYS) :])
-    is_short = {*map(of_risk, decisions)} == {(None, None, None)}
-    by_position = attrgetter(*(_ALWAYS if is_short else _BY_POSITION))
-    by_name, encode, texts = attrgetter(*_ByName.__struct_fields__), msgspec.json.encode, []
+    is_short = {*map(_OF_RISK, decisions)} == {(None, None, None)}
+    by_position, texts = _SHORT if is_short else _LONG, []
     for decision in decisions:
-        row = [*by_position(decision), _ByName(*by_name(decision))]
+        row = [*by_position(decision), _ByName(*_BY_NAME(decision))]
         if decision.reasons:
             row[_REASONS] = [*map(astuple, decision.reasons)]
-        texts.append(encode(row).decode())
+        texts.append(_encode(row).decode())
     return texts
 
 
@@ -54,9 +64,9 @@ def members_of(stored: Json | list[Any]) -> Json:
     """Returns a stored decision's values by key."""
     # Format 1 wrote an object.
     if isinstance(stored, dict):
-        return stored
+        return _IMPLIED | stored
     values, by_name = (stored[:-1], stored[-1]) if isinstance(stored[-1], dict) else (stored, {})
-    members = dict(zip(_READ_BY_POSITION, values, strict=False)) | by_name
+    members = _IMPLIED | dict(zip(_READ_BY_POSITION, values, strict=False)) | by_name
     members["reasons"] = [dict(zip(_OF_A_REASON, x, strict=True)) for x in members["reasons"]]
     return members
 

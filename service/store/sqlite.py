@@ -1,11 +1,11 @@
 """SQLite's settings, and the file locks that make its writers queue."""
 
 import fcntl
+import io
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from service.domain.errors import Conflict
@@ -56,7 +56,7 @@ def revision(connection: Any) -> str:
 @contextmanager
 def file_lock(path: str, wait: Wait) -> Iterator[bool]:
     """Yields whether the lock was acquired in time. flock has no timeout, so this polls."""
-    with Path(path).open("ab", buffering=0) as file:
+    with io.FileIO(path, "a") as file:
         is_held = False
         while not is_held:
             try:

@@ -1,22 +1,21 @@
 import msgspec
 import orjson
 import pytest
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
 from service.domain.decisioning.decision import Decision
-from service.store.decision_json import members_of, texts_of
+from service.store.decision_json import ABSENT, members_of, texts_of
 from tests.support.declarations import sample_of
 
 FULL = sample_of(Decision)
-DEFAULTS = {key.name: key.default for key in fields(Decision) if not key.required}
-BARE = replace(FULL, **DEFAULTS)
+BARE = replace(FULL, **ABSENT)
 
 
 def read(text):
     return msgspec.convert(members_of(orjson.loads(text)), Decision)
 
 
-@pytest.mark.parametrize("key", DEFAULTS)
+@pytest.mark.parametrize("key", ABSENT)
 def test_each_optional_key_is_stored_even_if_only_one_decision_has_it(key):
     decisions = [BARE, replace(BARE, **{key: getattr(FULL, key)})]
     assert list(map(read, texts_of(decisions))) == decisions

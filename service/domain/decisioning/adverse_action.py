@@ -7,6 +7,7 @@ field's curve: its part of the score, as a function of its value.
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
@@ -74,32 +75,38 @@ class AdverseActionReasons:
         parts = self._predictor.parts(-products if self._kind == "risk" else products)
         margins = parts - self._reference
         worst = margins.argsort(axis=1, kind="stable")[:, :MAX_MODEL_REASONS]
-        counts = (margins < -_ROUNDING).sum(axis=1).clip(max=(width := worst.shape[1]))
-        wordings = self._wordings(values, parts, worst)
-        found = tuple(map(self._reason, worst.ravel().tolist(), wordings.ravel().tolist()))
-        return [found[row * width : row * width + n] for row, n in enumerate(counts.tolist())]
+        is_short = margins[np.arange(len(values))[:, None], worst] < -_ROUNDING
+        rows, places = is_short.nonzero()
+        fields = worst[rows, places]
+        codes = self._wordings(values, parts, rows, fields) * len(self.fields) + fields
+        found = tuple(map(self._reason, codes.tolist()))
+        ends = [0, *accumulate(np.add.reduce(is_short, axis=1, dtype=np.intp).tolist())]
+        return [found[start:end] for start, end in pairwise(ends)]
 
     def about(self, name: str, applicant: Floats) -> Reason:
         """Returns the reason that names this field. `applicant` is a matrix of one row."""
         index, parts = self._predictor.fields.index(name), self._predictor.by_field(applicant)
-        return self._reason(index, int(self._wordings(applicant, parts, np.array([[index]]))[0, 0]))
+        [wording] = self._wordings(applicant, parts, np.array([0]), np.array([index])).tolist()
+        return self._reason(wording * len(self.fields) + index)
 
-    def _wordings(self, values: Floats, parts: Floats, fields: Ints) -> Ints:
-        rows = np.arange(len(values))[:, None]
+    def _wordings(self, values: Floats, parts: Floats, rows: Ints, fields: Ints) -> Ints:
+        """Returns the wording for each pair of a row and a field."""
         given, current = values[rows, self._columns[fields]], parts[rows, fields]
         gains = self._curves.take(fields, axis=1) - current
         for index, change in self._with_derived:
-            if (found := (fields == index).nonzero())[0].size:
-                subset = change.subset_of(values[found[0]])
+            if (found := (fields == index).nonzero()[0]).size:
+                subset = change.subset_of(values[rows[found]])
                 points = np.tile(self._points[:, index], (len(subset), 1))
                 moved = change.sums_at(subset, points) - change.predictor(subset)[:, None]
-                gains[:, *found] = np.where(np.isnan(points), np.nan, moved).T
+                gains[:, found] = np.where(np.isnan(points), np.nan, moved).T
         moves = self._points.take(fields, axis=1) - given
         directions = _directions(moves, gains, self._reference[fields] - current)
         wordings = np.where(self._is_numeric[fields], directions, given)
         return np.where(np.isnan(given), _MISSING, wordings).astype(np.intp)
 
-    def _new_reason(self, index: int, wording: int) -> Reason:
+    def _new_reason(self, code: int) -> Reason:
+        """One number stands for a wording and a field, because that is the quickest to look up."""
+        wording, index = divmod(code, len(self.fields))
         field = (change := self._changes[index]).field
         if wording == _MISSING:
             text = reason_text.of_missing(field)
@@ -135,11 +142,9 @@ def _directions(moves: Floats, gains: Floats, shortfalls: Floats) -> Floats:
     that the field can, without first lowering the score. If both help, the shorter move wins.
     """
     needed = np.fmin(shortfalls, np.fmax.reduce(gains)) - _ROUNDING
-    enough, worse = gains >= np.maximum(needed, _ROUNDING), gains < -_ROUNDING
-    distances = []
-    for ahead in (moves, -moves):
-        reach = np.where(ahead > 0, ahead, np.inf)
-        reached, blocked = (np.where(x, reach, np.inf).min(axis=0) for x in (enough, worse))
-        distances.append(np.where(reached < blocked, reached, np.inf))
-    up, down = distances
+    events = np.array([gains >= np.maximum(needed, _ROUNDING), gains < -_ROUNDING])
+    # By direction and by event, the distance to the nearest point where that event happens.
+    is_ahead = np.array([[moves > 0], [moves < 0]])
+    nearest = np.minimum.reduce(np.where(is_ahead & events, np.abs(moves), np.inf), axis=2)
+    up, down = np.where(nearest[:, 0] < nearest[:, 1], nearest[:, 0], np.inf)
     return np.where(down < up, -1.0, up < np.inf)

@@ -29,9 +29,11 @@ from service.domain.decisioning.rules import RuleHit
 from service.domain.decisioning.scorecard import APPROVAL, MODELS, ModelDescription, Scorecard
 from service.domain.decisioning.underwriting import Underwriter, Underwriting
 from service.domain.structs import Amount
-from service.learning.arrays import BLOCK_ROWS, Floats, row_blocks
+from service.learning.arrays import Floats, row_blocks
 
 OUTPUTS = (*(model.output for model in MODELS), "approval_probability")
+# Each block has a fixed cost, and a larger one would not fit in the processor's cache.
+_BLOCK_ROWS = 1_024
 _OF_AN_OFFER = ("grade", "interest_rate", "requested_amount", "limited_by")
 
 
@@ -74,11 +76,12 @@ class Decider:
 
     def by_column(self, values: Floats, with_reasons: bool = True) -> DecisionColumns:
         """`with_reasons=False` is faster, but gives incomplete reasons that must not be shown."""
-        if len(values) <= BLOCK_ROWS:
+        if len(values) <= _BLOCK_ROWS:
             block = self._decide_block(values, with_reasons)
             return {key: block[key] for key in DECISION_KEYS}
         blocks = [
-            self._decide_block(values[x], with_reasons) for x in row_blocks(len(values), BLOCK_ROWS)
+            self._decide_block(values[x], with_reasons)
+            for x in row_blocks(len(values), _BLOCK_ROWS)
         ]
         return {key: reduce(iadd, (block[key] for block in blocks)) for key in DECISION_KEYS}
 

@@ -58,8 +58,8 @@ class Explanation(Struct, frozen=True, kw_only=True, gc=False):
 class Decision(Explanation, frozen=True, gc=False):
     """A verdict, with its credit line, the models' outputs and the reasons."""
 
-    # Storage, replay, CSV files and tensors all follow this list. A new key needs a default,
-    # because stored decisions lack it, and a column in `Decider.by_column`.
+    # Storage, replay, CSV files and tensors all follow this list. A new key needs a column in
+    # `Decider.by_column`. It must be a flag or allow None, because stored decisions lack it.
     decision: Verdict
     credit_line: Amount | None
     currency: str
@@ -68,14 +68,14 @@ class Decision(Explanation, frozen=True, gc=False):
     line_estimate: float | None
     reasons: tuple[Reason, ...]
     warnings: tuple[WarningMessage, ...]
-    default_probability: float | None = None
-    grade: str | None = None
-    interest_rate: Amount | None = None
-    requested_amount: Amount | None = None
+    default_probability: float | None
+    grade: str | None
+    interest_rate: Amount | None
+    requested_amount: Amount | None
     # What set the line: a cap's or a floor's name, or model, requested, min, max or grades.
-    limited_by: str | None = None
+    limited_by: str | None
     # Whether this approves less than the amount requested.
-    counter_offer: bool = False
+    counter_offer: bool
 
 
 # The keys that every decision has, in the order that `Decision` takes them.

@@ -7,6 +7,7 @@ from math import nan
 from typing import Any
 
 import marshmallow
+import msgspec
 import numpy as np
 from marshmallow import fields, validate
 
@@ -29,6 +30,7 @@ from service.learning.arrays import Floats, floats
 
 _MOST_BAD_ROWS = 20
 _NONE = type(None)
+_NUMBERS = list[float | None]
 
 
 class ApplicantValidationSchema(ValidationSchema):
@@ -101,9 +103,11 @@ def _numbers_in(rows: Sequence[Any], names: list[str]) -> Floats | None:
         arrays: list[Any] = [rows.by_name.get(name, np.full(len(rows), nan)) for name in names]
         if all(isinstance(x, np.ndarray) and x.dtype == float for x in arrays):
             return np.column_stack(arrays)
-    flat = gathered(rows, names)
-    is_numeric = set(map(type, flat)) <= {int, float, _NONE}
-    return floats(flat).reshape(len(rows), len(names)) if is_numeric else None
+    try:
+        flat = msgspec.convert(gathered(rows, names), _NUMBERS)
+    except msgspec.ValidationError:
+        return None
+    return floats(flat).reshape(len(rows), len(names))
 
 
 class ApplicantReader:

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import secrets
 import time
+from functools import lru_cache
 
 from marshmallow import validate
 from msgspec.structs import asdict, replace
@@ -54,9 +55,12 @@ def hashed(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+_hashed_setting = lru_cache(1)(hashed)
+
+
 def holder_of(installation: Installation, secret_hash: str) -> Caller:
     admin_key = installation.settings.admin_key
-    if admin_key and hmac.compare_digest(secret_hash, hashed(admin_key)):
+    if admin_key and hmac.compare_digest(secret_hash, _hashed_setting(admin_key)):
         return _FROM_SETTINGS
     if not (caller := installation.cache.caller(secret_hash)):
         raise Unauthorized("bad_key", "This API key is unknown, or has been revoked.")

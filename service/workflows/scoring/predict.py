@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
@@ -158,9 +158,7 @@ def _decide_together(cache: Cache, routing: Routing, group: list[_Task]) -> None
     has_rules = is_large and any(cache.decider(x).underwriter.rules for x in routing.versions)
     for task in group:
         request, count = task.request, len(task.request.applicants)
-        found = _predictions(
-            islice(decided, count), list(islice(names, count)), request.record, task.is_trial
-        )
+        found = _predictions(decided, names, count, request.record, task.is_trial)
         if has_rules and count > _LARGE_BATCH_ROWS:
             _check_reasons_fit([x.reasons for x in found])
         if request.explain:
@@ -190,26 +188,14 @@ def _check_reasons_fit(reasons: list[tuple[Reason, ...]]) -> None:
 
 
 def _predictions(
-    decided: Iterable[Decided], external_ids: Sequence[str | None], record: bool, trial: bool
+    decided: Decided, external_ids: Iterator[str | None], count: int, record: bool, trial: bool
 ) -> list[Prediction]:
-    count = len(external_ids)
-    ids, created_at = new_ids(count) if record else ([None] * count, clock.now())
-    return [
-        Prediction(
-            *row,
-            id=identity,
-            external_id=name,
-            model_version=version,
-            created_at=created_at,
-            recorded=record,
-            trial=trial,
-            horizon_months=horizon,
-            arm=arm,
-        )
-        for (row, (version, horizon, arm)), identity, name in zip(
-            decided, ids, external_ids, strict=True
-        )
-    ]
+    """Takes the next `count` decisions."""
+    ids, created_at = new_ids(count) if record else (repeat(None), clock.now())
+    columns, versions, horizons, arms = decided
+    alike = map(repeat, (created_at, record, trial))
+    found = map(Prediction, *columns, ids, external_ids, versions, *alike, horizons, arms)
+    return list(islice(found, count))
 
 
 def _record(database: Database, tasks: list[_Task]) -> None:

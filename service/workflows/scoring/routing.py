@@ -16,8 +16,15 @@ from service.workflows.cache import Cache
 # What a version's matrix of applicants depends on.
 _MATRIX = attrgetter("schema", "makes_offers")
 
-# A decision's values in the order of `DECISION_KEYS`; its version, its horizon and its arm.
-Decided = tuple[tuple[Any, ...], tuple[int, int | None, Arm | None]]
+
+class Decided(NamedTuple):
+    """Each iterator has a value for each applicant."""
+
+    # In the order of `DECISION_KEYS`.
+    columns: list[Iterator[Any]]
+    versions: Iterator[int]
+    horizons: Iterator[int | None]
+    arms: Iterator[Arm | None]
 
 
 class Routing(NamedTuple):
@@ -38,31 +45,34 @@ class Routing(NamedTuple):
 
     def decide(
         self, cache: Cache, applicants: Sequence[Any], single: bool, with_reasons: bool
-    ) -> Iterator[Decided]:
+    ) -> Decided:
         values = cache.reader(self.version, self.test).read(applicants, single)
+        horizons = {x: cache.decider(x).scorecard.horizon_months for x in self.versions}
 
-        def by(number: int, own: Floats) -> Iterator[tuple[Any, ...]]:
-            return zip(*cache.decider(number).by_column(own, with_reasons).values(), strict=True)
-
-        def origin(number: int, arm: Arm | None) -> tuple[int, int | None, Arm | None]:
-            return number, cache.decider(number).scorecard.horizon_months, arm
+        def by(number: int, own: Floats) -> list[Iterator[Any]]:
+            return [*map(iter, cache.decider(number).by_column(own, with_reasons).values())]
 
         if not (test := self.test):
-            return zip(by(self.version, values), repeat(origin(self.version, None)))
+            number = self.version
+            return Decided(
+                by(number, values), repeat(number), repeat(horizons[number]), repeat(None)
+            )
         arms, challengers_values = test.arms_of(applicants), values
         if _MATRIX(cache.version(test.version)) != _MATRIX(cache.version(self.version)):
             challengers_values, is_valid = cache.reader(test.version, test).read_valid(applicants)
             # Whoever the challenger would refuse is in neither arm, so that the arms stay alike.
             arms = [arm if suits else None for arm, suits in zip(arms, is_valid, strict=True)]
-        origins = {arm: origin(test.version_for(arm), arm) for arm in {*arms}}
-        drawn = [arm == "challenger" for arm in arms]
-        rows, is_drawn = {}, np.array(drawn, bool)
-        if not all(drawn):
-            rows[False] = by(self.version, values[~is_drawn])
-        if any(drawn):
-            rows[True] = by(test.version, challengers_values[is_drawn])
-        in_order = map(next, map(rows.__getitem__, drawn))
-        return zip(in_order, map(origins.__getitem__, arms), strict=True)
+        numbers = [test.version_for(arm) for arm in arms]
+        by_version = {
+            number: by(number, own[np.equal(numbers, number)])
+            for number, own in ((self.version, values), (test.version, challengers_values))
+            if number in numbers
+        }
+        columns: list[Iterator[Any]] = [
+            map(next, map(dict(zip(by_version, own, strict=True)).__getitem__, numbers))
+            for own in zip(*by_version.values(), strict=True)
+        ]
+        return Decided(columns, iter(numbers), map(horizons.get, numbers), iter(arms))
 
     def explained(
         self, cache: Cache, applicants: Sequence[Any], found: list[Prediction]

@@ -6,12 +6,23 @@ from scipy import stats
 
 from service.domain.decisioning.decision import Decision
 from service.domain.training.agreement import agreement
+from service.store.decision_json import ABSENT
 from tests.support import books
 
 
 def decisions(scores, estimates, risks):
     return [
-        Decision("refer", None, "USD", score, None, estimate, (), (), risk)
+        Decision(
+            "refer",
+            None,
+            "USD",
+            score,
+            None,
+            estimate,
+            (),
+            (),
+            **ABSENT | {"default_probability": risk},
+        )
         for score, estimate, risk in np.column_stack([scores, estimates, risks]).tolist()
     ]
 

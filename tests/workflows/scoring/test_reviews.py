@@ -4,6 +4,7 @@ import pytest
 
 from service.domain.decisioning.decision import Decision, Reason
 from service.domain.decisioning.review import OfficerDecision, final_of
+from service.store.decision_json import ABSENT
 from tests.support.api import APPLICANT, DECLINE, WEAK
 from tests.support.books import codes
 from tests.support.scorecards import rule
@@ -126,7 +127,7 @@ def test_a_review_that_was_stored_with_no_reasons_keeps_its_final_reasons():
         ((Reason("verify", "rule", "income", "Verify income"),), "verify"),
         ((), "officer_declined"),
     ):
-        referral = Decision("refer", None, "USD", None, None, None, reasons, ())
+        referral = Decision("refer", None, "USD", None, None, None, reasons, (), **ABSENT)
         assert [x.code for x in final_of(referral, "", stored).reasons] == [expected]
 
 
