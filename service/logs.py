@@ -8,7 +8,6 @@ import sys
 import threading
 import traceback
 from collections import deque
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -40,11 +39,13 @@ class _Stderr:
                 self._unwritten.append(line)
             while self._unwritten:
                 rest = self._unwritten.popleft()
-                with suppress(OSError):
+                try:
                     # Making stderr non-blocking would do so for every program that shares it.
                     while rest and (self._is_file or select.select([], [2], [], 0)[1]):
                         written = os.write(2, rest if self._is_file else rest[: select.PIPE_BUF])
                         rest = rest[written:]
+                except OSError:
+                    pass
                 if rest:
                     self._unwritten.appendleft(rest)
                     return

@@ -21,10 +21,8 @@ def parse_json(data: bytes | str) -> Any:
     return document
 
 
-def _outer_keys(document: object) -> int:
+def _outer_keys(document: dict[str, Any]) -> int:
     """Counts the keys of an object and of the objects one level down: all keys, in a batch."""
-    if type(document) is not dict:
-        return 0
     inner = chain.from_iterable(x if type(x) is list else (x,) for x in document.values())
     return len(document) + sum([len(x) for x in inner if type(x) is dict])
 
@@ -41,7 +39,8 @@ def refuse_repeated_keys(data: bytes | str, document: object, where: str = "An o
                 raise Malformed("bad_json", f"{where} has the key {quoted(key)} twice.")
 
     raw = data.encode() if isinstance(data, str) else data
-    if (colons := raw.count(b":")) == _outer_keys(document):
+    colons = raw.count(b":")
+    if type(document) is dict and (colons == len(document) or colons == _outer_keys(document)):
         return
     # Nesting that is too deep for orjson or json is refused later, by validation.
     with suppress(orjson.JSONEncodeError, RecursionError):

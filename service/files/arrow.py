@@ -15,7 +15,8 @@ class _LazyModule:
         self._name = name
 
     def __getattr__(self, member: str) -> Any:
-        return getattr(import_module(self._name), member)
+        setattr(self, member, found := getattr(import_module(self._name), member))
+        return found
 
 
 if TYPE_CHECKING:

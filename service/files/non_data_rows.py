@@ -94,9 +94,11 @@ def _is_remark(cell: Any) -> bool:
     return bool(is_prose or is_labelled) and len(re.findall(r"[,;\t|]", text)) < 2
 
 
+@cache
 def total_label() -> str:
-    """A pattern for RE2 that matches at least every cell that starts with a word for Total."""
-    return "(?i)^\\W*" + _total_label("total").pattern.removesuffix("\\b")
+    """A short pattern for RE2. It matches at least the cells that start with a word for Total."""
+    starts = {re.escape(re.split("[ -]", word)[0][:3]) for word in words("total").entries}
+    return f"(?i)^\\W*(?:{'|'.join(sorted(starts))})"
 
 
 def non_data_row(cells: Sequence[Any], width: int, start: int) -> str | None:

@@ -179,7 +179,7 @@ class FileTable:
         unsettled, filled = np.arange(len(chunk)), np.zeros(len(chunk), int)
         is_doubtful = np.zeros(len(chunk), bool)
         for header, cells in zip(self.headers, chunk.columns, strict=False):
-            texts = texts_of(cells.take(unsettled))
+            texts = texts_of(cells if len(unsettled) == len(chunk) else cells.take(unsettled))
             is_header = np.array(pc.equal(texts, header).fill_null(False)) & bool(header)
             is_doubtful[unsettled] |= is_header | matches(texts, total_label())
             filled[unsettled] += matches(texts, "[0-9A-Za-z]")

@@ -29,14 +29,14 @@ _URGENT = re.compile(
 _DISCARD_SECONDS, _DISCARD_SILENCE_SECONDS = 30, 2
 
 
-async def send_reply(send: Send, reply: Reply, log: RequestLog) -> None:
-    """Sends a reply that does not come from Flask."""
+def messages_of(reply: Reply, log: RequestLog) -> tuple[AsgiMessage, AsgiMessage]:
+    """Logs a reply that does not come from Flask, and returns what to send."""
     assert isinstance(reply.content, bytes)
     headers = [("Content-Type", reply.media_type), ("Content-Length", str(len(reply.content)))]
     headers += [*reply.headers, *log.close(reply.status)]
     encoded = [(name.lower().encode(), value.encode()) for name, value in headers]
-    await send({"type": "http.response.start", "status": reply.status, "headers": encoded})
-    await send({"type": "http.response.body", "body": reply.content})
+    start = {"type": "http.response.start", "status": reply.status, "headers": encoded}
+    return start, {"type": "http.response.body", "body": reply.content}
 
 
 class _Client:

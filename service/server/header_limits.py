@@ -7,7 +7,7 @@ from service.api.problems import problem_reply
 from service.api.request_log import RequestLog
 from service.domain import limits
 from service.domain.errors import Problem
-from service.server.asgi import AsgiApp, AsgiMessage, Receive, Send, send_reply
+from service.server.asgi import AsgiApp, AsgiMessage, Receive, Send, messages_of
 
 # These are set well above the API's limits, so that the checks below come first.
 GUNICORN_LIMITS = {
@@ -33,6 +33,8 @@ def with_header_limits(app: AsgiApp) -> AsgiApp:
         if scope["type"] != "http" or not (error := _error(scope)):
             return await app(scope, receive, send)
         log = RequestLog(scope["method"], "", None)
-        return await send_reply(send, problem_reply(error, log.id, scope["path"]), log)
+        for message in messages_of(problem_reply(error, log.id, scope["path"]), log):
+            await send(message)
+        return None
 
     return serve

@@ -16,14 +16,14 @@ from operator import attrgetter
 from typing import Any
 
 from service.api import inference_protocol, predictions
-from service.api.call import Call, as_reply
+from service.api.call import Call, Reply, as_reply
 from service.api.prediction_calls import PredictionCall
 from service.api.problems import problem_reply
 from service.api.request_log import RequestLog
 from service.domain import limits
 from service.domain.decisioning.prediction import Prediction
 from service.domain.errors import Problem, Unavailable
-from service.server.asgi import AsgiApp, AsgiMessage, Receive, Send, send_reply
+from service.server.asgi import AsgiApp, AsgiMessage, Receive, Send, messages_of
 from service.store import timeouts
 from service.workflows.installation import Installation
 from service.workflows.scoring.predict import predict_many
@@ -56,7 +56,7 @@ _Result = tuple[PredictionCall[Any], list[Prediction]] | Exception
 class _Waiter:
     call: Call
     arrived: float
-    future: asyncio.Future[_Result]
+    future: asyncio.Future[Sequence[AsgiMessage]]
     # The time that earlier batches spent computing, which does not count towards the deadline.
     computing_seconds: float = 0
 
@@ -99,6 +99,16 @@ def _decide(installation: Installation, calls: Sequence[Call]) -> list[_Result]:
     return [results[index] for index in range(len(calls))]
 
 
+def _reply(result: _Result, log: RequestLog) -> Reply:
+    try:
+        if isinstance(result, Exception):
+            raise result
+        prediction_call, predicted = result
+        return as_reply(prediction_call.reply(predicted))
+    except Exception as error:
+        return problem_reply(error, log.id, log.route)
+
+
 class _Queue:
     """The requests that arrive while one batch runs make up the next batch."""
 
@@ -109,14 +119,10 @@ class _Queue:
         # A batch can wait for the database, so it must not run on the event loop.
         self._thread = futures.ThreadPoolExecutor(1)
 
-    async def submit(self, call: Call) -> object:
-        future: asyncio.Future[_Result] = asyncio.Future()
-        self._waiting.append(_Waiter(call, time.monotonic(), future))
+    def submit(self, call: Call) -> asyncio.Future[Sequence[AsgiMessage]]:
+        self._waiting.append(waiter := _Waiter(call, time.monotonic(), asyncio.Future()))
         self._running = self._running or asyncio.create_task(self._run_batches())
-        if isinstance(result := await future, Exception):
-            raise result
-        prediction_call, predicted = result
-        return prediction_call.reply(predicted)
+        return waiter.future
 
     async def _run_batches(self) -> None:
         while self._waiting:
@@ -128,9 +134,11 @@ class _Queue:
             batch = self._waiting[: late or self._batch_size]
             del self._waiting[: len(batch)]
             results = [_timed_out()] * late if late else await self._results(batch)
+            # Building all the replies before any is sent keeps the code in the processor's cache.
             for waiter, result in zip(batch, results, strict=True):
                 if not waiter.future.cancelled():
-                    waiter.future.set_result(result)
+                    log = waiter.call.log
+                    waiter.future.set_result(messages_of(_reply(result, log), log))
         self._running = None
 
     async def _results(self, batch: list[_Waiter]) -> Sequence[_Result]:
@@ -198,8 +206,6 @@ class MicroBatcher:
         call = Call(
             self._installation, log, headers, query, io.BytesIO(body + message.get("body", b""))
         )
-        try:
-            reply = as_reply(await queue.submit(call))
-        except Exception as error:
-            reply = problem_reply(error, log.id, path)
-        return await send_reply(send, reply, log)
+        for message in await queue.submit(call):
+            await send(message)
+        return None

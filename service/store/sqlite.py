@@ -41,6 +41,8 @@ def prepare(connection: sqlite3.Connection, record: Any) -> None:
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
             "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;"
+            # Writers wait for a checkpoint, and a page that changes often is copied once for each.
+            "PRAGMA wal_autocheckpoint = 4000;"
         )
 
 
@@ -65,7 +67,7 @@ def file_lock(path: str, wait: Wait) -> Iterator[bool]:
             except BlockingIOError:
                 if wait.is_over:
                     break
-                time.sleep(min(0.0001 + wait.elapsed / 20, 0.02))
+                time.sleep(min(0.00001 + wait.elapsed / 50, 0.02))
         yield is_held
 
 
