@@ -1,4 +1,4 @@
-"""Times import and retraining on a synthetic book of 1,000,000 rows, compared with pandas."""
+"""Times importing, retraining and scoring on a synthetic book of 1,000,000 rows, compared with pandas."""
 
 import argparse
 import os
@@ -8,17 +8,23 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from benchmarks.common import creditline, empty_database, outcomes_of, print_table, synthetic_book
 from tests.support.load import Load
 from tests.support.server import CREDITLINE, Server, environment
 
 FIELDS = 20
+TARGETS = ["approved", "credit_line"]
+ARROW_MODULES = "pyarrow.compute, pyarrow.csv, pyarrow.parquet"
 # By task: seconds, and peak megabytes.
 Figures = dict[str, tuple[float, float]]
 PEER = (sys.executable, "-m", "benchmarks.pandas_peer")
@@ -44,39 +50,69 @@ def timed(url: str, *command: str | os.PathLike[str]) -> tuple[float, float]:
     return time.perf_counter() - started, int(peak) / 1024
 
 
-def applicants_of(book: Path) -> Path:
-    frame = pd.read_csv(book, dtype=str).drop(columns=["approved", "credit_line"])
-    frame.to_csv(path := book.with_name("asked.csv"), index=False)
+def as_text(book: Path) -> pa.Table:
+    names = pyarrow.csv.open_csv(book).schema.names
+    options = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, "string"))
+    return pyarrow.csv.read_csv(book, convert_options=options)
+
+
+def saved(table: pa.Table, path: Path) -> Path:
+    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
     return path
 
 
 def one_round(kind: str, whole: Path, schema: object) -> Figures:
-    asked = applicants_of(whole)
-    predict = (CREDITLINE, "predict", asked, "--output", whole.with_name("decided.csv"))
+    asked = saved(as_text(whole).drop_columns(TARGETS), whole.with_name("asked.csv"))
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(asked), typed := asked.with_suffix(".parquet"))
+    models, output = whole.with_name("models"), whole.with_name("decided.csv")
+    predict = (CREDITLINE, "predict", asked, "--output", output)
+    as_parquet = (CREDITLINE, "predict", typed, "--output", output.with_suffix(".parquet"))
     with with_schema(kind, schema) as url:
         return {
             "Import": timed(url, CREDITLINE, "import", whole),
             "`read_csv` + `to_sql`": timed(url, *PEER, url, "load", whole),
             "Retrain": timed(url, CREDITLINE, "train", "--promote"),
-            "`read_sql` + two linear models": timed(url, *PEER, url, "linear"),
-            "`read_sql` + two boosted models": timed(url, *PEER, url, "boosted"),
+            "`read_sql` + two boosted models": timed(url, *PEER, url, "boosted", models),
+            "`read_sql` + two linear models": timed(url, *PEER, url, "linear", models),
+            "`predict --no-record`": timed(url, *predict, "--no-record"),
+            "`read_csv` + two linear models + `to_csv`": timed(
+                url, *PEER, url, "score", models, asked, output
+            ),
+            "`predict --no-record`, Parquet to Parquet": timed(url, *as_parquet, "--no-record"),
+            "`predict`": timed(url, *predict),
             "Import an outcome for each record": timed(
                 url, CREDITLINE, "outcomes", "import", outcomes_of(whole)
             ),
             "Retrain, with the risk model": timed(url, CREDITLINE, "train"),
-            "`creditline predict --no-record`": timed(url, *predict, "--no-record"),
-            "`creditline predict`": timed(url, *predict),
         }
 
 
-def by_size(folder: Path, rows: int) -> list[object]:
+def by_size(folder: Path, rows: int) -> Figures:
     schema = synthetic_book(book := folder / "sized.csv", rows, FIELDS)
-    with with_schema("SQLite", schema) as url:
-        found = timed(url, CREDITLINE, "import", book), timed(url, CREDITLINE, "train")
-    return [
-        f"{rows:,}",
-        *(x for seconds, peak in found for x in (f"{seconds:.1f}", f"{peak:,.0f}")),
+    unnamed, found = (whole := as_text(book)).drop_columns("external_id"), {}
+    ids = np.random.default_rng(2).bytes(16 * rows).hex(" ", 16).split()
+    shuffled = unnamed.add_column(0, "external_id", [ids])
+    for title, table in (("no ids", unnamed), ("random ids", shuffled), ("rising ids", whole)):
+        with with_schema("SQLite", schema) as url:
+            found[f"Import, {title}"] = timed(url, CREDITLINE, "import", saved(table, book))
+            if table is whole:
+                found["Retrain"] = timed(url, CREDITLINE, "train", "--promote")
+                found["`predict --no-record`"] = timed(
+                    url, CREDITLINE, "predict", book, "--no-record", "-o", folder / "decided.csv"
+                )
+    return found
+
+
+def cost_of_pyarrow() -> list[object]:
+    """What loading PyArrow adds to the command's start. Each figure is the median of nine."""
+    start = "import service.cli.commands"
+    runs = [
+        [timed("", sys.executable, "-c", code) for code in (start, f"{start}, {ARROW_MODULES}")]
+        for _ in range(9)
     ]
+    seconds, peak = np.median([np.subtract(loaded, bare) for bare, loaded in runs], axis=0)
+    size = sum(file.size or 0 for file in metadata.files("pyarrow") or ())
+    return [f"PyArrow {pa.__version__}", f"{size / 2**20:.0f}", f"{seconds:.2f}", f"{peak:.0f}"]
 
 
 def scoring_during_an_import(kind: str, whole: Path, schema: object) -> list[object]:
@@ -108,10 +144,25 @@ def main() -> None:
             ["During an import", "Answered", "Failed", "Median, ms", "p99, ms", "Longest, ms"],
             [scoring_during_an_import(kind, whole, schema) for kind in kinds],
         )
+        sizes = arguments.rows // 2, arguments.rows * 5
+        small, large = (by_size(Path(folder), rows) for rows in sizes)
         print_table(
-            ["Rows", "Import, s", "Import, MB", "Retrain, s", "Retrain, MB"],
-            [by_size(Path(folder), x) for x in (arguments.rows // 10, arguments.rows * 5)],
+            ["", *(f"{rows:,} rows, {x}" for rows in sizes for x in ("s", "MB")), "× the time"],
+            [
+                [
+                    task,
+                    f"{few:.1f}",
+                    f"{low:,.0f}",
+                    f"{many:.1f}",
+                    f"{high:,.0f}",
+                    f"{many / few:.1f}",
+                ]
+                for (task, (few, low)), (many, high) in zip(
+                    small.items(), large.values(), strict=True
+                )
+            ],
         )
+    print_table(["", "Installed, MB", "Loading, s", "Memory, MB"], [cost_of_pyarrow()])
 
 
 if __name__ == "__main__":

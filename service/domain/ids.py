@@ -4,6 +4,7 @@ import os
 import struct
 import time
 from datetime import datetime
+from functools import lru_cache
 
 from service.domain import clock
 
@@ -16,6 +17,11 @@ def _start(milliseconds: int) -> str:
     return f"{digits[:8]}-{digits[8:]}"
 
 
+@lru_cache(4)
+def _counts(count: int) -> list[str]:
+    return struct.pack(f">{count}H", *range(count)).hex(" ", 2).split()
+
+
 def new_ids(count: int, at_ns: int | None = None) -> tuple[list[str], str]:
     """Returns ids in rising order, and their timestamp, which is by default the current time."""
     milliseconds, rest = divmod(at_ns or time.time_ns(), 1_000_000)
@@ -23,8 +29,7 @@ def new_ids(count: int, at_ns: int | None = None) -> tuple[list[str], str]:
     # The 12 bits after the version refine the time; the last 16 count within the batch.
     head = f"{_start(milliseconds)}-7{rest * 4096 // 1_000_000:03x}-8{noise[:3]}-{noise[3:11]}"
     timestamp = clock.at_second(milliseconds // 1000)
-    counts = struct.pack(f">{count}H", *range(count)).hex(" ", 2).split()
-    return [head + digits for digits in counts], timestamp
+    return [head + digits for digits in _counts(count)], timestamp
 
 
 def new_id() -> str:

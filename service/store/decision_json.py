@@ -6,6 +6,7 @@ used follows, by name, in one object at the end.
 """
 
 from collections.abc import Sequence
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
@@ -46,18 +47,17 @@ _SHORT, _LONG, _OF_RISK, _BY_NAME = (
     attrgetter(*names)
     for names in (_ALWAYS, _BY_POSITION, _BY_POSITION[len(_ALWAYS) :], _ByName.__struct_fields__)
 )
-_encode = msgspec.json.Encoder().encode
+_ENCODER = msgspec.json.Encoder()
 
 
 def texts_of(decisions: Sequence[Decision]) -> list[str]:
     is_short = {*map(_OF_RISK, decisions)} == {(None, None, None)}
-    by_position, texts = _SHORT if is_short else _LONG, []
-    for decision in decisions:
-        row = [*by_position(decision), _ByName(*_BY_NAME(decision))]
-        if decision.reasons:
-            row[_REASONS] = [*map(astuple, decision.reasons)]
-        texts.append(_encode(row).decode())
-    return texts
+    rows = list(map(list, map(_SHORT if is_short else _LONG, decisions)))
+    for row, by_name in zip(rows, starmap(_ByName, map(_BY_NAME, decisions)), strict=True):
+        row.append(by_name)
+        if reasons := row[_REASONS]:
+            row[_REASONS] = [*map(astuple, reasons)]
+    return _ENCODER.encode_lines(rows).decode().split("\n")[:-1]
 
 
 def members_of(stored: Json | list[Any]) -> Json:

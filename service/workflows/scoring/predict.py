@@ -49,6 +49,7 @@ class _Task:
     idempotency_key: IdempotencyKey | None = None
     is_trial: bool = False
     subjects: Sequence[str | None] = ()
+    has_ids: bool = False
     test_id: int | None = None
     rows_to_store: list[predictions.PredictionRow] | None = None
 
@@ -154,7 +155,8 @@ def _decide_together(cache: Cache, routing: Routing, group: list[_Task]) -> None
     with _ONE_BATCH_AT_A_TIME if is_large else nullcontext():
         single, with_reasons = requests[0].single, any(x.needs_reasons for x in requests)
         decided = routing.decide(cache, applicants, single and len(group) == 1, with_reasons)
-    names = iter(_ids(applicants, "external_id"))
+    names = iter(external_ids := _ids(applicants, "external_id"))
+    has_ids = any(external_ids)
     has_rules = is_large and any(cache.decider(x).underwriter.rules for x in routing.versions)
     for task in group:
         request, count = task.request, len(task.request.applicants)
@@ -165,7 +167,7 @@ def _decide_together(cache: Cache, routing: Routing, group: list[_Task]) -> None
             found = routing.explained(cache, request.applicants, found)
         task.result = found
         if request.record:
-            task.subjects = _ids(request.applicants, "subject_id")
+            task.subjects, task.has_ids = _ids(request.applicants, "subject_id"), has_ids
             task.test_id = routing.test.id if routing.test else None
             task.rows_to_store = predictions.rows_of(
                 found, request.applicants, task.subjects, request.caller.key_id, task.test_id
@@ -229,10 +231,13 @@ def _store(connection: Connection, tasks: list[_Task]) -> list[PredictionResult]
         if at not in repeated and isinstance(task.result, list)
     }
     sent = (zip(repeat(tasks[at].request.caller), x, tasks[at].subjects) for at, x in fresh.items())
-    submissions = Submissions(connection, chain.from_iterable(sent))
-    submissions.store(
-        [row for at, x in fresh.items() for row in _submit(submissions, tasks[at], x)]
-    )
+    if any(tasks[at].has_ids for at in fresh):
+        submissions = Submissions(connection, chain.from_iterable(sent))
+        submissions.store(
+            [row for at, x in fresh.items() for row in _submit(submissions, tasks[at], x)]
+        )
+    else:
+        predictions.add(connection, [x for at in fresh for x in tasks[at].rows_to_store or ()], {})
     return [
         fresh[at] if at in fresh else _first_result(connection, repeated[at], now)
         for at in range(len(tasks))

@@ -1,7 +1,7 @@
 """Adds predictions to applications: who may send an id again, and what that supersedes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 
 from service.domain.access import Caller
 from service.domain.decisioning.application import (
@@ -50,10 +50,7 @@ class Submissions:
         self._new: dict[str, Application] = {}
         self._supersedes: dict[str, str] = {}
         self._superseded_reviews: dict[str, str] = {}
-
-    @cached_property
-    def _is_active(self) -> Callable[[str], bool]:
-        return cache(partial(keys.still_may, self._connection, "score"))
+        self._is_active = cache(partial(keys.still_may, connection, "score"))
 
     def add(
         self, caller: Caller, prediction: Prediction, subject: str | None, row: int | None
