@@ -1,4 +1,4 @@
-"""Times importing, retraining and scoring on a synthetic book of 1,000,000 rows, compared with pandas."""
+"""Times importing, retraining and scoring a synthetic book, compared with pandas."""
 
 import argparse
 import os

@@ -24,7 +24,7 @@ _KEY_CHARACTERS = 16
 
 
 class Slice(NamedTuple):
-    """The rows of one range of keys, in the file's order."""
+    """The rows of one range of keys. If one slice holds all rows, it has the file's order."""
 
     rows: pa.Table
     # The range's last key, if the next slice has more rows with that key.
@@ -84,5 +84,6 @@ def sorted_slices(pages: Iterable[list[list[Any]]], types: Sequence[ColumnType])
             bound = starts[end][0]
             ready = bisect_left(range(ready), bound, key=partial(_place, held))
             unfinished = bound[0].lstrip() if _place(held, ready - 1)[0] == bound[0] else None
-        yield Slice(_sorted(held[:ready], "row").combine_chunks(), unfinished, end / len(starts))
+        rows = held[:ready] if len(starts) > _PARTS_TO_A_SLICE else _sorted(held, "row")
+        yield Slice(rows.combine_chunks(), unfinished, end / len(starts))
         held = held[ready:]

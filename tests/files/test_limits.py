@@ -1,7 +1,10 @@
 import subprocess
 import zipfile
 
+import numpy as np
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from service.domain import limits
@@ -40,7 +43,30 @@ def unplaced_cells(path):
     )
 
 
+def parquet(rows, columns=1, cell="1", **options):
+    """Writes one cell many times over, which takes almost no room."""
+
+    def write(path):
+        cells = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [cell])
+        cells = cells.dictionary_decode() if options else cells
+        table = pa.table({f"c{n}": cells for n in range(columns)})
+        pq.write_table(table, path, store_schema=False, compression="zstd", **options)
+
+    return write
+
+
+def many_cells(path):
+    pq.write_table(pa.table({f"c{n}": pa.nulls(limits.FILE_ROWS) for n in range(220)}), path)
+
+
+DELTA = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
 CASES = {
+    "Parquet rows": (parquet(limits.FILE_ROWS + 1), "5,000,000 rows"),
+    "Parquet columns": (parquet(1, 1001), "1,000 columns"),
+    "Parquet cells": (many_cells, "once unpacked, is over the limit of 1,024 MB"),
+    "a repeated Parquet text": (parquet(limits.FILE_ROWS, cell="x" * 9_000), "1,024 MB"),
+    "a long Parquet text": (parquet(50, cell="x" * 10_001), "row 1 is over the limit of 10,000"),
+    "a Parquet text as differences": (parquet(20_000, 7, "x" * 9_000, **DELTA), "1,024 MB"),
     "file size": (sparse, "1,024 MB"),
     "rows": (
         lambda path: path.write_text(HEADER + "1,1,1,1\n" * (limits.FILE_ROWS + 2)),
