@@ -1,7 +1,7 @@
 """The routes for loans' outcomes and performance reports."""
 
 from service.api.call import IDEMPOTENCY_HEADER, TABLES, Call, Reply, json_reply, table_reply
-from service.api.queries import LIST_FORMAT, PagedByNumber
+from service.api.queries import LIST_FORMAT, PagedByLongNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, ImportQuery, import_upload
 from service.domain.book.imports import CORRECT, ImportResult
@@ -30,7 +30,7 @@ class CorrectionQuery(ValidationSchema):
     correct = CORRECT
 
 
-class OutcomeQuery(PagedByNumber):
+class OutcomeQuery(PagedByLongNumber):
     external_id = Id()
     format = LIST_FORMAT
 

@@ -26,6 +26,10 @@ class PagedByNumber(_Paged):
     cursor = Whole(validate=validate.Range(0, 2**31 - 1))
 
 
+class PagedByLongNumber(_Paged):
+    cursor = Whole(validate=validate.Range(0, limits.NUMBER))
+
+
 class PagedById(_Paged):
     cursor = Text(
         validate=validate.Regexp(ids.PATTERN, error="Must be the `next` of an earlier page.")

@@ -5,7 +5,7 @@ from typing import Annotated, NotRequired, TypedDict, cast
 from msgspec import Meta
 
 from service.api.call import IDEMPOTENCY_HEADER, TABLES, Call, Reply, json_reply, table_reply
-from service.api.queries import LIST_FORMAT, PagedByNumber
+from service.api.queries import LIST_FORMAT, PagedByLongNumber
 from service.api.routes import Routes
 from service.api.uploads import IMPORT_HEADERS, BookImportQuery, import_upload
 from service.domain.book.imports import ImportResult
@@ -57,7 +57,7 @@ class RecordPage(Page[Record], frozen=True):
     total: int
 
 
-class ListQuery(PagedByNumber):
+class ListQuery(PagedByLongNumber):
     external_id = Id()
     subject_id = Id()
     format = LIST_FORMAT

@@ -65,6 +65,11 @@ def _as_regular_file(ctx: click.Context, parameter: click.Parameter, path: Path)
     """The readers go over a file more than once, which a pipe does not allow."""
     if str(path) != "-" and path.is_file():
         return path
+    if path.is_dir():
+        raise click.BadParameter(
+            f'{path} is a folder. Join its files first. For Parquet, run: python -c "import '
+            "pyarrow.parquet as p; p.write_table(p.read_table('FOLDER'), 'joined.parquet')\""
+        )
     copy = ctx.with_resource(scratch_file())
     with click.open_file(path, "rb") as source, copy.open("wb") as target:
         shutil.copyfileobj(source, target)
@@ -73,7 +78,7 @@ def _as_regular_file(ctx: click.Context, parameter: click.Parameter, path: Path)
 
 file_argument = click.argument(
     "file",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    type=click.Path(exists=True, allow_dash=True, path_type=Path),
     callback=_as_regular_file,
 )
 

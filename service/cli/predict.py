@@ -41,6 +41,8 @@ def predict(
         raise Invalid(
             "bad_output", "The output is CSV, Parquet or JSON. Name it .csv, which Excel opens."
         )
+    if suffix == ".parquet" and wants_json():
+        raise Invalid("bad_output", "With --json, the output cannot be Parquet. Choose one.")
     for written in (output, rejects):
         parameters.check_is_another_file(written, file)
     scored = ScoredFile(

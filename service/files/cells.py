@@ -105,10 +105,10 @@ def parse_approval(text: str) -> bool | None:
     return _meaning(text, "approved", "declined") if truth is None else truth
 
 
-def read_id(cell: Any) -> str | None:
+def read_id(cell: Any, least_inexact: float = LEAST_INEXACT) -> str | None:
     if is_missing(cell):
         return None
-    is_inexact = type(cell) is float and abs(cell) >= LEAST_INEXACT
+    is_inexact = type(cell) is float and abs(cell) >= least_inexact
     if is_inexact or (isinstance(cell, str) and _ROUNDED_ID.fullmatch(cell.strip())):
         raise BadCell("Being stored as a number has rounded this id. Export the ids as text.")
     text = text_of(cell)

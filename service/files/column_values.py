@@ -76,8 +76,7 @@ class ColumnValues:
         self._orders = ColumnFormats(table, "date_order", dated, options.date_order)
         self._dropped_words: dict[str, str] = {}
         self._has_bad_status = False
-        # An export in Parquet has no marks to say that an id such as NA is meant as it stands.
-        self._is_verbatim = table.format == "parquet" and IDENTITY_COLUMN in table.headers
+        self._is_verbatim = table.is_verbatim
         # For a field with a percent scale: the count, minimum and maximum of its non-zero numbers.
         self._spans: dict[str, tuple[int, float, float]] = {}
 
@@ -161,7 +160,9 @@ class ColumnValues:
 
     def _cell_reader(self, name: str, cells: Cells) -> CellReader:
         if self._is_id(name):
-            return readers.read_id
+            # A 4-byte float keeps only 24 bits of a whole number.
+            is_short = not isinstance(cells, np.ndarray) and cells.type == "float32"
+            return partial(readers.read_id, least_inexact=2**24) if is_short else readers.read_id
         if name == IDENTITY_COLUMN:
             return _read_identity
         if self._is_date(name):

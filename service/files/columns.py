@@ -1,5 +1,6 @@
 """Works on a whole column of cells at once. Python sees only the distinct cells that need it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -47,15 +48,18 @@ def values_of(cells: Cells) -> list[Any]:
     if pa.types.is_temporal(cells.type):
         cells = texts_of(cells)
     elif pa.types.is_floating(cells.type):
-        return [x if x is None or np.isfinite(x) else str(x) for x in _doubles(cells).tolist()]
+        numbers = np.array(_doubles(cells)).tolist()
+        return [x if math.isfinite(x) else None if math.isnan(x) else str(x) for x in numbers]
     elif pa.types.is_decimal(cells.type):
         return [None if x is None else _number(x) for x in cells.tolist()]
     return list(cells.tolist())
 
 
-def _number(x: Decimal) -> int | float:
+def _number(x: Decimal) -> int | float | str:
     """A whole number keeps all its digits, because it may be an id."""
-    return int(x) if x == int(x) and abs(x) < 2**63 else float(x)
+    if x != (whole := int(x)):
+        return float(x)
+    return whole if abs(whole) < 2**63 else str(whole)
 
 
 def _doubles(numbers: "pa.Array") -> "pa.Array":

@@ -24,13 +24,14 @@ _KEY_CHARACTERS = 16
 
 
 class Slice(NamedTuple):
-    """The rows of one range of keys. If one slice holds all rows, it has the file's order."""
+    """The rows of one range of keys. They are in the file's order."""
 
     rows: pa.Table
     # The range's last key, if the next slice has more rows with that key.
     unfinished: str | None
     # The share of all rows that are in this slice or an earlier one.
     share: float
+    is_whole: bool
 
     def pages(self, size: int) -> Iterator[list[list[Any]]]:
         for batch in self.rows.to_batches(size):
@@ -84,6 +85,6 @@ def sorted_slices(pages: Iterable[list[list[Any]]], types: Sequence[ColumnType])
             bound = starts[end][0]
             ready = bisect_left(range(ready), bound, key=partial(_place, held))
             unfinished = bound[0].lstrip() if _place(held, ready - 1)[0] == bound[0] else None
-        rows = held[:ready] if len(starts) > _PARTS_TO_A_SLICE else _sorted(held, "row")
-        yield Slice(rows.combine_chunks(), unfinished, end / len(starts))
+        rows = _sorted(held[:ready], "row").combine_chunks()
+        yield Slice(rows, unfinished, end / len(starts), len(starts) <= _PARTS_TO_A_SLICE)
         held = held[ready:]

@@ -1,7 +1,7 @@
 """Reads a file's rows as a schema's values, for both imports and scoring."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -105,12 +105,22 @@ class Reader:
         named = [table.headers[index] for index in unknown if table.headers[index]]
         self._ignored = named if options.ignore_unknown else []
         self._must_be_blank = [] if options.ignore_unknown else unknown
+        self._refuse_nested([*self.places.values(), *self._must_be_blank])
         self._check_columns([*schema.fields, *layout.names], [] if self._ignored else named)
         self._refuse_other_currency(schema.currency)
         self._values = ColumnValues(table, schema, self.places, options)
         self._short_rows = self._waiting_rows = 0
         # The most cells that a row has had.
         self.width = len(table.headers)
+
+    def _refuse_nested(self, read: list[int]) -> None:
+        if nested := [quoted(self.table.headers[at]) for at in self.table.nested if at in read]:
+            detail = (
+                f"These columns hold lists, maps or records: {listed(nested)}. "
+                "A cell must be a single value. Flatten those columns."
+            )
+            advice = [Advice("To skip those that are not fields", "ignore_unknown")]
+            raise Invalid("nested_column", detail, advice=advice)
 
     def _refuse_other_currency(self, code: str) -> None:
         for header in map(self.table.headers.__getitem__, self.places.values()):
@@ -183,6 +193,7 @@ class Reader:
                 found += [(index, at, cause) for index, cause in causes.items()]
             is_bad = self._record_errors(found, chunk)
             self._waiting_rows += int(np.count_nonzero(is_waiting & ~is_bad))
+            chunk = replace(chunk, columns=chunk.columns[: len(self.table.headers)])
             if rows := Rows(chunk, values).take(np.flatnonzero(~(is_bad | is_waiting))):
                 yield rows
 

@@ -98,6 +98,9 @@ def chunks_of(rows: Iterable[Row], width: int) -> Iterator[Chunk]:
 
 def _chunk(rows: list[Row], width: int) -> Chunk:
     numbers, cells, _ = zip(*rows, strict=True)
+    for row in cells:
+        while len(row) > width and is_blank(row[-1]):
+            row.pop()
     columns = list(zip_longest(*cells, fillvalue=""))
     columns += [("",) * len(cells)] * (width - len(columns))
     return Chunk(np.array(numbers), [*map(cells_of, columns)], np.array([*map(len, cells)]))
@@ -128,6 +131,10 @@ class FileTable:
     has_day_numbers: bool = True
     # The Arrow type of each column, if the format has types.
     types: list[Any] = field(default_factory=list)
+    # The indexes of the columns that hold lists or records. Their cells are not read.
+    nested: list[int] = field(default_factory=list)
+    # True if a text such as NA or '=1 stands for itself, as in Creditline's own Parquet files.
+    is_verbatim: bool = False
     # Describes each non-data row that `chunks` left out, by row number.
     _skipped: dict[int, str] = field(default_factory=dict)
 

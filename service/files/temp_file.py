@@ -10,6 +10,8 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import Generic, TypeVar, cast
 
+from service.domain.errors import Unavailable
+
 Item = TypeVar("Item")
 
 
@@ -29,11 +31,16 @@ class Spool(Generic[Item]):
 
     def __init__(self) -> None:
         self._file, self._starts = TemporaryFile(), list[int]()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)
 
     def append(self, item: Item) -> None:
         self._starts.append(self._file.seek(0, os.SEEK_END))
-        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        try:
+            pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        except OSError as error:
+            detail = "There is no room for the rows in the temporary folder, which TMPDIR names."
+            raise Unavailable("no_room", detail) from error
 
     def __getitem__(self, index: int) -> Item:
         self._file.seek(self._starts[index])

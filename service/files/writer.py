@@ -27,6 +27,7 @@ from service.files.columns import (
     rewritten,
     texts_of,
 )
+from service.files.parquet import VERBATIM
 from service.files.table import FileTable
 
 TableFormat = Literal["csv", "parquet"]
@@ -89,7 +90,10 @@ def type_of(*versions: Field) -> ColumnType:
 def copied_columns(table: FileTable) -> list[OutputColumn]:
     """Returns the input's columns, which keep their types if the input has any."""
     types = table.types or ["string"] * len(table.headers)
-    return [OutputColumn(*pair, is_copied=True) for pair in zip(table.headers, types, strict=True)]
+    return [
+        OutputColumn(*pair, not table.is_verbatim)
+        for pair in zip(table.headers, types, strict=True)
+    ]
 
 
 def by_column(rows: Iterable[Sequence[Any]]) -> TablePage:
@@ -154,7 +158,8 @@ def _parquet(columns: Sequence[OutputColumn], pages: Iterable[list[Cells]]) -> I
         while not name or name in types:
             name = f"{name or 'column'} {place}"
         types[name] = pa.timestamp("ms", "UTC") if str(kind) == "timestamp" else kind
-    schema, sink, size = pa.schema(types), io.BytesIO(), 0
+    metadata = {} if any(x.is_copied for x in columns) else {VERBATIM: b"true"}
+    schema, sink, size = pa.schema(types, metadata), io.BytesIO(), 0
     held: list[pa.RecordBatch] = []
 
     def written() -> bytes:

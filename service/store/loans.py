@@ -11,7 +11,7 @@ from service.domain.book.records import external_id_in
 from service.store import versions
 from service.store.bulk import among
 from service.store.database import Connection
-from service.store.staging import LOANS, RECORDS
+from service.store.staging import LOANS, RECORDS, Staging
 from service.store.tables import applicants, loans
 
 _c = loans.c
@@ -70,7 +70,10 @@ def by_identity(connection: Connection, identities: Sequence[str]) -> dict[str, 
 
 
 def put(
-    connection: Connection, changed: Mapping[str, Loan], ids: Mapping[str, int], staged: bool
+    connection: Connection,
+    changed: Mapping[str, Loan],
+    ids: Mapping[str, int],
+    staged: Staging | None,
 ) -> None:
     rows = {
         identity: (x.prediction_id, x.is_pinned, msgspec.json.encode(x.reports).decode())

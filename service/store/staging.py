@@ -5,6 +5,7 @@ by raising `state.published_import`. Callers that write must hold the lock on `s
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -16,6 +17,17 @@ from service.store.database import Connection
 
 _PUBLISHED = sa.select(tables.state.c.published_import).scalar_subquery()
 _STAGING = ("id", "added_in", "identity", "stored_at")
+
+
+@dataclass
+class Staging:
+    """One import. New rows get ids in its file's order, because a higher id means a newer row."""
+
+    # If the file is staged in another order: its last row's number, and this batch's row numbers.
+    last_row: int | None = None
+    row_of: Mapping[str, int] = field(default_factory=dict)
+    # By counter, the id after which one id is set aside for each of the file's rows.
+    reserved: dict[str, int] = field(default_factory=dict)
 
 
 class StagedTable:
@@ -45,7 +57,7 @@ class StagedTable:
         connection: Connection,
         contents: Mapping[str, Sequence[object]],
         ids: Mapping[str, int],
-        staged: bool,
+        staged: Staging | None,
     ) -> None:
         """A row replaces the one that `ids` has for its identity, and otherwise gets a new id."""
         if not contents:
@@ -58,10 +70,14 @@ class StagedTable:
             replaced = among(connection, self._c.id, list(ids.values()))
             connection.execute(marked.where(replaced, self.visible))
         current, now = state.read(connection), clock.now()
-        last_id, added_in = getattr(current, self._counter), current.published_import + staged
+        last_id = getattr(current, self._counter)
+        if staged and staged.last_row and len(ids) < len(contents):
+            start = staged.reserved.setdefault(self._counter, last_id)
+            ids = {x: ids.get(x) or start + staged.row_of[x] for x in contents}
+            last_id = max(last_id, start + staged.last_row)
         columns: dict[str, Sequence[object]] = {
             "id": [ids.get(identity) or (last_id := last_id + 1) for identity in contents],
-            "added_in": [added_in] * len(contents),
+            "added_in": [current.published_import + bool(staged)] * len(contents),
             "identity": list(contents),
             "stored_at": [now] * len(contents),
         }
@@ -89,12 +105,19 @@ class StagedTable:
         rows = self._table.delete().where(self.starting_with(named_identity(prefix)))
         return connection.execute(rows).rowcount
 
-    def sweep(self, connection: Connection, ids: range) -> None:
-        """Drops the rows that an import replaced, and undoes what an unpublished import staged."""
-        within = self._c.id.between(ids.start, ids.stop - 1)
+    def sweep(self, connection: Connection, after: int, most: int) -> int | None:
+        """Drops the rows that an import replaced, and undoes what an unpublished import staged.
+
+        Covers about `most` rows after this id. Returns the last id covered, or None at the end.
+        """
+        ahead = sa.select(self._c.id).where(within := self._c.id > after).order_by(self._c.id)
+        last: int | None = connection.scalar(ahead.offset(most).limit(1))
+        if last:
+            within &= self._c.id <= last
         connection.execute(self._table.delete().where(within, ~self.visible))
         marked = self._table.update().where(within, self._c.replaced_in.is_not(None))
         connection.execute(marked.values(replaced_in=None))
+        return last
 
 
 RECORDS = StagedTable(tables.applicants, "last_record_id")

@@ -108,7 +108,7 @@ def _add_past_loans(request: ChangeRequest, version: int) -> None:
         submissions.store(predictions.rows_of(made_up, inputs, [None] * len(inputs), _MADE_UP))
         # No one is waiting for a letter about these.
         notices.set_due(connection, [str(x.id) for x in made_up], False)
-        loans.put(connection, granted, {}, staged=False)
+        loans.put(connection, granted, {}, staged=None)
 
 
 def remove(request: ChangeRequest) -> int:

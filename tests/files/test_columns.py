@@ -59,7 +59,10 @@ def test_a_file_splits_as_in_pythons_csv_wherever_its_blocks_end(
                 list(chunks)
             return
         found = [x for chunk in chunks for x in zip(chunk.numbers, chunk.rows(), strict=True)]
-    assert [x for x in found if any(x[1])] == [x for x in enumerate(expected, 1) if any(x[1])][2:]
+    for _, row in (numbered := list(enumerate(expected, 1))):
+        while len(row) > 2 and not row[-1].strip():
+            row.pop()
+    assert [x for x in found if any(x[1])] == [x for x in numbered if any(x[1])][2:]
 
 
 @given(

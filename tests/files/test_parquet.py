@@ -70,6 +70,8 @@ def importer(new_api):
 
 VARIANTS = {
     "decimals": {"income": pa.array([Decimal("1.125"), Decimal("0.1")], pa.decimal128(38, 20))},
+    "short decimals": {"income": pa.array([Decimal("1.125"), Decimal("0.1")], pa.decimal32(6, 3))},
+    "long decimals": {"children": pa.array([2, None], pa.decimal256(50, 3))},
     "single precision": {"income": pa.array(COLUMNS["income"], "float32")},
     "numbers as text": {"income": ["$1.1250", "0.10"], "children": ["2", "NA"]},
     "NaN for no value": {"children": [2.0, float("nan")]},
@@ -126,11 +128,40 @@ def test_a_uuid_is_an_id(importer):
         ({"income": [date(2024, 1, 1)] * 2}, "income: Must be a number."),
         ({"children": [timedelta(days=2)] * 2}, "children: Must be a number."),
         ({"external_id": [7.0, 1.2e17]}, "has rounded this id"),
+        ({"external_id": pa.array([7.0, 2e7], "float32")}, "has rounded this id"),
     ],
 )
 def test_what_cannot_be_read_is_named(importer, columns, words):
     assert words in importer.upload(parquet(**columns), status=422)["detail"]
     assert importer.stored() == []
+
+
+def test_a_nested_column_can_be_skipped_unless_it_is_a_field(importer):
+    extra = parquet(tags=[["a"], []], address=[{"home": "x", "zip": 1}] * 2)
+    assert importer.upload(extra, status=422)["code"] == "nested_column"
+    assert '"tags", "address"' in importer.upload(extra, "ignore_unknown=true")["notes"][0]
+    importer.upload(parquet(home=[["own"]] * 2), "ignore_unknown=true", 422)
+    assert importer.stored() == EXPECTED
+
+
+def test_far_dates_and_long_ids_keep_their_values(importer):
+    days = [datetime(9999, 12, 31, tzinfo=UTC), datetime(1500, 1, 1, tzinfo=UTC)]
+    ids = [Decimal(10**20 + n) for n in (1, 2)]
+    importer.upload(parquet({"flavor": "spark"}, decided_at=days, external_id=ids))
+    found = [(x["external_id"], x["decided_at"][:10]) for x in importer.stored()]
+    assert found == [(str(ids[0]), "9999-12-31"), (str(ids[1]), "1500-01-01")]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("rejects", ["csv", "parquet"])
+def test_the_rejects_of_an_export_keep_their_ids(importer, new_api, form, rejects):
+    sent = [{"external_id": x, "income": 5, "employed": True} for x in ("-5", "NA", "'=1")]
+    importer.post("/v1/applicants", sent, 201)
+    exported = importer.http.get(f"/v1/applicants?format={form}").content
+    stricter = {"fields": SCHEMA["fields"] | {"income": {"type": "number", "min": 9}}}
+    (other := new_api()).put("/v1/schema", stricter)
+    bad = other.http.post(f"/v1/applicants/import?rejects=true&format={rejects}", content=exported)
+    assert importer.upload(bad.content)["unchanged"] == 3
 
 
 def test_a_damaged_file_is_refused(importer):
@@ -215,6 +246,8 @@ def test_commands_choose_parquet_by_the_outputs_name(command):
     assert (
         command.json("predict in.data --no-record")[0]["current_debt"] == APPLICANT["current_debt"]
     )
+    assert "Choose one" in command("predict in.csv --json -o x.parquet", 1).output
+    assert "Join its files" in command("import .", 2).stderr
     command("export applicants -o book.parquet")
     assert command.json("import book.parquet")["unchanged"] == len(pq.read_table("book.parquet"))
     command("models scorecard -o card.parquet")
@@ -229,8 +262,8 @@ def test_commands_choose_parquet_by_the_outputs_name(command):
 @pytest.mark.slow
 def test_a_proposal_is_the_same_as_for_the_csv(command):
     pd.read_csv(book := books.raw_path("hmeq.csv")).to_parquet("book.parquet")
-    proposed = command.json("schema infer book.parquet")["schema"]
-    assert proposed == command.json(f"schema infer {book}")["schema"]
+    proposed = command.json("schema infer book.parquet")
+    assert proposed == command.json(f"schema infer {book}") and len(proposed["fields"]) > 5
 
 
 @pytest.mark.slow

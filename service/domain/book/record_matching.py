@@ -10,6 +10,8 @@ from service.domain.book.records import Content, digest, digest_in, given_values
 
 # Each call iterates over the records again, and yields their identities and contents.
 Records = Callable[[], Iterable[tuple[str, Content]]]
+# The same for a file, with each row's number first. The rows may come in any order.
+Rows = Callable[[], Iterable[tuple[int, str, Content]]]
 
 _OLDEST_RECORDS = 10
 
@@ -19,7 +21,7 @@ def _key(content: Content, names: Sequence[str]) -> bytes:
     return blake2b(orjson.dumps([values.get(name) for name in names]), digest_size=12).digest()
 
 
-def stored_identities(stored: Records, rows: Records, columns: Collection[str]) -> dict[str, str]:
+def stored_identities(stored: Records, rows: Rows, columns: Collection[str]) -> dict[str, str]:
     """Maps each row's content identity to the identity of the stored record that it matches.
 
     Rows are compared with records on the columns that both have.
@@ -44,9 +46,11 @@ def stored_identities(stored: Records, rows: Records, columns: Collection[str]) 
 
 
 def _matches(
-    stored: Records, rows: Records, names: Sequence[str], earlier: dict[str, str]
+    stored: Records, rows: Rows, names: Sequence[str], earlier: dict[str, str]
 ) -> dict[str, str]:
-    keys = {identity: _key(content, names) for identity, content in rows()}
+    # Rows that are alike are paired with the records in the order of both.
+    in_order = sorted((row, identity, _key(content, names)) for row, identity, content in rows())
+    keys = {identity: key for _, identity, key in in_order}
     taken, contents, records = set(earlier.values()), set(), 0
     free: dict[bytes, list[str]] = defaultdict(list)
     for identity, content in stored():

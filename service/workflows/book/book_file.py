@@ -88,9 +88,9 @@ class BookFile(ImportedFile[_Record]):
             )
         self._is_prepared = True
 
-    def _read_ahead(self) -> Iterator[tuple[str, Content]]:
+    def _read_ahead(self) -> Iterator[tuple[int, str, Content]]:
         again = BookFile(self._path, self._schema, self.options)
-        return ((x.identity, x.content) for records in again.records() for x in records)
+        return ((x.row, x.identity, x.content) for records in again.records() for x in records)
 
     def batches(
         self, database: Database, progress: Callable[[float], None]
@@ -185,7 +185,9 @@ class BookFile(ImportedFile[_Record]):
             self.warnings["good_but_dated"] += sum(
                 x.defaulted is False for x in items if x.default_date
             )
-        self.has_replaced |= stage and changes.store(staged=True)
+        self.has_replaced |= stage and changes.store(
+            self.staging((x.identity, x.row) for x in items)
+        )
         self.counts.update(asdict(changes.counts))
         self.warnings += changes.loans.warnings
 

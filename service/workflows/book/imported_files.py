@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +14,7 @@ from service.files.external_sort import Slice, sorted_slices
 from service.files.reader import Reader, Rows
 from service.files.writer import ColumnType
 from service.store.database import Connection, Database
+from service.store.staging import Staging
 from service.workflows.book.loan_changes import warnings_on
 
 Item = TypeVar("Item")
@@ -31,6 +32,7 @@ class ImportedFile(ABC, Generic[Item]):
         self.options = options
         self.counts = Counter(created=0, updated=0, unchanged=0)
         self.has_replaced = False
+        self._staging = Staging()
         # The count of each warning, by its code.
         self.warnings: Counter[str] = Counter()
         # By field, the scale of percentages that this file is the first to show.
@@ -53,14 +55,24 @@ class ImportedFile(ABC, Generic[Item]):
     ) -> Iterator[Slice]:
         """Reads the whole file, and then yields its valid rows. See `sorted_slices`."""
 
+        last_row = 0
+
         def pages() -> Iterator[list[list[Any]]]:
+            nonlocal last_row
             for rows in self.reader:
                 yield columns_of(rows)
-                progress(min(rows.numbers[-1] / max(self.reader.table.last_row, 1), 1) / 2)
+                last_row = int(rows.chunk.numbers[-1])
+                progress(min(last_row / max(self.reader.table.last_row, 1), 1) / 2)
 
         for part in sorted_slices(pages(), types):
+            self._staging.last_row = None if part.is_whole else last_row
             yield part
             progress(0.5 + part.share / 2)
+
+    def staging(self, rows: Iterable[tuple[str, int]]) -> Staging:
+        """`rows` are the identities in a batch, each with its row's number."""
+        self._staging.row_of = dict(rows)
+        return self._staging
 
     @abstractmethod
     def process(self, connection: Connection, items: list[Item], stage: bool) -> None:

@@ -21,6 +21,7 @@ from service.domain.book.records import external_id_in
 from service.domain.warnings import WarningMessage, warning
 from service.store import applicants, applications, loans, predictions, versions
 from service.store.database import Connection
+from service.store.staging import Staging
 
 UNKNOWN_ID = "external_id", "No historical record and no recorded prediction has this id."
 UNKNOWN_PREDICTION = (
@@ -203,7 +204,7 @@ class LoanChanges:
             )
         return reports
 
-    def store(self, staged: bool) -> bool:
+    def store(self, staged: Staging | None) -> bool:
         """Returns whether any stored loan was replaced."""
         ids = {name: self._stored[name].id for name in self.changed if name in self._stored}
         loans.put(self._connection, self.changed, ids, staged)

@@ -76,7 +76,7 @@ def add(
             problem = invalid(errors[0] if single else errors)
             problem.advice = tuple(changes.advice)
             raise problem
-        changes.store(staged=False)
+        changes.store(staged=None)
         stored = loans.by_identity(connection, list(by_loan))
         action = "outcomes_corrected" if correct else "outcomes_added"
         audit.add(connection, request.caller, action, **changes.counts)

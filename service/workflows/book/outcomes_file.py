@@ -76,6 +76,8 @@ class OutcomesFile(ImportedFile[_Loan]):
                 cells = report._asdict() | {"external_id": external_id_in(report.identity)}
                 self.reader.errors.reject(report.row, name, cells[name] or "", cause)
         self.reader.errors.advise(changes.advice)
-        self.has_replaced |= stage and changes.store(staged=True)
+        self.has_replaced |= stage and changes.store(
+            self.staging((x.identity, x.row) for x, *_ in items)
+        )
         self.counts.update(changes.counts)
         self.warnings += changes.warnings

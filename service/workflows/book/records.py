@@ -43,7 +43,7 @@ from service.files.writer import (
 from service.store import applicants, applications, audit, loans, schemas
 from service.store.database import Connection
 from service.store.paging import Page, page_of
-from service.store.staging import LOANS, RECORDS
+from service.store.staging import LOANS, RECORDS, Staging
 from service.workflows.book.loan_changes import LoanChanges, warnings_on
 from service.workflows.book.staged_rows import require_unstaged, write_unstaged
 from service.workflows.change_request import ChangeRequest
@@ -83,7 +83,7 @@ class RecordChanges:
         updated = len(self._ids.keys() | (self.loans.changed.keys() & stored.keys()))
         self.counts = RecordCounts(len(records) - len(stored), updated, len(stored) - updated)
 
-    def store(self, staged: bool) -> bool:
+    def store(self, staged: Staging | None) -> bool:
         """Returns whether anything stored was replaced."""
         RECORDS.put(self._connection, self._rows, self._ids, staged)
         return self.loans.store(staged) or bool(self._ids)
@@ -102,7 +102,7 @@ def put(
         for x, defaulted in (defaults or {}).items()
     ]
     changes = RecordChanges(connection, records, stored, reports, correct)
-    changes.store(staged=False)
+    changes.store(staged=None)
     return changes
 
 
@@ -252,7 +252,7 @@ def correct(request: ChangeRequest, record_id: int, body: object) -> StoredRecor
             _check_people(connection, [content], (), single=True)
         if is_renamed:
             _rename(connection, record.identity, identity)
-        RECORDS.put(connection, {identity: content}, {identity: record_id}, staged=False)
+        RECORDS.put(connection, {identity: content}, {identity: record_id}, staged=None)
         if changes.get("defaulted") is not None:
             put(connection, {identity: content}, {identity: changes["defaulted"]}, correct=True)
         elif "defaulted" in changes:

@@ -54,10 +54,11 @@ def sweep(database: Database) -> None:
         current = state.read(connection)
     if not current.needs_sweep:
         return
-    for table, last_id in ((RECORDS, current.last_record_id), (LOANS, current.last_outcome_id)):
-        for start in range(1, last_id + 1, _SWEPT_AT_ONCE):
+    for table in (RECORDS, LOANS):
+        after: int | None = 0
+        while after is not None:
             with database.write() as connection:
                 state.lock(connection)
-                table.sweep(connection, range(start, start + _SWEPT_AT_ONCE))
+                after = table.sweep(connection, after, _SWEPT_AT_ONCE)
     with database.write() as connection:
         state.update(connection, needs_sweep=False)

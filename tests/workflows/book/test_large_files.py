@@ -1,10 +1,12 @@
 """A large file is sorted on disk and stored in slices. Here a slice is only a few rows."""
 
+import json
 import random
+from pathlib import Path
 
 import pytest
 
-from service.files import external_sort, table
+from service.files import external_sort, table, temp_file
 
 SCHEMA = {"fields": {"x": {"type": "number"}}}
 
@@ -22,11 +24,25 @@ def shuffled(header, lines):
     return "\n".join([header, *random.Random(0).sample(lines, len(lines))])
 
 
-def test_a_large_file_is_stored_in_the_order_of_its_ids_and_a_small_one_in_its_own(lender):
-    lender.upload("external_id,x\nc,0\na,0\nb,0")
-    lender.upload(shuffled("external_id,x", [f"{n},{n}" for n in range(120)]))
-    found = [(x["external_id"], x["x"]) for x in lender.stored()]
-    assert found == [("c", 0), ("a", 0), ("b", 0), *((str(n), n) for n in range(120))]
+def test_records_and_loans_keep_the_files_order(lender):
+    """Reports go by the newest records, which are those with the highest ids."""
+    lender.upload("external_id,x\nc,0\n50,0\nb,0")
+    content = shuffled("external_id,x,defaulted", [f"{n},{n},no" for n in range(120)])
+    assert lender.upload(content)["created"] == 119
+    lender.post("/v1/applicants", {"external_id": "last", "x": 0}, 201)
+    ids = [line.split(",")[0] for line in content.splitlines()[1:]]
+    expected = ["c", "50", "b", *(x for x in ids if x != "50"), "last"]
+    assert [x["external_id"] for x in lender.stored()] == expected
+    assert list(lender.outcomes()) == ids
+
+
+def test_rows_that_are_alike_in_the_shared_columns_are_paired_in_order(lender):
+    names = ("x", "y", "old", "new")
+    lender.put("/v1/schema", {"fields": {x: {"type": "number", "required": False} for x in names}})
+    for last in ("old", "new"):
+        result = lender.upload("\n".join([f"x,y,{last}", *(f"{n % 90},1,{n}" for n in range(120))]))
+    assert result["updated"] == 120
+    assert [(x["old"], x["new"]) for x in lender.stored()] == [(n, n) for n in range(120)]
 
 
 def test_the_first_row_with_an_id_counts_however_far_apart_the_others_are(lender):
@@ -54,3 +70,12 @@ def test_a_loans_reports_stay_together(lender):
     assert lender.upload_outcomes(content, "correct=true")["rejected"] == 0
     for n in range(8):
         assert sorted(lender.history(str(n))) == [(day, None, n) for day in days]
+    assert list(lender.outcomes()) == [*{x[0]: 0 for x in content.splitlines()[1:]}]
+
+
+def test_a_full_temporary_folder_is_named_and_nothing_is_stored(command, monkeypatch):
+    command("schema set -", input=json.dumps(SCHEMA))
+    monkeypatch.setattr(temp_file, "TemporaryFile", lambda: Path("/dev/full").open("rb+"))  # noqa: SIM115
+    Path("book.csv").write_text("x\n1")
+    assert "TMPDIR" in command.fails("import book.csv")
+    assert command("export applicants").stdout.count("\n") == 1
