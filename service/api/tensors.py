@@ -5,19 +5,20 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from msgspec import Struct, json
+from msgspec import UNSET, Struct, json
 from msgspec.structs import fields
 
 from service.api import binary_tensors
 from service.api.binary_tensors import bad_tensor
 from service.domain import limits
+from service.domain.decisioning.decision import DECISION_KEYS
 from service.domain.decisioning.prediction import Prediction
 from service.domain.decisioning.scorecard import Scorecard
 from service.domain.errors import TooLarge
 from service.domain.schema.columns import Columns
 from service.domain.schema.fields import Schema
 from service.domain.strict_json import parse_json
-from service.domain.structs import Amount, Json, as_json, inner_type
+from service.domain.structs import Amount, Json, inner_type
 from service.domain.text import listed, quoted
 from service.files.decision_table import LATER_COLUMNS, RISK_COLUMNS
 
@@ -44,7 +45,13 @@ _BY_PYTHON_TYPE = {float: "FP64", Amount: "FP64", int: "INT64", bool: "BOOL"}
 _OUTPUT_DATATYPES = {
     key.name: _BY_PYTHON_TYPE.get(inner_type(key.type), "BYTES") for key in fields(Prediction)
 }
-_EXPLAINED = ("contributions", "would_change")
+# A reply has them in this order, which stays too.
+_IN_A_REPLY = (
+    *(key for key in DECISION_KEYS if key in _OUTPUTS),
+    "contributions",
+    "would_change",
+    *(key for key in _OUTPUTS if key not in DECISION_KEYS),
+)
 _TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN')
 
 
@@ -165,7 +172,7 @@ def _column(tensor: Any, rest: memoryview) -> tuple[list[Any], memoryview]:
 def outputs(predictions: list[Prediction], wanted: Iterable[str]) -> list[Tensor]:
     """Lists and objects travel as JSON text, and what is null in a prediction is null here."""
     tensors = []
-    every = [name for name in as_json(predictions[0]) if name in (*_OUTPUTS, *_EXPLAINED)]
+    every = [name for name in _IN_A_REPLY if getattr(predictions[0], name) is not UNSET]
     has_risk, has_rates, has_requests, has_arms = (
         any(x is not None for x in map(attrgetter(key), predictions))
         for key in ("default_probability", "interest_rate", "requested_amount", "arm")

@@ -109,8 +109,9 @@ def test_an_export_holds_one_state(live, export):
     names = [f"N{n}" for n in range(limits.PAGE_ROWS + 50)]
     live.upload(book(names, 30))
     oldest = live.batch([APPLICANT] * len(names))[0]["id"]
-    before, parts = "".join(export(live.installation)), export(live.installation)
+    export = partial(export, live.installation, form="csv")
+    before, parts = b"".join(export()), export()
     begun = next(parts) + next(parts)
     live.upload(book(names, 40, "yes"))
     live.post(f"/v1/predictions/{oldest}/review", {"decision": "approve"})
-    assert begun + "".join(parts) == before != "".join(export(live.installation))
+    assert begun + b"".join(parts) == before != b"".join(export())

@@ -1,0 +1,3 @@
+"""Hides pandas from the programs that tests start. PyArrow would spend time loading it."""
+
+raise ImportError("Creditline does not install pandas")
