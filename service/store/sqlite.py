@@ -43,8 +43,6 @@ def prepare(connection: sqlite3.Connection, record: Any) -> None:
             "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;"
             # Writers wait for a checkpoint, and a page that changes often is copied once for each.
             "PRAGMA wal_autocheckpoint = 4000;"
-            # An import's transaction must fit, or its pages would be written several times.
-            "PRAGMA cache_spill = 8000;"
         )
 
 
