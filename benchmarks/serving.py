@@ -48,8 +48,11 @@ def compare(
     """Each entry runs at its best worker setting, and all take turns in each round."""
     entries = {}
     for title, (name, request) in asked.items():
-        tried = [(s.drive(request, 2, CONNECTIONS).per_second, s) for s in servers[name]]
-        entries[title] = max(tried, key=lambda pair: pair[0])[1], request
+        tried = [
+            [s.drive(request, 1, CONNECTIONS).per_second for s in servers[name]] for _ in range(3)
+        ]
+        rates = list(map(median, zip(*tried, strict=True)))
+        entries[title] = servers[name][rates.index(max(rates))], request
     rounds: dict[str, list[Round]] = {title: [] for title in entries}
     for _ in range(options.rounds):
         for title, (server, request) in entries.items():

@@ -31,7 +31,7 @@ def insert_columns(
         values = list(chain.from_iterable(rows))
         while left := (len(values) - start) // width:
             # Powers of two keep the number of different statements to prepare small.
-            count = min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
+            count = left if left <= 16 else min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
             part = values[start : (start := start + count * width)]
             statement = f"INSERT INTO {target} VALUES {','.join([marks] * count)} {on_conflict}"
             written += driver.execute(statement, part).rowcount
