@@ -137,3 +137,10 @@ def test_errors_and_notes_name_the_same_rows_in_chunks_of_any_size(tmp_path, mon
     assert list(causes) == [5, 7, 8, 10, 14, 16, 17, 19]
     assert causes[7] == causes[16] == "x: The column mixes percentages with bare numbers."
     assert [x.split()[3] for x in reader.table.skipped] == ["6,", "15,", "20,"]
+
+
+def test_every_bare_number_after_a_percentage_is_an_error(tmp_path):
+    (path := tmp_path / "file").write_text("x\n12%\n5\n0\n7\n")
+    reader = Reader(path, parse_schema({"fields": {"x": {"type": "number"}}}), ReadOptions())
+    assert [x for rows in reader for x in rows.column("x")] == [0.12, 0]
+    assert [row for row, _ in reader.errors.by_row()] == [3, 5]
