@@ -18,9 +18,10 @@ from service.domain.errors import TooLarge
 from service.domain.schema.columns import Columns
 from service.domain.schema.fields import Schema
 from service.domain.strict_json import parse_json
-from service.domain.structs import Amount, Json, inner_type
+from service.domain.structs import Json
 from service.domain.text import listed, quoted
 from service.files.decision_table import LATER_COLUMNS, RISK_COLUMNS
+from service.files.writer import type_for
 
 _DATATYPE_OF = {"number": "FP64", "integer": "INT64", "boolean": "BOOL", "category": "BYTES"}
 _DATATYPES = ["BYTES", *binary_tensors.NUMBER_TYPES]
@@ -41,10 +42,8 @@ _OUTPUTS = (
     "recorded",
 )
 _EVERY_OUTPUT = (*_OUTPUTS, *RISK_COLUMNS, *LATER_COLUMNS, "arm")
-_BY_PYTHON_TYPE = {float: "FP64", Amount: "FP64", int: "INT64", bool: "BOOL"}
-_OUTPUT_DATATYPES = {
-    key.name: _BY_PYTHON_TYPE.get(inner_type(key.type), "BYTES") for key in fields(Prediction)
-}
+_BY_COLUMN_TYPE = {"float64": "FP64", "int64": "INT64", "bool": "BOOL", "string": "BYTES"}
+_OUTPUT_DATATYPES = {key.name: _BY_COLUMN_TYPE[type_for(key.type)] for key in fields(Prediction)}
 # A reply has them in this order, which stays too.
 _IN_A_REPLY = (
     *(key for key in DECISION_KEYS if key in _OUTPUTS),

@@ -19,7 +19,7 @@ from service.files.decision_table import (
 from service.files.reader import Reader, Rows
 from service.files.writer import OutputColumn, TableFormat, copied_columns, type_of, write_table
 
-Decided = Iterable[tuple[Rows, list[Prediction]]]
+ScoredRows = Iterable[tuple[Rows, list[Prediction]]]
 _ADDED = (*DECISION_COLUMNS, "id")
 
 
@@ -37,7 +37,7 @@ def as_table(
     reader: Reader,
     schema: Schema,
     added: Sequence[DecisionColumn],
-    decided: Decided,
+    decided: ScoredRows,
     form: TableFormat,
 ) -> Iterator[bytes]:
     """Cells are copied as they were. If only the output has types, a field gets its values."""
@@ -63,7 +63,7 @@ def as_table(
     return write_table(columns, pages, form)
 
 
-def as_objects(reader: Reader, decided: Decided) -> Iterator[bytes]:
+def as_objects(reader: Reader, decided: ScoredRows) -> Iterator[bytes]:
     """Yields each row as JSON under the schema's names. Unread columns are left as they were."""
     headers, places = _headers(reader), reader.places.values()
     for rows, predictions in decided:

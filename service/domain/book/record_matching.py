@@ -11,7 +11,7 @@ from service.domain.book.records import Content, digest, digest_in, given_values
 # Each call iterates over the records again, and yields their identities and contents.
 Records = Callable[[], Iterable[tuple[str, Content]]]
 # The same for a file, with each row's number first. The rows may come in any order.
-Rows = Callable[[], Iterable[tuple[int, str, Content]]]
+NumberedRecords = Callable[[], Iterable[tuple[int, str, Content]]]
 
 _OLDEST_RECORDS = 10
 
@@ -21,7 +21,9 @@ def _key(content: Content, names: Sequence[str]) -> bytes:
     return blake2b(orjson.dumps([values.get(name) for name in names]), digest_size=12).digest()
 
 
-def stored_identities(stored: Records, rows: Rows, columns: Collection[str]) -> dict[str, str]:
+def stored_identities(
+    stored: Records, rows: NumberedRecords, columns: Collection[str]
+) -> dict[str, str]:
     """Maps each row's content identity to the identity of the stored record that it matches.
 
     Rows are compared with records on the columns that both have.
@@ -46,7 +48,7 @@ def stored_identities(stored: Records, rows: Rows, columns: Collection[str]) -> 
 
 
 def _matches(
-    stored: Records, rows: Rows, names: Sequence[str], earlier: dict[str, str]
+    stored: Records, rows: NumberedRecords, names: Sequence[str], earlier: dict[str, str]
 ) -> dict[str, str]:
     # Rows that are alike are paired with the records in the order of both.
     in_order = sorted((row, identity, _key(content, names)) for row, identity, content in rows())

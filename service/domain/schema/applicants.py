@@ -100,7 +100,8 @@ def _names_in(rows: Sequence[Any]) -> set[str] | None:
 def _numbers_in(rows: Sequence[Any], names: list[str]) -> Floats | None:
     """Returns a column for each name, or None if a value is neither a number nor missing."""
     if names and isinstance(rows, Columns):
-        arrays: list[Any] = [rows.by_name.get(name, np.full(len(rows), nan)) for name in names]
+        absent = np.full(len(rows), nan)
+        arrays: list[Any] = [rows.by_name.get(name, absent) for name in names]
         if all(isinstance(x, np.ndarray) and x.dtype == float for x in arrays):
             return np.column_stack(arrays)
     try:
