@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import orjson
 
 from service.domain.errors import Malformed
@@ -19,6 +20,13 @@ def parse_json(data: bytes | str) -> Any:
         raise Malformed("bad_json", f"Not valid JSON: {error}.") from None
     refuse_repeated_keys(data, document)
     return document
+
+
+def _colons(raw: bytes) -> int:
+    """NumPy counts a long text several times as fast, but has a cost for each call."""
+    if len(raw) < 4096:
+        return raw.count(b":")
+    return int(np.count_nonzero(np.frombuffer(raw, np.uint8) == ord(":")))
 
 
 def _outer_keys(document: dict[str, Any]) -> int:
@@ -39,10 +47,10 @@ def refuse_repeated_keys(data: bytes | str, document: object, where: str = "An o
                 raise Malformed("bad_json", f"{where} has the key {quoted(key)} twice.")
 
     raw = data.encode() if isinstance(data, str) else data
-    colons = raw.count(b":")
+    colons = _colons(raw)
     if type(document) is dict and (colons == len(document) or colons == _outer_keys(document)):
         return
     # Nesting that is too deep for orjson or json is refused later, by validation.
     with suppress(orjson.JSONEncodeError, RecursionError):
-        if colons != orjson.dumps(document).count(b":") or b"\\u003" in raw:
+        if colons != _colons(orjson.dumps(document)) or b"\\u003" in raw:
             json.loads(raw, object_pairs_hook=check)

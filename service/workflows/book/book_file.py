@@ -41,7 +41,7 @@ from service.workflows.book.destructive_changes import DestructiveChanges
 from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.records import RecordChanges, of_other_people
 
-_CELLS_TO_A_TRANSACTION = 120_000
+_CELLS_TO_A_TRANSACTION = 60_000
 # The types of a row's exported identity, `defaulted`, default date and `Content`.
 _TYPES = [type_for(x) for x in (str, bool, str, *Content.__annotations__.values())]
 _RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
