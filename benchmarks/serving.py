@@ -49,7 +49,7 @@ def compare(
     entries = {}
     for title, (name, request) in asked.items():
         tried = [
-            [s.drive(request, 1, CONNECTIONS).per_second for s in servers[name]] for _ in range(3)
+            [s.drive(request, 1, CONNECTIONS).per_second for s in servers[name]] for _ in range(5)
         ]
         rates = list(map(median, zip(*tried, strict=True)))
         entries[title] = servers[name][rates.index(max(rates))], request

@@ -10,6 +10,7 @@ import time
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from concurrent import futures
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from operator import attrgetter
@@ -154,8 +155,8 @@ class _Queue:
         work = self._thread.submit(_run_batch, self._installation, calls, deadline)
         # Two busy threads waste time competing for the GIL, so the event loop blocks here briefly.
         # If the batch takes longer, the loop serves other requests meanwhile.
-        if futures.wait([work], _BLOCKING_SECONDS).done:
-            return work.result()[0]
+        with suppress(TimeoutError):
+            return work.result(_BLOCKING_SECONDS)[0]
         # A large request gets no limit, because it may simply be computing.
         limit = deadline + _STUCK_SECONDS - started if self._batch_size > 1 else None
         try:

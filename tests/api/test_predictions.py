@@ -180,6 +180,7 @@ def test_the_export_keeps_a_formula_as_text(live):
         '{"applicants": [{"b": {"a": 1, "a": 2}}]}',
         '{"a": [{"b": 1}], "a": [{"b": 1}]}',
         '{"applicants": [{"b": "12:30", "a": 1, "a": 2}]}',
+        pytest.param('{"applicants": [' + '{"a": 1}, ' * 500 + '{"a": 1, "a": 2}]}', id="long"),
     ],
 )
 def test_a_key_that_comes_twice_is_refused_at_any_depth(live, body):
