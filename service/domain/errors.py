@@ -29,7 +29,8 @@ class Problem(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets a worker pool's process pickle the problem, with the text of its cause."""
         cause = self.__cause__ and Exception(str(self.__cause__))
-        return type(self), (self.code, self.detail, self.errors, self.advice), {"__cause__": cause}
+        state = {"__cause__": cause, "status": self.status}
+        return type(self), (self.code, self.detail, self.errors, self.advice), state
 
 
 class Malformed(Problem):

@@ -101,11 +101,21 @@ def _texts(name: str, cells: "pa.Array") -> "pa.Array":
     return texts
 
 
-def _plain(name: str, cells: "pa.Array") -> "pa.Array":
+def _is_period(column: "pa.Field") -> bool:
+    """Arrow knows pandas' types only once pandas has registered them."""
+    stated = (column.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    return bool(getattr(column.type, "extension_name", stated) == "pandas.period")
+
+
+def _plain(column: "pa.Field", cells: "pa.Array") -> "pa.Array":
     """Keeps numbers, flags and dates as they are typed, and turns everything else into text."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     kind, types = cells.type, pa.types
+    if types.is_duration(kind) or _is_period(column):
+        # Neither may pass for a number or a day number, because its unit would be lost.
+        unit = getattr(kind, "unit", "period")
+        return pc.binary_join_element_wise(cells.cast("string"), f"[{unit}]", " ")
     if types.is_float16(kind):
         return cells.cast("float32")
     if types.is_decimal(kind) and kind.bit_width < 128:
@@ -113,12 +123,9 @@ def _plain(name: str, cells: "pa.Array") -> "pa.Array":
     is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
     if is_number or types.is_boolean(kind) or types.is_date(kind) or types.is_timestamp(kind):
         return cells
-    if types.is_duration(kind):
-        # A duration must not pass for a number, because its unit would be lost.
-        return pc.binary_join_element_wise(cells.cast("string"), f"[{kind.unit}]", " ")
     if isinstance(kind, pa.UuidType):
         return pa.array([None if x is None else str(x) for x in cells.tolist()], "string")
-    return _texts(name, cells)
+    return _texts(column.name, cells)
 
 
 def _is_nested(kind: "pa.DataType") -> bool:
@@ -140,7 +147,7 @@ def read_parquet(path: Path) -> FileTable:
 
     def columns_of(batch: Any) -> list["pa.Array"]:
         nothing = pa.nulls(len(batch), "string")
-        return [_plain(x, batch[x]) if x in flat else nothing for x in names]
+        return [_plain(schema.field(x), batch[x]) if x in flat else nothing for x in names]
 
     def chunks() -> Iterator[Chunk]:
         first = 1

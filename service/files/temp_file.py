@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import Generic, TypeVar, cast
 
-from service.domain.errors import Unavailable
+from service.domain.errors import Problem
 
 Item = TypeVar("Item")
 
@@ -40,7 +40,8 @@ class Spool(Generic[Item]):
             self._file.flush()
         except OSError as error:
             detail = "There is no room for the rows in the temporary folder, which TMPDIR names."
-            raise Unavailable("no_room", detail) from error
+            # `Unavailable` would be reported as an outage of the database.
+            raise Problem("disk_full", detail).with_status(503) from error
 
     def __getitem__(self, index: int) -> Item:
         self._file.seek(self._starts[index])

@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 from service.domain import clock
@@ -145,6 +146,14 @@ def test_an_upload_keeps_the_proposed_amount_requested(new_api):
     book = {"income": tables.INCOMES, "Loan amount": tables.AMOUNTS, "approved": tables.APPROVED}
     imported(api, Visitor(api).upload(tables.as_csv(book)))
     assert api.get("/v1/schema")["requested"] == "loan_amount"
+
+
+def test_a_first_upload_leaves_a_nested_column_out(new_api):
+    api = new_api()
+    book = {"income": tables.INCOMES, "approved": tables.APPROVED}
+    content = pd.DataFrame(book | {"tags": [["a"]] * len(tables.INCOMES)}).to_parquet()
+    imported(api, Visitor(api).upload(content))
+    assert list(api.get("/v1/schema")["fields"]) == ["income"]
 
 
 def test_a_schema_can_still_be_pasted(new_api):

@@ -136,6 +136,13 @@ def test_what_cannot_be_read_is_named(importer, columns, words):
     assert importer.stored() == []
 
 
+def test_a_period_does_not_pass_for_a_day_number(command):
+    days = pd.PeriodIndex(["2025-03-31"] * 2, freq="D")
+    pd.DataFrame(COLUMNS | {"decided_at": days}).to_parquet("book.parquet")
+    command("schema set -", input=json.dumps(SCHEMA))
+    assert "20178 [period]" in command.fails("import book.parquet")
+
+
 def test_a_nested_column_can_be_skipped_unless_it_is_a_field(importer):
     extra = parquet(tags=[["a"], []], address=[{"home": "x", "zip": 1}] * 2)
     assert importer.upload(extra, status=422)["code"] == "nested_column"

@@ -90,8 +90,7 @@ class Visitor:
     def open(self, path):
         return Page(self.http, self.http.get(path))
 
-    def upload(self, text, button="Check the file"):
+    def upload(self, content, button="Check the file"):
         token = self.open("/data").values(button)
-        return Page(
-            self.http, self.http.post("/data/uploads", data=token, files={"file": text.encode()})
-        )
+        files = {"file": content.encode() if isinstance(content, str) else content}
+        return Page(self.http, self.http.post("/data/uploads", data=token, files=files))

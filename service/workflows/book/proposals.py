@@ -75,7 +75,7 @@ def fits_schema(
     try:
         Reader(path, schema, options)
     except Invalid as problem:
-        if problem.code != "columns_do_not_match":
+        if problem.code not in ("columns_do_not_match", "nested_column"):
             raise
         return False
     return True

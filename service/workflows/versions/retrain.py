@@ -48,7 +48,7 @@ def retrain(
         # A policy that does not fit should fail the job before the long work, not after it.
         carried = _carried_policy(connection, schema, None) or Policy()
         compared = 1 + _earlier_trainings(connection, options)
-        book = read_book(schema, _pages(connection, current.last_record_id, callback))
+        book = read_book(schema, _pages(connection, callback))
         loans = read_loans(schema, repayments.pages(connection, options.risk.days_past_due))
         unreported = len(loans) and repayments.granted_without_outcome(
             connection, PredictionFilters()
@@ -110,12 +110,12 @@ def _no_longer_wanted(connection: Connection, caller: Caller, last_promotion: in
 
 
 def _pages(
-    connection: Connection, most: int, callback: ProgressCallback
+    connection: Connection, callback: ProgressCallback
 ) -> Iterator[Sequence[Sequence[object]]]:
-    read = 0
+    read, total = 0, applicants.count(connection)
     for page in applicants.pages(connection):
         read += len(page)
-        callback.progress(_SHARE_FOR_READING * read / max(most, read))
+        callback.progress(_SHARE_FOR_READING * read / total)
         yield page
 
 

@@ -77,5 +77,7 @@ def test_a_full_temporary_folder_is_named_and_nothing_is_stored(command, monkeyp
     command("schema set -", input=json.dumps(SCHEMA))
     monkeypatch.setattr(temp_file, "TemporaryFile", lambda: Path("/dev/full").open("rb+"))  # noqa: SIM115
     Path("book.csv").write_text("x\n1")
-    assert "TMPDIR" in command.fails("import book.csv")
+    error = command.fails("import book.csv")
+    assert "TMPDIR" in error
+    assert "database" not in error
     assert command("export applicants").stdout.count("\n") == 1
