@@ -128,8 +128,9 @@ def run(name: str, options: Any) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("books", nargs="*", default=["10 fields", "amex"])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=4)
+    # Connections fall on the workers anew in each round, so many short rounds vary the least.
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--mlserver", type=Path, default=Path(sys.prefix, "mlserver/bin/mlserver"))
     parser.add_argument("--release", action="store_true", help="Also time the last release.")
     options = parser.parse_args()
