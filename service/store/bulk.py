@@ -28,12 +28,14 @@ def insert_columns(
     if connection.dialect.name == "sqlite":
         # executemany releases the GIL for each row, and then waits behind busy threads.
         marks, start, written = f"({','.join('?' * width)})", 0, 0
+        # OR FAIL spares SQLite a journal for the statement. An error undoes the whole transaction.
+        insert = f"INSERT OR FAIL INTO {target}"
         values = list(chain.from_iterable(rows))
         while left := (len(values) - start) // width:
             # Powers of two keep the number of different statements to prepare small.
             count = left if left <= 16 else min(1 << (left.bit_length() - 1), _ROWS_TO_A_STATEMENT)
             part = values[start : (start := start + count * width)]
-            statement = f"INSERT INTO {target} VALUES {','.join([marks] * count)} {on_conflict}"
+            statement = f"{insert} VALUES {','.join([marks] * count)} {on_conflict}"
             written += driver.execute(statement, part).rowcount
         return written
     if not connection.in_transaction():

@@ -43,6 +43,8 @@ def prepare(connection: sqlite3.Connection, record: Any) -> None:
             "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;"
             # Writers wait for a checkpoint, and a page that changes often is copied once for each.
             "PRAGMA wal_autocheckpoint = 4000;"
+            # 16 MB hold the index pages that one transaction of an import with random ids changes.
+            "PRAGMA cache_size = -16000;"
         )
 
 

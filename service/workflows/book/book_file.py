@@ -41,7 +41,7 @@ from service.workflows.book.destructive_changes import DestructiveChanges
 from service.workflows.book.imported_files import ImportedFile, Unprepared
 from service.workflows.book.records import RecordChanges, of_other_people
 
-_CELLS_TO_A_TRANSACTION = 60_000
+_CELLS_TO_A_TRANSACTION = 120_000
 # The types of a row's exported identity, `defaulted`, default date and `Content`.
 _TYPES = [type_for(x) for x in (str, bool, str, *Content.__annotations__.values())]
 _RECOGNISED = "Rows with no id that are taken for stored records, going by the columns in both"
@@ -72,6 +72,8 @@ class BookFile(ImportedFile[_Record]):
         self._occurrences: Counter[str] = Counter()
         self._is_prepared = False
         self._known_as: dict[str, str] = {}
+        # How many stored records have no id. They are counted only for a file that has none.
+        self._stored_unnamed = 0
         # The lengths of the stored ids that start with a zero. None if no book is stored.
         self._padded_lengths: list[int] | None = None
         self._lookalikes: list[tuple[str, str]] = []
@@ -83,6 +85,7 @@ class BookFile(ImportedFile[_Record]):
         if has_ids and applicants.any_without_prefix(connection, SYNTHETIC_PREFIX):
             self._padded_lengths = applicants.lengths_of_ids(connection, "0")
         if IDENTITY_COLUMN not in self.reader.places:
+            self._stored_unnamed = 0 if has_ids else applicants.count_unnamed(connection)
             self._known_as = stored_identities(
                 lambda: applicants.unnamed(connection), self._read_ahead, self._columns
             )
@@ -255,10 +258,8 @@ class BookFile(ImportedFile[_Record]):
         # A few rows can agree with stored ones by chance.
         self._losses.doubled *= 2 * self._losses.doubled > new
         self._found += self._losses.warnings()
-        has_ids = self.reader.places.keys() & {"external_id", IDENTITY_COLUMN}
-        unnamed = applicants.count_unnamed(connection) if new and not has_ids else 0
         # With no row in common, only its size suggests that it is the same book.
-        if (absent := unnamed - known) > 0 and (known or absent == new):
+        if new and (absent := self._stored_unnamed - known) > 0 and (known or absent == new):
             detail = (
                 f"This file has no ids. {new:,} of its rows are new, and {absent:,} stored records "
                 "are not in it. If the new rows are corrections, delete the old records, or both "
