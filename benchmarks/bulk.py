@@ -145,7 +145,10 @@ def main() -> None:
             [scoring_during_an_import(kind, whole, schema) for kind in kinds],
         )
         sizes = arguments.rows // 2, arguments.rows * 5
-        small, large = (by_size(Path(folder), rows) for rows in sizes)
+        # A short task is the noisier half of each ratio, so it runs three times.
+        runs = [by_size(Path(folder), sizes[0]) for _ in range(3)]
+        small = {task: np.median([run[task] for run in runs], axis=0) for task in runs[0]}
+        large = by_size(Path(folder), sizes[1])
         print_table(
             ["", *(f"{rows:,} rows, {x}" for rows in sizes for x in ("s", "MB")), "× the time"],
             [

@@ -6,9 +6,7 @@ other, where random keys would rewrite a page of it for every row.
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from service.domain import limits
@@ -78,13 +76,14 @@ def sorted_slices(pages: Iterable[list[list[Any]]], types: Sequence[ColumnType])
     for first in range(0, len(starts), _PARTS_TO_A_SLICE):
         end = min(first + _PARTS_TO_A_SLICE, len(starts))
         loaded = [pa.ipc.read_record_batch(parts[at], schema) for _, at in starts[first:end]]
-        held = _sorted(pa.Table.from_batches([*held.to_batches(), *loaded]), "key", "row")
-        ready, unfinished = len(held), None
+        rows, unfinished = pa.Table.from_batches([*held.to_batches(), *loaded]), None
         if end < len(starts):
             # No part that is still on disk has a row before the next part's first row.
-            bound = starts[end][0]
-            ready = bisect_left(range(ready), bound, key=partial(_place, held))
-            unfinished = bound[0].lstrip() if _place(held, ready - 1)[0] == bound[0] else None
-        rows = _sorted(held[:ready], "row").combine_chunks()
+            key, row = starts[end][0]
+            is_tied = pc.and_(pc.equal(rows["key"], key), pc.less(rows["row"], row))
+            is_ready = pc.or_(pc.less(rows["key"], key), is_tied)
+            unfinished = key.lstrip() if pc.any(is_tied).as_py() else None
+            rows, held = rows.filter(is_ready), rows.filter(pc.invert(is_ready))
+        del loaded
+        rows = _sorted(rows.combine_chunks(), "row")
         yield Slice(rows, unfinished, end / len(starts), len(starts) <= _PARTS_TO_A_SLICE)
-        held = held[ready:]
