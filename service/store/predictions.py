@@ -225,6 +225,9 @@ def newest_ids(
     if filters.min_line is not None or filters.max_line is not None:
         query = query.where(_granted_between(connection, filters.min_line, filters.max_line))
     query = query.where(*narrow).limit(limit)
+    if not narrow and connection.dialect.name == "postgresql":
+        # Until it has statistics, PostgreSQL would read and sort every row to find one page.
+        connection.exec_driver_sql("SET LOCAL enable_sort = off")
     version, decision = filters.version, filters.decision
     if narrow or not (version or decision):
         query = query.where(_c.model_version + 0 == version) if version else query
@@ -292,8 +295,7 @@ def _of_version(connection: Connection, query: Any, number: int) -> Any:
     if connection.dialect.name == "sqlite":
         return query.where(_c.model_version == number).order_by(_c.id.desc())
     # PostgreSQL would walk the primary key past every newer version's rows. To stop that, ask
-    # for an order that only the index by version has, and forbid it to sort.
-    connection.exec_driver_sql("SET LOCAL enable_sort = off")
+    # for an order that only the index by version has. `newest_ids` has forbidden it to sort.
     query = query.where(_c.model_version.in_([number, number]))
     return query.order_by(_c.model_version.desc(), _c.id.desc())
 

@@ -1,4 +1,5 @@
-from service.store import tables
+from service.domain.decisioning.prediction import PredictionFilters
+from service.store import predictions, tables
 from tests.support.api import APPLICANT, WEAK
 
 
@@ -68,3 +69,18 @@ def test_a_score_key_reads_its_own_predictions_and_no_others(live):
     live.post("/v1/admin/erase", {"subject_id": "P", "force": True})
     for prediction, status in ((own, 410), (other, 404)):
         live.get(f"/v1/predictions/{prediction['id']}", status, key=mine)
+
+
+def test_postgresql_reads_one_page_of_a_search_before_it_has_statistics(new_api, new_database):
+    api = new_api(new_database("postgresql")).with_small_book()
+    with api.installation.database.write() as connection:
+        connection.exec_driver_sql("ALTER TABLE predictions SET (autovacuum_enabled = false)")
+    wanted = PredictionFilters(final_decision=api.batch([WEAK] * 500)[0]["decision"])
+    rows_read = """
+        SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables
+        WHERE relid = 'predictions'::regclass
+    """
+    with api.installation.database.snapshot() as connection:
+        before = connection.exec_driver_sql(rows_read).scalar()
+        assert len(predictions.newest_ids(connection, wanted, 10, None)) == 10
+        assert connection.exec_driver_sql(rows_read).scalar() - before == 10
