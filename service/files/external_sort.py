@@ -46,12 +46,14 @@ def _sorted(rows: pa.Table, *by: str) -> pa.Table:
 
 def _runs(pages: Iterable[list[list[Any]]], schema: pa.Schema) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
+    rows = size = 0
     for keys, *others in pages:
-        if sum(map(len, held)) > _SLICE_ROWS or sum(x.nbytes for x in held) > _SLICE_BYTES:
+        if rows > _SLICE_ROWS or size > _SLICE_BYTES:
             yield _sorted(pa.Table.from_batches(held), "key", "row")
-            held = []
+            held, rows, size = [], 0, 0
         padded = pc.utf8_lpad(pa.array(keys, "string"), _KEY_CHARACTERS)
         held.append(pa.record_batch([padded, *others], schema=schema))
+        rows, size = rows + len(keys), size + held[-1].nbytes
     yield _sorted(pa.Table.from_batches(held, schema), "key", "row")
 
 
