@@ -80,7 +80,7 @@ def _lengths(path: Path, metadata: "pq.FileMetaData", at: int, parts: list[Any])
     if any(x.startswith("DELTA") for part in parts for x in part.encodings):
         # Here each cell can repeat the last one, and Arrow cannot keep that as a dictionary.
         largest = max(1, *(part.total_uncompressed_size for part in parts))
-        rows, by_index = min(rows, max(1, limits.FILE_BYTES // 4 // largest)), False
+        rows, by_index = min(rows, max(1, limits.FILE_BYTES // 8 // largest)), False
     with _opened(path, metadata=metadata, read_dictionary=[at] * by_index) as file:
         name = metadata.schema.column(at).path
         for batch in file.iter_batches(rows, columns=[name], use_threads=False):
