@@ -14,10 +14,12 @@ test: $(VENV)/has-test node_modules/axe-core
 	$(VENV)/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 # The service's own dependencies at their lower bounds. The tools of the tests take what fits.
+# uv finds that fit in seconds, where pip searches for over a quarter of an hour.
 test-lowest: node_modules/axe-core
 	$(PYTHON) -m venv $(VENV)/lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\([a-z0-9-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest/pins
-	$(VENV)/lowest/bin/pip install --quiet --constraint $(VENV)/lowest/pins --editable '.[test]'
+	$(VENV)/lowest/bin/pip install --quiet --disable-pip-version-check uv
+	$(VENV)/lowest/bin/python -m uv pip install --quiet --constraint $(VENV)/lowest/pins --editable '.[test]'
 	$(VENV)/lowest/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/has-lint
