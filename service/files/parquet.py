@@ -79,6 +79,8 @@ def _lengths(path: Path, metadata: "pq.FileMetaData", at: int, parts: list[Any])
     rows, by_index = 65_536, any(part.has_dictionary_page for part in parts)
     if any(x.startswith("DELTA") for part in parts for x in part.encodings):
         # Here each cell can repeat the last one, and Arrow cannot keep that as a dictionary.
+        # A cell may be as long as its whole part, so a batch holds only the rows that are
+        # sure to fit in an eighth of the size limit.
         largest = max(1, *(part.total_uncompressed_size for part in parts))
         rows, by_index = min(rows, max(1, limits.FILE_BYTES // 8 // largest)), False
     with _opened(path, metadata=metadata, read_dictionary=[at] * by_index) as file:
