@@ -35,7 +35,9 @@ class StagedTable:
         """`counter` is the column of `state` that holds the table's last id."""
         self._table, self._c, self._counter = table, table.c, counter
         self.content = [x for x in table.c if x.name not in (*_STAGING, "replaced_in")]
-        self.visible = (table.c.added_in <= _PUBLISHED) & (
+        # Adding 0 hides the primary key. Until PostgreSQL has statistics, it would read that whole
+        # index for each batch of an import.
+        self.visible = (table.c.added_in + sa.literal_column("0") <= _PUBLISHED) & (
             table.c.replaced_in.is_(None) | (table.c.replaced_in > _PUBLISHED)
         )
 
